@@ -1,0 +1,28 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+TYPED := build/typed/loopchart
+
+.PHONY: demo test lint diagrams bench
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# `$(VENV)/.has-test` stands for the package installed with its `test` extra, and so on.
+.PRECIOUS: $(VENV)/.has-%
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	@touch $@
+
+test: $(VENV)/.has-test
+	$(BIN)/python -m pytest -q -n auto
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	@# mypy does not follow setuptools' package-dir mapping, so it checks a tree of links.
+	@rm -rf $(TYPED) && mkdir -p $(TYPED)
+	@ln -s $(abspath $(wildcard loopchart/*) audit diagrams engine machines) $(TYPED)
+	cd build/typed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml -p loopchart
+
+include $(wildcard make/*.mk)

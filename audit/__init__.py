@@ -1,0 +1,1 @@
+"""The log: its format, writer, reader, replay and fork."""

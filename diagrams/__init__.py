@@ -1,0 +1,1 @@
+"""Diagrams of charts, and the run report."""

@@ -1,0 +1,1 @@
+"""Explores every outcome of a machine through the real step."""

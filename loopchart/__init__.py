@@ -1,0 +1,1 @@
+"""Agent loops as explicit state machines."""

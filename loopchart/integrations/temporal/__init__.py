@@ -1,0 +1,1 @@
+"""Runs any machine as a Temporal workflow."""

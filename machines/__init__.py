@@ -1,0 +1,1 @@
+"""The built-in loops: pure rules, no I/O."""
