@@ -1,1 +1,37 @@
-"""The engine."""
+"""The generic stepper. These names are what it takes to declare a loop of your own."""
+
+from loopchart.engine.effects import NESTED, SLEEP, Actor, Call, Nest, Send, calls
+from loopchart.engine.events import Cancel, Extend, Finished, Resume, Start, Woke
+from loopchart.engine.machine import Context, Legend, Machine, Rest
+from loopchart.engine.records import Note, NoteKind, Step
+from loopchart.engine.states import Failure, Pause, StateKind, Success
+from loopchart.engine.usage import Spend, Usage
+
+__all__ = [
+    "NESTED",
+    "SLEEP",
+    "Actor",
+    "Call",
+    "Cancel",
+    "Context",
+    "Extend",
+    "Failure",
+    "Finished",
+    "Legend",
+    "Machine",
+    "Nest",
+    "Note",
+    "NoteKind",
+    "Pause",
+    "Rest",
+    "Resume",
+    "Send",
+    "Spend",
+    "Start",
+    "StateKind",
+    "Step",
+    "Success",
+    "Usage",
+    "Woke",
+    "calls",
+]

@@ -1,0 +1,265 @@
+"""Makes calls on an event loop.
+
+A lane is a task that makes one call after another, taking each outcome itself. The caller's own
+task is the first lane, and more are added only while calls are waiting, so a sequential loop
+never pays for a task or a hand-off.
+"""
+
+import asyncio
+from collections.abc import Callable
+from inspect import isawaitable
+from typing import Any
+
+from loopchart.engine.active_call import CURRENT_CALL, ActiveCall, Stop
+from loopchart.engine.driver import Driver
+from loopchart.engine.errors import RunInterrupted
+from loopchart.engine.records import NoteKind
+from loopchart.engine.threads import ThreadCall, ThreadPool
+
+HEARTBEAT_SECONDS = 60
+THREAD_GRACE_SECONDS = 0.5
+"""How long a signalled thread gets to return before the run goes on without it."""
+UNWIND_GRACE_SECONDS = 10
+"""How long a cancelled coroutine gets to clean up before it is cancelled again."""
+_CALLS_PER_TURN = 64
+"""Actors that never wait must not starve the host's other tasks."""
+
+
+class AsyncDriver(Driver):
+    loop: asyncio.AbstractEventLoop | None = None
+    _pool: ThreadPool | None = None
+    _changed: "asyncio.Future[None] | None" = None
+    _heartbeat: asyncio.TimerHandle | None = None
+    _lanes: "set[asyncio.Task[None]]"
+    _unarmed: list[ActiveCall]
+    _arriving = 0  # lanes that are about to take a call
+    _calls_this_turn = 0
+    _advancing = False
+
+    async def advance(self) -> None:
+        """Make calls until none is left or, when iterating, until there is a step to hand over."""
+        if self.loop is None:
+            self._attach()
+        self._advancing = True
+        try:
+            while True:
+                self.tend()
+                if self.taken is None or self.lone_call() is not None:
+                    await self._make_calls()
+                self._add_lanes()
+                if self.taken or not (self._lanes or self._can_start()):
+                    return
+                if self._lanes:
+                    await self._wait_for_change()
+        except BaseException as error:
+            self.halt(error)
+            await self.unwind()
+        finally:
+            self._advancing = False
+
+    async def unwind(self) -> None:
+        """Wait for the calls that `halt` has stopped."""
+        while self.loop is not None and self._lanes:
+            await asyncio.wait(self._lanes)
+
+    async def close(self) -> None:
+        try:
+            if self.loop is not None and self._lanes:
+                self.halt(RunInterrupted("the host stopped iterating"))
+                await self.unwind()
+                self.failure = None
+                self.finish()
+        finally:
+            self.release()
+
+    def release(self) -> None:
+        super().release()
+        if self._heartbeat is not None:
+            self._heartbeat.cancel()
+        if self._pool is not None:
+            self._pool.close()
+
+    def wake(self) -> None:
+        if self.loop is not None:
+            self.loop.call_soon_threadsafe(self._guarded, self._attend)
+
+    def interrupt(self, job: ActiveCall) -> None:
+        if self.loop is not None and job.task is not None:
+            self.loop.call_soon_threadsafe(self._cancel_task, job)
+
+    def _attach(self) -> None:
+        self._lanes, self._unarmed = set(), []
+        self.loop = loop = asyncio.get_running_loop()
+        if self.session.journal is not None:
+            self._heartbeat = loop.call_later(HEARTBEAT_SECONDS, self._guarded, self._beat)
+
+    def _can_start(self) -> bool:
+        return bool(self.ready) and self._advancing and not self.held
+
+    async def _make_calls(self) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        cancels_before = task.cancelling()
+        ready = self.ready
+        while self._can_start():
+            call = ready.popleft()
+            if len(ready) > self._arriving:
+                self._add_lanes()
+            job = self.begin(call)
+            if job is None:
+                continue
+            job.task = task
+            if job.deadline_ms is not None:
+                self._arm_later(job)
+            value = error = None
+            reset = CURRENT_CALL.set(job)
+            try:
+                role = self.cast.role(call)
+                if role.is_async:
+                    value = await role.function(*self.arguments(job, role))
+                else:
+                    value = await self.call_sync_actor(job)
+            except GeneratorExit:
+                raise  # the loop is gone, and this coroutine is being collected
+            except BaseException as raised:
+                error = raised
+            CURRENT_CALL.reset(reset)
+            job.task = None
+            for _ in range(job.task_cancels):
+                task.uncancel()
+            if task.cancelling() > cancels_before:  # by the host, not by this driver
+                job.task_cancels += 1
+                self.halt(asyncio.CancelledError())
+            elif isinstance(error, asyncio.CancelledError):
+                error = RuntimeError("the actor was cancelled")
+            self.settle(job, value, error)
+            self._calls_this_turn += 1
+            if self._calls_this_turn > _CALLS_PER_TURN or (self.session.journal and self._lanes):
+                await self._yield_turn()  # calls that end in the same turn then share a sync
+        self.session.commit()
+
+    async def _yield_turn(self) -> None:
+        self._calls_this_turn = 0
+        self._arriving += 1
+        try:
+            await asyncio.sleep(0)
+        finally:
+            self._arriving -= 1
+
+    async def call_sync_actor(self, job: ActiveCall) -> Any:
+        role = self.cast.role(job.call)
+        threaded = ThreadCall(role.function, self.arguments(job, role))
+        self._pool = self._pool or ThreadPool()
+        self._pool.submit(threaded)
+        try:
+            await threaded.finished
+        except asyncio.CancelledError:
+            if not await self._give_grace(job, threaded, self._pool):
+                raise
+        if threaded.error is not None:
+            raise threaded.error
+        if job.stopped is not None and asyncio.iscoroutine(threaded.value):
+            threaded.value.close()
+            raise asyncio.CancelledError
+        return await threaded.value if isawaitable(threaded.value) else threaded.value
+
+    async def _give_grace(self, job: ActiveCall, threaded: ThreadCall, pool: ThreadPool) -> bool:
+        """A thread cannot be killed. Wait a little for it, and else record that it runs on."""
+        if job.stopped is None:
+            task, job.task = job.task, None  # it has been cancelled once already
+            self.halt(asyncio.CancelledError())
+            job.task = task
+        threaded.finished = asyncio.get_running_loop().create_future()
+        if not threaded.done:
+            await asyncio.wait([threaded.finished], timeout=THREAD_GRACE_SECONDS)
+        with pool.lock:
+            if threaded.done:
+                return True
+            threaded.on_late = lambda ended: self._thread_ended_late(job, ended)
+        self.session.note(NoteKind.ABANDONED, job.call)
+        return False
+
+    def _thread_ended_late(self, job: ActiveCall, threaded: ThreadCall) -> None:
+        with self.session.lock:
+            if threaded.error is None and not self.session.unusable:
+                self.session.set_aside(job.call, threaded.value)
+                self.session.commit()
+
+    def _add_lanes(self) -> None:
+        while self._can_start() and len(self.ready) > self._arriving:
+            self._arriving += 1
+            lane = asyncio.get_running_loop().create_task(self._lane())
+            self._lanes.add(lane)
+            lane.add_done_callback(self._lane_ended)
+
+    async def _lane(self) -> None:
+        self._arriving -= 1
+        try:
+            await self._make_calls()
+        except BaseException as error:
+            self.halt(error)
+
+    def _lane_ended(self, lane: "asyncio.Task[None]") -> None:
+        self._lanes.discard(lane)
+        if lane.cancelled():
+            self.halt(asyncio.CancelledError())
+        self._announce_change()
+
+    async def _wait_for_change(self) -> None:
+        self._changed = asyncio.get_running_loop().create_future()
+        await self._changed
+
+    def _announce_change(self) -> None:
+        if self._changed is not None and not self._changed.done():
+            self._changed.set_result(None)
+
+    def _guarded(self, callback: Callable[[], None]) -> None:
+        if self.session.on_step is not None and not self.session.unusable:
+            try:
+                callback()
+            except Exception as error:
+                self.halt(error)
+
+    def _attend(self) -> None:
+        self.tend()
+        self.session.commit()
+        self._add_lanes()
+        self._announce_change()
+
+    def _beat(self) -> None:
+        if self.active:
+            self.session.note(NoteKind.HEARTBEAT)
+            self.session.commit()
+        loop = asyncio.get_running_loop()
+        self._heartbeat = loop.call_later(HEARTBEAT_SECONDS, self._guarded, self._beat)
+
+    def _arm_later(self, job: ActiveCall) -> None:
+        # A timer costs more than a whole step, and a call that never waits has no use for one.
+        if not self._unarmed:
+            asyncio.get_running_loop().call_soon(self._arm_waiting_calls)
+        self._unarmed.append(job)
+
+    def _arm_waiting_calls(self) -> None:
+        unarmed, self._unarmed = self._unarmed, []
+        for job in unarmed:
+            if job.task is not None:
+                self._watch_deadline(job)
+
+    def _watch_deadline(self, job: ActiveCall) -> None:
+        if job.task is None or job.stopped is not None or job.deadline_ms is None:
+            return
+        clock = self.session.clock
+        if clock.now_ms() >= job.deadline_ms:
+            self.stop(job, Stop.TIMED_OUT)
+        else:
+            job.timer = clock.call_at(job.deadline_ms, lambda: self._watch_deadline(job))
+
+    def _cancel_task(self, job: ActiveCall) -> None:
+        if job.task is None:
+            return
+        job.task_cancels += 1
+        job.task.cancel()
+        if job.timer is not None:
+            job.timer.cancel()
+        loop = asyncio.get_running_loop()
+        job.timer = loop.call_later(UNWIND_GRACE_SECONDS, self._cancel_task, job)

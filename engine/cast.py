@@ -1,0 +1,68 @@
+"""The actors that a host injects, checked against what the machine calls."""
+
+from collections.abc import Callable, Mapping
+from inspect import iscoroutinefunction
+from typing import Any, NamedTuple
+
+from loopchart.engine.clock import Clock
+from loopchart.engine.effects import SLEEP, Actor, Call
+from loopchart.engine.errors import ConfigError, suggest
+from loopchart.engine.machine import Machine
+
+
+class Role(NamedTuple):
+    function: Callable[..., Any]
+    is_async: bool
+    takes_signal: bool
+
+
+class Cast:
+    """Each actor is a callable. That of a nested loop may be a dict of them, by node id."""
+
+    __slots__ = ("_actors", "_roles")
+
+    def __init__(self, machine: Machine[Any], actors: Mapping[str, Any], clock: Clock) -> None:
+        self._actors = {name: actor for name, actor in actors.items() if actor is not None}
+        self._actors.setdefault(SLEEP, clock.sleep)
+        self._roles: dict[object, Role] = {}
+        known = {SLEEP, *machine.actors}
+        needed = [(None, machine), *machine.nested()]
+        for _, inner in needed[1:]:
+            known.update(inner.actors)
+        for name in actors:
+            if name not in known:
+                raise ConfigError(
+                    f"{machine.name} has no actor {name!r}{suggest(name, known)}; "
+                    f"it takes: {', '.join(sorted(known))}"
+                )
+        for node, each in needed:
+            for name, spec in each.actors.items():
+                if each.needs_actor(name):
+                    self._check(each, name, spec, node)
+
+    def _check(self, machine: Machine[Any], name: str, spec: Actor, node: str | None) -> None:
+        actor = self._actors.get(name)
+        if isinstance(actor, dict) and node is not None:
+            actor = actor.get(node)
+        if actor is None:
+            where = "" if node is None else f" in node {node!r}"
+            raise ConfigError(f"{machine.name}{where} needs the actor {name!r}: pass {name}=")
+        if not (callable(actor) or (spec.method and hasattr(actor, spec.method))):
+            raise ConfigError(f"the actor {name!r} must be callable, not {actor!r:.80}")
+
+    def role(self, call: Call) -> Role:
+        role = self._roles.get(call.actor)
+        if role is not None:
+            return role
+        actor: Any = self._actors[call.actor]
+        by_node = isinstance(actor, dict)
+        spec = call.spec
+        if by_node:
+            actor = actor[call.node]
+        if spec.method is not None:
+            actor = getattr(actor, spec.method, actor)
+        is_async = iscoroutinefunction(actor) or iscoroutinefunction(type(actor).__call__)
+        role = Role(actor, is_async, spec.takes_signal)
+        if not by_node:
+            self._roles[call.actor] = role
+        return role

@@ -1,0 +1,147 @@
+"""Reads a python-statemachine class into a table, refusing what the table would not honour.
+
+This is the only module that knows the library's insides.
+"""
+
+import inspect
+from collections.abc import Iterable, Iterator
+from functools import cache
+from typing import Any
+
+from statemachine import State, StateMachine
+from statemachine.callbacks import CallbackSpec
+from statemachine.transition import Transition
+
+from loopchart.engine.errors import ChartError
+from loopchart.engine.states import StateKind
+from loopchart.engine.table import Edge, Place, Rule, Table
+
+_SEMANTICS = (
+    "allow_event_without_transition",
+    "atomic_configuration_update",
+    "catch_errors_as_events",
+    "enable_self_transition_entries",
+)
+_USE_ON = "pass a function as `on=` of a transition"
+
+
+@cache
+def read_chart(chart: type[StateMachine]) -> Table:
+    """Raises `ChartError`, with the fix, for the first fault in the chart."""
+    for fault in _chart_faults(chart):
+        raise ChartError(f"{getattr(chart, '__name__', chart)}: {fault}")
+    places = {state.id: _place(state) for state in chart.states}
+    edges = [
+        _add_edge(places[state.id], str(event), places[transition.targets[0].id], transition)
+        for state in chart.states
+        for transition in state.transitions
+        for event in transition.events
+    ]
+    initial = next(places[state.id] for state in chart.states if state.initial)
+    table = Table(initial, {place.name: place for place in places.values()}, tuple(edges))
+    for fault in _table_faults(table):
+        raise ChartError(f"{chart.__name__}: {fault}")
+    return table
+
+
+def _place(state: State) -> Place:
+    kind = getattr(state, "kind", StateKind.ACTIVE)
+    return Place(str(state.value), kind, resting=kind is not StateKind.ACTIVE)
+
+
+def _add_edge(source: Place, event: str, target: Place, transition: Transition) -> Edge:
+    earlier = source.edges.get(event, ())
+    guards = tuple((spec.func, spec.expected_value) for spec in _declared(transition.cond))
+    label = _in_words(guards)
+    if earlier and not guards:
+        only = earlier[0].guards if len(earlier) == 1 else ()
+        label = _in_words([(only[0][0], not only[0][1])]) if len(only) == 1 else "else"
+    edge = Edge(
+        source,
+        event,
+        target,
+        label,
+        tuple(spec.func for spec in _declared(transition.validators)),
+        guards,
+        tuple((spec.func, getattr(spec.func, "calls", None)) for spec in _declared(transition.on)),
+    )
+    source.edges[event] = (*earlier, edge)
+    return edge
+
+
+def _in_words(guards: Iterable[tuple[Rule, bool]]) -> str | None:
+    words = (guard.__name__ if wanted else f"not {guard.__name__}" for guard, wanted in guards)
+    return " and ".join(words) or None
+
+
+def _declared(*groups: Iterable[CallbackSpec]) -> list[Any]:
+    return [spec for group in groups for spec in group if not spec.is_convention]
+
+
+def _chart_faults(chart: type[StateMachine]) -> Iterator[str]:
+    if not (isinstance(chart, type) and issubclass(chart, StateMachine) and chart.states):
+        yield "a chart is a class that derives from statemachine.StateMachine and has states"
+    if any(getattr(base, "states", None) for base in chart.__bases__):
+        yield "adding to a chart by subclassing changes the parent too; declare a new chart"
+    for setting in _SEMANTICS:
+        if getattr(chart, setting) != getattr(StateMachine, setting):
+            yield f"`{setting}` cannot be changed; remove it"
+    if chart._class_listeners or hasattr(chart, "prepare_event"):
+        yield "listeners and prepare_event are not called; pass `listeners=` to the run"
+    for event in chart._events:
+        if event.delay or event.internal:
+            yield f"event {event.id!r} is delayed or internal; wait by calling the `sleep` actor"
+        if not event.id.isidentifier():
+            yield f"event {event.id!r} would match by prefix; use a plain name without `error_`"
+    for state in chart.states:
+        yield from _state_faults(chart, state)
+
+
+def _state_faults(chart: type[StateMachine], state: State) -> Iterator[str]:
+    if state.states or state.parallel or state.history or state.is_history:
+        yield f"state {state.id!r} is nested, parallel or history; use flat states"
+    if state.final and not hasattr(state, "kind"):
+        yield f"final state {state.id!r} must be declared as Success() or Failure()"
+    if _declared(state.enter, state.exit, state.invoke):
+        yield f"state {state.id!r} has an enter, exit or invoke callback; {_USE_ON}"
+    for holder in (state, *state.transitions):
+        for name in sorted(holder._specs.conventional_specs):
+            if hasattr(chart, name):
+                yield f"`{name}` would be called by its name alone; rename it, or {_USE_ON}"
+    for transition in state.transitions:
+        for fault in _transition_faults(transition):
+            yield f"a transition from {state.id!r} {fault}"
+
+
+def _transition_faults(transition: Transition) -> Iterator[str]:
+    if not list(transition.events):
+        yield "has no event; assign it to a name in the class"
+    if len(transition.targets) != 1:
+        yield "must have exactly one target; use `.to.itself()` to stay"
+    if _declared(transition.before, transition.after):
+        yield f"has a `before` or `after` callback; {_USE_ON}"
+    for spec in _declared(transition.validators, transition.cond, transition.on):
+        rule = spec.func
+        if not inspect.isfunction(rule) or rule.__name__ == "<lambda>":
+            yield f"uses {rule!r}; pass a function made with `def`, whose name the diagram shows"
+        if inspect.iscoroutinefunction(rule):
+            yield f"uses async `{rule.__name__}`; rules are pure, so return a Call instead"
+        if tuple(inspect.signature(rule).parameters) != ("ctx", "payload"):
+            yield f"uses `{rule.__name__}`, which must take exactly (ctx, payload)"
+
+
+def _table_faults(table: Table) -> Iterator[str]:
+    for edge in table.edges:
+        rivals = edge.source.edges[edge.event]
+        for earlier in rivals[: rivals.index(edge)]:
+            if set(earlier.guards) <= set(edge.guards):
+                yield (
+                    f"`{edge}` can never fire, because `{earlier}` was created first; "
+                    "create the guarded transition before the unguarded one"
+                )
+    can_rest = {place for place in table.places.values() if place.resting}
+    while found := {edge.source for edge in table.edges if edge.target in can_rest} - can_rest:
+        can_rest |= found
+    for place in table.places.values():
+        if place not in can_rest:
+            yield f"no path leads from {place.name!r} to a Success(), Failure() or Pause() state"

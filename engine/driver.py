@@ -1,0 +1,237 @@
+"""What the sync and async drivers share: which call is next, and what its end means."""
+
+from collections import deque
+from contextlib import ExitStack
+from typing import Any
+
+from loopchart.engine.active_call import ActiveCall, Stop
+from loopchart.engine.cancel import CancelToken
+from loopchart.engine.cast import Cast, Role
+from loopchart.engine.effects import SLEEP, Call
+from loopchart.engine.errors import EventRefused, LoopchartError, RunInterrupted
+from loopchart.engine.events import Cancel
+from loopchart.engine.listener import Listener
+from loopchart.engine.records import Step
+from loopchart.engine.session import Session
+
+
+class Driver:
+    """Drives one session until no call is left to make.
+
+    A call that is interrupted stays pending while the others carry on, and its error is raised
+    at the end. Anything else that goes wrong halts every call at once.
+
+    Attributes:
+        taken: When iterating, the steps not yet handed over. No call starts while it has any.
+    """
+
+    def __init__(
+        self,
+        session: Session[Any],
+        cast: Cast,
+        cancel: CancelToken | None,
+        iterating: bool,
+        owns_session: bool,
+    ) -> None:
+        self._owns_session = owns_session
+        self.session = session
+        self.cast = cast
+        self.pending = session.execution.pending
+        self.ready: deque[Call] = deque()
+        self.active: dict[int, ActiveCall] = {}
+        self.stopping: set[int] = set()
+        self.taken: deque[Step] | None = deque() if iterating else None
+        self.failure: BaseException | None = None
+        self.halted = False
+        self.cancel_asked = False
+        self._cancel = cancel
+        self._cancel_watch = None if cancel is None else cancel.watch(self._ask_cancel)
+        self._wrappers = [
+            each for each in session.listeners if type(each).calling is not Listener.calling
+        ]
+
+    def open(self, max_repeats: int, command: object = None) -> None:
+        """Take over the session, and send it `command` or whatever else gets it going."""
+        session = self.session
+        with session.lock:
+            if session.on_step is not None:
+                raise LoopchartError("this run is being driven already")
+            self.ready.extend(self.pending.values())
+            session.on_step, session.on_command = self._saw, self.wake
+        try:
+            if self._cancel_watch is not None:
+                self._cancel_watch.__enter__()
+                self.tend()
+            if not session.execution.started and not self.halted:
+                session.start()
+            if command is not None:
+                session.take(command)
+            session.commit()
+            if not self.halted:
+                session.repeat_stale_calls(max_repeats)
+        except BaseException:
+            self.release()
+            raise
+
+    def release(self) -> None:
+        """Hand the session back. All calls must have ended."""
+        session = self.session
+        with session.lock:
+            session.on_step = session.on_command = None
+            session.stopped |= bool(self.pending)
+        if self._cancel_watch is not None:
+            self._cancel_watch.__exit__(None, None, None)
+        if self._owns_session:
+            session.close()
+
+    def hand_over(self) -> deque[Step] | None:
+        """The steps taken since last time, now in the log."""
+        if self.session.unusable or (self.halted and not isinstance(self.failure, RunInterrupted)):
+            return None
+        self.session.commit()
+        return self.taken
+
+    def result(self) -> Any:
+        with self.session.lock:
+            self.finish()
+            return self.session.execution.result()
+
+    def finish(self) -> None:
+        """Store the last records, and raise what went wrong, if anything did."""
+        if not self.session.unusable:
+            self.session.commit()
+        failure, self.failure = self.failure, None
+        if failure is not None:
+            raise failure
+
+    def wake(self) -> None:
+        """Called from any thread when there is something new to attend to."""
+
+    def interrupt(self, job: ActiveCall) -> None:
+        """Do more than signal a stopped actor, if this driver can."""
+
+    @property
+    def held(self) -> bool:
+        """New calls wait for stopped ones to unwind, so that a retry never overlaps them."""
+        return bool(self.halted or self.stopping or self.taken)
+
+    def lone_call(self) -> Call | None:
+        """The next call, if nothing else can need attention while it runs."""
+        ready = self.ready
+        if len(ready) == 1 and not self.active and not self.session.execution.paused:
+            return ready[0]
+        return None
+
+    def tend(self) -> None:
+        """Act on a cancellation, here rather than in whatever thread or handler asked for it."""
+        if not self.cancel_asked or self._cancel is None:
+            return
+        self.cancel_asked = False
+        reason = self._cancel.reason or ""
+        try:
+            self.session.take(Cancel(reason))
+        except EventRefused:
+            if self.pending or not self.session.execution.started:
+                self.halt(RunInterrupted(f"the run was interrupted: {reason}"))
+
+    def halt(self, cause: BaseException) -> None:
+        if not self.halted:
+            self.halted = True
+            self.failure = cause
+        for job in list(self.active.values()):
+            self.stop(job, Stop.HALTED)
+
+    def stop(self, job: ActiveCall, why: Stop) -> None:
+        if job.stopped is None:
+            job.stopped = why
+            self.stopping.add(job.call.number)
+            if job.token is not None:
+                job.token.cancel(why)
+            self.interrupt(job)
+
+    def begin(self, call: Call) -> ActiveCall | None:
+        """Get a call ready to be made. Returns None if it is no longer wanted."""
+        session = self.session
+        with session.lock:
+            if session.journal is not None or session.listeners:
+                session.commit()
+            if self.cancel_asked:
+                self.tend()
+            if self.halted or call.number not in self.pending:
+                return None
+            job = ActiveCall(call, session)
+            has_deadline = call.timeout_ms is not None or call.budget_ms is not None
+            if has_deadline and not job.start_deadline():
+                job.stopped = Stop.TIMED_OUT
+                self.settle(job, None, TimeoutError())
+                return None
+            if self._wrappers:
+                job.scopes = ExitStack()
+                for listener in self._wrappers:
+                    if (scope := listener.calling(call)) is not None:
+                        job.scopes.enter_context(scope)
+            self.active[call.number] = job
+            return job
+
+    def arguments(self, job: ActiveCall, role: Role) -> tuple[Any, ...]:
+        call = job.call
+        if call.stale and call.actor == SLEEP:
+            return (max(0, call.asked_at_ms + call.args[0] - self.session.clock.now_ms()),)
+        return (*call.args, job.signal) if role.takes_signal else call.args
+
+    def settle(self, job: ActiveCall, value: object, error: BaseException | None) -> None:
+        """Record how a call ended: with `value`, unless there is an `error`."""
+        session, call = self.session, job.call
+        with session.lock:
+            try:
+                if self.cancel_asked:
+                    self.tend()
+                if error is not None and not isinstance(error, Exception):
+                    self.halt(error)
+                elif job.deadline_ms is not None and session.clock.now_ms() > job.deadline_ms:
+                    job.stopped = job.stopped or Stop.TIMED_OUT
+            finally:
+                self.active.pop(call.number, None)
+                self.stopping.discard(call.number)
+                if job.timer is not None:
+                    job.timer.cancel()
+                if job.scopes is not None:
+                    job.scopes.__exit__(None if error is None else type(error), error, None)
+            try:
+                if job.stopped is not None:
+                    self._settle_stopped(job, value, error)
+                elif error is None:
+                    session.answer(call, value)
+                else:
+                    session.fail(call, error)
+            except RunInterrupted as interruption:
+                self.failure = self.failure or interruption
+
+    def _settle_stopped(self, job: ActiveCall, value: object, error: BaseException | None) -> None:
+        session, call = self.session, job.call
+        if session.unusable:
+            return
+        if error is None:
+            if job.stopped is Stop.HALTED and job.token is None and not job.task_cancels:
+                session.answer(call, value)  # it never knew, so this is finished work
+                return
+            session.set_aside(call, value)
+        if call.number in self.pending:
+            if job.stopped is Stop.TIMED_OUT:
+                session.time_out(call)
+            elif self.failure is not None:
+                session.interrupt(call, self.failure)
+
+    def _saw(self, step: Step) -> None:
+        self.ready.extend(step.calls)
+        if self.taken is not None:
+            self.taken.append(step)
+        if self.active:
+            # An outcome for a running call can only have been sent by hand.
+            for call in (*step.withdrawn, step.answers):
+                if call is not None and (job := self.active.get(call.number)) is not None:
+                    self.stop(job, Stop.WITHDRAWN)
+
+    def _ask_cancel(self) -> None:
+        self.cancel_asked = True
+        self.wake()

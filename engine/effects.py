@@ -1,0 +1,135 @@
+"""What an action can ask for by returning it: a call, a message, or a nested machine."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from attrs import define, frozen
+
+from loopchart.engine.events import Woke
+
+if TYPE_CHECKING:
+    from loopchart.engine.machine import Machine
+    from loopchart.engine.part import Part
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+SLEEP = "sleep"
+"""The actor that every machine has: `Call(milliseconds)`, answered by `Woke`."""
+NESTED = "nested loop"
+"""What an action that returns a `Nest` declares that it calls."""
+
+
+def calls(actor: str) -> Callable[[F], F]:
+    """Name the actor that an action's `Call` goes to. The step and the diagram both read it."""
+
+    def mark(action: F) -> F:
+        action.calls = actor  # type: ignore[attr-defined]
+        return action
+
+    return mark
+
+
+@frozen(kw_only=True)
+class Actor:
+    """How the things that an actor can do become events.
+
+    Args:
+        returns: The event classes that it can return.
+        wrap: Makes an event of any other return value. Without it, or if it raises, that value
+            counts as an exception from the actor.
+        raised: Makes an event of an exception. Without it, an exception interrupts the run.
+        timed_out: Makes the event for a missed deadline. Without it, that is a `TimeoutError`.
+        method: The method to call when the host injects an object that has it.
+        takes_signal: Whether the call's `CancelToken` is passed as one more argument.
+    """
+
+    returns: tuple[type, ...]
+    wrap: Callable[[Any], object] | None = None
+    raised: Callable[[BaseException], object] | None = None
+    timed_out: Callable[[], object] | None = None
+    method: str | None = None
+    takes_signal: bool = False
+
+
+SLEEPER = Actor(returns=(Woke,), wrap=lambda _returned: Woke())
+
+
+class Call:
+    """A request to call an actor with `args`.
+
+    A call belongs to the state that its transition leads to: leaving that state by another
+    event withdraws it.
+
+    Args:
+        timeout_ms: How long each try may take.
+        budget_ms: How much running time all tries may take together, across resumes.
+    """
+
+    __slots__ = (
+        "actor",
+        "answered",
+        "args",
+        "asked_at_ms",
+        "budget_ms",
+        "elapsed_ms",
+        "number",
+        "part",
+        "repeats",
+        "run_id",
+        "stale",
+        "timeout_ms",
+    )
+
+    # The step fills these in when it takes the call from an action.
+    actor: str
+    number: int
+    run_id: str
+    part: "Part"
+    asked_at_ms: int
+    elapsed_ms: int
+
+    def __init__(
+        self, *args: Any, timeout_ms: float | None = None, budget_ms: float | None = None
+    ) -> None:
+        self.args = args
+        self.timeout_ms = timeout_ms
+        self.budget_ms = budget_ms
+        self.answered = False
+        self.stale = False  # asked for before the run was last resumed
+        self.repeats = 0
+
+    @property
+    def id(self) -> str:
+        """Unique to this call and the same after a resume, so it serves as an idempotency key."""
+        return f"{self.run_id}-{self.number}"
+
+    @property
+    def node(self) -> str | None:
+        """The graph node that the call is made for, if any."""
+        return self.part.node
+
+    @property
+    def spec(self) -> Actor:
+        return self.part.machine.blueprint.actors[self.actor]
+
+    def __repr__(self) -> str:
+        return f"<Call {getattr(self, 'actor', '')}{self.args!r:.200}>"
+
+
+@define
+class Send:
+    """An event for another part of the run (None is the root), taken later in the same step."""
+
+    part: str | None
+    event: object
+
+
+@define
+class Nest:
+    """Run a machine in place of a call. Its result comes back as `Finished`.
+
+    The step fills in `part`, to which a paused machine's `Resume` can be sent.
+    """
+
+    machine: "Machine[Any]"
+    part: str = ""

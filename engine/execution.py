@@ -1,0 +1,328 @@
+"""The one pure step. Running, replay, resume, the prover and Temporal all go through it.
+
+An event goes to the part whose call it answers, or else to the root. That part's chart picks a
+transition, whose actions update the context and return effects. Messages between parts are
+taken in order within the same step, so a step is all or nothing in the log. Nothing here reads
+a clock or touches the world: the time is an argument.
+"""
+
+from collections import deque
+from typing import Any, Generic
+
+from attrs import evolve
+
+from loopchart.engine.effects import NESTED, Call, Nest, Send
+from loopchart.engine.errors import ChartError, ConfigError, EventRefused, LoopchartError, suggest
+from loopchart.engine.events import Extend, Finished, Start
+from loopchart.engine.machine import Machine, Rest, Result_co
+from loopchart.engine.part import Part
+from loopchart.engine.records import Note, NoteKind, Step
+from loopchart.engine.states import StateKind
+from loopchart.engine.table import Edge
+from loopchart.engine.usage import Usage
+
+MAX_MOVES_PER_PART = 1_000
+"""Past this many transitions in one step, for each part, messages are taken to be circling."""
+
+
+class Execution(Generic[Result_co]):
+    """The whole state of one run.
+
+    A refused event changes nothing. After any other exception the state is not to be trusted.
+    """
+
+    __slots__ = (
+        "_messages",
+        "calls_made",
+        "elapsed_ms",
+        "memos",
+        "now_ms",
+        "parts",
+        "paused",
+        "pending",
+        "records",
+        "root",
+        "run_id",
+        "seed",
+    )
+
+    def __init__(self, machine: Machine[Result_co], run_id: str) -> None:
+        self.run_id = run_id
+        self.seed: str | None = None
+        self.records = self.calls_made = self.now_ms = self.elapsed_ms = 0
+        self.pending: dict[int, Call] = {}
+        self.memos: dict[str, Any] = {}
+        self.paused = 0  # how many of the root's own parts wait for a person
+        self._messages: deque[tuple[Part, object]] | None = None
+        blueprint = machine.blueprint
+        self.root = root = Part(None, machine, blueprint.table.initial, machine.context(machine))
+        self.parts: dict[str | None, Part] = {None: root}
+        for name, chart, context in machine.parts(root.context):
+            initial = blueprint.part_tables[chart].initial
+            self.parts[name] = Part(name, machine, initial, context, name, root)
+
+    @property
+    def machine(self) -> Machine[Result_co]:
+        return self.root.machine
+
+    @property
+    def started(self) -> bool:
+        return self.root.place is not self.machine.blueprint.table.initial or self.seed is not None
+
+    @property
+    def awaits_resume(self) -> bool:
+        return self.root.place.kind is StateKind.PAUSE and "resume" in self.root.place.edges
+
+    def rest(self) -> Rest | None:
+        """Where the run rests, or None if it has not started or has calls pending."""
+        root = self.root
+        if self.pending or not self.started:
+            return None
+        if not (root.place.resting or self.paused):
+            raise ChartError(
+                f"{root.machine.name} is stuck in {root.place.name!r}: the transition into it "
+                "called no actor. Return a Call from its action, or declare the state as Pause()"
+            )
+        return root.machine.rest(root.place.name, root.context)
+
+    def result(self) -> Result_co:
+        root = self.root
+        if self.rest() is None:
+            why = "has calls pending" if self.pending else "has not been started"
+            raise LoopchartError(f"there is no result yet: the run {why}")
+        return self.machine.result(root.place.name, root.context)
+
+    def elapsed_at(self, now_ms: int) -> int:
+        """Running time is the time during which some call is pending."""
+        if self.pending and now_ms > self.now_ms:
+            return self.elapsed_ms + now_ms - self.now_ms
+        return self.elapsed_ms
+
+    def advance(self, event: Any, now_ms: int, answers: Call | None = None) -> Step:
+        """Take one event, the outcome of the pending call `answers` if one is given."""
+        part = self.root if answers is None else answers.part
+        ctx = part.context
+        before = (ctx.now_ms, ctx.elapsed_ms, ctx.spent, ctx.config, part.elapsed_mark)
+        elapsed_ms = self.elapsed_at(now_ms)
+        usage = getattr(event, "usage", None)
+        if type(usage) is Usage:
+            ctx.spent = ctx.spent.plus(usage)
+        try:
+            edge = _choose(part, event, now_ms, elapsed_ms)
+        except EventRefused:
+            ctx.now_ms, ctx.elapsed_ms, ctx.spent, ctx.config, part.elapsed_mark = before
+            raise
+        self.now_ms = now_ms
+        self.elapsed_ms = elapsed_ms
+        self.records += 1
+        if type(usage) is Usage:
+            _charge(part.parent, usage)
+        if answers is not None:
+            answers.answered = True
+            del self.pending[answers.number]
+            open_calls = part.calls
+            part.calls = (
+                () if len(open_calls) == 1 else tuple(c for c in open_calls if c is not answers)
+            )
+        elif type(event) is Start:
+            self.seed = event.seed
+        elif type(event) is Extend:
+            part.machine = ctx.config
+        step = Step(self.records, now_ms, event, answers, part.name, edge, [])
+        self._follow(part, edge, event, step)
+        if self._messages is not None:
+            self._deliver(self._messages, step)
+        return step
+
+    def note(
+        self,
+        kind: NoteKind,
+        now_ms: int,
+        call: int | None = None,
+        part: str | None = None,
+        payload: Any = None,
+    ) -> Note:
+        """Take a record that moves no chart."""
+        event = None
+        if kind is NoteKind.REPORTED or kind is NoteKind.LATE:
+            event = self._observe(self.parts[part], payload, late=kind is NoteKind.LATE)
+        elif kind is NoteKind.REPEATED and call is not None:
+            self.pending[call].repeats += 1
+        elif kind is NoteKind.MEMO:
+            self.memos.update(payload)
+            for forgotten in [key for key, value in payload.items() if value is None]:
+                del self.memos[forgotten]
+        if kind is NoteKind.RESUMED:
+            for pending in self.pending.values():
+                pending.stale = True
+        else:
+            self.elapsed_ms = self.elapsed_at(now_ms)
+        self.now_ms = now_ms
+        self.records += 1
+        return Note(self.records, now_ms, kind, call, part, event, payload)
+
+    def _observe(self, part: Part, event: object, late: bool) -> str:
+        name = _name_of(part, event)
+        usage = getattr(event, "usage", None)
+        if type(usage) is Usage:
+            _charge(part, usage)
+        if part.nested:
+            part.machine.observe(part.context, event, None, late)
+        self.machine.observe(self.root.context, event, part.node, late)
+        return name
+
+    def _follow(self, part: Part, edge: Edge, event: object, step: Step) -> None:
+        source, target = edge.source, edge.target
+        if target is not source:
+            if part.calls or part.child is not None:
+                self._withdraw(part, step)
+            part.place = target
+        for action, actor in edge.actions:
+            effect = action(part.context, event)
+            if effect is not None:
+                self._accept(effect, part, actor, step)
+        if part.parent is not None and target is not source:
+            if not part.nested:
+                self.paused += (target.kind is StateKind.PAUSE) - (source.kind is StateKind.PAUSE)
+            elif target.resting:
+                self._post(part.parent, Finished(part.machine.result(target.name, part.context)))
+
+    def _accept(self, effect: Any, part: Part, actor: str | None, step: Step) -> None:
+        kind = type(effect)
+        if kind is Call and actor is not None:
+            self.calls_made = effect.number = self.calls_made + 1
+            effect.actor = actor
+            effect.part = part
+            effect.run_id = self.run_id
+            effect.asked_at_ms = self.now_ms
+            effect.elapsed_ms = self.elapsed_ms
+            part.calls += (effect,)
+            self.pending[effect.number] = effect
+            step.calls.append(effect)
+        elif kind is Send:
+            self._post(self.parts[effect.part], effect.event)
+        elif kind is list or kind is tuple:
+            for each in effect:
+                self._accept(each, part, actor, step)
+        elif kind is Nest and actor == NESTED:
+            self._nest(effect, part)
+        else:
+            raise ChartError(
+                f"an action on the way to {part.place.name!r} returned {effect!r:.80}. An action "
+                'returns nothing, or a Call if it is marked with @calls("actor")'
+            )
+
+    def _nest(self, nest: Nest, parent: Part) -> None:
+        machine = nest.machine
+        if machine.part_charts:
+            raise ChartError(f"{machine.name} has parts of its own, so it cannot be nested")
+        parent.children_started += 1
+        again = f"#{parent.children_started}" if parent.children_started > 1 else ""
+        nest.part = name = f"{parent.name or ''}/{machine.name}{again}"
+        initial, context = machine.blueprint.table.initial, machine.context(machine)
+        parent.child = self.parts[name] = Part(
+            name, machine, initial, context, parent.node, parent, True, self.elapsed_ms
+        )
+        self._post(parent.child, Start(f"{self.seed}/{name}"))
+
+    def _withdraw(self, part: Part, step: Step) -> None:
+        if part.calls:
+            for call in part.calls:
+                del self.pending[call.number]
+            if not isinstance(step.withdrawn, list):
+                step.withdrawn = []
+            step.withdrawn.extend(part.calls)
+            part.calls = ()
+        if part.child is not None and not part.child.place.resting:
+            self._withdraw(part.child, step)
+            part.child = None
+
+    def _post(self, part: Part, event: object) -> None:
+        if self._messages is None:
+            self._messages = deque()
+        self._messages.append((part, event))
+
+    def _deliver(self, messages: deque[tuple[Part, object]], step: Step) -> None:
+        step.moves = moves = list[tuple[str | None, Edge]]()
+        while messages:
+            part, event = messages.popleft()
+            if part.nested and part.parent is not None and part.parent.child is not part:
+                continue  # its parent moved on earlier in this step
+            try:
+                edge = _choose(part, event, self.now_ms, self.elapsed_ms)
+            except EventRefused as refusal:
+                raise ChartError(f"a message within step {step.number}: {refusal}") from None
+            moves.append((part.name, edge))
+            if len(moves) > MAX_MOVES_PER_PART * len(self.parts):
+                raise ChartError(f"step {step.number} never settles: it keeps taking `{edge}`")
+            self._follow(part, edge, event, step)
+        self._messages = None
+
+
+def _choose(part: Part, event: Any, now_ms: int, elapsed_ms: int) -> Edge:
+    """Bring the part's time up to date, and pick the first transition whose guards pass."""
+    ctx, place = part.context, part.place
+    ctx.now_ms = now_ms
+    if not place.resting:
+        ctx.elapsed_ms += elapsed_ms - part.elapsed_mark
+    part.elapsed_mark = elapsed_ms
+    name = part.machine.blueprint.event_names.get(type(event)) or _name_of(part, event)
+    try:
+        if type(event) is Extend:
+            ctx.config = _with_limits(ctx.config, event.limits)
+        for edge in place.edges.get(name, ()):
+            for validator in edge.validators:
+                validator(ctx, event)
+            for guard, wanted in edge.guards:
+                if bool(guard(ctx, event)) is not wanted:
+                    break
+            else:
+                return edge
+        if type(event) is Extend and place.kind in (StateKind.ACTIVE, StateKind.PAUSE):
+            return Edge(place, name, place)
+        where = f"state {place.name!r}" + (f" of {part.name!r}" if part.name else "")
+        why = "passes no guard" if name in place.edges else "is not allowed"
+        allowed = ", ".join(place.edges) or "nothing, the run is over"
+        raise EventRefused(f"event {name!r} {why} in {where}; allowed: {allowed}")
+    except EventRefused as refusal:
+        refusal.state, refusal.event, refusal.allowed = place.name, name, tuple(place.edges)
+        raise
+
+
+def _name_of(part: Part, event: object) -> str:
+    blueprint = part.machine.blueprint
+    if type(event) in blueprint.event_names:
+        return blueprint.event_names[type(event)]
+    allowed = [f"{name} ({blueprint.event_types[name].__name__})" for name in part.place.edges]
+    refusal = EventRefused(
+        f"{event!r:.80} is not an event of {part.machine.name}; allowed in state "
+        f"{part.place.name!r}: {', '.join(allowed) or 'nothing, the run is over'}"
+    )
+    refusal.state, refusal.allowed = part.place.name, tuple(part.place.edges)
+    raise refusal
+
+
+def _with_limits(machine: Any, limits: dict[str, Any]) -> Any:
+    for name in limits:
+        if name not in machine.limits:
+            raise EventRefused(
+                f"{machine.name} has no limit {name!r}{suggest(name, machine.limits)}; "
+                f"it has: {', '.join(machine.limits) or 'none'}"
+            )
+    try:
+        raised = evolve(machine, **limits)
+    except ConfigError as error:
+        raise EventRefused(str(error)) from None
+    for name, new in limits.items():
+        old = getattr(machine, name)
+        if old is None:
+            raise EventRefused(f"this run has no {name} to raise")
+        if new is not None and new <= old:
+            raise EventRefused(f"{name} is {old} and can only be raised, not set to {new}")
+    return raised
+
+
+def _charge(part: Part | None, usage: Usage) -> None:
+    while part is not None:
+        part.context.spent = part.context.spent.plus(usage)
+        part = part.parent

@@ -1,0 +1,192 @@
+"""A machine ties a chart to its configuration, context, events, actors and result."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+from attrs import define, field, frozen, has
+from statemachine import StateMachine
+
+from loopchart.engine.chart_reader import read_chart
+from loopchart.engine.effects import NESTED, SLEEP, SLEEPER, Actor, Call
+from loopchart.engine.errors import ActorError, ChartError, ConfigError, describe_error, suggest
+from loopchart.engine.events import COMMON_EVENTS
+from loopchart.engine.states import StateKind
+from loopchart.engine.table import Outline, Shared, Table
+from loopchart.engine.usage import Spend
+
+Config = TypeVar("Config")
+Result_co = TypeVar("Result_co", covariant=True)
+
+_NOTHING_SPENT = Spend()
+
+
+@define
+class Context(Generic[Config]):
+    """What a run remembers. Subclass it to add fields, which actions update in place.
+
+    The step keeps these up to date before any guard runs.
+
+    Attributes:
+        now_ms: The event's time, in milliseconds since the epoch.
+        elapsed_ms: Running time so far. Pauses and the gaps between resumes are left out.
+        spent: The usage of every call so far, late and nested ones included.
+    """
+
+    config: Config
+    now_ms: int = field(default=0, kw_only=True)
+    elapsed_ms: int = field(default=0, kw_only=True)
+    spent: Spend = field(default=_NOTHING_SPENT, kw_only=True)
+
+
+@frozen
+class Rest:
+    """Where a run stands when no call is pending. Logged, so it can be read without the code."""
+
+    status: str
+    kind: StateKind
+    reason: str | None = None
+
+
+@frozen
+class Legend:
+    """A table of policy that is data rather than transitions, drawn beside the chart."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+
+
+@frozen(eq=False, repr=False)
+class Blueprint(Shared):
+    """A machine class, read and checked once."""
+
+    table: Table
+    part_tables: dict[str, Table]
+    outlines: tuple[Outline, ...]
+    event_types: dict[str, type]
+    event_names: dict[type, str]
+    actors: dict[str, Actor]
+
+
+class Machine(Shared, Generic[Result_co]):
+    """Subclass it as a frozen attrs class whose fields are the loop's configuration.
+
+    Attributes:
+        name: What logs call the machine. The class's name by default.
+        chart: Its states and transitions. The initial state takes `start`.
+        context: The `Context` subclass that its guards and actions get.
+        events: The payload class of each of the chart's own events.
+        actors: The actors that its actions call.
+        limits: The fields that `Extend` may raise.
+        part_charts: The charts that its `parts` follow, by name.
+    """
+
+    __slots__ = ()
+
+    name: ClassVar[str]
+    chart: ClassVar[type[StateMachine]]
+    context: ClassVar[type[Context[Any]]] = Context
+    events: ClassVar[Mapping[str, type]] = {}
+    actors: ClassVar[Mapping[str, Actor]] = {}
+    limits: ClassVar[tuple[str, ...]] = ()
+    part_charts: ClassVar[Mapping[str, type[StateMachine]]] = {}
+    blueprint: ClassVar[Blueprint]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
+        if hasattr(cls, "chart"):
+            cls.blueprint = _read_machine(cls)
+
+    def result(self, state: str, ctx: Any) -> Result_co:
+        """What a run returns when it rests in `state`."""
+        raise ChartError(f"{type(self).__name__} must define result(self, state, ctx)")
+
+    def rest(self, state: str, ctx: Any) -> Rest:
+        """The result in a word and a reason, for the log and the command line."""
+        kind = self.blueprint.table.places[state].kind
+        return Rest(state, StateKind.PAUSE if kind is StateKind.ACTIVE else kind)
+
+    @classmethod
+    def example(cls) -> Self:
+        """The configuration to draw or prove when only the class is named."""
+        try:
+            return cls()
+        except TypeError as error:
+            raise ConfigError(
+                f"{cls.__name__} needs configuration: give its fields defaults, define "
+                f"example(), or name an instance ({error})"
+            ) from None
+
+    def legend(self) -> Legend | None:
+        return None
+
+    def parts(self, ctx: Any) -> Iterable[tuple[str, str, Context[Any]]]:
+        """The name, chart name and context of each lifecycle that runs beside the root's."""
+        return ()
+
+    def nested(self) -> Iterable[tuple[str | None, "Machine[Any]"]]:
+        """Each machine that this configuration can nest, with the part that nests it."""
+        return ()
+
+    def needs_actor(self, name: str) -> bool:
+        """Whether this configuration can call one of the machine's own actors."""
+        return True
+
+    def outlines(self) -> tuple[Outline, ...]:
+        """Every chart that a run can step, the root's first."""
+        inner = {each.name: each.blueprint.outlines[0] for _, each in self.nested()}
+        return (*self.blueprint.outlines, *inner.values())
+
+    def observe(self, ctx: Any, event: object, node: str | None, late: bool) -> None:
+        """Take note of an event that moves nothing: a running call's report, or a late outcome.
+
+        Its usage has been counted already.
+        """
+
+    def actor_error(self, call: Call, cause: BaseException) -> ActorError:
+        """The error for an exception that the actor's declaration does not make an event of."""
+        return ActorError(
+            f"{call.actor} failed on call {call.number}: {describe_error(cause)}", call.actor
+        )
+
+
+def _read_machine(machine: type[Machine[Any]]) -> Blueprint:
+    table = read_chart(machine.chart)
+    part_tables = {name: read_chart(chart) for name, chart in machine.part_charts.items()}
+    event_types = {**COMMON_EVENTS, **machine.events}
+    tables = {machine.name: table, **part_tables}
+    blueprint = Blueprint(
+        table,
+        part_tables,
+        tuple(each.outline(name) for name, each in tables.items()),
+        event_types,
+        {payload: name for name, payload in event_types.items()},
+        {SLEEP: SLEEPER, **machine.actors},
+    )
+    for fault in _machine_faults(blueprint):
+        raise ChartError(f"{machine.__name__}: {fault}")
+    return blueprint
+
+
+def _machine_faults(blueprint: Blueprint) -> Iterable[str]:
+    events, actors = blueprint.event_types, blueprint.actors
+    if "start" not in blueprint.table.initial.edges:
+        yield f"the initial state {blueprint.table.initial.name!r} needs a `start` transition"
+    for name, payload in events.items():
+        if not has(payload):
+            yield f"the payload of event {name!r} must be an attrs class"
+        if (other := blueprint.event_names[payload]) != name:
+            yield f"events {name!r} and {other!r} share {payload.__name__}; give each its own class"
+    for outline in blueprint.outlines:
+        for transition in outline.transitions:
+            if (name := transition.event) not in events:
+                yield f"add event {name!r} to `events`, with its class{suggest(name, events)}"
+            for name in transition.calls:
+                if name not in actors and name != NESTED:
+                    yield f"add actor {name!r} to `actors`{suggest(name, actors)}"
+    for name, actor in actors.items():
+        for payload in actor.returns:
+            if payload not in blueprint.event_names:
+                yield f"actor {name!r} returns {payload.__name__}, which is not in `events`"

@@ -1,0 +1,34 @@
+"""One position in one chart."""
+
+from typing import Any
+
+from attrs import define
+
+from loopchart.engine.effects import Call
+from loopchart.engine.machine import Context, Machine
+from loopchart.engine.table import Place
+
+
+@define(eq=False, repr=False, weakref_slot=False)
+class Part:
+    """The root of a run, one of its machine's `parts`, or a machine that a part nests.
+
+    Attributes:
+        name: None for the root; `build/goal` for the loop that node `build` nests.
+        node: The name of the root's own part that this one is, or is nested in.
+        parent: Whose spend includes this part's.
+        nested: Whether `parent` is told when this part comes to rest.
+        elapsed_mark: The run's running time when this part's was last brought up to date.
+    """
+
+    name: str | None
+    machine: Machine[Any]
+    place: Place
+    context: Context[Any]
+    node: str | None = None
+    parent: "Part | None" = None
+    nested: bool = False
+    elapsed_mark: int = 0
+    calls: tuple[Call, ...] = ()
+    child: "Part | None" = None
+    children_started: int = 0

@@ -1,0 +1,75 @@
+"""What a run's history is made of: steps, which move it, and notes, which do not."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import Any
+
+from attrs import define
+
+from loopchart.engine.effects import Call
+from loopchart.engine.table import Edge
+
+
+@define(eq=False, weakref_slot=False)
+class Step:
+    """One event from outside, and everything that followed from it.
+
+    The step is on disk before any of its `calls` starts. A crash before that loses the event,
+    and the call that it `answers` is made again; a crash after it repeats only `calls`.
+
+    Attributes:
+        part: Which part took the event; None is the root.
+        moves: The further transitions that it set off, each with its part.
+        withdrawn: Pending calls whose outcomes are no longer wanted.
+    """
+
+    number: int
+    time_ms: int
+    payload: Any
+    answers: Call | None
+    part: str | None
+    edge: Edge
+    calls: list[Call]
+    moves: Sequence[tuple[str | None, Edge]] = ()
+    withdrawn: Sequence[Call] = ()
+
+    @property
+    def event(self) -> str:
+        return self.edge.event
+
+    @property
+    def source(self) -> str:
+        return self.edge.source.name
+
+    @property
+    def target(self) -> str:
+        return self.edge.target.name
+
+    @property
+    def guard(self) -> str | None:
+        return self.edge.guard
+
+
+class NoteKind(StrEnum):
+    RESUMED = "resumed"  # the time since the record before is not running time
+    INTERRUPTED = "interrupted"  # a call ended with no outcome
+    REPEATED = "repeated"  # and is being made again
+    REPORTED = "reported"  # an event from a call that is still running
+    LATE = "late"  # an event from a call that was withdrawn or timed out; only its usage counts
+    DROPPED = "dropped"  # a second outcome for one call; nothing of it counts
+    ABANDONED = "abandoned"  # a thread was told to stop, and is still running
+    MEMO = "memo"  # something that an actor must know after a resume
+    HEARTBEAT = "heartbeat"  # keeps the running time true if the process is killed
+
+
+@define(eq=False, weakref_slot=False)
+class Note:
+    """Something that happened beside the chart. `payload` is an event if `event` names one."""
+
+    number: int
+    time_ms: int
+    kind: NoteKind
+    call: int | None
+    part: str | None
+    event: str | None
+    payload: Any

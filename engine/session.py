@@ -1,0 +1,256 @@
+"""A run as one process holds it: the pure step, plus a clock, a journal and listeners."""
+
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, Protocol
+
+from loopchart.engine.clock import Clock
+from loopchart.engine.effects import SLEEP, Call
+from loopchart.engine.errors import (
+    ChartError,
+    EventRefused,
+    LoopchartError,
+    RepeatLimit,
+    RunInterrupted,
+    UnloggableValue,
+    describe_error,
+)
+from loopchart.engine.events import Start
+from loopchart.engine.execution import Execution
+from loopchart.engine.listener import Listener
+from loopchart.engine.machine import Result_co
+from loopchart.engine.records import Note, NoteKind, Step
+
+DEFAULT_MAX_REPEATS = 3
+
+
+class Journal(Protocol):
+    """Where a run's records are kept."""
+
+    def admit(self, payload: Any) -> tuple[Any, Any]:
+        """The payload as replay will see it, and its stored form. Raises `UnloggableValue`."""
+
+    def append(self, record: Step | Note, stored_payload: Any, run: Execution[Any]) -> None:
+        """Queue a record, just after the run has taken it."""
+
+    def commit(self) -> None:
+        """Return only when all queued records are safely stored."""
+
+    def close(self) -> None: ...
+
+
+class Session(Generic[Result_co]):
+    """Safe to use from several threads.
+
+    Records are queued until `commit`, so that calls which end together share one sync. Whoever
+    makes a call must commit first.
+
+    Args:
+        restored: Whether the execution comes from a log, so that the next record is a resume.
+    """
+
+    __slots__ = (
+        "_unheard",
+        "clock",
+        "execution",
+        "journal",
+        "listeners",
+        "lock",
+        "on_command",
+        "on_step",
+        "stopped",
+        "unusable",
+    )
+
+    def __init__(
+        self,
+        execution: Execution[Result_co],
+        clock: Clock,
+        journal: Journal | None = None,
+        listeners: Sequence[Listener] = (),
+        restored: bool = False,
+    ) -> None:
+        self.execution = execution
+        self.clock = clock
+        self.journal = journal
+        self.listeners = listeners
+        self.lock = threading.RLock()
+        self.stopped = restored
+        self.unusable: str | None = None
+        # A driver sets these, to learn of the calls that others' events ask for.
+        self.on_step: Callable[[Step], None] | None = None
+        self.on_command: Callable[[], None] | None = None
+        self._unheard: list[Step | Note] = []
+        try:
+            for listener in listeners:
+                listener.opened(execution)
+        except BaseException:
+            self.close()
+            raise
+
+    def start(self) -> Step:
+        return self.take(Start(self.execution.run_id))
+
+    def take(self, event: object, answers: Call | None = None) -> Step:
+        with self.lock:
+            if self.unusable or self.stopped:
+                self._wake()
+            journal, stored = self.journal, None
+            if journal is not None:
+                event, stored = journal.admit(event)
+            try:
+                step = self.execution.advance(event, self.clock.now_ms(), answers)
+                if journal is not None:
+                    journal.append(step, stored, self.execution)
+            except EventRefused:
+                raise
+            except BaseException as error:
+                self._break(error)
+                raise
+            if self.listeners:
+                self._unheard.append(step)
+            if self.on_step is not None:
+                self.on_step(step)
+            return step
+
+    def note(self, kind: NoteKind, call: Call | None = None, payload: object = None) -> None:
+        with self.lock:
+            if self.unusable or self.stopped:
+                self._wake()
+            journal, stored = self.journal, None
+            if journal is not None and payload is not None:
+                payload, stored = journal.admit(payload)
+            number, part = (None, None) if call is None else (call.number, call.part.name)
+            try:
+                note = self.execution.note(kind, self.clock.now_ms(), number, part, payload)
+                if journal is not None:
+                    journal.append(note, stored, self.execution)
+            except EventRefused:
+                raise
+            except BaseException as error:
+                self._break(error)
+                raise
+            if self.listeners:
+                self._unheard.append(note)
+
+    def commit(self) -> None:
+        with self.lock:
+            if self.journal is not None:
+                try:
+                    self.journal.commit()
+                except BaseException as error:
+                    self.unusable = self.unusable or f"its log failed ({error})"
+                    self._unheard.clear()
+                    raise
+            while self._unheard:
+                unheard, self._unheard = self._unheard, []
+                for record in unheard:
+                    for listener in self.listeners:
+                        if isinstance(record, Step):
+                            listener.stepped(record)
+                        else:
+                            listener.noted(record)
+
+    def answer(self, call: Call, value: object) -> Step | None:
+        """Take what an actor returned. Returns None if the call was no longer pending."""
+        with self.lock:
+            if self.execution.pending.get(call.number) is not call:
+                self.set_aside(call, value)
+                return None
+            spec = call.spec
+            if type(value) not in spec.returns:
+                try:
+                    value = _wrapped(call, value)
+                except Exception as error:
+                    return self.fail(call, error)
+            try:
+                return self.take(value, call)
+            except UnloggableValue as error:
+                self.interrupt(call, error)
+                raise
+
+    def fail(self, call: Call, error: BaseException) -> Step | None:
+        """Take what an actor raised: as an event if its chart has one, or else stop the run."""
+        with self.lock:
+            if self.execution.pending.get(call.number) is not call:
+                self.note(NoteKind.DROPPED, call, {"error": describe_error(error)})
+                return None
+            raised = call.spec.raised
+            if raised is not None and not isinstance(error, RunInterrupted):
+                return self.take(raised(error), call)
+            self.interrupt(call, error)
+            if isinstance(error, RunInterrupted):
+                raise error
+            raise call.part.machine.actor_error(call, error) from error
+
+    def time_out(self, call: Call) -> Step | None:
+        with self.lock:
+            timed_out = call.spec.timed_out
+            if timed_out is None or call.number not in self.execution.pending:
+                return self.fail(call, TimeoutError("no outcome before the deadline"))
+            step = self.take(timed_out(), call)
+            call.answered = False  # the actor's own outcome may still come, and its usage counts
+            return step
+
+    def set_aside(self, call: Call, value: object) -> None:
+        """Record an outcome that is too late to move anything. The first one's usage counts."""
+        with self.lock:
+            if call.run_id != self.execution.run_id:
+                raise EventRefused(f"call {call.id} belongs to another run")
+            if call.answered or self.execution.parts.get(call.part.name) is not call.part:
+                self.note(NoteKind.DROPPED, call, {"error": "the call has had its outcome"})
+                return
+            call.answered = call.number not in self.execution.pending
+            try:
+                event = value if type(value) in call.spec.returns else _wrapped(call, value)
+                self.note(NoteKind.LATE, call, event)
+            except Exception as error:
+                self.note(NoteKind.DROPPED, call, {"error": describe_error(error)})
+
+    def interrupt(self, call: Call, cause: BaseException) -> None:
+        self.note(NoteKind.INTERRUPTED, call, {"error": describe_error(cause)})
+
+    def repeat_stale_calls(self, max_repeats: int) -> None:
+        """Record that the calls left by an interruption are about to be made again."""
+        pending = self.execution.pending
+        if pending:
+            self._wake()
+        stale = [call for call in pending.values() if call.stale and call.actor != SLEEP]
+        for call in stale:
+            if call.repeats >= max_repeats:
+                raise RepeatLimit(
+                    f"call {call.number} to {call.actor} was interrupted {call.repeats + 1} "
+                    f"times; to make it again, allow more than {max_repeats} repeats"
+                )
+        for call in stale:
+            self.note(NoteKind.REPEATED, call)
+
+    def close(self) -> None:
+        with self.lock:
+            listeners, self.listeners = self.listeners, ()
+            self.unusable = "it is closed"
+            if self.journal is not None:
+                self.journal.close()
+            for listener in listeners:
+                listener.closed()
+
+    def _wake(self) -> None:
+        if self.unusable:
+            raise LoopchartError(f"this run cannot be stepped any more: {self.unusable}")
+        if self.stopped:
+            self.stopped = False
+            self.note(NoteKind.RESUMED)
+
+    def _break(self, error: BaseException) -> None:
+        self.unusable = f"a step broke off ({describe_error(error)})"
+        if isinstance(error, Exception) and not isinstance(error, LoopchartError):
+            name = self.execution.machine.name
+            raise ChartError(f"a rule of {name} raised {describe_error(error)}") from error
+
+
+def _wrapped(call: Call, value: object) -> object:
+    spec = call.spec
+    if spec.wrap is None:
+        wanted = " or ".join(event.__name__ for event in spec.returns)
+        raise TypeError(f"{call.actor} must return {wanted}, not {value!r:.80}")
+    return spec.wrap(value)

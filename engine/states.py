@@ -1,0 +1,36 @@
+"""The kinds of state in which a run comes to rest."""
+
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from statemachine import State
+
+
+class StateKind(StrEnum):
+    ACTIVE = "active"
+    SUCCESS = "success"
+    FAILURE = "failure"
+    PAUSE = "pause"
+
+
+class _Ending(State):
+    def __init__(self, *, value: str | None = None, final: bool = True, **options: Any) -> None:
+        super().__init__(value=value, final=final, **options)
+
+
+class Success(_Ending):
+    """A good ending. `value=` names it in logs, where an event has taken its Python name."""
+
+    kind: ClassVar = StateKind.SUCCESS
+
+
+class Failure(_Ending):
+    """A bad ending. Pass `final=False` if something, such as a raised limit, can reopen it."""
+
+    kind: ClassVar = StateKind.FAILURE
+
+
+class Pause(State):
+    """A state that waits for a person. The run returns here, and its running time stands still."""
+
+    kind: ClassVar = StateKind.PAUSE

@@ -1,0 +1,103 @@
+"""Makes calls for a caller that has no event loop, or must not block the one it has."""
+
+import asyncio
+from collections.abc import Awaitable, Coroutine
+from typing import Any
+
+from loopchart.engine.active_call import CURRENT_CALL, ActiveCall
+from loopchart.engine.async_driver import AsyncDriver
+from loopchart.engine.effects import Call
+from loopchart.engine.threads import Portal
+
+
+class SyncDriver(AsyncDriver):
+    """A lone sync actor with no deadline runs inline. The rest goes to lanes, through a portal."""
+
+    _portal: Portal | None = None
+    _inline: ActiveCall | None = None
+
+    def advance_blocking(self) -> None:
+        """Like `advance`."""
+        try:
+            while True:
+                if self.cancel_asked:
+                    self.tend()
+                if self.taken:
+                    return
+                if self.loop is not None and self._lanes:
+                    self._through_portal(self.advance())
+                elif not self.ready or self.halted:
+                    return
+                elif self._inline_call() is not None:
+                    self._call_inline(self.ready.popleft())
+                else:
+                    self._through_portal(self.advance())
+        except BaseException as error:
+            self.halt(error)
+
+    def close_blocking(self) -> None:
+        if self._portal is None:
+            self.release()
+            return
+        try:
+            self._through_portal(self.close())
+        finally:
+            self.loop = None
+            self._portal.close()
+
+    def wake(self) -> None:
+        # Nothing can attend to a cancellation while the caller's thread is in the actor.
+        if self.cancel_asked and (job := self._inline) is not None:
+            job.cancel_pending = True
+            if job.token is not None:
+                job.token.cancel()
+        super().wake()
+
+    def _can_start(self) -> bool:
+        return super()._can_start() and self._inline_call() is None
+
+    def _inline_call(self) -> Call | None:
+        call = self.lone_call()
+        if call is None or call.timeout_ms is not None or call.budget_ms is not None:
+            return None
+        return None if self.cast.role(call).is_async else call
+
+    def _call_inline(self, call: Call) -> None:
+        job = self._inline = self.begin(call)
+        if job is None:
+            return
+        value = error = None
+        reset = CURRENT_CALL.set(job)
+        try:
+            role = self.cast.role(call)
+            value = role.function(*self.arguments(job, role))
+            if hasattr(type(value), "__await__"):
+                value = self._through_portal(self._await_returned(job, value))
+        except BaseException as raised:
+            error = raised
+        CURRENT_CALL.reset(reset)
+        self._inline = None
+        self.settle(job, value, error)
+
+    async def _await_returned(self, job: ActiveCall, awaitable: Awaitable[Any]) -> Any:
+        """For a plain function, such as a lambda, that turns out to return a coroutine."""
+        if self.loop is None:
+            self._attach()
+        job.task = asyncio.current_task()
+        try:
+            self.tend()
+            return await awaitable
+        except asyncio.CancelledError:
+            raise RuntimeError("the actor was cancelled") from None
+        finally:
+            job.task = None
+
+    def _through_portal(self, work: Coroutine[Any, Any, Any]) -> Any:
+        self._portal = self._portal or Portal()
+        future = asyncio.run_coroutine_threadsafe(work, self._portal.loop)
+        try:
+            return future.result()
+        except KeyboardInterrupt as interrupt:
+            self._portal.loop.call_soon_threadsafe(self.halt, interrupt)
+            future.exception()  # the actors get to clean up; a second Ctrl-C skips that
+            raise

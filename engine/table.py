@@ -1,0 +1,92 @@
+"""A chart as the step reads it: for each state and event, the transitions in priority order."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from attrs import define, field, frozen
+
+from loopchart.engine.states import StateKind
+
+Rule = Callable[[Any, Any], Any]
+"""A guard, validator or action: a pure function of a context and an event's payload."""
+
+
+class Shared:
+    """Declared once and never changed, so copies of a run share it."""
+
+    __slots__ = ()
+
+    def __deepcopy__(self, _memo: object) -> Self:
+        return self
+
+
+@define(eq=False, repr=False)
+class Place(Shared):
+    """A state, with its ways out by event name."""
+
+    name: str
+    kind: StateKind
+    resting: bool
+    edges: dict[str, tuple["Edge", ...]] = field(factory=dict)
+
+
+@define(eq=False, repr=False)
+class Edge(Shared):
+    """A transition. `guard` says in words why it is the one taken."""
+
+    source: Place
+    event: str
+    target: Place
+    guard: str | None = None
+    validators: tuple[Rule, ...] = ()
+    guards: tuple[tuple[Rule, bool], ...] = ()  # each with the answer that lets the event pass
+    actions: tuple[tuple[Rule, str | None], ...] = ()  # each with the actor that it calls
+
+    def __repr__(self) -> str:
+        guard = f" [{self.guard}]" if self.guard else ""
+        return f"{self.source.name} --{self.event}{guard}--> {self.target.name}"
+
+
+@frozen
+class TransitionOutline:
+    source: str
+    event: str
+    guard: str | None
+    actions: tuple[str, ...]
+    calls: tuple[str, ...]
+    target: str
+
+
+@frozen
+class Outline:
+    """A chart as plain data: all that a diagram needs. A log's header holds it."""
+
+    name: str
+    initial: str
+    states: dict[str, StateKind]
+    transitions: tuple[TransitionOutline, ...]
+
+
+@frozen(eq=False, repr=False)
+class Table(Shared):
+    initial: Place
+    places: dict[str, Place]
+    edges: tuple[Edge, ...]
+
+    def outline(self, name: str) -> Outline:
+        return Outline(
+            name,
+            self.initial.name,
+            {place.name: place.kind for place in self.places.values()},
+            tuple(
+                TransitionOutline(
+                    edge.source.name,
+                    edge.event,
+                    edge.guard,
+                    tuple(action.__name__ for action, _ in edge.actions),
+                    tuple(actor for _, actor in edge.actions if actor),
+                    edge.target.name,
+                )
+                for edge in self.edges
+            ),
+        )
