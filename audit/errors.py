@@ -1,0 +1,37 @@
+"""What can be wrong with a log."""
+
+from typing import Any
+
+from loopchart.engine.errors import LoopchartError
+
+
+class LogError(LoopchartError):
+    """A log cannot be created, opened, understood or written."""
+
+
+class LogLocked(LogError):
+    """Another writer holds the log."""
+
+
+class DamagedLog(LogError):
+    """A line was edited, dropped or reordered. `line` counts from 1, blank lines included."""
+
+    def __init__(self, message: str, line: int = 0) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class ReplayMismatch(LogError):
+    """The log is sound, but today's chart takes a different step from the one recorded."""
+
+    def __init__(
+        self,
+        message: str,
+        step: int = 0,
+        recorded: dict[str, Any] | None = None,
+        replayed: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.step = step
+        self.recorded = recorded or {}
+        self.replayed = replayed or {}

@@ -1,0 +1,171 @@
+"""The lines of a log, and the hash that chains them. docs/log.md describes the format."""
+
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+
+from loopchart.engine import Note, NoteKind, Rest, Spend, Step
+from loopchart.engine.execution import Execution
+from loopchart.engine.table import Outline
+
+FORMAT_VERSION = 1
+MAX_LINE_BYTES = 128 * 2**20
+MAX_PAYLOAD_BYTES = 32 * 2**20
+MAX_NESTING = 100
+
+HASH_LENGTH = 32
+_HASH_KEY = b',"hash":"'
+SEAL_LENGTH = len(_HASH_KEY) + HASH_LENGTH + len(b'"}')
+
+encode = msgspec.json.Encoder().encode
+
+
+class Parent(Struct):
+    """The run that this one was forked from, and the last record that they share."""
+
+    run: str
+    log: str
+    step: int
+    hash: str
+
+
+class Header(Struct, omit_defaults=True):
+    """A log's first line."""
+
+    loopchart: int
+    run: str
+    t: int
+    machine: str
+    fingerprint: str
+    config: Any
+    charts: tuple[Outline, ...]
+    meta: dict[str, Any] = {}
+    parent: Parent | None = None
+    hash: str = ""
+
+
+class CallRecord(Struct, omit_defaults=True, gc=False):
+    """A call that a step asked for."""
+
+    id: int
+    actor: str
+    args: Any
+    part: str | None = None
+    timeout_ms: int | float | None = None
+    budget_ms: int | float | None = None
+
+
+class Move(Struct, omit_defaults=True, gc=False):
+    """A further transition within a step."""
+
+    part: str | None
+    event: str
+    source: str = field(name="from")
+    target: str = field(name="to")
+    guard: str | None = None
+
+
+class Spent(Struct, gc=False):
+    """The run's totals so far. The cost leaves out the unpriced tokens."""
+
+    tokens: int
+    cost_usd: float
+    unpriced_tokens: int
+
+
+class Record(Struct, omit_defaults=True, gc=False):
+    """Every line after the header: a step or, if it has `note`, a note."""
+
+    n: int
+    t: int
+    note: NoteKind | None = None
+    part: str | None = None
+    call: int | None = None
+    event: str | None = None
+    payload: Any = None
+    source: str | None = field(default=None, name="from")
+    target: str | None = field(default=None, name="to")
+    guard: str | None = None
+    calls: list[CallRecord] = []
+    moves: list[Move] = []
+    withdrawn: list[int] = []
+    spent: Spent | None = None
+    rest: Rest | None = None
+    hash: str = ""
+
+
+def to_record(taken: Step | Note, payload: Any, run: Execution[Any], spent_before: Spend) -> Record:
+    """The line for a record that the run has just taken. Writing and replay both use it."""
+    if isinstance(taken, Step):
+        edge, answers = taken.edge, taken.answers
+        record = Record(
+            taken.number,
+            taken.time_ms,
+            None,
+            taken.part,
+            None if answers is None else answers.number,
+            edge.event,
+            payload,
+            edge.source.name,
+            edge.target.name,
+            edge.guard,
+        )
+        for call in taken.calls:
+            record.calls.append(
+                CallRecord(
+                    call.number,
+                    call.actor,
+                    call.args,
+                    call.part.name,
+                    call.timeout_ms,
+                    call.budget_ms,
+                )
+            )
+        for part, edge in taken.moves:
+            record.moves.append(
+                Move(part, edge.event, edge.source.name, edge.target.name, edge.guard)
+            )
+        if taken.withdrawn:
+            record.withdrawn = [call.number for call in taken.withdrawn]
+        if not run.pending:
+            record.rest = run.rest()
+    else:
+        record = Record(
+            taken.number, taken.time_ms, taken.kind, taken.part, taken.call, taken.event, payload
+        )
+    spent = run.root.context.spent
+    if spent != spent_before:
+        record.spent = Spent(*spent)
+    return record
+
+
+def seal(previous_hash: bytes, body: bytes | memoryview) -> tuple[bytes, bytes]:
+    """The hash of a line whose text up to the hash is `body`, and the text that ends the line."""
+    digest = sha256(previous_hash)
+    digest.update(body)
+    line_hash = digest.hexdigest()[:HASH_LENGTH].encode()
+    return line_hash, b'%b%b"}' % (_HASH_KEY, line_hash)
+
+
+def fingerprint(charts: tuple[Outline, ...]) -> str:
+    """Changes with any state, transition, or name of a guard, action or actor."""
+    return sha256(msgspec.json.encode(charts, order="sorted")).hexdigest()[:16]
+
+
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of one line."""
+    lines, definitions = msgspec.json.schema_components([Header, Record])
+    for line in ("Header", "Record"):
+        definitions[line]["required"].append("hash")
+        definitions[line]["properties"]["hash"] = {
+            "type": "string",
+            "pattern": f"^[0-9a-f]{{{HASH_LENGTH}}}$",
+        }
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "One line of a loopchart log",
+        "oneOf": list(lines),
+        "$defs": definitions,
+    }

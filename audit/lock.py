@@ -1,0 +1,45 @@
+"""One writer to a log. The operating system holds the lock, so it goes when its process does."""
+
+import fcntl
+import os
+import time
+from pathlib import Path
+
+from loopchart.audit.errors import LogLocked
+
+_TRIES = 10
+_SECONDS_BETWEEN_TRIES = 0.01
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def lock_for_writing(descriptor: int, path: Path) -> None:
+    for _ in range(_TRIES):  # `is_held` takes the lock for an instant
+        if _try_lock(descriptor, fcntl.LOCK_EX):
+            return
+        time.sleep(_SECONDS_BETWEEN_TRIES)
+    raise LogLocked(f"{path} is in use by {_holder(path, descriptor)}")
+
+
+def is_held(path: Path) -> bool:
+    """Whether some process is driving this run now."""
+    with path.open("rb") as file:
+        return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+
+
+def _holder(path: Path, own_descriptor: int) -> str:
+    import psutil
+
+    real_path, own = os.path.realpath(path), (os.getpid(), own_descriptor)
+    for process in psutil.process_iter(["open_files", "name"]):
+        for file in process.info["open_files"] or ():
+            writes = getattr(file, "mode", "a") != "r"
+            if file.path == real_path and writes and (process.pid, file.fd) != own:
+                return f"process {process.pid} ({process.info['name']})"
+    return "another process"

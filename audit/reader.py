@@ -1,0 +1,155 @@
+"""Reads a log line by line, checking its chain. Needs no machine's code, and runs none."""
+
+import os
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from io import BufferedReader, FileIO
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from loopchart.audit.errors import DamagedLog, LogError
+from loopchart.audit.format import (
+    FORMAT_VERSION,
+    MAX_LINE_BYTES,
+    MAX_NESTING,
+    SEAL_LENGTH,
+    Header,
+    Record,
+    seal,
+)
+
+_HEADER_START = b'{"loopchart":'
+_decode_header = msgspec.json.Decoder(Header).decode
+_decode_record = msgspec.json.Decoder(Record).decode
+
+
+class _Version(msgspec.Struct):
+    loopchart: int
+
+
+class LogReader:
+    """Iterate it for the records. Iterating again yields what a live run has added since.
+
+    Attributes:
+        line: The number of the last line read.
+        body: That line's text, up to its hash.
+        offset: Where the last line that verified ends.
+        torn: What follows that, if a write was cut short there.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.line = self.offset = self._records = 0
+        self.body = self.torn = self._hash = b""
+        self.ends_in_newline = True
+        try:
+            self._file = BufferedReader(FileIO(path), 2**18)
+        except OSError as error:
+            raise LogError(f"cannot read the log {path}: {error.strerror}") from None
+        try:
+            self.header = self._read_header()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def last_hash(self) -> str:
+        return self._hash.decode()
+
+    def __iter__(self) -> Iterator[Record]:
+        for line in self._sound_lines():
+            record: Record = self._parse(_decode_record, line)
+            self._records += 1
+            if record.n != self._records or (record.note is None and record.target is None):
+                raise self._damage(f"it is not a well-formed record number {self._records}")
+            yield record
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def _read_header(self) -> Header:
+        opening = self._file.peek(4096)
+        if opening.startswith(BOM_UTF8):
+            self.offset = len(self._file.read(len(BOM_UTF8)))
+        opening = opening.removeprefix(BOM_UTF8).lstrip()
+        if not _HEADER_START.startswith(opening[: len(_HEADER_START)]):
+            if b'"hash":' in opening:
+                raise DamagedLog(f"{self.path} is damaged at line 1: its header is missing", 1)
+            raise LogError(f"{self.path} is not a loopchart log")
+        try:
+            first = next(self._sound_lines(), None)
+        except DamagedLog:
+            self._refuse_newer_format(self._unsound)  # which may chain its lines another way
+            raise
+        if first is None:
+            raise LogError(f"{self.path} holds no run: it has no complete first line")
+        self._refuse_newer_format(first)
+        header: Header = self._parse(_decode_header, first)
+        return header
+
+    def _refuse_newer_format(self, line: bytes) -> None:
+        try:
+            version = msgspec.json.decode(line, type=_Version).loopchart
+        except (msgspec.DecodeError, RecursionError, UnicodeError):
+            return
+        if version > FORMAT_VERSION:
+            raise LogError(
+                f"{self.path} has log format {version}, and this loopchart reads up to "
+                f"{FORMAT_VERSION}; upgrade loopchart"
+            ) from None
+
+    def _sound_lines(self) -> Iterator[bytes]:
+        read_line = self._file.readline
+        self.torn = self._unsound = b""
+        while raw := read_line(MAX_LINE_BYTES + 2):
+            self.line += self.ends_in_newline
+            line = raw.rstrip()
+            if line:
+                body = line[:-SEAL_LENGTH]
+                line_hash, ending = seal(self._hash, body)
+                if not line.endswith(ending):
+                    self._stop_at(raw)
+                    return
+                self._hash, self.body = line_hash, body
+            self.offset += len(raw)
+            self.ends_in_newline = raw[-1] == 10
+            if line:
+                yield line
+
+    def _stop_at(self, raw: bytes) -> None:
+        """A line that does not verify is a torn end only if it is the last and is incomplete."""
+        if len(raw) > MAX_LINE_BYTES:
+            raise self._damage(f"it is longer than {MAX_LINE_BYTES >> 20} MiB")
+        self._unsound = raw
+        if raw.endswith(b"\n") or _is_json(raw):
+            raise self._damage("it was edited, or a line before it was dropped or moved")
+        self.torn = raw
+        self.line -= self.ends_in_newline
+        self._file.seek(self.offset)
+
+    def _parse(self, decode: Any, line: bytes) -> Any:
+        try:
+            return decode(line)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise self._damage(str(error)) from None
+        except RecursionError:
+            raise self._damage(f"it is nested more than {MAX_NESTING} levels deep") from None
+
+    def _damage(self, why: str) -> DamagedLog:
+        return DamagedLog(f"{self.path} is damaged at line {self.line}: {why}", self.line)
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError, UnicodeError):
+        return False
+    return True

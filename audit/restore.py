@@ -1,0 +1,102 @@
+"""Runs a log's events through today's chart, with no actor, and compares every step."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from loopchart.audit.codec import FindMachine, load, load_machine
+from loopchart.audit.errors import LogError, ReplayMismatch
+from loopchart.audit.format import Record, encode, to_record
+from loopchart.audit.reader import LogReader
+from loopchart.engine import Note, Step
+from loopchart.engine.errors import describe_error
+from loopchart.engine.execution import Execution
+
+# A renamed guard or a reworded reason is not a different step.
+_COMPARED = ("part", "from", "to", "calls", "moves", "withdrawn", "spent", "rest")
+_IGNORED_WITHIN = {"moves": "guard", "rest": "reason"}
+_EXCERPT_LENGTH = 240
+
+
+def fresh_execution(reader: LogReader, find_machine: FindMachine) -> Execution[Any]:
+    """The run of this log as it was before its first record."""
+    header = reader.header
+    try:
+        machine = load_machine(header.machine, header.config, find_machine)
+    except ValueError as error:
+        raise LogError(f"the configuration in {reader.path} cannot be loaded: {error}") from None
+    return Execution(machine, header.run)
+
+
+def replay_records(reader: LogReader, run: Execution[Any]) -> Iterator[Step | Note]:
+    """Take the log's records one by one. Raises `ReplayMismatch` at the first that differs."""
+    for record in reader:
+        spent_before = run.root.context.spent
+        try:
+            taken = _take(run, record)
+            replayed = encode(to_record(taken, record.payload, run, spent_before))
+        except Exception as error:
+            raise _mismatch(reader, record, {"error": describe_error(error)}) from error
+        if replayed[:-1] != reader.body:
+            actual = _essentials(replayed)
+            if actual != _essentials(encode(record)):
+                raise _mismatch(reader, record, actual)
+        yield taken
+
+
+def _take(run: Execution[Any], record: Record) -> Step | Note:
+    payload = record.payload
+    if record.event is not None:
+        part = run.parts.get(record.part)
+        if part is None:
+            raise LookupError(f"the run has no part {record.part!r}")
+        kind = part.machine.blueprint.event_types.get(record.event)
+        if kind is None:
+            raise LookupError(f"{part.machine.name} has no event {record.event!r}")
+        payload = load(payload, kind)
+    if record.note is not None:
+        return run.note(record.note, record.t, record.call, record.part, payload)
+    return run.advance(payload, record.t, None if record.call is None else run.pending[record.call])
+
+
+def _essentials(line: bytes) -> dict[str, Any]:
+    fields = msgspec.json.decode(line)
+    for name, ignored in _IGNORED_WITHIN.items():
+        value = fields.get(name, [])
+        for each in value if isinstance(value, list) else [value]:
+            each.pop(ignored, None)
+    return {name: fields[name] for name in _COMPARED if name in fields}
+
+
+def _mismatch(reader: LogReader, record: Record, replayed: dict[str, Any]) -> ReplayMismatch:
+    recorded = _essentials(encode(record))
+    differing = [name for name in _COMPARED if recorded.get(name) != replayed.get(name)]
+    if "error" in replayed:
+        before, after = f"{record.source} -> {record.target}", replayed["error"]
+    else:
+        before, after = _excerpts(
+            *(
+                encode({name: side.get(name) for name in differing}).decode()
+                for side in (recorded, replayed)
+            )
+        )
+    return ReplayMismatch(
+        f"{reader.path} differs from today's chart at step {record.n} (line {reader.line}), "
+        f"event {record.event!r}\n  recorded: {before}\n  replayed: {after}",
+        record.n,
+        recorded,
+        replayed,
+    )
+
+
+def _excerpts(one: str, other: str) -> tuple[str, str]:
+    """The two texts, cut to the stretch where they first differ."""
+    pairs = enumerate(zip(one, other, strict=False))
+    start = max(0, next((at for at, (a, b) in pairs if a != b), 0) - _EXCERPT_LENGTH // 2)
+
+    def cut(text: str) -> str:
+        end = start + _EXCERPT_LENGTH
+        return f"{'…' if start else ''}{text[start:end]}{'…' if len(text) > end else ''}"
+
+    return cut(one), cut(other)

@@ -1,0 +1,171 @@
+"""Appends a run's records to its log."""
+
+import os
+import stat
+from io import FileIO
+from pathlib import Path
+from typing import Any, Self
+
+from loopchart.audit.codec import detached, round_trip, round_trip_machine
+from loopchart.audit.errors import LogError
+from loopchart.audit.format import (
+    FORMAT_VERSION,
+    MAX_LINE_BYTES,
+    SEAL_LENGTH,
+    Header,
+    Record,
+    encode,
+    fingerprint,
+    seal,
+    to_record,
+)
+from loopchart.audit.lock import lock_for_writing
+from loopchart.audit.reader import LogReader
+from loopchart.engine import Machine, Note, Spend, Step
+from loopchart.engine.errors import ChartError
+from loopchart.engine.execution import Execution
+
+_sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has no fdatasync
+
+
+def new_header(
+    machine: Machine[Any], run_id: str, time_ms: int, meta: dict[str, Any] | None = None
+) -> tuple[Machine[Any], Header]:
+    """A new run's header, and the machine as a reader of that header will get it."""
+    machine, config = round_trip_machine(machine)
+    charts = machine.outlines()
+    meta = round_trip(meta)[0] if meta else {}
+    name = machine.name
+    return machine, Header(
+        FORMAT_VERSION, run_id, time_ms, name, fingerprint(charts), config, charts, meta
+    )
+
+
+class LogWriter:
+    """The journal of a logged run. It holds the log's lock until it is closed.
+
+    After a failed write it writes nothing more, so the worst that it leaves is a torn end.
+    """
+
+    __slots__ = (
+        "_failed",
+        "_file",
+        "_fsync",
+        "_hash",
+        "_lacks_newline",
+        "_queued",
+        "_spent",
+        "path",
+    )
+
+    admit = staticmethod(round_trip)
+
+    def __init__(self, path: Path, fsync: bool, create: bool = False) -> None:
+        """Open and lock a log. Nothing is written until `start` or `continue_after`."""
+        self.path = path
+        self._fsync = fsync
+        self._hash = b""
+        self._queued: list[bytes | memoryview] = []
+        self._spent = Spend()
+        self._failed = self._lacks_newline = False
+        flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | (os.O_CREAT if create else 0)
+        try:
+            self._file = FileIO(os.open(path, flags, 0o600), "a")
+        except OSError as error:
+            raise LogError(f"cannot write the log {path}: {error.strerror}") from None
+        try:
+            if not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):
+                raise LogError(f"cannot write the log {path}: it is not a regular file")
+            lock_for_writing(self._file.fileno(), path)
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def start(cls, path: Path, header: Header, fsync: bool) -> Self:
+        """Begin a new log. A file that holds anything is left alone."""
+        writer = cls(path, fsync, create=True)
+        try:
+            descriptor = writer._file.fileno()
+            if os.fstat(descriptor).st_size:
+                raise LogError(f"{path} exists already; resume that run, or choose another path")
+            os.fchmod(descriptor, 0o600)
+            writer.queue(header)
+            writer.commit()
+            if fsync:
+                _sync_folder(path.parent)
+        except BaseException:
+            writer.close()
+            raise
+        return writer
+
+    def continue_after(self, reader: LogReader, run: Execution[Any]) -> None:
+        """Go on from the end of what `reader` has read. A torn end moves to `<log>.torn`."""
+        self._hash = reader.last_hash.encode()
+        self._spent = run.root.context.spent
+        if reader.torn:
+            try:
+                flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+                with open(os.open(f"{self.path}.torn", flags, 0o600), "ab") as aside:
+                    aside.write(reader.torn + b"\n")
+                self._file.truncate(reader.offset)
+            except OSError as error:
+                raise self._failure(error) from None
+        self._lacks_newline = not reader.ends_in_newline
+
+    @property
+    def last_hash(self) -> str:
+        return self._hash.decode()
+
+    def append(self, record: Step | Note, stored_payload: Any, run: Execution[Any]) -> None:
+        line = to_record(record, stored_payload, run, self._spent)
+        self._spent = run.root.context.spent
+        try:
+            self.queue(line)
+        except (TypeError, UnicodeError) as error:
+            raise ChartError(f"the calls of step {line.n} cannot be logged: {error}") from None
+        if isinstance(record, Step):
+            for call in record.calls:
+                call.args = detached(call.args)
+
+    def queue(self, line: Header | Record) -> None:
+        body = memoryview(encode(line))[:-1]
+        if len(body) + SEAL_LENGTH > MAX_LINE_BYTES:
+            raise LogError(f"a line of {self.path} would pass {MAX_LINE_BYTES >> 20} MiB")
+        self._hash, ending = seal(self._hash, body)
+        self._queued += (body, ending, b"\n")
+
+    def commit(self) -> None:
+        if not self._queued or self._failed:
+            return
+        data = b"".join(self._queued)
+        self._queued.clear()
+        self._failed = True
+        if self._lacks_newline:
+            data, self._lacks_newline = b"\n" + data, False
+        try:
+            while (written := self._file.write(data)) < len(data):
+                data = data[written:]
+            if self._fsync:
+                _sync_data(self._file.fileno())
+        except OSError as error:
+            raise self._failure(error) from None
+        self._failed = False
+
+    def close(self) -> None:
+        self._failed = True
+        self._file.close()
+
+    def _failure(self, error: OSError) -> LogError:
+        return LogError(
+            f"cannot write the log {self.path}: {error.strerror}. "
+            "The run has stopped, and can be resumed once that is put right"
+        )
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,68 @@
+"""The auto-loop's configuration, and how its chart meets the engine."""
+
+from typing import Self
+
+from attrs import Attribute, field, frozen
+
+from loopchart.engine import Actor, Call, Machine, Rest, checks
+from loopchart.engine.errors import ActorError, ConfigError, describe_error
+from loopchart.machines.auto.chart import AutoLoopChart, AutoLoopContext
+from loopchart.machines.auto.values import (
+    AutoLoopResult,
+    AutoLoopStatus,
+    Completed,
+    Dispatched,
+    Failed,
+    NeedsContinuation,
+)
+
+ERROR_PREFIX = "[Hivemind]"
+"""Starts the message of every infrastructure failure, for hosts that tell them apart by it."""
+
+
+@frozen
+class AutoLoop(Machine[AutoLoopResult]):
+    """Calls `dispatcher(prompt, attempt)`, then `verifier(result, attempt)`, up to a cap."""
+
+    initial_prompt: str = field(validator=checks.text)
+    max_iterations: int = field(default=10)
+
+    name = "auto"
+    chart = AutoLoopChart
+    context = AutoLoopContext
+    limits = ("max_iterations",)
+    events = {
+        "dispatched": Dispatched,
+        "completed": Completed,
+        "needs_continuation": NeedsContinuation,
+        "failed": Failed,
+    }
+    actors = {
+        "dispatcher": Actor(returns=(Dispatched,), wrap=Dispatched),
+        "verifier": Actor(returns=(Completed, NeedsContinuation, Failed)),
+    }
+
+    @max_iterations.validator
+    def _check_cap(self, attribute: "Attribute[int]", value: object) -> None:
+        try:
+            checks.positive_int(self, attribute, value)
+        except ConfigError as error:
+            raise ConfigError(f"{ERROR_PREFIX} {error}") from None
+
+    @classmethod
+    def example(cls) -> Self:
+        return cls("the task")
+
+    def result(self, state: str, ctx: AutoLoopContext) -> AutoLoopResult:
+        return AutoLoopResult(AutoLoopStatus(state), ctx.iterations, ctx.result, ctx.error)
+
+    def rest(self, state: str, ctx: AutoLoopContext) -> Rest:
+        reason = ctx.error
+        if state == AutoLoopStatus.EXHAUSTED:
+            reason = f"not verified as done by iteration {ctx.iterations}, the last allowed"
+        return Rest(state, self.blueprint.table.places[state].kind, reason)
+
+    def actor_error(self, call: Call, cause: BaseException) -> ActorError:
+        attempt = call.args[1]
+        message = f"auto-loop {call.actor} failed on attempt {attempt}: {describe_error(cause)}"
+        return ActorError(f"{ERROR_PREFIX} {message}", call.actor, attempt)
