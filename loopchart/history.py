@@ -1,0 +1,96 @@
+"""Looks back at a stored run: replay it, stop at any step, or fork it there."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+from loopchart.audit.errors import LogError
+from loopchart.audit.forking import fork_log
+from loopchart.audit.format import Header, fingerprint
+from loopchart.audit.reader import LogReader
+from loopchart.audit.restore import fresh_execution, replay_records
+from loopchart.catalog import MachineClasses, machine_finder
+from loopchart.engine import Machine, StateKind
+from loopchart.engine.clock import SYSTEM_CLOCK
+from loopchart.engine.errors import ConfigError
+from loopchart.engine.execution import Execution
+from loopchart.engine.machine import Result_co
+from loopchart.run_view import RunView
+from loopchart.sessions import StrPath, new_run_id
+
+R = TypeVar("R")
+
+
+class Replay(RunView[Result_co]):
+    """A run as its log leaves it.
+
+    Attributes:
+        steps: How many records were replayed.
+        last_hash: The hash of the last of them, which vouches for all before it.
+        torn: Whether the log ends in half a line.
+    """
+
+    __slots__ = ("header", "last_hash", "steps", "torn")
+
+    def __init__(self, execution: Execution[Result_co], reader: LogReader) -> None:
+        super().__init__(execution)
+        self.header: Header = reader.header
+        self.steps = execution.records
+        self.last_hash = reader.last_hash
+        self.torn = bool(reader.torn)
+
+    @property
+    def result(self) -> Result_co | None:
+        """What the run returned, or None if the log stops while it is under way."""
+        return None if self.rest is None else self._execution.result()
+
+    @property
+    def finished(self) -> bool:
+        """Whether it came to an ending, rather than a pause or an interruption."""
+        return (rest := self.rest) is not None and rest.kind is not StateKind.PAUSE
+
+    @property
+    def chart_changed(self) -> bool:
+        """Whether today's chart differs from the recorded one, though it took the same steps."""
+        return fingerprint(self.machine.outlines()) != self.header.fingerprint
+
+
+@overload
+def replay(log: StrPath, *, machine: type[Machine[R]], until: int | None = None) -> Replay[R]: ...
+@overload
+def replay(
+    log: StrPath, *, machine: MachineClasses = None, until: int | None = None
+) -> Replay[Any]: ...
+def replay(
+    log: StrPath, *, machine: MachineClasses = None, until: int | None = None
+) -> Replay[Any]:
+    """Run a log's events through today's chart, calling no actor.
+
+    Args:
+        machine: The run's class if it is not built in, or several if it nests others.
+        until: Stop after this step, to see the state and context as they were then.
+
+    Raises:
+        DamagedLog: A line was edited, dropped or reordered.
+        ReplayMismatch: Today's chart takes a different step.
+    """
+    if until is not None:
+        _require_step(until)
+    with LogReader(log) as reader:
+        execution = fresh_execution(reader, machine_finder(machine))
+        for _ in islice(replay_records(reader, execution), until):
+            pass
+        if until is not None and execution.records < until:
+            raise LogError(f"{log} has no step {until}: its last is {execution.records}")
+        return Replay(execution, reader)
+
+
+def fork(log: StrPath, step: int, new_log: StrPath) -> None:
+    """Copy a run up to `step` into a new log, ready to resume. The workspace is not rewound."""
+    _require_step(step)
+    fork_log(Path(log), step, Path(new_log), new_run_id(), SYSTEM_CLOCK.now_ms())
+
+
+def _require_step(step: object) -> None:
+    if type(step) is not int or step < 0:
+        raise ConfigError(f"a step is a whole number, zero or more, not {step!r}")

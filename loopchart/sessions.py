@@ -1,0 +1,79 @@
+"""Opens a run, new or stored, with its log and listeners."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from loopchart.audit.mirror import mirror_if_wanted
+from loopchart.catalog import MachineClasses, machine_finder
+from loopchart.engine.clock import Clock
+from loopchart.engine.errors import ConfigError
+from loopchart.engine.execution import Execution
+from loopchart.engine.listener import Listener
+from loopchart.engine.machine import Machine, Result_co
+from loopchart.engine.session import Session
+
+StrPath = str | os.PathLike[str]
+
+
+def new_run_id() -> str:
+    return os.urandom(8).hex()
+
+
+def require_machine(machine: object) -> None:
+    if not isinstance(machine, Machine) or not hasattr(machine, "blueprint"):
+        raise ConfigError(f"expected a machine, such as AutoLoop(...), not {machine!r:.80}")
+
+
+def new_session(
+    machine: Machine[Result_co],
+    log: StrPath | None,
+    fsync: bool,
+    clock: Clock,
+    listeners: Iterable[Listener],
+    meta: dict[str, Any] | None = None,
+    run_id: str | None = None,
+) -> Session[Result_co]:
+    run_id = run_id or new_run_id()
+    audience = _audience(machine, listeners)
+    if log is None:
+        return Session(Execution(machine, run_id), clock, None, audience)
+    # Imported here, so that a run with no log never loads the serialisers.
+    from loopchart.audit.writer import LogWriter, new_header
+
+    machine, header = new_header(machine, run_id, clock.now_ms(), meta)
+    execution = Execution(machine, run_id)
+    return Session(execution, clock, LogWriter.start(Path(log), header, fsync), audience)
+
+
+def stored_session(
+    log: StrPath, machine: MachineClasses, fsync: bool, clock: Clock, listeners: Iterable[Listener]
+) -> Session[Any]:
+    from loopchart.audit.reader import LogReader
+    from loopchart.audit.restore import fresh_execution, replay_records
+    from loopchart.audit.writer import LogWriter
+
+    LogReader(log).close()  # so that a missing file is not reported as an unwritable one
+    writer = LogWriter(Path(log), fsync)
+    try:
+        with LogReader(log) as reader:
+            execution = fresh_execution(reader, machine_finder(machine))
+            for _ in replay_records(reader, execution):
+                pass
+            writer.continue_after(reader, execution)
+        audience = _audience(execution.machine, listeners)
+    except BaseException:
+        writer.close()
+        raise
+    return Session(execution, clock, writer, audience, restored=True)
+
+
+def _audience(machine: Machine[Any], listeners: Iterable[Listener]) -> list[Listener]:
+    audience = list(listeners)
+    for listener in audience:
+        if not isinstance(listener, Listener):
+            raise ConfigError(f"a listener must derive from Listener, unlike {listener!r:.80}")
+    if (mirror := mirror_if_wanted()) is not None:
+        audience.append(mirror)
+    return audience

@@ -1,0 +1,121 @@
+"""A run that host code holds and steps by hand."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Self, TypeVar
+
+from loopchart.catalog import MachineClasses
+from loopchart.engine import Call, Machine, Step
+from loopchart.engine.clock import SYSTEM_CLOCK, Clock
+from loopchart.engine.errors import RunInterrupted
+from loopchart.engine.listener import Listener
+from loopchart.engine.machine import Result_co
+from loopchart.engine.session import Session
+from loopchart.run_view import RunView
+from loopchart.sessions import StrPath, new_session, require_machine, stored_session
+
+T = TypeVar("T")
+
+
+class Stepper(RunView[Result_co]):
+    """Call `start`, then make each `pending` call yourself and `answer` it.
+
+    It can also be given to `run` or `arun`, and be sent commands, from any thread, while they
+    drive it. Each method returns once its record is in the log. Close it to release the log.
+
+    Args:
+        meta: JSON of your own, to keep in the log's header.
+    """
+
+    __slots__ = ("_session",)
+
+    def __init__(
+        self,
+        machine: Machine[Result_co],
+        *,
+        log: StrPath | None = None,
+        fsync: bool = True,
+        clock: Clock = SYSTEM_CLOCK,
+        listeners: Iterable[Listener] = (),
+        meta: dict[str, Any] | None = None,
+    ) -> None:
+        require_machine(machine)
+        self._hold(new_session(machine, log, fsync, clock, listeners, meta))
+
+    @classmethod
+    def open(
+        cls,
+        log: StrPath,
+        *,
+        machine: MachineClasses = None,
+        fsync: bool = True,
+        clock: Clock = SYSTEM_CLOCK,
+        listeners: Iterable[Listener] = (),
+    ) -> "Stepper[Any]":
+        """Take up a stored run where its log ends. `machine` is its class, if not built in."""
+        return cls._holding(stored_session(log, machine, fsync, clock, listeners))
+
+    @property
+    def result(self) -> Result_co:
+        """Raises unless the run is at `rest`."""
+        with self._session.lock:
+            return self._execution.result()
+
+    def start(self) -> Step:
+        return self._do(self._session.start)
+
+    def send(self, event: object) -> Step:
+        """Send a command, or the outcome of the one pending call that can return this event.
+
+        Raises `EventRefused`, and changes nothing, if the chart does not allow it now.
+        """
+
+        def take() -> Step:
+            calls = [
+                each for each in self._execution.root.calls if type(event) in each.spec.returns
+            ]
+            return self._session.take(event, calls[0] if len(calls) == 1 else None)
+
+        return self._do(take)
+
+    def answer(self, call: Call, value: object = None) -> Step | None:
+        """Give what the actor returned. A late or second answer is noted, and returns None."""
+        return self._do(self._session.answer, call, value)
+
+    def fail(self, call: Call, error: BaseException) -> Step | None:
+        """Give what the actor raised. If that interrupts the run, the call stays pending."""
+        return self._do(self._session.fail, call, error)
+
+    def time_out(self, call: Call) -> Step | None:
+        return self._do(self._session.time_out, call)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    @classmethod
+    def _holding(cls, session: Session[Any]) -> "Stepper[Any]":
+        stepper = cls.__new__(cls)
+        stepper._hold(session)
+        return stepper
+
+    def _hold(self, session: Session[Result_co]) -> None:
+        self._session = session
+        self._execution = session.execution
+
+    def _do(self, action: Callable[..., T], *args: object) -> T:
+        session = self._session
+        with session.lock:
+            try:
+                taken = action(*args)
+            except RunInterrupted:
+                session.commit()
+                raise
+            session.commit()
+            if session.on_command is not None:
+                session.on_command()
+            return taken

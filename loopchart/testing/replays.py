@@ -1,0 +1,20 @@
+"""A stored log as a regression test."""
+
+from typing import Any
+
+from loopchart.audit.errors import LogError
+from loopchart.catalog import MachineClasses
+from loopchart.history import replay
+from loopchart.sessions import StrPath
+
+
+def assert_replays(log: StrPath, *, machine: MachineClasses = None) -> Any:
+    """Fail unless today's chart takes the log's every step and comes to rest. Gives the result."""
+    __tracebackhide__ = True
+    try:
+        replayed = replay(log, machine=machine)
+    except LogError as error:
+        raise AssertionError(str(error)) from None
+    if replayed.rest is None:
+        raise AssertionError(f"{log} is unfinished: it stops in state {replayed.state!r}")
+    return replayed.result

@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path_factory, monkeypatch):
+    """No test touches the real user's stored runs."""
+    folder = tmp_path_factory.mktemp("state")
+    monkeypatch.setenv("LOOPCHART_STATE_DIR", str(folder))
+    return folder
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "run.jsonl"
