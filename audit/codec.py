@@ -22,6 +22,7 @@ FindMachine = Callable[[str], type[Machine[Any]]]
 _decode = msgspec.json.Decoder().decode
 _ATOMS = frozenset({str, int, float, bool, type(None)})
 _find_machine: ContextVar[FindMachine] = ContextVar("loopchart.find_machine")
+_classes_seen: ContextVar[dict[str, type[Machine[Any]]]] = ContextVar("loopchart.classes_seen")
 _converter = Converter(forbid_extra_keys=True)
 
 
@@ -29,7 +30,7 @@ def _exactly(*allowed: type) -> Callable[[Any, type], Any]:
     def structure(value: Any, wanted: type) -> Any:
         if type(value) not in allowed:
             raise TypeError(f"expected {wanted.__name__}, not {value!r:.40}")
-        return value
+        return value if wanted in _ATOMS else wanted(value)  # subclasses, such as string enums
 
     return structure
 
@@ -59,11 +60,10 @@ def _unstructure_nested_machine(machine: Machine[Any]) -> dict[str, Any]:
     return {"machine": machine.name, "config": _converter.unstructure(machine)}
 
 
-_classes_seen: ContextVar[dict[str, type[Machine[Any]]]] = ContextVar("loopchart.classes_seen")
-
-for _kind in (str, int, bool):
-    _converter.register_structure_hook_func(lambda t, kind=_kind: t is kind, _exactly(_kind))  # type: ignore[misc]
-_converter.register_structure_hook_func(lambda t: t is float, _exactly(float, int))
+_converter.register_structure_hook(str, _exactly(str))
+_converter.register_structure_hook(int, _exactly(int))
+_converter.register_structure_hook(bool, _exactly(bool))
+_converter.register_structure_hook(float, _exactly(float, int))
 _converter.register_structure_hook_func(lambda t: t is Any, _structure_any)
 _converter.register_unstructure_hook_func(lambda t: t is Any, lambda value: value)
 _converter.register_unstructure_hook_func(_is_any_machine, _unstructure_nested_machine)

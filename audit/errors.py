@@ -13,6 +13,10 @@ class LogLocked(LogError):
     """Another writer holds the log."""
 
 
+class WriteFailed(LogError):
+    """A write failed, as on a full disk. The run has stopped, and can be resumed."""
+
+
 class DamagedLog(LogError):
     """A line was edited, dropped or reordered. `line` counts from 1, blank lines included."""
 

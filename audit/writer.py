@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from loopchart.audit.codec import detached, round_trip, round_trip_machine
-from loopchart.audit.errors import LogError
+from loopchart.audit.errors import LogError, WriteFailed
 from loopchart.audit.format import (
     FORMAT_VERSION,
     MAX_LINE_BYTES,
@@ -156,8 +156,8 @@ class LogWriter:
         self._failed = True
         self._file.close()
 
-    def _failure(self, error: OSError) -> LogError:
-        return LogError(
+    def _failure(self, error: OSError) -> WriteFailed:
+        return WriteFailed(
             f"cannot write the log {self.path}: {error.strerror}. "
             "The run has stopped, and can be resumed once that is put right"
         )

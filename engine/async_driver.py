@@ -100,13 +100,14 @@ class AsyncDriver(Driver):
         task = asyncio.current_task()
         assert task is not None
         cancels_before = task.cancelling()
-        ready = self.ready
+        ready, session = self.ready, self.session
         while self._can_start():
             call = ready.popleft()
             if len(ready) > self._arriving:
                 self._add_lanes()
             job = self.begin(call)
             if job is None:
+                session.commit()
                 continue
             job.task = task
             if job.deadline_ms is not None:
@@ -134,9 +135,11 @@ class AsyncDriver(Driver):
                 error = RuntimeError("the actor was cancelled")
             self.settle(job, value, error)
             self._calls_this_turn += 1
-            if self._calls_this_turn > _CALLS_PER_TURN or (self.session.journal and self._lanes):
+            own_record = session.execution.records
+            if self._calls_this_turn > _CALLS_PER_TURN or (session.journal and self._lanes):
                 await self._yield_turn()  # calls that end in the same turn then share a sync
-        self.session.commit()
+            if own_record > session.committed_records:
+                session.commit()
 
     async def _yield_turn(self) -> None:
         self._calls_this_turn = 0

@@ -69,6 +69,7 @@ class Driver:
             session.commit()
             if not self.halted:
                 session.repeat_stale_calls(max_repeats)
+                session.commit()
         except BaseException:
             self.release()
             raise
@@ -153,7 +154,7 @@ class Driver:
         """Get a call ready to be made. Returns None if it is no longer wanted."""
         session = self.session
         with session.lock:
-            if session.journal is not None or session.listeners:
+            if call.number > session.committed_calls:
                 session.commit()
             if self.cancel_asked:
                 self.tend()

@@ -1,5 +1,6 @@
 """A run as one process holds it: the pure step, plus a clock, a journal and listeners."""
 
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, Protocol
@@ -22,6 +23,7 @@ from loopchart.engine.machine import Result_co
 from loopchart.engine.records import Note, NoteKind, Step
 
 DEFAULT_MAX_REPEATS = 3
+_CLOSED = LoopchartError()
 
 
 class Journal(Protocol):
@@ -52,6 +54,8 @@ class Session(Generic[Result_co]):
     __slots__ = (
         "_unheard",
         "clock",
+        "committed_calls",
+        "committed_records",
         "execution",
         "journal",
         "listeners",
@@ -76,7 +80,9 @@ class Session(Generic[Result_co]):
         self.listeners = listeners
         self.lock = threading.RLock()
         self.stopped = restored
-        self.unusable: str | None = None
+        self.unusable: BaseException | None = None
+        # With nobody to store or hear them, records count as committed in advance.
+        self.committed_calls = self.committed_records = 0 if journal or listeners else sys.maxsize
         # A driver sets these, to learn of the calls that others' events ask for.
         self.on_step: Callable[[Step], None] | None = None
         self.on_command: Callable[[], None] | None = None
@@ -135,13 +141,17 @@ class Session(Generic[Result_co]):
 
     def commit(self) -> None:
         with self.lock:
+            run = self.execution
+            if self.committed_records >= run.records:
+                return
             if self.journal is not None:
                 try:
                     self.journal.commit()
                 except BaseException as error:
-                    self.unusable = self.unusable or f"its log failed ({error})"
+                    self.unusable = self.unusable or error
                     self._unheard.clear()
                     raise
+            self.committed_calls, self.committed_records = run.calls_made, run.records
             while self._unheard:
                 unheard, self._unheard = self._unheard, []
                 for record in unheard:
@@ -157,15 +167,14 @@ class Session(Generic[Result_co]):
             if self.execution.pending.get(call.number) is not call:
                 self.set_aside(call, value)
                 return None
-            spec = call.spec
-            if type(value) not in spec.returns:
-                try:
-                    value = _wrapped(call, value)
-                except Exception as error:
-                    return self.fail(call, error)
             try:
-                return self.take(value, call)
+                event = _as_event(call, value)
+            except Exception as error:
+                return self.fail(call, error)
+            try:
+                return self.take(event, call)
             except UnloggableValue as error:
+                error.value = value
                 self.interrupt(call, error)
                 raise
 
@@ -202,8 +211,7 @@ class Session(Generic[Result_co]):
                 return
             call.answered = call.number not in self.execution.pending
             try:
-                event = value if type(value) in call.spec.returns else _wrapped(call, value)
-                self.note(NoteKind.LATE, call, event)
+                self.note(NoteKind.LATE, call, _as_event(call, value))
             except Exception as error:
                 self.note(NoteKind.DROPPED, call, {"error": describe_error(error)})
 
@@ -228,28 +236,34 @@ class Session(Generic[Result_co]):
     def close(self) -> None:
         with self.lock:
             listeners, self.listeners = self.listeners, ()
-            self.unusable = "it is closed"
+            self.unusable = _CLOSED
             if self.journal is not None:
                 self.journal.close()
             for listener in listeners:
                 listener.closed()
 
     def _wake(self) -> None:
-        if self.unusable:
-            raise LoopchartError(f"this run cannot be stepped any more: {self.unusable}")
+        if self.unusable is _CLOSED:
+            raise LoopchartError("this run is closed; open its log again to step it")
+        if self.unusable is not None:
+            raise self.unusable
         if self.stopped:
             self.stopped = False
             self.note(NoteKind.RESUMED)
 
     def _break(self, error: BaseException) -> None:
-        self.unusable = f"a step broke off ({describe_error(error)})"
+        """The step broke off half way, so this process's state can no longer be trusted."""
+        self.unusable = error
         if isinstance(error, Exception) and not isinstance(error, LoopchartError):
             name = self.execution.machine.name
-            raise ChartError(f"a rule of {name} raised {describe_error(error)}") from error
+            self.unusable = ChartError(f"a rule of {name} raised {describe_error(error)}")
+            raise self.unusable from error
 
 
-def _wrapped(call: Call, value: object) -> object:
-    spec = call.spec
+def _as_event(call: Call, value: object) -> object:
+    spec = call.part.machine.blueprint.actors[call.actor]
+    if type(value) in spec.returns:
+        return value
     if spec.wrap is None:
         wanted = " or ".join(event.__name__ for event in spec.returns)
         raise TypeError(f"{call.actor} must return {wanted}, not {value!r:.80}")

@@ -78,6 +78,8 @@ class SyncDriver(AsyncDriver):
         CURRENT_CALL.reset(reset)
         self._inline = None
         self.settle(job, value, error)
+        if self.session.execution.records > self.session.committed_records:
+            self.session.commit()
 
     async def _await_returned(self, job: ActiveCall, awaitable: Awaitable[Any]) -> Any:
         """For a plain function, such as a lambda, that turns out to return a coroutine."""

@@ -24,6 +24,7 @@ class Stepper(RunView[Result_co]):
 
     Args:
         meta: JSON of your own, to keep in the log's header.
+        run_id: An id of your own, in place of a random one. Calls' ids start with it.
     """
 
     __slots__ = ("_session",)
@@ -37,9 +38,10 @@ class Stepper(RunView[Result_co]):
         clock: Clock = SYSTEM_CLOCK,
         listeners: Iterable[Listener] = (),
         meta: dict[str, Any] | None = None,
+        run_id: str | None = None,
     ) -> None:
         require_machine(machine)
-        self._hold(new_session(machine, log, fsync, clock, listeners, meta))
+        self._hold(new_session(machine, log, fsync, clock, listeners, meta, run_id))
 
     @classmethod
     def open(
@@ -52,7 +54,9 @@ class Stepper(RunView[Result_co]):
         listeners: Iterable[Listener] = (),
     ) -> "Stepper[Any]":
         """Take up a stored run where its log ends. `machine` is its class, if not built in."""
-        return cls._holding(stored_session(log, machine, fsync, clock, listeners))
+        stepper = cls.__new__(cls)
+        stepper._hold(stored_session(log, machine, fsync, clock, listeners))
+        return stepper
 
     @property
     def result(self) -> Result_co:
@@ -96,12 +100,6 @@ class Stepper(RunView[Result_co]):
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
-
-    @classmethod
-    def _holding(cls, session: Session[Any]) -> "Stepper[Any]":
-        stepper = cls.__new__(cls)
-        stepper._hold(session)
-        return stepper
 
     def _hold(self, session: Session[Result_co]) -> None:
         self._session = session
