@@ -1,0 +1,90 @@
+"""What happens to a command's output as it arrives, in bounded memory."""
+
+import codecs
+import json
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from loopchart.actors.secrets import Secrets
+
+MAX_OUTPUT_CHARS = 32_000
+MAX_LINE_BYTES = 32 * 2**20
+
+
+class CappedText:
+    """Collects text; past the limit it keeps the head and the tail, and says what it left out."""
+
+    def __init__(self, limit: int = MAX_OUTPUT_CHARS) -> None:
+        self._head_limit = limit // 2
+        self._tail_limit = limit - self._head_limit
+        self._head = ""
+        self._tail: deque[str] = deque()
+        self._tail_length = 0
+        self._dropped = 0
+
+    def add(self, text: str) -> None:
+        room = self._head_limit - len(self._head)
+        self._head += text[:room]
+        if rest := text[room:]:
+            self._tail.append(rest)
+            self._tail_length += len(rest)
+        while self._tail and self._tail_length - len(self._tail[0]) >= self._tail_limit:
+            length = len(self._tail.popleft())
+            self._tail_length -= length
+            self._dropped += length
+
+    def __str__(self) -> str:
+        excess = max(0, self._tail_length - self._tail_limit)
+        left_out = self._dropped + excess
+        gap = f"\n[... {left_out:,} characters left out ...]\n" if left_out else ""
+        return self._head + gap + "".join(self._tail)[excess:]
+
+
+def cap(text: str, limit: int = MAX_OUTPUT_CHARS) -> str:
+    """Shorten text to about `limit` characters, keeping its head and its tail."""
+    capped = CappedText(limit)
+    capped.add(text)
+    return str(capped)
+
+
+class MaskedStream:
+    """Turns chunks of bytes into masked text, wherever the chunks happen to be cut."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._unsettled = ""
+
+    def feed(self, chunk: bytes) -> str:
+        """Return the text that is now safe to pass on. An empty chunk ends the stream."""
+        text = self._unsettled + self._decoder.decode(chunk, final=not chunk)
+        if not chunk:
+            return self._secrets.mask(text)
+        masked, self._unsettled = self._secrets.mask_settled(text)
+        return masked
+
+
+class JsonLines:
+    """Turns chunks of bytes into masked JSON objects, skipping other and overlong lines."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._line = bytearray()
+
+    def feed(self, chunk: bytes) -> Iterator[dict[str, Any]]:
+        """Yield the objects that this chunk completes. An empty chunk ends the stream."""
+        *ends, start = (chunk or b"\n").split(b"\n")
+        for end in ends:
+            line, self._line = self._line + end, bytearray()
+            if len(line) <= MAX_LINE_BYTES and (record := self._parse(line)):
+                yield record
+        if len(self._line) <= MAX_LINE_BYTES:
+            self._line += start
+
+    def _parse(self, line: bytearray) -> dict[str, Any] | None:
+        try:
+            value = self._secrets.mask_json(json.loads(line.decode("utf-8", "replace")))
+        except (ValueError, RecursionError):
+            return None
+        return value if isinstance(value, dict) else None

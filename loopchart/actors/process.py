@@ -1,0 +1,236 @@
+"""Runs one command to its end, and leaves nothing of it behind."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Callable, Mapping, Sequence
+from enum import StrEnum
+from typing import Any, Literal
+
+import attrs
+
+from loopchart.actors.output import MAX_OUTPUT_CHARS, CappedText, JsonLines, MaskedStream
+from loopchart.actors.process_tree import ProcessTree, TreeIdentity
+from loopchart.actors.secrets import Secrets, storable
+
+Stream = Literal["stdout", "stderr"]
+OnOutput = Callable[[Stream, str], object]
+OnRecord = Callable[[dict[str, Any]], object]
+OnTree = Callable[[TreeIdentity], object]
+
+_STDOUT, _STDERR = 1, 2
+# How long output may trail the command's exit: a `tee` needs a moment, a daemon never finishes.
+_TRAILING_OUTPUT_SECONDS = 0.25
+# A shell reports a child's death by signal N as exit code 128 + N.
+_SHELL_SIGNALS = {128 + signal.Signals[f"SIG{name}"] for name in ("ABRT", "KILL", "SEGV", "TERM")}
+
+
+class Ending(StrEnum):
+    """How a command ended."""
+
+    EXITED = "exited"
+    NOT_STARTED = "not_started"
+    SIGNALLED = "signalled"
+    OUT_OF_MEMORY = "out_of_memory"
+    """Killed by a SIGKILL that was not ours, which is how the system ends a memory hog."""
+    TIMEOUT = "timeout"
+    IDLE = "idle"
+    STOPPED = "stopped"
+
+
+class StopCommand(Exception):
+    """Raised by an output callback to end the command early, as `Ending.STOPPED`."""
+
+
+@attrs.frozen
+class CommandResult:
+    """A command's end, and its masked, capped output. `output` has both streams as they came."""
+
+    ending: Ending
+    exit_code: int | None
+    description: str
+    stdout: str = ""
+    stderr: str = ""
+    output: str = ""
+    seconds: float = 0.0
+
+    @property
+    def ok(self) -> bool:
+        return self.ending is Ending.EXITED and self.exit_code == 0
+
+
+async def run_command(
+    command: str | Sequence[str],
+    *,
+    folder: str | os.PathLike[str] = ".",
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    idle_timeout: float | None = None,
+    max_output: int = MAX_OUTPUT_CHARS,
+    on_output: OnOutput | None = None,
+    on_record: OnRecord | None = None,
+    on_tree: OnTree | None = None,
+) -> CommandResult:
+    """Run a shell command, or a program with its arguments, in a process session of its own.
+
+    However the call ends, cancellation and an error in a callback included, every process that
+    the command started is gone first.
+
+    Args:
+        stdin: Written to standard input, which is then closed.
+        env: Added to this process's environment.
+        timeout: Seconds that the command may take.
+        idle_timeout: Seconds that it may go without any output.
+        max_output: Characters kept of each stream.
+        on_output: Gets the stream's name and masked text, as it arrives.
+        on_record: Gets each line of standard output that is a JSON object, parsed and masked.
+        on_tree: Gets the identity for `stop_leftovers`, before the start and again with the pid.
+    """
+    argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+    environment = {**os.environ, **(env or {})}
+    secrets = Secrets(environment)
+    loop = asyncio.get_running_loop()
+    watcher = _Watcher(secrets, max_output, on_output, on_record)
+    tree = ProcessTree()
+    if on_tree:
+        on_tree(tree.identity)
+
+    transport = None
+    began = loop.time()
+    try:
+        try:
+            transport, _ = await loop.subprocess_exec(
+                lambda: watcher,
+                *argv,
+                cwd=folder,
+                env=environment | tree.environment,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            reason = secrets.mask(f"could not be started: {error}")
+            return CommandResult(Ending.NOT_STARTED, None, reason)
+        tree.started(transport.get_pid())
+        if on_tree:
+            on_tree(tree.identity)
+        _send(transport, stdin)
+        cut_short = await watcher.wait(timeout, idle_timeout)
+    finally:
+        try:
+            await tree.stop()
+            if transport:
+                await asyncio.wait([watcher.closed], timeout=_TRAILING_OUTPUT_SECONDS)
+        finally:
+            if transport:
+                _close(transport)
+
+    if watcher.error and not isinstance(watcher.error, StopCommand):
+        raise watcher.error
+    exit_code = transport.get_returncode()
+    ending, description = cut_short or _ending_of(exit_code or 0)
+    stdout, stderr = (str(watcher.kept[fd]) for fd in (_STDOUT, _STDERR))
+    seconds = loop.time() - began
+    return CommandResult(ending, exit_code, description, stdout, stderr, str(watcher.both), seconds)
+
+
+def _stdin_of(transport: asyncio.SubprocessTransport) -> asyncio.WriteTransport:
+    pipe = transport.get_pipe_transport(0)
+    assert isinstance(pipe, asyncio.WriteTransport)
+    return pipe
+
+
+def _send(transport: asyncio.SubprocessTransport, text: str) -> None:
+    """The transport buffers, so a command that never reads blocks nothing."""
+    pipe = _stdin_of(transport)
+    if not pipe.is_closing():
+        pipe.write(storable(text).encode())
+        pipe.close()
+
+
+def _close(transport: asyncio.SubprocessTransport) -> None:
+    pipe = _stdin_of(transport)
+    if pipe.get_write_buffer_size():
+        pipe.abort()
+    transport.close()
+
+
+def _ending_of(code: int) -> tuple[Ending, str]:
+    if code in (126, 127):
+        cause = "not found" if code == 127 else "not executable"
+        return Ending.NOT_STARTED, f"could not be started: {cause} (exit code {code})"
+    if code >= 0 and code not in _SHELL_SIGNALS:
+        return Ending.EXITED, f"exited with code {code}"
+    number = -code if code < 0 else code - 128
+    if number == signal.SIGKILL:
+        return Ending.OUT_OF_MEMORY, "was killed (SIGKILL), most likely for lack of memory"
+    return Ending.SIGNALLED, f"was ended by signal {number} ({signal.strsignal(number)})"
+
+
+class _Watcher(asyncio.SubprocessProtocol):
+    """Drains both outputs, and notices an exit even while a child holds the pipes open."""
+
+    def __init__(
+        self, secrets: Secrets, limit: int, on_output: OnOutput | None, on_record: OnRecord | None
+    ) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._on_output = on_output
+        self._on_record = on_record
+        self._streams = {fd: MaskedStream(secrets) for fd in (_STDOUT, _STDERR)}
+        self._records = JsonLines(secrets)
+        self._last_output = self._loop.time()
+        self._over: asyncio.Future[None] = self._loop.create_future()
+        self.closed: asyncio.Future[None] = self._loop.create_future()
+        self.kept = {fd: CappedText(limit) for fd in self._streams}
+        self.both = CappedText(limit)
+        self.error: Exception | None = None
+
+    async def wait(self, total: float | None, idle: float | None) -> tuple[Ending, str] | None:
+        """Wait for the command to exit, or return why it has to be stopped."""
+        began = self._last_output = self._loop.time()
+        while not self._over.done():
+            now = self._loop.time()
+            waits = []
+            for limit, since, ending, words in (
+                (total, began, Ending.TIMEOUT, "timed out after"),
+                (idle, self._last_output, Ending.IDLE, "printed nothing for"),
+            ):
+                if limit is not None:
+                    if now >= since + limit:
+                        return ending, f"{words} {limit:g} s"
+                    waits.append(since + limit - now)
+            await asyncio.wait([self._over], timeout=min(waits, default=None))
+        if self.error:
+            return Ending.STOPPED, "was stopped"
+        await asyncio.wait([self.closed], timeout=_TRAILING_OUTPUT_SECONDS)
+        return None
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._last_output = self._loop.time()
+        text = self._streams[fd].feed(data)
+        self.kept[fd].add(text)
+        self.both.add(text)
+        if self.error:
+            return
+        try:
+            if self._on_output and text:
+                self._on_output("stdout" if fd == _STDOUT else "stderr", text)
+            if self._on_record and fd == _STDOUT:
+                for record in self._records.feed(data):
+                    self._on_record(record)
+        except Exception as error:
+            self.error = error
+            self._end_wait()
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd in self._streams:
+            self.pipe_data_received(fd, b"")
+
+    def process_exited(self) -> None:
+        self._end_wait()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.closed.set_result(None)
+
+    def _end_wait(self) -> None:
+        if not self._over.done():
+            self._over.set_result(None)

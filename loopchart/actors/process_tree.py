@@ -1,0 +1,158 @@
+"""Finds and stops everything that a command started.
+
+A process belongs to a tree if it carries the tree's tag in its environment, is in the session of
+the tree's first process, or descends from one that does. The tag outlives `setsid`, a double fork
+and the death of the driver; the other two catch a child that cleared its environment.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import signal
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Set
+from contextlib import suppress
+from typing import TYPE_CHECKING, NotRequired, TypedDict
+
+if TYPE_CHECKING:
+    import psutil
+
+GRACE_SECONDS = 3.0
+_POLL_SECONDS = 0.02
+# Process ids do not come round again within this time, and start times are not more exact.
+_SAME_MOMENT_SECONDS = 2.0
+
+
+class TreeIdentity(TypedDict):
+    """Names a process tree, as JSON. The tag is known before the first process starts."""
+
+    tag: str
+    pid: NotRequired[int]
+    started: NotRequired[float]
+
+
+class ProcessTree:
+    """The processes of one command. Made just before that command starts."""
+
+    def __init__(self) -> None:
+        self.identity = TreeIdentity(tag=os.urandom(12).hex())
+        # A variable of its own for each tree, so that nested trees keep their outer tags.
+        self.environment = {_variable(self.identity): "1"}
+        self._made = time.monotonic()
+        self._older = _all_pids()
+
+    def started(self, pid: int) -> None:
+        self.identity = TreeIdentity(tag=self.identity["tag"], pid=pid, started=time.time())
+
+    async def stop(self) -> None:
+        """Stop whatever is left. After a quick command that left nothing, this is one listing."""
+        quick = time.monotonic() - self._made < _SAME_MOMENT_SECONDS
+        strangers = self._older if quick else set()
+        if _all_pids() - strangers:
+            await _stop(_Search(self.identity, strangers, session=self.identity.get("pid")))
+
+
+async def stop_leftovers(identity: TreeIdentity) -> int:
+    """Stop what a dead driver left of this tree, and return how many processes that was.
+
+    A process that merely got the same id since is left alone.
+    """
+    return await _stop(_Search(identity, strangers=set(), session=None))
+
+
+async def _stop(search: _Search) -> int:
+    """Cancelling this, however often, takes effect only once the tree is gone."""
+    stopping = asyncio.get_running_loop().run_in_executor(None, _terminate_then_kill, search)
+    cancelled = None
+    while not stopping.done():
+        try:
+            await asyncio.shield(stopping)
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled
+    return stopping.result()
+
+
+def _terminate_then_kill(search: _Search) -> int:
+    import psutil
+
+    asked: set[psutil.Process] = set()
+    kill_at = time.monotonic() + GRACE_SECONDS
+    # A process stuck in the kernel, or one of another user, must not hang the driver.
+    while time.monotonic() < kill_at + GRACE_SECONDS and (members := search.members()):
+        for process in members:
+            with suppress(psutil.Error):
+                if time.monotonic() >= kill_at:
+                    process.kill()
+                elif process not in asked:
+                    process.terminate()
+                    process.send_signal(signal.SIGCONT)  # a suspended process cannot act on TERM
+        asked.update(members)
+        time.sleep(_POLL_SECONDS)
+    return len(asked)
+
+
+class _Search:
+    """Lists a tree's live processes, and remembers them when their parents die."""
+
+    def __init__(self, identity: TreeIdentity, strangers: Set[int], session: int | None) -> None:
+        self._identity = identity
+        self._strangers = strangers | {os.getpid()}
+        self._session = session
+        self._known: set[psutil.Process] = set()
+
+    def members(self) -> list[psutil.Process]:
+        # One look can miss a process that is between fork and exec, or just being forked.
+        if found := self._look():
+            return found
+        time.sleep(_POLL_SECONDS / 10)
+        return self._look()
+
+    def _look(self) -> list[psutil.Process]:
+        import psutil
+
+        found = []
+        children = defaultdict(list)
+        for pid in _all_pids() - self._strangers:
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if process.status() == psutil.STATUS_ZOMBIE:
+                    continue
+                children[process.ppid()].append(process)
+                if self._belongs(process):
+                    found.append(process)
+        for process in found:
+            found.extend(children.pop(process.pid, ()))
+        self._known.update(found)
+        return list(dict.fromkeys(found))
+
+    def _belongs(self, process: psutil.Process) -> bool:
+        session = os.getsid(process.pid)
+        if session == self._session or process in self._known:
+            return True
+        ours = self._is_first(process) or _variable(self._identity) in process.environ()
+        if ours and session == self._identity.get("pid"):
+            self._session = session  # only now is it sure that the id was not reused
+        return ours
+
+    def _is_first(self, process: psutil.Process) -> bool:
+        return (
+            process.pid == self._identity.get("pid")
+            and abs(process.create_time() - self._identity["started"]) < _SAME_MOMENT_SECONDS
+        )
+
+
+def _variable(identity: TreeIdentity) -> str:
+    return f"LOOPCHART_TREE_{identity['tag']}"
+
+
+def _all_pids() -> set[int]:
+    if sys.platform == "linux":  # spares the common path the import of psutil
+        return {int(name) for name in os.listdir("/proc") if name.isdigit()}
+    import psutil
+
+    return set(psutil.pids())

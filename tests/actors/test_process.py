@@ -1,0 +1,168 @@
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from loopchart.actors import output, process_tree
+from loopchart.actors.process import Ending, StopCommand, run_command
+from loopchart.actors.process_tree import stop_leftovers
+
+
+def run(command, **options):
+    return asyncio.run(run_command(command, **{"timeout": 30, **options}))
+
+
+def alive(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_a_big_prompt_passes_through_while_both_outputs_fill():
+    result = run("tee /dev/stderr", stdin="é" * 10**6, max_output=10**6)
+    assert result.ok
+    assert result.stdout == result.stderr == "é" * 10**6
+
+
+def test_a_command_that_never_reads_its_prompt():
+    assert run("echo hi", stdin="x" * 10**6).stdout == "hi\n"
+
+
+def test_output_is_shown_whole_and_stored_with_head_and_tail():
+    shown = []
+    result = run("seq 100000", max_output=20, on_output=lambda _, text: shown.append(text))
+    assert "".join(shown).split() == [str(n) for n in range(1, 100001)]
+    assert result.stdout == "1\n2\n3\n4\n5\n\n[... 588,875 characters left out ...]\n99\n100000\n"
+
+
+def test_json_lines_are_whole_and_bounded(monkeypatch):
+    monkeypatch.setattr(output, "MAX_LINE_BYTES", 500_000)
+    long, overlong = {"a": "x" * 400_000}, {"b": "x" * 900_000}
+    lines = [json.dumps(long), "prose", json.dumps(overlong), "[" * 10**5, '{"c": "\\ud800"}']
+    records = []
+    run("cat", stdin="\r\n".join(lines), on_record=records.append)
+    assert records == [long, {"c": "\\ud800"}]
+
+
+@pytest.mark.parametrize(
+    ("command", "ending"),
+    [
+        ("exit 3", Ending.EXITED),
+        ("no-such-program-here", Ending.NOT_STARTED),
+        ("/dev/null", Ending.NOT_STARTED),
+        (["no-such-program-here"], Ending.NOT_STARTED),
+        ("echo \0", Ending.NOT_STARTED),
+        ("kill -9 $$", Ending.OUT_OF_MEMORY),
+        ("sh -c 'kill -9 $$'; exit $?", Ending.OUT_OF_MEMORY),
+        ("kill -TERM $$", Ending.SIGNALLED),
+    ],
+)
+def test_endings_are_told_apart(command, ending):
+    result = run(command)
+    assert (result.ending, result.ok) == (ending, False)
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    result = run("true", folder=tmp_path / "gone")
+    assert result.ending is Ending.NOT_STARTED
+    assert "gone" in result.description
+
+
+def test_silence_and_endless_chatter_have_separate_timeouts():
+    assert run("sleep 60", idle_timeout=0.1).ending is Ending.IDLE
+    chatter = "while :; do echo .; sleep 0.02; done"
+    assert run(chatter, timeout=1.2, idle_timeout=1).ending is Ending.TIMEOUT
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sleep 60 & echo $!",
+        "env -i sleep 60 >/dev/null 2>&1 & echo $!",
+        "(setsid sleep 60 >/dev/null 2>&1 & echo $!)",
+        "sleep 60 & kill -STOP $!; echo $!",
+    ],
+)
+def test_no_child_outlives_a_normal_exit(command):
+    result = run(command)
+    assert result.ok
+    assert not alive(result.stdout)
+
+
+def test_cancelling_twice_still_kills_a_tree_that_ignores_term(monkeypatch):
+    monkeypatch.setattr(process_tree, "GRACE_SECONDS", 0.5)
+
+    async def main():
+        shown = asyncio.Queue()
+        command = "trap '' TERM; setsid env -i sleep 60 & echo $! $$; wait"
+        task = asyncio.create_task(run_command(command, on_output=lambda _, t: shown.put_nowait(t)))
+        pids = (await shown.get()).split()
+        task.cancel()
+        await asyncio.sleep(0.05)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert not any(map(alive, pids))
+
+    asyncio.run(main())
+
+
+def test_a_stopped_command_may_clean_up():
+    def stop(*_):
+        raise StopCommand
+
+    command = "trap 'echo tidied; exit' TERM; echo ready; while :; do sleep 0.05; done"
+    result = run(command, on_output=stop)
+    assert (result.ending, result.stdout) == (Ending.STOPPED, "ready\ntidied\n")
+
+
+def test_an_error_in_a_callback_stops_the_tree_and_is_raised():
+    def fail(_, text):
+        raise KeyError(text)
+
+    with pytest.raises(KeyError) as raised:
+        run("echo $$; sleep 60", on_output=fail)
+    assert not alive(raised.value.args[0])
+
+
+def test_concurrent_commands_leave_each_other_alone():
+    async def main():
+        return await asyncio.gather(run_command("sleep 0.3"), run_command("true"))
+
+    assert all(result.ok for result in asyncio.run(main()))
+
+
+DRIVER = """
+import asyncio, json
+from loopchart.actors.process import run_command
+asyncio.run(run_command(
+    "env -i sleep 60 & a=$!; setsid sleep 60 & echo $a $! $$; wait",
+    on_tree=lambda identity: print(json.dumps(identity), flush=True),
+    on_output=lambda _, text: print(text, flush=True),
+))
+"""
+
+
+def test_the_identity_known_before_the_start_finds_a_killed_drivers_orphans():
+    with subprocess.Popen([sys.executable, "-c", DRIVER], stdout=subprocess.PIPE) as driver:
+        before, after, pids = (driver.stdout.readline() for _ in range(3))
+        driver.kill()
+    assert list(json.loads(before)) == ["tag"]
+    assert json.loads(after)["pid"] == int(pids.split()[-1])
+    assert all(map(alive, pids.split()))
+    assert asyncio.run(stop_leftovers(json.loads(before))) == 3
+    assert not any(map(alive, pids.split()))
+
+
+def test_a_reused_pid_is_left_alone():
+    with subprocess.Popen(["sleep", "60"], start_new_session=True) as other:
+        started = psutil.Process(other.pid).create_time()
+        identity = {"tag": os.urandom(8).hex(), "pid": other.pid, "started": started - 100}
+        assert asyncio.run(stop_leftovers(identity)) == 0
+        assert alive(other.pid)
+        assert asyncio.run(stop_leftovers({**identity, "started": started})) == 1
