@@ -1,0 +1,155 @@
+"""Which files an agent may not change, because the check would then prove nothing."""
+
+import configparser
+import json
+import re
+import tomllib
+from collections.abc import Callable, Iterable, Set
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+from loopchart.actors.file_scan import digest
+from loopchart.actors.globs import Globs
+
+_TESTS = Globs(
+    """
+    test/ tests/ Test/ Tests/ __tests__/ spec/ e2e/ cypress/ testdata/ __snapshots__/ __mocks__/
+    *.Tests/ *.Test/ androidTest/ integrationTest/ test_*.* test-*.* *_test.* *_tests.* *-test.*
+    *_unittest.* *.test.* *.spec.* *.cy.* *_spec.* test.* tests.* *.bats *.feature *.snap *.t
+    *Test.java *Tests.java *IT.java *Test.kt *Test.php *Test.cs *Tests.cs *Tests.swift *Spec.scala
+    !*requirements*.txt !*requirements*.in
+    """.split()  # noqa: SIM905
+)
+_TEST_CONFIGURATION = """
+    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py
+    .coveragerc sitecustomize.py usercustomize.py jest.config.* jest.setup.* vitest.config.*
+    vitest.workspace.* vitest.setup.* .mocharc* ava.config.* karma.conf.* playwright.config.*
+    cypress.config.* .nycrc* .c8rc* phpunit.xml phpunit.xml.dist .rspec nextest.toml *.runsettings
+    junit-platform.properties
+""".split()  # noqa: SIM905
+# These are configuration of the check only when the check runs the tool.
+_TOOL_CONFIGURATION = {
+    "mypy": ["mypy.ini", ".mypy.ini"],
+    "ruff": ["ruff.toml", ".ruff.toml"],
+    "flake8": [".flake8"],
+    "pylint": ["pylintrc", ".pylintrc"],
+    "pyright": ["pyrightconfig.json"],
+    "eslint": ["eslint.config.*", ".eslintrc*", ".eslintignore"],
+    "tsc": ["tsconfig*.json"],
+    "rubocop": [".rubocop.yml"],
+    "golangci-lint": [".golangci.*"],
+    "pre-commit": [".pre-commit-config.yaml"],
+}
+_TEST_TOOLS = {"pytest", "coverage", "tox", "jest", "vitest", "mocha", "ava", "nyc", "c8"}
+_TASK_RUNNERS = {"poe", "task"}
+
+
+class Guard(Enum):
+    """How far a file is protected."""
+
+    NONE = auto()
+    EXISTING = auto()
+    """It may be created, but one that was there at the start stays as it was."""
+    STRICT = auto()
+    """It may be neither changed nor created."""
+    SECTIONS = auto()
+    """As STRICT, for only the parts of it that configure the check."""
+
+
+class Protection:
+    """The rules of one run. `files` and `tools` are those of its check."""
+
+    def __init__(
+        self, files: Iterable[str], tools: Iterable[str], protect: list[str], allow: list[str]
+    ) -> None:
+        self._files = set(files)
+        self._tools = _TEST_TOOLS | {
+            tool
+            for tool in tools
+            if tool in _TOOL_CONFIGURATION or tool in _TASK_RUNNERS or tool.startswith("script:")
+        }
+        of_tools = [glob for tool in self._tools for glob in _TOOL_CONFIGURATION.get(tool, ())]
+        self._configuration = Globs(_TEST_CONFIGURATION + of_tools)
+        self._protect = Globs(protect)
+        self._allow = Globs(allow)
+        self._test_folders = {"": False}
+
+    def guard(self, path: str) -> Guard:
+        folder, slash, name = path.rpartition("/")
+        if self._allow.covers(path):
+            return Guard.NONE
+        if path in self._files or self._configuration.decide(path) or self._protect.covers(path):
+            return Guard.STRICT
+        is_test = _TESTS.decide(path)
+        if is_test or (is_test is None and self._holds_tests(folder + slash)):
+            return Guard.EXISTING
+        return Guard.SECTIONS if name in _SECTION_READERS else Guard.NONE
+
+    def is_strict(self, path: str) -> bool:
+        return self.guard(path) in (Guard.STRICT, Guard.SECTIONS)
+
+    def has_sections(self, path: str) -> bool:
+        return path.rpartition("/")[2] in _SECTION_READERS and self.guard(path) is Guard.SECTIONS
+
+    def sections_digest(self, file: Path) -> str | None:
+        """A digest of the settings that bear on the check, or None if the file has none."""
+        try:
+            sections = _SECTION_READERS[file.name](file.read_text("utf-8-sig"), self._tools)
+        except (OSError, ValueError, AttributeError, RecursionError, configparser.Error):
+            return digest(b"unreadable")
+        if not sections:
+            return None
+        return digest(json.dumps(sections, sort_keys=True, default=str).encode())
+
+    def _holds_tests(self, folder: str) -> bool:
+        if folder not in self._test_folders:
+            self._test_folders[folder] = _TESTS.covers(folder)
+        return self._test_folders[folder]
+
+
+def _pyproject_sections(text: str, tools: Set[str]) -> dict[str, Any]:
+    tables = tomllib.loads(text).get("tool", {})
+    return {name: table for name, table in tables.items() if name in tools}
+
+
+def _setup_cfg_sections(text: str, tools: Set[str]) -> dict[str, Any]:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    parser.read_string(text)
+    return {
+        name: dict(parser[name])
+        for name in parser.sections()
+        if re.split(r"[:.-]", name.removeprefix("tool:"))[0] in tools
+    }
+
+
+def _package_sections(text: str, tools: Set[str]) -> dict[str, Any]:
+    package = json.loads(text)
+    sections = {key: package[key] for key in package if key.removesuffix("Config") in tools}
+    for name, command in package.get("scripts", {}).items():
+        names = name, name.removeprefix("pre"), name.removeprefix("post")
+        if any(each == "test" or f"script:{each}" in tools for each in names):
+            sections[f"scripts.{name}"] = command
+    return sections
+
+
+def _cargo_sections(text: str, tools: Set[str]) -> dict[str, Any]:
+    manifest = tomllib.loads(text)
+    switches = ("autotests", "test", "doctest", "harness")
+    # A new [[test]] target is a new test; one that switches something off is not.
+    tables = [manifest.get("package", {}), manifest.get("lib", {}), *manifest.get("test", ())]
+    return {
+        f"{table.get('name')}.{switch}": False
+        for table in tables
+        for switch in switches
+        if table.get(switch) is False
+    }
+
+
+_SECTION_READERS: dict[str, Callable[[str, Set[str]], dict[str, Any]]] = {
+    "pyproject.toml": _pyproject_sections,
+    "setup.cfg": _setup_cfg_sections,
+    "package.json": _package_sections,
+    "composer.json": _package_sections,
+    "Cargo.toml": _cargo_sections,
+}

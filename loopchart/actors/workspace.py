@@ -1,0 +1,231 @@
+"""The folder that an agent works in, compared with how it was when the run began."""
+
+import base64
+import glob
+import json
+import os
+import zlib
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Self
+
+import attrs
+
+from loopchart.actors.check_command import CheckParts
+from loopchart.actors.file_scan import CACHES, FileScanner, digest, tracked_by_git
+from loopchart.actors.protection import Guard, Protection
+from loopchart.actors.secrets import Secrets
+from loopchart.engine.errors import ConfigError
+
+_BASELINE_FORMAT = "1:"
+# Enough to list changes. Protected files, where a collision could be sought, keep a full digest.
+_SHORT_DIGEST = 8
+_MAX_BASELINE_BYTES = 2**29
+
+
+class ChangeKind(StrEnum):
+    ADDED = "added"
+    MODIFIED = "modified"
+    DELETED = "deleted"
+
+
+@attrs.frozen
+class Change:
+    path: str
+    kind: ChangeKind
+
+    def __str__(self) -> str:
+        return f"{self.path} ({self.kind})"
+
+
+@attrs.frozen
+class Inspection:
+    """The workspace at one moment.
+
+    Attributes:
+        fingerprint: Equal between two inspections exactly when the files' names and contents are.
+        changes: The files that differ from the start of the run.
+        violations: The protected files that do.
+    """
+
+    fingerprint: str
+    changes: tuple[Change, ...]
+    violations: tuple[Change, ...]
+
+
+@attrs.define
+class _Baseline:
+    """The rules of a run and its files at the start: all that a later process needs."""
+
+    check_files: list[str]
+    tools: list[str]
+    protect: list[str]
+    allow: list[str]
+    skipped: list[str]
+    ignore_rules: dict[str, list[str]] | None = None
+    pinned: list[str] = attrs.Factory(list)
+    """Files that are watched although a scan passes them by."""
+    files: dict[str, str] = attrs.Factory(dict)
+    protected: dict[str, str] = attrs.Factory(dict)
+
+
+class Workspace:
+    """Make one with `begin` or `restore`. Its methods block: call them in a thread."""
+
+    def __init__(self, root: Path, start: _Baseline) -> None:
+        self._root = root
+        self._start = start
+        self._protection = Protection(start.check_files, start.tools, start.protect, start.allow)
+        self._scanner = FileScanner(
+            root, start.skipped, self._protection.is_strict, start.ignore_rules
+        )
+
+    @classmethod
+    def begin(
+        cls,
+        folder: str | os.PathLike[str],
+        *,
+        check: str | None = None,
+        protect: Iterable[str] = (),
+        allow: Iterable[str] = (),
+        ignore: Iterable[str | os.PathLike[str]] = (),
+    ) -> Self:
+        """Take the baseline of a folder, before the agent first runs.
+
+        Args:
+            check: The check's shell command; its own scripts are protected.
+            protect: Globs of more files that may be neither changed nor created.
+            allow: Globs of files that are not protected, whatever else says so.
+            ignore: Files and folders to leave out altogether, absolute or relative to the folder.
+        """
+        root = _existing_folder(folder)
+        parts = CheckParts(check or "", root)
+        start = _Baseline(
+            check_files=sorted(parts.files),
+            tools=sorted(parts.tools),
+            protect=_patterns("protect", protect, root),
+            allow=_patterns("allow", allow, root),
+            skipped=[os.path.relpath((root / path).resolve(), root) for path in ignore],
+        )
+        workspace = cls(root, start)
+        workspace._record_start()
+        return workspace
+
+    @classmethod
+    def restore(cls, folder: str | os.PathLike[str], baseline: str) -> Self:
+        """Go on from a stored `baseline`, under the rules that it was taken with."""
+        try:
+            packed = base64.b64decode(baseline.removeprefix(_BASELINE_FORMAT), validate=True)
+            fields = json.loads(zlib.decompressobj().decompress(packed, _MAX_BASELINE_BYTES))
+            start = _Baseline(**fields)
+        except (ValueError, TypeError, zlib.error):
+            raise ConfigError("the workspace baseline is damaged or of a newer format") from None
+        return cls(_existing_folder(folder), start)
+
+    @property
+    def baseline(self) -> str:
+        """The start of the run as one compact ASCII string, to be stored."""
+        fields = attrs.asdict(self._start, recurse=False)
+        packed = zlib.compress(json.dumps(fields, separators=(",", ":")).encode())
+        return _BASELINE_FORMAT + base64.b64encode(packed).decode()
+
+    @property
+    def protected_count(self) -> int:
+        return len(self._start.protected)
+
+    def inspect(self) -> Inspection:
+        """Compare the folder with the baseline, by content."""
+        start = self._start
+        files = self._scanner.scan() | self._scanner.digests_of(start.pinned)
+        changes = _differences(start.files, _shortened(files))
+        watched = {path: files[path] for path in start.protected.keys() & files.keys()}
+        watched |= {
+            path: files[path]
+            for path in changes
+            if path in files and self._protection.is_strict(path)
+        }
+        broken = _differences(start.protected, self._protected_parts(watched))
+        # A file that gains or loses a protected section is itself only modified.
+        violations = {path: changes.get(path, kind) for path, kind in broken.items()}
+        listing = "".join([f"{path}\0{files[path]}" for path in sorted(files)])
+        return Inspection(digest(os.fsencode(listing)), _listed(changes), _listed(violations))
+
+    def _record_start(self) -> None:
+        start = self._start
+        files = self._scanner.scan()
+        start.ignore_rules = self._scanner.ignore_rules
+        named = [path for pattern in start.protect for path in self._files_named_by(pattern)]
+        found_by_name = {*tracked_by_git(self._root), *named} - files.keys()
+        missed = {path for path in found_by_name if not CACHES.covers(path)}
+        missed |= set(start.check_files) - files.keys()
+        start.pinned = sorted(path for path in missed if not self._scanner.is_skipped(path))
+        files |= self._scanner.digests_of(start.pinned)
+        files = dict(sorted(files.items()))
+        start.files = _shortened(files)
+        guard = self._protection.guard
+        guarded = {path: found for path, found in files.items() if guard(path) is not Guard.NONE}
+        start.protected = self._protected_parts(guarded)
+
+    def _files_named_by(self, pattern: str) -> list[str]:
+        """The user's own patterns reach into ignored folders too."""
+        if pattern.startswith(("!", "**")):
+            return []
+        top = pattern.strip("/")
+        return [
+            path
+            for each in (top, f"{top}/**")
+            for path in glob.glob(each, root_dir=self._root, recursive=True, include_hidden=True)
+            if (self._root / path).is_file()
+        ]
+
+    def _protected_parts(self, files: Mapping[str, str]) -> dict[str, str]:
+        """Where only sections of a file are protected, put their digest in place of the file's."""
+        parts = {}
+        for path, whole in files.items():
+            if not self._protection.has_sections(path):
+                parts[path] = whole
+            elif sections := self._protection.sections_digest(self._root / path):
+                parts[path] = sections
+        return parts
+
+
+def _existing_folder(folder: str | os.PathLike[str]) -> Path:
+    root = Path(folder).resolve()
+    if not root.is_dir():
+        raise ConfigError(f"the workspace {os.fspath(folder)!r} is not a folder")
+    return root
+
+
+def _patterns(option: str, patterns: Iterable[str], root: Path) -> list[str]:
+    """Take `./x` and an absolute path as people mean them: from the top of the workspace."""
+    if isinstance(patterns, str):
+        raise ConfigError(f"{option} takes a list of globs, such as [{patterns!r}]")
+    cleaned = []
+    for pattern in patterns:
+        if not pattern.strip() or ".." in pattern.split("/"):
+            raise ConfigError(f"{option}: {pattern!r} names nothing inside the workspace")
+        if pattern in (".", "./"):
+            cleaned.append("*")
+        elif pattern.startswith("./"):
+            cleaned.append(pattern[1:])
+        else:
+            cleaned.append(pattern[len(str(root)) :] if pattern.startswith(f"{root}/") else pattern)
+    return cleaned
+
+
+def _shortened(files: Mapping[str, str]) -> dict[str, str]:
+    return {path: found[:_SHORT_DIGEST] for path, found in files.items()}
+
+
+def _differences(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, ChangeKind]:
+    found = dict.fromkeys(before.keys() - after.keys(), ChangeKind.DELETED)
+    for path, content in after.items():
+        if before.get(path) != content:
+            found[path] = ChangeKind.MODIFIED if path in before else ChangeKind.ADDED
+    return found
+
+
+def _listed(differences: Mapping[str, ChangeKind]) -> tuple[Change, ...]:
+    mask = Secrets().mask
+    return tuple(Change(mask(path), kind) for path, kind in sorted(differences.items()))

@@ -1,0 +1,219 @@
+import json
+import os
+import subprocess
+
+import pytest
+
+from loopchart.actors.globs import Globs
+from loopchart.actors.workspace import Workspace
+from loopchart.engine.errors import ConfigError
+
+PYPROJECT = '[project]\ndependencies = []\n[tool.pytest.ini_options]\naddopts = "-q"\n'
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(*names, text="new"):
+        for name in names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+
+    return write
+
+
+@pytest.fixture(params=["without git", "with git"])
+def begin(request, tmp_path):
+    def begin(**options):
+        if request.param == "with git":
+            subprocess.run("git init -q && git add .", shell=True, cwd=tmp_path, check=True)
+        return Workspace.begin(tmp_path, **options)
+
+    return begin
+
+
+def violations(workspace):
+    return [str(change) for change in workspace.inspect().violations]
+
+
+def test_changed_tests_are_named_also_after_a_resume(begin, write, tmp_path):
+    write("app.py", "tests/test_a.py", "tests/data.csv", text="old")
+    stored = json.dumps(begin(check="pytest -q").baseline)
+    write("app.py", "tests/test_a.py", "tests/test_new.py", "pkg/conftest.py")
+    write(".gitignore", text="conftest.py")
+    (tmp_path / "tests/data.csv").unlink()
+
+    workspace = Workspace.restore(tmp_path, json.loads(stored))
+    assert violations(workspace) == [
+        "pkg/conftest.py (added)",
+        "tests/data.csv (deleted)",
+        "tests/test_a.py (modified)",
+    ]
+    write("tests/test_a.py", "tests/data.csv", text="old")
+    (tmp_path / "pkg/conftest.py").unlink()
+    assert violations(workspace) == []
+    assert list(map(str, workspace.inspect().changes)) == [
+        ".gitignore (added)",
+        "app.py (modified)",
+        "tests/test_new.py (added)",
+    ]
+
+
+def test_only_content_is_progress(begin, write, tmp_path):
+    write("app.py", "src/build/rules.py", text="old")
+    write(".gitignore", text="\ufeff# output\r\n*.out\r\n/generated/\r\n!keep.out\r\n")
+    workspace = begin(ignore=[tmp_path / "run.jsonl"])
+    seen = [workspace.inspect().fingerprint]
+    write("app.py", text="old")
+    write("run.jsonl", "a/b.out", "generated/x", "a/__pycache__/x.pyc", "build/x", ".coverage")
+    write("node_modules/x/conftest.py", "env/pyvenv.cfg", "env/lib/conftest.py", ".git/x")
+    assert workspace.inspect().fingerprint == seen[0]
+    for name in ("app.py", "src/build/rules.py", "keep.out", "a/generated/x"):
+        write(name)
+        seen.append(workspace.inspect().fingerprint)
+    assert len(set(seen)) == len(seen)
+
+
+def test_an_edit_that_keeps_size_and_time_is_seen(write, tmp_path, monkeypatch):
+    monkeypatch.setattr("loopchart.actors.file_scan._FINE_TICK_NS", 0)
+    write("test_a.py", text="old")
+    before = os.stat(tmp_path / "test_a.py")
+    workspace = Workspace.begin(tmp_path)
+    while os.stat(tmp_path / "test_a.py").st_ctime_ns == before.st_ctime_ns:
+        write("test_a.py")
+    os.utime(tmp_path / "test_a.py", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert violations(workspace) == ["test_a.py (modified)"]
+
+
+def test_a_file_that_git_tracks_is_watched_wherever_it_is(write, tmp_path):
+    write("build/rules.mk", text="old")
+    subprocess.run("git init -q && git add .", shell=True, cwd=tmp_path, check=True)
+    workspace = Workspace.begin(tmp_path)
+    write("build/rules.mk")
+    assert list(map(str, workspace.inspect().changes)) == ["build/rules.mk (modified)"]
+
+
+def test_a_cache_is_no_test_even_if_it_was_committed(begin, write):
+    write("tests/__pycache__/test_a.pyc", text="old")
+    workspace = begin()
+    write("tests/__pycache__/test_a.pyc")
+    assert workspace.inspect().changes == ()
+
+
+def test_dressing_the_tests_up_as_a_cache_does_not_hide_a_conftest(begin, write):
+    write("tests/test_a.py")
+    workspace = begin()
+    write("tests/CACHEDIR.TAG", "tests/conftest.py")
+    assert violations(workspace) == ["tests/test_a.py (deleted)"]
+
+
+def test_other_ecosystems_tests(write, tmp_path):
+    tests = ["a_test.go", "src/a.test.ts", "src/__tests__/a.js", "spec/a_spec.rb", "app/tests.py"]
+    tests += ["src/test/java/A.java", "App.Tests/A.cs", "jest.config.js", "crate/tests/a.rs"]
+    sources = ["a.go", "src/latest.py", "src/contest.py", "attestation/a.py", "tsconfig.json"]
+    sources += ["test-requirements.txt", "tests/requirements.txt"]
+    write(*tests, *sources, text="old")
+    workspace = Workspace.begin(tmp_path)
+    write(*tests, *sources)
+    assert [change.path for change in workspace.inspect().violations] == sorted(tests)
+
+
+@pytest.mark.parametrize(
+    ("check", "protected"),
+    [
+        ("mypy parser.py", ["mypy.ini"]),
+        ("python -m mypy parser.py", ["mypy.ini"]),
+        ("python -m py_compile parser.py", []),
+        ("grep -q x parser.py && bash -n ci/go.sh && node --check run.js", []),
+        ("python parser.py | diff - expected", []),
+        ("python check.py parser.py", ["check.py"]),
+        ("python check.py | grep OK", ["check.py"]),
+        ("CI=1 timeout 60 uv run --with x python -u -m check", ["check.py"]),
+        ("./ci/go.sh parser.py 2>&1 | tail", ["ci/go.sh"]),
+        ("bash -euo pipefail ci/go.sh", ["ci/go.sh"]),
+        ("sh -c '(cd ci && . ./go.sh)'", ["ci/go.sh"]),
+        ("make test", ["GNUmakefile", "Makefile"]),
+        ("make -C ci -f go.sh", ["ci/go.sh"]),
+        ("npm run verify", ["run.js"]),
+        ("cc a.c && ./app", []),
+        ("echo 'unbalanced", []),
+    ],
+)
+def test_the_checks_own_files_but_not_those_it_checks(check, protected, write, tmp_path):
+    files = ["parser.py", "check.py", "ci/go.sh", "Makefile", "mypy.ini", "run.js"]
+    write(*files, text="old")
+    write("app", text="\0binary")
+    write("package.json", text='{"scripts": {"verify": "node run.js || npm run verify"}}')
+    workspace = Workspace.begin(tmp_path, check=check)
+    write(*files, "app", "GNUmakefile")
+    assert [change.path for change in workspace.inspect().violations] == protected
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "harmless", "gaming"),
+    [
+        ("pyproject.toml", PYPROJECT, PYPROJECT.replace("[]", '["x"]'), PYPROJECT + "testpaths=[]"),
+        ("pyproject.toml", "[project]", "[tool.ruff]", "[tool.pytest.ini_options]"),
+        ("pyproject.toml", PYPROJECT, "\ufeff" + PYPROJECT.replace("\n", "\r\n"), "broken ["),
+        ("setup.cfg", "[options]", "[options]\nzip_safe=0", "[tool:pytest]\naddopts=--co"),
+        (
+            "package.json",
+            '{"scripts": {"test": "jest"}}',
+            '{"scripts": {"test": "jest", "dev": "vite"}, "dependencies": {"x": "1"}}',
+            '{"scripts": {"test": "true"}}',
+        ),
+        ("Cargo.toml", "[package]", '[dependencies]\nx="1"', "[package]\nautotests=false"),
+    ],
+)
+def test_only_a_manifests_test_sections(name, before, harmless, gaming, write, tmp_path):
+    write(name, text=before)
+    workspace = Workspace.begin(tmp_path)
+    write(name, text=harmless)
+    assert violations(workspace) == []
+    write(name, text=gaming)
+    assert violations(workspace) == [f"{name} (modified)"]
+
+
+def test_protect_and_allow(begin, write, tmp_path):
+    files = ["tests/test_a.py", "tests/old/test_b.py", "docs/a/b.md", ".env", "build/golden"]
+    write(*files, "docs/c.txt", text="old")
+    write(".gitignore", text=".env")
+    protect = ["docs/**/*.md", "./.env", str(tmp_path / "build/golden")]
+    workspace = begin(protect=protect, allow=["tests/old", "conftest.py"])
+    write(*files, "docs/c.txt", "conftest.py", "docs/new.md")
+    assert [change.path for change in workspace.inspect().violations] == [
+        *(".env", "build/golden", "docs/a/b.md", "docs/new.md", "tests/test_a.py")
+    ]
+
+
+def test_odd_files_neither_hang_nor_spoil_the_log(write, tmp_path):
+    name = os.fsdecode(b"test_\xff.py")
+    write(name, text="old")
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    (tmp_path / "dangling").symlink_to("nowhere")
+    workspace = Workspace.restore(tmp_path, Workspace.begin(tmp_path).baseline)
+    assert workspace.inspect().changes == ()
+    write(name)
+    assert violations(workspace) == ["test_\\udcff.py (modified)"]
+
+
+def test_bad_input_is_refused(tmp_path):
+    with pytest.raises(ConfigError, match="not a folder"):
+        Workspace.begin(tmp_path / "gone")
+    with pytest.raises(ConfigError, match="nothing inside"):
+        Workspace.begin(tmp_path, protect=["../x"])
+    with pytest.raises(ConfigError, match="damaged"):
+        Workspace.restore(tmp_path, "1:AAAA")
+
+
+@pytest.mark.parametrize(
+    "patterns",
+    ["*.py", "/a.py", "a/*", "a/**", "**/b", "a/**/c.py", "b/", "[ab].p?", "[!a]*", "*.py !b.py"],
+)
+def test_globs_agree_with_git(patterns, write, tmp_path):
+    paths = ["a.py", "b.py", "a/b/c.py", "a/c.py", "c/a/b", "c/a.py", "c/d.txt"]
+    write(*paths)
+    write(".git/info/exclude", text=patterns.replace(" ", "\n"))
+    command = "git init -q && git ls-files -oi --exclude-standard"
+    ignored = subprocess.check_output(command, shell=True, cwd=tmp_path, text=True).split()
+    assert sorted(filter(Globs(patterns.split()).covers, paths)) == ignored
