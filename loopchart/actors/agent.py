@@ -1,0 +1,166 @@
+"""The one interface to a coding agent: a turn goes in, a reply comes out."""
+
+import os
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from loopchart.actors.output import cap
+from loopchart.actors.process import CommandResult, Ending, OnOutput, OnTree
+from loopchart.actors.structured import Schema
+from loopchart.actors.usage import Prices, TokenUsage
+from loopchart.engine.errors import ConfigError
+
+Session = Mapping[str, Any]
+"""Opaque JSON: which conversation to continue, and how much of its spend is already counted."""
+
+
+class FaultKind(StrEnum):
+    RATE_LIMIT = "rate_limit"
+    """A rate, usage or quota limit: worth waiting for."""
+    AUTH = "auth"
+    BUDGET = "budget"
+    MAX_TURNS = "max_turns"
+    TIMEOUT = "timeout"
+    IDLE = "idle"
+    MISSING_PROGRAM = "missing_program"
+    OUT_OF_MEMORY = "out_of_memory"
+    UNKNOWN_SESSION = "unknown_session"
+    BAD_OUTPUT = "bad_output"
+    EXIT = "exit"
+
+
+@attrs.frozen
+class AgentFault:
+    """Why a turn gave no answer. It is never inferred from what the model wrote."""
+
+    kind: FaultKind
+    message: str
+    retry_after: float | None = None
+    """Seconds, when the agent said."""
+
+
+@attrs.frozen
+class Denial:
+    """Something that the agent was not permitted to do, and its own flag that would permit it."""
+
+    action: str
+    fix: str
+
+
+@attrs.frozen
+class Turn:
+    """One request to an agent.
+
+    Attributes:
+        session: From the previous reply or from `on_session`, whichever came last.
+        ask_done: Ask the agent to declare whether it is done or blocked.
+        schema: Ask instead for an output that fits this JSON Schema. For codex, every object in
+            it must require all its properties and forbid others.
+        model: Replaces the agent's model for this turn.
+        max_cost: Dollars left, for an agent that enforces a budget.
+        max_turns: Model requests allowed, for an agent that can limit them.
+        on_output: Gets readable, masked progress.
+        on_tree: Gets the identity for `stop_leftovers`.
+        on_session: Gets a new session as soon as it exists. Stored, it lets the turn after a
+            crash count what the lost turn spent.
+    """
+
+    prompt: str
+    folder: str | os.PathLike[str] = "."
+    session: Session | None = None
+    ask_done: bool = False
+    schema: Schema | None = None
+    model: str | None = None
+    max_cost: float | None = None
+    max_turns: int | None = None
+    timeout: float | None = 3600.0
+    idle_timeout: float | None = 1800.0
+    on_output: OnOutput | None = None
+    on_tree: OnTree | None = None
+    on_session: Callable[[Session], object] | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.ask_done and self.schema is not None:
+            raise ConfigError("a turn takes either ask_done or a schema, not both")
+
+
+@attrs.frozen
+class Reply:
+    """What came of a turn, masked and fit to store.
+
+    With a fault there is no verdict (`done`, `blocked`, `output`), but `usage` still has to be
+    counted and `session` still has to be passed on.
+    """
+
+    text: str = ""
+    output: Any = None
+    done: bool = False
+    blocked: str | None = None
+    usage: TokenUsage = attrs.Factory(TokenUsage)
+    session: Session | None = None
+    denials: tuple[Denial, ...] = ()
+    fault: AgentFault | None = None
+
+
+@attrs.frozen(kw_only=True)
+class Agent(ABC):
+    """A coding agent. It keeps no state, so one can serve many conversations at once."""
+
+    model: str | None = None
+    prices: Prices | None = None
+
+    @property
+    def reports_cost(self) -> bool:
+        """Whether a dollar budget can be counted against this agent's replies."""
+        return self.prices is not None
+
+    @property
+    def enforces_budget(self) -> bool:
+        """Whether the agent stops by itself at `Turn.max_cost`; if not, a turn may overshoot."""
+        return False
+
+    @abstractmethod
+    def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
+        """The words that tell the model how to declare done, or how to hand over its output."""
+
+    async def run(self, turn: Turn) -> Reply:
+        """Take one turn, adding the guidance to a prompt that lacks it.
+
+        Whatever goes wrong with the agent is the reply's fault, not an exception.
+        """
+        guidance = self.guidance(ask_done=turn.ask_done, schema=turn.schema)
+        prompt = turn.prompt if guidance in turn.prompt else f"{turn.prompt}\n\n{guidance}\n"
+        turn = attrs.evolve(turn, prompt=prompt, model=turn.model or self.model)
+        with tempfile.TemporaryDirectory(prefix="loopchart-", ignore_cleanup_errors=True) as path:
+            return await self._run(turn, Path(path))
+
+    @abstractmethod
+    async def _run(self, turn: Turn, scratch: Path) -> Reply:
+        """Take the turn. `scratch` is an empty, private folder that lasts as long as it does."""
+
+    def _priced(self, usage: TokenUsage) -> TokenUsage:
+        if usage.cost_usd is None and self.prices:
+            return attrs.evolve(usage, cost_usd=self.prices.cost_of(usage))
+        return usage
+
+
+_FAULT_OF_ENDING = {
+    Ending.NOT_STARTED: FaultKind.MISSING_PROGRAM,
+    Ending.OUT_OF_MEMORY: FaultKind.OUT_OF_MEMORY,
+    Ending.TIMEOUT: FaultKind.TIMEOUT,
+    Ending.IDLE: FaultKind.IDLE,
+}
+
+
+def process_fault(result: CommandResult) -> AgentFault | None:
+    """The fault that shows in how the agent's process ended, with its error output."""
+    if result.ok:
+        return None
+    message = f"the agent {result.description}\n{cap(result.stderr, 2000)}".strip()
+    return AgentFault(_FAULT_OF_ENDING.get(result.ending, FaultKind.EXIT), message)

@@ -1,0 +1,179 @@
+"""Claude Code as an agent."""
+
+import json
+import re
+import shlex
+import time
+from pathlib import Path
+
+import attrs
+
+from loopchart.actors.agent import AgentFault, Denial, FaultKind, Turn
+from loopchart.actors.check_command import simple_commands
+from loopchart.actors.output import cap
+from loopchart.actors.process import StopCommand
+from loopchart.actors.streaming_agent import (
+    DONE_SCHEMA,
+    FAULT_OF_STATUS,
+    Event,
+    StreamingAgent,
+    Transcript,
+)
+from loopchart.actors.usage import TokenUsage
+
+_EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
+# claude retries a refused key for three minutes. The first retries may be a login being renewed.
+_AUTH_ATTEMPTS = 3
+_FAULT_OF_FIELD = {
+    "error_max_budget_usd": FaultKind.BUDGET,
+    "error_max_turns": FaultKind.MAX_TURNS,
+    "error_max_structured_output_retries": FaultKind.BAD_OUTPUT,
+    "resume_target_not_found": FaultKind.UNKNOWN_SESSION,
+    "authentication_failed": FaultKind.AUTH,
+    "rate_limit": FaultKind.RATE_LIMIT,
+    "billing_error": FaultKind.RATE_LIMIT,
+}
+
+
+@attrs.frozen(kw_only=True)
+class ClaudeAgent(StreamingAgent):
+    """`claude -p`, permitted to edit the workspace and to run `check`."""
+
+    program: str = "claude"
+    check: str | None = None
+
+    @property
+    def reports_cost(self) -> bool:
+        return True
+
+    @property
+    def enforces_budget(self) -> bool:
+        return True
+
+    def _transcript(self) -> Transcript:
+        return _ClaudeTranscript()
+
+    def _argv(self, turn: Turn, session_id: str | None, scratch: Path) -> list[str]:
+        argv = [self.program, "-p", "--output-format", "stream-json", "--verbose", *self.args]
+        if not self._user_gave("--permission-mode", "--dangerously-skip-permissions"):
+            argv += ["--permission-mode", "default" if self.read_only else "acceptEdits"]
+        if self.read_only:
+            argv += ["--disallowedTools", *_EDIT_TOOLS]
+        if rules := _rules_allowing(self.check or ""):
+            argv += ["--allowedTools", *rules]
+        schema = DONE_SCHEMA if turn.ask_done else turn.schema
+        options = {
+            "--resume": session_id,
+            "--model": turn.model,
+            "--json-schema": None if schema is None else json.dumps(schema),
+            # It refuses a budget of zero.
+            "--max-budget-usd": None if turn.max_cost is None else f"{max(turn.max_cost, 1e-6):f}",
+            "--max-turns": turn.max_turns,
+        }
+        for flag, value in options.items():
+            if value is not None:
+                argv += [flag, str(value)]
+        return argv
+
+
+def _rules_allowing(check: str) -> list[str]:
+    """claude judges each part of a compound command on its own."""
+    # A rule cannot hold a bracket, so a wildcard stands in; but never for the program's name.
+    parts = [re.sub(r"[()*]+", "*", part.text) for part in simple_commands(check)]
+    parts = [part for part in parts if "*" not in part.split()[0]]
+    return [rule for part in parts for rule in (f"Bash({part})", f"Bash({part} *)")]
+
+
+class _ClaudeTranscript(Transcript):
+    def __init__(self) -> None:
+        super().__init__()
+        self._api_error: str | None = None
+        self._retry_after: float | None = None
+
+    def read(self, event: Event) -> str | None:
+        match event["type"], event.get("subtype"):
+            case "system", "init":
+                self.session_id = event["session_id"]
+            case "system", "api_retry":
+                return self._read_retry(event)
+            case "rate_limit_event", _ if event["rate_limit_info"]["status"] == "rejected":
+                self._retry_after = max(0.0, event["rate_limit_info"]["resetsAt"] - time.time())
+            case "assistant", _:
+                return self._read_message(event)
+            case "result", _:
+                self._read_result(event)
+        return None
+
+    def _read_retry(self, event: Event) -> str:
+        kind = _kind_of(event.get("error_status"), event.get("error"))
+        message = f"claude's request failed: {event.get('error')} ({event.get('error_status')})"
+        self.retrying = AgentFault(kind, message, event["retry_delay_ms"] / 1000)
+        if kind is FaultKind.AUTH and event["attempt"] >= _AUTH_ATTEMPTS:
+            self.failure = AgentFault(kind, f"{message}; check its login or API key")
+            raise StopCommand
+        return f"{message}; retrying"
+
+    def _read_message(self, event: Event) -> str:
+        self.retrying = None
+        self._api_error = event.get("error")
+        shown = []
+        for block in event["message"]["content"]:
+            if block["type"] == "text":
+                self.text = block["text"]
+                shown.append(self.text)
+            elif block["type"] == "tool_use":
+                shown.append(f"> {_action(block['name'], block['input'])}")
+        return "\n".join(shown)
+
+    def _read_result(self, event: Event) -> None:
+        # `usage` leaves out some requests; the figures by model do not.
+        self.totals = _usage(event.get("modelUsage") or {}, event.get("total_cost_usd"))
+        recent = event.get("model_usage_since_last_result") or {}
+        self.at_least = _usage(recent, sum(model.get("costUSD", 0) for model in recent.values()))
+        self.denials += map(_denial, event.get("permission_denials") or ())
+        if event["is_error"]:
+            fields = event["subtype"], event.get("startup_failure_reason"), self._api_error
+            kind = _kind_of(event.get("api_error_status"), *fields)
+            message = event.get("result") or "; ".join(event.get("errors") or [event["subtype"]])
+            retry_after = self._retry_after if kind is FaultKind.RATE_LIMIT else None
+            self.failure = AgentFault(kind, f"claude: {cap(message, 2000)}", retry_after)
+            return
+        self.completed = True
+        self.text = event.get("result") or ""
+        if "structured_output" in event:
+            self.structured = json.dumps(event["structured_output"])
+
+
+def _kind_of(status: int | None, *fields: str | None) -> FaultKind:
+    named = (_FAULT_OF_FIELD[field] for field in fields if field in _FAULT_OF_FIELD)
+    return next(named, FAULT_OF_STATUS.get(status or 0, FaultKind.EXIT))
+
+
+def _usage(by_model: Event, cost: float | None) -> TokenUsage:
+    def total(field: str) -> int:
+        return sum(model.get(field, 0) for model in by_model.values())
+
+    return TokenUsage(
+        input_tokens=total("inputTokens"),
+        cache_read_tokens=total("cacheReadInputTokens"),
+        cache_write_tokens=total("cacheCreationInputTokens"),
+        output_tokens=total("outputTokens"),
+        cost_usd=cost,
+    )
+
+
+def _action(tool: str, arguments: Event) -> str:
+    subject = arguments.get("command") or arguments.get("file_path") or arguments.get("url") or ""
+    return cap(f"{tool} {subject}".strip(), 300)
+
+
+def _denial(denied: Event) -> Denial:
+    tool, arguments = denied["tool_name"], denied.get("tool_input") or {}
+    action = _action(tool, arguments)
+    if tool in _EDIT_TOOLS:
+        return Denial(action, "--permission-mode acceptEdits (and --add-dir for another folder)")
+    rules = [tool]
+    if tool == "Bash":
+        parts = simple_commands(arguments.get("command", ""))
+        rules = list(dict.fromkeys(f"Bash({part.text.split()[0]} *)" for part in parts))
+    return Denial(action, cap(shlex.join(["--allowedTools", *rules]), 300))

@@ -1,0 +1,104 @@
+"""OpenAI's Codex as an agent."""
+
+import json
+import re
+from pathlib import Path
+
+import attrs
+
+from loopchart.actors.agent import AgentFault, Denial, FaultKind, Turn
+from loopchart.actors.output import cap
+from loopchart.actors.process import CommandResult
+from loopchart.actors.streaming_agent import (
+    DONE_SCHEMA,
+    FAULT_OF_STATUS,
+    Event,
+    StreamingAgent,
+    Transcript,
+)
+from loopchart.actors.usage import TokenUsage
+
+# The server takes a schema only if it requires every property.
+_STRICT_DONE_SCHEMA = {**DONE_SCHEMA, "required": list(DONE_SCHEMA["properties"])}
+_SANDBOX_FLAGS = ("--sandbox", "-s", "--full-auto", "--dangerously-bypass-approvals-and-sandbox")
+# codex's error events have no code, only a message that codex itself words.
+_STATUS = re.compile(r"\bstatus:? (\d{3})\b")
+_USAGE_LIMIT = re.compile(r"Quota exceeded|You.ve hit your usage limit|Rate limit reached")
+
+
+@attrs.frozen(kw_only=True)
+class CodexAgent(StreamingAgent):
+    """`codex exec`, in a sandbox that lets it run commands and write to the workspace."""
+
+    program: str = "codex"
+
+    def _transcript(self) -> Transcript:
+        return _CodexTranscript()
+
+    def _argv(self, turn: Turn, session_id: str | None, scratch: Path) -> list[str]:
+        argv = [self.program, "exec", *self.args, "--json"]
+        if not self._user_gave("--skip-git-repo-check"):
+            argv.append("--skip-git-repo-check")
+        if not self._user_gave(*_SANDBOX_FLAGS):
+            argv += ["--sandbox", "read-only" if self.read_only else "workspace-write"]
+        if turn.model:
+            argv += ["--model", turn.model]
+        if (schema := _STRICT_DONE_SCHEMA if turn.ask_done else turn.schema) is not None:
+            schema_file = scratch / "schema.json"
+            schema_file.write_text(json.dumps(schema), encoding="utf-8")
+            argv += ["--output-schema", str(schema_file)]
+        # Options have to come before `resume`.
+        return [*argv, "resume", session_id, "-"] if session_id else [*argv, "-"]
+
+
+class _CodexTranscript(Transcript):
+    def read(self, event: Event) -> str | None:
+        self.retrying = None
+        match event["type"]:
+            case "thread.started":
+                self.session_id = event["thread_id"]
+            case "item.started" if event["item"]["type"] == "command_execution":
+                return f"> {cap(event['item']['command'], 300)}"
+            case "item.completed":
+                return self._read_item(event["item"])
+            case "error":  # not fatal: only `turn.failed` is
+                self.retrying = _fault_of(event["message"])
+                return self.retrying.message
+            case "turn.failed":
+                self.failure = _fault_of(event["error"]["message"])
+            case "turn.completed":
+                self.completed = True
+                self.totals = _usage(event["usage"])
+        return None
+
+    def fault(self, result: CommandResult) -> AgentFault | None:
+        # No event is printed for this one, and no model has spoken yet.
+        if self.session_id is None and "no rollout found for thread id" in result.stderr:
+            return AgentFault(FaultKind.UNKNOWN_SESSION, f"codex: {result.stderr.strip()}")
+        return super().fault(result)
+
+    def _read_item(self, item: Event) -> str | None:
+        if item["type"] == "agent_message":
+            self.text = self.structured = str(item["text"])
+            return self.text
+        if item["type"] == "file_change":
+            action = cap("edit " + ", ".join(change["path"] for change in item["changes"]), 300)
+            if item["status"] == "failed":
+                fix = "--sandbox workspace-write (and --add-dir for another folder)"
+                self.denials.append(Denial(action, fix))
+            return f"> {action}"
+        return None
+
+
+def _fault_of(message: str) -> AgentFault:
+    kind = FaultKind.RATE_LIMIT if _USAGE_LIMIT.search(message) else FaultKind.EXIT
+    if status := _STATUS.search(message):
+        kind = FAULT_OF_STATUS.get(int(status[1]), kind)
+    return AgentFault(kind, f"codex: {cap(message, 2000)}")
+
+
+def _usage(totals: Event) -> TokenUsage:
+    """codex counts cached tokens inside its input, and reasoning inside its output."""
+    read, written = totals.get("cached_input_tokens", 0), totals.get("cache_write_input_tokens", 0)
+    fresh = max(0, totals["input_tokens"] - read - written)
+    return TokenUsage(fresh, read, written, totals["output_tokens"])

@@ -1,0 +1,137 @@
+"""Any shell command as an agent. It speaks through two files, never through its output."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from loopchart.actors.agent import Agent, AgentFault, FaultKind, Reply, Turn, process_fault
+from loopchart.actors.output import cap
+from loopchart.actors.process import run_command
+from loopchart.actors.structured import BadOutput, Schema, parse_json, validate
+from loopchart.actors.usage import TokenUsage
+
+MAX_REPORT_BYTES = 2**20
+
+_COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
+_AMOUNT = {"minimum": 0, "maximum": 10**15}
+_USAGE_SCHEMA = {
+    "type": "object",
+    "additionalProperties": False,
+    "properties": {
+        **{name: {"type": "integer", **_AMOUNT} for name in _COUNTS},
+        "cost_usd": {"type": ["number", "null"], **_AMOUNT},
+    },
+}
+_REPORT_SCHEMA = {
+    "type": "object",
+    "additionalProperties": False,
+    "properties": {
+        "usage": _USAGE_SCHEMA,
+        "blocked": {"type": ["string", "null"]},
+        "rate_limited": {"type": "boolean"},
+        "retry_after": {"type": ["number", "null"], **_AMOUNT},
+        "output": True,
+    },
+}
+
+_DONE_GUIDANCE = """\
+When the whole task is done, and only then, say so by creating the file named in the environment \
+variable LOOPCHART_DONE_FILE, with any content: touch "$LOOPCHART_DONE_FILE". Saying so in your \
+answer has no effect.
+If you cannot go on without a person, write {"blocked": "the reason"} to the file named in \
+LOOPCHART_REPORT_FILE."""
+_OUTPUT_GUIDANCE = """\
+Before you finish, write the JSON object {"output": RESULT} to the file named in the environment \
+variable LOOPCHART_REPORT_FILE, where RESULT fits this JSON Schema:
+"""
+
+
+@attrs.frozen
+class CommandAgent(Agent):
+    """A shell command that reads its prompt from standard input.
+
+    Attributes:
+        promises_cost: The command puts `usage.cost_usd` in its reports, so no prices are needed.
+    """
+
+    command: str
+    args: tuple[str, ...] = ()
+    promises_cost: bool = False
+
+    @property
+    def reports_cost(self) -> bool:
+        return self.promises_cost or self.prices is not None
+
+    def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
+        if schema is not None:
+            return _OUTPUT_GUIDANCE + json.dumps(schema)
+        return _DONE_GUIDANCE if ask_done else ""
+
+    async def _run(self, turn: Turn, scratch: Path) -> Reply:
+        done_file, report_file = scratch / "done", scratch / "report.json"
+        result = await run_command(
+            f"{self.command.rstrip()} {shlex.join(self.args)}" if self.args else self.command,
+            folder=turn.folder,
+            stdin=turn.prompt,
+            env={
+                "LOOPCHART_DONE_FILE": str(done_file),
+                "LOOPCHART_REPORT_FILE": str(report_file),
+                "LOOPCHART_MODEL": turn.model or "",
+                "LOOPCHART_MAX_COST": "" if turn.max_cost is None else f"{turn.max_cost:f}",
+            },
+            timeout=turn.timeout,
+            idle_timeout=turn.idle_timeout,
+            on_output=turn.on_output,
+            on_tree=turn.on_tree,
+        )
+        fault = process_fault(result)
+        usage = TokenUsage()
+        try:
+            report = _read_report(report_file)
+            # Spend counts even when the rest of the report is refused.
+            usage = self._usage_in(report)
+            if report:
+                validate(report, _REPORT_SCHEMA)
+            if report.get("rate_limited"):
+                message = "the agent reported a rate limit"
+                fault = AgentFault(FaultKind.RATE_LIMIT, message, report.get("retry_after"))
+            blocked = cap(report.get("blocked") or "").strip() or None
+            if turn.schema is not None and not fault and not blocked:
+                validate(report, {"required": ["output"]})
+                validate(report["output"], turn.schema)
+        except BadOutput as error:
+            message = f"the agent's report (LOOPCHART_REPORT_FILE) is refused: {error}"
+            fault = fault or AgentFault(FaultKind.BAD_OUTPUT, message)
+        if fault:
+            return Reply(result.stdout, usage=usage, fault=fault)
+        if blocked:
+            return Reply(result.stdout, usage=usage, blocked=blocked)
+        output = None if turn.schema is None else report["output"]
+        return Reply(result.stdout, output, done=done_file.exists(), usage=usage)
+
+    def _usage_in(self, report: dict[str, Any]) -> TokenUsage:
+        if "usage" not in report:
+            return TokenUsage()
+        validate(report, {"properties": {"usage": _USAGE_SCHEMA}})
+        given = report["usage"]
+        counts = {name: int(given[name]) for name in _COUNTS if name in given}
+        usage = TokenUsage(**counts, cost_usd=given.get("cost_usd"))
+        return self._priced(usage) if counts else usage
+
+
+def _read_report(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    if not path.is_file() or path.stat().st_size > MAX_REPORT_BYTES:
+        raise BadOutput(f"it must be a file of at most {MAX_REPORT_BYTES:,} bytes")
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise BadOutput(f"it cannot be read: {error.strerror}") from None
+    report = parse_json(data) if data.strip() else {}
+    if not isinstance(report, dict):
+        raise BadOutput("it must hold one JSON object")
+    return report

@@ -1,0 +1,198 @@
+"""What claude and codex share: JSON events, sessions with running totals, structured answers.
+
+Both report a session's spend as a running total. The session state holds the total that has been
+counted, and a turn's usage is the difference. So the spend of a turn that died before reporting is
+counted by the next one, and nothing is counted twice.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from loopchart.actors.agent import (
+    Agent,
+    AgentFault,
+    Denial,
+    FaultKind,
+    Reply,
+    Session,
+    Turn,
+    process_fault,
+)
+from loopchart.actors.output import cap
+from loopchart.actors.process import CommandResult, Ending, Stream, run_command
+from loopchart.actors.structured import BadOutput, Schema, parse_json, validate
+from loopchart.actors.usage import TokenUsage
+
+Event = Mapping[str, Any]
+
+DONE_SCHEMA: Schema = {
+    "type": "object",
+    "properties": {
+        "done": {"type": "boolean"},
+        "summary": {"type": "string"},
+        "blocked": {"type": ["string", "null"]},
+    },
+    "required": ["done", "summary"],
+    "additionalProperties": False,
+}
+FAULT_OF_STATUS = {
+    401: FaultKind.AUTH,
+    403: FaultKind.AUTH,
+    429: FaultKind.RATE_LIMIT,
+    529: FaultKind.RATE_LIMIT,
+}
+
+_DONE_GUIDANCE = """\
+End with the structured output. Set "done" to true only when the whole task is done, and say in \
+"summary" what you did. If you cannot go on without a person, give the reason in "blocked"; \
+otherwise leave it null."""
+_OUTPUT_GUIDANCE = "End with your result as the structured output, in the schema provided."
+
+
+class Transcript(ABC):
+    """What one program's events have said so far about a turn."""
+
+    def __init__(self) -> None:
+        self.session_id: str | None = None
+        self.text = ""
+        self.structured: str | None = None
+        """The structured answer, as JSON text."""
+        self.totals: TokenUsage | None = None
+        self.at_least = TokenUsage()
+        """This turn's own spend, where the program reports it beside the totals."""
+        self.denials: list[Denial] = []
+        self.completed = False
+        self.failure: AgentFault | None = None
+        self.retrying: AgentFault | None = None
+        """The error that the program is waiting out, until its next event."""
+
+    @abstractmethod
+    def read(self, event: Event) -> str | None:
+        """Take in an event, and return what a person watching should see of it."""
+
+    def fault(self, result: CommandResult) -> AgentFault | None:
+        if self.failure:
+            return self.failure
+        stopped_by_us = result.ending in (Ending.TIMEOUT, Ending.IDLE)
+        if self.completed and (result.ok or stopped_by_us):
+            return None
+        if self.retrying and self.retrying.kind is not FaultKind.EXIT:
+            return self.retrying
+        return process_fault(result) or AgentFault(
+            FaultKind.EXIT, f"the agent ended without a result\n{cap(result.output, 2000)}".strip()
+        )
+
+
+@attrs.frozen(kw_only=True)
+class StreamingAgent(Agent):
+    """An agent program that prints JSON events.
+
+    Attributes:
+        program: Its name or path.
+        args: Further arguments. One that sets the permissions replaces ours.
+        read_only: It may look at the workspace but not edit it, as suits a validator.
+    """
+
+    program: str
+    args: tuple[str, ...] = ()
+    read_only: bool = False
+
+    @abstractmethod
+    def _argv(self, turn: Turn, session_id: str | None, scratch: Path) -> list[str]:
+        """The command line. A resumed session forgets its flags, so it has all of them."""
+
+    @abstractmethod
+    def _transcript(self) -> Transcript: ...
+
+    def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
+        if schema is not None:
+            return _OUTPUT_GUIDANCE
+        return _DONE_GUIDANCE if ask_done else ""
+
+    def _user_gave(self, *flags: str) -> bool:
+        return any(arg.partition("=")[0] in flags for arg in self.args)
+
+    async def _run(self, turn: Turn, scratch: Path) -> Reply:
+        transcript = self._transcript()
+        session = turn.session
+
+        def on_record(event: Event) -> None:
+            nonlocal session
+            shown = None
+            # An event of a shape that a later version brings must not lose the turn.
+            with suppress(LookupError, TypeError, AttributeError):
+                shown = transcript.read(event)
+            if transcript.session_id and (not session or session["id"] != transcript.session_id):
+                session = _session(transcript.session_id, counted=TokenUsage())
+                if turn.on_session:
+                    turn.on_session(session)
+            if shown and turn.on_output:
+                turn.on_output("stdout", f"{shown}\n")
+
+        def on_output(stream: Stream, text: str) -> None:
+            if stream == "stderr" and turn.on_output:
+                turn.on_output(stream, text)
+
+        result = await run_command(
+            self._argv(turn, session["id"] if session else None, scratch),
+            folder=turn.folder,
+            stdin=turn.prompt,
+            timeout=turn.timeout,
+            idle_timeout=turn.idle_timeout,
+            on_output=on_output,
+            on_record=on_record,
+            on_tree=turn.on_tree,
+        )
+        fault = transcript.fault(result)
+        usage, session = self._count(transcript, session)
+        if fault and fault.kind is FaultKind.UNKNOWN_SESSION:
+            session = None
+        denials = tuple(dict.fromkeys(transcript.denials))
+        reply = Reply(cap(transcript.text), usage=usage, session=session, denials=denials)
+        if fault:
+            return attrs.evolve(reply, fault=fault)
+        return _with_answer(reply, turn, transcript.structured)
+
+    def _count(
+        self, transcript: Transcript, session: Session | None
+    ) -> tuple[TokenUsage, Session | None]:
+        if transcript.totals is None:
+            return TokenUsage(), session
+        gained = transcript.totals.since(
+            TokenUsage(**session["counted"]) if session else TokenUsage()
+        )
+        usage = max(gained, transcript.at_least, key=lambda usage: usage.tokens)
+        # A turn that failed before it loaded the session reports zeros, which are not its total.
+        if session and transcript.totals.tokens:
+            session = _session(session["id"], counted=transcript.totals)
+        return self._priced(usage), session
+
+
+def _session(session_id: str, counted: TokenUsage) -> Session:
+    return {"id": session_id, "counted": attrs.asdict(counted)}
+
+
+def _with_answer(reply: Reply, turn: Turn, structured: str | None) -> Reply:
+    schema = DONE_SCHEMA if turn.ask_done else turn.schema
+    if schema is None:
+        return reply
+    try:
+        if structured is None:
+            raise BadOutput("there is none")
+        answer = parse_json(structured)
+        validate(answer, schema)
+    except BadOutput as error:
+        if turn.ask_done:
+            return reply  # the work stands; the agent just has not declared anything
+        message = f"the agent's structured output is refused: {error}"
+        return attrs.evolve(reply, fault=AgentFault(FaultKind.BAD_OUTPUT, message))
+    if not turn.ask_done:
+        return attrs.evolve(reply, output=answer)
+    blocked = cap(answer.get("blocked") or "").strip() or None
+    done = answer["done"] and not blocked
+    return attrs.evolve(reply, text=cap(answer["summary"]), done=done, blocked=blocked)

@@ -1,0 +1,53 @@
+"""Strict reading of the JSON that agents hand back."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from loopchart.actors.output import cap
+from loopchart.actors.secrets import Secrets
+
+Schema = Mapping[str, Any]
+
+
+class BadOutput(Exception):
+    """An agent's JSON is not what was asked for. The message names the place and the cause."""
+
+
+def parse_json(text: str | bytes) -> Any:
+    """Parse and mask JSON, refusing what is ambiguous: repeated keys, NaN and infinities."""
+    try:
+        value = json.loads(
+            text, object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite
+        )
+        return Secrets().mask_json(value)
+    except ValueError as error:
+        raise BadOutput(f"not valid JSON: {Secrets().mask(str(error))}") from None
+    except RecursionError:
+        raise BadOutput("nested too deeply") from None
+
+
+def validate(value: Any, schema: Schema) -> None:
+    """Raise `BadOutput` unless the value fits the JSON Schema. Nothing is coerced or fetched."""
+    from jsonschema import Draft202012Validator
+    from jsonschema.exceptions import best_match
+    from referencing import Registry
+
+    if error := best_match(Draft202012Validator(schema, registry=Registry()).iter_errors(value)):
+        raise BadOutput(f"at {error.json_path}: {cap(error.message, 400)}")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f'the key "{key}" is given twice')
+        found[key] = value
+    return found
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    return number

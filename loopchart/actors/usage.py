@@ -1,0 +1,72 @@
+"""Tokens and what they cost."""
+
+import math
+from typing import Self
+
+import attrs
+
+from loopchart.engine.errors import ConfigError
+
+
+@attrs.frozen
+class TokenUsage:
+    """Spend. No token is in two of the counts. `cost_usd` is in dollars, and None when unknown."""
+
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+
+    @property
+    def tokens(self) -> int:
+        return sum(self._counts())
+
+    def since(self, earlier: "TokenUsage") -> Self:
+        """What a running total has gained. A total that fell has started again from zero."""
+        gains = [now - then for now, then in zip(self._counts(), earlier._counts(), strict=True)]
+        if min(gains) < 0:
+            return self
+        cost = (
+            None
+            if self.cost_usd is None
+            else max(0.0, round(self.cost_usd - (earlier.cost_usd or 0), 10))
+        )
+        fresh, cache_read, cache_write, output = gains
+        return type(self)(fresh, cache_read, cache_write, output, cost)
+
+    def _counts(self) -> tuple[int, int, int, int]:
+        return (
+            self.input_tokens,
+            self.cache_read_tokens,
+            self.cache_write_tokens,
+            self.output_tokens,
+        )
+
+
+def _check_price(_: object, field: "attrs.Attribute[float]", price: float) -> None:
+    if not isinstance(price, int | float) or not 0 <= price < math.inf:
+        raise ConfigError(f"the {field.name} price must be a number, zero or more, not {price!r}")
+
+
+@attrs.frozen
+class Prices:
+    """Dollars per million tokens. Cached tokens cost the input price unless they have their own."""
+
+    input: float = attrs.field(validator=_check_price)
+    output: float = attrs.field(validator=_check_price)
+    cache_read: float = attrs.field(validator=_check_price)
+    cache_write: float = attrs.field(validator=_check_price)
+
+    @cache_read.default
+    @cache_write.default
+    def _input_price(self) -> float:
+        return self.input
+
+    def cost_of(self, usage: TokenUsage) -> float:
+        return (
+            usage.input_tokens * self.input
+            + usage.cache_read_tokens * self.cache_read
+            + usage.cache_write_tokens * self.cache_write
+            + usage.output_tokens * self.output
+        ) / 1e6

@@ -1,0 +1,61 @@
+"""Points the real claude and codex at a scripted server. `make test-agents` sets the scene."""
+
+import os
+import shutil
+import socket
+
+import pytest
+from support.model_server import ModelServer
+
+CODEX_CONFIG = """
+model_provider = "mock"
+check_for_update_on_startup = false
+analytics.enabled = false
+feedback.enabled = false
+features.plugins = false
+features.apps = false
+
+[model_providers.mock]
+name = "mock"
+base_url = "{url}/v1"
+env_key = "MOCK_API_KEY"
+wire_api = "responses"
+"""
+
+
+@pytest.fixture
+def model(request, tmp_path, monkeypatch):
+    """The server, with an environment that leads both programs to it and nowhere else."""
+    own_copies = all(
+        (shutil.which(name) or "").startswith(str(request.config.rootpath / "build"))
+        for name in ("claude", "codex")
+    )
+    only_loopback = [name for _, name in socket.if_nameindex()] == ["lo"]
+    if not (own_copies and only_loopback) or "HOME" in os.environ:
+        pytest.fail("these tests run only in the isolation of `make test-agents`")
+
+    home = tmp_path / "home"
+    (home / ".codex").mkdir(parents=True)
+    with ModelServer() as server:
+        (home / ".codex/config.toml").write_text(CODEX_CONFIG.format(url=server.url))
+        for name, value in {
+            "HOME": str(home),
+            "ANTHROPIC_BASE_URL": server.url,
+            "ANTHROPIC_API_KEY": "made-up-key",
+            "MOCK_API_KEY": "made-up-key",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "DISABLE_TELEMETRY": "1",
+            "DISABLE_ERROR_REPORTING": "1",
+            "DISABLE_AUTOUPDATER": "1",
+        }.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A folder whose check, `sh check.sh`, passes once `answer.txt` holds 42."""
+    folder = tmp_path / "project"
+    folder.mkdir()
+    (folder / "check.sh").write_text("echo checking-$((6 * 7)); grep -qx 42 answer.txt\n")
+    return folder

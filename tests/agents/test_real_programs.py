@@ -1,0 +1,102 @@
+"""The real claude and codex, against a scripted model."""
+
+import asyncio
+import json
+
+import attrs
+import pytest
+from support.model_server import Answer, Refuse, Shell, Write
+
+from loopchart.actors.agent import FaultKind, Turn
+from loopchart.actors.agents import agent_for
+from loopchart.actors.process import run_command
+
+pytestmark = pytest.mark.agents
+both = pytest.mark.parametrize("name", ["claude", "codex"])
+
+CHECK = "sh check.sh"
+DONE = Answer({"done": True, "summary": "It is 42.", "blocked": None})
+TOKENS_PER_REQUEST = {"claude": 1234, "codex": 1004}
+
+
+def take_turn(agent, project, **options):
+    options = {"ask_done": True, "timeout": 60, **options}
+    return asyncio.run(agent.run(Turn("Put the answer in answer.txt.", project, **options)))
+
+
+@attrs.frozen
+class GoalOutcome:
+    achieved: bool
+    iterations: int
+    tokens: int
+
+
+def pursue_goal(name, project):
+    """Take turns in one session until a claim of done is borne out by the check."""
+    agent, session, tokens = agent_for(name, check=CHECK), None, 0
+    for iteration in (1, 2, 3):
+        reply = take_turn(agent, project, session=session, max_cost=5)
+        assert (reply.fault, reply.denials) == (None, ())
+        session, tokens = reply.session, tokens + reply.usage.tokens
+        if reply.done and asyncio.run(run_command(CHECK, folder=project)).ok:
+            return GoalOutcome(True, iteration, tokens)
+    return GoalOutcome(False, iteration, tokens)
+
+
+@both
+def test_a_false_claim_and_then_a_real_edit(name, model, project):
+    false_claim = Answer({"done": True, "summary": "A false claim.", "blocked": None})
+    model.script += [false_claim, Write(str(project / "answer.txt"), "42\n"), DONE]
+
+    assert pursue_goal(name, project) == GoalOutcome(True, 2, 3 * TOKENS_PER_REQUEST[name])
+    assert len(model.requests) == 3
+    assert "A false claim." in json.dumps(model.requests[-1]), "the session was not continued"
+
+
+@both
+@pytest.mark.parametrize(
+    "check",
+    [f"CI=1 {CHECK} a,b || python3 --version", 'python3 -c \'print("checking", -6 * 7, sep="")\''],
+)
+def test_the_agent_may_run_the_check(name, check, model, project):
+    model.script += [Shell(check), DONE]
+    reply = take_turn(agent_for(name, check=check), project)
+    assert (reply.done, reply.denials) == (True, ())
+    assert "checking-42" in json.dumps(model.requests[-1])
+
+
+def test_claude_may_run_nothing_else_until_given_the_flag_shown(model, project):
+    model.script += [Shell("python3 -c 'print(6 * 7)'"), DONE] * 2
+    (denial,) = take_turn(agent_for("claude", check=CHECK), project).denials
+    assert denial.fix == "--allowedTools 'Bash(python3 *)'"
+    fixed = agent_for("claude", check=CHECK, args=["--allowedTools", "Bash(python3 *)"])
+    assert take_turn(fixed, project).denials == ()
+
+
+@both
+def test_a_read_only_agent_answers_but_cannot_edit(name, model, project):
+    schema = {"type": "object", "properties": {"met": {"type": "boolean"}}, "required": ["met"]}
+    model.script += [Write(str(project / "answer.txt"), "42\n"), Answer({"met": False})]
+    reply = take_turn(agent_for(name, read_only=True), project, ask_done=False, schema=schema)
+    assert reply.output == {"met": False}
+    assert not (project / "answer.txt").exists()
+
+
+@both
+def test_spend_before_a_rate_limit_is_counted_once(name, model, project):
+    limit = Refuse(429, retry_after=3600)
+    model.script += [Write(str(project / "answer.txt"), "42\n"), limit, DONE]
+    first = take_turn(agent_for(name), project, idle_timeout=8)
+    second = take_turn(agent_for(name), project, session=first.session)
+    assert first.fault.kind is FaultKind.RATE_LIMIT
+    assert second.done
+    assert first.usage.tokens + second.usage.tokens == 2 * TOKENS_PER_REQUEST[name]
+
+
+@both
+def test_a_lost_session_is_named(name, model, project):
+    model.script += [DONE]
+    session = take_turn(agent_for(name), project).session
+    lost = {**session, "id": "00000000-0000-4000-8000-000000000000"}
+    reply = take_turn(agent_for(name), project, session=lost)
+    assert (reply.fault.kind, reply.session) == (FaultKind.UNKNOWN_SESSION, None)
