@@ -1,8 +1,10 @@
 """Opens a run, new or stored, with its log and listeners."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 from loopchart.audit.mirror import mirror_if_wanted
@@ -15,6 +17,15 @@ from loopchart.engine.machine import Machine, Result_co
 from loopchart.engine.session import Session
 
 StrPath = str | os.PathLike[str]
+
+_OWN_LISTENERS = {
+    "goal": "loopchart.loops.outcomes:outcome_log_if_wanted",
+    "validator": "loopchart.loops.retry_file:retry_file_if_wanted",
+}
+"""Machines are pure, so what one must do to the world is a listener, attached here by its name.
+
+Each function takes a run's machines of that kind, and gives one listener for them all, or None.
+"""
 
 
 def new_run_id() -> str:
@@ -76,4 +87,26 @@ def _audience(machine: Machine[Any], listeners: Iterable[Listener]) -> list[List
             raise ConfigError(f"a listener must derive from Listener, unlike {listener!r:.80}")
     if (mirror := mirror_if_wanted()) is not None:
         audience.append(mirror)
+    audience.extend(_own_listeners(machine))
     return audience
+
+
+def _own_listeners(root: Machine[Any]) -> Iterator[Listener]:
+    served: dict[Callable[..., Listener | None], list[Machine[Any]]] = {}
+    for _, machine in ((None, root), *root.nested()):
+        if (attach := _attacher(type(machine))) is not None:
+            served.setdefault(attach, []).append(machine)
+    for attach, machines in served.items():
+        if (listener := attach(machines)) is not None:
+            yield listener
+
+
+@cache
+def _attacher(kind: type) -> Callable[..., Listener | None] | None:
+    for base in kind.__mro__:
+        name = vars(base).get("name")
+        # A user's own machine may have the same name as a built-in one.
+        if name in _OWN_LISTENERS and base.__module__.startswith("loopchart."):
+            attach: Callable[..., Listener | None] = resolve_name(_OWN_LISTENERS[name])
+            return attach
+    return None

@@ -1,0 +1,108 @@
+"""Keeps a project's retry file in step with the audit rows of a run's validator loops."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from attrs import asdict
+
+from loopchart.engine import Step
+from loopchart.engine.errors import RunInterrupted
+from loopchart.engine.execution import Execution
+from loopchart.engine.listener import Listener
+from loopchart.machines.validator import VALIDATOR_RETRIES_AUDIT_FILE, AuditEntry, ValidatorLoop
+
+
+def find_project_root() -> Path:
+    """The nearest folder, from the current one up, with `.cleo` or `.git`; or else that one."""
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if (folder / ".cleo").is_dir() or (folder / ".git").exists():
+            return folder
+    return here
+
+
+def retry_file_if_wanted(loops: Sequence[ValidatorLoop]) -> Listener | None:
+    roots = {loop.project_root for loop in loops if not loop.suppress_audit}
+    return RetryFile(roots) if roots else None
+
+
+class RetryFile(Listener):
+    """A row is appended once its step is in the log. A resume adds those that a crash left out."""
+
+    def __init__(self, roots: set[str | None]) -> None:
+        self._paths = {
+            root: Path(root or find_project_root(), VALIDATOR_RETRIES_AUDIT_FILE) for root in roots
+        }
+        self._rows_seen: dict[str | None, int] = {}
+
+    def opened(self, run: Execution[Any]) -> None:
+        self._run = run
+        owed: dict[Path, list[bytes]] = {path: [] for path in self._paths.values()}
+        for part in run.parts:
+            for path, line in self._new_lines(part):
+                owed[path].append(line)
+        for path, lines in owed.items():
+            with _opened(path) as file:  # even with nothing owed, to fail before any spend
+                _append(file, _missing(file, lines))
+
+    def stepped(self, step: Step) -> None:
+        for part in (step.part, *(part for part, _ in step.moves)):
+            for path, line in self._new_lines(part):
+                with _opened(path) as file:
+                    _append(file, [line])
+
+    def _new_lines(self, name: str | None) -> Iterator[tuple[Path, bytes]]:
+        part = self._run.parts[name]
+        loop = part.machine
+        if isinstance(loop, ValidatorLoop) and not loop.suppress_audit:
+            rows = part.context.attempts[self._rows_seen.get(name, 0) :]
+            self._rows_seen[name] = len(part.context.attempts)
+            for row in rows:
+                yield self._paths[loop.project_root], _line(row)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            yield file
+    except OSError as error:
+        raise RunInterrupted(
+            f"cannot write the retry file {path}: {error.strerror}. "
+            "Put that right, choose another project_root, or pass suppress_audit=True"
+        ) from None
+
+
+def _line(row: AuditEntry) -> bytes:
+    fields = {_camel_case(name): value for name, value in asdict(row, recurse=False).items()}
+    if row.detail is None:
+        del fields["detail"]
+    return json.dumps(fields, separators=(",", ":"), default=repr, skipkeys=True).encode()
+
+
+def _camel_case(name: str) -> str:
+    first, *others = name.split("_")
+    return first + "".join(word.title() for word in others)
+
+
+def _missing(file: BinaryIO, lines: list[bytes]) -> list[bytes]:
+    if not lines:
+        return []
+    wanted = Counter(lines)
+    file.seek(0)
+    found = Counter(line for line in map(bytes.rstrip, file) if line in wanted)
+    return list((wanted - found).elements())
+
+
+def _append(file: BinaryIO, lines: list[bytes]) -> None:
+    if not lines:
+        return
+    end = file.seek(0, os.SEEK_END)
+    torn = end > 0 and os.pread(file.fileno(), 1, end - 1) != b"\n"
+    file.write(b"\n" * torn + b"\n".join(lines) + b"\n")

@@ -1,0 +1,36 @@
+"""Strict converters and checks for the fields of events and configurations."""
+
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from attrs import Attribute
+
+from loopchart.engine import Usage
+from loopchart.engine.errors import ConfigError
+
+E = TypeVar("E", bound=StrEnum)
+T = TypeVar("T")
+
+
+def member_of(kind: type[E], name: str, value: object) -> E:
+    """The member that is, or is spelt as, `value`."""
+    if type(value) is kind:
+        return value
+    try:
+        return kind(value)  # type: ignore[arg-type]
+    except ValueError:
+        raise ConfigError(f"{name} must be one of {', '.join(kind)}, not {value!r:.80}") from None
+
+
+def tuple_of(kind: type[T], name: str, value: object) -> tuple[T, ...]:
+    """Takes a list too, but never a string for a sequence of them."""
+    if isinstance(value, (tuple, list)) and (
+        not value or all(isinstance(each, kind) for each in value)
+    ):
+        return tuple(value)
+    raise ConfigError(f"{name} must be a list of {kind.__name__}, not {value!r:.80}")
+
+
+def usage_or_none(_instance: object, attribute: "Attribute[Any]", value: object) -> None:
+    if value is not None and type(value) is not Usage:
+        raise ConfigError(f"{attribute.name} must be a Usage or None, not {value!r:.80}")

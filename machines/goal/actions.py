@@ -1,0 +1,127 @@
+"""What the goal's transitions do."""
+
+from hashlib import sha256
+
+from loopchart.engine import SLEEP, Call, Cancel, Start, calls
+from loopchart.machines.goal import prompts
+from loopchart.machines.goal.context import GoalContext
+from loopchart.machines.goal.tasks import DECLARE_DONE_TOOL, TaskResult, TaskSpec
+from loopchart.machines.goal.values import (
+    DONECHECK_ERROR,
+    CheckFailed,
+    GoalTurnState,
+    GoalVerdict,
+)
+
+# Calls
+
+
+@calls("runner")
+def run_task(ctx: GoalContext, payload: object) -> Call:
+    ctx.iterations += 1
+    config = ctx.config
+    template, objective = config.task_spec, config.objective
+    by_tool = template.output_schema is None
+    spec = TaskSpec(
+        objective if ctx.follow_up is None else f"{objective}\n\n{ctx.follow_up}",
+        prompts.GOAL_COMPLETION_GUIDANCE if by_tool else prompts.SUBMIT_OUTPUT_GUIDANCE,
+        ctx.session_id,
+        ctx.iterations,
+        template.model,
+        (*template.tools, DECLARE_DONE_TOOL) if by_tool else template.tools,
+        template.output_schema,
+        ctx.task_limits(),
+        template.options,
+        ctx.session_state,
+        ctx.checkpoint_token,
+        ctx.messages,
+    )
+    ctx.call_time_budget_ms = config.total_timeout_ms
+    return Call(spec, budget_ms=ctx.time_left_ms())
+
+
+@calls("done_check")
+def run_check(ctx: GoalContext, payload: object) -> Call:
+    assert ctx.result is not None
+    ctx.check_owed = True
+    ctx.call_time_budget_ms = ctx.config.total_timeout_ms
+    state = GoalTurnState(ctx.result, ctx.iterations, ctx.session_id, ctx.spent.tokens)
+    return Call(state, budget_ms=ctx.time_left_ms())
+
+
+@calls(SLEEP)
+def wait_out_limit(ctx: GoalContext, payload: TaskResult) -> Call:
+    wait_ms = ctx.limit_wait_ms(payload)
+    ctx.limit_waits += 1
+    return Call(wait_ms)
+
+
+# Keeping what happened
+
+
+def open_session(ctx: GoalContext, payload: Start) -> None:
+    template = ctx.config.task_spec
+    ctx.session_id = template.session_id or sha256(payload.seed.encode()).hexdigest()[:32]
+    ctx.session_state, ctx.messages = template.session_state, template.messages
+    ctx.checkpoint_token = template.checkpoint_token
+
+
+def keep_task(ctx: GoalContext, payload: TaskResult) -> None:
+    ctx.result, ctx.checkpoint_token = payload, payload.checkpoint_token
+    ctx.limit_waits = 0
+    ctx.keep_session(payload)
+
+
+def track_progress(ctx: GoalContext, payload: TaskResult) -> None:
+    if ctx.config.stall_limit is not None:
+        ctx.unchanged, ctx.fingerprint = ctx.unchanged_after(payload), payload.fingerprint
+
+
+def keep_limited_task(ctx: GoalContext, payload: TaskResult) -> None:
+    """The task will be given again as it was, so its follow-up and checkpoint stand."""
+    ctx.result, ctx.checkpoint_token = payload, payload.checkpoint_token or ctx.checkpoint_token
+    ctx.keep_session(payload)
+
+
+def refund_iteration(ctx: GoalContext, payload: object) -> None:
+    ctx.iterations -= 1
+
+
+def reset_waits(ctx: GoalContext, payload: object) -> None:
+    ctx.limit_waits = 0
+
+
+def keep_verdict(ctx: GoalContext, payload: GoalVerdict) -> None:
+    ctx.verdict, ctx.check_owed = payload, False
+
+
+def hold_for_review(ctx: GoalContext, payload: GoalVerdict) -> None:
+    """The check stays owed, so going on runs it on whatever the reviewer has left."""
+    ctx.verdict = payload
+
+
+def keep_task_error(ctx: GoalContext, payload: TaskResult) -> None:
+    ctx.error_code = payload.error_code
+
+
+def fail_closed(ctx: GoalContext, payload: CheckFailed) -> None:
+    ctx.error_code, ctx.reason = DONECHECK_ERROR, f"the check gave no verdict: {payload.error}"
+
+
+def keep_cancel_reason(ctx: GoalContext, payload: Cancel) -> None:
+    ctx.reason = payload.reason or "cancelled"
+
+
+# What to tell the agent next
+
+
+def ask_to_continue(ctx: GoalContext, payload: object) -> None:
+    ctx.follow_up = prompts.CONTINUE
+
+
+def feed_back(ctx: GoalContext, payload: GoalVerdict) -> None:
+    ctx.follow_up = prompts.feedback(payload.reason)
+
+
+def ask_to_restore(ctx: GoalContext, payload: GoalVerdict) -> None:
+    ctx.follow_up, ctx.told_to_restore = prompts.restore(payload.changed_protected_files), True

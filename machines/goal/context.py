@@ -1,0 +1,101 @@
+"""What a goal run remembers, and the sums that follow from it."""
+
+from math import ceil
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from attrs import define
+
+from loopchart.engine import Context
+from loopchart.machines.goal.tasks import TaskLimits, TaskResult
+from loopchart.machines.goal.values import GoalVerdict
+
+if TYPE_CHECKING:
+    from loopchart.machines.goal.machine import GoalLoop  # noqa: F401
+
+N = TypeVar("N", int, float)
+
+FIRST_LIMIT_WAIT_MS = 60_000
+LIMIT_WAIT_FACTOR = 3
+"""Six waits then add up to six hours, which outlasts the usual window of a usage limit."""
+
+
+@define
+class GoalContext(Context["GoalLoop"]):
+    """Guards read only the first group of fields.
+
+    Attributes:
+        limit_waits: Waits since a task last got past the rate limit.
+        unchanged: Iterations in a row that left `fingerprint` as it was.
+        check_owed: This iteration's declaration has no verdict that settles it yet.
+        call_time_budget_ms: The time budget in force when the latest call was made.
+        follow_up: What the next task is told after the objective.
+    """
+
+    iterations: int = 0
+    limit_waits: int = 0
+    unchanged: int = 0
+    fingerprint: str | None = None
+    told_to_restore: bool = False
+    check_owed: bool = False
+    call_time_budget_ms: int | None = None
+
+    session_id: str = ""
+    session_state: Any = None
+    messages: tuple[Any, ...] = ()
+    checkpoint_token: str | None = None
+    follow_up: str | None = None
+    result: TaskResult | None = None
+    verdict: GoalVerdict | None = None
+    error_code: str | None = None
+    reason: str | None = None
+
+    def time_left_ms(self) -> int | None:
+        total_ms = self.config.total_timeout_ms
+        return None if total_ms is None else total_ms - self.elapsed_ms
+
+    def spent_budget(self) -> str | None:
+        """The name of a budget that allows no further task."""
+        config, spent = self.config, self.spent
+        if config.budget_tokens is not None and spent.tokens >= config.budget_tokens:
+            return "budget_tokens"
+        cost_usd = config.budget_cost_usd
+        if cost_usd is not None and (spent.cost_usd >= cost_usd or spent.unpriced_tokens):
+            return "budget_cost_usd"
+        if config.total_timeout_ms is not None and self.elapsed_ms >= config.total_timeout_ms:
+            return "total_timeout_ms"
+        return None
+
+    def task_limits(self) -> TaskLimits:
+        """The template's limits, narrowed to what remains of the budgets."""
+        config, own = self.config, self.config.task_spec.limits
+        return TaskLimits(
+            _narrowed(own.max_tokens, config.budget_tokens, self.spent.tokens),
+            _narrowed(own.max_cost_usd, config.budget_cost_usd, self.spent.cost_usd),
+            own.max_turns,
+            _narrowed(own.timeout_ms, config.total_timeout_ms, self.elapsed_ms),
+        )
+
+    def limit_wait_ms(self, limited: TaskResult) -> int:
+        if limited.retry_after_ms is not None:
+            return ceil(limited.retry_after_ms)
+        backoff_ms: int = FIRST_LIMIT_WAIT_MS * LIMIT_WAIT_FACTOR**self.limit_waits
+        return min(backoff_ms, self.config.max_limit_wait_ms)
+
+    def unchanged_after(self, task: TaskResult) -> int:
+        if task.fingerprint is None:
+            return 0
+        before = task.fingerprint_before if self.fingerprint is None else self.fingerprint
+        return self.unchanged + 1 if task.fingerprint == before else 0
+
+    def keep_session(self, task: TaskResult) -> None:
+        if task.session_state is not None:
+            self.session_state = task.session_state
+        if task.new_messages:
+            self.messages += task.new_messages
+
+
+def _narrowed(own: N | None, budget: N | None, used: N) -> N | None:
+    if budget is None:
+        return own
+    left = round(budget - used, 12)
+    return left if own is None else min(own, left)

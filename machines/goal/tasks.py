@@ -1,0 +1,147 @@
+"""The runner protocol: a task spec goes in, and a task result comes out."""
+
+from collections.abc import Awaitable
+from enum import StrEnum
+from typing import Any, Protocol
+
+from attrs import field, frozen
+from attrs.validators import optional
+
+from loopchart.engine import Usage, checks
+from loopchart.engine.active_call import current_call
+from loopchart.engine.cancel import CancelToken
+from loopchart.machines.fields import member_of, tuple_of
+
+DECLARE_DONE_TOOL_NAME = "DeclareDone"
+
+_optional_text = optional(checks.text)
+
+
+@frozen
+class Tool:
+    """A tool for the runner to offer its model."""
+
+    name: str = field(validator=checks.text)
+    description: str = field(default="", validator=checks.text)
+    input_schema: dict[str, Any] = field(factory=lambda: {"type": "object", "properties": {}})
+
+
+DECLARE_DONE_TOOL = Tool(
+    DECLARE_DONE_TOOL_NAME, "Declare that the goal is fully met. An independent check follows."
+)
+
+
+@frozen
+class TaskLimits:
+    """What one task may use. None is no limit."""
+
+    max_tokens: int | None = None
+    max_cost_usd: float | None = None
+    max_turns: int | None = None
+    timeout_ms: int | None = None
+
+
+@frozen(slots=False)  # without slots, a wide frozen class is built in half the time
+class TaskSpec:
+    """One iteration's task.
+
+    A goal's `task_spec` is the template. The loop keeps its model, output schema and options,
+    adds to its tools, narrows its limits, and fills in the rest.
+
+    Attributes:
+        objective: The goal and, after the first iteration, what to do about it now.
+        guidance: How to declare done. It is the loop's own text, fit for a system prompt.
+        options: The host's own JSON for the runner, such as a tool policy or an environment.
+        session_state: The last one that a task of this goal returned.
+        checkpoint_token: On going on from a pause, the token of the task that paused.
+    """
+
+    objective: str = ""
+    guidance: str = ""
+    session_id: str | None = None
+    iteration: int = 0
+    model: str | None = None
+    tools: tuple[Tool, ...] = field(default=(), converter=tuple)
+    output_schema: dict[str, Any] | None = None
+    limits: TaskLimits = TaskLimits()
+    options: dict[str, Any] | None = None
+    session_state: Any = None
+    checkpoint_token: str | None = None
+    # A log leaves private fields out of its record of a call, and so holds each message once.
+    _messages: tuple[Any, ...] = field(default=(), repr=False, converter=tuple)
+
+    @property
+    def messages(self) -> tuple[Any, ...]:
+        """The `new_messages` of all earlier tasks, in order."""
+        return self._messages
+
+    @property
+    def prompt(self) -> str:
+        """The objective and the guidance, for a runner that takes one text."""
+        return f"{self.objective}\n\n{self.guidance}"
+
+    @property
+    def signal(self) -> CancelToken:
+        """Cancelled when the goal is cancelled or out of time. Read it while the task runs."""
+        return current_call().signal
+
+
+class TaskStatus(StrEnum):
+    COMPLETED = "completed"
+    BLOCKED = "blocked"
+    FAILED = "failed"
+    ABORTED = "aborted"
+    SUSPENDED = "suspended"
+    NEEDS_REVIEW = "needs_review"
+    RATE_LIMITED = "rate_limited"  # by a rate, usage or quota limit
+
+
+@frozen(slots=False)
+class TaskResult:
+    """What came of a task. One that stopped at its own limits has `completed`, undeclared.
+
+    Attributes:
+        declared_done: The model called `DeclareDone`. Never infer it from what the model wrote.
+        output: What it submitted under the output schema, once the runner has validated it.
+        nested_tokens: Those of the agents that it started, on top of its own `tokens`.
+        cost_usd: Of both. None is unknown, which is not zero.
+        reason: Why it did not complete.
+        retry_after_ms: How long a rate limit lasts, if that is known.
+        fingerprint: Of the workspace after the task, for stall detection.
+        fingerprint_before: Lets the very first task count as one that changed nothing.
+        session_state: JSON for the next task. None keeps the last.
+        new_messages: JSON to add to the next task's `messages`.
+    """
+
+    status: TaskStatus = field(
+        default=TaskStatus.COMPLETED, converter=lambda value: member_of(TaskStatus, "status", value)
+    )
+    text: str = field(default="", validator=checks.text)
+    declared_done: bool = field(default=False, kw_only=True, validator=checks.flag)
+    output: Any = field(default=None, kw_only=True)
+    tokens: int = field(default=0, kw_only=True, validator=checks.count)
+    nested_tokens: int = field(default=0, kw_only=True, validator=checks.count)
+    cost_usd: float | None = field(default=None, kw_only=True, validator=optional(checks.amount))
+    reason: str | None = field(default=None, kw_only=True, validator=_optional_text)
+    error_code: str | None = field(default=None, kw_only=True, validator=_optional_text)
+    checkpoint_token: str | None = field(default=None, kw_only=True, validator=_optional_text)
+    retry_after_ms: float | None = field(
+        default=None, kw_only=True, validator=optional(checks.amount)
+    )
+    fingerprint: str | None = field(default=None, kw_only=True, validator=_optional_text)
+    fingerprint_before: str | None = field(default=None, kw_only=True, validator=_optional_text)
+    session_state: Any = field(default=None, kw_only=True)
+    new_messages: tuple[Any, ...] = field(
+        default=(), kw_only=True, converter=lambda value: tuple_of(object, "new_messages", value)
+    )
+
+    @property
+    def usage(self) -> Usage | None:
+        tokens = self.tokens + self.nested_tokens
+        return Usage(tokens, self.cost_usd) if tokens or self.cost_usd else None
+
+
+class Runner(Protocol):
+    """Runs tasks. A plain function of the spec, sync or async, does as well."""
+
+    def run_task(self, spec: TaskSpec, /) -> TaskResult | Awaitable[TaskResult]: ...

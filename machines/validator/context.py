@@ -1,0 +1,82 @@
+"""What a validator run remembers, and how it writes its audit rows."""
+
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from attrs import define, field
+
+from loopchart.engine import Context
+from loopchart.machines.validator.values import (
+    Attest,
+    AuditEntry,
+    Fault,
+    Reject,
+    RetryDecision,
+)
+
+if TYPE_CHECKING:
+    from loopchart.machines.validator.machine import ValidatorLoop  # noqa: F401
+
+
+@define
+class ValidatorContext(Context["ValidatorLoop"]):
+    """Guards read only the first four fields.
+
+    Attributes:
+        attempt: The shared counter: the number of the latest spawn, over the whole run.
+        faults: The row of each fault so far, sorted, since their order decides nothing.
+        worker_is_next: A rejection met the shared cap, so a raised cap respawns the worker.
+        validator_is_next: A fault met the shared cap, with retries left in its row.
+        spawns_since_respawn: What a request calls its attempt number.
+    """
+
+    attempt: int = 0
+    faults: tuple[str, ...] = ()
+    worker_is_next: bool = False
+    validator_is_next: bool = False
+
+    spawns_since_respawn: int = 0
+    downgrade: bool = False
+    verdict: Attest | Reject | None = None
+    fault: Fault | None = None
+    reason: str | None = None
+    timestamp: str | None = None
+    attempts: list[AuditEntry] = field(factory=list)
+
+    def audit(self, decision: RetryDecision, backoff_ms: int | None = None) -> None:
+        """Add a row about the latest fault or, if there is none, the latest verdict."""
+        config, fault = self.config, self.fault
+        kind = detail = family = classification = None
+        if fault is not None:
+            kind, message, detail = config.row_name(fault.kind), fault.message, fault.detail
+            if kind != fault.kind:
+                message = f"unknown fault kind {fault.kind!r}: {message}"
+        else:
+            assert self.verdict is not None
+            message = self.verdict.summary
+            kind = "validator-partial" if type(self.verdict) is Reject else None
+        if kind is not None:
+            row = config.fault_table[kind]
+            family, classification = row.family, row.classification
+        timestamp, self.timestamp = self.timestamp or _iso_time(self.now_ms), None
+        self.attempts.append(
+            AuditEntry(
+                timestamp,
+                config.worker_task_id,
+                self.attempt,
+                family,
+                kind,
+                classification,
+                backoff_ms,
+                decision,
+                message,
+                detail,
+            )
+        )
+
+
+@lru_cache(maxsize=1)  # formatting costs as much as a step, and fast rows share a millisecond
+def _iso_time(time_ms: int) -> str:
+    seconds, ms = divmod(time_ms, 1000)
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{ms:03}Z"
