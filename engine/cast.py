@@ -5,7 +5,7 @@ from inspect import iscoroutinefunction
 from typing import Any, NamedTuple
 
 from loopchart.engine.clock import Clock
-from loopchart.engine.effects import SLEEP, Actor, Call
+from loopchart.engine.effects import SLEEP, SLEEPER, Actor, Call
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.engine.machine import Machine
 
@@ -19,16 +19,19 @@ class Role(NamedTuple):
 class Cast:
     """Each actor is a callable. That of a nested loop may be a dict of them, by node id."""
 
-    __slots__ = ("_actors", "_roles")
+    __slots__ = ("_actors", "_ambiguous", "_roles")
 
     def __init__(self, machine: Machine[Any], actors: Mapping[str, Any], clock: Clock) -> None:
         self._actors = {name: actor for name, actor in actors.items() if actor is not None}
         self._actors.setdefault(SLEEP, clock.sleep)
         self._roles: dict[object, Role] = {}
-        known = {SLEEP, *machine.actors}
+        self._ambiguous: tuple[str, ...] = ()  # names that the machines declare differently
+        known = {SLEEP: SLEEPER, **machine.actors}
         needed = [(None, machine), *machine.nested()]
         for _, inner in needed[1:]:
-            known.update(inner.actors)
+            for name, spec in inner.actors.items():
+                if known.setdefault(name, spec) is not spec and name not in self._ambiguous:
+                    self._ambiguous += (name,)
         for name in actors:
             if name not in known:
                 raise ConfigError(
@@ -63,6 +66,6 @@ class Cast:
             actor = getattr(actor, spec.method, actor)
         is_async = iscoroutinefunction(actor) or iscoroutinefunction(type(actor).__call__)
         role = Role(actor, is_async, spec.takes_signal)
-        if not by_node:
+        if not by_node and call.actor not in self._ambiguous:
             self._roles[call.actor] = role
         return role

@@ -8,7 +8,7 @@ from attrs import define, frozen
 from loopchart.engine.events import Woke
 
 if TYPE_CHECKING:
-    from loopchart.engine.machine import Machine
+    from loopchart.engine.machine import Machine, Rest
     from loopchart.engine.part import Part
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -128,8 +128,15 @@ class Send:
 class Nest:
     """Run a machine in place of a call. Its result comes back as `Finished`.
 
-    The step fills in `part`, to which a paused machine's `Resume` can be sent.
+    The step fills in the other fields.
+
+    Attributes:
+        part: Where a paused machine's `Resume` can be sent.
+        rest: The ending or pause that the latest `Finished` is about.
+        resumable: Whether that is a pause that takes `Resume`.
     """
 
     machine: "Machine[Any]"
     part: str = ""
+    rest: "Rest | None" = None
+    resumable: bool = False

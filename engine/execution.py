@@ -23,6 +23,7 @@ from loopchart.engine.usage import Usage
 
 MAX_MOVES_PER_PART = 1_000
 """Past this many transitions in one step, for each part, messages are taken to be circling."""
+_PAUSE = StateKind.PAUSE
 
 
 class Execution(Generic[Result_co]):
@@ -34,6 +35,7 @@ class Execution(Generic[Result_co]):
     __slots__ = (
         "_messages",
         "calls_made",
+        "coordinates",
         "elapsed_ms",
         "memos",
         "now_ms",
@@ -52,6 +54,7 @@ class Execution(Generic[Result_co]):
         self.records = self.calls_made = self.now_ms = self.elapsed_ms = 0
         self.pending: dict[int, Call] = {}
         self.memos: dict[str, Any] = {}
+        self.coordinates = bool(machine.part_charts)
         self.paused = 0  # how many of the root's own parts wait for a person
         self._messages: deque[tuple[Part, object]] | None = None
         blueprint = machine.blueprint
@@ -71,7 +74,7 @@ class Execution(Generic[Result_co]):
 
     @property
     def awaits_resume(self) -> bool:
-        return self.root.place.kind is StateKind.PAUSE and "resume" in self.root.place.edges
+        return self.root.awaits_resume
 
     def rest(self) -> Rest | None:
         """Where the run rests, or None if it has not started or has calls pending."""
@@ -130,8 +133,8 @@ class Execution(Generic[Result_co]):
             part.machine = ctx.config
         step = Step(self.records, now_ms, event, answers, part.name, edge, [])
         self._follow(part, edge, event, step)
-        if self._messages is not None:
-            self._deliver(self._messages, step)
+        if self._messages is not None or self.coordinates:
+            self._settle(step)
         return step
 
     def note(
@@ -145,7 +148,7 @@ class Execution(Generic[Result_co]):
         """Take a record that moves no chart."""
         event = None
         if kind is NoteKind.REPORTED or kind is NoteKind.LATE:
-            event = self._observe(self.parts[part], payload, late=kind is NoteKind.LATE)
+            event = self._observe(self.parts[part], payload, now_ms, late=kind is NoteKind.LATE)
         elif kind is NoteKind.REPEATED and call is not None:
             self.pending[call].repeats += 1
         elif kind is NoteKind.MEMO:
@@ -161,8 +164,9 @@ class Execution(Generic[Result_co]):
         self.records += 1
         return Note(self.records, now_ms, kind, call, part, event, payload)
 
-    def _observe(self, part: Part, event: object, late: bool) -> str:
+    def _observe(self, part: Part, event: object, now_ms: int, late: bool) -> str:
         name = _name_of(part, event)
+        part.context.now_ms = self.root.context.now_ms = now_ms
         usage = getattr(event, "usage", None)
         if type(usage) is Usage:
             _charge(part, usage)
@@ -177,15 +181,24 @@ class Execution(Generic[Result_co]):
             if part.calls or part.child is not None:
                 self._withdraw(part, step)
             part.place = target
+            if part.parent is not None and not part.nested:
+                if target.resting or source.resting:
+                    self.paused += (target.kind is _PAUSE) - (source.kind is _PAUSE)
+                part.machine.entered(part.context, target.name)
         for action, actor in edge.actions:
             effect = action(part.context, event)
             if effect is not None:
                 self._accept(effect, part, actor, step)
-        if part.parent is not None and target is not source:
-            if not part.nested:
-                self.paused += (target.kind is StateKind.PAUSE) - (source.kind is StateKind.PAUSE)
-            elif target.resting:
-                self._post(part.parent, Finished(part.machine.result(target.name, part.context)))
+        if part.nested and target.resting:
+            self._report_rest(part)
+
+    def _report_rest(self, child: Part) -> None:
+        parent, state = child.parent, child.place.name
+        assert parent is not None
+        assert parent.nest is not None
+        parent.nest.rest = child.machine.rest(state, child.context)
+        parent.nest.resumable = child.awaits_resume
+        self._post(parent, Finished(child.machine.result(state, child.context)))
 
     def _accept(self, effect: Any, part: Part, actor: str | None, step: Step) -> None:
         kind = type(effect)
@@ -216,9 +229,12 @@ class Execution(Generic[Result_co]):
         machine = nest.machine
         if machine.part_charts:
             raise ChartError(f"{machine.name} has parts of its own, so it cannot be nested")
-        parent.children_started += 1
-        again = f"#{parent.children_started}" if parent.children_started > 1 else ""
-        nest.part = name = f"{parent.name or ''}/{machine.name}{again}"
+        name = None
+        while name is None or name in self.parts:
+            parent.children_started += 1
+            again = f"#{parent.children_started}" if parent.children_started > 1 else ""
+            name = f"{parent.name or ''}/{machine.name}{again}"
+        nest.part, parent.nest = name, nest
         initial, context = machine.blueprint.table.initial, machine.context(machine)
         parent.child = self.parts[name] = Part(
             name, machine, initial, context, parent.node, parent, True, self.elapsed_ms
@@ -242,21 +258,40 @@ class Execution(Generic[Result_co]):
             self._messages = deque()
         self._messages.append((part, event))
 
-    def _deliver(self, messages: deque[tuple[Part, object]], step: Step) -> None:
-        step.moves = moves = list[tuple[str | None, Edge]]()
-        while messages:
-            part, event = messages.popleft()
-            if part.nested and part.parent is not None and part.parent.child is not part:
-                continue  # its parent moved on earlier in this step
-            try:
-                edge = _choose(part, event, self.now_ms, self.elapsed_ms)
-            except EventRefused as refusal:
-                raise ChartError(f"a message within step {step.number}: {refusal}") from None
-            moves.append((part.name, edge))
-            if len(moves) > MAX_MOVES_PER_PART * len(self.parts):
-                raise ChartError(f"step {step.number} never settles: it keeps taking `{edge}`")
-            self._follow(part, edge, event, step)
-        self._messages = None
+    def _settle(self, step: Step) -> None:
+        """Take the messages that the step has set off, and then the machine's follow-ups."""
+        moves: list[tuple[str | None, Edge]] = []
+        step.moves = moves
+        root, parts = self.root, self.parts
+        if self._messages is not None:
+            self._deliver(*self._messages.popleft(), step, moves)
+        if self.coordinates:
+            ctx = root.context
+            if not root.place.resting:  # follow-ups are decided on the whole run's time
+                ctx.elapsed_ms += self.elapsed_ms - root.elapsed_mark
+            ctx.now_ms, root.elapsed_mark = self.now_ms, self.elapsed_ms
+            for name, event in root.machine.follow_ups(ctx):
+                self._deliver(parts[name], event, step, moves)
+
+    def _deliver(
+        self, part: Part, event: object, step: Step, moves: list[tuple[str | None, Edge]]
+    ) -> None:
+        """Take one message, and then all that are waiting."""
+        while True:
+            # A nested machine hears nothing once its parent has moved on.
+            if not part.nested or part.parent is None or part.parent.child is part:
+                try:
+                    edge = _choose(part, event, self.now_ms, self.elapsed_ms)
+                except EventRefused as refusal:
+                    raise ChartError(f"a message within step {step.number}: {refusal}") from None
+                moves.append((part.name, edge))
+                if len(moves) > MAX_MOVES_PER_PART * len(self.parts):
+                    raise ChartError(f"step {step.number} never settles: it keeps taking `{edge}`")
+                self._follow(part, edge, event, step)
+            if not self._messages:
+                self._messages = None
+                return
+            part, event = self._messages.popleft()
 
 
 def _choose(part: Part, event: Any, now_ms: int, elapsed_ms: int) -> Edge:

@@ -15,6 +15,7 @@ from loopchart.engine.table import Outline, Shared, Table
 from loopchart.engine.usage import Spend
 
 Config = TypeVar("Config")
+Limit = TypeVar("Limit", int, float)
 Result_co = TypeVar("Result_co", covariant=True)
 
 _NOTHING_SPENT = Spend()
@@ -54,6 +55,37 @@ class Legend:
     title: str
     columns: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
+
+
+@frozen
+class Share:
+    """What one piece of a run may spend. None is no limit."""
+
+    tokens: int | None = None
+    cost_usd: float | None = None
+    time_ms: int | None = None
+
+    def cap(self, name: str, own_limit: Limit | None) -> Limit | None:
+        """The lower of a machine's own limit and this share's field `name`."""
+        limits: list[Limit | None] = [own_limit, getattr(self, name)]
+        return min((limit for limit in limits if limit is not None), default=None)
+
+
+@frozen
+class Brief:
+    """What a machine is told by the part that nests it.
+
+    Attributes:
+        instruction: Goes before the machine's own prompt.
+        material: Goes after it: upstream answers and feedback, already fenced.
+    """
+
+    instruction: str = ""
+    material: str = ""
+    share: Share = Share()
+
+    def around(self, prompt: str) -> str:
+        return "\n\n".join(filter(None, (self.instruction, prompt, self.material)))
 
 
 @frozen(eq=False, repr=False)
@@ -125,6 +157,25 @@ class Machine(Shared, Generic[Result_co]):
     def parts(self, ctx: Any) -> Iterable[tuple[str, str, Context[Any]]]:
         """The name, chart name and context of each lifecycle that runs beside the root's."""
         return ()
+
+    def entered(self, ctx: Any, state: str) -> None:
+        """Take note that one of the `parts` has changed state. Its actions run next."""
+
+    def follow_ups(self, ctx: Any) -> Iterable[tuple[str | None, object]]:
+        """The messages that a machine with `parts` sends at the end of every step.
+
+        Each is a part's name, or None for the root, and an event. It is taken in full before
+        the next is asked for, so a generator never sends one that has gone out of date.
+        """
+        return ()
+
+    def briefed(self, brief: Brief) -> Self:
+        """This configuration as it runs when nested. By default it ignores the brief."""
+        return self
+
+    def answer(self, result: Any) -> Any:
+        """What a nested run that ended well hands on. A logged run needs it to be JSON-like."""
+        return result
 
     def nested(self) -> Iterable[tuple[str | None, "Machine[Any]"]]:
         """Each machine that this configuration can nest, with the part that nests it."""

@@ -4,8 +4,9 @@ from typing import Any
 
 from attrs import define
 
-from loopchart.engine.effects import Call
+from loopchart.engine.effects import Call, Nest
 from loopchart.engine.machine import Context, Machine
+from loopchart.engine.states import StateKind
 from loopchart.engine.table import Place
 
 
@@ -19,6 +20,7 @@ class Part:
         parent: Whose spend includes this part's.
         nested: Whether `parent` is told when this part comes to rest.
         elapsed_mark: The run's running time when this part's was last brought up to date.
+        child: The machine that this part nests now, at the request `nest`.
     """
 
     name: str | None
@@ -31,4 +33,9 @@ class Part:
     elapsed_mark: int = 0
     calls: tuple[Call, ...] = ()
     child: "Part | None" = None
+    nest: Nest | None = None
     children_started: int = 0
+
+    @property
+    def awaits_resume(self) -> bool:
+        return self.place.kind is StateKind.PAUSE and "resume" in self.place.edges

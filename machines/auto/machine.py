@@ -1,11 +1,12 @@
 """The auto-loop's configuration, and how its chart meets the engine."""
 
-from typing import Self
+from typing import Any, Self
 
-from attrs import Attribute, field, frozen
+from attrs import Attribute, evolve, field, frozen
 
 from loopchart.engine import Actor, Call, Machine, Rest, checks
 from loopchart.engine.errors import ActorError, ConfigError, describe_error
+from loopchart.engine.machine import Brief
 from loopchart.machines.auto.chart import AutoLoopChart, AutoLoopContext
 from loopchart.machines.auto.values import (
     AutoLoopResult,
@@ -61,6 +62,12 @@ class AutoLoop(Machine[AutoLoopResult]):
         if state == AutoLoopStatus.EXHAUSTED:
             reason = f"not verified as done by iteration {ctx.iterations}, the last allowed"
         return Rest(state, self.blueprint.table.places[state].kind, reason)
+
+    def briefed(self, brief: Brief) -> Self:
+        return evolve(self, initial_prompt=brief.around(self.initial_prompt))
+
+    def answer(self, result: AutoLoopResult) -> Any:
+        return result.final_result
 
     def actor_error(self, call: Call, cause: BaseException) -> ActorError:
         attempt = call.args[1]
