@@ -1,0 +1,187 @@
+"""One task of a graph, as its author declares it."""
+
+from collections import Counter
+from collections.abc import Callable
+from enum import StrEnum
+from itertools import compress
+from operator import attrgetter, is_not
+from typing import Any, Self
+
+from attrs import Attribute, field, fields, frozen
+
+from loopchart.engine import Machine, checks
+from loopchart.engine.errors import ConfigError, suggest
+from loopchart.engine.table import Shared
+from loopchart.machines.graph.signals import EDGE_SIGNALS
+
+
+class Join(StrEnum):
+    """How many of a node's incoming edges must fire for it to run."""
+
+    ALL = "all"
+    SETTLED = "settled"
+    ANY = "any"
+    QUORUM = "quorum"
+
+
+def as_tuple(items: Any) -> Any:
+    """Leaves what is no list for the checks to refuse: a string is not a list of its letters."""
+    return tuple(items) if isinstance(items, list | range) or hasattr(items, "__next__") else items
+
+
+_EMPTY: dict[str, Any] = {}
+"""Shared by all the nodes that leave a mapping out, and never written to."""
+
+
+@frozen
+class Node(Shared):
+    """A task for the graph's worker or, if it has a `loop`, for that machine.
+
+    Args:
+        needs: The nodes whose success fires an edge to this one.
+        on_signal: Edges from nodes that end on a signal, as `{"build": "escalate"}`.
+        on_condition: Edges from nodes whose result passes a test, as `{"triage": "not urgent"}`.
+        quorum: How many edges must fire. Giving it makes the join a quorum.
+        gate: Whether it always waits for a person's verdict after its worker.
+        revises: The ancestor that this node sends round again by returning `ReviseNeeded`.
+        max_retries: How often it runs again by itself after an escalation or a timeout.
+        backoff_ms: The wait before the first such retry. It doubles, up to five minutes.
+        timeout_ms: The watchdog of each launch.
+        max_tokens, max_cost_usd, max_time_ms: Its own budget, over all its launches.
+        data: JSON of the host's own, which the worker gets as `request.data`.
+    """
+
+    id: str
+    prompt: str = ""
+    needs: tuple[str, ...] = field(default=(), converter=as_tuple)
+    on_signal: dict[str, str] = field(default=_EMPTY, kw_only=True)
+    on_condition: dict[str, str] = field(default=_EMPTY, kw_only=True)
+    join: str = field(default="all", kw_only=True)
+    quorum: int | None = field(default=None, kw_only=True)
+    gate: bool = field(default=False, kw_only=True)
+    revises: str | None = field(default=None, kw_only=True)
+    max_revisions: int = field(default=3, kw_only=True)
+    max_retries: int = field(default=0, kw_only=True)
+    backoff_ms: float = field(default=1000, kw_only=True)
+    timeout_ms: float | None = field(default=None, kw_only=True)
+    max_tokens: int | None = field(default=None, kw_only=True)
+    max_cost_usd: float | None = field(default=None, kw_only=True)
+    max_time_ms: int | None = field(default=None, kw_only=True)
+    loop: Machine[Any] | None = field(default=None, kw_only=True)
+    data: dict[str, Any] = field(default=_EMPTY, kw_only=True)
+
+    def __new__(cls, *args: Any, **keys: Any) -> Self:
+        # Python's own error for an unknown keyword would not say which node has it.
+        if not keys.keys() <= _FIELDS.keys():
+            key = next(key for key in keys if key not in _FIELDS)
+            name = args[0] if args else keys.get("id")
+            raise ConfigError(f"node {name!r}: unknown key {key!r}{suggest(key, _FIELDS)}")
+        return object.__new__(cls)
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.id, str) or not self.id:
+            raise ConfigError(f"a node's id must be a string that is not empty: {self.id!r:.80}")
+        try:
+            # Graphs can be large, and most settings are left as they are.
+            values = _read_settings(self)
+            for position in compress(_POSITIONS, map(is_not, values, _DEFAULTS)):
+                check, attribute = _CHECKS[position]
+                check(self, attribute, values[position])
+        except ConfigError as error:
+            raise ConfigError(f"node {self.id!r}: {error}") from None
+
+    @property
+    def input_count(self) -> int:
+        return len(self.needs) + len(self.on_signal) + len(self.on_condition)
+
+
+def _check_needs(node: Node, attribute: "Attribute[Any]", needs: Any) -> None:
+    if type(needs) is not tuple:
+        raise ConfigError(f"needs must be a list of node ids, not {needs!r:.80}")
+    for need in needs:
+        if not isinstance(need, str):
+            raise ConfigError(f"needs must hold node ids, not {need!r:.80}")
+    if len(needs) > 1 and len(set(needs)) < len(needs):
+        raise ConfigError(f"needs names {Counter(needs).most_common(1)[0][0]!r} more than once")
+
+
+def _check_edges(node: Node, attribute: "Attribute[Any]", edges: Any) -> None:
+    if not isinstance(edges, dict) or (
+        edges and not all(isinstance(text, str) for edge in edges.items() for text in edge)
+    ):
+        raise ConfigError(f"{attribute.name} must map node ids to names, not {edges!r:.80}")
+
+
+def _check_signals(node: Node, attribute: "Attribute[Any]", edges: Any) -> None:
+    _check_edges(node, attribute, edges)
+    for signal in edges.values():
+        if signal not in EDGE_SIGNALS:
+            raise ConfigError(
+                f"on_signal has the unknown signal {signal!r}{suggest(signal, EDGE_SIGNALS)}; "
+                f"there are: {', '.join(EDGE_SIGNALS)}"
+            )
+
+
+def _check_join(node: Node, attribute: "Attribute[Any]", join: Any) -> None:
+    if join not in tuple(Join):
+        raise ConfigError(f"join must be one of {', '.join(Join)}, not {join!r:.80}")
+    if join == Join.QUORUM and node.quorum is None:
+        raise ConfigError("a quorum join needs its number: set quorum")
+    if join != Join.ALL and not node.input_count:
+        raise ConfigError(f"join is {join!s}, but the node has no inputs")
+    object.__setattr__(node, "join", str(join))
+
+
+def _check_quorum(node: Node, attribute: "Attribute[Any]", quorum: Any) -> None:
+    if type(quorum) is not int or not 1 <= quorum <= node.input_count:
+        raise ConfigError(
+            f"quorum must be from 1 to the number of inputs ({node.input_count}), "
+            f"not {quorum!r:.80}"
+        )
+    if node.join not in (Join.ALL, Join.QUORUM):
+        raise ConfigError(f"quorum does not go with join={node.join!r}")
+    object.__setattr__(node, "join", Join.QUORUM.value)
+
+
+def _check_timeout(node: Node, attribute: "Attribute[Any]", timeout_ms: Any) -> None:
+    checks.amount(node, attribute, timeout_ms)
+    if not timeout_ms:
+        raise ConfigError("timeout_ms must be more than 0; leave it out for no watchdog")
+
+
+def _check_loop(node: Node, attribute: "Attribute[Any]", loop: Any) -> None:
+    if not isinstance(loop, Machine):
+        raise ConfigError(f"loop must be a machine, such as AutoLoop(...), not {loop!r:.80}")
+    if loop.part_charts:
+        raise ConfigError(f"a {loop.name} cannot be a node's loop; add its nodes to this graph")
+
+
+def _check_data(node: Node, attribute: "Attribute[Any]", data: Any) -> None:
+    if not isinstance(data, dict):
+        raise ConfigError(f"data must be a dict, not {data!r:.80}")
+
+
+_FIELDS = {attribute.name: attribute for attribute in fields(Node)}
+_CHECK_BY_FIELD: dict[str, Callable[[Any, Any, Any], None]] = {
+    "prompt": checks.text,
+    "needs": _check_needs,
+    "on_signal": _check_signals,
+    "on_condition": _check_edges,
+    "join": _check_join,
+    "quorum": _check_quorum,
+    "gate": checks.flag,
+    "revises": checks.text,
+    "max_revisions": checks.count,
+    "max_retries": checks.count,
+    "backoff_ms": checks.amount,
+    "timeout_ms": _check_timeout,
+    "max_tokens": checks.count,
+    "max_cost_usd": checks.amount,
+    "max_time_ms": checks.count,
+    "loop": _check_loop,
+    "data": _check_data,
+}
+_CHECKS = [(check, _FIELDS[name]) for name, check in _CHECK_BY_FIELD.items()]
+_DEFAULTS = [attribute.default for _, attribute in _CHECKS]
+_POSITIONS = range(len(_CHECKS))
+_read_settings = attrgetter(*_CHECK_BY_FIELD)

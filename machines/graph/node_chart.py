@@ -1,0 +1,84 @@
+"""The lifecycle of every node.
+
+A node hears from its worker or nested loop, from the operator by way of the graph, and from the
+scheduler. `completed` is the only success. Nothing but `reset` leads out of a finished status.
+The transitions of an event are tried from the top down.
+"""
+
+from statemachine import State, StateMachine
+
+from loopchart.engine import Failure, Pause, Success
+from loopchart.machines.graph import node_rules as do
+
+
+class NodeChart(StateMachine):
+    pending = State(initial=True)
+    ready = State()
+    running = State()
+    blocked = Pause()
+    completed = Success(final=False)
+    skipped = Failure(final=False)
+    escalated = Failure(final=False)
+    timeout = Failure(final=False)
+    cancelled = Failure(final=False)
+    done = Failure(final=False)
+
+    inputs_resolved = (
+        pending.to(ready, cond=do.join_held, on=[do.drop_losers, do.queue])
+        | pending.to(escalated, cond=do.join_failed, on=[do.drop_losers, do.pass_failure_on])
+        | pending.to(skipped, cond=do.no_way_in, on=[do.drop_losers, do.skip])
+    )
+    force = pending.to(ready, on=do.queue)
+    launch = (
+        ready.to(escalated, cond=do.budget_spent, on=do.refuse_launch)
+        | ready.to(running, unless=do.has_loop, on=do.call_worker)
+        | ready.to(running, cond=do.loop_paused, on=[do.resume_loop, do.watch_loop])
+        | ready.to(running, on=[do.start_loop, do.watch_loop])
+    )
+
+    # The worker's signals. A gate pauses whatever they say.
+    answer = running.to(blocked, cond=do.is_gate, on=do.note_answer) | running.to(
+        completed, on=[do.note_answer, do.succeed]
+    )
+    need_approval = running.to(blocked, on=do.note_question)
+    revise_needed = (
+        running.to(blocked, cond=do.is_gate, on=do.note_feedback)
+        | running.to(escalated, cond=do.revises_nothing, on=[do.note_feedback, do.fail])
+        | running.to(done, cond=do.same_feedback, on=[do.note_feedback, do.give_up_on_repeat])
+        | running.to(cancelled, cond=do.revisions_left, on=[do.note_feedback, do.send_for_revision])
+        | running.to(done, on=[do.note_feedback, do.give_up_at_cap])
+    )
+    escalate = (
+        running.to(ready, cond=do.retries_left, on=[do.note_escalation, do.back_off])
+        | running.to(blocked, cond=do.is_gate, on=do.note_escalation)
+        | running.to(escalated, on=[do.note_escalation, do.fail])
+    )
+    timed_out = running.to(
+        ready, cond=do.retries_left, on=[do.note_timeout, do.back_off]
+    ) | running.to(timeout, on=[do.note_timeout, do.fail])
+
+    # A nested loop's ending or pause becomes one of those signals.
+    finished = (
+        running.to(running, cond=do.loop_succeeded, on=do.signal_answer)
+        | running.to(running, cond=do.loop_paused, on=do.signal_need_approval)
+        | running.to(running, on=do.signal_escalate)
+    )
+    # A backoff is over, or a nested loop's watchdog has woken.
+    woke = (
+        ready.to(ready, on=[do.end_backoff, do.queue])
+        | running.to(running, cond=do.time_left, on=do.watch_loop)
+        | running.to(running, on=do.signal_timeout)
+    )
+
+    approve = blocked.to(ready, cond=do.loop_paused, on=do.queue) | blocked.to(
+        completed, on=do.succeed
+    )
+    send_back = blocked.to(ready, on=[do.take_feedback, do.queue])
+    reject = blocked.to(escalated, on=[do.note_rejection, do.fail])
+
+    cancel_node = cancelled.from_(pending, ready, running, blocked, on=do.cancel)
+    unneeded = cancelled.from_(pending, ready, running, blocked, on=do.bow_out)
+    superseded = cancelled.from_(ready, running, blocked)
+    reset = pending.from_(
+        pending, ready, completed, skipped, escalated, timeout, cancelled, done, on=do.start_afresh
+    )

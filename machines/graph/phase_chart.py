@@ -1,0 +1,182 @@
+"""The phases of a graph, and the operator's commands.
+
+Every command comes here first, and is refused with what to do instead unless it can be carried
+out in full. Only the operator reopens a complete graph.
+"""
+
+from collections.abc import Collection
+from itertools import islice
+
+from statemachine import State, StateMachine
+
+from loopchart.engine import SLEEP, Call, Cancel, Send, Success, calls
+from loopchart.engine.errors import EventRefused, suggest
+from loopchart.machines.graph import budget, edges, resets
+from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
+from loopchart.machines.graph.node_rules import loop_paused
+from loopchart.machines.graph.state import (
+    BLOCKED,
+    RUNNING,
+    UNFINISHED,
+    GraphContext,
+    GraphOutcome,
+    NodeContext,
+)
+
+_MAX_NAMED = 5
+Verdict = Approve | RejectNode | SendBack
+
+
+def name_nodes(ctx: GraphContext, numbers: Collection[int]) -> str:
+    names = ", ".join(repr(ctx.nodes[number].config.id) for number in islice(numbers, _MAX_NAMED))
+    more = len(numbers) - _MAX_NAMED
+    return f"{names} and {more} more" if more > 0 else names
+
+
+def _known_node(ctx: GraphContext, node_id: str) -> NodeContext:
+    if node_id not in ctx.plan.numbers:
+        raise EventRefused(f"the graph has no node {node_id!r}{suggest(node_id, ctx.plan.numbers)}")
+    return ctx.node(node_id)
+
+
+def awaits_verdict(ctx: GraphContext, payload: Verdict) -> None:
+    node = _known_node(ctx, payload.node_id)
+    if node.status is not BLOCKED:
+        waiting = f"; waiting for one: {name_nodes(ctx, ctx.blocked)}" if ctx.blocked else ""
+        raise EventRefused(
+            f"node {payload.node_id!r} is {node.status}, so it takes no verdict{waiting}"
+        )
+    if payload.task_id not in (None, node.attempt.task_id):
+        raise EventRefused(
+            f"the verdict is for task {payload.task_id!r}, but node {payload.node_id!r} now waits "
+            f"with task {node.attempt.task_id!r}; review that one"
+        )
+
+
+def can_go_on(ctx: GraphContext, payload: Approve) -> None:
+    node = ctx.node(payload.node_id)
+    nest = node.attempt.nest
+    if nest is not None and loop_paused(node, payload) and not nest.resumable:
+        raise EventRefused(
+            f"the loop of node {payload.node_id!r} is in a pause that takes no `resume`; "
+            "send the node back to start its loop again, or reject it"
+        )
+
+
+def is_unfinished(ctx: GraphContext, payload: CancelNode) -> None:
+    node = _known_node(ctx, payload.node_id)
+    if node.status not in UNFINISHED:
+        raise EventRefused(f"node {payload.node_id!r} has finished already, as {node.status}")
+
+
+def scope_is_quiet(ctx: GraphContext, payload: Retry) -> None:
+    scope = resets.scope_of(ctx, [_known_node(ctx, payload.node_id)])
+    obstacles = [
+        f"{node.config.id!r} is running (cancel it, or wait for it to end)"
+        if node.status is RUNNING
+        else f"{node.config.id!r} is blocked (approve, reject or cancel it)"
+        for node in resets.in_flight(scope.downstream)
+    ]
+    if obstacles:
+        raise EventRefused(f"node {payload.node_id!r} cannot be retried: {'; '.join(obstacles)}")
+
+
+def dispatch_now(ctx: GraphContext, payload: Retry) -> bool:
+    return payload.dispatch
+
+
+def admits_refused(ctx: GraphContext, payload: object) -> bool:
+    return bool(ctx.refused) and budget.graph_refusal(ctx) is None
+
+
+def all_finished(ctx: GraphContext, payload: object) -> bool:
+    return not ctx.unfinished
+
+
+def failure_stands(ctx: GraphContext, payload: object) -> bool:
+    return edges.standing_failure(ctx) is not None
+
+
+def operator_cancelled(ctx: GraphContext, payload: object) -> bool:
+    return bool(ctx.cancelled)
+
+
+def begin(ctx: GraphContext, payload: object) -> None:
+    _reopen(ctx)
+    ctx.undecided = [node for node in ctx.nodes if not node.attempt.unresolved]
+
+
+def tell_node(ctx: GraphContext, payload: Verdict | CancelNode) -> Send:
+    return Send(payload.node_id, payload)
+
+
+def cancel_all(ctx: GraphContext, payload: Cancel) -> None:
+    _reopen(ctx)
+    node_ids = [node.config.id for node in ctx.nodes if node.status in UNFINISHED]
+    ctx.orders.append((each, CancelNode(each, payload.reason)) for each in node_ids)
+
+
+def reset_scope(ctx: GraphContext, payload: Retry) -> None:
+    _reopen(ctx)
+    ctx.orders.append(resets.retry(ctx.node(payload.node_id), payload.modify_prompt))
+
+
+@calls(SLEEP)
+def hold_dispatch(ctx: GraphContext, payload: Retry) -> Call:
+    """The empty wait gives whoever drives the run next a step in which to launch."""
+    ctx.dispatch_held = True
+    return Call(0)
+
+
+def readmit(ctx: GraphContext, payload: object) -> None:
+    _reopen(ctx)
+    ctx.orders.append(resets.readmit(ctx))
+
+
+def _reopen(ctx: GraphContext) -> None:
+    ctx.executing, ctx.outcome, ctx.reason = True, None, None
+
+
+def end_failed(ctx: GraphContext, payload: object) -> None:
+    cause = edges.standing_failure(ctx)
+    assert cause is not None
+    _end(ctx, GraphOutcome.FAILED, cause.reason)
+
+
+def end_cancelled(ctx: GraphContext, payload: object) -> None:
+    _end(ctx, GraphOutcome.CANCELLED, f"the operator cancelled {name_nodes(ctx, ctx.cancelled)}")
+
+
+def end_succeeded(ctx: GraphContext, payload: object) -> None:
+    _end(ctx, GraphOutcome.SUCCEEDED, None)
+
+
+def _end(ctx: GraphContext, outcome: GraphOutcome, reason: str | None) -> None:
+    ctx.executing, ctx.outcome, ctx.reason = False, outcome, reason
+
+
+class PhaseChart(StateMachine):
+    idle = State(initial=True)
+    executing = State()
+    complete = Success(final=False)
+
+    start = idle.to(executing, on=begin)
+    drained = (
+        executing.to(complete, cond=[all_finished, failure_stands], on=end_failed)
+        | executing.to(complete, cond=[all_finished, operator_cancelled], on=end_cancelled)
+        | executing.to(complete, cond=all_finished, on=end_succeeded)
+    )
+
+    approve = executing.to(executing, validators=[awaits_verdict, can_go_on], on=tell_node)
+    reject = executing.to(executing, validators=awaits_verdict, on=tell_node)
+    send_back = executing.to(executing, validators=awaits_verdict, on=tell_node)
+    cancel_node = executing.to(executing, validators=is_unfinished, on=tell_node)
+    cancel = executing.from_(idle, executing, on=cancel_all)
+
+    retry = executing.from_(
+        executing, complete, validators=scope_is_quiet, cond=dispatch_now, on=reset_scope
+    ) | executing.from_(executing, complete, on=[reset_scope, hold_dispatch])
+    woke = executing.to(executing)
+    extend = executing.from_(executing, complete, cond=admits_refused, on=readmit) | complete.to(
+        complete
+    )

@@ -1,0 +1,173 @@
+"""A graph's shape, checked once. Nodes and edges go by number, so nothing here nests deeply."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from attrs import frozen
+
+from loopchart.engine.errors import ConfigError, suggest
+from loopchart.engine.table import Shared
+from loopchart.machines.graph.conditions import NEGATION, Test
+from loopchart.machines.graph.node import Node
+
+_MAX_CYCLE_SHOWN = 20
+
+
+class OnCondition(NamedTuple):
+    name: str
+    test: Test
+    wanted: bool
+
+
+@frozen(eq=False, repr=False)
+class Plan(Shared):
+    """Nodes are numbered as they were declared, and edges in the order of their targets.
+
+    Attributes:
+        sources, targets: The two ends of each edge.
+        first_input: Each node's first incoming edge, and last the number of edges.
+        outputs: Each node's outgoing edges.
+        on_signal, on_condition: What fires the edges that do not simply follow success.
+    """
+
+    numbers: dict[str, int]
+    sources: list[int]
+    targets: list[int]
+    first_input: list[int]
+    outputs: list[tuple[int, ...]]
+    on_signal: dict[int, str]
+    on_condition: dict[int, OnCondition]
+
+    def inputs(self, node: int) -> range:
+        return range(self.first_input[node], self.first_input[node + 1])
+
+
+def make_plan(nodes: Sequence[Node], tests: Mapping[str, Test]) -> Plan:
+    """Raises `ConfigError`, naming the node, if the nodes do not make a graph."""
+    plan = Plan(_number(nodes), [], [], [0], [], {}, {})
+    numbers, sources, targets = plan.numbers, plan.sources, plan.targets
+    for node, target in zip(nodes, numbers.values(), strict=True):
+        try:
+            key = "needs"
+            for need in node.needs:
+                sources.append(numbers[need])
+            key = "on_signal"
+            for need, signal in node.on_signal.items():
+                plan.on_signal[len(sources)] = signal
+                sources.append(numbers[need])
+            key = "on_condition"
+            for need, condition in node.on_condition.items():
+                plan.on_condition[len(sources)] = _condition(node, condition, tests)
+                sources.append(numbers[need])
+        except KeyError:
+            raise _unknown_node(node, key, need, numbers) from None
+        targets += [target] * (len(sources) - len(targets))
+        plan.first_input.append(len(sources))
+    _group_outputs(plan)
+    _check_revisions(nodes, plan, _ranks(nodes, plan))
+    return plan
+
+
+def _number(nodes: Sequence[Node]) -> dict[str, int]:
+    numbers: dict[str, int] = {}
+    for number, node in enumerate(nodes):
+        if not isinstance(node, Node):
+            raise ConfigError(f"nodes must hold only Node(...), not {node!r:.80}")
+        if numbers.setdefault(node.id, number) != number:
+            raise ConfigError(f"node {node.id!r} is declared twice; ids must be unique")
+    return numbers
+
+
+def _unknown_node(node: Node, key: str, name: str, known: Mapping[str, int]) -> ConfigError:
+    others = (other for other in known if other != node.id)
+    return ConfigError(
+        f"node {node.id!r}: {key} names the unknown node {name!r}{suggest(name, others)}"
+    )
+
+
+def _condition(node: Node, text: str, tests: Mapping[str, Test]) -> OnCondition:
+    name = text.removeprefix(NEGATION)
+    if name not in tests:
+        raise ConfigError(
+            f"node {node.id!r}: on_condition names the unknown condition {name!r}"
+            f"{suggest(name, tests)}; there are: {', '.join(tests)}"
+        )
+    return OnCondition(name, tests[name], wanted=name == text)
+
+
+def _group_outputs(plan: Plan) -> None:
+    # Tuples of numbers, unlike lists, cost the garbage collector nothing after its first look.
+    by_source = tuple(sorted(range(len(plan.sources)), key=plan.sources.__getitem__))
+    counts = [0] * len(plan.numbers)
+    for source in plan.sources:
+        counts[source] += 1
+    start = 0
+    for count in counts:
+        plan.outputs.append(by_source[start : start + count])
+        start += count
+
+
+def _ranks(nodes: Sequence[Node], plan: Plan) -> Sequence[int]:
+    """Each node's place in an order in which all edges lead forward. Refuses a cycle."""
+    if all(map(int.__lt__, plan.sources, plan.targets)):
+        return range(len(nodes))
+    waiting = [node.input_count for node in nodes]
+    order = [number for number, count in enumerate(waiting) if not count]
+    ranks = [0] * len(nodes)
+    for rank, number in enumerate(order):
+        ranks[number] = rank
+        for edge in plan.outputs[number]:
+            waiting[target := plan.targets[edge]] -= 1
+            if not waiting[target]:
+                order.append(target)
+    if len(order) < len(nodes):
+        cycle = [nodes[number].id for number in _a_cycle(plan, waiting)]
+        if len(cycle) > _MAX_CYCLE_SHOWN:
+            cycle[_MAX_CYCLE_SHOWN - 2 : -2] = ["..."]
+        raise ConfigError(
+            f"node {cycle[0]!r} is in a cycle: {' -> '.join(cycle)}. "
+            "To send work back to an earlier node, use `revises`"
+        )
+    return ranks
+
+
+def _a_cycle(plan: Plan, waiting: list[int]) -> list[int]:
+    """Every node that is still waiting has an input that is too, so walking back comes round."""
+    path: dict[int, int] = {}
+    number = next(number for number, count in enumerate(waiting) if count)
+    while number not in path:
+        path[number] = len(path)
+        sources = (plan.sources[edge] for edge in plan.inputs(number))
+        number = next(source for source in sources if waiting[source])
+    return [number, *reversed(list(path)[path[number] :])]
+
+
+def _check_revisions(nodes: Sequence[Node], plan: Plan, ranks: Sequence[int]) -> None:
+    reviewers = [number for number, node in enumerate(nodes) if node.revises is not None]
+    known_after: dict[int, set[int]] = {}
+    for reviewer in sorted(reviewers, key=ranks.__getitem__):
+        node = nodes[reviewer]
+        assert node.revises is not None
+        ancestor = plan.numbers.get(node.revises)
+        if ancestor is None:
+            raise _unknown_node(node, "revises", node.revises, plan.numbers)
+        goals = known_after.setdefault(ancestor, {ancestor})
+        if not _comes_after(plan, reviewer, goals, ranks, ranks[ancestor]):
+            raise ConfigError(
+                f"node {node.id!r}: revises must name an ancestor, "
+                f"and no path leads from {node.revises!r} to it"
+            )
+        goals.add(reviewer)
+
+
+def _comes_after(plan: Plan, node: int, goals: set[int], ranks: Sequence[int], floor: int) -> bool:
+    queue, seen = [node], {node}
+    for number in queue:
+        for edge in plan.inputs(number):
+            source = plan.sources[edge]
+            if source in goals:
+                return True
+            if source not in seen and ranks[source] > floor:
+                seen.add(source)
+                queue.append(source)
+    return False

@@ -1,0 +1,64 @@
+"""Says whose turn it is, and keeps the graph's tallies. The charts decide what then happens."""
+
+from loopchart.machines.graph import edges
+from loopchart.machines.graph.commands import Drained, InputsResolved, Launch, Unneeded
+from loopchart.machines.graph.ledger import touch
+from loopchart.machines.graph.state import (
+    BLOCKED,
+    PENDING,
+    READY,
+    RUNNING,
+    GraphContext,
+    Messages,
+    NodeContext,
+    NodeStatus,
+)
+
+_STATUSES = {status.value: status for status in NodeStatus}
+_INPUTS_RESOLVED, _LAUNCH, _UNNEEDED = InputsResolved(), Launch(), Unneeded()
+
+
+def follow_ups(graph: GraphContext) -> Messages:
+    """Launches come last, so that none is made for a node that the same step cancels."""
+    held, graph.dispatch_held = graph.dispatch_held, False
+    max_parallel = 0 if held else graph.config.max_parallel
+    while True:
+        if graph.orders:
+            yield from graph.orders.pop()
+        elif graph.undecided:
+            batch, graph.undecided = graph.undecided, []
+            for node in batch:
+                if node.status is PENDING and edges.is_decided(node):
+                    yield node.config.id, _INPUTS_RESOLVED
+        elif graph.losers:
+            if edges.has_lost(node := graph.losers.pop()):
+                yield node.config.id, _UNNEEDED
+        elif graph.frontier and len(graph.running) < max_parallel:
+            yield graph.nodes[next(iter(graph.frontier))].config.id, _LAUNCH
+        else:
+            break
+    if graph.executing and not graph.unfinished:
+        yield None, Drained()
+
+
+def entered(node: NodeContext, state: str) -> None:
+    graph, old = node.graph, node.status
+    node.status = new = _STATUSES[state]
+    touch(node)
+    if old is READY:
+        graph.frontier.pop(node.number, None)
+        node.attempt.retry_at_ms = None
+    elif old is RUNNING:
+        del graph.running[node.number]
+        node.time_ms += node.elapsed_ms - node.attempt.launched_at_ms
+    elif old is BLOCKED:
+        del graph.blocked[node.number]
+    elif old is not PENDING:
+        graph.unfinished += 1
+    if new is RUNNING:
+        graph.running[node.number] = None
+        node.attempt.launched_at_ms = node.elapsed_ms
+    elif new is BLOCKED:
+        graph.blocked[node.number] = None
+    elif new is not READY and new is not PENDING:
+        graph.unfinished -= 1

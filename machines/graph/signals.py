@@ -1,0 +1,111 @@
+"""What a worker is given, and the signals that it can send."""
+
+import json
+from typing import Any
+
+from attrs import field, frozen
+from attrs.validators import instance_of, optional
+
+from loopchart.engine import Usage, checks
+from loopchart.engine.machine import Brief, Share
+from loopchart.machines.fence import fenced
+
+EDGE_SIGNALS = ("answer", "escalate", "need_approval", "revise_needed", "timeout")
+
+_usage = optional(instance_of(Usage))
+
+
+@frozen
+class Request:
+    """One launch of a node.
+
+    Attributes:
+        task_id: Names this launch within the run, such as `build#2`.
+        inputs: By upstream node, the result of each edge that fired. A failure that fired a
+            handler's edge is a sentence that says what went wrong.
+        feedback: From the reviewer or the person who sent the work back.
+        last_error: Why the launch before this one failed, on an automatic retry.
+        share: This launch's part of what is left of the budgets.
+    """
+
+    node_id: str
+    task_id: str
+    prompt: str
+    inputs: dict[str, Any]
+    feedback: str | None
+    last_error: str | None
+    share: Share
+    data: dict[str, Any]
+
+    @property
+    def brief(self) -> Brief:
+        blocks = [
+            fenced(_as_text(answer), f"The answer of node {node!r}")
+            for node, answer in self.inputs.items()
+        ]
+        if self.feedback is not None:
+            blocks.append("Your earlier work was sent back. Do it again, and meet the feedback.")
+            blocks.append(fenced(self.feedback, "The feedback"))
+        if self.last_error is not None:
+            blocks.append(fenced(self.last_error, "The reason why the last try failed"))
+        return Brief(self.prompt.rstrip("\n"), "\n\n".join(blocks), self.share)
+
+    @property
+    def full_prompt(self) -> str:
+        """The prompt, and then the inputs and any feedback as fenced data: ready for an agent."""
+        return self.brief.around("")
+
+
+def _as_text(answer: object) -> str:
+    if isinstance(answer, str):
+        return answer
+    try:
+        return json.dumps(answer, ensure_ascii=False, default=str)
+    except (TypeError, ValueError):  # with no log, an answer can be any object
+        return repr(answer)
+
+
+@frozen
+class Answer:
+    """The work is done. A worker that has no usage to report can return the bare result."""
+
+    result: Any
+    usage: Usage | None = field(default=None, validator=_usage)
+
+
+@frozen
+class ReviseNeeded:
+    """The node that this one `revises` must do its work again."""
+
+    feedback: str = field(validator=checks.text)
+    usage: Usage | None = field(default=None, validator=_usage)
+
+
+@frozen
+class Escalate:
+    """The work failed. A worker that raises says the same."""
+
+    reason: str = field(validator=checks.text)
+    usage: Usage | None = field(default=None, validator=_usage)
+
+
+@frozen
+class NeedApproval:
+    """`result` counts only once a person approves it."""
+
+    result: Any = None
+    question: str = field(default="approval was asked for", validator=checks.text)
+    usage: Usage | None = field(default=None, validator=_usage)
+
+
+@frozen
+class Progress:
+    """For `current_call().report(...)`. Its usage is added to that of the final signal."""
+
+    message: str = field(validator=checks.text)
+    usage: Usage | None = field(default=None, validator=_usage)
+
+
+@frozen
+class TimedOut:
+    """The node's watchdog ended its launch."""

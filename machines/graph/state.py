@@ -1,0 +1,208 @@
+"""What a graph run remembers.
+
+Fields marked `eq=False` are history or text: they are shown and passed on, and no decision reads
+them. Nodes refer to each other only by number, so copying a long chain never recurses along it.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from attrs import define, field, frozen
+
+from loopchart.engine import Context, Nest
+from loopchart.machines.graph.node import Node
+from loopchart.machines.graph.plan import Plan
+
+if TYPE_CHECKING:
+    from loopchart.machines.graph.machine import Graph  # noqa: F401
+    from loopchart.machines.graph.status import NodeResult
+
+Messages = Iterator[tuple[str | None, object]]
+"""Events for nodes by id, or for the graph. Each is taken before the next is made."""
+
+
+class NodeStatus(StrEnum):
+    PENDING = "pending"
+    READY = "ready"
+    RUNNING = "running"
+    BLOCKED = "blocked"
+    COMPLETED = "completed"
+    SKIPPED = "skipped"
+    ESCALATED = "escalated"
+    TIMEOUT = "timeout"
+    CANCELLED = "cancelled"
+    DONE = "done"
+
+
+class GraphPhase(StrEnum):
+    IDLE = "idle"
+    EXECUTING = "executing"
+    COMPLETE = "complete"
+
+
+class GraphOutcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    WAITING = "waiting"
+
+
+class EdgeState(StrEnum):
+    FIRED = "fired"
+    NOT_TAKEN = "not_taken"
+    FAILED = "failed"
+
+
+# Looking a member up on its enum takes as long as a function call.
+PENDING, READY, RUNNING, BLOCKED = UNFINISHED = tuple(NodeStatus)[:4]
+FIRED, NOT_TAKEN, FAILED = tuple(EdgeState)
+
+
+@frozen
+class Cause:
+    """The first thing that went wrong, as the nodes after it cite it."""
+
+    node_id: str
+    reason: str = field(eq=False)
+
+
+StoredSignal = tuple[str, Any, str | None, int, int]
+"""The fields of a `Signal`. The garbage collector stops visiting a plain tuple of plain values."""
+
+
+@define(weakref_slot=False)
+class Attempt:
+    """All that belongs to one lifecycle of a node. A reset replaces it whole.
+
+    Attributes:
+        unresolved, fired, failed: The join: counts of incoming edges, and the failed ones.
+        let_go: The incoming edges that were still unresolved when the node stopped waiting.
+        lost: Whether it was cancelled for losing a race.
+        last_signal: How its latest launch ended.
+        retry_at_ms: When its backoff ends.
+        launched_at_ms: The node's running time at its latest launch.
+    """
+
+    unresolved: int
+    fired: int = 0
+    failed: dict[int, Cause] | None = None
+    let_go: tuple[int, ...] = ()
+    lost: bool = False
+    cause: Cause | None = None
+    last_signal: str | None = None
+    nest: Nest | None = None
+    result: Any = None
+    retry_at_ms: int | None = None
+    launched_at_ms: int = 0
+    task_id: str | None = None
+    reason: str | None = field(default=None, eq=False)
+    feedback: str | None = field(default=None, eq=False)
+    last_error: str | None = field(default=None, eq=False)
+    signals: tuple[StoredSignal, ...] = field(default=(), eq=False)
+
+
+@define(weakref_slot=False, repr=False)
+class NodeContext(Context[Node]):
+    """Its `spent` and its counters only grow.
+
+    Attributes:
+        quorum: How many edges win the race, if its join is one.
+        released: The outgoing edges whose targets have stopped waiting, and for each whether
+            that made this node a loser.
+        retries_used, revisions_used, last_feedback: Allowances, which a manual retry renews.
+    """
+
+    graph: "GraphContext" = field(eq=False)
+    number: int
+    quorum: int | None
+    attempt: Attempt
+    prompt: str = field(eq=False)
+    status: NodeStatus = PENDING
+    released: dict[int, bool] | None = None
+    retries_used: int = 0
+    revisions_used: int = 0
+    last_feedback: str | None = None
+    time_ms: int = 0
+    sessions_spawned: int = field(default=0, eq=False)
+    traversal_count: int = field(default=0, eq=False)
+    retry_count: int = field(default=0, eq=False)
+
+    def __repr__(self) -> str:
+        return f"<node {self.config.id!r} {self.status}>"
+
+
+@define(eq=False, repr=False)
+class History:
+    """What status reports need.
+
+    Attributes:
+        point: Counts changes.
+        changed: The point of each node's last change, oldest first.
+        results: Each node as it was at `results_point`, so that a report redoes only the rest.
+        superseded_task_ids: Those that the latest reset cleared.
+    """
+
+    point: int = 0
+    changed: dict[int, int] = field(factory=dict)
+    results: "dict[str, NodeResult]" = field(factory=dict)
+    results_point: int = 0
+    superseded_task_ids: tuple[str, ...] = ()
+
+
+@define(repr=False)
+class GraphContext(Context["Graph"]):
+    """The dicts with no values are sets of node numbers that keep their order.
+
+    Attributes:
+        frontier: The ready nodes that wait only for a free slot.
+        failures: The nodes where a failure began, as opposed to those that it reached.
+        cancelled: Those that the operator cancelled.
+        refused: Those that the graph's budget did not let launch.
+        orders, undecided, losers: The scheduler's agenda, which is empty between steps.
+    """
+
+    plan: Plan = field(init=False, eq=False)
+    nodes: list[NodeContext] = field(init=False)
+    edges: list[EdgeState | None] = field(init=False)
+    unfinished: int = field(init=False)
+    executing: bool = False
+    frontier: OrderedDict[int, None] = field(factory=OrderedDict)
+    running: dict[int, None] = field(factory=dict)
+    blocked: dict[int, None] = field(factory=dict)
+    failures: dict[int, None] = field(factory=dict)
+    cancelled: dict[int, None] = field(factory=dict)
+    refused: dict[int, None] = field(factory=dict)
+    outcome: GraphOutcome | None = None
+    reason: str | None = field(default=None, eq=False)
+    dispatch_held: bool = False
+    orders: list[Messages] = field(factory=list)
+    undecided: list[NodeContext] = field(factory=list)
+    losers: list[NodeContext] = field(factory=list)
+    history: History = field(factory=History, eq=False)
+
+    def __attrs_post_init__(self) -> None:
+        self.plan = plan = self.config.plan
+        self.nodes = [
+            NodeContext(
+                node,
+                self,
+                number,
+                1 if node.join == "any" else node.quorum,
+                Attempt(plan.first_input[number + 1] - plan.first_input[number]),
+                node.prompt,
+            )
+            for node, number in zip(self.config.nodes, plan.numbers.values(), strict=True)
+        ]
+        self.edges = [None] * len(plan.sources)
+        self.unfinished = len(self.nodes)
+
+    def node(self, node_id: str) -> NodeContext:
+        return self.nodes[self.plan.numbers[node_id]]
+
+    def source_of(self, edge: int) -> NodeContext:
+        return self.nodes[self.plan.sources[edge]]
+
+    def target_of(self, edge: int) -> NodeContext:
+        return self.nodes[self.plan.targets[edge]]
