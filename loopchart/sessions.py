@@ -94,7 +94,8 @@ def _audience(machine: Machine[Any], listeners: Iterable[Listener]) -> list[List
 def _own_listeners(root: Machine[Any]) -> Iterator[Listener]:
     served: dict[Callable[..., Listener | None], list[Machine[Any]]] = {}
     for _, machine in ((None, root), *root.nested()):
-        if (attach := _attacher(type(machine))) is not None:
+        kind: type = type(machine)
+        if (attach := _attacher(kind)) is not None:
             served.setdefault(attach, []).append(machine)
     for attach, machines in served.items():
         if (listener := attach(machines)) is not None:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from attrs import Attribute
 
-from loopchart.engine import Usage
+from loopchart.engine import Usage, checks
 from loopchart.engine.errors import ConfigError
 
 E = TypeVar("E", bound=StrEnum)
@@ -24,11 +24,29 @@ def member_of(kind: type[E], name: str, value: object) -> E:
 
 def tuple_of(kind: type[T], name: str, value: object) -> tuple[T, ...]:
     """Takes a list too, but never a string for a sequence of them."""
-    if isinstance(value, (tuple, list)) and (
-        not value or all(isinstance(each, kind) for each in value)
-    ):
+    if value == ():
+        return ()
+    if isinstance(value, tuple | list) and all(isinstance(each, kind) for each in value):
         return tuple(value)
     raise ConfigError(f"{name} must be a list of {kind.__name__}, not {value!r:.80}")
+
+
+# These cost a third of what `attrs.validators.optional` does, on events with many unset fields.
+
+
+def text_or_none(instance: object, attribute: "Attribute[Any]", value: object) -> None:
+    if value is not None:
+        checks.text(instance, attribute, value)
+
+
+def count_or_none(instance: object, attribute: "Attribute[Any]", value: object) -> None:
+    if value is not None:
+        checks.count(instance, attribute, value)
+
+
+def amount_or_none(instance: object, attribute: "Attribute[Any]", value: object) -> None:
+    if value is not None:
+        checks.amount(instance, attribute, value)
 
 
 def usage_or_none(_instance: object, attribute: "Attribute[Any]", value: object) -> None:

@@ -10,6 +10,7 @@ from loopchart.engine import Step
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
 from loopchart.machines.goal import GoalLoop, TaskOutcome
+from loopchart.machines.goal.context import GoalContext
 
 _LOGGER = logging.getLogger("loopchart.outcomes")
 
@@ -25,9 +26,9 @@ class OutcomeListener(Listener):
 
     def stepped(self, step: Step) -> None:
         for name, edge in ((step.part, step.edge), *step.moves):
-            part = self._run.parts[name]
-            if isinstance(part.machine, GoalLoop) and edge.target is not edge.source:
-                outcome = part.machine.task_outcome(edge.target.name, part.context)
+            ctx = self._run.parts[name].context
+            if isinstance(ctx, GoalContext) and edge.target is not edge.source:
+                outcome = ctx.config.task_outcome(edge.target.name, ctx)
                 if outcome is not None:
                     self._emit(outcome)
 

@@ -15,6 +15,7 @@ from loopchart.engine.errors import RunInterrupted
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
 from loopchart.machines.validator import VALIDATOR_RETRIES_AUDIT_FILE, AuditEntry, ValidatorLoop
+from loopchart.machines.validator.context import ValidatorContext
 
 
 def find_project_root() -> Path:
@@ -57,13 +58,12 @@ class RetryFile(Listener):
                     _append(file, [line])
 
     def _new_lines(self, name: str | None) -> Iterator[tuple[Path, bytes]]:
-        part = self._run.parts[name]
-        loop = part.machine
-        if isinstance(loop, ValidatorLoop) and not loop.suppress_audit:
-            rows = part.context.attempts[self._rows_seen.get(name, 0) :]
-            self._rows_seen[name] = len(part.context.attempts)
+        ctx = self._run.parts[name].context
+        if isinstance(ctx, ValidatorContext) and not ctx.config.suppress_audit:
+            rows = ctx.attempts[self._rows_seen.get(name, 0) :]
+            self._rows_seen[name] = len(ctx.attempts)
             for row in rows:
-                yield self._paths[loop.project_root], _line(row)
+                yield self._paths[ctx.config.project_root], _line(row)
 
 
 @contextmanager

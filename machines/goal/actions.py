@@ -62,7 +62,7 @@ def wait_out_limit(ctx: GoalContext, payload: TaskResult) -> Call:
 def open_session(ctx: GoalContext, payload: Start) -> None:
     template = ctx.config.task_spec
     ctx.session_id = template.session_id or sha256(payload.seed.encode()).hexdigest()[:32]
-    ctx.session_state, ctx.messages = template.session_state, template.messages
+    ctx.session_state, ctx.messages = template.session_state, tuple(template.messages)
     ctx.checkpoint_token = template.checkpoint_token
 
 

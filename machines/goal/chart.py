@@ -98,13 +98,14 @@ class GoalChart(StateMachine):
     check_failed = checking.to(failed, on=do.fail_closed)
     woke = waiting.to(budget, cond=when.budget_spent) | waiting.to(working, on=do.run_task)
     timed_out = (
-        working.to.itself(
+        working.to(
+            working,
             cond=when.time_budget_raised,
             unless=when.budget_spent,
             on=[do.refund_iteration, do.run_task],
         )
         | working.to(budget)
-        | checking.to.itself(cond=when.time_budget_raised, on=do.run_check)
+        | checking.to(checking, cond=when.time_budget_raised, on=do.run_check)
         | checking.to(budget)
     )
     resume = (

@@ -68,9 +68,10 @@ class GoalContext(Context["GoalLoop"]):
     def task_limits(self) -> TaskLimits:
         """The template's limits, narrowed to what remains of the budgets."""
         config, own = self.config, self.config.task_spec.limits
+        cost_usd = _narrowed(own.max_cost_usd, config.budget_cost_usd, self.spent.cost_usd)
         return TaskLimits(
             _narrowed(own.max_tokens, config.budget_tokens, self.spent.tokens),
-            _narrowed(own.max_cost_usd, config.budget_cost_usd, self.spent.cost_usd),
+            cost_usd and round(cost_usd, 12),
             own.max_turns,
             _narrowed(own.timeout_ms, config.total_timeout_ms, self.elapsed_ms),
         )
@@ -97,5 +98,5 @@ class GoalContext(Context["GoalLoop"]):
 def _narrowed(own: N | None, budget: N | None, used: N) -> N | None:
     if budget is None:
         return own
-    left = round(budget - used, 12)
+    left = budget - used
     return left if own is None else min(own, left)

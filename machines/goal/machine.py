@@ -1,14 +1,21 @@
 """The goal loop's configuration, and how its chart meets the engine."""
 
 from hashlib import sha256
-from typing import Self
+from typing import Any, Self
 
-from attrs import Attribute, field, fields, frozen
+from attrs import Attribute, evolve, field, fields, frozen
 from attrs.validators import optional
 
 from loopchart.engine import Actor, Call, Legend, Machine, Rest, StateKind, checks
 from loopchart.engine.errors import ActorError, ConfigError, describe_error
-from loopchart.machines.fields import member_of, tuple_of
+from loopchart.engine.machine import Brief
+from loopchart.machines.fields import (
+    amount_or_none,
+    count_or_none,
+    member_of,
+    text_or_none,
+    tuple_of,
+)
 from loopchart.machines.goal.chart import GoalChart
 from loopchart.machines.goal.context import GoalContext
 from loopchart.machines.goal.reasons import reason_for
@@ -31,6 +38,11 @@ from loopchart.machines.goal.values import (
 
 _HOUR_MS = 3_600_000
 _PLAIN_TASK = TaskSpec()
+_positive_or_none: checks.Check = optional(checks.positive_int)
+
+
+def _signature(objective: str) -> str:
+    return f"goal:{sha256(objective.encode(errors='surrogatepass')).hexdigest()[:16]}"
 
 
 def _check_template(loop: object, _attribute: "Attribute[TaskSpec]", spec: TaskSpec) -> None:
@@ -44,8 +56,12 @@ def _check_template(loop: object, _attribute: "Attribute[TaskSpec]", spec: TaskS
     if any(tool.name == DECLARE_DONE_TOOL_NAME for tool in tuple_of(Tool, "tools", spec.tools)):
         raise ConfigError(f"the tool name {DECLARE_DONE_TOOL_NAME} is reserved for the loop's own")
     for limit in fields(TaskLimits):
-        check = checks.amount if limit.name == "max_cost_usd" else checks.positive_int
-        optional(check)(loop, limit, getattr(spec.limits, limit.name))
+        check = amount_or_none if limit.name == "max_cost_usd" else _positive_or_none
+        check(loop, limit, getattr(spec.limits, limit.name))
+
+
+def _verification_kind(value: str) -> VerificationKind:
+    return member_of(VerificationKind, "verification_kind", value)
 
 
 @frozen
@@ -69,20 +85,16 @@ class GoalLoop(Machine[GoalResult]):
     verification_kind: VerificationKind = field(
         default=VerificationKind.SELF_REPORT_ONLY,
         kw_only=True,
-        converter=lambda value: member_of(VerificationKind, "verification_kind", value),
+        converter=_verification_kind,
     )
     task_spec: TaskSpec = field(default=_PLAIN_TASK, kw_only=True, validator=_check_template)
-    budget_tokens: int | None = field(default=None, kw_only=True, validator=optional(checks.count))
-    budget_cost_usd: float | None = field(
-        default=None, kw_only=True, validator=optional(checks.amount)
-    )
+    budget_tokens: int | None = field(default=None, kw_only=True, validator=count_or_none)
+    budget_cost_usd: float | None = field(default=None, kw_only=True, validator=amount_or_none)
     total_timeout_ms: int | None = field(
-        default=24 * _HOUR_MS, kw_only=True, validator=optional(checks.count)
+        default=24 * _HOUR_MS, kw_only=True, validator=count_or_none
     )
-    task_signature: str | None = field(default=None, kw_only=True, validator=optional(checks.text))
-    stall_limit: int | None = field(
-        default=3, kw_only=True, validator=optional(checks.positive_int)
-    )
+    task_signature: str | None = field(default=None, kw_only=True, validator=text_or_none)
+    stall_limit: int | None = field(default=3, kw_only=True, validator=_positive_or_none)
     max_limit_waits: int = field(default=6, kw_only=True, validator=checks.count)
     max_limit_wait_ms: int = field(default=6 * _HOUR_MS, kw_only=True, validator=checks.count)
 
@@ -134,9 +146,8 @@ class GoalLoop(Machine[GoalResult]):
             return None
         if self.blueprint.table.places[state].kind not in (StateKind.SUCCESS, StateKind.FAILURE):
             return None
-        digest = sha256(self.objective.encode(errors="surrogatepass")).hexdigest()
         return TaskOutcome(
-            self.task_signature or f"goal:{digest[:16]}",
+            self.task_signature or _signature(self.objective),
             GoalStatus(state),
             ctx.iterations,
             ctx.spent.tokens,
@@ -147,6 +158,22 @@ class GoalLoop(Machine[GoalResult]):
     def rest(self, state: str, ctx: GoalContext) -> Rest:
         kind = self.blueprint.table.places[state].kind
         return Rest(state, kind, reason_for(GoalStatus(state), ctx))
+
+    def briefed(self, brief: Brief) -> Self:
+        # Upstream answers differ from run to run, so they stay out of the signature.
+        task = Brief(brief.instruction).around(self.objective)
+        return evolve(
+            self,
+            objective=brief.around(self.objective),
+            task_signature=self.task_signature or _signature(task),
+            budget_tokens=brief.share.cap("tokens", self.budget_tokens),
+            budget_cost_usd=brief.share.cap("cost_usd", self.budget_cost_usd),
+            total_timeout_ms=brief.share.cap("time_ms", self.total_timeout_ms),
+        )
+
+    def answer(self, result: GoalResult) -> Any:
+        assert result.result is not None
+        return result.result.text if self.task_spec.output_schema is None else result.result.output
 
     def legend(self) -> Legend:
         bounds = (

@@ -1,20 +1,20 @@
-"""The runner protocol: a task spec goes in, and a task result comes out."""
+"""The runner protocol: a task spec goes in, and a task result comes out.
+
+Classes that are built for every call have no slots: a frozen one is built twice as fast without.
+"""
 
 from collections.abc import Awaitable
 from enum import StrEnum
 from typing import Any, Protocol
 
 from attrs import field, frozen
-from attrs.validators import optional
 
 from loopchart.engine import Usage, checks
 from loopchart.engine.active_call import current_call
 from loopchart.engine.cancel import CancelToken
-from loopchart.machines.fields import member_of, tuple_of
+from loopchart.machines.fields import amount_or_none, member_of, text_or_none, tuple_of
 
 DECLARE_DONE_TOOL_NAME = "DeclareDone"
-
-_optional_text = optional(checks.text)
 
 
 @frozen
@@ -31,7 +31,7 @@ DECLARE_DONE_TOOL = Tool(
 )
 
 
-@frozen
+@frozen(slots=False)
 class TaskLimits:
     """What one task may use. None is no limit."""
 
@@ -41,7 +41,11 @@ class TaskLimits:
     timeout_ms: int | None = None
 
 
-@frozen(slots=False)  # without slots, a wide frozen class is built in half the time
+def _tools(value: tuple[Tool, ...] | list[Tool]) -> tuple[Tool, ...]:
+    return value if type(value) is tuple else tuple_of(Tool, "tools", value)
+
+
+@frozen(slots=False)
 class TaskSpec:
     """One iteration's task.
 
@@ -61,14 +65,14 @@ class TaskSpec:
     session_id: str | None = None
     iteration: int = 0
     model: str | None = None
-    tools: tuple[Tool, ...] = field(default=(), converter=tuple)
+    tools: tuple[Tool, ...] = field(default=(), converter=_tools)
     output_schema: dict[str, Any] | None = None
     limits: TaskLimits = TaskLimits()
     options: dict[str, Any] | None = None
     session_state: Any = None
     checkpoint_token: str | None = None
     # A log leaves private fields out of its record of a call, and so holds each message once.
-    _messages: tuple[Any, ...] = field(default=(), repr=False, converter=tuple)
+    _messages: tuple[Any, ...] = field(default=(), repr=False)
 
     @property
     def messages(self) -> tuple[Any, ...]:
@@ -96,6 +100,14 @@ class TaskStatus(StrEnum):
     RATE_LIMITED = "rate_limited"  # by a rate, usage or quota limit
 
 
+def _status(value: str) -> TaskStatus:
+    return member_of(TaskStatus, "status", value)
+
+
+def _messages(value: tuple[Any, ...] | list[Any]) -> tuple[Any, ...]:
+    return tuple_of(object, "new_messages", value)
+
+
 @frozen(slots=False)
 class TaskResult:
     """What came of a task. One that stopped at its own limits has `completed`, undeclared.
@@ -113,27 +125,21 @@ class TaskResult:
         new_messages: JSON to add to the next task's `messages`.
     """
 
-    status: TaskStatus = field(
-        default=TaskStatus.COMPLETED, converter=lambda value: member_of(TaskStatus, "status", value)
-    )
+    status: TaskStatus = field(default=TaskStatus.COMPLETED, converter=_status)
     text: str = field(default="", validator=checks.text)
     declared_done: bool = field(default=False, kw_only=True, validator=checks.flag)
     output: Any = field(default=None, kw_only=True)
     tokens: int = field(default=0, kw_only=True, validator=checks.count)
     nested_tokens: int = field(default=0, kw_only=True, validator=checks.count)
-    cost_usd: float | None = field(default=None, kw_only=True, validator=optional(checks.amount))
-    reason: str | None = field(default=None, kw_only=True, validator=_optional_text)
-    error_code: str | None = field(default=None, kw_only=True, validator=_optional_text)
-    checkpoint_token: str | None = field(default=None, kw_only=True, validator=_optional_text)
-    retry_after_ms: float | None = field(
-        default=None, kw_only=True, validator=optional(checks.amount)
-    )
-    fingerprint: str | None = field(default=None, kw_only=True, validator=_optional_text)
-    fingerprint_before: str | None = field(default=None, kw_only=True, validator=_optional_text)
+    cost_usd: float | None = field(default=None, kw_only=True, validator=amount_or_none)
+    reason: str | None = field(default=None, kw_only=True, validator=text_or_none)
+    error_code: str | None = field(default=None, kw_only=True, validator=text_or_none)
+    checkpoint_token: str | None = field(default=None, kw_only=True, validator=text_or_none)
+    retry_after_ms: float | None = field(default=None, kw_only=True, validator=amount_or_none)
+    fingerprint: str | None = field(default=None, kw_only=True, validator=text_or_none)
+    fingerprint_before: str | None = field(default=None, kw_only=True, validator=text_or_none)
     session_state: Any = field(default=None, kw_only=True)
-    new_messages: tuple[Any, ...] = field(
-        default=(), kw_only=True, converter=lambda value: tuple_of(object, "new_messages", value)
-    )
+    new_messages: tuple[Any, ...] = field(default=(), kw_only=True, converter=_messages)
 
     @property
     def usage(self) -> Usage | None:

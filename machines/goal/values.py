@@ -11,7 +11,7 @@ from loopchart.machines.goal.tasks import TaskResult
 DONECHECK_ERROR = "goal.donecheck_error"
 
 
-@frozen
+@frozen(slots=False)
 class GoalTurnState:
     """What `done_check` sees of the iteration that declared done."""
 
@@ -21,7 +21,11 @@ class GoalTurnState:
     cumulative_tokens: int
 
 
-@frozen
+def _files(value: tuple[str, ...] | list[str]) -> tuple[str, ...]:
+    return tuple_of(str, "changed_protected_files", value)
+
+
+@frozen(slots=False)
 class GoalVerdict:
     """The check's answer.
 
@@ -35,7 +39,7 @@ class GoalVerdict:
     changed_protected_files: tuple[str, ...] = field(
         default=(),
         kw_only=True,
-        converter=lambda value: tuple_of(str, "changed_protected_files", value),
+        converter=_files,
     )
     usage: Usage | None = field(default=None, kw_only=True, validator=usage_or_none)
 
@@ -80,7 +84,7 @@ class TaskOutcome:
     error_code: str | None = None
 
 
-@frozen
+@frozen(slots=False)
 class GoalResult:
     """Where the goal ended or paused.
 

@@ -78,15 +78,16 @@ def capped_on_fault(ctx: ValidatorContext, payload: object) -> bool:
 
 @calls("spawn_validator")
 def spawn_validator(ctx: ValidatorContext, payload: object) -> Call:
+    config = ctx.config
     ctx.attempt += 1
     ctx.spawns_since_respawn += 1
     rejected = WorkerRespawnContext(ctx.verdict) if type(ctx.verdict) is Reject else None
     request = SpawnRequest(
-        ctx.config.worker_task_id, ctx.spawns_since_respawn, ctx.downgrade, rejected
+        config.worker_task_id, ctx.spawns_since_respawn, ctx.downgrade, rejected, config.briefing
     )
     ctx.verdict = ctx.fault = None
     ctx.downgrade = False
-    return Call(request, timeout_ms=ctx.config.subagent_timeout_ms)
+    return Call(request, timeout_ms=config.subagent_timeout_ms)
 
 
 @calls("respawn_worker")
@@ -204,10 +205,12 @@ class ValidatorChart(StateMachine):
         | validating.to(hitl, cond=row_retries_spent, on=[count_fault, report_row_cap])
         | validating.to(hitl, cond=shared_cap_reached, on=[count_fault, report_fault_at_cap])
         | validating.to(backing_off, cond=row_has_backoff, on=[count_fault, back_off])
-        | validating.to.itself(
-            cond=row_downgrades, on=[count_fault, downgrade_model, retry_at_once, spawn_validator]
+        | validating.to(
+            validating,
+            cond=row_downgrades,
+            on=[count_fault, downgrade_model, retry_at_once, spawn_validator],
         )
-        | validating.to.itself(on=[count_fault, retry_at_once, spawn_validator])
+        | validating.to(validating, on=[count_fault, retry_at_once, spawn_validator])
         | respawning.to(hitl, on=report_failed_respawn)
     )
     woke = backing_off.to(validating, on=spawn_validator)

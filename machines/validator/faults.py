@@ -40,11 +40,15 @@ class BackoffKind(StrEnum):
     IMMEDIATE_DOWNGRADE = "immediate-downgrade"
 
 
+def _kind(value: str) -> BackoffKind:
+    return member_of(BackoffKind, "kind", value)
+
+
 @frozen
 class BackoffStrategy:
     """An exponential one waits `first_ms` before a row's first retry, and then `second_ms`."""
 
-    kind: BackoffKind = field(converter=lambda value: member_of(BackoffKind, "kind", value))
+    kind: BackoffKind = field(converter=_kind)
     first_ms: int = field(default=0, validator=checks.count)
     second_ms: int = field(default=0, validator=checks.count)
 
@@ -54,16 +58,22 @@ class BackoffStrategy:
         return "none" if self.kind is BackoffKind.IMMEDIATE else "none, smaller model"
 
 
+def _family(value: str) -> FaultFamily:
+    return member_of(FaultFamily, "family", value)
+
+
+def _classification(value: str) -> Classification:
+    return member_of(Classification, "classification", value)
+
+
 @frozen
 class FaultRow:
     """`retry_count` is this row's own cap. `escalation_atom` starts the reason for escalating."""
 
-    family: FaultFamily = field(converter=lambda value: member_of(FaultFamily, "family", value))
+    family: FaultFamily = field(converter=_family)
     retry_count: int = field(validator=checks.count)
     backoff: BackoffStrategy = field(validator=instance_of(BackoffStrategy))
-    classification: Classification = field(
-        converter=lambda value: member_of(Classification, "classification", value)
-    )
+    classification: Classification = field(converter=_classification)
     escalation_atom: str = field(validator=checks.text)
 
 

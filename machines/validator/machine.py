@@ -4,10 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import Self
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from loopchart.engine import Actor, Legend, Machine, Rest, checks
 from loopchart.engine.errors import ConfigError, describe_error
+from loopchart.engine.machine import Brief
 from loopchart.machines.validator.chart import ValidatorChart
 from loopchart.machines.validator.context import ValidatorContext
 from loopchart.machines.validator.faults import MAX_N_ROWS, FaultRow
@@ -69,6 +70,7 @@ class ValidatorLoop(Machine[ValidatorResult]):
         validator_retry_max: The cap on spawns, which rejections and all faults share.
         project_root: Where the retry file goes. By default, the project around the current folder.
         suppress_audit: Write no retry file.
+        briefing: Text to pass on in every request.
     """
 
     worker_task_id: str = field(validator=checks.text)
@@ -83,6 +85,7 @@ class ValidatorLoop(Machine[ValidatorResult]):
     worker_timeout_ms: int = field(
         default=DEFAULT_WORKER_TIMEOUT_MS, kw_only=True, validator=checks.positive_int
     )
+    briefing: str = field(default="", kw_only=True, validator=checks.text)
     fault_table: dict[str, FaultRow] = field(
         default=MAX_N_ROWS, kw_only=True, converter=_checked_table, repr=False, hash=False
     )
@@ -127,6 +130,12 @@ class ValidatorLoop(Machine[ValidatorResult]):
 
     def rest(self, state: str, ctx: ValidatorContext) -> Rest:
         return Rest(state, self.blueprint.table.places[state].kind, ctx.reason)
+
+    def briefed(self, brief: Brief) -> Self:
+        return evolve(self, briefing=brief.around(self.briefing))
+
+    def answer(self, result: ValidatorResult) -> str:
+        return "" if result.verdict is None else result.verdict.summary
 
     def legend(self) -> Legend:
         return Legend(

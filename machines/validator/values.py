@@ -17,12 +17,16 @@ class FindingStatus(StrEnum):
     INCONCLUSIVE = "inconclusive"
 
 
+def _status(value: str) -> FindingStatus:
+    return member_of(FindingStatus, "status", value)
+
+
 @frozen
 class Finding:
     """What the validator found for one acceptance criterion."""
 
     criterion_id: str = field(validator=checks.text)
-    status: FindingStatus = field(converter=lambda value: member_of(FindingStatus, "status", value))
+    status: FindingStatus = field(converter=_status)
     reasoning: str = field(default="", validator=checks.text)
     evidence: str = field(default="", validator=checks.text)
 
@@ -42,6 +46,10 @@ class Attest:
     usage: Usage | None = field(default=None, kw_only=True, validator=usage_or_none)
 
 
+def _hints(value: tuple[str, ...] | list[str]) -> tuple[str, ...]:
+    return tuple_of(str, "remediation_hints", value)
+
+
 @frozen
 class Reject:
     """The work is wrong. The worker is respawned with this."""
@@ -50,9 +58,7 @@ class Reject:
 
     summary: str = field(validator=checks.text)
     findings: tuple[Finding, ...] = field(default=(), converter=_findings)
-    remediation_hints: tuple[str, ...] = field(
-        default=(), converter=lambda value: tuple_of(str, "remediation_hints", value)
-    )
+    remediation_hints: tuple[str, ...] = field(default=(), converter=_hints)
     usage: Usage | None = field(default=None, kw_only=True, validator=usage_or_none)
 
 
@@ -85,7 +91,7 @@ class WorkerRespawnContext:
     rejection: Reject
 
 
-@frozen
+@frozen(slots=False)
 class SpawnRequest:
     """What `spawn_validator` gets.
 
@@ -93,12 +99,14 @@ class SpawnRequest:
         attempt_number: Starts at 1, and again after each respawn of the worker.
         downgrade_model_tier: Advice to use a smaller model, for this spawn only.
         worker_respawn_context: On the first spawn after a respawn, what was rejected.
+        briefing: In a graph, the node's prompt and the answers from upstream.
     """
 
     worker_task_id: str
     attempt_number: int
     downgrade_model_tier: bool = False
     worker_respawn_context: WorkerRespawnContext | None = None
+    briefing: str = ""
 
 
 class RetryDecision(StrEnum):
