@@ -14,6 +14,9 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	@touch $@
 
+demo: $(VENV)/.has-demo
+	@PATH="$(abspath $(BIN)):$$PATH" examples/demo/run.sh
+
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -q -n auto
 

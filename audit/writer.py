@@ -48,6 +48,7 @@ class LogWriter:
     """
 
     __slots__ = (
+        "_committed_hash",
         "_failed",
         "_file",
         "_fsync",
@@ -64,7 +65,7 @@ class LogWriter:
         """Open and lock a log. Nothing is written until `start` or `continue_after`."""
         self.path = path
         self._fsync = fsync
-        self._hash = b""
+        self._hash = self._committed_hash = b""
         self._queued: list[bytes | memoryview] = []
         self._spent = Spend()
         self._failed = self._lacks_newline = False
@@ -101,7 +102,7 @@ class LogWriter:
 
     def continue_after(self, reader: LogReader, run: Execution[Any]) -> None:
         """Go on from the end of what `reader` has read. A torn end moves to `<log>.torn`."""
-        self._hash = reader.last_hash.encode()
+        self._hash = self._committed_hash = reader.last_hash.encode()
         self._spent = run.root.context.spent
         if reader.torn:
             try:
@@ -115,7 +116,8 @@ class LogWriter:
 
     @property
     def last_hash(self) -> str:
-        return self._hash.decode()
+        """Of the last line that is safely written."""
+        return self._committed_hash.decode()
 
     def append(self, record: Step | Note, stored_payload: Any, run: Execution[Any]) -> None:
         line = to_record(record, stored_payload, run, self._spent)
@@ -150,7 +152,7 @@ class LogWriter:
                 _sync_data(self._file.fileno())
         except OSError as error:
             raise self._failure(error) from None
-        self._failed = False
+        self._failed, self._committed_hash = False, self._hash
 
     def close(self) -> None:
         self._failed = True

@@ -10,8 +10,10 @@ from loopchart.engine.cancel import CancelToken
 from loopchart.engine.clock import Clock, Timer
 from loopchart.engine.effects import Call
 from loopchart.engine.errors import LoopchartError
+from loopchart.engine.machine import Machine
 from loopchart.engine.records import NoteKind
 from loopchart.engine.session import Session
+from loopchart.engine.usage import Usage
 
 
 class Stop(StrEnum):
@@ -50,6 +52,21 @@ class ActiveCall:
         return self.call.node
 
     @property
+    def part(self) -> str | None:
+        """Like `node`, but different for each loop that the node starts."""
+        return self.call.part.name
+
+    @property
+    def machine(self) -> Machine[Any]:
+        """The configuration of the loop that made the call, which may be a nested one."""
+        return self.call.part.machine
+
+    @property
+    def context(self) -> Any:
+        """That loop's context. Read it; changing it would make the log untrue."""
+        return self.call.part.context
+
+    @property
     def clock(self) -> Clock:
         return self._session.clock
 
@@ -69,8 +86,14 @@ class ActiveCall:
             running = self.call.number in self._session.execution.pending
             self._record(NoteKind.REPORTED if running else NoteKind.LATE, event)
 
-    def remember(self, key: str, value: Any) -> None:
-        """Keep a JSON value in the run's log, for `recall` after a resume. None forgets it."""
+    def remember(self, key: str, value: Any, usage: Usage | None = None) -> None:
+        """Keep a JSON value in the run's log, for `recall` after a resume. None forgets it.
+
+        Args:
+            usage: Counted in the same record, for a value that says it has been counted.
+        """
+        if usage is not None:
+            self._session.note(NoteKind.REPORTED, self.call, usage)
         self._record(NoteKind.MEMO, {key: value})
 
     def recall(self, key: str) -> Any:

@@ -29,6 +29,9 @@ _CLOSED = LoopchartError()
 class Journal(Protocol):
     """Where a run's records are kept."""
 
+    @property
+    def last_hash(self) -> str: ...
+
     def admit(self, payload: Any) -> tuple[Any, Any]:
         """The payload as replay will see it, and its stored form. Raises `UnloggableValue`."""
 

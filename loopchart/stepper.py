@@ -64,6 +64,12 @@ class Stepper(RunView[Result_co]):
         with self._session.lock:
             return self._execution.result()
 
+    @property
+    def last_hash(self) -> str | None:
+        """The hash of the log's last line, which vouches for all before it. None with no log."""
+        journal = self._session.journal
+        return None if journal is None else journal.last_hash
+
     def start(self) -> Step:
         return self._do(self._session.start)
 

@@ -1,5 +1,6 @@
 import pytest
 from hypothesis import HealthCheck, settings
+from support.cli import Shell
 
 settings.register_profile(
     "seeded",
@@ -23,3 +24,9 @@ def state_folder(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def log(tmp_path):
     return tmp_path / "run.jsonl"
+
+
+@pytest.fixture
+def sh(tmp_path):
+    """The command line, in an empty workspace. Its parent folder is free for a test's own files."""
+    return Shell(tmp_path / "work")

@@ -1,1 +1,1 @@
-"""Actors that run real programs."""
+"""Actors that run real programs. docs/agents.md shows how they fit together."""

@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -98,15 +99,24 @@ async def run_command(
 
     transport = None
     began = loop.time()
+    starting = loop.create_task(
+        loop.subprocess_exec(
+            lambda: watcher,
+            *argv,
+            cwd=folder,
+            env=environment | tree.environment,
+            start_new_session=True,
+        )
+    )
     try:
         try:
-            transport, _ = await loop.subprocess_exec(
-                lambda: watcher,
-                *argv,
-                cwd=folder,
-                env=environment | tree.environment,
-                start_new_session=True,
-            )
+            # asyncio can hang for good if it is cancelled while it connects the pipes.
+            transport, _ = await asyncio.shield(starting)
+        except asyncio.CancelledError:
+            with suppress(OSError, ValueError):
+                transport, _ = await starting
+                tree.started(transport.get_pid())
+            raise
         except (OSError, ValueError) as error:
             reason = secrets.mask(f"could not be started: {error}")
             return CommandResult(Ending.NOT_STARTED, None, reason)

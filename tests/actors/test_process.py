@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import psutil
@@ -94,6 +95,23 @@ def test_no_child_outlives_a_normal_exit(command):
     assert not alive(result.stdout)
 
 
+@pytest.mark.parametrize("turns", range(1, 8))
+def test_cancelling_while_the_command_starts_leaves_nothing(turns, tmp_path):
+    child = tmp_path / "child"
+
+    async def cancel_early():
+        task = asyncio.create_task(run_command(f"setsid sleep 600 & echo $! > {child}; wait"))
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        time.sleep(0.03)  # lets the command get ahead of the event loop
+        task.cancel()
+        await asyncio.wait([task], timeout=20)
+        return task.cancelled()
+
+    assert asyncio.run(cancel_early())
+    assert not (child.exists() and alive(child.read_text()))
+
+
 def test_cancelling_twice_still_kills_a_tree_that_ignores_term(monkeypatch):
     monkeypatch.setattr(process_tree, "GRACE_SECONDS", 0.5)
 
@@ -143,14 +161,15 @@ from loopchart.actors.process import run_command
 asyncio.run(run_command(
     "env -i sleep 60 & a=$!; setsid sleep 60 & echo $a $! $$; wait",
     on_tree=lambda identity: print(json.dumps(identity), flush=True),
-    on_output=lambda _, text: print(text, flush=True),
+    on_output=lambda _, text: print(text, end="", flush=True),
 ))
 """
 
 
 def test_the_identity_known_before_the_start_finds_a_killed_drivers_orphans():
     with subprocess.Popen([sys.executable, "-c", DRIVER], stdout=subprocess.PIPE) as driver:
-        before, after, pids = (driver.stdout.readline() for _ in range(3))
+        before = driver.stdout.readline()
+        pids, after = sorted(driver.stdout.readline() for _ in range(2))
         driver.kill()
     assert list(json.loads(before)) == ["tag"]
     assert json.loads(after)["pid"] == int(pids.split()[-1])

@@ -3,13 +3,12 @@
 import asyncio
 import json
 
-import attrs
 import pytest
+from support import cli
 from support.model_server import Answer, Refuse, Shell, Write
 
 from loopchart.actors.agent import FaultKind, Turn
 from loopchart.actors.agents import agent_for
-from loopchart.actors.process import run_command
 
 pytestmark = pytest.mark.agents
 both = pytest.mark.parametrize("name", ["claude", "codex"])
@@ -24,31 +23,28 @@ def take_turn(agent, project, **options):
     return asyncio.run(agent.run(Turn("Put the answer in answer.txt.", project, **options)))
 
 
-@attrs.frozen
-class GoalOutcome:
-    achieved: bool
-    iterations: int
-    tokens: int
-
-
-def pursue_goal(name, project):
-    """Take turns in one session until a claim of done is borne out by the check."""
-    agent, session, tokens = agent_for(name, check=CHECK), None, 0
-    for iteration in (1, 2, 3):
-        reply = take_turn(agent, project, session=session, max_cost=5)
-        assert (reply.fault, reply.denials) == (None, ())
-        session, tokens = reply.session, tokens + reply.usage.tokens
-        if reply.done and asyncio.run(run_command(CHECK, folder=project)).ok:
-            return GoalOutcome(True, iteration, tokens)
-    return GoalOutcome(False, iteration, tokens)
-
-
 @both
 def test_a_false_claim_and_then_a_real_edit(name, model, project):
     false_claim = Answer({"done": True, "summary": "A false claim.", "blocked": None})
     model.script += [false_claim, Write(str(project / "answer.txt"), "42\n"), DONE]
 
-    assert pursue_goal(name, project) == GoalOutcome(True, 2, 3 * TOKENS_PER_REQUEST[name])
+    sh = cli.Shell(project)
+    budget = ["--max-cost", 5, "--prices", "3,15"]
+    result = sh(
+        "goal",
+        "Put the answer in answer.txt.",
+        "--agent",
+        name,
+        "--check",
+        CHECK,
+        *budget,
+        "--json",
+    ).json
+
+    assert (result["status"], result["iterations"]) == ("achieved", 2)
+    assert result["cumulative_tokens"] == 3 * TOKENS_PER_REQUEST[name]
+    assert "checking-42" in json.dumps(model.requests[-1]), "the check's output was not fed back"
+    sh("replay", "last")
     assert len(model.requests) == 3
     assert "A false claim." in json.dumps(model.requests[-1]), "the session was not continued"
 

@@ -1,0 +1,3 @@
+from loopchart.cli.main import main
+
+main()

@@ -1,0 +1,62 @@
+"""A shell command as the judge of "done", over a workspace whose tests the agent may not touch."""
+
+import os
+from collections.abc import Sequence
+
+from attrs import frozen
+
+from loopchart.actors.process import Ending
+from loopchart.actors.seat import AgentFailed
+from loopchart.actors.site import Site
+from loopchart.actors.watched_workspace import WatchedWorkspace
+from loopchart.actors.workspace import Inspection
+
+DEFAULT_CHECK_SECONDS = 1800.0
+
+
+@frozen
+class CheckResult:
+    """`report` says how the command ended, and holds its masked output."""
+
+    passed: bool
+    report: str
+    changed_protected_files: tuple[str, ...]
+
+
+class Check:
+    """Exit 0 passes.
+
+    Args:
+        timeout: In seconds. A check that takes longer has not passed.
+        protect: Globs of more files that the agent may not change or create.
+        allow: Globs of files that it may, whatever else says so.
+        ignore: Paths that are no part of the work, such as the run's log.
+    """
+
+    def __init__(
+        self,
+        command: str,
+        site: Site | None = None,
+        *,
+        timeout: float | None = DEFAULT_CHECK_SECONDS,
+        protect: Sequence[str] = (),
+        allow: Sequence[str] = (),
+        ignore: Sequence[str | os.PathLike[str]] = (),
+    ) -> None:
+        self.command = command
+        self.timeout = timeout
+        self.workspace = WatchedWorkspace(site or Site(), command, protect, allow, ignore)
+
+    async def run(self, inspected: Inspection | None = None) -> CheckResult:
+        """Raises `AgentFailed` if the command cannot be started.
+
+        Args:
+            inspected: The workspace, if it has been inspected since the agent's last turn.
+        """
+        # First, because a tampered test could put itself right as it runs.
+        inspected = inspected or await self.workspace.inspect()
+        result = await self.workspace.site.run(self.command, timeout=self.timeout)
+        report = f"The check {result.description}.\n{result.output}".rstrip()
+        if result.ending is Ending.NOT_STARTED:
+            raise AgentFailed(report)
+        return CheckResult(result.ok, report, tuple(map(str, inspected.violations)))

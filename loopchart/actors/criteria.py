@@ -1,0 +1,68 @@
+"""Acceptance criteria, from a text or Markdown file."""
+
+import re
+from collections.abc import Iterator
+from textwrap import dedent
+
+from attrs import frozen
+
+from loopchart.engine.errors import ConfigError
+
+MAX_CRITERIA = 1000
+
+_PROSE = {"paragraph_open", "blockquote_open", "fence", "code_block"}
+_MARKER = re.compile(r"^\s*(?:[-*+•◦▪‣–・]|\d+[.)])?\s*(?:\[[ xX]\]\s*)?")
+_OWN_ID = re.compile(r"\**([A-Za-z]{1,8}[-_]?\d+(?:\.\d+)*)\**\s*[:.)]\**\s+(.+)", re.DOTALL)
+
+
+@frozen
+class Criteria:
+    """`items` holds each criterion under its id. `notes` is the prose around a list of them."""
+
+    items: dict[str, str]
+    notes: str = ""
+
+    def __str__(self) -> str:
+        listed = "\n".join(f"{name}: {text}" for name, text in self.items.items())
+        return f"{self.notes}\n\n{listed}".strip()
+
+
+def parse_criteria(text: str) -> Criteria:
+    """Each top-level list item is a criterion. In a file with no list, each line is.
+
+    Headings are left out. One that starts with an id, such as `AC-2:`, keeps it.
+    """
+    listed, prose = [], []
+    for is_item, block in _blocks(text):
+        if is_item:
+            listed.append(_MARKER.sub("", block))
+        else:
+            prose.append(block)
+    if listed:
+        return Criteria(_with_ids(listed), "\n\n".join(prose))
+    each_line = [line.strip() for block in prose for line in block.splitlines()]
+    return Criteria(_with_ids([line.lstrip("•◦▪‣–・ \t") for line in each_line]))
+
+
+def _blocks(text: str, dedented: bool = False) -> Iterator[tuple[bool, str]]:
+    """Each top-level list item or stretch of prose, and whether it is an item."""
+    from markdown_it import MarkdownIt
+
+    lines = text.splitlines()
+    for token in MarkdownIt().parse("\n".join(lines)):
+        if token.map is None or token.level != (token.type == "list_item_open"):
+            continue
+        block = "\n".join(lines[slice(*token.map)])
+        if token.type == "code_block" and not dedented:  # people indent lists
+            yield from _blocks(dedent(block), dedented=True)
+        elif token.type == "list_item_open" or token.type in _PROSE:
+            yield token.type not in _PROSE, block.strip()
+
+
+def _with_ids(texts: list[str]) -> dict[str, str]:
+    texts = [text for text in texts if text]
+    if len(texts) > MAX_CRITERIA:
+        raise ConfigError(f"there are {len(texts):,} criteria, and the most is {MAX_CRITERIA:,}")
+    matches = [match for text in texts if (match := _OWN_ID.fullmatch(text))]
+    own = {match[1]: match[2] for match in matches}
+    return own if len(own) == len(texts) else {f"AC{n}": text for n, text in enumerate(texts, 1)}

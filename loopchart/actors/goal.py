@@ -1,0 +1,96 @@
+"""A real agent and a real check as the goal loop's actors."""
+
+from attrs import define, evolve, field
+
+from loopchart.actors.agent import FaultKind, Reply
+from loopchart.actors.check import Check
+from loopchart.actors.seat import AgentFailed, Seat
+from loopchart.actors.workspace import Inspection
+from loopchart.engine.active_call import current_call
+from loopchart.engine.cancel import CancelToken
+from loopchart.machines.goal import GoalTurnState, GoalVerdict, TaskResult, TaskSpec, TaskStatus
+from loopchart.machines.goal.context import GoalContext
+
+_CUT_SHORT = {
+    FaultKind.TIMEOUT,
+    FaultKind.IDLE,
+    FaultKind.BUDGET,
+    FaultKind.MAX_TURNS,
+    FaultKind.BAD_OUTPUT,
+}
+"""Such a turn is an iteration that declared nothing. Its work stands, and the loop goes on."""
+
+
+@define
+class GoalActors:
+    """Pass its two methods as `runner=` and `done_check=`.
+
+    Spend goes into the log as each turn ends, so it shows in the goal's totals and not in
+    `TaskResult`.
+    """
+
+    seat: Seat
+    check: Check
+    _after_turn: Inspection | None = field(default=None, init=False)
+
+    async def runner(self, spec: TaskSpec) -> TaskResult:
+        goal: GoalContext = current_call().context
+        state = spec.session_state or {}
+        if goal.spent_budget() is not None:  # by an earlier try of this call, before a crash
+            return TaskResult()
+        if state.get("cost_unknown") and goal.config.budget_cost_usd is not None:
+            reason = "the agent reported no usage, so the cost budget cannot be kept"
+            return TaskResult(TaskStatus.FAILED, reason=reason, error_code="agent.no_usage")
+
+        # Before each turn too, so that what the check itself writes is not taken for progress.
+        before = await self.check.workspace.inspect()
+        limits = goal.task_limits()
+        reply = await self.seat.turn(
+            spec.objective,
+            ask_done=spec.output_schema is None,
+            schema=spec.output_schema,
+            model=spec.model,
+            max_cost=limits.max_cost_usd,
+            max_turns=limits.max_turns,
+        )
+        result = self._as_result(reply)
+        if goal.config.budget_tokens is not None and not (reply.fault or reply.usage.tokens):
+            self.seat.site.notice("the agent reported no tokens, so none count against the budget")
+        after = self._after_turn = await self.check.workspace.inspect()
+        last = state.get("fingerprint", before.fingerprint)
+        fingerprint = last if after.fingerprint == before.fingerprint else after.fingerprint
+        cost_unknown = reply.fault is None and reply.usage.cost_usd is None
+        return evolve(
+            result,
+            fingerprint=fingerprint,
+            fingerprint_before=last,
+            session_state={"fingerprint": fingerprint, "cost_unknown": cost_unknown},
+        )
+
+    async def done_check(self, state: GoalTurnState, signal: CancelToken) -> GoalVerdict:
+        inspected, self._after_turn = self._after_turn, None
+        checked = await self.check.run(inspected)
+        return GoalVerdict(
+            checked.passed, checked.report, changed_protected_files=checked.changed_protected_files
+        )
+
+    def _as_result(self, reply: Reply) -> TaskResult:
+        fault = reply.fault
+        if fault is None:
+            status = TaskStatus.BLOCKED if reply.blocked else TaskStatus.COMPLETED
+            return TaskResult(
+                status,
+                reply.text,
+                declared_done=reply.done,
+                output=reply.output,
+                reason=reply.blocked,
+            )
+        if fault.kind is FaultKind.RATE_LIMIT:
+            retry_after_ms = None if fault.retry_after is None else fault.retry_after * 1000
+            return TaskResult(
+                TaskStatus.RATE_LIMITED, reason=fault.message, retry_after_ms=retry_after_ms
+            )
+        if fault.kind not in _CUT_SHORT:
+            raise AgentFailed(fault.message)
+        self.seat.site.notice(fault.message)
+        return TaskResult(text=reply.text, reason=fault.message)

@@ -1,0 +1,42 @@
+"""Keeps a run's live process trees in its log, so that none outlives a killed driver for long."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from loopchart.actors.process import OnTree
+from loopchart.actors.process_tree import TreeIdentity, stop_leftovers
+from loopchart.engine.active_call import ActiveCall
+
+_own_tags: set[str] = set()
+"""The trees that this process is running now, in any of its runs."""
+_DRIVER = os.urandom(6).hex()
+
+
+def _key(run_id: str) -> str:
+    # A fork inherits its parent's memos, and must leave the parent's agent alone.
+    return f"processes:{run_id}"
+
+
+async def stop_orphans(run_id: str, recall: Callable[[str], Any]) -> int:
+    """Stop what an earlier driver of this run left running. Returns how many processes that was."""
+    trees = [tree for tree in recall(_key(run_id)) or () if tree["driver"] != _DRIVER]
+    return sum([await stop_leftovers(tree) for tree in trees])
+
+
+@contextmanager
+def recording_trees(call: ActiveCall) -> Iterator[OnTree]:
+    """Gives the `on_tree` for one command of this call."""
+    key, tags = _key(call.call.run_id), set()
+
+    def record(identity: TreeIdentity) -> None:
+        tags.add(identity["tag"])
+        _own_tags.update(tags)
+        others = [tree for tree in call.recall(key) or () if tree["tag"] in _own_tags - tags]
+        call.remember(key, [*others, {**identity, "driver": _DRIVER}])
+
+    try:
+        yield record
+    finally:
+        _own_tags.difference_update(tags)

@@ -1,0 +1,91 @@
+"""An agent at work within a run: its conversation and its spend are kept in the run's log."""
+
+from typing import Any
+
+from attrs import field, frozen
+
+from loopchart.actors.agent import Agent, FaultKind, Reply, Turn
+from loopchart.actors.secrets import Secrets
+from loopchart.actors.site import Site
+from loopchart.amounts import format_duration
+from loopchart.engine import Usage
+from loopchart.engine.active_call import current_call
+from loopchart.engine.errors import RunInterrupted
+
+DEFAULT_TURN_SECONDS = 3600.0
+DEFAULT_IDLE_SECONDS = 1800.0
+DEFAULT_LIMIT_WAIT_SECONDS = 6 * 3600.0
+_FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 30.0, 900.0
+
+
+class AgentFailed(Exception):
+    """The agent, or the check, broke down. That says nothing about the task."""
+
+
+@frozen
+class Seat:
+    """Attributes are in seconds.
+
+    Attributes:
+        timeout: For one turn.
+        idle_timeout: For a turn that prints nothing.
+        limit_wait: The longest that `patient_turn` waits, in all, for a rate or usage limit.
+    """
+
+    agent: Agent
+    site: Site = field(factory=Site)
+    timeout: float | None = DEFAULT_TURN_SECONDS
+    idle_timeout: float | None = DEFAULT_IDLE_SECONDS
+    limit_wait: float = DEFAULT_LIMIT_WAIT_SECONDS
+
+    async def turn(self, prompt: str, *, fresh: bool = False, **request: Any) -> Reply:
+        """Take one turn for the current call, and count its usage.
+
+        Args:
+            fresh: Start a conversation for this call, rather than continue the loop's.
+            **request: Further fields of `Turn`.
+        """
+        call = current_call()
+        # By run, because a fork must not talk into its parent's conversation.
+        key = f"session:{call.id}" if fresh else f"session:{call.call.run_id}:{call.part or ''}"
+        session = call.recall(key)
+        async with self.site.supervision() as (on_output, on_tree):
+            reply = await self.agent.run(
+                Turn(
+                    Secrets().refill(prompt),
+                    self.site.folder,
+                    session,
+                    timeout=self.timeout,
+                    idle_timeout=self.idle_timeout,
+                    on_output=on_output,
+                    on_tree=on_tree,
+                    on_session=lambda started: call.remember(key, started),
+                    **request,
+                )
+            )
+        usage = Usage(reply.usage.tokens, reply.usage.cost_usd)
+        if usage != Usage() or reply.session != call.recall(key):
+            call.remember(key, reply.session, usage)
+        for denial in reply.denials:
+            self.site.notice(f"permission denied: {denial.action}. The agent needs {denial.fix}")
+        if session and reply.fault and reply.fault.kind is FaultKind.UNKNOWN_SESSION:
+            self.site.notice("the agent has lost its session, so it starts a new one")
+            return await self.turn(prompt, fresh=fresh, **request)
+        return reply
+
+    async def patient_turn(self, prompt: str, **request: Any) -> Reply:
+        """A `turn` for a chart with no waiting state: limits are waited out within the call."""
+        call, waited, backoff = current_call(), 0.0, _FIRST_WAIT_SECONDS
+        while True:
+            began_ms = call.clock.now_ms()
+            reply = await self.turn(prompt, **request)
+            fault = reply.fault
+            if fault is None or fault.kind is not FaultKind.RATE_LIMIT:
+                return reply
+            wait = backoff if fault.retry_after is None else max(fault.retry_after, backoff / 30)
+            waited, backoff = waited + wait, min(backoff * 2, _LONGEST_WAIT_SECONDS)
+            if waited > self.limit_wait:
+                raise RunInterrupted(f"the agent's rate or usage limit lasts: {fault.message}")
+            self.site.notice(f"rate limited; trying again in {format_duration(wait * 1000)}")
+            call.extend_timeout(call.clock.now_ms() - began_ms + wait * 1000)
+            await call.clock.sleep(wait * 1000)

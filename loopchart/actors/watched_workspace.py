@@ -1,0 +1,59 @@
+"""A workspace whose baseline is kept in the run's log, and so holds across a resume."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from attrs import define, field
+
+from loopchart.actors.site import Site
+from loopchart.actors.workspace import Inspection, Workspace
+from loopchart.engine.active_call import current_call
+
+
+@define
+class WatchedWorkspace:
+    """The arguments are those of `Workspace.begin`."""
+
+    site: Site
+    check: str | None = None
+    protect: Sequence[str] = ()
+    allow: Sequence[str] = ()
+    ignore: Sequence[str | os.PathLike[str]] = ()
+    _opened: tuple[str, Workspace] | None = field(default=None, init=False)
+
+    async def take_baseline(self) -> Workspace:
+        """Call it before the agent's every turn. Only the run's first call takes one."""
+        call = current_call()
+        key = _baseline_key(call.node)
+        if (baseline := call.recall(key)) is not None:
+            return await asyncio.to_thread(self._restored, baseline)
+        workspace = await asyncio.to_thread(
+            Workspace.begin,
+            self.site.folder,
+            check=self.check,
+            protect=self.protect,
+            allow=self.allow,
+            ignore=self.ignore,
+        )
+        self._opened = (workspace.baseline, workspace)
+        call.remember(key, self._opened[0])
+        return workspace
+
+    async def inspect(self) -> Inspection:
+        return await asyncio.to_thread((await self.take_baseline()).inspect)
+
+    def inspect_stored(self, memos: Mapping[str, Any]) -> Inspection | None:
+        """Like `inspect`, from outside a call. None if the agent has not had a turn."""
+        baseline = memos.get(_baseline_key(None))
+        return None if baseline is None else self._restored(baseline).inspect()
+
+    def _restored(self, baseline: str) -> Workspace:
+        if self._opened is None or self._opened[0] != baseline:
+            self._opened = (baseline, Workspace.restore(self.site.folder, baseline))
+        return self._opened[1]
+
+
+def _baseline_key(node: str | None) -> str:
+    return "baseline" if node is None else f"baseline:{node}"

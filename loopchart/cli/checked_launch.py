@@ -1,0 +1,48 @@
+"""What `auto` and `goal` share: one agent, one check, and a cap on iterations."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from attrs import frozen
+
+from loopchart.actors.check import Check
+from loopchart.actors.seat import Seat
+from loopchart.actors.secrets import Secrets
+from loopchart.actors.settings import AgentSettings, CheckSettings
+from loopchart.amounts import format_duration
+from loopchart.cli.launch import Fact, Launch, Stage, changed_files
+from loopchart.engine import StateKind
+from loopchart.engine.execution import Execution
+
+
+@frozen
+class CheckedLaunch(Launch):
+    agent: AgentSettings
+    check: CheckSettings
+
+    def crew(self, stage: Stage) -> tuple[Seat, Check]:
+        site = stage.site()
+        return self.agent.seat(site, check=self.check.command), self.check.check(
+            site, stage.own_files
+        )
+
+    def commands(self, machine: Any) -> Iterable[Fact]:
+        return [("agent", self.agent), ("check", self.check.command)]
+
+    def limits(self, machine: Any) -> Iterable[str]:
+        yield f"{machine.max_iterations} iteration{'s' * (machine.max_iterations != 1)}"
+        yield f"{format_duration(self.agent.timeout * 1000)} a turn"
+        yield f"{format_duration(self.agent.idle_timeout * 1000)} of silence"
+        yield f"{format_duration(self.check.timeout * 1000)} a check"
+
+    def progress(self, run: Execution[Any]) -> str:
+        ctx: Any = run.root.context
+        return f"iteration {ctx.iterations}/{ctx.config.max_iterations}"
+
+    def closing_facts(self, run: Execution[Any], stage: Stage) -> Iterable[Fact]:
+        ctx: Any = run.root.context
+        passed = run.root.place.kind is StateKind.SUCCESS
+        verified = f"`{self.check.command}` exited 0, with no protected file changed"
+        yield "verified", Secrets().hide(verified) if passed else "no"
+        yield "iterations", f"{ctx.iterations} of {ctx.config.max_iterations}"
+        yield "changed", changed_files(stage, run)

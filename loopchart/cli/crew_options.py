@@ -1,0 +1,78 @@
+"""The options that say which agent works and which check judges."""
+
+import shlex
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from loopchart.actors.settings import AgentSettings, CheckSettings
+from loopchart.amounts import format_duration
+from loopchart.cli.options import COMMAND, DURATION_SECONDS, F, together
+from loopchart.engine.errors import ConfigError
+
+
+def seconds_option(flag: str, default: float, help_text: str) -> Callable[[F], F]:
+    shown = format_duration(default * 1000)
+    return click.option(
+        flag, type=DURATION_SECONDS, default=shown, show_default=True, help=help_text
+    )
+
+
+_AGENT, _CHECK = AgentSettings(""), CheckSettings("")
+
+agent_options = together(
+    click.option(
+        "--agent",
+        required=True,
+        type=COMMAND,
+        metavar="claude|codex|CMD",
+        help="The agent. A shell command gets its prompt on standard input.",
+    ),
+    click.option("--model", metavar="NAME", help="The agent's model."),
+    click.option("--agent-args", metavar="ARGS", default="", help="More arguments, in one string."),
+    click.option(
+        "--prices",
+        metavar="IN,OUT",
+        help="Dollars per million tokens, for an agent that reports no cost; or `reported`, "
+        "for a command that reports its own.",
+    ),
+    seconds_option("--agent-timeout", _AGENT.timeout, "For one turn of the agent."),
+    seconds_option("--idle-timeout", _AGENT.idle_timeout, "For an agent that prints nothing."),
+    seconds_option(
+        "--limit-wait", _AGENT.limit_wait, "The longest to wait out a rate or usage limit."
+    ),
+)
+check_options = together(
+    click.option("--check", required=True, type=COMMAND, help="A shell command; exit 0 passes."),
+    seconds_option("--check-timeout", _CHECK.timeout, "A check that takes longer has not passed."),
+    click.option("--protect", metavar="GLOB", multiple=True, help="Protect these files as well."),
+    click.option(
+        "--allow", metavar="GLOB", multiple=True, help="Let the agent change these files."
+    ),
+)
+
+
+def split_arguments(flag: str, text: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise ConfigError(f"{flag}: {str(error).lower()}") from None
+
+
+def agent_settings(options: dict[str, Any]) -> AgentSettings:
+    return AgentSettings(
+        options["agent"],
+        options["model"],
+        split_arguments("--agent-args", options["agent_args"]),
+        options["prices"],
+        options["agent_timeout"],
+        options["idle_timeout"],
+        options["limit_wait"],
+    )
+
+
+def check_settings(options: dict[str, Any]) -> CheckSettings:
+    return CheckSettings(
+        options["check"], options["check_timeout"], options["protect"], options["allow"]
+    )

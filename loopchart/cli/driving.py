@@ -1,0 +1,198 @@
+"""Drives a run from the command line, new or stored: signals, progress, summary, exit code."""
+
+import asyncio
+import shlex
+import shutil
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+from attrs import evolve
+
+from loopchart.actors.orphans import stop_orphans
+from loopchart.amounts import format_cost, format_duration
+from loopchart.audit import WriteFailed
+from loopchart.audit.format import Header
+from loopchart.audit.reader import LogReader
+from loopchart.cli import store
+from loopchart.cli.exit_codes import ExitCode, exit_code_of_rest
+from loopchart.cli.launch import Fact, Launch, Stage, opening_facts
+from loopchart.cli.limit_options import limits_given
+from loopchart.cli.progress import Progress
+from loopchart.cli.terminal import COLOURS, facts, print_json, styled, tell
+from loopchart.engine import Extend, Machine, Rest, StateKind
+from loopchart.engine.errors import ConfigError, RepeatLimit, RunInterrupted
+from loopchart.engine.session import DEFAULT_MAX_REPEATS
+from loopchart.running import carry_on
+from loopchart.sessions import new_run_id
+from loopchart.stepper import Stepper
+
+
+def start_run(
+    machine: Machine[Any], launch: Launch, log: Path | None, as_json: bool, dry_run: bool
+) -> ExitCode:
+    folder, run_id, opening = Path.cwd(), new_run_id(), opening_facts(launch, machine)
+    if dry_run:
+        print_json(dict(opening)) if as_json else click.echo(facts(opening))
+        return ExitCode.SUCCESS
+    log = (log or store.default_log(folder, run_id)).absolute()
+    progress = Progress(launch)
+    stage = Stage(folder, log, progress)
+    actors = launch.actors(machine, stage)
+    store.runs_folder(folder, create=True)
+    meta = {**launch.to_meta(folder), "limits": opening[-1][1]}
+    with Stepper(machine, log=log, listeners=[progress], meta=meta, run_id=run_id) as stepper:
+        with LogReader(log) as written:
+            store.register(
+                folder, store.Entry(run_id, str(log), written.header.t, written.header.hash)
+            )
+        tell(styled(f"{machine.name} run {run_id}", bold=True) + "\n" + facts(opening) + "\n")
+        return _Drive(stepper, launch, stage, progress, run_id).to_rest(actors, as_json)
+
+
+def continue_run(
+    log: Path,
+    command: object = None,
+    *,
+    limits: dict[str, Any] | None = None,
+    as_json: bool,
+    yes: bool,
+    max_repeats: int = DEFAULT_MAX_REPEATS,
+) -> ExitCode:
+    """Drive a stored run on, after sending it `command` or raising the `limits` flags given."""
+    with LogReader(log) as reader:
+        header = reader.header
+    shown, folder = Launch.from_header(header, refill=False)
+    progress = Progress(shown)
+    stage = Stage(folder, log.absolute(), progress)
+    known = any(Path(each.log) == stage.log for each in store.entries(None, header.run))
+    name = header.run if known else shlex.quote(str(log))
+    with Stepper.open(log, listeners=[progress]) as stepper:
+        drive = _Drive(stepper, shown, stage, progress, name)
+        if raised := limits_given(type(stepper.machine), limits or {}):
+            command = Extend(raised)
+        if command is None and stepper.rest is not None and not progress.run.awaits_resume:
+            return drive.sum_up(stepper.rest, as_json)
+        machine = evolve(stepper.machine, **raised) if raised else stepper.machine  # type: ignore[misc]
+        opening = [("folder", folder), *opening_facts(shown, machine)]
+        tell(styled(f"{header.machine} run {header.run}", bold=True) + "\n" + facts(opening) + "\n")
+        if not yes:
+            _require_trust(header)
+        if not folder.is_dir():
+            raise ConfigError(f"the run's folder, {folder}, is gone")
+        actors = Launch.from_header(header)[0].actors(machine, stage)
+        return drive.to_rest(actors, as_json, command, max_repeats)
+
+
+def _require_trust(header: Header) -> None:
+    if store.was_written_here(header.run, header.hash):
+        return
+    why = "This log was not written by your loopchart on this machine"
+    if not sys.stdin.isatty():
+        raise ConfigError(f"{why}. To run the commands above, as you, pass --yes")
+    if not click.confirm(f"{why}. Run the commands above, as you?", err=True):
+        raise ConfigError("nothing was run")
+
+
+@contextmanager
+def _surviving_deletion(log: Path, progress: Progress) -> Iterator[None]:
+    """A `--log` inside the workspace is within reach of an agent's `git clean`."""
+    with log.open("rb") as original:
+        try:
+            yield
+        finally:
+            if not log.exists():
+                log.parent.mkdir(parents=True, exist_ok=True)
+                log.touch(0o600)
+                with log.open("wb") as restored:
+                    shutil.copyfileobj(original, restored)
+                progress.notice(None, "the log was deleted during the run, and has been put back")
+
+
+class _Drive:
+    """`name` is what a person would type for this run."""
+
+    def __init__(
+        self, stepper: Stepper[Any], launch: Launch, stage: Stage, progress: Progress, name: str
+    ) -> None:
+        self._stepper = stepper
+        self._launch = launch
+        self._stage = stage
+        self._progress = progress
+        self._name = name
+        self._signal: signal.Signals | None = None
+
+    def to_rest(
+        self,
+        actors: dict[str, Any],
+        as_json: bool,
+        command: object = None,
+        max_repeats: int = DEFAULT_MAX_REPEATS,
+    ) -> ExitCode:
+        flags = ""
+        try:
+            with _surviving_deletion(self._stage.log, self._progress), self._progress:
+                asyncio.run(self._drive(actors, command, max_repeats))
+        except asyncio.CancelledError:
+            stopped_by = self._signal or signal.SIGINT
+            why, code = f"stopped by {stopped_by.name}", ExitCode[stopped_by.name]
+        except (RunInterrupted, WriteFailed) as error:
+            why, code = str(error), ExitCode.INTERRUPTED
+            flags = f" --max-repeats {max_repeats + 3}" if isinstance(error, RepeatLimit) else ""
+        else:
+            assert self._stepper.rest is not None
+            return self.sum_up(self._stepper.rest, as_json)
+        if as_json:
+            print_json({"status": "interrupted", "error": why})
+        interrupted = Rest("interrupted", StateKind.PAUSE, why)
+        tell(self._summary(interrupted, f"loopchart resume {self._name}{flags}"))
+        return code
+
+    def sum_up(self, rest: Rest, as_json: bool) -> ExitCode:
+        next_command = self._launch.next_command(self._progress.run, self._name)
+        summary = self._summary(rest, next_command or f"loopchart show {self._name}")
+        if as_json:
+            tell(summary)
+            print_json(self._stepper.result)
+        else:
+            click.echo(summary)
+        return exit_code_of_rest(rest)
+
+    async def _drive(self, actors: dict[str, Any], command: object, max_repeats: int) -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        assert task is not None
+        stopping = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
+            stopping.append(signal.SIGHUP)
+        for number in stopping:
+            loop.add_signal_handler(number, self._stop, number, task)
+        run = self._progress.run
+        if stopped := await stop_orphans(run.run_id, run.memos.get):
+            self._progress.notice(None, f"stopped {stopped} process(es) left by the last driver")
+        await carry_on(self._stepper, command, max_repeats, None, actors)
+
+    def _stop(self, number: signal.Signals, task: "asyncio.Task[Any]") -> None:
+        if self._signal is None:
+            self._signal = number
+            task.cancel()
+
+    def _summary(self, rest: Rest, next_command: str) -> str:
+        run = self._progress.run
+        spent = run.root.context.spent
+        rows: list[Fact] = [
+            ("why", rest.reason),
+            *self._launch.closing_facts(run, self._stage),
+            ("tokens", f"{spent.tokens:,}" if spent.tokens else "none reported"),
+            ("cost", format_cost(spent)),
+            ("time", format_duration(run.elapsed_ms)),
+            *(("note", notice) for notice in self._progress.notices),
+            ("log", self._stage.log),
+            ("last hash", self._stepper.last_hash),
+            ("next", next_command),
+        ]
+        heading = styled(rest.status, fg=COLOURS[rest.kind], bold=True)
+        return f"\n{heading}\n" + facts(row for row in rows if row[1] is not None)

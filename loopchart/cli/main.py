@@ -1,0 +1,75 @@
+"""The `loopchart` command. Each subcommand is imported only when it is used."""
+
+import os
+import sys
+from importlib import import_module
+
+import click
+
+from loopchart.cli.exit_codes import ExitCode, exit_code_of_error
+from loopchart.cli.terminal import complain
+
+# The module of each command, in the order that --help lists them.
+_COMMANDS = {
+    "auto": "auto",
+    "goal": "goal",
+    "validate": "validate",
+    "graph": "graph",
+    "compare": "compare",
+    "runs": "runs",
+    "show": "show",
+    "report": "report",
+    "replay": "replay",
+    "resume": "resume",
+    "fork": "fork",
+    "approve": "operate",
+    "reject": "operate",
+    "retry": "operate",
+    "cancel": "operate",
+    "diagram": "diagram",
+    "prove": "prove",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            from loopchart.engine.errors import suggest
+
+            ctx.fail(f"No such command {cmd_name!r}{suggest(cmd_name, _COMMANDS)}.")
+        command: click.Command = getattr(
+            import_module(f"loopchart.cli.{_COMMANDS[cmd_name]}"), cmd_name
+        )
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="loopchart")
+def cli() -> None:
+    """Run AI-agent loops that are bounded, honest about "done", durable and reviewable.
+
+    RUN is a run's id, the start of one, `last`, or the path of a log. Only success exits 0.
+    """
+
+
+def main() -> None:
+    try:
+        code = cli(prog_name="loopchart", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        code = ExitCode.BAD_INPUT
+    except click.Abort:
+        code = ExitCode.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = ExitCode.SIGPIPE
+    except Exception as error:
+        code = exit_code_of_error(error)
+        if code is None:
+            raise
+        complain(error)
+    sys.exit(code)

@@ -1,0 +1,104 @@
+"""The arguments and options that several commands share."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from loopchart.amounts import parse_count, parse_dollars, parse_duration_ms
+from loopchart.engine.errors import ConfigError
+
+MAX_TEXT_BYTES = 8 * 2**20
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Typed(click.ParamType):  # type: ignore[type-arg]
+    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value) if isinstance(value, str) else value
+        except ConfigError as error:
+            self.fail(str(error), param, ctx)
+
+
+def _command(text: str) -> str:
+    if not text.strip():
+        raise ConfigError("it is empty")
+    return text
+
+
+DURATION_MS = _Typed("duration", parse_duration_ms)
+DURATION_SECONDS = _Typed("duration", lambda text: parse_duration_ms(text) / 1000)
+COUNT = _Typed("count", parse_count)
+DOLLARS = _Typed("dollars", parse_dollars)
+COMMAND = _Typed("cmd", _command)
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def decorate(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, help="Print the result as one JSON object."
+)
+yes_option = click.option(
+    "--yes", "-y", is_flag=True, help="Run the commands of a log from elsewhere without asking."
+)
+run_options = together(
+    click.option(
+        "--log",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="Where to write the log.  [default: in your state folder]",
+    ),
+    json_option,
+    click.option("--dry-run", is_flag=True, help="Print the limits and worst case, and stop."),
+)
+prompt_arguments = together(
+    click.argument("prompt", required=False),
+    click.option(
+        "--prompt-file",
+        metavar="FILE",
+        help="Read the prompt from a file. As the file or as PROMPT, - is standard input.",
+    ),
+)
+
+
+def read_text(name: str, what: str) -> str:
+    """A UTF-8 file that a person wrote, or standard input for `-`."""
+    place = "standard input" if name == "-" else name
+    try:
+        with open(
+            sys.stdin.fileno() if name == "-" else name, encoding="utf-8-sig", closefd=name != "-"
+        ) as file:
+            text = file.read(MAX_TEXT_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read {what} from {place}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"cannot read {what} from {place}: save it as UTF-8") from None
+    if "\0" in text:
+        raise ConfigError(f"cannot read {what} from {place}: it holds NUL bytes; save it as UTF-8")
+    if len(text) > MAX_TEXT_BYTES:
+        raise ConfigError(f"{what} in {place} is longer than {MAX_TEXT_BYTES:,} characters")
+    return text.strip()
+
+
+def read_prompt(prompt: str | None, prompt_file: str | None) -> str:
+    if (prompt is None) == (prompt_file is None):
+        raise click.UsageError("Give the prompt once: as PROMPT, or with --prompt-file.")
+    if prompt is None or prompt == "-":
+        prompt = read_text(prompt_file or "-", "the prompt")
+    if not prompt.strip():
+        raise ConfigError("the prompt is empty")
+    return prompt

@@ -1,0 +1,145 @@
+"""Shows a run at work, on standard error: plain lines, and on a terminal a live status too."""
+
+import sys
+from collections import deque
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from loopchart.actors.site import Watcher
+from loopchart.amounts import format_duration, format_spend
+from loopchart.cli.launch import Launch
+from loopchart.cli.terminal import COLOURS, inert, one_line, styled, tell
+from loopchart.engine import SLEEP, Note, NoteKind, Step
+from loopchart.engine.clock import SYSTEM_CLOCK
+from loopchart.engine.execution import Execution
+from loopchart.engine.listener import Listener
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+    from rich.live import Live
+
+_LONGEST_LINE = 4000
+_NOTICES_KEPT = 5
+_LIVE_LINES_PER_FLUSH = 40
+_NOTED = {
+    NoteKind.REPEATED: "making an interrupted call again",
+    NoteKind.LATE: "an outcome came too late to count",
+}
+
+
+class Progress(Listener, Watcher):
+    """Use it as a context manager around the driving.
+
+    Attributes:
+        notices: The last few, for the closing summary.
+    """
+
+    def __init__(self, launch: Launch) -> None:
+        self._launch = launch
+        self._live: Live | None = None
+        self._unfinished: dict[str | None, str] = {}
+        self.notices: deque[str] = deque(maxlen=_NOTICES_KEPT)
+
+    def __enter__(self) -> None:
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.live import Live
+            from rich.spinner import Spinner
+
+            self._spinner = Spinner("dots", style="cyan")
+            self._live = Live(
+                console=Console(stderr=True),
+                get_renderable=self._status,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            self._live.start()
+
+    def __exit__(self, *_exception: object) -> None:
+        self._finish_lines(list(self._unfinished))
+        live, self._live = self._live, None
+        if live is not None:
+            with suppress(OSError):
+                live.stop()
+
+    def opened(self, run: Execution[Any]) -> None:
+        self.run = run
+
+    def stepped(self, step: Step) -> None:
+        self._finish_lines([self.run.parts[step.part].node])
+        moves = ((step.part, step.edge), *step.moves)
+        lines = [
+            self._stamp(part)
+            + styled(edge.target.name, fg=COLOURS[edge.target.kind], bold=True)
+            + styled(f"  {self._launch.progress(self.run)}".rstrip() * (part is None), dim=True)
+            for part, edge in moves
+            if edge.target is not edge.source
+        ]
+        lines += [
+            self._stamp(call.part.name) + f"waiting {format_duration(call.args[0])}"
+            for call in step.calls
+            if call.actor == SLEEP
+        ]
+        self.print(lines)
+
+    def noted(self, note: Note) -> None:
+        if note.kind in _NOTED:
+            self.print([self._stamp(note.part) + styled(_NOTED[note.kind], fg="yellow")])
+
+    def output(self, node: str | None, text: str) -> None:
+        *lines, rest = (self._unfinished.pop(node, "") + text).split("\n")
+        if len(rest) > _LONGEST_LINE:
+            lines.append(rest)
+        elif rest:
+            self._unfinished[node] = rest
+        self._print_output(node, lines)
+
+    def notice(self, node: str | None, text: str) -> None:
+        if text not in self.notices:
+            self.notices.append(text)
+        self.print([self._stamp(node) + styled(text, fg="yellow")])
+
+    def print(self, lines: list[str]) -> None:
+        """Print `styled` lines above the live status."""
+        if not lines:
+            return
+        if self._live is None:
+            tell("\n".join(lines))
+            return
+        from rich.text import Text
+
+        with suppress(OSError):
+            self._live.console.print(Text.from_ansi("\n".join(lines)), soft_wrap=True)
+
+    def _finish_lines(self, nodes: list[str | None]) -> None:
+        for node in nodes:
+            if node in self._unfinished:
+                self._print_output(node, [self._unfinished.pop(node)])
+
+    def _print_output(self, node: str | None, lines: list[str]) -> None:
+        left_out = len(lines) - _LIVE_LINES_PER_FLUSH
+        if self._live is not None and left_out > 0:  # drawing must not slow a flood down
+            lines = [f"[{left_out:,} lines not shown]", *lines[left_out:]]
+        margin = f"{one_line(node or '', 20):>8} │ "
+        # A progress bar redraws its line after a carriage return; only its last state matters.
+        shown = [margin + inert(line.rstrip("\r").rpartition("\r")[2]) for line in lines]
+        self.print([styled("\n".join(shown), dim=True)] if shown else [])
+
+    def _elapsed(self) -> str:
+        return format_duration(self.run.elapsed_at(SYSTEM_CLOCK.now_ms()))
+
+    def _stamp(self, part: str | None) -> str:
+        name = "" if part is None else f"{one_line(part)}: "
+        return styled(f"{self._elapsed():>8} ", dim=True) + name
+
+    def _status(self) -> "RenderableType":
+        from rich.console import Group
+        from rich.text import Text
+
+        run = self.run
+        spent = format_spend(run.root.context.spent)
+        parts = (run.root.place.name, self._launch.progress(run), self._elapsed(), spent)
+        self._spinner.update(text=Text(inert(" · ".join(filter(None, parts)))))
+        view = self._launch.live_view(run)
+        return self._spinner if view is None else Group(view, self._spinner)

@@ -1,0 +1,98 @@
+"""`loopchart replay`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from loopchart import history
+from loopchart.audit import LogError
+from loopchart.catalog import MachineClasses
+from loopchart.cli.exit_codes import ExitCode, exit_code_of_error
+from loopchart.cli.lookup import find_log, own_machines
+from loopchart.cli.terminal import complain, facts, print_json, styled
+from loopchart.engine.errors import ConfigError
+
+_VERDICTS = {
+    ExitCode.SUCCESS: "same",
+    ExitCode.UNFINISHED: "unfinished",
+    ExitCode.REPLAY_DIFFERS: "differs",
+    ExitCode.LOG_DAMAGED: "damaged",
+    ExitCode.BAD_INPUT: "unreadable",
+}
+_MILDEST_FIRST = list(_VERDICTS)
+
+
+@click.command()
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True)
+@click.option(
+    "--until",
+    type=click.IntRange(min=0),
+    metavar="STEP",
+    help="Stop after this step, and print the state and context there.",
+)
+@own_machines
+@click.option("--json", "as_json", is_flag=True, help="Print one object for each log.")
+def replay(
+    runs: tuple[str, ...], until: int | None, machines: MachineClasses, as_json: bool
+) -> ExitCode:
+    """Check that today's charts take the steps that logs recorded.
+
+    No agent is called. A folder stands for the .jsonl files in it. Exits 0 only if every log is
+    sound, complete and the same, whatever its run's own ending.
+    """
+    codes = []
+    for log in [log for run in runs for log in _logs(run)]:
+        try:
+            replayed = history.replay(log, machine=machines, until=until)
+        except LogError as error:
+            code = exit_code_of_error(error) or ExitCode.BAD_INPUT
+            complain(error)
+            found: dict[str, Any] = {"error": str(error)}
+        else:
+            unfinished = replayed.rest is None and until is None
+            code = ExitCode.UNFINISHED if unfinished else ExitCode.SUCCESS
+            found = _findings(replayed, with_context=until is not None)
+            if not as_json:
+                _describe(log, replayed, code, with_context=until is not None)
+        if as_json:
+            print_json({"log": str(log), "verdict": _VERDICTS[code], **found})
+        codes.append(code)
+    if len(codes) > 1 and not as_json:
+        counts = [
+            f"{codes.count(code)} {word}" for code, word in _VERDICTS.items() if code in codes
+        ]
+        click.echo(f"{len(codes)} logs: {', '.join(counts)}")
+    return max(codes, key=_MILDEST_FIRST.index)
+
+
+def _logs(run: str) -> list[Path]:
+    path = find_log(run)
+    found = sorted(path.rglob("*.jsonl")) if path.is_dir() else [path]
+    if not found:
+        raise ConfigError(f"the folder {run} holds no .jsonl file")
+    return found
+
+
+def _findings(replayed: history.Replay[Any], with_context: bool) -> dict[str, Any]:
+    names = ["run_id", "steps", "state", "finished", "result", "chart_changed", "torn", "last_hash"]
+    names += ["context", "part_states"] if with_context else []
+    return {name: getattr(replayed, name) for name in names}
+
+
+def _describe(log: Path, replayed: history.Replay[Any], code: ExitCode, with_context: bool) -> None:
+    rest = replayed.rest
+    ending = f"stops in {replayed.state}" if rest is None else f"ends {rest.status}"
+    verdict = styled(_VERDICTS[code], fg="yellow" if code else "green", bold=True)
+    click.echo(verdict + styled(f"  {log}: {replayed.steps} steps replayed, {ending}"))
+    rows: list[tuple[str, object]] = [("last hash", replayed.last_hash)]
+    if replayed.chart_changed:
+        rows.append(("chart", "has changed since, and still takes these steps"))
+    if replayed.torn:
+        rows.append(("torn end", "the last line is incomplete; a resume sets it aside"))
+    if with_context:
+        from rich.pretty import pretty_repr
+
+        rows += [("pending", repr(call)) for call in replayed.pending]
+        rows.append(("context", pretty_repr(replayed.context, max_string=200, max_length=50)))
+    click.echo(facts(rows))

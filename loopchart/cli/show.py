@@ -1,0 +1,162 @@
+"""`loopchart show`"""
+
+import re
+import sys
+import time
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import click
+
+from loopchart.amounts import format_duration, format_spend
+from loopchart.audit.format import Move, Record
+from loopchart.audit.lock import is_held
+from loopchart.audit.reader import LogReader
+from loopchart.cli.lookup import find_log
+from loopchart.cli.standing import Standing
+from loopchart.cli.terminal import COLOURS, facts, inert, one_line, styled
+from loopchart.engine import NoteKind
+from loopchart.engine.errors import ConfigError
+
+_POLL_SECONDS = 0.2
+_BOOKKEEPING = {NoteKind.MEMO, NoteKind.HEARTBEAT}
+_MARGIN = " " * 15
+
+
+def _step_range(_ctx: click.Context, _option: click.Parameter, text: str | None) -> range | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{1,15})(?:(-|\.\.|:)([0-9]{0,15}))?", text.strip())
+    if match is None:
+        raise click.BadParameter("give a step such as 7, or a range such as 7-12 or 7-")
+    first, dash, last = match.groups()
+    return range(int(first), int(last or sys.maxsize - 1 if dash else first) + 1)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--follow", "-f", is_flag=True, help="Keep printing while the run is live.")
+@click.option("--node", metavar="ID", help="Only this graph node, and the loop within it.")
+@click.option(
+    "--step",
+    "steps",
+    metavar="N[-M]",
+    callback=_step_range,
+    help="Only these steps, with their prompts and output in full.",
+)
+def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
+    """Print a run's timeline."""
+    with LogReader(find_log(run)) as reader:
+        header = reader.header
+        standing = Standing(header, reader.path)
+        started = datetime.fromtimestamp(header.t / 1000).astimezone()
+        click.echo(styled(f"{header.machine} run {header.run}", bold=True))
+        rows = [("task", one_line(standing.title)), ("started", f"{started:%Y-%m-%d %H:%M:%S %Z}")]
+        if header.parent is not None:
+            rows.append(("forked from", f"{header.parent.run} at step {header.parent.step}"))
+        click.echo(facts(row for row in rows if row[1]) + "\n")
+
+        timeline = _Timeline(node, full=steps is not None)
+        for record in _following(reader) if follow else reader:
+            standing.read(record)
+            timeline.origin_ms = timeline.origin_ms or record.t
+            if (steps is None or record.n in steps) and (lines := list(timeline.lines(record))):
+                timeline.shown += 1
+                click.echo("\n".join(lines))
+        if not timeline.shown and (node is not None or steps is not None):
+            raise ConfigError("no step of this run matches --node and --step")
+
+        rest = standing.rest()
+        click.echo("\n" + styled(rest.status, fg=COLOURS[rest.kind], bold=True))
+        closing = [
+            ("why", rest.reason),
+            ("spend", format_spend(standing.spent)),
+            ("torn end", reader.torn and f"{len(reader.torn)} bytes, which a resume sets aside"),
+            ("last hash", reader.last_hash),
+        ]
+        click.echo(facts(row for row in closing if row[1]))
+
+
+def _following(reader: LogReader) -> Iterator[Record]:
+    while True:
+        live = is_held(reader.path)
+        yield from reader
+        if not live:
+            return
+        time.sleep(_POLL_SECONDS)
+
+
+class _Timeline:
+    def __init__(self, node: str | None, full: bool) -> None:
+        self._node = node
+        self._full = full
+        self.origin_ms = self.shown = 0
+
+    def lines(self, record: Record) -> Iterator[str]:
+        if record.note in _BOOKKEEPING and not self._full:
+            return
+        margin = styled(
+            f"{record.n:>5} {format_duration(record.t - self.origin_ms):>7}  ", dim=True
+        )
+        for line in self._entries(record):
+            yield margin + line
+            margin = _MARGIN
+
+    def _entries(self, record: Record) -> Iterator[str]:
+        if self._wanted(record.part):
+            if record.note is not None:
+                call = "" if record.call is None else f" call {record.call}"
+                yield _label(record.part) + styled(f"{record.note}{call}", fg="yellow")
+            else:
+                source, target = record.source or "", record.target or ""
+                yield _move(Move(record.part, record.event or "", source, target, record.guard))
+            if record.event != "start":
+                yield from self._texts(record.payload)
+        for move in record.moves:
+            if self._wanted(move.part) and (self._full or move.source != move.target):
+                yield _move(move)
+        for asked in record.calls:
+            if self._wanted(asked.part):
+                yield _label(asked.part) + styled(
+                    f"calls {asked.actor} (call {asked.id})", fg="cyan"
+                )
+                yield from self._texts(asked.args)
+
+    def _wanted(self, part: str | None) -> bool:
+        node = self._node
+        return node is None or part == node or (part or "").startswith(f"{node}/")
+
+    def _texts(self, value: Any) -> Iterator[str]:
+        leaves = list(_leaves(value, ""))
+        if self._full:
+            for name, leaf in leaves:
+                text = inert(leaf).rstrip().replace("\n", f"\n{_MARGIN}    ")
+                yield "  " + styled(name and f"{name}: ", dim=True) + text
+        elif leaves:
+            brief = ", ".join(
+                f"{name and f'{name}: '}{one_line(leaf, 70)}" for name, leaf in leaves[:12]
+            )
+            yield "  " + styled(one_line(brief, 140), dim=True)
+
+
+def _label(part: str | None) -> str:
+    return "" if part is None else styled(f"{one_line(part)}: ", bold=True)
+
+
+def _move(move: Move) -> str:
+    guard = f" [{move.guard}]" if move.guard else ""
+    cause = styled(one_line(f"on {move.event}{guard}", 200), dim=True)
+    return f"{_label(move.part)}{one_line(f'{move.source} → {move.target}')}  {cause}"
+
+
+def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    """Every value that is not empty, with the key that it stands under."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _leaves(item, one_line(key, 40))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(item, name)
+    elif value is not None and value != "":
+        yield name, value

@@ -1,0 +1,73 @@
+"""The user's state folder: the default place for logs, and the index of runs started here.
+
+An entry in the index also vouches for a log's header, which holds the commands that resuming
+would run.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from hashlib import sha256
+from pathlib import Path
+
+from attrs import asdict, frozen
+
+
+@frozen
+class Entry:
+    """`header_hash` is None for a run whose commands came from somebody else's log."""
+
+    run: str
+    log: str
+    started_ms: int
+    header_hash: str | None
+
+
+def state_folder() -> Path:
+    if chosen := os.environ.get("LOOPCHART_STATE_DIR"):
+        return Path(chosen).absolute()
+    from platformdirs import user_state_path
+
+    return user_state_path("loopchart")
+
+
+def runs_folder(workspace: Path, create: bool = False) -> Path:
+    folder = state_folder() / "runs" / sha256(os.fsencode(workspace.resolve())).hexdigest()[:16]
+    if create:
+        folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)
+    return folder
+
+
+def default_log(workspace: Path, run_id: str) -> Path:
+    return runs_folder(workspace, create=True) / f"{run_id}.jsonl"
+
+
+def register(workspace: Path, entry: Entry) -> None:
+    path = runs_folder(workspace, create=True) / f"{entry.run}.json"
+    draft = path.with_suffix(".draft")
+    draft.touch(0o600)
+    draft.write_text(json.dumps(asdict(entry)))
+    draft.replace(path)
+
+
+def entries(workspace: Path | None = None, id_prefix: str = "") -> list[Entry]:
+    """The runs of one folder, or of all, whose logs still exist. The newest is first."""
+    found = (entry for entry in _read(workspace, id_prefix) if os.path.exists(entry.log))
+    return sorted(found, key=lambda entry: entry.started_ms, reverse=True)
+
+
+def was_written_here(run_id: str, header_hash: str) -> bool:
+    return any(entry.header_hash == header_hash for entry in _read(None, run_id))
+
+
+def _read(workspace: Path | None, id_prefix: str) -> Iterator[Entry]:
+    if id_prefix and not id_prefix.isalnum():
+        return
+    runs = state_folder() / "runs"
+    folder = "*" if workspace is None else runs_folder(workspace).name
+    for path in runs.glob(f"{folder}/{id_prefix}*.json"):
+        try:
+            yield Entry(**json.loads(path.read_bytes()))
+        except (OSError, ValueError, TypeError):
+            continue  # an unreadable entry hides one run from the list, and vouches for none

@@ -1,0 +1,89 @@
+"""All text reaches the terminal through here, so that none of it can act as an escape code."""
+
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import click
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+COLOURS = {"success": "green", "failure": "red", "pause": "yellow", "active": "cyan"}
+"""By `StateKind`."""
+
+
+def inert(text: object) -> str:
+    """The text without its colours and the like, and with other control characters spelt out."""
+    plain = _ESCAPE_SEQUENCE.sub("", str(text)).replace("\r\n", "\n")
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], plain)
+
+
+def one_line(text: object, width: int = 100) -> str:
+    line = " ".join(inert(str(text)[: width * 8]).split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def styled(text: object, **style: Any) -> str:
+    return click.style(inert(text), **style)
+
+
+def say(text: object = "", **style: Any) -> None:
+    """Print a result on standard output."""
+    click.echo(styled(text, **style) if style else inert(text))
+
+
+def tell(line: str) -> None:
+    """Print `styled` progress on standard error. A closed terminal must not stop a run."""
+    with suppress(OSError):
+        click.echo(line, err=True)
+
+
+def complain(error: object) -> None:
+    tell(styled("error: ", fg="red", bold=True) + inert(error))
+
+
+def facts(rows: Iterable[tuple[str, object]]) -> str:
+    """Labelled values in two columns, `styled`."""
+    margin = "\n" + " " * 14
+    return "\n".join(
+        styled(f"  {label:<12}", dim=True) + inert(value).replace("\n", margin)
+        for label, value in rows
+    )
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print `styled` cells on standard output. No cell is cut when that is a pipe."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for column in columns:
+        table.add_column(column, no_wrap=column is not columns[-1])
+    for row in rows:
+        table.add_row(*map(Text.from_ansi, row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 10_000
+    console.print(table)
+
+
+def print_json(value: object) -> None:
+    """One object on one line of standard output, in ASCII."""
+    import json
+
+    click.echo(json.dumps(_plain(value), default=str))
+
+
+def _plain(value: Any) -> Any:
+    import attrs
+
+    if attrs.has(type(value)):
+        value = attrs.asdict(value, recurse=False)
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    if hasattr(value, "items"):
+        return {key: _plain(item) for key, item in value.items()}
+    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value

@@ -1,0 +1,4 @@
+.PHONY: schemas
+
+schemas: $(VENV)/.has-test
+	$(BIN)/python -c 'import json, loopchart.audit.format as log; print(json.dumps(log.json_schema(), indent=2))' > docs/log.schema.json

@@ -1,0 +1,102 @@
+"""runs, show, replay, fork, and resuming a log from elsewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+from support.cli import report
+from support.errand import Errand
+from support.logs import records
+
+from loopchart import run
+from loopchart.cli.exit_codes import ExitCode
+from loopchart.testing import Script
+
+TESTS = Path(__file__).parents[1]
+SPENDING = f"echo turn >> turns; {report(usage={'input_tokens': 1200, 'cost_usd': 0.25})}"
+
+
+@pytest.fixture
+def finished(sh, log):
+    check = "echo so far; cat turns; test $(wc -l < turns) -ge 2"
+    sh("auto", "mend the parser", "--agent", SPENDING, "--check", check, "--log", log)
+    return log
+
+
+def test_runs_lists_this_folders_runs_which_a_prefix_names(sh, finished, tmp_path):
+    [row] = sh("runs").out.splitlines()[1:]
+    assert re.search(r"auto +completed +2,400 tokens, \$0\.50 +[\d.]+s +mend the parser", row)
+    assert "No runs in this folder" in sh("runs", cwd=tmp_path).out
+    assert row[:16] in sh("show", row[:5], cwd=tmp_path).out
+    assert "`loopchart runs` lists" in sh("show", "zzz", code=2).err
+
+
+def test_show_gives_a_timeline_and_chosen_steps_in_full(sh, finished):
+    timeline = sh("show", "last").out
+    assert "verifying → dispatching  on needs_continuation [attempts_left]" in timeline
+    last = sh("show", "last", "--step", records(finished)[-1]["n"]).out
+    assert re.search(r"so far\n +turn\n +turn\n", last)
+    assert "idle" not in last
+
+
+def test_show_follows_a_live_run_to_its_end(sh):
+    agent = "echo waiting > started; until test -e go; do sleep 0.02; done"
+    driver = sh.start("auto", "go", "--agent", agent, "--check", "true")
+    sh.wait_for("started")
+    follower = sh.start("show", "last", "--follow")
+    while "calls dispatcher" not in follower.stdout.readline():
+        assert follower.poll() is None
+    sh.write("go", "")
+    assert "verifying → completed" in follower.stdout.read()
+    driver.communicate()
+    assert (driver.returncode, follower.wait()) == (0, 0)
+
+
+def test_replay_takes_many_logs_and_tells_their_faults_apart(sh, finished):
+    lines = finished.read_text().splitlines(keepends=True)
+    sh.write("logs/good.jsonl", "\r\n".join(lines))
+    sh.write("logs/short.jsonl", "".join(lines[:3]))
+    assert "2 logs: 1 same, 1 unfinished" in sh("replay", "logs", code=15).out
+    sh.write("logs/edited.jsonl", "".join(lines[:2] + lines[3:]))
+    assert "edited.jsonl is damaged at line 3" in sh("replay", "logs", code=13).err
+    assert "not a loopchart log" in sh("replay", "turns", code=2).err
+    assert "iterations=1" in sh("replay", finished, "--until", 1).out
+
+
+def test_a_users_machine_is_named_for_replay_and_not_needed_for_show(sh, log):
+    run(Errand(), fetch=Script(1), log=log)
+    assert "--machine module:Class" in sh("replay", log, code=2).err
+    assert "ends done" in sh("replay", log, "--machine", "support.errand:Errand", cwd=TESTS).out
+    assert "fetching → done" in sh("show", log).out
+    assert "started from Python" in sh("resume", log, code=2).err
+
+
+def test_a_fork_resumes_as_a_run_of_its_own(sh, finished):
+    before = finished.read_bytes()
+    forked = sh("fork", finished, "--step", 1, "--json").json["run_id"]
+    assert sh("resume", forked, "--json").json["iterations"] == 1
+    assert "forked from" in sh("show", forked).out
+    assert finished.read_bytes() == before
+
+
+def test_a_log_from_elsewhere_shows_its_commands_and_runs_nothing_unasked(sh, finished, tmp_path):
+    theirs = sh.write("../theirs.jsonl", "".join(finished.read_text().splitlines(True)[:2]))
+    sh.env["LOOPCHART_STATE_DIR"] = str(tmp_path / "another user")
+    refused = sh("resume", theirs, code=2, stdin="y\n")
+    assert "echo turn >> turns" in refused.err
+    assert "--yes" in refused.err
+    sh("fork", theirs, "--step", 1)
+    sh("resume", "last", code=2)
+    assert sh.read("turns") == "turn\n" * 2
+    sh("resume", theirs, "--yes")
+    assert sh.read("turns") == "turn\n" * 3
+
+
+def test_a_misspelt_command_gets_a_suggestion(sh):
+    assert "did you mean 'replay'" in sh("repaly", code=2).err
+
+
+def test_every_exit_code_is_documented():
+    page = (TESTS.parent / "docs" / "command-line.md").read_text()
+    documented = re.findall(r"\d+", " ".join(re.findall(r"^\| ([\d, ]+) \|", page, re.MULTILINE)))
+    assert sorted(map(int, documented)) == sorted(ExitCode)
