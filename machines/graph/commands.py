@@ -4,11 +4,9 @@
 """
 
 from attrs import field, frozen
-from attrs.validators import optional
 
 from loopchart.engine import checks
-
-_optional_text = optional(checks.text)
+from loopchart.machines.fields import text_or_none
 
 
 @frozen
@@ -19,7 +17,7 @@ class Approve:
     """
 
     node_id: str = field(validator=checks.text)
-    task_id: str | None = field(default=None, kw_only=True, validator=_optional_text)
+    task_id: str | None = field(default=None, kw_only=True, validator=text_or_none)
 
 
 @frozen
@@ -28,7 +26,7 @@ class RejectNode:
 
     node_id: str = field(validator=checks.text)
     reason: str = field(default="no reason was given", validator=checks.text)
-    task_id: str | None = field(default=None, kw_only=True, validator=_optional_text)
+    task_id: str | None = field(default=None, kw_only=True, validator=text_or_none)
 
 
 @frozen
@@ -37,7 +35,7 @@ class SendBack:
 
     node_id: str = field(validator=checks.text)
     feedback: str = field(validator=checks.text)
-    task_id: str | None = field(default=None, kw_only=True, validator=_optional_text)
+    task_id: str | None = field(default=None, kw_only=True, validator=text_or_none)
 
 
 @frozen
@@ -58,7 +56,7 @@ class Retry:
     """
 
     node_id: str = field(validator=checks.text)
-    modify_prompt: str | None = field(default=None, validator=_optional_text)
+    modify_prompt: str | None = field(default=None, validator=text_or_none)
     dispatch: bool = field(default=True, kw_only=True, validator=checks.flag)
 
 

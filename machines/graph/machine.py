@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from attrs import field, frozen
-from attrs.validators import optional
 
 from loopchart.engine import Actor, Machine, Rest, StateKind, checks
 from loopchart.engine.errors import ConfigError, describe_error
+from loopchart.machines.fields import amount_or_none, count_or_none
 from loopchart.machines.graph import commands, ledger, scheduler, status
 from loopchart.machines.graph.conditions import BUILT_IN_CONDITIONS, NEGATION, Condition, Test
 from loopchart.machines.graph.node import Node, as_tuple
@@ -52,11 +52,9 @@ class Graph(Machine[status.GraphResult]):
 
     nodes: tuple[Node, ...] = field(converter=as_tuple)
     max_parallel: int = field(default=8, kw_only=True, validator=checks.positive_int)
-    max_tokens: int | None = field(default=None, kw_only=True, validator=optional(checks.count))
-    max_cost_usd: float | None = field(
-        default=None, kw_only=True, validator=optional(checks.amount)
-    )
-    max_time_ms: int | None = field(default=None, kw_only=True, validator=optional(checks.count))
+    max_tokens: int | None = field(default=None, kw_only=True, validator=count_or_none)
+    max_cost_usd: float | None = field(default=None, kw_only=True, validator=amount_or_none)
+    max_time_ms: int | None = field(default=None, kw_only=True, validator=count_or_none)
     conditions: dict[str, Condition] = field(factory=dict, kw_only=True)
 
     tests: ClassVar[Mapping[str, Test]] = {}

@@ -24,16 +24,16 @@ class Join(StrEnum):
     QUORUM = "quorum"
 
 
+_JOINS = tuple(Join)
+
+
 def as_tuple(items: Any) -> Any:
     """Leaves what is no list for the checks to refuse: a string is not a list of its letters."""
-    return tuple(items) if isinstance(items, list | range) or hasattr(items, "__next__") else items
+    is_list = hasattr(items, "__iter__") and not isinstance(items, (str, bytes, dict))
+    return tuple(items) if is_list else items
 
 
-_EMPTY: dict[str, Any] = {}
-"""Shared by all the nodes that leave a mapping out, and never written to."""
-
-
-@frozen
+@frozen(weakref_slot=False)
 class Node(Shared):
     """A task for the graph's worker or, if it has a `loop`, for that machine.
 
@@ -54,8 +54,8 @@ class Node(Shared):
     id: str
     prompt: str = ""
     needs: tuple[str, ...] = field(default=(), converter=as_tuple)
-    on_signal: dict[str, str] = field(default=_EMPTY, kw_only=True)
-    on_condition: dict[str, str] = field(default=_EMPTY, kw_only=True)
+    on_signal: dict[str, str] = field(factory=dict, kw_only=True)
+    on_condition: dict[str, str] = field(factory=dict, kw_only=True)
     join: str = field(default="all", kw_only=True)
     quorum: int | None = field(default=None, kw_only=True)
     gate: bool = field(default=False, kw_only=True)
@@ -68,7 +68,7 @@ class Node(Shared):
     max_cost_usd: float | None = field(default=None, kw_only=True)
     max_time_ms: int | None = field(default=None, kw_only=True)
     loop: Machine[Any] | None = field(default=None, kw_only=True)
-    data: dict[str, Any] = field(default=_EMPTY, kw_only=True)
+    data: dict[str, Any] = field(factory=dict, kw_only=True)
 
     def __new__(cls, *args: Any, **keys: Any) -> Self:
         # Python's own error for an unknown keyword would not say which node has it.
@@ -123,7 +123,7 @@ def _check_signals(node: Node, attribute: "Attribute[Any]", edges: Any) -> None:
 
 
 def _check_join(node: Node, attribute: "Attribute[Any]", join: Any) -> None:
-    if join not in tuple(Join):
+    if join not in _JOINS:
         raise ConfigError(f"join must be one of {', '.join(Join)}, not {join!r:.80}")
     if join == Join.QUORUM and node.quorum is None:
         raise ConfigError("a quorum join needs its number: set quorum")

@@ -72,10 +72,8 @@ def revise(ancestor: NodeContext, feedback: str) -> Messages:
     scope = scope_of(graph, [ancestor])
     had_run = ancestor.attempt.task_id is not None
     for node in scope.downstream:
-        node.traversal_count += 1
-        if node.status in (READY, RUNNING, BLOCKED):
-            yield node.config.id, _SUPERSEDED
-    yield from _reset(graph, scope)
+        node.traversal_count += node.attempt.task_id is not None
+    yield from _supersede_and_reset(graph, scope)
     ancestor.attempt.feedback = feedback
     if had_run:
         yield ancestor.config.id, _FORCE
@@ -86,21 +84,20 @@ def revise(ancestor: NodeContext, feedback: str) -> Messages:
 def readmit(graph: GraphContext) -> Messages:
     """Give the nodes that the graph's budget refused their turn, under a raised one."""
     refused = [graph.nodes[number] for number in graph.refused]
-    scope = scope_of(graph, refused)
-    after_another = {
-        graph.plan.targets[edge]
-        for node in scope.downstream
-        for edge in graph.plan.outputs[node.number]
-    }
-    feedback = [node.attempt.feedback for node in refused]
+    scope, plan = scope_of(graph, refused), graph.plan
+    later = {plan.targets[edge] for node in scope.downstream for edge in plan.outputs[node.number]}
+    first = [(node, node.attempt.feedback) for node in refused if node.number not in later]
+    yield from _supersede_and_reset(graph, scope)
+    for node, feedback in first:
+        node.attempt.feedback = feedback
+        yield node.config.id, _FORCE
+
+
+def _supersede_and_reset(graph: GraphContext, scope: Scope) -> Messages:
     for node in scope.downstream:
         if node.status in (READY, RUNNING, BLOCKED):
             yield node.config.id, _SUPERSEDED
     yield from _reset(graph, scope)
-    for node, kept in zip(refused, feedback, strict=True):
-        node.attempt.feedback = kept
-        if node.number not in after_another:
-            yield node.config.id, _FORCE
 
 
 def _reset(graph: GraphContext, scope: Scope) -> Messages:

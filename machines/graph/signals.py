@@ -4,15 +4,13 @@ import json
 from typing import Any
 
 from attrs import field, frozen
-from attrs.validators import instance_of, optional
 
 from loopchart.engine import Usage, checks
 from loopchart.engine.machine import Brief, Share
 from loopchart.machines.fence import fenced
+from loopchart.machines.fields import usage_or_none
 
 EDGE_SIGNALS = ("answer", "escalate", "need_approval", "revise_needed", "timeout")
-
-_usage = optional(instance_of(Usage))
 
 
 @frozen
@@ -42,6 +40,7 @@ class Request:
         blocks = [
             fenced(_as_text(answer), f"The answer of node {node!r}")
             for node, answer in self.inputs.items()
+            if answer is not None
         ]
         if self.feedback is not None:
             blocks.append("Your earlier work was sent back. Do it again, and meet the feedback.")
@@ -70,7 +69,7 @@ class Answer:
     """The work is done. A worker that has no usage to report can return the bare result."""
 
     result: Any
-    usage: Usage | None = field(default=None, validator=_usage)
+    usage: Usage | None = field(default=None, validator=usage_or_none)
 
 
 @frozen
@@ -78,7 +77,7 @@ class ReviseNeeded:
     """The node that this one `revises` must do its work again."""
 
     feedback: str = field(validator=checks.text)
-    usage: Usage | None = field(default=None, validator=_usage)
+    usage: Usage | None = field(default=None, validator=usage_or_none)
 
 
 @frozen
@@ -86,7 +85,7 @@ class Escalate:
     """The work failed. A worker that raises says the same."""
 
     reason: str = field(validator=checks.text)
-    usage: Usage | None = field(default=None, validator=_usage)
+    usage: Usage | None = field(default=None, validator=usage_or_none)
 
 
 @frozen
@@ -95,7 +94,7 @@ class NeedApproval:
 
     result: Any = None
     question: str = field(default="approval was asked for", validator=checks.text)
-    usage: Usage | None = field(default=None, validator=_usage)
+    usage: Usage | None = field(default=None, validator=usage_or_none)
 
 
 @frozen
@@ -103,7 +102,7 @@ class Progress:
     """For `current_call().report(...)`. Its usage is added to that of the final signal."""
 
     message: str = field(validator=checks.text)
-    usage: Usage | None = field(default=None, validator=_usage)
+    usage: Usage | None = field(default=None, validator=usage_or_none)
 
 
 @frozen

@@ -170,7 +170,7 @@ class GraphContext(Context["Graph"]):
     executing: bool = False
     frontier: OrderedDict[int, None] = field(factory=OrderedDict)
     running: dict[int, None] = field(factory=dict)
-    blocked: dict[int, None] = field(factory=dict)
+    blocked: OrderedDict[int, None] = field(factory=OrderedDict)
     failures: dict[int, None] = field(factory=dict)
     cancelled: dict[int, None] = field(factory=dict)
     refused: dict[int, None] = field(factory=dict)

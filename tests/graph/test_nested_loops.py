@@ -8,16 +8,21 @@ from statemachine import State, StateMachine
 from support.graphs import Hand
 
 from loopchart import (
+    ActorError,
+    Attest,
     AutoLoop,
     Completed,
     ConfigError,
     EventRefused,
     Failed,
+    GoalLoop,
     Graph,
     NeedsContinuation,
     Node,
+    Reject,
     Stepper,
     Usage,
+    ValidatorLoop,
     arun,
     current_call,
     replay,
@@ -26,6 +31,7 @@ from loopchart import (
 )
 from loopchart.engine import Actor, Call, Machine, Pause, Success, calls
 from loopchart.loops.graph import retry_node
+from loopchart.machines.goal import GoalVerdict, TaskResult
 from loopchart.machines.graph import Approve, CancelNode, ReviseNeeded, SendBack
 from loopchart.testing import Script, Slow, VirtualClock
 
@@ -139,9 +145,8 @@ def test_spend_rolls_up_and_the_share_comes_down():
     assert "token budget is spent" in result.nodes["c"].reason
 
 
-def test_status_shows_what_a_running_loop_has_spent():
-    hand = Hand(Node("a", loop=AutoLoop("x")), Node("b", loop=Draft()))
-    hand.status()
+def test_a_cancelled_loops_late_usage_counts():
+    hand = Hand(Node("b", loop=Draft()))
     stale = hand.call("b", "drafter")
     hand.run.send(CancelNode("b"))
     hand.status()
@@ -210,3 +215,64 @@ def test_each_loop_can_have_its_own_actors():
         run(graph, dispatcher={"a": Script()}, verifier=accept)
     result = run(graph, dispatcher={"a": Script("A"), "b": Script("B")}, verifier=accept)
     assert [node.result for node in result.nodes.values()] == ["A", "B"]
+
+
+@frozen
+class WatchfulDraft(Draft):
+    actors = {"drafter": Actor(returns=(Drafted,), takes_signal=True)}
+
+
+def test_two_loops_may_declare_one_actor_name_differently():
+    graph = Graph([Node("a", loop=Draft()), Node("b", loop=WatchfulDraft())])
+    drafter = Script(Drafted(Usage()), Drafted(Usage()))
+    run(graph, drafter=drafter)
+    assert [len(args) for args in drafter.calls] == [2, 3]
+
+
+def test_a_loops_infrastructure_failure_interrupts_the_run_after_the_other_branches(log):
+    graph = Graph([Node("a", loop=AutoLoop("x")), Node("b"), Node("c", needs=["b"])])
+    actors = {"dispatcher": Script(OSError("down"), "ok"), "verifier": accept}
+    with pytest.raises(ActorError, match="down"):
+        run(graph, worker=Script("b", "c"), log=log, **actors)
+    assert resume(log, worker=Script(), **actors).outcome == "succeeded"
+
+
+def test_a_goal_and_a_validator_as_nodes(log, tmp_path):
+    graph = Graph(
+        [
+            Node("plan"),
+            Node("build", needs=["plan"], loop=GoalLoop("Build it.")),
+            Node("check", needs=["build"], loop=ValidatorLoop("T1", project_root=tmp_path)),
+        ],
+        max_tokens=100,
+    )
+    runner = Script(
+        TaskResult("needs_review", tokens=10),
+        TaskResult(text="built", declared_done=True, tokens=5),
+    )
+    validator = Script(Reject("no tests"), Attest())
+    actors = {
+        "worker": Script("the plan"),
+        "runner": runner,
+        "done_check": Script(GoalVerdict(True)),
+        "spawn_validator": validator,
+        "respawn_worker": Script(None),
+    }
+    assert run(graph, log=log, **actors).waiting == ["build"]
+
+    result = resume(log, Approve("build"), **actors)
+
+    assert (result.outcome, result.tokens_consumed) == ("succeeded", 15)
+    assert result.nodes["build"].result == "built"
+    first, second = (spec for (spec,) in runner.calls)
+    assert "```text\nthe plan\n```" in first.objective
+    assert (first.limits.max_tokens, second.limits.max_tokens) == (100, 90)
+    assert "```text\nbuilt\n```" in validator.calls[0][0].briefing
+    assert replay(log).result == result
+
+
+def test_status_shows_what_a_running_loop_has_spent():
+    hand = Hand(Node("a", loop=GoalLoop("x")))
+    assert hand.node("a").tokens_consumed == 0
+    hand.run.answer(hand.call("a", "runner"), TaskResult(tokens=5))
+    assert (hand.node("a").status, hand.node("a").tokens_consumed) == ("running", 5)

@@ -4,6 +4,7 @@ import os
 from random import Random
 
 import pytest
+from attrs import evolve
 from support.graphs import Hand
 
 from loopchart import AutoLoop, Completed, EventRefused, Extend, Failed, Node, Usage, replay
@@ -196,3 +197,51 @@ def test_a_run_ends_or_waits_keeps_its_books_and_replays(first_seed, log):
         outcomes.add(replayed.result.outcome)
         log.unlink()
     assert outcomes == {"succeeded", "failed", "cancelled", "waiting"}
+
+
+def expected_ending(nodes, answers):
+    """The rules for graphs with no race, worked out input by input with no scheduler."""
+    statuses = {}
+    handled = {
+        source
+        for node in nodes
+        for source, signal in node.on_signal.items()
+        if signal == "escalate"
+    }
+    for node in sorted(nodes, key=lambda node: node.id):
+        edges = []
+        for source in (*node.needs, *node.on_condition):
+            wanted = node.on_condition.get(source)
+            if statuses[source] == "completed":
+                edges.append(wanted is None or answers[source] == (wanted == "truthy"))
+            else:
+                edges.append(
+                    None if statuses[source] == "escalated" and source not in handled else False
+                )
+        for source, signal in node.on_signal.items():
+            edges.append(statuses[source] == "escalated" and signal == "escalate")
+        if None in edges:
+            statuses[node.id] = "escalated"
+        elif not (any if node.join == "settled" else all)(edges):
+            statuses[node.id] = "skipped"
+        else:
+            statuses[node.id] = "escalated" if type(answers[node.id]) is Escalate else "completed"
+    followed = {source for node in nodes for source in (*node.needs, *node.on_condition)}
+    stands = any(statuses[each] == "escalated" for each in statuses.keys() - handled - followed)
+    return statuses, "failed" if stands else "succeeded"
+
+
+def test_without_races_the_ending_follows_from_the_answers_in_any_order():
+    for seed in range(GAMES):
+        random = Random(seed)
+        plain = {"gate": False, "loop": None, "max_retries": 0, "quorum": None}
+        nodes = [
+            evolve(node, join="settled" if node.join == "any" else "all", **plain)
+            for node in random_nodes(random)
+        ]
+        answers = {node.id: random.choice([True, True, False, Escalate("no")]) for node in nodes}
+        hand = Hand(*nodes, max_parallel=random.randint(1, 4))
+        while hand.running:
+            node_id = random.choice(hand.running)
+            hand.answer(node_id, answers[node_id])
+        assert (hand.statuses, hand.run.result.outcome) == expected_ending(nodes, answers), seed

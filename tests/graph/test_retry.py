@@ -101,7 +101,7 @@ def test_a_race_that_was_won_waits_for_the_retried_branch():
 
 
 def test_retry_names_a_misspelt_node_and_a_run_of_another_kind():
-    with pytest.raises(EventRefused, match="no node 'biuld' .did you mean 'build'"):
+    with pytest.raises(EventRefused, match=r"no node 'biuld' \(did you mean 'build'"):
         retry_node(Hand(Node("build")).run, "biuld")
     with pytest.raises(ConfigError, match="a run of auto, not of a graph"):
         retry_node(Stepper(AutoLoop("x")), "build")
