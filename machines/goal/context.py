@@ -68,13 +68,14 @@ class GoalContext(Context["GoalLoop"]):
     def task_limits(self) -> TaskLimits:
         """The template's limits, narrowed to what remains of the budgets."""
         config, own = self.config, self.config.task_spec.limits
-        cost_usd = _narrowed(own.max_cost_usd, config.budget_cost_usd, self.spent.cost_usd)
-        return TaskLimits(
-            _narrowed(own.max_tokens, config.budget_tokens, self.spent.tokens),
-            cost_usd and round(cost_usd, 12),
-            own.max_turns,
-            _narrowed(own.timeout_ms, config.total_timeout_ms, self.elapsed_ms),
-        )
+        tokens, cost_usd, time_ms = own.max_tokens, own.max_cost_usd, own.timeout_ms
+        if config.budget_tokens is not None:
+            tokens = _lower(tokens, config.budget_tokens - self.spent.tokens)
+        if config.budget_cost_usd is not None:
+            cost_usd = _lower(cost_usd, round(config.budget_cost_usd - self.spent.cost_usd, 12))
+        if config.total_timeout_ms is not None:
+            time_ms = _lower(time_ms, config.total_timeout_ms - self.elapsed_ms)
+        return TaskLimits(tokens, cost_usd, own.max_turns, time_ms)
 
     def limit_wait_ms(self, limited: TaskResult) -> int:
         if limited.retry_after_ms is not None:
@@ -95,8 +96,5 @@ class GoalContext(Context["GoalLoop"]):
             self.messages += task.new_messages
 
 
-def _narrowed(own: N | None, budget: N | None, used: N) -> N | None:
-    if budget is None:
-        return own
-    left = budget - used
+def _lower(own: N | None, left: N) -> N:
     return left if own is None else min(own, left)

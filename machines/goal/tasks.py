@@ -1,7 +1,4 @@
-"""The runner protocol: a task spec goes in, and a task result comes out.
-
-Classes that are built for every call have no slots: a frozen one is built twice as fast without.
-"""
+"""The runner protocol: a task spec goes in, and a task result comes out."""
 
 from collections.abc import Awaitable
 from enum import StrEnum
@@ -12,7 +9,7 @@ from attrs import field, frozen
 from loopchart.engine import Usage, checks
 from loopchart.engine.active_call import current_call
 from loopchart.engine.cancel import CancelToken
-from loopchart.machines.fields import amount_or_none, member_of, text_or_none, tuple_of
+from loopchart.machines.fields import amount_or_none, member_of, sparse, text_or_none, tuple_of
 
 DECLARE_DONE_TOOL_NAME = "DeclareDone"
 
@@ -31,7 +28,7 @@ DECLARE_DONE_TOOL = Tool(
 )
 
 
-@frozen(slots=False)
+@frozen
 class TaskLimits:
     """What one task may use. None is no limit."""
 
@@ -45,7 +42,7 @@ def _tools(value: tuple[Tool, ...] | list[Tool]) -> tuple[Tool, ...]:
     return value if type(value) is tuple else tuple_of(Tool, "tools", value)
 
 
-@frozen(slots=False)
+@frozen(slots=False)  # without slots, a wide frozen class is built in half the time
 class TaskSpec:
     """One iteration's task.
 
@@ -108,6 +105,7 @@ def _messages(value: tuple[Any, ...] | list[Any]) -> tuple[Any, ...]:
     return tuple_of(object, "new_messages", value)
 
 
+@sparse
 @frozen(slots=False)
 class TaskResult:
     """What came of a task. One that stopped at its own limits has `completed`, undeclared.

@@ -11,7 +11,7 @@ from loopchart.machines.goal.tasks import TaskResult
 DONECHECK_ERROR = "goal.donecheck_error"
 
 
-@frozen(slots=False)
+@frozen
 class GoalTurnState:
     """What `done_check` sees of the iteration that declared done."""
 
@@ -25,7 +25,7 @@ def _files(value: tuple[str, ...] | list[str]) -> tuple[str, ...]:
     return tuple_of(str, "changed_protected_files", value)
 
 
-@frozen(slots=False)
+@frozen
 class GoalVerdict:
     """The check's answer.
 

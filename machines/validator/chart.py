@@ -31,7 +31,7 @@ def _row(ctx: ValidatorContext, fault: Fault) -> FaultRow:
 
 
 def _times_seen(ctx: ValidatorContext, fault: Fault) -> int:
-    return ctx.faults.count(ctx.config.row_name(fault.kind))
+    return dict(ctx.faults).get(ctx.config.row_name(fault.kind), 0)
 
 
 # Guards. They run before the fault is counted.
@@ -132,7 +132,9 @@ def treat_as_rejection(ctx: ValidatorContext, payload: Attest) -> None:
 
 def count_fault(ctx: ValidatorContext, payload: Fault) -> None:
     ctx.fault = payload
-    ctx.faults = tuple(sorted((*ctx.faults, ctx.config.row_name(payload.kind))))
+    counts = dict(ctx.faults)
+    counts[ctx.config.row_name(payload.kind)] = _times_seen(ctx, payload) + 1
+    ctx.faults = tuple(sorted(counts.items()))
 
 
 def _escalate(ctx: ValidatorContext, decision: RetryDecision, why: str) -> None:

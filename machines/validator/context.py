@@ -25,14 +25,14 @@ class ValidatorContext(Context["ValidatorLoop"]):
 
     Attributes:
         attempt: The shared counter: the number of the latest spawn, over the whole run.
-        faults: The row of each fault so far, sorted, since their order decides nothing.
+        faults: How often each row has been hit, sorted, since the order decides nothing.
         worker_is_next: A rejection met the shared cap, so a raised cap respawns the worker.
         validator_is_next: A fault met the shared cap, with retries left in its row.
         spawns_since_respawn: What a request calls its attempt number.
     """
 
     attempt: int = 0
-    faults: tuple[str, ...] = ()
+    faults: tuple[tuple[str, int], ...] = ()
     worker_is_next: bool = False
     validator_is_next: bool = False
 

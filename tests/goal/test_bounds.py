@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from support.drivers import each_driver
 from support.goals import DECLARED, FAIL, PASS, WORKED, go_on, play
+from support.logs import records
 
 from loopchart import CancelToken, Extend, GoalLoop, Stepper, Usage, arun, current_call, run_goal
 from loopchart.engine import Cancel
@@ -220,3 +221,16 @@ def test_a_wait_that_does_not_fit_is_not_begun(config):
     clock = VirtualClock()
     played = play([TaskResult("rate_limited", retry_after_ms=2 * MINUTE)], clock=clock, **config)
     assert (played.ending, clock.now_ms()) == (("suspended", 0), 0)
+
+
+def test_a_run_stopped_after_any_record_ends_as_the_whole_one_does(log, tmp_path):
+    tasks = [TaskResult(tokens=5, new_messages=["a"]), LIMITED, DECLARED, DECLARED]
+    verdicts = [FAIL, PASS]
+    whole = play(tasks, verdicts, log=log).result
+    lines = log.read_text().splitlines(keepends=True)
+    for kept in range(2, len(lines)):
+        cut = tmp_path / f"{kept}.jsonl"
+        cut.write_text("".join(lines[:kept]))
+        events = [record["event"] for record in records(cut)]
+        to_come = tasks[events.count("task_ended") :], verdicts[events.count("verdict") :]
+        assert go_on(cut, *to_come).result == whole

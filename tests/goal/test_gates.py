@@ -212,3 +212,11 @@ def test_achieved_needs_both_gates_and_every_log_replays(log, cap, tasks, verdic
     assert result.iterations == sum(task.status != "rate_limited" for task in ran) <= cap
     assert sum(task.tokens for task in ran[:-1]) < 100
     assert assert_replays(log) == result
+
+
+def test_a_task_result_is_the_same_however_it_is_built():
+    assert TaskResult("failed", "oops", tokens=3) == TaskResult(
+        tokens=3, text="oops", status="failed"
+    )
+    with pytest.raises(TypeError, match="declare_done"):
+        TaskResult(declare_done=True)
