@@ -12,7 +12,7 @@ import msgspec
 from cattrs import BaseValidationError, Converter, transform_error
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
 
-from loopchart.audit.format import MAX_NESTING, MAX_PAYLOAD_BYTES, encode
+from loopchart.audit.format import MAX_LINE_BYTES, MAX_NESTING, MAX_PAYLOAD_BYTES, encode
 from loopchart.engine import Machine
 from loopchart.engine.errors import UnloggableValue
 
@@ -100,14 +100,14 @@ def load_machine(name: str, config: Any, find_machine: FindMachine) -> Machine[A
         _find_machine.reset(reset)
 
 
-def round_trip(value: Any) -> tuple[Any, msgspec.Raw]:
+def round_trip(value: Any, max_bytes: int = MAX_PAYLOAD_BYTES) -> tuple[Any, msgspec.Raw]:
     """The value as a reader of the log will get it, and its JSON. Raises if it would differ."""
     kind: type = type(value)
     try:
         unstructure, structure = _hooks(kind)
         stored = encode(unstructure(value))
-        if len(stored) > MAX_PAYLOAD_BYTES:
-            raise ValueError(f"it takes more than {MAX_PAYLOAD_BYTES >> 20} MiB")
+        if len(stored) > max_bytes:
+            raise ValueError(f"it takes more than {max_bytes >> 20} MiB")
         read_back = structure(_decode(stored), kind)
         if read_back == value:
             return read_back, msgspec.Raw(stored)
@@ -129,7 +129,7 @@ def round_trip_machine(machine: Machine[Any]) -> tuple[Machine[Any], msgspec.Raw
     seen: dict[str, type[Machine[Any]]] = {}
     resets = _classes_seen.set(seen), _find_machine.set(seen.__getitem__)
     try:
-        return round_trip(machine)
+        return round_trip(machine, MAX_LINE_BYTES)
     finally:
         _classes_seen.reset(resets[0])
         _find_machine.reset(resets[1])

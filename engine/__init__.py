@@ -2,7 +2,7 @@
 
 from loopchart.engine.effects import NESTED, SLEEP, Actor, Call, Nest, Send, calls
 from loopchart.engine.events import Cancel, Extend, Finished, Resume, Start, Woke
-from loopchart.engine.machine import Context, Legend, Machine, Rest
+from loopchart.engine.machine import Brief, Context, Legend, Machine, Rest
 from loopchart.engine.records import Note, NoteKind, Step
 from loopchart.engine.states import Failure, Pause, StateKind, Success
 from loopchart.engine.usage import Spend, Usage
@@ -11,6 +11,7 @@ __all__ = [
     "NESTED",
     "SLEEP",
     "Actor",
+    "Brief",
     "Call",
     "Cancel",
     "Context",

@@ -6,12 +6,14 @@ from contextvars import ContextVar
 from enum import StrEnum
 from typing import Any
 
+from attrs import asdict
+
 from loopchart.engine.cancel import CancelToken
 from loopchart.engine.clock import Clock, Timer
 from loopchart.engine.effects import Call
 from loopchart.engine.errors import LoopchartError
 from loopchart.engine.machine import Machine
-from loopchart.engine.records import NoteKind
+from loopchart.engine.records import MEMO_USAGE, NoteKind
 from loopchart.engine.session import Session
 from loopchart.engine.usage import Usage
 
@@ -82,9 +84,8 @@ class ActiveCall:
 
     def report(self, event: object) -> None:
         """Record an event, such as `Usage`, without ending the call."""
-        with self._session.lock:
-            running = self.call.number in self._session.execution.pending
-            self._record(NoteKind.REPORTED if running else NoteKind.LATE, event)
+        self._session.report(self.call, event)
+        self._session.commit()
 
     def remember(self, key: str, value: Any, usage: Usage | None = None) -> None:
         """Keep a JSON value in the run's log, for `recall` after a resume. None forgets it.
@@ -92,9 +93,9 @@ class ActiveCall:
         Args:
             usage: Counted in the same record, for a value that says it has been counted.
         """
-        if usage is not None:
-            self._session.note(NoteKind.REPORTED, self.call, usage)
-        self._record(NoteKind.MEMO, {key: value})
+        counted = {} if usage is None else {MEMO_USAGE: asdict(usage)}
+        self._session.note(NoteKind.MEMO, self.call, {key: value, **counted})
+        self._session.commit()
 
     def recall(self, key: str) -> Any:
         """The last value that any call of this run remembered under `key`, or None."""
@@ -116,10 +117,6 @@ class ActiveCall:
             self._budget_ends_ms = now_ms + call.budget_ms - used_ms
         self.deadline_ms = min(self._timeout_at_ms, self._budget_ends_ms)
         return self.deadline_ms > now_ms
-
-    def _record(self, kind: NoteKind, payload: object) -> None:
-        self._session.note(kind, self.call, payload)
-        self._session.commit()
 
 
 CURRENT_CALL: ContextVar[ActiveCall] = ContextVar("loopchart.current_call")

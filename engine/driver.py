@@ -14,6 +14,8 @@ from loopchart.engine.listener import Listener
 from loopchart.engine.records import Step
 from loopchart.engine.session import Session
 
+NOT_AT_REST = object()
+
 
 class Driver:
     """Drives one session until no call is left to make.
@@ -61,11 +63,13 @@ class Driver:
         try:
             if self._cancel_watch is not None:
                 self._cancel_watch.__enter__()
+            if not session.execution.started:
                 self.tend()
             if not session.execution.started and not self.halted:
                 session.start()
-            if command is not None:
+            if command is not None and not self.halted:
                 session.take(command)
+            self.tend()
             session.commit()
             if not self.halted:
                 session.repeat_stale_calls(max_repeats)
@@ -93,7 +97,10 @@ class Driver:
         return self.taken
 
     def result(self) -> Any:
+        """`NOT_AT_REST` if another thread's command has just asked for more calls."""
         with self.session.lock:
+            if self.ready and not self.halted:
+                return NOT_AT_REST
             self.finish()
             return self.session.execution.result()
 

@@ -16,7 +16,7 @@ from loopchart.engine.errors import ChartError, ConfigError, EventRefused, Loopc
 from loopchart.engine.events import Extend, Finished, Start
 from loopchart.engine.machine import Machine, Rest, Result_co
 from loopchart.engine.part import Part
-from loopchart.engine.records import Note, NoteKind, Step
+from loopchart.engine.records import MEMO_USAGE, Note, NoteKind, Step
 from loopchart.engine.states import StateKind
 from loopchart.engine.table import Edge
 from loopchart.engine.usage import Usage
@@ -152,9 +152,13 @@ class Execution(Generic[Result_co]):
         elif kind is NoteKind.REPEATED and call is not None:
             self.pending[call].repeats += 1
         elif kind is NoteKind.MEMO:
-            self.memos.update(payload)
-            for forgotten in [key for key, value in payload.items() if value is None]:
-                del self.memos[forgotten]
+            for key, value in payload.items():
+                if key == MEMO_USAGE:
+                    self._observe(self.parts[part], Usage(**value), now_ms, late=False)
+                elif value is None:
+                    self.memos.pop(key, None)
+                else:
+                    self.memos[key] = value
         if kind is NoteKind.RESUMED:
             for pending in self.pending.values():
                 pending.stale = True

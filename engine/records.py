@@ -50,6 +50,10 @@ class Step:
         return self.edge.guard
 
 
+MEMO_USAGE = "$usage"
+"""The key under which a memo holds usage that must be counted with it or not at all."""
+
+
 class NoteKind(StrEnum):
     RESUMED = "resumed"  # the time since the record before is not running time
     INTERRUPTED = "interrupted"  # a call ended with no outcome

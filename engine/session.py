@@ -204,6 +204,12 @@ class Session(Generic[Result_co]):
             call.answered = False  # the actor's own outcome may still come, and its usage counts
             return step
 
+    def report(self, call: Call, event: object) -> None:
+        """Record an event from a call that has not ended."""
+        with self.lock:
+            running = self.execution.pending.get(call.number) is call
+            self.note(NoteKind.REPORTED if running else NoteKind.LATE, call, event)
+
     def set_aside(self, call: Call, value: object) -> None:
         """Record an outcome that is too late to move anything. The first one's usage counts."""
         with self.lock:

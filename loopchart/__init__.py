@@ -19,18 +19,24 @@ if TYPE_CHECKING:
     from loopchart.history import replay as replay
     from loopchart.loops.auto import run_auto_loop as run_auto_loop
     from loopchart.loops.goal import run_goal as run_goal
+    from loopchart.loops.graph import reset_node_for_retry as reset_node_for_retry
+    from loopchart.loops.graph import retry_node as retry_node
     from loopchart.loops.validator import run_validator_max_n as run_validator_max_n
     from loopchart.machines.auto import AutoLoop as AutoLoop
     from loopchart.machines.auto import Completed as Completed
     from loopchart.machines.auto import Failed as Failed
     from loopchart.machines.auto import NeedsContinuation as NeedsContinuation
     from loopchart.machines.goal import GoalLoop as GoalLoop
+    from loopchart.machines.goal import GoalVerdict as GoalVerdict
+    from loopchart.machines.goal import TaskResult as TaskResult
+    from loopchart.machines.goal import TaskSpec as TaskSpec
     from loopchart.machines.graph import Graph as Graph
     from loopchart.machines.graph import Node as Node
     from loopchart.machines.validator import Attest as Attest
     from loopchart.machines.validator import Fault as Fault
     from loopchart.machines.validator import Reject as Reject
     from loopchart.machines.validator import ValidatorLoop as ValidatorLoop
+    from loopchart.machines.validator import resolve_backoff_ms as resolve_backoff_ms
     from loopchart.proving import prove as prove
     from loopchart.running import aresume as aresume
     from loopchart.running import arun as arun
@@ -52,11 +58,12 @@ else:
         "history": "fork replay",
         "loops.auto": "run_auto_loop",
         "loops.goal": "run_goal",
+        "loops.graph": "reset_node_for_retry retry_node",
         "loops.validator": "run_validator_max_n",
         "machines.auto": "AutoLoop Completed Failed NeedsContinuation",
-        "machines.goal": "GoalLoop",
+        "machines.goal": "GoalLoop GoalVerdict TaskResult TaskSpec",
         "machines.graph": "Graph Node",
-        "machines.validator": "Attest Fault Reject ValidatorLoop",
+        "machines.validator": "Attest Fault Reject ValidatorLoop resolve_backoff_ms",
         "proving": "prove",
         "running": "aresume arun asteps resume run steps",
         "stepper": "Stepper",

@@ -9,6 +9,7 @@ from loopchart.engine.async_driver import AsyncDriver
 from loopchart.engine.cancel import CancelToken
 from loopchart.engine.cast import Cast
 from loopchart.engine.clock import SYSTEM_CLOCK, Clock
+from loopchart.engine.driver import NOT_AT_REST
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.listener import Listener
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
@@ -52,16 +53,18 @@ def _open_driver(
 
 def _run_to_rest(driver: SyncDriver) -> Any:
     try:
-        driver.advance_blocking()
-        return driver.result()
+        while (result := driver.result()) is NOT_AT_REST:
+            driver.advance_blocking()
+        return result
     finally:
         driver.close_blocking()
 
 
 async def _arun_to_rest(driver: AsyncDriver) -> Any:
     try:
-        await driver.advance()
-        return driver.result()
+        while (result := driver.result()) is NOT_AT_REST:
+            await driver.advance()
+        return result
     finally:
         await driver.close()
 

@@ -98,6 +98,10 @@ class Stepper(RunView[Result_co]):
     def time_out(self, call: Call) -> Step | None:
         return self._do(self._session.time_out, call)
 
+    def report(self, call: Call, event: object) -> None:
+        """Give an event, such as `Usage`, from a call that is still running."""
+        self._do(self._session.report, call, event)
+
     def close(self) -> None:
         self._session.close()
 

@@ -30,7 +30,7 @@ from loopchart import (
     resume,
     run,
 )
-from loopchart.engine import Cancel
+from loopchart.engine import Cancel, Resume
 from loopchart.engine.errors import RepeatLimit
 from loopchart.testing import Script, Slow, VirtualClock
 
@@ -290,14 +290,14 @@ def test_what_an_actor_remembers_and_reports_survives_a_resume(log):
         call = current_call()
         if seen := call.recall("process"):
             return seen
-        call.remember("process", {"pid": 7})
+        call.remember("process", {"pid": 7}, Usage(1, 0.25))
         call.report(Usage(5, 0.25))
         raise OSError
 
     with pytest.raises(ActorError):
         run(AutoLoop("go"), dispatcher=dispatch, verifier=complete, log=log)
     assert resume(log, dispatcher=dispatch, verifier=complete).final_result == {"pid": 7}
-    assert replay(log).spent == (5, 0.25, 0)
+    assert replay(log).spent == (6, 0.5, 0)
 
 
 def test_actors_that_never_wait_leave_room_for_the_hosts_other_tasks():
@@ -350,3 +350,20 @@ def test_a_listener_that_raises_stops_the_run_resumably(drive, log):
             AutoLoop("go"), dispatcher=Script(1), verifier=Script(), log=log, listeners=[Broken()]
         )
     assert resume(log, dispatcher=Script(), verifier=complete).final_result == 1
+
+
+def test_a_command_that_lands_as_the_last_call_ends_is_driven_too():
+    class Operator(Listener):
+        def stepped(self, step):
+            if step.target == "stuck":
+                stepper.send(Resume())
+
+    stepper = Stepper(Errand(max_tries=1), listeners=[Operator()])
+    assert run(stepper, fetch=Script(Missed("no"), 1))[0] == "done"
+
+
+def test_resuming_a_pause_with_a_cancelled_token_calls_nothing(log):
+    run(Errand(max_tries=1), fetch=Script(Missed("no")), log=log)
+    token = CancelToken()
+    token.cancel()
+    assert resume(log, machine=Errand, fetch=Script(), cancel=token)[0] == "called_off"
