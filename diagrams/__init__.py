@@ -1,1 +1,1 @@
-"""Diagrams of charts, and the run report."""
+"""Pictures of charts, workflows and runs, and a run's report. `loopchart.drawing` is their face."""

@@ -53,3 +53,9 @@ class RunView(Generic[Result_co]):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.machine.name} {self.run_id} in {self.state!r}>"
+
+    def _repr_mimebundle_(self, **_wanted: object) -> dict[str, str]:
+        """A notebook shows the diagram, with the current state marked."""
+        from loopchart.drawing import notebook_bundle
+
+        return notebook_bundle(self)

@@ -1,0 +1,26 @@
+"""The colours that DOT and Mermaid share. Shapes and words say the same, so none is essential."""
+
+from typing import NamedTuple
+
+from loopchart.engine import StateKind
+
+
+class Paint(NamedTuple):
+    line: str
+    fill: str
+
+
+INK = "#1f2430"
+MUTED = "#5d6675"
+FAINT = "#b9c0cc"
+GUARD = "#7a3e9d"
+CALL = "#0b6a85"
+CURRENT = Paint("#1d4ed8", "#dbe7ff")
+
+PAINTS = {
+    StateKind.ACTIVE: Paint("#4b5565", "#f3f5f9"),
+    StateKind.SUCCESS: Paint("#177245", "#dcf5e5"),
+    StateKind.FAILURE: Paint("#b3261e", "#fde4e1"),
+    StateKind.PAUSE: Paint("#946200", "#fff1c7"),
+    None: Paint(MUTED, "#ffffff"),
+}

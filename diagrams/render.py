@@ -1,0 +1,78 @@
+"""Has Graphviz lay a picture out: the copy in pygraphviz if that is installed, or else `dot`."""
+
+import re
+from graphlib import TopologicalSorter
+from hashlib import sha256
+from importlib.util import find_spec
+
+import graphviz
+
+from loopchart.diagrams.dot import to_dot
+from loopchart.diagrams.picture import Picture
+from loopchart.engine.errors import LoopchartError
+
+MAX_BOXES = 1_000
+MAX_ARROWS = 2_500
+MAX_LENGTH = 15_000
+"""Graphviz's time grows faster than the arrows' total length, counted in the ranks they cross."""
+
+_LENGTH_TO_HURRY = 600
+_HURRY = "nslimit=2 mclimit=0.2 splines=line"
+_PNG_DPI = 144
+_CELL_ID = re.compile(r'<g id="a_\w+">')  # numbered on from the last picture in this process
+
+
+class CannotRender(LoopchartError):
+    """Graphviz is missing or failed, or the picture is too large to lay out."""
+
+
+def to_svg(picture: Picture) -> str:
+    """An `<svg>` element. It ends with its DOT's digest, which tells when a copy is stale."""
+    svg = _CELL_ID.sub("<g>", _lay_out(picture, "svg").decode())
+    digest = sha256(to_dot(picture).encode()).hexdigest()
+    return f"{svg[svg.index('<svg') :]}<!-- drawn from DOT with SHA-256 {digest} -->\n"
+
+
+def to_png(picture: Picture) -> bytes:
+    return _lay_out(picture, "png", f"dpi={_PNG_DPI}")
+
+
+def _lay_out(picture: Picture, image_format: str, settings: str = "") -> bytes:
+    boxes, arrows = len(picture.boxes), len(picture.arrows)
+    if boxes > MAX_BOXES or arrows > MAX_ARROWS or (length := _length(picture)) > MAX_LENGTH:
+        raise CannotRender(
+            f"{boxes:,} nodes with {arrows:,} edges are too many to lay out (the limits are "
+            f"{MAX_BOXES:,} and {MAX_ARROWS:,}, or fewer if many edges are long); "
+            "DOT and Mermaid have no limit"
+        )
+    if length > _LENGTH_TO_HURRY:
+        settings += f" {_HURRY}"
+    source = to_dot(picture).replace("{", f"{{ {settings}", 1)
+    image: bytes
+    try:
+        if find_spec("pygraphviz"):
+            from pygraphviz import AGraph
+
+            image = AGraph(string=source).draw(format=image_format, prog="dot")
+        else:
+            image = graphviz.pipe("dot", image_format, source.encode(), quiet=True)
+    except graphviz.ExecutableNotFound:
+        raise CannotRender(
+            "drawing needs Graphviz; run `pip install 'loopchart[render]'`, or put `dot` on PATH"
+        ) from None
+    except (graphviz.CalledProcessError, ValueError) as error:
+        raise CannotRender(f"Graphviz failed: {error}") from None
+    return image
+
+
+def _length(picture: Picture) -> int:
+    if picture.initial is not None:  # a chart is shallow, and has cycles
+        return len(picture.arrows)
+    inputs: dict[int, list[int]] = {place: [] for place in range(len(picture.boxes))}
+    for arrow in picture.arrows:
+        if not arrow.back:
+            inputs[arrow.target].append(arrow.source)
+    ranks: dict[int, int] = {}
+    for place in TopologicalSorter(inputs).static_order():
+        ranks[place] = 1 + max((ranks[source] for source in inputs[place]), default=0)
+    return sum(abs(ranks[arrow.target] - ranks[arrow.source]) for arrow in picture.arrows)

@@ -1,0 +1,116 @@
+// One step in full: what came back, what had been asked, which guard decided, and what follows.
+
+const LONGEST_INLINE_TEXT = 48;
+const MOST_LISTED = 40;
+const MOST_GUARDS_INLINE = 2;
+const LEADING_FIELDS = new Set(["prompt", "objective", "text"]);
+
+const NOTES = new Map([
+  ["resumed", "The run was taken up again. The time since the step before is not running time."],
+  ["interrupted", "A call ended with no outcome, and the run stopped."],
+  ["repeated", "An interrupted call is made again, under the same id."],
+  ["reported", "A call that was still running sent word."],
+  ["late", "An outcome came after its call was withdrawn or timed out. Only its usage counts."],
+  ["dropped", "A second outcome came for one call. Nothing of it counts."],
+  ["abandoned", "A thread was told to stop, and was still running."],
+]);
+
+function fieldList(fields) {
+  const leads = ([label]) => LEADING_FIELDS.has(label);
+  const all = fields.map(([label, text]) => [label, run.texts[text]]);
+  all.sort((one, other) => leads(other) - leads(one));
+  const isProse = ([, text]) => text.length > LONGEST_INLINE_TEXT || /\s/.test(text);
+  const short = all.filter((field) => !isProse(field));
+  return [
+    ...all
+      .filter(isProse)
+      .map(([label, text]) => el("div", label && el("h4", label), el("pre", text))),
+    short.length > 0 &&
+      el(
+        "dl.facts",
+        short.map(([label, text]) => el("div", el("dt", label), el("dd", text))),
+      ),
+  ];
+}
+
+function passage(name, title, fields) {
+  return el(`section.${name}`, el("h3", title), fieldList(fields));
+}
+
+/** The guards that the chart tried first, and found false. */
+function passedOver(hop) {
+  const earlier = charts[hop.chart].transitions
+    .slice(0, hop.transition ?? 0)
+    .filter((each) => each.source === hop.from && each.event === hop.event)
+    .filter((each) => hop.guard !== `not ${each.guard}`);
+  const list = el(
+    "ul.guards",
+    earlier.map((each) => el("li.passed-over", `✗ ${each.guard}`)),
+  );
+  if (earlier.length <= MOST_GUARDS_INLINE) return earlier.length > 0 && list;
+  return el("details", el("summary", `${earlier.length} guards before it were false`), list);
+}
+
+function hopLine(hop) {
+  return el(
+    "div.hop",
+    hop.part && el("span.part", hop.part),
+    [stateChip(hop.chart, hop.from), el("span.event", hop.event), targetChip(hop)],
+    hop.guard && [el("span.held", `✓ ${hop.guard}`), passedOver(hop)],
+  );
+}
+
+function some(items, show, noun) {
+  const more = items.length - MOST_LISTED;
+  return [
+    ...items.slice(0, MOST_LISTED).map(show),
+    more > 0 && el("p.hint", `and ${plural(more, `more ${noun}`)}`),
+  ];
+}
+
+function stepCost(step) {
+  const tokens = step.total.tokens - step.totalBefore.tokens;
+  const cost = step.total.cost_usd - step.totalBefore.cost_usd;
+  return [tokens > 0 && plural(tokens, "token"), cost > 0 && dollars(cost)];
+}
+
+function showDetail(step) {
+  const call = calls.get(step.call);
+  const took = call && timed && `after ${duration(step.elapsed - call.askedAt.elapsed)}`;
+  const facts = [moment(step.t), took, ...stepCost(step)].filter(Boolean);
+  const source =
+    call && !step.note ? `Output of ${call.actor}` : (step.event ?? step.note ?? "Settings");
+  const ownCount = step.hops.indexOf(mainHop(step)) + 1;
+  const [ownHops, furtherHops] = [step.hops.slice(0, ownCount), step.hops.slice(ownCount)];
+  const callee = (each) => (each.part ? `${each.actor} for ${each.part}` : each.actor);
+  fill(
+    byId("detail"),
+    el(
+      "div.bar",
+      el("h2", step.n === 0 ? "Configuration" : `Step ${count(step.n)}`),
+      el("span.hint", facts.join(" · ")),
+    ),
+    el(
+      "div.body",
+      step.note && el("p", el("span.chip.note", step.note), " ", NOTES.get(step.note)),
+      some(ownHops, hopLine, "transition"),
+      step.rest?.reason && el("p.rest", step.rest.reason),
+      step.fields.length > 0 && passage("output", source, step.fields),
+      call && passage("asked", [`Sent to ${call.actor} at `, stepLink(call.askedAt)], call.fields),
+      furtherHops.length > 0 &&
+        el("section", el("h3", "It set off"), some(furtherHops, hopLine, "transition")),
+      some(
+        step.calls,
+        (next) => passage("next", `Next, sent to ${callee(next)}`, next.fields),
+        "call",
+      ),
+      some(
+        step.withdrawn ?? [],
+        (id) =>
+          el("p", "No longer wanted: ", stepLink(calls.get(id).askedAt, callee(calls.get(id)))),
+        "call",
+      ),
+      step === lastStep && el("p.hint", `The log's last hash is ${run.last_hash}.`),
+    ),
+  );
+}

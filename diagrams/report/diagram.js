@@ -1,0 +1,155 @@
+// The charts and the workflow, which follow the selected step.
+
+const MODES = { path: "Path taken", whole: "Whole chart", table: "Table" };
+const MOST_TRANSITIONS_TO_OPEN_WHOLE = 12;
+
+function transitionTable(place) {
+  const { transitions, counts } = charts[place];
+  const head = ["From", "Event", "Guard", "To", "Calls", "Taken"].map((name) => el("th", name));
+  const rows = transitions.map((each, at) => {
+    const cells = [
+      stateChip(place, each.source),
+      each.event,
+      el("span.guard", each.guard),
+      stateChip(place, each.target),
+      each.calls.join(", "),
+      counts[at] > 0 && `×${count(counts[at])}`,
+    ];
+    return el(
+      `tr.transition-${at}.${counts[at] ? "taken" : "untaken"}`,
+      cells.map((cell) => el("td", cell)),
+    );
+  });
+  return el("table", el("tr", head), rows);
+}
+
+class ChartView {
+  frame = el("div.frame.chart");
+
+  constructor(place) {
+    const { name, path, whole } = charts[place];
+    this.place = place;
+    this.name = name;
+    this.pictures = { path: takeDown(path), whole: takeDown(whole) };
+    this.table = el(
+      "div.listing",
+      whole.missing && el("p.notice", whole.missing),
+      transitionTable(place),
+    );
+    this.hops = steps.flatMap((step) => step.hops.filter((hop) => hop.chart === place));
+  }
+
+  /** Many parts can follow one chart: show the step's own, or else the one that moved last. */
+  hopToShow(step) {
+    const own = [mainHop(step)?.part ?? step.part, nodeIn(step)].map((part) => hopAt(part, step));
+    const latest = this.hops[lastAtMost(this.hops, step.index, (hop) => hop.step.index)];
+    return own.find((hop) => hop?.chart === this.place) ?? latest;
+  }
+
+  follow(step, mode) {
+    const shown = this.hopToShow(step);
+    const picture = this.pictures[mode];
+    put(this.frame, picture?.svg ?? this.table);
+    if (picture) fit(picture.svg, this.frame);
+    const ways = step.hops
+      .filter((hop) => hop.part === shown?.part)
+      .flatMap((hop) => [...this.frame.querySelectorAll(`.transition-${hop.transition}`)]);
+    markCurrent(this.frame, picture?.boxes.get(shown?.to ?? charts[this.place].initial), ways);
+  }
+}
+
+class WorkflowView {
+  name = "workflow";
+  picture = takeDown(run.workflow.picture);
+  frame = el(
+    "div.frame.workflow",
+    this.picture?.svg ?? el("p.notice", run.workflow.picture.missing),
+  );
+
+  constructor() {
+    for (const [name, box] of this.picture?.boxes ?? []) {
+      box.addEventListener("click", () => selectNextStepOf(name));
+    }
+  }
+
+  follow(step) {
+    if (!this.picture) return;
+    const { svg, boxes } = this.picture;
+    fit(svg, this.frame);
+    for (const [name, box] of boxes) {
+      const state = nodeState(name, step);
+      if (box.dataset.state !== state) showStatus(box, state);
+    }
+    markCurrent(this.frame, boxes.get(nodeIn(step)));
+  }
+}
+
+/** A node's last line of text is its status. Graphviz sets text from the left, so centre it. */
+function showStatus(box, state) {
+  const line = box.querySelector("text:last-of-type");
+  if (!box.dataset.state) {
+    const xs = box
+      .querySelector("path")
+      .getAttribute("d")
+      .match(/[-\d.]+(?=,)/g)
+      .map(Number);
+    line.setAttribute("text-anchor", "middle");
+    line.setAttribute("x", (Math.min(...xs) + Math.max(...xs)) / 2);
+  }
+  Object.assign(box.dataset, { state, tone: nodeTone(state) });
+  line.textContent = state;
+}
+
+function selectNextStepOf(node) {
+  const own = (histories.get(node) ?? []).map((hop) => hop.step);
+  if (own.length > 0) select(own.find((step) => step.index > selected.index) ?? own[0]);
+}
+
+/** A row of buttons of which one is pressed. Each choice is a value and its label. */
+function chooser(box, choices, first, onChoice) {
+  const buttons = choices.map(([value, label]) => {
+    const choose = () => {
+      for (const other of buttons) other.ariaPressed = other === own;
+      onChoice(value);
+    };
+    const own = button("", label, choose);
+    own.ariaPressed = value === first;
+    return own;
+  });
+  fill(box, buttons);
+}
+
+function showDiagram() {
+  const views = charts.map((_, place) => new ChartView(place));
+  const workflow = run.workflow && new WorkflowView();
+  const small = charts.every((chart) => chart.transitions.length <= MOST_TRANSITIONS_TO_OPEN_WHOLE);
+  const caption = el("b");
+  let mode = small ? "whole" : "path";
+  let pinned = null;
+
+  function follow(step) {
+    const own = views[(mainHop(step) ?? hopAt(step.part, step))?.chart ?? 0];
+    const shown = pinned ? [pinned] : present([workflow?.picture && workflow, own]);
+    put(byId("views"), ...shown.map((view) => view.frame));
+    for (const view of shown) view.follow(step, mode);
+    fill(caption, mainHop(step)?.part ?? step.part ?? own.name);
+  }
+
+  if (views.length > 1) {
+    const others = present([workflow, views]).map((view) => [view, view.name]);
+    chooser(byId("tabs"), [[null, ["Follow ", caption]], ...others], null, (view) => {
+      pinned = view;
+      follow(selected);
+    });
+  } else {
+    fill(byId("tabs"), el("h2", views[0].name));
+  }
+  if (views[0].pictures.whole) {
+    chooser(byId("modes"), Object.entries(MODES), mode, (chosen) => {
+      mode = chosen;
+      follow(selected);
+    });
+  }
+  watchers.push(follow);
+  new ResizeObserver(() => follow(selected)).observe(byId("views"));
+}

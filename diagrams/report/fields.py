@@ -1,0 +1,74 @@
+"""Turns a payload's JSON into labelled texts that a person can read."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from loopchart.diagrams.picture import spell_out_unseen
+
+MAX_FIELDS = 200
+MAX_TEXT_LENGTH = 200_000
+_SHORTEST_CUT = 120
+_LONGEST_LABEL = 120
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+
+Field = tuple[str, int]
+"""A label, and the place of its text among the page's texts."""
+
+
+class Texts:
+    """Every text on the page, each held once: a loop passes the same ones round and round."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, int] = {}
+
+    def all(self) -> list[str]:
+        return list(self._places)
+
+    def fields(self, value: Any, allowance: int) -> list[Field]:
+        """The value's leaves, cut to about `allowance` characters in all, longest first."""
+        leaves = list(islice(_leaves(value, ""), MAX_FIELDS + 1))
+        if len(leaves) > MAX_FIELDS:
+            leaves[-1] = ("…", "The rest is in the log.")
+        limit = min(_fair_limit([len(text) for _, text in leaves], allowance), MAX_TEXT_LENGTH)
+        return [
+            (label[-_LONGEST_LABEL:], self._place(readable(text, limit))) for label, text in leaves
+        ]
+
+    def _place(self, text: str) -> int:
+        return self._places.setdefault(text, len(self._places))
+
+
+def readable(text: str, limit: int) -> str:
+    """At most about `limit` characters from both ends, free of what a terminal would act on."""
+    if len(text) > limit:
+        half = limit // 2
+        gap = f"[… {len(text) - 2 * half:,} more characters are in the log …]"
+        text = f"{text[:half]}\n\n{gap}\n\n{text[-half:]}"
+    return spell_out_unseen(_COLOUR_CODE.sub("", text).replace("\r\n", "\n"))
+
+
+def _leaves(value: Any, label: str) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        # Plain values first, so that a long list cannot crowd them out.
+        for key, item in sorted(value.items(), key=lambda pair: isinstance(pair[1], dict | list)):
+            yield from _leaves(item, f"{label} › {key}" if label else key)
+    elif isinstance(value, list):
+        for number, item in enumerate(value, 1):
+            name = item.get("id", number) if isinstance(item, dict) else number
+            yield from _leaves(item, f"{label} {name}".lstrip())
+    elif isinstance(value, bool):
+        yield label, "yes" if value else "no"
+    elif value is not None and value != "":
+        yield label, str(value)
+
+
+def _fair_limit(lengths: list[int], allowance: int) -> int:
+    """The length to which the longest texts must be cut, for the short ones to stay whole."""
+    for taken, length in enumerate(sorted(lengths)):
+        share = allowance // (len(lengths) - taken)
+        if length > share:
+            return max(share, _SHORTEST_CUT)
+        allowance -= length
+    return max(lengths, default=0)

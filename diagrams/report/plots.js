@@ -1,0 +1,141 @@
+// Spend and the nodes' lives, along one axis of running time.
+
+const NODE_ROW_HEIGHT = 20;
+const PLOT_WIDTH = 1000;
+const PLOT_HEIGHT = 100;
+
+/** The stretch of a row that stands for the run. A click in it selects the step at that time. */
+function track(...children) {
+  const element = el("div.track", ...children);
+  element.addEventListener("click", (event) => {
+    const { left, width } = element.getBoundingClientRect();
+    select(steps[Math.max(0, lastAtMost(steps, (event.clientX - left) / width, across))]);
+  });
+  return element;
+}
+
+function cursor() {
+  const line = el("div.cursor");
+  line.style.left = percent(across(selected));
+  return line;
+}
+
+function axis() {
+  const label = (share) =>
+    timed
+      ? duration(share * lastStep.elapsed)
+      : `step ${steps[Math.round(share * lastStep.index)].n}`;
+  const ticks = [0.25, 0.5, 0.75, 1].map((share) => el("span", label(share)));
+  return el("div.lane.axis", el("span", timed && "running time"), el("div.ticks", ticks));
+}
+
+function spendLane(measure, show) {
+  const most = lastStep.total[measure];
+  const heights = new Map(); // one point to a pixel, however many steps there are
+  for (const step of steps) {
+    const height = (PLOT_HEIGHT * step.total[measure]) / most;
+    heights.set(Math.round(across(step) * PLOT_WIDTH), PLOT_HEIGHT - height);
+  }
+  const line = `M0 ${PLOT_HEIGHT}${[...heights].map(([x, y]) => `H${x}V${y.toFixed(1)}`).join("")}`;
+  const svg = svgEl("svg", {
+    viewBox: `0 0 ${PLOT_WIDTH} ${PLOT_HEIGHT}`,
+    preserveAspectRatio: "none",
+  });
+  svg.append(
+    svgEl("path", { class: "area", d: `${line}V${PLOT_HEIGHT}Z` }),
+    svgEl("path", { class: "line", d: line }),
+  );
+  return el(`div.lane.${measure}`, el("span", show(most)), track(svg, cursor()));
+}
+
+const inTokens = (amount) => plural(amount, "token");
+const MEASURES = [
+  ["cost_usd", dollars],
+  ["tokens", inTokens],
+].filter(([measure]) => lastStep.total[measure] > 0);
+
+/** A stay in a state. Work has the colour of what came of it; an ending that no work led to is a dot. */
+function stayBar(hop, next) {
+  const tone = nodeTone(hop.to);
+  const ending = kindOf(nodeChart, hop.to) === "success" || kindOf(nodeChart, hop.to) === "failure";
+  if (ending && nodeTone(hop.from) !== "idle") return null;
+  if (hop.to === charts[nodeChart].initial) return null;
+  const until = ending ? hop.step : (next?.step ?? lastStep);
+  const bar = el(ending ? "div.stay.dot" : "div.stay");
+  const outcome = tone === "working" && next && nodeTone(next.to);
+  bar.dataset.tone = outcome === "success" || outcome === "failure" ? outcome : tone;
+  bar.style.left = percent(across(hop.step));
+  bar.style.width = percent(across(until) - across(hop.step));
+  bar.title = ending
+    ? hop.to
+    : `${hop.to} for ${duration(until.elapsed - hop.step.elapsed)}${next ? `, then ${next.to}` : ""}`;
+  bar.addEventListener("click", (event) => {
+    event.stopPropagation();
+    select(until);
+  });
+  return bar;
+}
+
+function nodeRow(place) {
+  const name = nodeNames[place];
+  const changes = (histories.get(name) ?? []).filter((hop) => hop.from !== hop.to);
+  const bars = changes.map((hop, at) => stayBar(hop, changes[at + 1]));
+  const label = button(".link", name, () => selectNextStepOf(name));
+  label.title = `${name}: ${nodeState(name, selected)}`;
+  return el("div.lane", label, track(bars, cursor()));
+}
+
+/** For each state, how many nodes were in it after each step that changed that number. */
+function takeCensus() {
+  const { states, initial } = charts[nodeChart];
+  const opening = (state) => [{ index: 0, nodes: state === initial ? nodeNames.length : 0 }];
+  const census = new Map(states.map(([state]) => [state, opening(state)]));
+  for (const hop of steps.flatMap((step) => step.hops).filter(({ part }) => nodePlaces.has(part))) {
+    for (const [state, change] of [
+      [hop.from, -1],
+      [hop.to, 1],
+    ]) {
+      const history = census.get(state);
+      history?.push({ index: hop.step.index, nodes: history.at(-1).nodes + change });
+    }
+  }
+  return census;
+}
+
+function nodeTally(census, step) {
+  return [...census]
+    .map(([state, history]) => [
+      state,
+      history[lastAtMost(history, step.index, (each) => each.index)].nodes,
+    ])
+    .filter(([, nodes]) => nodes > 0)
+    .map(([state, nodes]) => `${count(nodes)} ${state}`);
+}
+
+function showGantt() {
+  byId("gantt").hidden = false;
+  const rows = new Rows(byId("gantt"), NODE_ROW_HEIGHT, nodeRow);
+  rows.resize(nodeNames.length);
+  watchers.push((step) => {
+    if (nodeIn(step) !== null) rows.reveal(nodePlaces.get(nodeIn(step)));
+    rows.draw();
+  });
+}
+
+function showPlots() {
+  if (run.workflow) showGantt();
+  else if (MEASURES.length === 0) return fill(byId("so-far"), "No actor reported any usage.");
+  fill(
+    byId("spend"),
+    MEASURES.map(([measure, show]) => spendLane(measure, show)),
+    axis(),
+  );
+  const census = run.workflow ? takeCensus() : new Map();
+  watchers.push((step) => {
+    const spent = MEASURES.map(([measure, show]) => show(step.total[measure]));
+    const facts = [...nodeTally(census, step), ...spent];
+    fill(byId("so-far"), `At step ${count(step.n)}: ${facts.join(" · ")}`);
+    for (const line of byId("spend").querySelectorAll(".cursor"))
+      line.style.left = percent(across(step));
+  });
+}

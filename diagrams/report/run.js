@@ -1,0 +1,89 @@
+// The run as story.py wrote it, indexed so that its state at any step is a binary search away.
+
+const run = JSON.parse(byId("run").textContent);
+const steps = run.entries;
+const lastStep = steps.at(-1);
+
+const charts = run.charts.map((chart) => ({ ...chart, kinds: new Map(chart.states) }));
+const kindOf = (chart, state) => charts[chart].kinds.get(state) ?? "active";
+
+/** For each part (null is the root), the hops that it took, in order. */
+const histories = new Map();
+/** For each call's id, the call, with the steps that asked for it and answered it. */
+const calls = new Map();
+
+function indexSteps() {
+  let total = { tokens: 0, cost_usd: 0, unpriced_tokens: 0 };
+  for (const [index, step] of steps.entries()) {
+    step.index = index;
+    step.part ??= null;
+    step.calls ??= [];
+    step.totalBefore = total;
+    step.total = total = step.spent ?? total;
+    step.hops = (step.hops ?? []).map(([move, chart, transition]) => {
+      const hop = { ...move, chart, transition, step };
+      if (!histories.has(hop.part)) histories.set(hop.part, []);
+      histories.get(hop.part).push(hop);
+      return hop;
+    });
+    for (const call of step.calls) calls.set(call.id, Object.assign(call, { askedAt: step }));
+  }
+}
+indexSteps();
+
+/** The last hop that a part had taken by a step, if any. */
+function hopAt(part, step) {
+  const history = histories.get(part) ?? [];
+  return history[lastAtMost(history, step.index, (hop) => hop.step.index)];
+}
+
+const nodeChart = run.workflow?.chart;
+const nodeNames = run.workflow?.nodes ?? [];
+const nodePlaces = new Map(nodeNames.map((name, place) => [name, place]));
+const nodeState = (name, step) => hopAt(name, step)?.to ?? charts[nodeChart].initial;
+
+/** The hop that says most about a step. In a graph, a command goes through the root to a node. */
+function mainHop(step) {
+  const [first] = step.hops;
+  if (first?.part !== null || first.from !== first.to) return first;
+  return step.hops.find((hop) => hop.part !== null) ?? first;
+}
+
+/** The node that a step is about, itself or through the loop nested in it, or null. */
+function nodeIn(step) {
+  const part = mainHop(step)?.part ?? step.part;
+  if (part === null || nodePlaces.has(part)) return part;
+  const node = part.slice(0, part.lastIndexOf("/"));
+  return nodePlaces.has(node) ? node : null;
+}
+
+/** How a node's state looks: its kind, with the active ones told apart by what they wait for. */
+function nodeTone(state) {
+  const kind = kindOf(nodeChart, state);
+  if (run.workflow.idle.includes(state)) return "idle";
+  return kind === "active" ? "working" : kind;
+}
+
+/** A run that took no time, on a virtual clock, is plotted by step. */
+const timed = lastStep.elapsed > 0;
+const across = (step) =>
+  timed ? step.elapsed / lastStep.elapsed : step.index / (lastStep.index || 1);
+
+const watchers = [];
+let selected = lastStep;
+
+function select(step) {
+  selected = step;
+  for (const watcher of watchers) watcher(step);
+}
+
+const stateChip = (chart, state) => el(`span.chip.${kindOf(chart, state)}`, state);
+
+/** A graph is `complete` however it ended, so an ending takes its colour from the outcome. */
+function targetChip(hop) {
+  const ends = hop.part === null && hop.step.rest && kindOf(hop.chart, hop.to) !== "active";
+  return ends ? el(`span.chip.${hop.step.rest.kind}`, hop.to) : stateChip(hop.chart, hop.to);
+}
+
+const stepLink = (step, label = `step ${count(step.n)}`) =>
+  button(".link", label, () => select(step));

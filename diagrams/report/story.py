@@ -1,0 +1,130 @@
+"""Reads a log into the steps that the page shows. run.js is the other side of this format."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from loopchart.audit.errors import LogError
+from loopchart.audit.format import CallRecord, Record, Spent
+from loopchart.audit.reader import LogReader
+from loopchart.diagrams.report.fields import Field, Texts, readable
+from loopchart.diagrams.trail import Hop, Trail
+from loopchart.engine import NoteKind, Rest
+
+MAX_RECORDS = 250_000
+TEXT_BUDGET = 24_000_000
+"""The characters of payload on one page. In a larger log, each record gets its share of them."""
+
+_LEAST_ALLOWANCE = 1_200
+_LONGEST_REASON = 2_000
+_BOOKKEEPING = (NoteKind.HEARTBEAT, NoteKind.MEMO)
+
+# A log holds arguments by position alone.
+_ARGUMENT_NAMES = {
+    ("dispatcher", 2): ("prompt", "attempt"),
+    ("verifier", 2): ("result", "attempt"),
+    ("respawn_worker", 3): ("task_id", "rejection", "attempt_number"),
+    ("sleep", 1): ("milliseconds",),
+}
+
+
+class CallEntry(Struct, omit_defaults=True):
+    id: int
+    actor: str
+    fields: list[Field]
+    part: str | None = None
+
+
+class Entry(Struct, omit_defaults=True):
+    """A row of the timeline. `elapsed` is running time, which leaves out pauses and downtime."""
+
+    n: int
+    t: int
+    elapsed: int
+    fields: list[Field]
+    note: NoteKind | None = None
+    part: str | None = None
+    call: int | None = None
+    event: str | None = None
+    hops: list[Hop] = []
+    calls: list[CallEntry] = []
+    withdrawn: list[int] = []
+    spent: Spent | None = None
+    rest: Rest | None = None
+
+
+class Story:
+    """Give it each record in turn. Entry 0 stands for the header, and shows the configuration.
+
+    Attributes:
+        pending: The calls that are still unanswered.
+    """
+
+    def __init__(self, reader: LogReader) -> None:
+        header = reader.header
+        self.reader = reader
+        self.trail = Trail(header)
+        self.texts = Texts()
+        self.pending: set[int] = set()
+        self._time, self._elapsed = header.t, 0
+        self._share = TEXT_BUDGET / max(TEXT_BUDGET, reader.path.stat().st_size)
+        settings = [
+            field
+            for each in (header.meta, header.config)
+            for field in self.texts.fields(each, self._allowance())
+        ]
+        self.entries = [Entry(0, header.t, 0, settings)]
+
+    def read(self, record: Record) -> None:
+        if record.n > MAX_RECORDS:
+            raise LogError(
+                f"{self.reader.path} has more than {MAX_RECORDS:,} records, which is too many "
+                "for one page; read it with `loopchart show`"
+            )
+        if self.pending and record.note is not NoteKind.RESUMED:
+            self._elapsed += max(0, record.t - self._time)
+        self._time = record.t
+        if record.note is None:
+            self.pending.update(call.id for call in record.calls)
+            self.pending.difference_update([record.call, *record.withdrawn])
+        if record.note not in _BOOKKEEPING:
+            self.entries.append(self._entry(record))
+
+    def _entry(self, record: Record) -> Entry:
+        allowance = self._allowance() // (1 + len(record.calls))
+        calls = [
+            CallEntry(call.id, call.actor, self.texts.fields(_named(call), allowance), call.part)
+            for call in record.calls
+        ]
+        return Entry(
+            record.n,
+            record.t,
+            self._elapsed,
+            self.texts.fields(record.payload, allowance),
+            record.note,
+            record.part,
+            record.call,
+            record.event,
+            self.trail.follow(record),
+            calls,
+            record.withdrawn,
+            record.spent,
+            record.rest and readable_rest(record.rest),
+        )
+
+    def _allowance(self) -> int:
+        if self._share == 1:
+            return TEXT_BUDGET
+        return max(int(len(self.reader.body) * self._share), _LEAST_ALLOWANCE)
+
+
+def readable_rest(rest: Rest) -> Rest:
+    return Rest(rest.status, rest.kind, rest.reason and readable(rest.reason, _LONGEST_REASON))
+
+
+def _named(call: CallRecord) -> Any:
+    if not isinstance(call.args, list):
+        return call.args
+    if names := _ARGUMENT_NAMES.get((call.actor, len(call.args))):
+        return dict(zip(names, call.args, strict=True))
+    return call.args[0] if len(call.args) == 1 else {"argument": call.args}

@@ -1,0 +1,80 @@
+// How the run ended, and why.
+
+const MOST_NAMED = 6;
+
+function named(items, describe) {
+  const shown = items
+    .slice(0, MOST_NAMED)
+    .flatMap((item, place) => [place > 0 && ", ", ...describe(item)]);
+  return [...shown, items.length > MOST_NAMED && ` and ${count(items.length - MOST_NAMED)} more`];
+}
+
+function decidingStep(step) {
+  const hop =
+    step.hops.findLast((each) => each.part === null && each.from !== each.to) ?? step.hops[0];
+  return el(
+    "p",
+    ["Decided at ", stepLink(step), ": ", el("code", hop.event), " in ", el("code", hop.from)],
+    hop.part && [" of ", el("b", hop.part)],
+    hop.guard && [", on the guard ", el("code.guard", hop.guard)],
+    ".",
+  );
+}
+
+function whereItStops() {
+  if (!histories.has(null)) return el("p", "The run was created, and never started.");
+  const waiting = named(run.pending, (id) => {
+    const call = calls.get(id);
+    return [stepLink(call.askedAt, call.part ? `${call.actor} for ${call.part}` : call.actor)];
+  });
+  const subject = run.outcome.kind === "active" ? "The run is in " : "The log stops in ";
+  return el("p", subject, el("code", hopAt(null, lastStep).to), ", waiting for ", waiting, ".");
+}
+
+function nodesOfKind(kind, lead) {
+  const hops = nodeNames.map((name) => hopAt(name, lastStep));
+  const found = hops.filter((hop) => hop && nodeTone(hop.to) === kind);
+  found.sort((one, other) => one.step.index - other.step.index);
+  return (
+    found.length > 0 &&
+    el(
+      "p",
+      lead,
+      named(found, (hop) => [stepLink(hop.step, hop.part), ` (${hop.to})`]),
+    )
+  );
+}
+
+function figure(label, value) {
+  return el("div", el("dt", label), el("dd", value));
+}
+
+function showSummary() {
+  const { status, kind, reason } = run.outcome;
+  const lastMove = steps.findLast((step) => step.hops.length > 0);
+  const { tokens, cost_usd: cost, unpriced_tokens: unpriced } = lastStep.total;
+  const resumes = steps.filter((step) => step.note === "resumed").length;
+  fill(
+    byId("summary"),
+    el(
+      "div.verdict",
+      el("p.hint", `${run.machine} · run ${run.id} · ${moment(steps[0].t)}`),
+      el("h1", el(`span.badge.${kind}`, status), reason && el("span.reason", reason)),
+      lastMove?.rest ? decidingStep(lastMove) : whereItStops(),
+      nodesOfKind("failure", "Did not complete: "),
+      nodesOfKind("pause", "Waiting for a person: "),
+      run.parent && el("p", `Forked from run ${run.parent.run} at step ${run.parent.step}.`),
+      run.torn && el("p", "The log ends in half a line, which is left out."),
+    ),
+    el(
+      "dl.figures",
+      figure("Steps", count(steps.length - 1)),
+      figure("Calls", count(calls.size)),
+      resumes > 0 && figure("Resumes", count(resumes)),
+      figure("Running time", duration(lastStep.elapsed)),
+      tokens > 0 && figure("Tokens", count(tokens)),
+      (tokens > 0 || cost > 0) &&
+        figure("Cost", unpriced && !cost ? "unknown" : `${unpriced ? "≥ " : ""}${dollars(cost)}`),
+    ),
+  );
+}

@@ -1,0 +1,108 @@
+"""The picture of a graph's nodes and edges."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from loopchart.diagrams.picture import Arrow, Box, Line, Picture, Voice
+from loopchart.engine import StateKind
+from loopchart.engine.table import Outline
+
+NODE_CHART = "node"
+SKIPPED = "skipped"
+"""A node that no way led to. It did not complete, but nothing went wrong."""
+
+
+class WorkflowNode(msgspec.Struct):
+    """What is drawn of a `Node`. It is read alike from the object and from a log's header."""
+
+    id: str
+    needs: tuple[str, ...] = ()
+    on_signal: dict[str, str] = {}
+    on_condition: dict[str, str] = {}
+    join: str = "all"
+    quorum: int | None = None
+    gate: bool = False
+    revises: str | None = None
+    max_revisions: int | None = None
+    max_retries: int = 0
+    loop: Any = None
+
+    @property
+    def inputs(self) -> list[str]:
+        return [*self.needs, *self.on_signal, *self.on_condition]
+
+
+class _Graph(msgspec.Struct):
+    nodes: list[WorkflowNode]
+
+
+class Workflow(NamedTuple):
+    """`chart` is the place of the nodes' lifecycle among the run's charts."""
+
+    nodes: list[WorkflowNode]
+    chart: int
+
+
+def read_workflow(charts: Sequence[Outline], config: Any) -> Workflow | None:
+    """None unless `config`, a machine or its stored form, is a graph."""
+    names = [chart.name for chart in charts]
+    if NODE_CHART not in names[1:]:
+        return None
+    try:
+        nodes = msgspec.convert(config, _Graph, from_attributes=True).nodes
+    except msgspec.ValidationError:  # a machine of the user's own, with a part of that name
+        return None
+    return Workflow(nodes, names.index(NODE_CHART, 1))
+
+
+def workflow_picture(
+    nodes: Sequence[WorkflowNode], statuses: Mapping[str, str], kinds: Mapping[str, StateKind]
+) -> Picture:
+    """`statuses` has each node's state, or is empty if there is no run."""
+    places = {node.id: place for place, node in enumerate(nodes)}
+    arrows = tuple(arrow for node in nodes for arrow in _arrows(node, places))
+    boxes = tuple(_box(node, statuses.get(node.id), kinds) for node in nodes)
+    return Picture("workflow", boxes, arrows, sideways=True)
+
+
+def _box(node: WorkflowNode, state: str | None, kinds: Mapping[str, StateKind]) -> Box:
+    lines: list[Line] = [((Voice.NAME, node.id),), *((each,) for each in _traits(node))]
+    if state is None:
+        return Box(tuple(lines), StateKind.PAUSE if node.gate else StateKind.ACTIVE, node.id)
+    return Box(
+        (*lines, ((Voice.ASIDE, state),)),
+        StateKind.ACTIVE if state == SKIPPED else kinds.get(state, StateKind.ACTIVE),
+        node.id,
+        current=state == "running",
+        faint=state in (SKIPPED, "pending"),
+    )
+
+
+def _traits(node: WorkflowNode) -> Iterator[tuple[Voice, str]]:
+    inputs = len(node.inputs)
+    if node.quorum is not None:
+        yield Voice.GUARD, f"join: {node.quorum} of {inputs}"
+    elif inputs > 1:
+        yield Voice.GUARD, f"join: {node.join}"
+    if node.loop is not None:
+        name = node.loop.get("machine") if isinstance(node.loop, dict) else node.loop.name
+        yield Voice.CALL, f"{name} loop"
+    if node.max_retries:
+        yield Voice.CALL, f"retries: {node.max_retries}"
+    if node.gate:
+        yield Voice.CALL, "human gate"
+
+
+def _arrows(node: WorkflowNode, places: Mapping[str, int]) -> Iterator[Arrow]:
+    here = places[node.id]
+    for source in node.needs:
+        yield Arrow(places[source], here)
+    for source, signal in node.on_signal.items():
+        yield Arrow(places[source], here, (((Voice.EVENT, f"on {signal}"),),))
+    for source, condition in node.on_condition.items():
+        yield Arrow(places[source], here, (((Voice.GUARD, f"[{condition}]"),),))
+    if node.revises is not None:
+        cap = "" if node.max_revisions is None else f", at most {node.max_revisions}×"
+        yield Arrow(here, places[node.revises], (((Voice.PLAIN, f"revises{cap}"),),), back=True)

@@ -1,0 +1,115 @@
+"""What the picture of a chart says, read back from Graphviz's own SVG."""
+
+import re
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+from support.graphviz_tools import SVG, drawn, is_dashed, is_marked, said
+from support.reported_runs import run_goal_to_its_cap
+
+from loopchart import AutoLoop, ConfigError, GoalLoop, Graph, Stepper, ValidatorLoop
+from loopchart.drawing import draw
+
+COMMITTED = Path(__file__).parents[2] / "diagrams"
+CHARTS = {
+    "auto": AutoLoop,
+    "goal": GoalLoop,
+    "validator": ValidatorLoop,
+    "node": Graph,
+    "graph": Graph,
+}
+
+
+@pytest.mark.parametrize("name", CHARTS)
+def test_the_committed_diagrams_are_of_todays_charts(name):
+    dot = draw(CHARTS[name], chart=name).dot()
+    stale = f"diagrams/{name} is stale: run `make diagrams`"
+    assert (COMMITTED / f"{name}.dot").read_text(encoding="utf-8") == dot, stale
+    svg = (COMMITTED / f"{name}.svg").read_text(encoding="utf-8")
+    assert sha256(dot.encode()).hexdigest() in svg, stale
+
+
+@pytest.mark.parametrize("name", CHARTS)
+def test_every_transition_is_in_the_picture(name):
+    """Merging and pooling lose no event, guard or call."""
+    diagram = draw(CHARTS[name], chart=name)
+    outline = next(each for each in CHARTS[name].blueprint.outlines if each.name == name)
+    nodes, edges = drawn(diagram, "node"), drawn(diagram, "edge")
+    keys = {said(node).split()[0]: key for key, node in nodes.items() if said(node)}
+    pools = {key: said(node) for key, node in nodes.items() if said(node).startswith("from any")}
+    for each in outline.transitions:
+        source, target = keys[each.source], keys[each.target]
+        tails = [source, *(key for key, names in pools.items() if each.source in names)]
+        arrows = [edges[key] for tail in tails if (key := f"{tail}->{target}") in edges]
+        assert arrows or source == target, each
+        words = " ".join(map(said, [*(nodes[tail] for tail in tails), *arrows]))
+        for word in (each.event, each.guard or "", *each.calls):
+            assert word in words, each
+
+
+def test_an_arrow_shows_its_event_guard_and_actor():
+    edges = drawn(draw(AutoLoop), "edge")
+    assert (
+        said(edges["verifying->dispatching"]) == "needs_continuation [attempts_left] → dispatcher"
+    )
+
+
+def test_only_a_way_out_of_an_ending_is_dashed():
+    edges = drawn(draw(AutoLoop), "edge")
+    assert [key for key, edge in edges.items() if is_dashed(edge)] == ["exhausted->dispatching"]
+
+
+def test_endings_and_pauses_differ_in_word_and_shape():
+    nodes = drawn(draw(Graph, chart="node"), "node")
+    picked = [nodes[name] for name in ("completed", "escalated", "blocked")]
+    assert list(map(said, picked)) == ["completed success", "escalated failure", "blocked pause"]
+    corners = [
+        [len(shape.get("points").split()) - 1 for shape in node.iter(f"{SVG}polygon")]
+        for node in picked
+    ]
+    assert corners == [[], [8], [6]]
+
+
+def test_an_event_that_many_states_share_is_one_arrow():
+    diagram = draw(Graph, chart="node")
+    (key,) = [key for key, edge in drawn(diagram, "edge").items() if "cancel_node" in said(edge)]
+    pool = drawn(diagram, "node")[key.split("->")[0]]
+    assert said(pool) == "from any of pending, ready, running, blocked"
+
+
+def test_a_long_run_of_guards_is_listed_in_the_order_tried():
+    outline = GoalLoop.blueprint.outlines[0]
+    guards = [each.guard for each in outline.transitions if each.event == "task_ended"]
+    listed = re.findall(r"(\d+)\. \[(.*?)\]", said(drawn(draw(GoalLoop), "node")["working"]))
+    assert listed[: len(guards)] == [(str(rank), guard) for rank, guard in enumerate(guards, 1)]
+
+
+def test_the_legend_holds_this_configurations_policy():
+    loop = ValidatorLoop("T1", validator_retry_max=7)
+    legend = loop.legend()
+    assert "7" in legend.title
+    picture = said(drawn(draw(loop), "graph")["validator"])
+    for cells in [[legend.title], legend.columns, *legend.rows]:
+        assert " ".join(cells) in picture
+    assert "conduit#45;drop │ infra │ 3" in draw(loop).mermaid()
+
+
+def test_a_steppers_current_state_is_marked():
+    stepper = Stepper(AutoLoop("go"))
+    stepper.start()
+    nodes = drawn(draw(stepper), "node")
+    assert [name for name, node in nodes.items() if is_marked(node)] == ["dispatching"]
+    assert "style n1 stroke" in draw(stepper).mermaid()
+
+
+def test_a_log_shows_where_it_ended_and_how_often_it_took_each_way(log):
+    run_goal_to_its_cap(log)
+    nodes = drawn(draw(log), "node")
+    assert [name for name, node in nodes.items() if is_marked(node)] == ["max_iterations"]
+    assert "[declared_done] checking → done_check ×2" in said(nodes["working"])
+
+
+def test_an_unknown_chart_is_refused_with_those_there_are():
+    with pytest.raises(ConfigError, match=r"did you mean 'node'.*graph, node"):
+        draw(Graph, chart="nodes")

@@ -1,0 +1,218 @@
+"""The report in real Chromium, offline."""
+
+import pytest
+from playwright.sync_api import sync_playwright
+from support.graphviz_tools import hide_graphviz, require_program
+from support.reported_runs import run_goal_to_its_cap, run_release_to_its_gate
+
+from loopchart import (
+    ActorError,
+    AutoLoop,
+    Completed,
+    Failed,
+    Graph,
+    NeedsContinuation,
+    Node,
+    Stepper,
+    run,
+)
+from loopchart.drawing import write_report
+from loopchart.engine.clock import VirtualClock
+from loopchart.machines.graph import CancelNode, Escalate
+
+HOSTILE = (
+    "</script></template><script>window.pwned = 1</script><!-- <script> "
+    '<img src=x onerror="window.pwned = 1"><svg onload=alert(1)> &lt; $script ${run}'
+)
+
+
+# Playwright's event loop holds the thread until it stops, so it must not outlive this module.
+@pytest.fixture(scope="module")
+def tab():
+    chromium = require_program("chromium", "chromium-browser", "google-chrome")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-background-networking"]
+        )
+        yield browser.new_page(viewport={"width": 1440, "height": 900}, offline=True)
+        browser.close()
+
+
+@pytest.fixture
+def opened(tab, log):
+    """Opens the log's report. Any error, dialog or request for something else fails the test."""
+    path, trouble = log.with_name("run.html"), []
+    listeners = {
+        "console": lambda message: trouble.append(message.text),
+        "pageerror": lambda error: trouble.append(error.stack),
+        "dialog": lambda dialog: (trouble.append(dialog.message), dialog.dismiss()),
+        "request": lambda request: request.url == path.as_uri() or trouble.append(request.url),
+    }
+
+    def open_report(fragment=""):
+        write_report(log, path)
+        tab.goto(path.as_uri() + fragment)
+        return tab
+
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield open_report
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert trouble == []
+
+
+def text(page, selector):
+    return " ".join(" ".join(page.locator(selector).all_text_contents()).split())
+
+
+def current_state(page):
+    return page.locator(".chart .node.current text").first.text_content()
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def test_the_summary_says_why_the_run_ended(log, opened):
+    run_goal_to_its_cap(log)
+    page = opened()
+    assert text(page, ".badge") == "max_iterations"
+    assert "not verified as done by iteration 3" in text(page, "h1")
+    assert "step 6: verdict in checking, on the guard iterations_spent" in text(page, ".verdict")
+    assert text(page, ".figures dd") == "6 5 2 min 42 s 42,000 $0.42"
+
+
+def test_the_diagram_the_step_and_the_spend_follow_the_keyboard(log, opened):
+    run_goal_to_its_cap(log)
+    page = opened()
+    press(page, "Home")
+    states = [current_state(page)]
+    for key in ("ArrowDown", "ArrowRight", "j", "End", "ArrowUp", "k"):
+        press(page, key)
+        states.append(current_state(page))
+    assert states == ["idle", *["working"] * 2, "checking", "max_iterations", "checking", "working"]
+    assert "KeyError: 'Retry-After'" in text(page, "#detail .output")
+    assert "KeyError: 'Retry-After'" in text(page, "#detail .next")
+    press(page, "k")
+    assert "Make the rate limiter's tests pass." in text(page, "#detail .asked pre")
+    assert text(page, "#detail .held") == "✓ declared_done"
+    assert "[declared_done] ×2" in text(page, ".edge.current")
+    assert text(page, "#so-far") == "At step 3: $0.30 · 30,000 tokens"
+    page.get_by_role("button", name="Whole chart").click()
+    assert "[declared_done] checking" in text(page, ".chart a.current")
+
+
+def test_a_graph_has_its_workflow_its_nested_loop_and_a_gantt_view(log, opened):
+    run_release_to_its_gate(log)
+    page = opened("#7")
+    statuses = ".workflow .node text:last-of-type"
+    assert sorted(text(page, statuses).split()) == [*["completed"] * 2, *["pending"] * 3, "running"]
+    assert (text(page, "#tabs b"), current_state(page)) == ("api/goal", "working")
+    assert "3 pending · 1 running · 2 completed" in text(page, "#so-far")
+    plan, first_api, second_api = [
+        bar.bounding_box() for bar in page.locator("#gantt .stay[data-tone=success]").all()[:3]
+    ]
+    assert first_api["x"] == pytest.approx(plan["x"] + plan["width"], abs=1)
+    assert first_api["width"] / second_api["width"] == pytest.approx(200 / 101, rel=0.02)
+    page.locator("#gantt .stay[data-tone=failure]").click()
+    assert "The bucket is not shared between workers." in text(page, "#detail .output")
+    press(page, "End")
+    assert (text(page, "#tabs b"), current_state(page)) == ("ship", "blocked")
+    assert "Waiting for a person: ship" in text(page, ".verdict")
+
+
+def test_an_agents_markup_stays_text(log, opened):
+    run(
+        AutoLoop(HOSTILE),
+        dispatcher=lambda *_: {HOSTILE: f"\x1b[31m{HOSTILE}\x1b[0m\x07", "__proto__": 2**70},
+        verifier=lambda result, _: Failed(result, HOSTILE),
+        log=log,
+    )
+    page = opened("#2")
+    assert text(page, ".reason") == text(page, "#detail .asked pre") == HOSTILE
+    assert text(page, "#detail .output pre") == f"{HOSTILE}\\x07"
+    assert text(page, "#detail .output dd") == str(2**70)
+    assert page.evaluate("[window.pwned, document.images.length]") == [None, 0]
+
+
+def test_a_nodes_name_stays_text(log, opened):
+    graph = Graph([Node(HOSTILE), Node("__proto__", needs=[HOSTILE])])
+    run(graph, worker=lambda _: Escalate(HOSTILE), log=log)
+    page = opened()
+    assert HOSTILE in text(page, ".workflow")
+    assert f"Did not complete: {HOSTILE} (escalated), __proto__" in text(page, ".verdict")
+    assert text(page, ".step[aria-selected=true] .part") == HOSTILE
+    assert page.evaluate("[window.pwned, document.images.length]") == [None, 0]
+
+
+def test_an_interrupted_and_torn_log_says_where_it_stops(log, opened):
+    with pytest.raises(ActorError):
+        run(AutoLoop("go"), dispatcher=lambda *_: 1 / 0, verifier=print, log=log)
+    with log.open("ab") as file:
+        file.write(b'{"n":3,"t":')
+    page = opened()
+    assert text(page, ".badge") == "interrupted"
+    for words in ("ZeroDivisionError", "stops in dispatching, waiting for dispatcher", "half a"):
+        assert words in text(page, ".verdict")
+    assert "A call ended with no outcome" in text(page, "#detail")
+
+
+def test_downtime_is_not_running_time_and_a_held_log_is_running(log, opened):
+    clock = VirtualClock()
+    with Stepper(AutoLoop("go"), log=log, clock=clock) as stepper:
+        stepper.start()
+    clock.advance(86_400_000)
+    with Stepper.open(log, clock=clock) as stepper:
+        stepper.answer(stepper.pending[0], "done")
+        clock.advance(5_000)
+        stepper.answer(stepper.pending[0], NeedsContinuation(None, "again"))
+        page = opened()
+    assert text(page, ".badge") == "running"
+    assert text(page, ".figures dd") == "4 3 1 5.0 s"
+
+
+def test_a_late_outcome_is_a_note(log, opened):
+    with Stepper(Graph([Node("a")]), log=log) as stepper:
+        (call,) = stepper.start().calls
+        stepper.send(CancelNode("a"))
+        stepper.answer(call, "too late now")
+    page = opened()
+    assert text(page, ".step .note") == "late"
+    assert "too late now" in text(page, "#detail .output")
+    press(page, "ArrowUp")
+    assert "No longer wanted: worker for a" in text(page, "#detail")
+
+
+def test_a_run_that_never_started(log, opened):
+    Stepper(AutoLoop("the task"), log=log).close()
+    page = opened()
+    assert "never started" in text(page, ".verdict")
+    assert text(page, "#detail pre") == "the task"
+
+
+def test_with_no_graphviz_a_table_follows_the_steps(log, opened, monkeypatch):
+    run_release_to_its_gate(log)
+    hide_graphviz(monkeypatch)
+    page = opened("#5")
+    assert "pip install 'loopchart[render]'" in text(page, ".notice")
+    assert text(page, "tr.current td") == "working task_ended declared_done checking done_check ×3"
+
+
+def test_ten_thousand_steps_are_reached_and_searched_with_few_elements(log, opened):
+    def verify(result, attempt):
+        return Completed(result) if attempt == 5_000 else NeedsContinuation(None, "again")
+
+    actors = {"dispatcher": lambda _, attempt: f"output no. {attempt}.", "verifier": verify}
+    run(AutoLoop("go", 5_000), **actors, log=log, fsync=False)
+    page = opened()
+    press(page, "PageUp")
+    assert text(page, "#detail h2") == "Step 9,981"
+    assert "×4,999" in text(page, ".chart")
+    assert page.locator("*").count() < 1_000
+    press(page, "/")
+    page.keyboard.insert_text("NO. 1234.")
+    press(page, "Enter", "Home")
+    assert text(page, ".step .number") == "2,468"
+    assert text(page, "#detail .output pre") == "output no. 1234."
