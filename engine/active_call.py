@@ -4,6 +4,7 @@ import asyncio
 from contextlib import ExitStack
 from contextvars import ContextVar
 from enum import StrEnum
+from math import inf
 from typing import Any
 
 from attrs import asdict
@@ -29,20 +30,43 @@ class Stop(StrEnum):
 class ActiveCall:
     """What `current_call()` returns. Its methods can be called from any thread."""
 
-    # Defaults stand on the class, because one of these is made for every call.
-    stopped: Stop | None = None
-    deadline_ms: float | None = None
-    timer: Timer | None = None
-    task: "asyncio.Task[Any] | None" = None
-    task_cancels = 0
-    cancel_pending = False
-    scopes: ExitStack | None = None
-    token: CancelToken | None = None
-    _timeout_at_ms = _budget_ends_ms = float("inf")
+    __slots__ = (
+        "_budget_ends_ms",
+        "_session",
+        "_timeout_at_ms",
+        "call",
+        "cancel_pending",
+        "deadline_ms",
+        "scopes",
+        "stopped",
+        "task",
+        "task_cancels",
+        "timer",
+        "token",
+    )
 
     def __init__(self, call: Call, session: Session[Any]) -> None:
         self.call = call
         self._session = session
+        self.stopped: Stop | None = None
+        self.cancel_pending = False
+        self.token: CancelToken | None = None
+        self.scopes: ExitStack | None = None
+        self.task: asyncio.Task[Any] | None = None
+        self.task_cancels = 0
+        self.timer: Timer | None = None
+        self.deadline_ms: float | None = None
+        if call.timeout_ms is None and call.budget_ms is None:
+            return
+        timeout_at_ms = budget_ends_ms = inf
+        if call.timeout_ms is not None:
+            timeout_at_ms = session.clock.now_ms() + call.timeout_ms
+        if call.budget_ms is not None:
+            # From the last record on, all time is running time.
+            run = session.execution
+            budget_ends_ms = run.now_ms + call.budget_ms - (run.elapsed_ms - call.elapsed_ms)
+        self._timeout_at_ms, self._budget_ends_ms = timeout_at_ms, budget_ends_ms
+        self.deadline_ms = timeout_at_ms if timeout_at_ms < budget_ends_ms else budget_ends_ms
 
     @property
     def id(self) -> str:
@@ -75,9 +99,9 @@ class ActiveCall:
     @property
     def signal(self) -> CancelToken:
         """Cancelled when the outcome is no longer wanted. A sync actor should watch it."""
-        with self._session.lock:
-            if self.token is None:
-                self.token = CancelToken()
+        if self.token is None:
+            with self._session.lock:
+                self.token = self.token or CancelToken()
         if self.stopped is not None or self.cancel_pending:
             self.token.cancel(self.stopped or "cancelled")
         return self.token
@@ -106,17 +130,6 @@ class ActiveCall:
         if self.deadline_ms is not None:
             self._timeout_at_ms += ms
             self.deadline_ms = min(self._timeout_at_ms, self._budget_ends_ms)
-
-    def start_deadline(self) -> bool:
-        """For drivers. Returns whether there is any time left."""
-        call, now_ms = self.call, self._session.clock.now_ms()
-        if call.timeout_ms is not None:
-            self._timeout_at_ms = now_ms + call.timeout_ms
-        if call.budget_ms is not None:
-            used_ms = self._session.execution.elapsed_at(now_ms) - call.elapsed_ms
-            self._budget_ends_ms = now_ms + call.budget_ms - used_ms
-        self.deadline_ms = min(self._timeout_at_ms, self._budget_ends_ms)
-        return self.deadline_ms > now_ms
 
 
 CURRENT_CALL: ContextVar[ActiveCall] = ContextVar("loopchart.current_call")

@@ -168,8 +168,7 @@ class Driver:
             if self.halted or call.number not in self.pending:
                 return None
             job = ActiveCall(call, session)
-            has_deadline = call.timeout_ms is not None or call.budget_ms is not None
-            if has_deadline and not job.start_deadline():
+            if job.deadline_ms is not None and job.deadline_ms <= session.execution.now_ms:
                 job.stopped = Stop.TIMED_OUT
                 self.settle(job, None, TimeoutError())
                 return None
@@ -185,7 +184,10 @@ class Driver:
         call = job.call
         if call.stale and call.actor == SLEEP:
             return (max(0, call.asked_at_ms + call.args[0] - self.session.clock.now_ms()),)
-        return (*call.args, job.signal) if role.takes_signal else call.args
+        if not role.takes_signal:
+            return call.args
+        job.token = token = CancelToken()
+        return (*call.args, token if job.stopped is None and not job.cancel_pending else job.signal)
 
     def settle(self, job: ActiveCall, value: object, error: BaseException | None) -> None:
         """Record how a call ended: with `value`, unless there is an `error`."""

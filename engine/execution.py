@@ -118,7 +118,7 @@ class Execution(Generic[Result_co]):
         self.now_ms = now_ms
         self.elapsed_ms = elapsed_ms
         self.records += 1
-        if type(usage) is Usage:
+        if type(usage) is Usage and part.parent is not None:
             _charge(part.parent, usage)
         if answers is not None:
             answers.answered = True
@@ -310,10 +310,11 @@ def _choose(part: Part, event: Any, now_ms: int, elapsed_ms: int) -> Edge:
         if type(event) is Extend:
             ctx.config = _with_limits(ctx.config, event.limits)
         for edge in place.edges.get(name, ()):
-            for validator in edge.validators:
-                validator(ctx, event)
+            if edge.validators:
+                for validator in edge.validators:
+                    validator(ctx, event)
             for guard, wanted in edge.guards:
-                if bool(guard(ctx, event)) is not wanted:
+                if (not guard(ctx, event)) is wanted:
                     break
             else:
                 return edge

@@ -59,22 +59,9 @@ def tuple_of(kind: type[T], name: str, value: object) -> tuple[T, ...]:
     raise ConfigError(f"{name} must be a list of {kind.__name__}, not {value!r:.80}")
 
 
-# These cost a third of what `attrs.validators.optional` does, on events with many unset fields.
-
-
-def text_or_none(instance: object, attribute: "Attribute[Any]", value: object) -> None:
-    if value is not None:
-        checks.text(instance, attribute, value)
-
-
-def count_or_none(instance: object, attribute: "Attribute[Any]", value: object) -> None:
-    if value is not None:
-        checks.count(instance, attribute, value)
-
-
-def amount_or_none(instance: object, attribute: "Attribute[Any]", value: object) -> None:
-    if value is not None:
-        checks.amount(instance, attribute, value)
+text_or_none = checks.or_none(checks.text)
+count_or_none = checks.or_none(checks.count)
+amount_or_none = checks.or_none(checks.amount)
 
 
 def usage_or_none(_instance: object, attribute: "Attribute[Any]", value: object) -> None:

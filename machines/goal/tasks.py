@@ -28,7 +28,7 @@ DECLARE_DONE_TOOL = Tool(
 )
 
 
-@frozen
+@frozen(slots=False)
 class TaskLimits:
     """What one task may use. None is no limit."""
 

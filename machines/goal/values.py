@@ -11,7 +11,7 @@ from loopchart.machines.goal.tasks import TaskResult
 DONECHECK_ERROR = "goal.donecheck_error"
 
 
-@frozen
+@frozen(slots=False)
 class GoalTurnState:
     """What `done_check` sees of the iteration that declared done."""
 
@@ -22,10 +22,10 @@ class GoalTurnState:
 
 
 def _files(value: tuple[str, ...] | list[str]) -> tuple[str, ...]:
-    return tuple_of(str, "changed_protected_files", value)
+    return () if value == () else tuple_of(str, "changed_protected_files", value)
 
 
-@frozen
+@frozen(slots=False)
 class GoalVerdict:
     """The check's answer.
 

@@ -1,0 +1,4 @@
+.PHONY: test-crash
+
+test-crash: $(VENV)/.has-test
+	$(BIN)/python -m pytest -q -s -m crash tests/crash
