@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LAYERS := audit diagrams engine machines
+SOURCE := loopchart $(LAYERS)
 TYPED := build/typed/loopchart
 
-.PHONY: demo test lint diagrams bench
+.PHONY: demo test lint
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -18,6 +20,8 @@ demo: $(VENV)/.has-demo
 	@PATH="$(abspath $(BIN)):$$PATH" examples/demo/run.sh
 
 test: $(VENV)/.has-test
+	@# Hundreds of tests start the command line, which must not compile itself each time.
+	@$(BIN)/python -m compileall -q $(SOURCE)
 	$(BIN)/python -m pytest -q -n auto
 
 lint: $(VENV)/.has-lint
@@ -25,7 +29,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	@# mypy does not follow setuptools' package-dir mapping, so it checks a tree of links.
 	@rm -rf $(TYPED) && mkdir -p $(TYPED)
-	@ln -s $(abspath $(wildcard loopchart/*) audit diagrams engine machines) $(TYPED)
+	@ln -s $(abspath $(wildcard loopchart/*) $(LAYERS)) $(TYPED)
 	cd build/typed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml -p loopchart
 
 include $(wildcard make/*.mk)

@@ -1,6 +1,5 @@
 """One writer to a log. The operating system holds the lock, so it goes when its process does."""
 
-import fcntl
 import os
 import time
 from pathlib import Path
@@ -11,9 +10,11 @@ _TRIES = 10
 _SECONDS_BETWEEN_TRIES = 0.01
 
 
-def _try_lock(descriptor: int, mode: int) -> bool:
+def _try_lock(descriptor: int, exclusive: bool) -> bool:
+    import fcntl  # here, so that a system without it can still read and replay logs
+
     try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True
@@ -21,7 +22,7 @@ def _try_lock(descriptor: int, mode: int) -> bool:
 
 def lock_for_writing(descriptor: int, path: Path) -> None:
     for _ in range(_TRIES):  # `is_held` takes the lock for an instant
-        if _try_lock(descriptor, fcntl.LOCK_EX):
+        if _try_lock(descriptor, exclusive=True):
             return
         time.sleep(_SECONDS_BETWEEN_TRIES)
     raise LogLocked(f"{path} is in use by {_holder(path, descriptor)}")
@@ -30,7 +31,7 @@ def lock_for_writing(descriptor: int, path: Path) -> None:
 def is_held(path: Path) -> bool:
     """Whether some process is driving this run now."""
     with path.open("rb") as file:
-        return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+        return not _try_lock(file.fileno(), exclusive=False)
 
 
 def _holder(path: Path, own_descriptor: int) -> str:

@@ -1,5 +1,6 @@
 """The `loopchart` command. Each subcommand is imported only when it is used."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -40,9 +41,14 @@ class _LazyGroup(click.Group):
             from loopchart.engine.errors import suggest
 
             ctx.fail(f"No such command {cmd_name!r}{suggest(cmd_name, _COMMANDS)}.")
-        command: click.Command = getattr(
-            import_module(f"loopchart.cli.{_COMMANDS[cmd_name]}"), cmd_name
-        )
+        # Imports make many objects and no garbage, and collecting is a tenth of a short run.
+        gc.disable()
+        try:
+            module = import_module(f"loopchart.cli.{_COMMANDS[cmd_name]}")
+        finally:
+            gc.freeze()
+            gc.enable()
+        command: click.Command = getattr(module, cmd_name)
         return command
 
 

@@ -74,7 +74,7 @@ def kill_until_finished(scenario, folder, chance):
         try:
             now_hashes, recorded, answered = read(log)
         except LogError:
-            assert not (made or hashes), "only a run that had not begun may have no header"
+            assert (made, hashes) == (set(), []), "only a run not yet begun may have no header"
             log.unlink(missing_ok=True)
             continue
         assert made <= recorded, "a call started before its record was written"
