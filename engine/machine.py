@@ -1,6 +1,7 @@
 """A machine ties a chart to its configuration, context, events, actors and result."""
 
 from collections.abc import Iterable, Mapping
+from pkgutil import resolve_name
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from attrs import define, field, frozen, has
@@ -201,6 +202,10 @@ class Machine(Shared, Generic[Result_co]):
         return ActorError(
             f"{call.actor} failed on call {call.number}: {describe_error(cause)}", call.actor
         )
+
+    def _repr_mimebundle_(self, **_wanted: object) -> object:
+        """A notebook shows the diagram. The drawer is found by name, being a layer above."""
+        return resolve_name("loopchart.drawing:notebook_bundle")(self)
 
 
 def _read_machine(machine: type[Machine[Any]]) -> Blueprint:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from loopchart.audit.errors import LogError as LogError
+    from loopchart.drawing import draw as draw
+    from loopchart.drawing import write_report as write_report
     from loopchart.engine.active_call import current_call as current_call
     from loopchart.engine.cancel import CancelToken as CancelToken
     from loopchart.engine.errors import ActorError as ActorError
@@ -49,6 +51,7 @@ else:
     # Each name is imported when first used, so that a command loads only the loop that it runs.
     _NAMES_BY_MODULE = {
         "audit.errors": "LogError",
+        "drawing": "draw write_report",
         "engine.active_call": "current_call",
         "engine.cancel": "CancelToken",
         "engine.errors": "ActorError ConfigError EventRefused LoopchartError RunInterrupted",

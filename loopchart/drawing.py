@@ -90,7 +90,7 @@ def draw(subject: Drawable, *, chart: str | None = None) -> Diagram:
 
 def write_report(log: StrPath, path: StrPath) -> None:
     """Write a run's report: one offline page, as private as the log whose text it holds."""
-    from loopchart.cli.standing import Standing
+    from loopchart.audit.standing import Standing
     from loopchart.diagrams.report.page import report_page
     from loopchart.diagrams.report.story import Story
 

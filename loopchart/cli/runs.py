@@ -8,8 +8,8 @@ import click
 from loopchart.amounts import format_duration, format_spend
 from loopchart.audit import LogError
 from loopchart.audit.reader import LogReader
+from loopchart.audit.standing import Standing
 from loopchart.cli import store
-from loopchart.cli.standing import Standing
 from loopchart.cli.terminal import COLOURS, one_line, print_json, print_table, say, styled
 from loopchart.engine import Spend, StateKind
 from loopchart.engine.clock import SYSTEM_CLOCK

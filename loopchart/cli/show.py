@@ -13,8 +13,8 @@ from loopchart.amounts import format_duration, format_spend
 from loopchart.audit.format import Move, Record
 from loopchart.audit.lock import is_held
 from loopchart.audit.reader import LogReader
+from loopchart.audit.standing import Standing
 from loopchart.cli.lookup import find_log
-from loopchart.cli.standing import Standing
 from loopchart.cli.terminal import COLOURS, facts, inert, one_line, styled
 from loopchart.engine import NoteKind
 from loopchart.engine.errors import ConfigError
