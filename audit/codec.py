@@ -100,17 +100,25 @@ def load_machine(name: str, config: Any, find_machine: FindMachine) -> Machine[A
         _find_machine.reset(reset)
 
 
-def round_trip(value: Any, max_bytes: int = MAX_PAYLOAD_BYTES) -> tuple[Any, msgspec.Raw]:
-    """The value as a reader of the log will get it, and its JSON. Raises if it would differ."""
+def through_json(data: Any, max_bytes: int = MAX_PAYLOAD_BYTES) -> tuple[Any, msgspec.Raw]:
+    """What a reader gets of this data, and its JSON."""
+    stored = encode(data)
+    if len(stored) > max_bytes:
+        raise ValueError(f"it takes more than {max_bytes >> 20} MiB")
+    return _decode(stored), msgspec.Raw(stored)
+
+
+def round_trip(
+    value: Any, through: Callable[[Any], tuple[Any, Any]] = through_json
+) -> tuple[Any, Any]:
+    """The value as a reader of the log will get it, and as stored. Raises if it would differ."""
     kind: type = type(value)
     try:
         unstructure, structure = _hooks(kind)
-        stored = encode(unstructure(value))
-        if len(stored) > max_bytes:
-            raise ValueError(f"it takes more than {max_bytes >> 20} MiB")
-        read_back = structure(_decode(stored), kind)
+        data, stored = through(unstructure(value))
+        read_back = structure(data, kind)
         if read_back == value:
-            return read_back, msgspec.Raw(stored)
+            return read_back, stored
         why = "it would come back changed"
     except Exception as error:
         why = _explain(error)
@@ -129,7 +137,7 @@ def round_trip_machine(machine: Machine[Any]) -> tuple[Machine[Any], msgspec.Raw
     seen: dict[str, type[Machine[Any]]] = {}
     resets = _classes_seen.set(seen), _find_machine.set(seen.__getitem__)
     try:
-        return round_trip(machine, MAX_LINE_BYTES)
+        return round_trip(machine, lambda data: through_json(data, MAX_LINE_BYTES))
     finally:
         _classes_seen.reset(resets[0])
         _find_machine.reset(resets[1])

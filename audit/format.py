@@ -19,6 +19,8 @@ HASH_LENGTH = 32
 _HASH_KEY = b',"hash":"'
 SEAL_LENGTH = len(_HASH_KEY) + HASH_LENGTH + len(b'"}')
 
+Path = tuple[str | int, ...]
+
 encode = msgspec.json.Encoder().encode
 
 
@@ -75,6 +77,14 @@ class Spent(Struct, gc=False):
     unpriced_tokens: int
 
 
+class Copy(Struct, gc=False):
+    """A long text that is left out at `to`, because record `n`'s payload has it at `from`."""
+
+    target: Path = field(name="to")
+    n: int
+    source: Path = field(name="from")
+
+
 class Record(Struct, omit_defaults=True, gc=False):
     """Every line after the header: a step or, if it has `note`, a note."""
 
@@ -93,6 +103,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     withdrawn: list[int] = []
     spent: Spent | None = None
     rest: Rest | None = None
+    copies: list[Copy] = []
     hash: str = ""
 
 

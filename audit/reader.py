@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import msgspec
 
+from loopchart.audit.copies import LONG_TEXT, RecentTexts
 from loopchart.audit.errors import DamagedLog, LogError
 from loopchart.audit.format import (
     FORMAT_VERSION,
@@ -21,6 +22,7 @@ from loopchart.audit.format import (
 )
 
 _HEADER_START = b'{"loopchart":'
+_TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
 _decode_header = msgspec.json.Decoder(Header).decode
 _decode_record = msgspec.json.Decoder(Record).decode
 
@@ -44,6 +46,7 @@ class LogReader:
         self.line = self.offset = self._records = 0
         self.body = self.torn = self._hash = b""
         self.ends_in_newline = True
+        self._texts = RecentTexts()
         try:
             self._file = BufferedReader(FileIO(path), 2**18)
         except OSError as error:
@@ -64,6 +67,8 @@ class LogReader:
             self._records += 1
             if record.n != self._records or (record.note is None and record.target is None):
                 raise self._damage(f"it is not a well-formed record number {self._records}")
+            if self._texts.records or len(line) >= LONG_TEXT or record.copies:
+                self._restore_texts(record, len(line) >= LONG_TEXT)
             yield record
 
     def close(self) -> None:
@@ -135,13 +140,21 @@ class LogReader:
         self.line -= self.ends_in_newline
         self._file.seek(self.offset)
 
+    def _restore_texts(self, record: Record, is_long: bool) -> None:
+        try:
+            self._texts.restore(record, is_long)
+        except (LookupError, TypeError):
+            raise self._damage("one of its copies leads nowhere") from None
+        except RecursionError:
+            raise self._damage(_TOO_DEEP) from None
+
     def _parse(self, decode: Any, line: bytes) -> Any:
         try:
             return decode(line)
         except (msgspec.DecodeError, UnicodeError) as error:
             raise self._damage(str(error)) from None
         except RecursionError:
-            raise self._damage(f"it is nested more than {MAX_NESTING} levels deep") from None
+            raise self._damage(_TOO_DEEP) from None
 
     def _damage(self, why: str) -> DamagedLog:
         return DamagedLog(f"{self.path} is damaged at line {self.line}: {why}", self.line)

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from loopchart.audit.codec import FindMachine, load, load_machine
+from loopchart.audit.copies import LONG_TEXT
 from loopchart.audit.errors import LogError, ReplayMismatch
 from loopchart.audit.format import Record, encode, to_record
 from loopchart.audit.reader import LogReader
@@ -33,14 +35,18 @@ def replay_records(reader: LogReader, run: Execution[Any]) -> Iterator[Step | No
     """Take the log's records one by one. Raises `ReplayMismatch` at the first that differs."""
     for record in reader:
         spent_before = run.root.context.spent
+        # A long line's payload is not worth writing out again, only to compare it with itself.
+        short = len(reader.body) < LONG_TEXT and b'"copies":' not in reader.body
         try:
             taken = _take(run, record)
-            replayed = encode(to_record(taken, record.payload, run, spent_before))
+            replayed = encode(
+                to_record(taken, record.payload if short else None, run, spent_before)
+            )
         except Exception as error:
             raise _mismatch(reader, record, {"error": describe_error(error)}) from error
-        if replayed[:-1] != reader.body:
-            actual = _essentials(replayed)
-            if actual != _essentials(encode(record)):
+        if not (short and replayed[:-1] == reader.body):
+            recorded = encode(replace(record, payload=None, hash=""))
+            if replayed != recorded and (actual := _essentials(replayed)) != _essentials(recorded):
                 raise _mismatch(reader, record, actual)
         yield taken
 

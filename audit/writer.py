@@ -6,12 +6,16 @@ from io import FileIO
 from pathlib import Path
 from typing import Any, Self
 
-from loopchart.audit.codec import detached, round_trip, round_trip_machine
+from msgspec import to_builtins
+
+from loopchart.audit.codec import detached, round_trip, round_trip_machine, through_json
+from loopchart.audit.copies import LONG_TEXT, RecentTexts, Texts, long_texts
 from loopchart.audit.errors import LogError, WriteFailed
 from loopchart.audit.format import (
     FORMAT_VERSION,
     MAX_LINE_BYTES,
     SEAL_LENGTH,
+    Copy,
     Header,
     Record,
     encode,
@@ -56,10 +60,9 @@ class LogWriter:
         "_lacks_newline",
         "_queued",
         "_spent",
+        "_texts",
         "path",
     )
-
-    admit = staticmethod(round_trip)
 
     def __init__(self, path: Path, fsync: bool, create: bool = False) -> None:
         """Open and lock a log. Nothing is written until `start` or `continue_after`."""
@@ -68,6 +71,7 @@ class LogWriter:
         self._hash = self._committed_hash = b""
         self._queued: list[bytes | memoryview] = []
         self._spent = Spend()
+        self._texts = RecentTexts()
         self._failed = self._lacks_newline = False
         flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | (os.O_CREAT if create else 0)
         try:
@@ -119,16 +123,42 @@ class LogWriter:
         """Of the last line that is safely written."""
         return self._committed_hash.decode()
 
+    def admit(self, payload: Any) -> tuple[Any, Any]:
+        return round_trip(payload, self._store)
+
+    def _store(self, data: Any) -> tuple[Any, Any]:
+        """Most payloads are short, and are stored as bare JSON."""
+        copies: list[Copy] = []
+        if self._texts.records:
+            data = self._texts.leave_out(data, ("payload",), copies)
+        data, json = through_json(data)
+        if len(json) < LONG_TEXT and not copies:
+            return data, json
+        for copy in copies:
+            self._texts.put_back({"payload": data}, copy)
+        return data, (json, copies, list(long_texts(data)))
+
     def append(self, record: Step | Note, stored_payload: Any, run: Execution[Any]) -> None:
         line = to_record(record, stored_payload, run, self._spent)
         self._spent = run.root.context.spent
         try:
+            if self._texts.records or type(stored_payload) is tuple:
+                self._leave_out_repeats(line)
             self.queue(line)
         except (TypeError, UnicodeError) as error:
             raise ChartError(f"the calls of step {line.n} cannot be logged: {error}") from None
         if isinstance(record, Step):
             for call in record.calls:
                 call.args = detached(call.args)
+
+    def _leave_out_repeats(self, line: Record) -> None:
+        texts: Texts = []
+        if type(line.payload) is tuple:
+            line.payload, line.copies, texts = line.payload
+        self._texts.keep(line.n, texts)
+        for at, call in enumerate(line.calls):
+            path = ("calls", at, "args")
+            call.args = self._texts.leave_out(to_builtins(call.args), path, line.copies)
 
     def queue(self, line: Header | Record) -> None:
         body = memoryview(encode(line))[:-1]

@@ -58,7 +58,7 @@ def _lay_out(picture: Picture, image_format: str, settings: str = "") -> bytes:
             image = graphviz.pipe("dot", image_format, source.encode(), quiet=True)
     except graphviz.ExecutableNotFound:
         raise CannotRender(
-            "drawing needs Graphviz; run `pip install 'loopchart[render]'`, or put `dot` on PATH"
+            'drawing needs Graphviz: put `dot` on PATH, or `pip install ".[render]"` in a clone'
         ) from None
     except (graphviz.CalledProcessError, ValueError) as error:
         raise CannotRender(f"Graphviz failed: {error}") from None

@@ -20,9 +20,20 @@ from support.drivers import each_driver, run_async
 from support.errand import Errand, Fetched, Missed
 from support.logs import notes, records
 
-from loopchart import AutoLoop, Completed, LogError, Stepper, Usage, replay, resume, run
+from loopchart import (
+    AutoLoop,
+    Completed,
+    LogError,
+    NeedsContinuation,
+    Stepper,
+    Usage,
+    replay,
+    resume,
+    run,
+)
 from loopchart.audit import LogLocked, writer
 from loopchart.audit.format import json_schema
+from loopchart.audit.reader import LogReader
 from loopchart.engine.errors import UnloggableValue
 from loopchart.testing import Script
 
@@ -217,3 +228,33 @@ except loopchart.ActorError: pass
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
     assert done.stdout + done.stderr == b""
+
+
+def test_a_long_text_that_is_handed_on_is_stored_once_and_read_back_everywhere(log):
+    def dispatch(prompt, attempt):
+        return {"files": [f"{attempt}é" * 50_000]}
+
+    def verify(result, attempt):
+        return NeedsContinuation(result, result["files"][0])
+
+    live = run(AutoLoop("go", 3), dispatcher=dispatch, verifier=verify, log=log)
+    assert 3 * 150_000 < log.stat().st_size < 3.1 * 150_000
+    assert replay(log).result == live
+    with LogReader(log) as reader:
+        _, dispatched, verdict, *_ = reader
+    assert dispatched.calls[0].args[0] == verdict.payload["result"] == dispatch("", 1)
+    assert verdict.calls[0].args[0] == "1é" * 50_000
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 18)), min_size=1, max_size=6))
+def test_long_texts_replay_at_any_distance_and_across_a_resume(tmp_path_factory, rounds):
+    log = tmp_path_factory.mktemp("log") / "run.jsonl"
+    Stepper(AutoLoop("go", len(rounds)), log=log, fsync=False).close()
+    for text, gap in rounds:
+        with Stepper.open(log, fsync=False) as stepper:
+            [call] = stepper.pending or stepper.start().calls
+            [call] = stepper.answer(call, [str(text) * 5000, "0" * 5000]).calls
+            for _ in range(gap):
+                stepper.report(call, Usage())
+            stepper.answer(call, NeedsContinuation(call.args[0], "0" * 5000))
+    assert replay(log).result == stepper.result

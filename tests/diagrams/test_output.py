@@ -93,4 +93,4 @@ def test_a_notebook_with_no_graphviz_gets_mermaid_and_the_install_command(monkey
     hide_graphviz(monkeypatch)
     shown, _ = DisplayFormatter().format(Stepper(AutoLoop("go")))
     assert shown["text/markdown"].startswith("```mermaid\nflowchart")
-    assert "loopchart[render]" in shown["text/markdown"]
+    assert ".[render]" in shown["text/markdown"]

@@ -196,7 +196,7 @@ def test_with_no_graphviz_a_table_follows_the_steps(log, opened, monkeypatch):
     run_release_to_its_gate(log)
     hide_graphviz(monkeypatch)
     page = opened("#5")
-    assert "pip install 'loopchart[render]'" in text(page, ".notice")
+    assert 'pip install ".[render]"' in text(page, ".notice")
     assert text(page, "tr.current td") == "working task_ended declared_done checking done_check ×3"
 
 
