@@ -48,7 +48,7 @@ def _blocks(text: str, dedented: bool = False) -> Iterator[tuple[bool, str]]:
     """Each top-level list item or stretch of prose, and whether it is an item."""
     from markdown_it import MarkdownIt
 
-    lines = text.splitlines()
+    lines = text.replace("\N{NO-BREAK SPACE}", " ").splitlines()
     for token in MarkdownIt().parse("\n".join(lines)):
         if token.map is None or token.level != (token.type == "list_item_open"):
             continue

@@ -1,6 +1,7 @@
 """`loopchart show`"""
 
 import re
+import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -91,11 +92,14 @@ class _Timeline:
     def __init__(self, node: str | None, full: bool) -> None:
         self._node = node
         self._full = full
+        self._width = max(20, shutil.get_terminal_size((160, 24)).columns - len(_MARGIN) - 3)
+        self._last_brief = ""
         self.origin_ms = self.shown = 0
 
     def lines(self, record: Record) -> Iterator[str]:
         if record.note in _BOOKKEEPING and not self._full:
             return
+        self._last_brief = ""
         margin = styled(
             f"{record.n:>5} {format_duration(record.t - self.origin_ms):>7}  ", dim=True
         )
@@ -133,11 +137,13 @@ class _Timeline:
             for name, leaf in leaves:
                 text = inert(leaf).rstrip().replace("\n", f"\n{_MARGIN}    ")
                 yield "  " + styled(name and f"{name}: ", dim=True) + text
-        elif leaves:
-            brief = ", ".join(
-                f"{name and f'{name}: '}{one_line(leaf, 70)}" for name, leaf in leaves[:12]
-            )
-            yield "  " + styled(one_line(brief, 140), dim=True)
+            return
+        # In brief: the text that says most, unless the step has shown it already.
+        prose = next((leaf for _, leaf in leaves if type(leaf) is str and " " in leaf), None)
+        brief = prose or ", ".join(f"{name and f'{name}: '}{leaf}" for name, leaf in leaves[:8])
+        if brief and brief != self._last_brief:
+            self._last_brief = brief
+            yield "  " + styled(one_line(brief, self._width), dim=True)
 
 
 def _label(part: str | None) -> str:

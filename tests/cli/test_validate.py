@@ -101,6 +101,7 @@ def test_a_resume_repeats_neither_the_workers_turn_nor_a_row(sh):
         "it parses\n\nit prints",
         "Criteria\n========\n1. it parses\n\n2) it prints",
         "All of:\n\n    * [x] it parses\n    * [ ] it prints\n",
+        "-\xa0it\xa0parses\n- it prints",
         "• it parses\n• it prints",
         "- **AC1**: it parses\n- **AC2:** it prints",
     ],
