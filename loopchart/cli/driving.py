@@ -16,20 +16,23 @@ from attrs import evolve
 from loopchart.actors.orphans import stop_orphans
 from loopchart.amounts import format_cost, format_duration
 from loopchart.audit import WriteFailed
-from loopchart.audit.format import Header
 from loopchart.audit.reader import LogReader
 from loopchart.cli import store
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_rest
 from loopchart.cli.launch import Fact, Launch, Stage, opening_facts
 from loopchart.cli.limit_options import limits_given
 from loopchart.cli.progress import Progress
-from loopchart.cli.terminal import COLOURS, facts, print_json, styled, tell
-from loopchart.engine import Extend, Machine, Rest, StateKind
-from loopchart.engine.errors import ConfigError, RepeatLimit, RunInterrupted
+from loopchart.cli.terminal import COLOURS, facts, one_line, print_json, styled, tell
+from loopchart.engine import Cancel, Extend, Machine, Rest, StateKind
+from loopchart.engine.clock import SYSTEM_CLOCK
+from loopchart.engine.errors import ConfigError, EventRefused, RepeatLimit, RunInterrupted
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
+from loopchart.history import replay
 from loopchart.running import carry_on
 from loopchart.sessions import new_run_id
 from loopchart.stepper import Stepper
+
+_OPENING_LINES, _OPENING_WIDTH = 4, 200
 
 
 def start_run(
@@ -50,7 +53,7 @@ def start_run(
             store.register(
                 folder, store.Entry(run_id, str(log), written.header.t, written.header.hash)
             )
-        tell(styled(f"{machine.name} run {run_id}", bold=True) + "\n" + facts(opening) + "\n")
+        _announce(f"{machine.name} run {run_id}", opening)
         return _Drive(stepper, launch, stage, progress, run_id).to_rest(actors, as_json)
 
 
@@ -75,22 +78,43 @@ def continue_run(
         drive = _Drive(stepper, shown, stage, progress, name)
         if raised := limits_given(type(stepper.machine), limits or {}):
             command = Extend(raised)
-        if command is None and stepper.rest is not None and not progress.run.awaits_resume:
-            return drive.sum_up(stepper.rest, as_json)
+        run = progress.run
+        if command is None and stepper.rest is not None:
+            if not (run.awaits_resume or shown.asks_person(run)):
+                return drive.sum_up(stepper.rest, as_json)
+        elif command is not None:
+            shown.refuse(stepper.machine, command)
+            if not drive.sets_off_calls(command):
+                return drive.only_send(command, as_json)
         machine = evolve(stepper.machine, **raised) if raised else stepper.machine  # type: ignore[misc]
         opening = [("folder", folder), *opening_facts(shown, machine)]
-        tell(styled(f"{header.machine} run {header.run}", bold=True) + "\n" + facts(opening) + "\n")
-        if not yes:
-            _require_trust(header)
+        trusted = store.was_written_here(header.run, header.hash)
+        _announce(f"{header.machine} run {header.run}", opening, in_full=not trusted)
+        if not (yes or trusted):
+            _require_trust()
         if not folder.is_dir():
             raise ConfigError(f"the run's folder, {folder}, is gone")
         actors = Launch.from_header(header)[0].actors(machine, stage)
         return drive.to_rest(actors, as_json, command, max_repeats)
 
 
-def _require_trust(header: Header) -> None:
-    if store.was_written_here(header.run, header.hash):
-        return
+def _announce(title: str, opening: list[Fact], in_full: bool = False) -> None:
+    """A person who is asked to trust commands must see every one of them, whole."""
+    # `inert` would drop an escape sequence, and with it any command hidden inside.
+    rows = [(label, str(value).replace("\x1b", "\\x1b")) for label, value in opening]
+    rows = rows if in_full else [(label, _abridged(text)) for label, text in rows]
+    tell(styled(title, bold=True) + "\n" + facts(rows) + "\n")
+
+
+def _abridged(text: str) -> str:
+    lines = text.split("\n")
+    if len(lines) <= _OPENING_LINES + 1:
+        return text
+    shown = [one_line(line, _OPENING_WIDTH) for line in lines[:_OPENING_LINES]]
+    return "\n".join([*shown, f"and {len(lines) - _OPENING_LINES:,} more lines"])
+
+
+def _require_trust() -> None:
     why = "This log was not written by your loopchart on this machine"
     if not sys.stdin.isatty():
         raise ConfigError(f"{why}. To run the commands above, as you, pass --yes")
@@ -138,6 +162,8 @@ class _Drive:
             with _surviving_deletion(self._stage.log, self._progress), self._progress:
                 asyncio.run(self._drive(actors, command, max_repeats))
         except asyncio.CancelledError:
+            if self._stepper.rest is not None:  # it was only asking a person
+                return self.sum_up(self._stepper.rest, as_json)
             stopped_by = self._signal or signal.SIGINT
             why, code = f"stopped by {stopped_by.name}", ExitCode[stopped_by.name]
         except (RunInterrupted, WriteFailed) as error:
@@ -151,6 +177,33 @@ class _Drive:
         interrupted = Rest("interrupted", StateKind.PAUSE, why)
         tell(self._summary(interrupted, f"loopchart resume {self._name}{flags}"))
         return code
+
+    def sets_off_calls(self, command: object) -> bool:
+        """Tries the command on a replay, so that a refusal leaves everything as it was."""
+        trial = replay(self._stage.log)._execution
+        try:
+            trial.advance(command, SYSTEM_CLOCK.now_ms())
+        except EventRefused as refusal:
+            if refusal.event in refusal.allowed or isinstance(command, Extend):
+                raise
+            rest = self._stepper.rest
+            if rest is not None and rest.kind is not StateKind.PAUSE:
+                raise EventRefused(f"the run has ended already, as {rest.status}") from None
+            if not isinstance(command, Cancel):
+                raise
+            asyncio.run(self._stop_orphans())
+            raise EventRefused(
+                f"a run of {trial.machine.name} has no cancelled ending, so it stays interrupted; "
+                "nothing of it is running now"
+            ) from None
+        return bool(trial.pending)
+
+    def only_send(self, command: object, as_json: bool) -> ExitCode:
+        """For a command that runs nothing, and so needs no trust, no folder and no secrets."""
+        asyncio.run(self._stop_orphans())
+        self._stepper.send(command)
+        assert self._stepper.rest is not None
+        return self.sum_up(self._stepper.rest, as_json)
 
     def sum_up(self, rest: Rest, as_json: bool) -> ExitCode:
         next_command = self._launch.next_command(self._progress.run, self._name)
@@ -170,10 +223,19 @@ class _Drive:
             stopping.append(signal.SIGHUP)
         for number in stopping:
             loop.add_signal_handler(number, self._stop, number, task)
+        await self._stop_orphans()
+        unsent = [command]
+
+        async def to_rest() -> None:
+            first = unsent.pop() if unsent else None
+            await carry_on(self._stepper, first, max_repeats, None, actors)
+
+        await self._launch.drive(self._stepper, self._progress, to_rest)
+
+    async def _stop_orphans(self) -> None:
         run = self._progress.run
         if stopped := await stop_orphans(run.run_id, run.memos.get):
             self._progress.notice(None, f"stopped {stopped} process(es) left by the last driver")
-        await carry_on(self._stepper, command, max_repeats, None, actors)
 
     def _stop(self, number: signal.Signals, task: "asyncio.Task[Any]") -> None:
         if self._signal is None:

@@ -1,7 +1,7 @@
 """What the command line keeps in a log's header, so that `resume` needs no flag repeated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
@@ -14,12 +14,16 @@ from loopchart.actors.watched_workspace import WatchedWorkspace
 from loopchart.audit.codec import load
 from loopchart.audit.format import Header
 from loopchart.cli import store
-from loopchart.engine import Machine
+from loopchart.engine import Machine, Step
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
+from loopchart.engine.table import Edge
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
+
+    from loopchart.cli.progress import Progress
+    from loopchart.stepper import Stepper
 
 Fact = tuple[str, object]
 
@@ -67,6 +71,25 @@ class Launch(ABC):
     def progress(self, run: Execution[Any]) -> str:
         """How far along it is, such as `iteration 2/10`."""
         return ""
+
+    def remark(self, run: Execution[Any], step: Step, part: str | None, edge: Edge) -> str | None:
+        """What to print after the state that a part has entered. None leaves the line out."""
+        return self.progress(run) if part is None else ""
+
+    def refuse(self, machine: Any, command: object) -> None:  # noqa: B027
+        """Raise `EventRefused` for a command that the chart allows and the actors cannot honour."""
+
+    def asks_person(self, run: Execution[Any]) -> bool:
+        """Whether `drive` has a question to ask about this run, which is at rest."""
+        return False
+
+    async def drive(
+        self,
+        stepper: "Stepper[Any]",
+        progress: "Progress",
+        to_rest: Callable[[], Awaitable[object]],
+    ) -> None:
+        await to_rest()
 
     def live_view(self, run: Execution[Any]) -> "RenderableType | None":
         """What to keep on a terminal's screen, above the status line."""

@@ -29,6 +29,7 @@ _FLAGS = {
     "timeout": _Flag(
         DURATION_MS, ("total_timeout_ms", "max_time_ms"), "Running time in all, such as 6h."
     ),
+    "max_parallel": _Flag(COUNT, ("max_parallel",), "The most nodes of a graph that run at once."),
 }
 
 
@@ -55,8 +56,8 @@ def doubled_limit(run: Execution[Any], field: str) -> str:
     """The flag that gives twice the limit, or twice the spend if a call overshot it."""
     name = next(name for name, flag in _FLAGS.items() if field in flag.fields)
     spent = run.root.context.spent
-    used = {"max_tokens": spent.tokens, "max_cost": spent.cost_usd}.get(name, 0)
-    value = 2 * max(getattr(run.machine, field), used)
+    used = {"max_tokens": spent.tokens, "max_cost": spent.cost_usd, "timeout": run.elapsed_ms}
+    value = 2 * max(getattr(run.machine, field), used.get(name, 0))
     typed = format_duration(value) if name == "timeout" else f"{round(value, 6):f}".rstrip("0")
     return f"{_spelling(name)} {typed.removesuffix('.')}"
 

@@ -1,7 +1,9 @@
 """Shows a run at work, on standard error: plain lines, and on a terminal a live status too."""
 
+import asyncio
 import sys
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +11,7 @@ from loopchart.actors.site import Watcher
 from loopchart.amounts import format_duration, format_spend
 from loopchart.cli.launch import Launch
 from loopchart.cli.terminal import COLOURS, inert, one_line, styled, tell
-from loopchart.engine import SLEEP, Note, NoteKind, Step
+from loopchart.engine import SLEEP, Call, Note, NoteKind, Step
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 _LONGEST_LINE = 4000
 _NOTICES_KEPT = 5
 _LIVE_LINES_PER_FLUSH = 40
+_LIVE_FLUSH_SECONDS = 0.05
 _NOTED = {
     NoteKind.REPEATED: "making an interrupted call again",
     NoteKind.LATE: "an outcome came too late to count",
@@ -32,12 +35,16 @@ class Progress(Listener, Watcher):
 
     Attributes:
         notices: The last few, for the closing summary.
+        on_step: Called after each step has been shown.
     """
 
     def __init__(self, launch: Launch) -> None:
         self._launch = launch
         self._live: Live | None = None
         self._unfinished: dict[str | None, str] = {}
+        self._unprinted: list[str] = []
+        self._question = ""
+        self.on_step: Callable[[], None] | None = None
         self.notices: deque[str] = deque(maxlen=_NOTICES_KEPT)
 
     def __enter__(self) -> None:
@@ -57,11 +64,12 @@ class Progress(Listener, Watcher):
             self._live.start()
 
     def __exit__(self, *_exception: object) -> None:
-        self._finish_lines(list(self._unfinished))
+        self._flush()
         live, self._live = self._live, None
         if live is not None:
             with suppress(OSError):
                 live.stop()
+        self._finish_lines(list(self._unfinished))
 
     def opened(self, run: Execution[Any]) -> None:
         self.run = run
@@ -72,16 +80,19 @@ class Progress(Listener, Watcher):
         lines = [
             self._stamp(part)
             + styled(edge.target.name, fg=COLOURS[edge.target.kind], bold=True)
-            + styled(f"  {self._launch.progress(self.run)}".rstrip() * (part is None), dim=True)
+            + styled(f"  {remark}".rstrip(), dim=True)
             for part, edge in moves
             if edge.target is not edge.source
+            and (remark := self._launch.remark(self.run, step, part, edge)) is not None
         ]
         lines += [
             self._stamp(call.part.name) + f"waiting {format_duration(call.args[0])}"
             for call in step.calls
-            if call.actor == SLEEP
+            if call.actor == SLEEP and not _is_watchdog(call)
         ]
         self.print(lines)
+        if self.on_step is not None:
+            self.on_step()
 
     def noted(self, note: Note) -> None:
         if note.kind in _NOTED:
@@ -107,10 +118,25 @@ class Progress(Listener, Watcher):
         if self._live is None:
             tell("\n".join(lines))
             return
-        from rich.text import Text
+        if not self._unprinted:  # each print redraws the live view, so a burst shares one
+            asyncio.get_running_loop().call_later(_LIVE_FLUSH_SECONDS, self._flush)
+        self._unprinted += lines
 
-        with suppress(OSError):
-            self._live.console.print(Text.from_ansi("\n".join(lines)), soft_wrap=True)
+    def ask(self, question: str) -> None:
+        """Keep a `styled` question below the live status. An empty one takes it away."""
+        self._question = question
+        if self._live is not None:
+            with suppress(OSError):
+                self._live.refresh()
+
+    def _flush(self) -> None:
+        lines, self._unprinted = self._unprinted, []
+        if lines and self._live is not None:
+            from rich.text import Text
+
+            with suppress(OSError):
+                self._live.refresh()
+                self._live.console.print(Text.from_ansi("\n".join(lines)), soft_wrap=True)
 
     def _finish_lines(self, nodes: list[str | None]) -> None:
         for node in nodes:
@@ -142,4 +168,11 @@ class Progress(Listener, Watcher):
         parts = (run.root.place.name, self._launch.progress(run), self._elapsed(), spent)
         self._spinner.update(text=Text(inert(" · ".join(filter(None, parts)))))
         view = self._launch.live_view(run)
-        return self._spinner if view is None else Group(view, self._spinner)
+        question = Text.from_ansi(self._question) if self._question else None
+        return Group(*(each for each in (view, self._spinner, question) if each is not None))
+
+
+def _is_watchdog(sleep: Call) -> bool:
+    """Such a sleep is no wait: it runs beside a nested loop, to time it out."""
+    loop = sleep.part.child
+    return loop is not None and not loop.place.resting

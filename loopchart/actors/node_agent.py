@@ -1,0 +1,99 @@
+"""One turn of an agent as a graph's node. Its signal is structured; its text is never searched."""
+
+from pathlib import Path
+from typing import Any
+
+from attrs import asdict, evolve, frozen
+
+from loopchart.actors.agent import AgentFault, FaultKind, Reply, Turn
+from loopchart.actors.command_agent import CommandAgent, _read_report
+from loopchart.actors.output import cap
+from loopchart.actors.seat import Seat
+from loopchart.actors.structured import BadOutput, Schema, parse_json, validate
+from loopchart.actors.validator import _closed_object
+from loopchart.machines.graph import Answer, Escalate, NeedApproval, ReviseNeeded
+
+Signal = Answer | ReviseNeeded | Escalate | NeedApproval
+
+_MEANINGS = {
+    "answer": "the task is done, and the text is your whole answer",
+    "escalate": "you cannot do the task, and the text says why",
+    "need_approval": "the text is your whole answer, and a person must approve it first",
+}
+_OPTIONAL_OUTPUT_GUIDANCE = """\
+What you print is your answer. To give a signal instead, write the JSON object \
+{"output": {"signal": SIGNAL, "text": TEXT}} to the file named in the environment variable \
+LOOPCHART_REPORT_FILE."""
+
+
+async def ask_agent(
+    seat: Seat, prompt: str, reviews: str | None, answers_json: bool, max_cost: float | None
+) -> tuple[Signal, str]:
+    """The agent's signal, and its text. `reviews` is the node that it may send round again."""
+    meanings = dict(_MEANINGS)
+    if reviews is not None:
+        meanings["answer"] = "you accept the work, and the text is your whole answer"
+        meanings["revise_needed"] = f"node {reviews!r} must work again, and the text tells it how"
+    listed = "\n".join(f"- {signal}: {meaning}" for signal, meaning in meanings.items())
+    prompt += "\n\nYour answer must be one JSON value, and nothing else." * answers_json
+    is_command = isinstance(seat.agent, CommandAgent)
+    if is_command:
+        seat = evolve(seat, agent=_CommandThatMaySignal(**asdict(seat.agent, recurse=False)))
+    reply = await seat.patient_turn(
+        f"{prompt}\n\nThe signals that you can end with:\n{listed}",
+        fresh=True,
+        schema=_closed_object(
+            signal={"type": "string", "enum": list(meanings)}, text={"type": "string"}
+        ),
+        max_cost=max_cost,
+    )
+    fault = reply.fault
+    # A reviewer's verdict is never guessed. Any other agent's work stands without a signal.
+    if fault and fault.kind is FaultKind.BAD_OUTPUT and reply.text and not (is_command or reviews):
+        seat.site.notice("the agent gave no signal, so its last message is its answer")
+    elif fault:
+        return Escalate(fault.message), reply.text
+    if reply.blocked:
+        return Escalate(f"the agent is blocked: {reply.blocked}"), reply.text
+    output = reply.output or {"signal": "answer", "text": reply.text}
+    text = cap(output["text"])
+    return _as_signal(output["signal"], text, answers_json), text
+
+
+def answer_of(text: str, is_json: bool) -> Answer | Escalate:
+    try:
+        return Answer(parse_json(text) if is_json else text.rstrip("\r\n"))
+    except BadOutput as error:
+        return Escalate(f'with output = "json", its answer is refused: {error}')
+
+
+def _as_signal(name: str, text: str, answers_json: bool) -> Signal:
+    if name == "revise_needed":
+        return ReviseNeeded(text)
+    if name == "escalate":
+        return Escalate(text)
+    answer = answer_of(text, answers_json)
+    if name == "need_approval" and isinstance(answer, Answer):
+        return NeedApproval(answer.result)
+    return answer
+
+
+@frozen
+class _CommandThatMaySignal(CommandAgent):
+    """Its structured output is optional, so a command that just prints needs no protocol."""
+
+    def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
+        return _OPTIONAL_OUTPUT_GUIDANCE
+
+    async def _run(self, turn: Turn, scratch: Path) -> Reply:
+        reply = await super()._run(evolve(turn, schema=None), scratch)
+        if reply.fault or reply.blocked or turn.schema is None:
+            return reply
+        output: Any = _read_report(scratch / "report.json").get("output")
+        try:
+            if output is not None:
+                validate(output, turn.schema)
+        except BadOutput as error:
+            message = f"the agent's signal (LOOPCHART_REPORT_FILE) is refused: {error}"
+            return evolve(reply, fault=AgentFault(FaultKind.BAD_OUTPUT, message))
+        return evolve(reply, output=output)

@@ -1,0 +1,204 @@
+"""Asks the person at the terminal for verdicts, while the rest of the graph runs on."""
+
+import asyncio
+import codecs
+import os
+import re
+import sys
+import termios
+import tty
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+from loopchart.actors.graph import QUESTION
+from loopchart.actors.secrets import Secrets
+from loopchart.cli.node_table import as_text, graph_of
+from loopchart.cli.progress import Progress
+from loopchart.cli.terminal import inert, one_line, styled
+from loopchart.engine.errors import EventRefused
+from loopchart.machines.graph import Approve, NodeStatus, RejectNode, SendBack
+from loopchart.machines.graph.state import NodeContext
+from loopchart.stepper import Stepper
+
+_LINES_SHOWN = 200
+_LONGEST_LINE = 2000
+_CHOICES = "[a]pprove, [r]eject REASON, [s]end back FEEDBACK, or [l]ater"
+_ANSWER = re.compile(
+    r"(?:(?P<approve>a|approve|y|yes)|(?P<later>l|later)"
+    r"|(?P<reject>r|reject|n|no)(?:\s+(?P<reason>.+))?"
+    r"|(?:s|send(?:\s+back)?+)\s+(?P<feedback>.+))",
+    re.IGNORECASE,
+)
+_KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O.)?|.", re.DOTALL)
+_END_OF_INPUT, _ERASE_LINE, _ERASE_WORD, _ERASE = "\x04", "\x15", "\x17", "\x7f\b"
+
+
+def someone_can_answer() -> bool:
+    """A job in the background would be stopped for touching its terminal."""
+    if sys.stdin is None or not (sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    try:
+        return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except OSError:
+        return True  # not our controlling terminal, so there is no job control
+
+
+def under_review(node: NodeContext, most_lines: int) -> str:
+    """A blocked node's question, and the answer that awaits the verdict."""
+    attempt = node.attempt
+    asked = dict.fromkeys(filter(None, (node.config.data.get(QUESTION), attempt.reason)))
+    answer = attempt.result
+    if isinstance(answer, dict) and answer and all(type(each) is str for each in answer.values()):
+        answer = "\n".join(f"{name}: {text}" for name, text in answer.items())
+    heading = ": ".join([node.config.id, *(asked or ["waits for a verdict"])])
+    lines = f"{heading}\n{as_text(answer)}".rstrip().split("\n")
+    shown = [lines[0][:_LONGEST_LINE], *(f"│ {line[:_LONGEST_LINE]}" for line in lines[1:])]
+    if len(lines) > most_lines or max(map(len, lines)) > _LONGEST_LINE:
+        return "\n".join([*shown[:most_lines], "[cut short; `loopchart report` has all of it]"])
+    return "\n".join(shown)
+
+
+class Gates:
+    """Asks about one blocked node at a time. `refuse` raises for a verdict that makes no sense."""
+
+    def __init__(
+        self, stepper: Stepper[Any], progress: Progress, refuse: Callable[[Any, object], None]
+    ) -> None:
+        self._stepper = stepper
+        self._progress = progress
+        self._refuse = refuse
+        self._keyboard = _Keyboard(self._show, self._answer)
+        self._asking: tuple[NodeContext, str | None] | None = None
+        self._put_off: set[str | None] = set()
+        self._answered = asyncio.Event()
+
+    async def attend(self, to_rest: Callable[[], Awaitable[object]]) -> None:
+        """Drive the run until it ends, or waits only at gates that nobody will answer now."""
+        self._progress.on_step = self._look
+        # Not at once: driving begins with the operator's command, which may answer a gate.
+        first_look = asyncio.get_running_loop().call_soon(self._look)
+        try:
+            await to_rest()
+            self._look()
+            while self._asking is not None or self._stepper.rest is None:
+                if self._stepper.rest is None:
+                    await to_rest()
+                else:
+                    self._answered.clear()
+                    await self._answered.wait()
+        finally:
+            first_look.cancel()
+            self._progress.on_step = None
+            self._stop_asking()
+
+    def _look(self) -> None:
+        if self._asking is not None:
+            node, task_id = self._asking
+            if node.status is NodeStatus.BLOCKED and node.attempt.task_id == task_id:
+                return
+            self._stop_asking()
+        graph = graph_of(self._progress.run)
+        if not graph.blocked or not someone_can_answer():
+            return
+        for node in map(graph.nodes.__getitem__, graph.blocked):
+            if node.attempt.task_id not in self._put_off:
+                self._asking = node, node.attempt.task_id
+                heading, _, answer = under_review(node, _LINES_SHOWN).partition("\n")
+                self._progress.print(["", styled(heading, fg="yellow", bold=True), inert(answer)])
+                self._keyboard.listen()
+                return
+
+    def _show(self, typed: str) -> None:
+        assert self._asking is not None
+        name = one_line(self._asking[0].config.id)
+        self._progress.ask(styled(f"{name}: {_CHOICES}", fg="yellow") + f"\n> {inert(typed)}▏")
+
+    def _answer(self, line: str | None) -> None:
+        assert self._asking is not None
+        node, task_id = self._asking
+        match = _ANSWER.fullmatch("later" if line is None else Secrets().hide(line.strip()))
+        if match is None:
+            self._progress.print([f"Type one of these, then Enter: {_CHOICES}"])
+            return
+        try:
+            if match["later"]:
+                self._put_off.add(task_id)
+                self._stop_asking()
+            else:
+                verdict = _verdict(match, node.config.id, task_id)
+                self._refuse(self._stepper.machine, verdict)
+                self._stepper.send(verdict)
+        except EventRefused as refusal:
+            self._progress.print([styled(refusal, fg="red")])
+        except Exception:
+            # Such as a failed write. The run keeps it, and raises it to whoever drives next.
+            self._put_off.add(task_id)
+            self._stop_asking()
+        self._look()
+        self._answered.set()
+
+    def _stop_asking(self) -> None:
+        self._asking = None
+        self._keyboard.stop()
+        self._progress.ask("")
+
+
+def _verdict(answer: re.Match[str], node_id: str, task_id: str | None) -> object:
+    if answer["approve"]:
+        return Approve(node_id, task_id=task_id)
+    if answer["reject"]:
+        return RejectNode(node_id, *filter(None, [answer["reason"]]), task_id=task_id)
+    return SendBack(node_id, answer["feedback"], task_id=task_id)
+
+
+class _Keyboard:
+    """Reads a line without the terminal's echo, which the live table would draw over.
+
+    Args:
+        on_line: Gets None at the end of input.
+    """
+
+    def __init__(
+        self, on_edit: Callable[[str], None], on_line: Callable[[str | None], None]
+    ) -> None:
+        self._on_edit = on_edit
+        self._on_line = on_line
+        self._saved_mode: list[Any] | None = None
+        self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+        self._typed = ""
+
+    def listen(self) -> None:
+        self._saved_mode, self._typed = termios.tcgetattr(sys.stdin), ""
+        # Flushing drops what was typed before the question, which is no answer to it.
+        tty.setcbreak(sys.stdin, termios.TCSAFLUSH)
+        asyncio.get_running_loop().add_reader(sys.stdin, self._read)
+        self._on_edit("")
+
+    def stop(self) -> None:
+        mode, self._saved_mode = self._saved_mode, None
+        if mode is not None:
+            asyncio.get_running_loop().remove_reader(sys.stdin)
+            if someone_can_answer():
+                with suppress(termios.error):
+                    termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
+
+    def _read(self) -> None:
+        data = b""
+        with suppress(OSError):
+            data = os.read(sys.stdin.fileno(), 4096) if someone_can_answer() else b""
+        for key in _KEY.findall(self._decode(data) if data else _END_OF_INPUT):
+            if key in ("\r", "\n", _END_OF_INPUT):
+                line, self._typed = self._typed, ""
+                self._on_edit("")
+                self._on_line(None if key == _END_OF_INPUT else line)
+                return
+            if key in _ERASE:
+                self._typed = self._typed[:-1]
+            elif key == _ERASE_WORD:
+                self._typed = self._typed.rstrip().rpartition(" ")[0]
+            elif key == _ERASE_LINE:
+                self._typed = ""
+            elif key.isprintable():
+                self._typed += key
+        self._on_edit(self._typed)

@@ -1,0 +1,119 @@
+"""A graph's nodes as a table: live on a terminal, and in the closing summary."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from loopchart.amounts import format_duration, format_spend
+from loopchart.cli.terminal import COLOURS, one_line
+from loopchart.engine.clock import SYSTEM_CLOCK
+from loopchart.engine.execution import Execution
+from loopchart.machines.graph import NodeStatus
+from loopchart.machines.graph.state import GraphContext, NodeContext
+
+if TYPE_CHECKING:
+    from rich.console import Console, ConsoleOptions, RenderResult
+
+_CLOSING_ROWS = 40
+_LONGEST_NAME = 30
+_STATUS_WIDTH = max(map(len, NodeStatus))
+_QUIET = (NodeStatus.PENDING, NodeStatus.SKIPPED)
+
+
+def graph_of(run: Execution[Any]) -> GraphContext:
+    ctx = run.root.context
+    assert isinstance(ctx, GraphContext)
+    return ctx
+
+
+def as_text(answer: object) -> str:
+    if answer is None or isinstance(answer, str):
+        return answer or ""
+    return json.dumps(answer, ensure_ascii=False, indent=2)
+
+
+def loop_progress(ctx: Any) -> str:
+    cap = getattr(ctx.config, "max_iterations", None)
+    return "" if cap is None else f"iteration {ctx.iterations}/{cap}"
+
+
+def closing_table(run: Execution[Any]) -> str:
+    graph = graph_of(run)
+    nodes = _worth_showing(graph, _CLOSING_ROWS)
+    lines = [
+        f"{name}  {node.status:<{_STATUS_WIDTH}}  {_why(run, node, 80)}".rstrip()
+        for name, node in _named(nodes)
+    ]
+    if len(nodes) < len(graph.nodes):
+        counts = Counter(node.status for node in graph.nodes).most_common()
+        tally = ", ".join(f"{count:,} {status}" for status, count in counts)
+        lines.append(f"in all {tally}; --json lists every node")
+    return "\n".join(lines)
+
+
+class LiveTable:
+    """Takes at most half the screen, and costs the same for a graph of any size.
+
+    Another thread draws it while the run moves, so it copies each collection in one call.
+    """
+
+    def __init__(self, run: Execution[Any]) -> None:
+        self._run = run
+
+    def __rich_console__(self, console: "Console", options: "ConsoleOptions") -> "RenderResult":
+        from rich.text import Text
+
+        run, graph = self._run, graph_of(self._run)
+        nodes = _worth_showing(graph, max(1, options.size.height // 2 - 1))
+        yield Text()
+        for name, node in _named(nodes):
+            colour = "dim" if node.status in _QUIET else COLOURS[_place(run, node).kind]
+            notes = (format_spend(node.spent), _why(run, node, options.max_width))
+            yield Text.assemble(
+                f"  {name}  ",
+                (f"{node.status:<{_STATUS_WIDTH}}", colour),
+                (f" {_running_time(run, node):>6}  {' · '.join(filter(None, notes))}", "dim"),
+                no_wrap=True,
+                overflow="ellipsis",
+            )
+        if hidden := len(graph.nodes) - len(nodes):
+            yield Text(f"  and {hidden:,} more", "dim")
+
+
+def _worth_showing(graph: GraphContext, rows: int) -> list[NodeContext]:
+    """All the nodes if they fit, and else those that need attention or are at work."""
+    if len(graph.nodes) <= rows:
+        return graph.nodes
+    groups = (graph.blocked, graph.running, graph.failures, graph.cancelled, graph.frontier)
+    numbers = dict.fromkeys(number for group in groups for number in list(islice(group, rows)))
+    return [graph.nodes[number] for number in sorted(islice(numbers, rows))]
+
+
+def _named(nodes: list[NodeContext]) -> Iterator[tuple[str, NodeContext]]:
+    from rich.cells import cell_len, set_cell_size
+
+    names = [one_line(node.config.id, _LONGEST_NAME) for node in nodes]
+    width = max(map(cell_len, names), default=0)
+    return zip((set_cell_size(name, width) for name in names), nodes, strict=True)
+
+
+def _place(run: Execution[Any], node: NodeContext) -> Any:
+    return run.parts[node.config.id].place
+
+
+def _running_time(run: Execution[Any], node: NodeContext) -> str:
+    ms = node.time_ms
+    if node.status is NodeStatus.RUNNING:
+        ms += run.elapsed_at(SYSTEM_CLOCK.now_ms()) - run.parts[node.config.id].elapsed_mark
+    return format_duration(ms) if node.sessions_spawned else ""
+
+
+def _why(run: Execution[Any], node: NodeContext, width: int) -> str:
+    attempt, loop = node.attempt, run.parts[node.config.id].child
+    if node.status is NodeStatus.RUNNING and loop is not None:
+        return f"{loop.place.name} {loop_progress(loop.context)}".rstrip()
+    if attempt.cause is not None and attempt.cause.node_id != node.config.id:
+        return one_line(f"because of node {attempt.cause.node_id!r}", width)
+    return one_line(attempt.reason or as_text(attempt.result), width)

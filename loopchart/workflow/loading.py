@@ -1,0 +1,106 @@
+"""Turns a workflow file into a graph, and the jobs that say what its nodes run."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from attrs import frozen
+
+from loopchart.actors.graph import JOB, Job
+from loopchart.actors.secrets import Secrets
+from loopchart.engine.errors import ConfigError
+from loopchart.machines.graph import Condition, Graph
+from loopchart.toml_file import fault, json_schema, read_toml
+from loopchart.workflow.nodes import NodeReader, given
+from loopchart.workflow.tables import ConditionTable, WorkflowFile
+
+DEFAULT_MAX_TIME_MS = 24 * 3_600_000
+
+
+@frozen
+class Workflow:
+    """Each node's `data` holds the number of its job. Nodes that run alike share one."""
+
+    graph: Graph
+    jobs: tuple[Job, ...]
+
+
+def load_workflow(path: str | os.PathLike[str], **limits: Any) -> Workflow:
+    """Raises `ConfigError`, naming the node and key, if anything in the file is wrong.
+
+    Args:
+        **limits: Settings of `Graph`, such as `max_parallel`, that replace the file's.
+    """
+    file = read_toml(path, WorkflowFile)
+    try:
+        return _workflow(file, Path(path).parent, limits)
+    except ConfigError as error:
+        raise ConfigError(Secrets().hide(f"{os.fspath(path)}: {error}")) from None
+
+
+def workflow_schema() -> dict[str, Any]:
+    return json_schema(WorkflowFile, "loopchart workflow")
+
+
+def _workflow(file: WorkflowFile, home: Path, limits: dict[str, Any]) -> Workflow:
+    if not file.nodes:
+        raise fault(("nodes",), "is empty; add a table such as [nodes.build]")
+    secrets, nodes = Secrets(), []
+    jobs: dict[str, tuple[int, Job]] = {}
+    for name in file.nodes:
+        reader = NodeReader(name, file, home, secrets)
+        job = reader.job()
+        number, _ = jobs.setdefault(repr(job), (len(jobs), job))
+        nodes.append(reader.node(number))
+    own_limits = given(
+        max_parallel=file.max_parallel,
+        max_tokens=file.max_tokens,
+        max_cost_usd=file.max_cost,
+        max_time_ms=file.max_time or DEFAULT_MAX_TIME_MS,
+    )
+    conditions = {name: _condition(name, table) for name, table in file.conditions.items()}
+    workflow = Workflow(
+        Graph(nodes, conditions=conditions, **own_limits | limits),
+        tuple(job for _, job in jobs.values()),
+    )
+    _require_costs(workflow)
+    _require_testable_answers(workflow, file)
+    return workflow
+
+
+def _condition(name: str, table: ConditionTable) -> Condition:
+    if (table.value is None) != (table.test == "truthy"):
+        why = "is missing" if table.value is None else "does not go with the test 'truthy'"
+        raise fault(("conditions", name, "value"), why)
+    try:
+        return Condition(table.test, table.value, path=table.path)
+    except ConfigError as error:
+        raise fault(("conditions", name, "value"), error) from None
+
+
+def _require_costs(workflow: Workflow) -> None:
+    for node in workflow.graph.nodes:
+        if node.max_cost_usd is not None or workflow.graph.max_cost_usd is not None:
+            job = workflow.jobs[node.data[JOB]]
+            for key, agent in (("prices", job.agent), ("validator_prices", job.validator)):
+                try:
+                    if agent is not None:
+                        agent.require_cost()
+                except ConfigError as error:
+                    raise fault(("nodes", node.id, key), error) from None
+
+
+def _require_testable_answers(workflow: Workflow, file: WorkflowFile) -> None:
+    """Text has no parts and equals no number, which would show only after the spend."""
+    plan = workflow.graph.plan
+    for edge, (name, test, _) in plan.on_condition.items():
+        assert isinstance(test, Condition)
+        source = workflow.graph.nodes[plan.sources[edge]].id
+        table = file.nodes[source]
+        values = test.value if isinstance(test.value, list) else [test.value]
+        needs_json = test.path or not all(value is None or type(value) is str for value in values)
+        if needs_json and table.output != "json" and not table.loop:
+            raise fault(
+                ("nodes", workflow.graph.nodes[plan.targets[edge]].id, "on_condition"),
+                f'{name!r} cannot be tested on text; give node {source!r} output = "json"',
+            )

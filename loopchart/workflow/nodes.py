@@ -1,0 +1,262 @@
+"""One table of a workflow file, with the file's defaults, as a node and its job."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from attrs import fields_dict
+
+from loopchart.actors.criteria import Criteria, parse_criteria
+from loopchart.actors.graph import JOB, QUESTION, Job
+from loopchart.actors.seat import DEFAULT_TURN_SECONDS
+from loopchart.actors.secrets import Secrets
+from loopchart.actors.settings import AgentSettings, CheckSettings
+from loopchart.engine import Machine
+from loopchart.engine.errors import ConfigError
+from loopchart.machines.auto import AutoLoop
+from loopchart.machines.goal import GoalLoop, VerificationKind
+from loopchart.machines.graph import Node
+from loopchart.machines.validator import ValidatorLoop
+from loopchart.toml_file import fault, read_text
+from loopchart.workflow.tables import Defaults, WorkflowFile
+
+
+class Kind(StrEnum):
+    GATE = "a gate with no prompt"
+    COMMAND = "a command"
+    AGENT = "an agent with no loop"
+    GOAL = 'loop = "goal"'
+    AUTO = 'loop = "auto"'
+    VALIDATOR = 'loop = "validator"'
+
+
+DEFAULT_TIMEOUT_MS = round(DEFAULT_TURN_SECONDS * 1000)
+
+_CHECKED = (Kind.GOAL, Kind.AUTO)
+_LOOPS = (*_CHECKED, Kind.VALIDATOR)
+_KINDS_OF_KEY = {
+    key: kinds
+    for keys, kinds in [
+        ("prompt prompt_file agent model agent_args prices", (Kind.AGENT, *_LOOPS)),
+        ("idle_timeout limit_wait max_tokens max_cost", (Kind.AGENT, *_LOOPS)),
+        ("folder timeout max_retries backoff", (Kind.COMMAND, Kind.AGENT, *_LOOPS)),
+        ("revises", (Kind.GATE, Kind.COMMAND, Kind.AGENT)),
+        ("command", (Kind.COMMAND,)),
+        ("output", (Kind.COMMAND, Kind.AGENT)),
+        ("read_only", (Kind.AGENT,)),
+        ("agent_timeout", _LOOPS),
+        ("check check_timeout protect allow max_iterations", _CHECKED),
+        ("stall_limit", (Kind.GOAL,)),
+        ("criteria max_attempts validator validator_model", (Kind.VALIDATOR,)),
+        ("validator_args validator_prices validator_timeout", (Kind.VALIDATOR,)),
+    ]
+    for key in keys.split()
+}
+_DEFAULTS = fields_dict(Defaults)
+# One agent's model means nothing to another.
+_OWNER_OF_KEY = {
+    **dict.fromkeys(("model", "agent_args", "prices"), "agent"),
+    **dict.fromkeys(("validator_model", "validator_args", "validator_prices"), "validator"),
+}
+
+
+def given(**settings: Any) -> dict[str, Any]:
+    """Those that are set, so that the others keep the library's defaults."""
+    return {name: value for name, value in settings.items() if value is not None}
+
+
+class NodeReader:
+    """`home` is the workflow file's folder."""
+
+    def __init__(self, name: str, file: WorkflowFile, home: Path, secrets: Secrets) -> None:
+        self._name = name
+        self._file = file
+        self._table = table = file.nodes[name]
+        self._home = home
+        self._hide = secrets.hide
+        if table.loop is not None:
+            self._kind = Kind[table.loop.upper()]
+        elif table.command is not None:
+            self._kind = Kind.COMMAND
+        elif table.gate is not False and table.prompt is table.prompt_file is table.agent is None:
+            self._kind = Kind.GATE
+        else:
+            self._kind = Kind.AGENT
+        self._refuse_idle_keys()
+
+    def job(self) -> Job:
+        kind, table = self._kind, self._table
+        if kind is Kind.GATE:
+            return Job()
+        folder = self._get("folder") or "."
+        answers_json = table.output == "json"
+        if kind is Kind.COMMAND:
+            return Job(folder, self._required("command"), answers_json=answers_json)
+        if table.prompt is table.prompt_file is None:
+            raise self._fault("prompt", "is missing; a node needs a prompt, a command or a gate")
+        judged = kind is Kind.VALIDATOR
+        return Job(
+            folder,
+            agent=self._agent("agent", "model", "prices"),
+            check=self._check() if kind in _CHECKED else None,
+            validator=(
+                self._agent("validator", "validator_model", "validator_prices") if judged else None
+            ),
+            criteria=self._criteria() if judged else None,
+            answers_json=answers_json,
+            read_only=bool(table.read_only),
+        )
+
+    def node(self, job_number: int) -> Node:
+        kind, table = self._kind, self._table
+        data: dict[str, Any] = {JOB: job_number}
+        if table.gate is not False:
+            data[QUESTION] = "" if table.gate is True else self._hide(table.gate)
+        loop = self._loop()
+        # A loop has limits of its own.
+        default_timeout_ms = None if loop or kind is Kind.GATE else DEFAULT_TIMEOUT_MS
+        return Node(
+            self._name,
+            "" if kind in (Kind.GATE, Kind.COMMAND) else self._prompt(),
+            table.needs,
+            on_signal=dict(table.on_signal),
+            on_condition=table.on_condition,
+            join=table.join,
+            quorum=table.quorum,
+            # `Node.gate` would hold a person's own request for a revision for another verdict.
+            gate=table.gate is not False and not (kind is Kind.GATE and table.revises),
+            revises=table.revises,
+            timeout_ms=self._get("timeout") or default_timeout_ms,
+            max_tokens=table.max_tokens,
+            max_cost_usd=table.max_cost,
+            max_time_ms=table.max_time,
+            loop=loop,
+            data=data,
+            **given(
+                max_revisions=self._get("max_revisions"),
+                max_retries=self._get("max_retries"),
+                backoff_ms=self._get("backoff"),
+            ),
+        )
+
+    def _refuse_idle_keys(self) -> None:
+        """A key that would do nothing is most likely a limit that its author relies on."""
+        for key, kinds in _KINDS_OF_KEY.items():
+            if self._kind not in kinds and getattr(self._table, key) is not None:
+                raise self._fault(
+                    key, f"does not go with {self._kind}; it is for {' or '.join(kinds)}"
+                )
+        if self._table.max_revisions is not None and self._table.revises is None:
+            raise self._fault("max_revisions", "does nothing without `revises`")
+
+    def _get(self, key: str) -> Any:
+        """The node's own value, or else the file's."""
+        value = getattr(self._table, key)
+        if value is not None or key not in _DEFAULTS:
+            return value
+        if self._kind not in _KINDS_OF_KEY.get(key, Kind):
+            return None
+        owner = _OWNER_OF_KEY.get(key)
+        if owner and getattr(self._file, owner) not in (None, self._get(owner)):
+            return None
+        return getattr(self._file, key)
+
+    def _required(self, key: str) -> Any:
+        value = self._get(key)
+        if value is None:
+            where = "; set it here, or once at the top of the file" * (key in _DEFAULTS)
+            raise self._fault(key, f"is missing{where}")
+        if isinstance(value, str) and not value.strip():
+            raise self._fault(key, "is empty")
+        return value
+
+    def _seconds(self, key: str) -> float | None:
+        ms: int | None = self._get(key)
+        return None if ms is None else ms / 1000
+
+    def _fault(self, key: str, why: object) -> ConfigError:
+        return fault(("nodes", self._name, key), why)
+
+    def _file_text(self, key: str) -> str:
+        path = self._home / self._required(key)
+        try:
+            text = read_text(path).strip()
+        except ConfigError as error:
+            raise self._fault(key, f"{path} {error}") from None
+        if not text:
+            raise self._fault(key, f"{path} is empty")
+        return self._hide(text)
+
+    def _prompt(self) -> str:
+        if self._table.prompt_file is None:
+            return self._hide(self._required("prompt"))
+        if self._table.prompt is not None:
+            raise self._fault("prompt_file", "does not go with `prompt`; give one of them")
+        return self._file_text("prompt_file")
+
+    def _agent(self, role: str, model_key: str, prices_key: str) -> AgentSettings:
+        name = self._required(role)
+        times = given(
+            timeout=self._seconds(f"{role}_timeout"),
+            idle_timeout=self._seconds("idle_timeout"),
+            limit_wait=self._seconds("limit_wait"),
+        )
+        args = self._get(f"{role}_args") or ()
+        try:
+            return AgentSettings(name, self._get(model_key), args, self._get(prices_key), **times)
+        except ConfigError as error:
+            raise self._fault(prices_key, error) from None
+
+    def _check(self) -> CheckSettings:
+        return CheckSettings(
+            self._required("check"),
+            **given(
+                timeout=self._seconds("check_timeout"),
+                protect=self._get("protect"),
+                allow=self._get("allow"),
+            ),
+        )
+
+    def _criteria(self) -> Criteria:
+        written = self._required("criteria")
+        text = self._file_text("criteria") if isinstance(written, str) else None
+        try:
+            criteria = parse_criteria(text or "\n".join(map(self._as_item, written)))
+        except ConfigError as error:
+            raise self._fault("criteria", error) from None
+        if not criteria.items:
+            raise self._fault("criteria", "holds no criterion")
+        return criteria
+
+    def _as_item(self, criterion: str) -> str:
+        return "- " + self._hide(criterion).strip().replace("\n", "\n  ")
+
+    def _loop(self) -> Machine[Any] | None:
+        """The prompt stays the node's, so that a retry's instruction goes before it."""
+        iterations = given(max_iterations=self._get("max_iterations"))
+        match self._kind:
+            case Kind.AUTO:
+                return AutoLoop("", **iterations)
+            case Kind.GOAL:
+                stall = given(stall_limit=self._get("stall_limit"))
+                if stall.get("stall_limit") == 0:
+                    stall["stall_limit"] = None
+                return GoalLoop(
+                    "",
+                    verification_kind=VerificationKind.MECHANICAL,
+                    **iterations,
+                    **given(max_limit_wait_ms=self._get("limit_wait")),
+                    **stall,
+                )
+            case Kind.VALIDATOR:
+                # The retry file would count as a change in a folder that other loops watch.
+                return ValidatorLoop(
+                    self._name,
+                    suppress_audit=True,
+                    **given(
+                        validator_retry_max=self._get("max_attempts"),
+                        subagent_timeout_ms=self._get("validator_timeout"),
+                        worker_timeout_ms=self._get("agent_timeout"),
+                    ),
+                )
+        return None
