@@ -1,0 +1,230 @@
+"""One run of an agent within limits, and how it ended. Each kind of actor maps that to its own."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from inspect import signature
+from typing import Any
+from uuid import uuid4
+
+from attrs import define, frozen
+from pydantic_ai import (
+    DeferredToolRequests,
+    DeferredToolResults,
+    FunctionToolset,
+    Tool,
+    UsageLimits,
+    capture_run_messages,
+    exceptions,
+)
+from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelResponse,
+    ToolReturnPart,
+    repair_messages,
+)
+from pydantic_core import to_jsonable_python
+
+from loopchart.engine import Spend, Usage
+from loopchart.engine.errors import ConfigError, RunInterrupted, describe_error, suggest
+from loopchart.engine.machine import Share
+from loopchart.integrations.pydantic_ai.meter import Meter
+from loopchart.machines.goal import TaskLimits
+
+AnyAgent = AbstractAgent[Any, Any]
+
+_OPTIONS = signature(AbstractAgent.run).parameters.keys() - {
+    *("self", "user_prompt", "output_type", "usage", "run_id", "deferred_tool_results"),
+    *("message_history", "conversation"),
+}
+_CUT_SHORT = (
+    exceptions.UsageLimitExceeded,
+    exceptions.RunTimedOut,
+    exceptions.OutputTokenLimitExceeded,
+    exceptions.OutputRetriesExceeded,
+    exceptions.ToolRetriesExceeded,
+)
+_TOO_MANY_REQUESTS = 429
+
+
+@define
+class Turn:
+    """What came of a run.
+
+    Attributes:
+        usage: With that of its delegates, which are the `nested_tokens`.
+        messages: The new ones, as JSON.
+        output: As JSON, unless it is `waiting`.
+        cut_short: Why it stopped at a limit, or for want of a valid output.
+    """
+
+    usage: Usage
+    nested_tokens: int
+    messages: list[Any]
+    output: Any = None
+    waiting: DeferredToolRequests | None = None
+    cut_short: str | None = None
+    rate_limit: exceptions.ModelAPIError | None = None
+
+    @property
+    def text(self) -> str:
+        if self.output is None or isinstance(self.output, str):
+            return self.output or ""
+        return json.dumps(self.output, ensure_ascii=False)
+
+
+@frozen
+class Harness:
+    """An agent, and the options that the host wants passed to each `agent.run`."""
+
+    agent: AnyAgent
+    options: Mapping[str, Any]
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.agent, AbstractAgent):
+            raise ConfigError(f"expected a Pydantic AI Agent, not {self.agent!r:.80}")
+        for name in self.options.keys() - _OPTIONS:
+            raise ConfigError(f"{name!r} cannot be passed to agent.run{suggest(name, _OPTIONS)}")
+
+    async def turn(
+        self,
+        prompt: str,
+        limits: TaskLimits | Share = Share(),  # noqa: B008 (it is frozen)
+        *,
+        history: Sequence[Any] = (),
+        decide: Callable[[], DeferredToolResults] | None = None,
+        outputs: Sequence[Any] = (),
+        tools: Sequence[Tool[Any]] = (),
+        guidance: str | None = None,
+        model: str | None = None,
+        session_id: str | None = None,
+        stop_at_rate_limit: bool = True,
+    ) -> Turn:
+        """Run the agent. An error that `Turn` has no field for is raised, once spend is counted.
+
+        Args:
+            decide: Answers the tool calls that the history ends in, in place of the prompt.
+            outputs: Replace the agent's own output type.
+            stop_at_rate_limit: Interrupt the run, for a loop that has no way to wait one out.
+        """
+        meter, run_id = Meter(), uuid4().hex
+        past = ModelMessagesTypeAdapter.validate_json(json.dumps([*history, *meter.messages]))
+        options = {"conversation_id": session_id, **self.options}
+        options |= _narrowed(self.options, limits, meter.earlier)
+        options["toolsets"] = [*(options.get("toolsets") or ()), FunctionToolset(tools)]
+        options["instructions"] = _joined(options.get("instructions"), guidance)
+        options["model"] = model or options.get("model")
+        if decide is not None and not meter.messages:
+            options |= {"message_history": past, "deferred_tool_results": decide()}
+        else:
+            options |= {"message_history": repair_messages(past), "user_prompt": prompt}
+
+        ending: dict[str, Any]
+        with capture_run_messages() as captured:
+            try:
+                result = await self.agent.run(
+                    output_type=self._output_type(outputs),
+                    usage=meter.run_usage,
+                    run_id=run_id,
+                    infer_name=False,
+                    **options,
+                )
+                ending = _ending(result.output)
+            except _CUT_SHORT as error:
+                ending = {"cut_short": describe_error(error)}
+            except BaseException as error:
+                limit = _rate_limit_in(error)
+                if limit is None or stop_at_rate_limit:
+                    meter.give_up(meter.messages + _as_json(_work_in(captured, run_id)))
+                    if limit is None:
+                        raise
+                    raise RunInterrupted(f"the model is rate limited: {limit}") from error
+                ending = {"rate_limit": limit}
+
+        new, usage = _work_in(captured, run_id), meter.usage
+        own = sum(each.usage.total_tokens for each in new if isinstance(each, ModelResponse))
+        return Turn(usage, max(0, usage.tokens - own), meter.messages + _as_json(new), **ending)
+
+    def _output_type(self, outputs: Sequence[Any]) -> Any:
+        # The library refuses another output type for an agent with output validators.
+        if not outputs and getattr(self.agent, "_output_validators", None):
+            return None
+        return [*(outputs or [self.agent.output_type]), DeferredToolRequests]
+
+
+def describe_calls(requests: DeferredToolRequests) -> str:
+    return ", ".join(f"{each.tool_name}({each.args_as_json_str()})" for each in requests.approvals)
+
+
+def _narrowed(options: Mapping[str, Any], limits: TaskLimits | Share, used: Spend) -> Any:
+    """The host's own limits, lowered to what the loop has left for this call."""
+    own = options.get("usage_limits") or UsageLimits()
+    requests = own.request_limit
+    if isinstance(limits, TaskLimits):
+        if limits.max_turns is not None:  # it replaces the library's default, even if higher
+            mine = requests if "usage_limits" in options else None
+            requests = min(limits.max_turns, mine or limits.max_turns)
+        limits = Share(limits.max_tokens, limits.max_cost_usd, limits.timeout_ms)
+    left = Share(
+        None if limits.tokens is None else limits.tokens - used.tokens,
+        None if limits.cost_usd is None else limits.cost_usd - used.cost_usd,
+        limits.time_ms,
+    )
+    cost = left.cap("cost_usd", None if own.cost_limit is None else float(own.cost_limit))
+    seconds = options.get("timeout")
+    time_ms = left.cap("time_ms", None if seconds is None else seconds * 1000)
+    narrowed = {
+        "request_limit": requests,
+        "total_tokens_limit": left.cap("tokens", own.total_tokens_limit),
+        "cost_limit": None if cost is None else Decimal(str(cost)),
+    }
+    return {
+        "usage_limits": UsageLimits(**{**vars(own), **narrowed}),
+        "timeout": None if time_ms is None else max(time_ms, 1) / 1000,
+    }
+
+
+def _joined(instructions: Any, guidance: str | None) -> list[Any]:
+    given = instructions if isinstance(instructions, list | tuple) else [instructions]
+    return [each for each in (*given, guidance) if each is not None]
+
+
+def _ending(output: Any) -> dict[str, Any]:
+    if not isinstance(output, DeferredToolRequests):
+        return {"output": to_jsonable_python(output, bytes_mode="base64")}
+    if output.calls:
+        raise ConfigError(
+            f"the tool {output.calls[0].tool_name!r} is executed outside the agent, which no loop "
+            "does: give the agent a HandleDeferredToolCalls capability that answers it"
+        )
+    return {"waiting": output}
+
+
+def _rate_limit_in(error: BaseException) -> exceptions.ModelAPIError | None:
+    """From the error's class or status code, never from its text."""
+    if isinstance(error, exceptions.FallbackExceptionGroup):
+        limits = [limit for each in error.exceptions if (limit := _rate_limit_in(each))]
+        return min(limits, key=lambda each: each.retry_after or float("inf"), default=None)
+    if isinstance(error, exceptions.ModelRateLimitError | exceptions.ModelQuotaExceededError):
+        return error
+    if isinstance(error, exceptions.ModelHTTPError) and error.status_code == _TOO_MANY_REQUESTS:
+        return error
+    return None
+
+
+def _work_in(captured: list[ModelMessage], run_id: str) -> list[ModelMessage]:
+    """This run's messages, or none if it got no further than its prompt, which is given again."""
+    new = [message for message in captured if message.run_id == run_id]
+    worked = any(
+        isinstance(message, ModelResponse)
+        or any(isinstance(part, ToolReturnPart) for part in message.parts)
+        for message in new
+    )
+    return new if worked else []
+
+
+def _as_json(messages: list[ModelMessage]) -> list[Any]:
+    dumped: list[Any] = json.loads(ModelMessagesTypeAdapter.dump_json(messages))
+    return dumped

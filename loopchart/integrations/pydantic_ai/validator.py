@@ -1,0 +1,62 @@
+"""An agent as the validator loop's judge."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from pydantic import BaseModel, create_model
+from pydantic_ai.exceptions import FallbackExceptionGroup, ModelAPIError
+
+from loopchart.actors.criteria import parse_criteria
+from loopchart.engine.errors import ConfigError, describe_error
+from loopchart.integrations.pydantic_ai.turn import AnyAgent, Harness, describe_calls
+from loopchart.machines.validator import Attest, Fault, Finding, FindingStatus, Reject, SpawnRequest
+
+
+class Judgement(BaseModel):
+    reasoning: str
+    evidence: str
+    status: FindingStatus
+
+
+def validator(
+    agent: AnyAgent, criteria: str, **run_options: Any
+) -> Callable[[SpawnRequest], Awaitable[Attest | Reject | Fault]]:
+    """The `spawn_validator` of a `ValidatorLoop`. Each spawn is a fresh conversation.
+
+    Args:
+        criteria: A Markdown list, or one criterion to a line. Each must get a finding.
+        **run_options: For `agent.run`, such as `deps` and `model_settings`.
+    """
+    harness, wanted = Harness(agent, run_options), parse_criteria(criteria)
+    if not wanted.items:
+        raise ConfigError("a validator needs at least one acceptance criterion")
+    each_criterion: dict[str, Any] = dict.fromkeys(wanted.items, Judgement)
+    verdict_type = create_model(
+        "Verdict",
+        findings=create_model("Findings", **each_criterion),
+        summary=str,
+        remediation_hints=(list[str], []),
+    )
+
+    async def spawn(request: SpawnRequest) -> Attest | Reject | Fault:
+        prompt = (
+            f"Judge the work on task {request.worker_task_id} against each of these criteria, from "
+            f"evidence that you have seen yourself. Change nothing.\n\n{wanted}\n\n"
+            f"{request.briefing}"
+        )
+        try:
+            turn = await harness.turn(prompt.rstrip(), outputs=[verdict_type])
+        except (ModelAPIError, FallbackExceptionGroup) as error:
+            return Fault("validator-unreachable", describe_error(error))
+        if turn.waiting is not None:
+            message = f"a validator cannot wait for approval of {describe_calls(turn.waiting)}"
+            return Fault("tool-not-resolved", message, usage=turn.usage)
+        if turn.cut_short is not None:
+            return Fault("conduit-drop", turn.cut_short, usage=turn.usage)
+        verdict = turn.output
+        findings = [Finding(name, **each) for name, each in verdict["findings"].items()]
+        if all(each.status is FindingStatus.PASS for each in findings):
+            return Attest(verdict["summary"], findings, usage=turn.usage)
+        return Reject(verdict["summary"], findings, verdict["remediation_hints"], usage=turn.usage)
+
+    return spawn
