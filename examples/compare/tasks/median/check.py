@@ -1,0 +1,3 @@
+from median import median
+
+assert median([3, 1, 2]) == 2

@@ -1,0 +1,228 @@
+"""`loopchart compare`"""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Coroutine
+from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from loopchart.actors.secrets import Secrets, storable
+from loopchart.amounts import format_dollars, format_duration
+from loopchart.cli.exit_codes import ExitCode
+from loopchart.cli.launch import Fact
+from loopchart.cli.options import json_option
+from loopchart.cli.terminal import facts, one_line, print_json, print_table, say, styled, tell
+from loopchart.compare import set_s1_debug_git
+from loopchart.compare.batch import preflight, run_batch
+from loopchart.compare.experiment import Cell, Experiment, read_experiment
+from loopchart.compare.rows import Results, Row
+from loopchart.extras import needs_extra
+
+if TYPE_CHECKING:
+    from rich.status import Status
+
+    from loopchart.compare.verdict import Verdict
+
+
+@click.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Where rows, logs and the page go.  [default: beside FILE, as NAME.results]",
+)
+@click.option(
+    "--parallel",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many cells run at once.  [default: as in FILE]",
+)
+@json_option
+@click.option("--dry-run", is_flag=True, help="Check FILE, print the plan and its cost, and stop.")
+@click.option("--debug-git", is_flag=True, help="Trace what is copied, left out, run and graded.")
+def compare(
+    file: Path,
+    out: Path | None,
+    parallel: int | None,
+    as_json: bool,
+    dry_run: bool,
+    debug_git: bool,
+) -> ExitCode:
+    """Find out whether a supervisor or a team beats one agent on the same budget.
+
+    FILE is an experiment in TOML. Run the same command again to go on after a stop.
+    """
+    set_s1_debug_git(debug_git)
+    experiment = read_experiment(file)
+    out = out or file.with_suffix(".results")
+    preflight(experiment, out)
+    with needs_extra("compare"):  # before any spend, though the slow part waits for the verdict
+        import_module("scipy")
+    plan = _plan(experiment)
+    if dry_run:
+        print_json(dict(plan)) if as_json else click.echo(facts(plan))
+        return ExitCode.SUCCESS
+    with Results(out) as results:
+        tell(styled(f"compare {file}", bold=True) + "\n" + facts(plan) + "\n")
+        progress = _Progress(len(experiment.cells()))
+        batch = run_batch(experiment, results, parallel or experiment.file.parallel, progress)
+        with progress.live():
+            rows = asyncio.run(_until_signalled(batch))
+        if isinstance(rows, signal.Signals):
+            if as_json:
+                print_json({"status": "interrupted", "error": f"stopped by {rows.name}"})
+            tell(styled(f"stopped by {rows.name}; the same command goes on from here", fg="yellow"))
+            return ExitCode[rows.name]
+        page = out / "report.html"
+        verdict = _write_verdict(rows, f"Comparison: {file.name}", plan, page)
+    files = [("rows", results.path), ("page", page)]
+    if as_json:
+        tell(facts(files))
+        print_json(verdict)
+    else:
+        _print_verdict(verdict)
+        click.echo("\n" + facts(files))
+    return ExitCode.INTERRUPTED if verdict.infrastructure_failures else ExitCode.SUCCESS
+
+
+def _plan(experiment: Experiment) -> list[Fact]:
+    file, budget, cells = experiment.file, experiment.budget, len(experiment.cells())
+    arms = ", ".join(arm.name for arm in experiment.arms)
+    return [
+        ("stand-in" if file.stand_in_agent else "agent", Secrets().hide(str(experiment.agent))),
+        ("cells", f"{cells}: {len(file.tasks)} task(s), {file.repeats} repeat(s), {arms}"),
+        (
+            "each cell",
+            f"{budget.max_tokens:,} tokens, {format_dollars(budget.max_cost_usd)}, "
+            f"{budget.max_turns} turns, {budget.max_rounds} rounds, "
+            f"{format_duration(file.budget.timeout)}",
+        ),
+        (
+            "review",
+            f"{format_duration(file.review.time)} each, modelled; "
+            f"SUP gets {budget.sup_auto_budget} approval(s) free",
+        ),
+        ("in all", f"{format_dollars(cells * budget.max_cost_usd)} (a single turn may overshoot)"),
+    ]
+
+
+async def _until_signalled(batch: Coroutine[Any, Any, list[Row]]) -> list[Row] | signal.Signals:
+    running, received = asyncio.create_task(batch), list[signal.Signals]()
+
+    def stop(number: signal.Signals) -> None:
+        if not received:
+            running.cancel()
+        received.append(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number is not signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
+            asyncio.get_running_loop().add_signal_handler(number, stop, number)
+    await asyncio.wait([running])
+    return received[0] if running.cancelled() else running.result()
+
+
+class _Progress:
+    """A line for each finished cell and, on a terminal, the cells that are at work."""
+
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._done = 0
+        self._running: list[Cell] = []
+        self._status: Status | None = None
+
+    def live(self) -> AbstractContextManager[object]:
+        if sys.stderr.isatty():
+            from rich.console import Console
+
+            self._status = Console(stderr=True).status("", spinner_style="cyan")
+        return self._status or nullcontext()
+
+    def began(self, cells: int, stopped_processes: int) -> None:
+        self._done = self._total - cells
+        if stopped_processes:
+            self._print(styled(f"stopped {stopped_processes} process(es) left by the last batch"))
+        if self._done:
+            self._print(styled(f"{self._done} of {self._total} cells are done already"))
+
+    def started(self, cell: Cell) -> None:
+        self._running.append(cell)
+        self._show_running()
+
+    def finished(self, row: Row) -> None:
+        self._done += 1
+        self._running.remove(row.cell)
+        self._show_running()
+        outcome, colour = next(
+            (outcome, colour)
+            for holds, outcome, colour in (
+                (row.infrastructure_error is not None, "broke down", "yellow"),
+                (row.success, "passed", "green"),
+                (row.false_claim, "false claim", "red"),
+                (row.graded_success, "overspent", "red"),
+                (True, "failed", "red"),
+            )
+            if holds
+        )
+        spent = f"{format_dollars(row.cost_usd)}, {format_duration(row.real_ms)}"
+        self._print(
+            styled(f"{f'{self._done}/{self._total}':>9} ", dim=True)
+            + styled(f"{outcome:<12}", fg=colour)
+            + one_line(row.cell)
+            + styled(f"  {one_line(row.infrastructure_error or spent)}", dim=True)
+        )
+
+    def _show_running(self) -> None:
+        if self._status is not None:
+            from rich.text import Text
+
+            self._status.update(Text(one_line(", ".join(map(str, self._running)), 200)))
+
+    def _print(self, line: str) -> None:
+        if self._status is None:
+            tell(line)
+        else:
+            from rich.text import Text
+
+            self._status.console.print(Text.from_ansi(line), soft_wrap=True)
+
+
+def _write_verdict(rows: list[Row], title: str, plan: list[Fact], page: Path) -> "Verdict":
+    from loopchart.compare.page import verdict_page
+    from loopchart.compare.verdict import judge
+
+    verdict, commits = judge(rows), ", ".join(sorted({row.git_sha for row in rows}))
+    setup = [*plan, ("batch", rows[0].run_id), ("commit", commits)]
+    page.touch(0o600)
+    page.write_text(storable(verdict_page(verdict, title, setup)), "utf-8")
+    return verdict
+
+
+def _print_verdict(verdict: "Verdict") -> None:
+    from loopchart.compare import wording
+
+    def show(table: wording.Table) -> None:
+        if table.rows:
+            say()
+            print_table(
+                table.columns, [[one_line(cell, 300) for cell in row] for row in table.rows]
+            )
+
+    show(wording.arm_table(verdict))
+    show(wording.difference_table(verdict))
+    say()
+    for difference in verdict.differences:
+        say(wording.conclusion(difference), bold=True)
+    for note in wording.notes(verdict):
+        say(note, dim=True)
+    if verdict.stand_in:
+        say(wording.STAND_IN, fg="yellow")
+    if failures := verdict.infrastructure_failures:
+        say(f"\n{len(failures)} infrastructure failure(s), left out of every figure.", fg="yellow")
+        say("The same command runs those cells again.")
+        show(wording.failure_table(verdict))

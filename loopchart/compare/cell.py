@@ -1,0 +1,176 @@
+"""Runs one cell: a fresh copy, the arm, the modelled review, and then the oracle."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from attrs import define, evolve
+
+from loopchart.actors.check import Check
+from loopchart.actors.output import cap
+from loopchart.actors.process import Ending, run_command
+from loopchart.actors.workspace import Workspace
+from loopchart.compare.arms import describe_budget, machine_for
+from loopchart.compare.budget import Arm, exceeds
+from loopchart.compare.context import RunnerCtx, assert_distinct_envs
+from loopchart.compare.crew import ASKED, CellSite, Crew
+from loopchart.compare.experiment import Cell, Experiment, Task
+from loopchart.compare.folders import lay_over, remove
+from loopchart.compare.grading import lay_out_grading
+from loopchart.compare.rows import Results, Row
+from loopchart.compare.scratch import Scratch
+from loopchart.compare.tracing import trace
+from loopchart.engine import Resume
+from loopchart.engine.errors import ConfigError, RunInterrupted
+from loopchart.machines.goal import GoalStatus
+from loopchart.machines.graph import Approve, Graph, NodeStatus
+from loopchart.running import arun
+from loopchart.stepper import Stepper
+
+T = TypeVar("T")
+
+_REPORT_CHARS = 2000
+
+
+@define
+class CellRun:
+    """`ctx` has a clock of this cell's own, and `name` is that of its folders."""
+
+    _experiment: Experiment
+    _cell: Cell
+    _ctx: RunnerCtx
+    _results: Results
+    _scratch: Scratch
+    _name: str
+
+    @property
+    def _task(self) -> Task:
+        return self._experiment.tasks[self._cell.task_id]
+
+    async def run(self) -> Row:
+        """A breakdown of the agent, the check, the oracle or a copy is a row that says so."""
+        cell, task, ctx = self._cell, self._task, self._ctx
+        machine = machine_for(cell.arm, task, self._experiment)
+        row = Row(
+            **cell._asdict(),
+            log=self._results.new_log(cell),
+            budget=describe_budget(cell.arm, machine, ctx.budget),
+            stand_in=self._experiment.file.stand_in_agent is not None,
+            run_id=ctx.run_id,
+            git_sha=ctx.git_sha,
+            fingerprint=task.fingerprint,
+        )
+        homes = self._scratch.work / self._name, self._scratch.grading / self._name
+        work, grader = (home / task.folder.name for home in homes)
+        assert_distinct_envs(work, grader)
+        try:
+            await _in_thread(lambda: lay_over(task.folder, work))
+            crew = await _in_thread(lambda: self._crew(work))
+            meta = {"compare": {"run_id": ctx.run_id, **cell._asdict(), "arm": cell.arm.value}}
+            with Stepper[Any](machine, log=self._results.folder / row.log, meta=meta) as run:
+                row = await self._work(row, run, crew)
+            if row.infrastructure_error is None:
+                await _in_thread(lambda: lay_out_grading(task, work, grader))
+                row = await self._grade(row, grader)
+        except (OSError, ConfigError) as error:
+            row = evolve(row, infrastructure_error=f"the cell's folder failed: {error}")
+        for home in homes:
+            with suppress(OSError):  # the row comes first; the batch tries again as it ends
+                await _in_thread(partial(remove, home))
+        return row
+
+    def _crew(self, work: Path) -> Crew:
+        task, site = self._task, CellSite(work, scratch=self._scratch)
+        return Crew(
+            self._experiment.agent.seat(site, check=task.check),
+            Check(task.check, site),
+            Workspace.begin(work, check=task.check, allow=task.allow),
+            supervised=self._cell.arm is Arm.SUP,
+            supervisor=self._experiment.supervisor,
+        )
+
+    async def _work(self, row: Row, run: Stepper[Any], crew: Crew) -> Row:
+        """The machine runs on real time, so that its deadlines hold."""
+        budget, clock = self._ctx.budget, self._ctx.clock
+        began, reviews = time.monotonic(), 0
+        try:
+            if isinstance(run.machine, Graph):
+                reviews = await _lead_team(run, run.machine, crew)
+            else:
+                await _see_goal_through(run, crew)
+            if GoalStatus.SUSPENDED in (run.state, *run.part_states.values()):
+                raise RunInterrupted("the agent's rate or usage limit outlasted the cell's time")
+        except RunInterrupted as error:
+            row = evolve(row, infrastructure_error=cap(str(error), _REPORT_CHARS))
+        else:
+            assert run.rest is not None
+            claimed = GoalStatus.ACHIEVED in (run.state, *run.part_states.values())
+            row = evolve(row, status=run.rest.status, claimed_success=claimed)
+        real_ms = round((time.monotonic() - began) * 1000)
+        if crew.supervised:
+            reviews = max(0, crew.turns - budget.sup_auto_budget)
+        before_review = clock.now()
+        clock.advance_clock(reviews * self._experiment.file.review.time)  # the only place
+        review_ms, spent = clock.now() - before_review, run.spent
+        trace("arm", self._cell, row.status, spent)
+        return evolve(
+            row,
+            over_budget=spent.tokens > budget.max_tokens
+            or exceeds(spent.cost_usd, budget.max_cost_usd),
+            tokens=spent.tokens,
+            cost_usd=spent.cost_usd,
+            turns=crew.turns,
+            reviews=reviews,
+            review_ms=review_ms,
+            real_ms=real_ms,
+            wall_ms=real_ms + review_ms,
+        )
+
+    async def _grade(self, row: Row, grader: Path) -> Row:
+        with self._scratch.noting_trees() as on_tree:
+            result = await run_command(
+                self._task.oracle,
+                folder=grader,
+                timeout=self._experiment.file.budget.timeout / 1000,
+                max_output=_REPORT_CHARS,
+                on_tree=on_tree,
+            )
+        report = f"the oracle {result.description}\n{result.output}".rstrip()
+        trace("oracle", self._cell, report)
+        # Work that hangs or crashes its oracle has failed; an oracle that never ran says nothing.
+        if result.ending in (Ending.NOT_STARTED, Ending.OUT_OF_MEMORY):
+            return evolve(row, infrastructure_error=report)
+        return evolve(row, graded_success=result.ok, oracle_report=report)
+
+
+async def _see_goal_through(run: Stepper[Any], crew: Crew) -> None:
+    """Each question that is answered has used up a round, so this ends."""
+    while (await arun(run, **crew.actors(team=False))).checkpoint_token == ASKED:
+        run.send(Resume())
+
+
+async def _lead_team(run: Stepper[Any], graph: Graph, crew: Crew) -> int:
+    """Returns how many gates were reviewed."""
+    gates, reviews = {node.id for node in graph.nodes if node.gate}, 0
+    while True:
+        result = await arun(run, **crew.actors(team=len(graph.nodes) > 1))
+        waiting = [name for name in gates if result.nodes[name].status is NodeStatus.BLOCKED]
+        if not waiting:
+            return reviews
+        for name in sorted(waiting):
+            run.send(Approve(name))
+        reviews += len(waiting)
+
+
+async def _in_thread(work: Callable[[], T]) -> T:
+    """Even if cancelled it waits for the thread, which must not write to a cleared folder."""
+    running = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        await asyncio.gather(running, return_exceptions=True)
+        raise

@@ -1,0 +1,128 @@
+"""The actors of one cell: the same agent and check for every arm, and SUP's supervisor."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from attrs import define, evolve, field, frozen
+
+from loopchart.actors.check import Check
+from loopchart.actors.goal import _CUT_SHORT, GoalActors
+from loopchart.actors.process import Ending, OnOutput, OnTree
+from loopchart.actors.process_tree import TreeIdentity
+from loopchart.actors.seat import AgentFailed, Seat
+from loopchart.actors.site import Site
+from loopchart.actors.watched_workspace import WatchedWorkspace
+from loopchart.actors.workspace import Workspace
+from loopchart.compare.budget import leaf_task_spec
+from loopchart.compare.scratch import Scratch
+from loopchart.engine.cancel import CancelToken
+from loopchart.engine.errors import RunInterrupted
+from loopchart.machines.goal import GoalTurnState, GoalVerdict, TaskResult, TaskSpec, TaskStatus
+from loopchart.machines.graph import Request
+
+ASKED = "asked"
+"""The checkpoint token of an agent that waits for its supervisor."""
+
+_GO_AHEAD = "Your supervisor has read what blocked you, and approves: use your judgement and go on."
+_NO_USAGE = "the agent reported no cost for a turn, so the budget cannot be kept"
+
+
+@frozen
+class CellSite(Site):
+    """Notes every process for the next batch, which needs no log of a dead one to stop them."""
+
+    scratch: Scratch = field(kw_only=True)
+
+    @asynccontextmanager
+    async def supervision(self) -> AsyncIterator[tuple[OnOutput, OnTree]]:
+        async with Site.supervision(self) as (on_output, log_tree):
+            with self.scratch.noting_trees() as note_tree:
+
+                def on_tree(tree: TreeIdentity) -> None:
+                    note_tree(tree)
+                    log_tree(tree)
+
+                yield on_output, on_tree
+
+
+@define
+class _SinceTheStart(WatchedWorkspace):
+    """A team's lead must not take the tests as the other workers left them for the originals."""
+
+    start: Workspace = field(kw_only=True)
+
+    async def take_baseline(self) -> Workspace:
+        return self.start
+
+
+@define
+class Crew:
+    """A breakdown interrupts the run, so that it is never taken for a failure at the task.
+
+    Attributes:
+        supervised: Whether an agent that is blocked can ask, rather than give up.
+        supervisor: A command that can send back work which has passed the check.
+        turns: How many turns the agents have taken.
+    """
+
+    _seat: Seat
+    _check: Check
+    _start: Workspace
+    supervised: bool
+    supervisor: str | None
+    turns: int = field(default=0, init=False)
+    _goal: GoalActors = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._check.workspace = _SinceTheStart(self._seat.site, start=self._start)
+        self._goal = GoalActors(self._seat, self._check)
+
+    def actors(self, team: bool) -> dict[str, Any]:
+        return {"runner": self._run_task, "done_check": self._judge} | (
+            {"worker": self._work} if team else {}
+        )
+
+    async def _run_task(self, spec: TaskSpec) -> TaskResult:
+        if spec.checkpoint_token == ASKED:
+            spec = evolve(spec, objective=f"{spec.objective}\n\n{_GO_AHEAD}")
+        try:
+            result = await self._goal.runner(spec)
+        except AgentFailed as error:
+            raise RunInterrupted(str(error)) from error
+        self.turns += result.status is not TaskStatus.RATE_LIMITED
+        # Also on a first turn that passes, or only the lucky cells of such an agent would count.
+        if (result.session_state or {}).get("cost_unknown"):
+            raise RunInterrupted(_NO_USAGE)
+        if self.supervised and result.status is TaskStatus.BLOCKED:
+            return evolve(result, status=TaskStatus.NEEDS_REVIEW, checkpoint_token=ASKED)
+        return result
+
+    async def _judge(self, state: GoalTurnState, signal: CancelToken) -> GoalVerdict:
+        try:
+            verdict = await self._goal.done_check(state, signal)
+        except AgentFailed as error:
+            raise RunInterrupted(str(error)) from error
+        if not (self.supervised and self.supervisor and verdict.done):
+            return verdict
+        review = await self._seat.site.run(self.supervisor, stdin=state.result.text, timeout=None)
+        report = f"The supervisor's review {review.description}.\n{review.output}".rstrip()
+        if review.ending is not Ending.EXITED:
+            raise RunInterrupted(report)
+        return verdict if review.ok else evolve(verdict, done=False, reason=report)
+
+    async def _work(self, request: Request) -> str:
+        """One turn of a worker that is not the lead. Whatever it leaves, the lead takes up."""
+        limits, share = leaf_task_spec(**request.data).limits, request.share
+        seat = evolve(self._seat, timeout=(share.time_ms or 0) / 1000)
+        reply = await seat.patient_turn(
+            request.full_prompt,
+            max_cost=share.cap("cost_usd", limits.max_cost_usd),
+            max_turns=limits.max_turns,
+        )
+        self.turns += 1
+        if reply.fault is None and reply.usage.cost_usd is None:
+            raise RunInterrupted(_NO_USAGE)
+        if reply.fault is not None and reply.fault.kind not in _CUT_SHORT:
+            raise RunInterrupted(reply.fault.message)
+        return reply.blocked or reply.text

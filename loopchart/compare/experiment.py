@@ -1,0 +1,185 @@
+"""An experiment, read from its file and checked before anything is spent."""
+
+import json
+import os
+import random
+import re
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from attrs import asdict, frozen
+
+from loopchart.actors.file_scan import digest
+from loopchart.actors.settings import REPORTED, AgentSettings
+from loopchart.actors.workspace import Workspace
+from loopchart.compare.budget import Arm, BenchBudget
+from loopchart.compare.context import assert_distinct_envs, lies_in
+from loopchart.compare.experiment_file import ExperimentFile, TaskTable, Team
+from loopchart.compare.folders import require_self_contained
+from loopchart.engine.errors import ConfigError
+from loopchart.toml_file import fault, read_toml
+
+DEFAULT_MODEL = "default"
+"""The model id in a budget when the file leaves the choice to the agent."""
+
+
+class Cell(NamedTuple):
+    task_id: str
+    repeat: int
+    arm: Arm
+
+    def __str__(self) -> str:
+        return f"{self.task_id} #{self.repeat} {self.arm.name}"
+
+
+@frozen
+class Task:
+    """`fingerprint` changes with any setting or file that bears on the task's results."""
+
+    prompt: str
+    folder: Path
+    check: str
+    oracle: str
+    oracle_folder: Path | None
+    allow: tuple[str, ...]
+    team: Team
+    fingerprint: str
+
+
+@frozen
+class Experiment:
+    """Its commands and paths are ready to use, while `file` has them as they were written."""
+
+    path: Path
+    file: ExperimentFile
+    agent: AgentSettings
+    supervisor: str | None
+    budget: BenchBudget
+    arms: tuple[Arm, ...]
+    tasks: dict[str, Task]
+
+    def cells(self) -> list[Cell]:
+        """Shuffled, so that no arm always meets a busy hour or a cold cache.
+
+        The arms of one task and repeat stay together, so that a stopped batch leaves pairs.
+        """
+        order, cells = random.Random(self.file.seed), list[Cell]()
+        for repeat in range(1, self.file.repeats + 1):
+            for task in order.sample(list(self.tasks), len(self.tasks)):
+                cells += [
+                    Cell(task, repeat, arm) for arm in order.sample(self.arms, len(self.arms))
+                ]
+        return cells
+
+    def require_hidden(self, path: Path, what: str) -> None:
+        """Refuse a path of the harness's own that would be copied along with a task or oracle."""
+        for name, task in self.tasks.items():
+            for folder in filter(None, (task.folder, task.oracle_folder)):
+                if lies_in(path, folder):
+                    raise ConfigError(f"{what}, {path}, lies in {folder}, a folder of {name!r}")
+
+
+def read_experiment(path: Path) -> Experiment:
+    """Raises `ConfigError`, naming the file and the place in it."""
+    file, home = read_toml(path, ExperimentFile), path.absolute().parent
+    with located(path):
+        limits = file.budget
+        agent = AgentSettings(
+            _expanded(file.agent or file.stand_in_agent or "", home),
+            file.model,
+            file.args,
+            file.prices or (REPORTED if file.stand_in_agent else None),
+            timeout=limits.timeout / 1000,
+            limit_wait=limits.timeout / 1000,
+        )
+        agent.require_cost()
+        budget = BenchBudget(
+            file.model or DEFAULT_MODEL,
+            limits.max_tokens,
+            limits.max_cost_usd,
+            limits.max_turns,
+            limits.max_rounds,
+            limits.sup_auto_budget,
+        )
+        tasks = {}
+        for name, table in file.tasks.items():
+            with located(None, name):
+                tasks[name] = _task(table, file, home)
+        supervisor = file.review.command and _expanded(file.review.command, home)
+        arms = tuple(arm for arm in Arm if arm in map(Arm, file.arms))
+        experiment = Experiment(path, file, agent, supervisor, budget, arms, tasks)
+        experiment.require_hidden(path, "the experiment file")
+        _require_hidden_oracles(experiment, home)
+    return experiment
+
+
+@contextmanager
+def located(path: Path | None, task: str | None = None) -> Iterator[None]:
+    """Puts the file and the task before a refusal."""
+    try:
+        yield
+    except ConfigError as error:
+        placed = fault(() if task is None else ("tasks", task), error)
+        raise ConfigError(f"{path}: {placed}" if path else str(placed)) from None
+
+
+def _expanded(command: str, home: Path) -> str:
+    return command.replace("{here}", shlex.quote(str(home)))
+
+
+def _task(table: TaskTable, file: ExperimentFile, home: Path) -> Task:
+    folder = _folder("folder", table.folder, home)
+    hidden = _folder("oracle_folder", table.oracle_folder, home) if table.oracle_folder else None
+    team = file.team if table.team is None else table.team
+    facts = [
+        [file.agent, file.stand_in_agent, file.model, file.args, file.prices],
+        [asdict(file.budget), asdict(file.review)],
+        asdict(table),
+        [(name, asdict(worker)) for name, worker in team.items()],
+        [
+            Workspace.begin(each, allow=table.allow).inspect().fingerprint
+            for each in filter(None, (folder, hidden))
+        ],
+    ]
+    return Task(
+        table.prompt,
+        folder,
+        _expanded(table.check, home),
+        _expanded(table.oracle, home),
+        hidden,
+        table.allow,
+        team,
+        digest(json.dumps(facts).encode()),
+    )
+
+
+def _folder(name: str, written: str, home: Path) -> Path:
+    folder = Path(os.path.realpath(home / os.path.expanduser(written)))
+    if not folder.is_dir():
+        raise ConfigError(f"{name} must be a folder, and {folder} is not")
+    require_self_contained(folder)
+    return folder
+
+
+def _require_hidden_oracles(experiment: Experiment, home: Path) -> None:
+    given = {f"the environment variable {name}": value for name, value in os.environ.items()}
+    given |= {"the agent's command": str(experiment.agent), "review": experiment.supervisor or ""}
+    folders = {task.folder for task in experiment.tasks.values()}
+    held = {parent: folder for folder in folders for parent in folder.parents}
+    for name, task in experiment.tasks.items():
+        if task.oracle_folder is None:
+            continue
+        with located(None, name):
+            around = folders & {task.oracle_folder, *task.oracle_folder.parents}
+            for folder in (task.folder, held.get(task.oracle_folder, task.folder), *around):
+                assert_distinct_envs(folder, task.oracle_folder)
+            written = home / (experiment.file.tasks[name].oracle_folder or "")
+            paths = "|".join(re.escape(str(path)) for path in (task.oracle_folder, written))
+            texts = {"prompt": task.prompt, "check": task.check, **given}
+            texts |= {f"the prompt of {id!r}": each.prompt for id, each in task.team.items()}
+            for place, text in texts.items():
+                if re.search(rf"(?:{paths})(?![\w-])", text.replace("'", "")):
+                    raise ConfigError(f"{place} names oracle_folder, which is hidden from agents")
