@@ -241,7 +241,7 @@ class Tracing(Listener):
             rest = self._run.rest()
         status = "interrupted" if rest is None else str(rest.status)
         if rest is None or rest.kind is StateKind.FAILURE:
-            self._fail(span, status, rest and rest.reason)
+            self._fail(span, status, None if rest is None else rest.reason)
         for part in reversed(list(self._scopes)):
             self._end_part(part, status if part is root else part.place.name)
         self._resumed = True

@@ -1,0 +1,1 @@
+"""loopchart beside its peers, on this machine, in one run: `make bench`."""
