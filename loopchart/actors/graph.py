@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from loopchart.actors.auto import AutoActors
+from loopchart.actors.auto import AutoActors, Result
 from loopchart.actors.criteria import Criteria
 from loopchart.actors.goal import GoalActors
 from loopchart.actors.node_agent import Signal, answer_of, ask_agent
@@ -19,8 +19,11 @@ from loopchart.actors.site import Site
 from loopchart.actors.validator import ValidatorActors
 from loopchart.actors.watched_workspace import WatchedWorkspace
 from loopchart.engine.active_call import current_call
+from loopchart.machines.auto import Completed, Failed, NeedsContinuation
 from loopchart.machines.fence import fenced
 from loopchart.machines.graph import Escalate, Graph, NeedApproval, Node, Request, ReviseNeeded
+from loopchart.machines.graph.budget import graph_refusal, node_refusal
+from loopchart.machines.graph.state import NodeContext
 from loopchart.machines.validator import Attest, Fault, Reject, SpawnRequest, ValidatorLoop
 
 JOB = "job"
@@ -103,7 +106,7 @@ class GraphActors:
             seat, prompt, node.revises, job.answers_json, request.share.cost_usd
         )
         if node.gate or node.id in self._reviewed or isinstance(signal, NeedApproval):
-            call.remember(key, text)
+            call.remember(key, text.rstrip())
         return signal
 
     def _job_and_site(self, node: Node) -> tuple[Job, Site]:
@@ -114,7 +117,7 @@ class GraphActors:
         job, site = self._job_and_site(node)
         assert job.agent is not None
         if job.check is not None:
-            crew = GoalActors if node.loop and node.loop.name == "goal" else AutoActors
+            crew = GoalActors if node.loop and node.loop.name == "goal" else _BudgetedAutoActors
             return crew(
                 job.agent.seat(site, check=job.check.command), job.check.check(site, self._ignore)
             )
@@ -132,6 +135,24 @@ class GraphActors:
 
 def folder_of(job: Job, start: Path) -> Path:
     return start / os.path.expanduser(job.folder)
+
+
+@frozen
+class _BudgetedAutoActors(AutoActors):
+    """An auto-loop has no budget of its own, so its verifier keeps the node's and the graph's."""
+
+    async def verifier(
+        self, result: Result, attempt: int
+    ) -> Completed | NeedsContinuation | Failed:
+        verdict = await super().verifier(result, attempt)
+        parent = current_call().call.part.parent
+        assert parent is not None
+        node = parent.context
+        assert isinstance(node, NodeContext)
+        spent = node_refusal(node) or graph_refusal(node.graph)
+        if spent and isinstance(verdict, NeedsContinuation):
+            return Failed(verdict.result, spent)
+        return verdict
 
 
 @frozen

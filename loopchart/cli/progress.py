@@ -73,6 +73,7 @@ class Progress(Listener, Watcher):
 
     def opened(self, run: Execution[Any]) -> None:
         self.run = run
+        self._records_at_opening = run.records
 
     def stepped(self, step: Step) -> None:
         self._finish_lines([self.run.parts[step.part].node])
@@ -153,7 +154,10 @@ class Progress(Listener, Watcher):
         self.print([styled("\n".join(shown), dim=True)] if shown else [])
 
     def _elapsed(self) -> str:
-        return format_duration(self.run.elapsed_at(SYSTEM_CLOCK.now_ms()))
+        run = self.run
+        # Until this process adds a record, the time since the last one was no running time.
+        idle = run.records == self._records_at_opening
+        return format_duration(run.elapsed_ms if idle else run.elapsed_at(SYSTEM_CLOCK.now_ms()))
 
     def _stamp(self, part: str | None) -> str:
         name = "" if part is None else f"{one_line(part)}: "

@@ -146,6 +146,8 @@ class NodeReader:
                 raise self._fault(
                     key, f"does not go with {self._kind}; it is for {' or '.join(kinds)}"
                 )
+        if self._table.gate in ("true", "false"):
+            raise self._fault("gate", f"write {self._table.gate} without quotes")
         if self._table.max_revisions is not None and self._table.revises is None:
             raise self._fault("max_revisions", "does nothing without `revises`")
 
