@@ -11,6 +11,7 @@ from loopchart.engine.chart_reader import read_chart
 from loopchart.engine.effects import NESTED, SLEEP, SLEEPER, Actor, Call
 from loopchart.engine.errors import ActorError, ChartError, ConfigError, describe_error, suggest
 from loopchart.engine.events import COMMON_EVENTS
+from loopchart.engine.prover import Bound, Declaration
 from loopchart.engine.states import StateKind
 from loopchart.engine.table import Outline, Shared, Table
 from loopchart.engine.usage import Spend
@@ -153,6 +154,14 @@ class Machine(Shared, Generic[Result_co]):
             ) from None
 
     def legend(self) -> Legend | None:
+        return None
+
+    def declaration(self) -> Declaration:
+        """What the prover must know beside the chart."""
+        return Declaration()
+
+    def bound(self) -> Bound | None:
+        """The worst case with no operator, by arithmetic alone. A proof checks it."""
         return None
 
     def parts(self, ctx: Any) -> Iterable[tuple[str, str, Context[Any]]]:

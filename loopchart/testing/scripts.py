@@ -2,22 +2,13 @@
 
 from typing import Any
 
-from attrs import frozen
-
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import RunInterrupted
+from loopchart.engine.prover import Slow
 
 
 class ScriptExhausted(RunInterrupted, AssertionError):
     """A script was called once too often. No chart can mistake this for an actor's fault."""
-
-
-@frozen
-class Slow:
-    """An outcome that takes `ms` on the run's clock, which should be a `VirtualClock`."""
-
-    ms: float
-    outcome: Any = None
 
 
 class Script:

@@ -7,6 +7,7 @@ from attrs import Attribute, evolve, field, frozen
 from loopchart.engine import Actor, Call, Machine, Rest, checks
 from loopchart.engine.errors import ActorError, ConfigError, describe_error
 from loopchart.engine.machine import Brief
+from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.auto.chart import AutoLoopChart, AutoLoopContext
 from loopchart.machines.auto.values import (
     AutoLoopResult,
@@ -53,6 +54,16 @@ class AutoLoop(Machine[AutoLoopResult]):
     @classmethod
     def example(cls) -> Self:
         return cls("the task")
+
+    def declaration(self) -> Declaration:
+        from loopchart.machines.auto.proof import declaration
+
+        return declaration(self)
+
+    def bound(self) -> Bound:
+        from loopchart.machines.auto.proof import bound
+
+        return bound(self)
 
     def result(self, state: str, ctx: AutoLoopContext) -> AutoLoopResult:
         return AutoLoopResult(AutoLoopStatus(state), ctx.iterations, ctx.result, ctx.error)

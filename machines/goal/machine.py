@@ -9,6 +9,7 @@ from attrs.validators import optional
 from loopchart.engine import Actor, Call, Legend, Machine, Rest, StateKind, checks
 from loopchart.engine.errors import ActorError, ConfigError, describe_error
 from loopchart.engine.machine import Brief
+from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.fields import (
     amount_or_none,
     count_or_none,
@@ -121,6 +122,16 @@ class GoalLoop(Machine[GoalResult]):
     @classmethod
     def example(cls) -> Self:
         return cls("the goal")
+
+    def declaration(self) -> Declaration:
+        from loopchart.machines.goal.proof import declaration
+
+        return declaration(self)
+
+    def bound(self) -> Bound:
+        from loopchart.machines.goal.proof import bound
+
+        return bound(self)
 
     def result(self, state: str, ctx: GoalContext) -> GoalResult:
         status, spent = GoalStatus(state), ctx.spent

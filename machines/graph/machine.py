@@ -8,6 +8,7 @@ from attrs import field, frozen
 
 from loopchart.engine import Actor, Machine, Rest, StateKind, checks
 from loopchart.engine.errors import ConfigError, describe_error
+from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.fields import amount_or_none, count_or_none
 from loopchart.machines.graph import commands, ledger, scheduler, status
 from loopchart.machines.graph.conditions import BUILT_IN_CONDITIONS, NEGATION, Condition, Test
@@ -122,6 +123,16 @@ class Graph(Machine[status.GraphResult]):
                 Node("ship", "Ship it.", ["review"], gate=True),
             ]
         )
+
+    def declaration(self) -> Declaration:
+        from loopchart.machines.graph.proof import declaration
+
+        return declaration(self)
+
+    def bound(self) -> Bound | None:
+        from loopchart.machines.graph.proof import bound
+
+        return bound(self)
 
     def parts(self, ctx: GraphContext) -> Iterator[tuple[str, str, NodeContext]]:
         return ((node.config.id, "node", node) for node in ctx.nodes)

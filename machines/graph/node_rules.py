@@ -27,7 +27,7 @@ from loopchart.machines.graph.signals import (
 from loopchart.machines.graph.state import FIRED, Attempt, Cause, NodeContext
 
 MAX_BACKOFF_MS = 300_000
-_MAX_DOUBLINGS = 64
+MAX_DOUBLINGS = 64
 
 
 # Joins
@@ -199,11 +199,14 @@ def retries_left(ctx: NodeContext, payload: object) -> bool:
     return ctx.retries_used < ctx.config.max_retries
 
 
+def retry_wait_ms(first_ms: float, retries_used: int) -> int:
+    doubled_ms = first_ms * 2 ** min(retries_used, MAX_DOUBLINGS)
+    return int(max(first_ms, min(doubled_ms, MAX_BACKOFF_MS)))
+
+
 @calls(SLEEP)
 def back_off(ctx: NodeContext, payload: object) -> Call:
-    first_ms, attempt = ctx.config.backoff_ms, ctx.attempt
-    doubled_ms = first_ms * 2 ** min(ctx.retries_used, _MAX_DOUBLINGS)
-    wait_ms = int(max(first_ms, min(doubled_ms, MAX_BACKOFF_MS)))
+    wait_ms, attempt = retry_wait_ms(ctx.config.backoff_ms, ctx.retries_used), ctx.attempt
     ctx.retries_used += 1
     attempt.last_error = attempt.reason
     attempt.retry_at_ms = ctx.now_ms + wait_ms

@@ -9,6 +9,7 @@ from attrs import evolve, field, frozen
 from loopchart.engine import Actor, Legend, Machine, Rest, checks
 from loopchart.engine.errors import ConfigError, describe_error
 from loopchart.engine.machine import Brief
+from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.validator.chart import ValidatorChart
 from loopchart.machines.validator.context import ValidatorContext
 from loopchart.machines.validator.faults import MAX_N_ROWS, FaultRow
@@ -113,6 +114,16 @@ class ValidatorLoop(Machine[ValidatorResult]):
     @classmethod
     def example(cls) -> Self:
         return cls("the task", suppress_audit=True)
+
+    def declaration(self) -> Declaration:
+        from loopchart.machines.validator.proof import declaration
+
+        return declaration(self)
+
+    def bound(self) -> Bound:
+        from loopchart.machines.validator.proof import bound
+
+        return bound(self)
 
     def row_name(self, kind: str) -> str:
         """A kind that the table lacks is a malformed outcome, and so counts as a timeout."""

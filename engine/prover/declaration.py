@@ -1,0 +1,95 @@
+"""What a machine tells the prover: what can happen, what decides, and what must stay true."""
+
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from attrs import frozen
+
+from loopchart.engine.effects import Call
+from loopchart.engine.records import Step
+
+Outcomes = Sequence[object] | Callable[[Any, Call], Sequence[object]]
+View = Callable[[Any], Hashable]
+
+
+@frozen
+class Slow:
+    """An outcome that takes `ms` on the run's clock, which in a test is a `VirtualClock`."""
+
+    ms: float
+    outcome: Any = None
+
+
+class Bound(NamedTuple):
+    """The most that a run can take. A `time_ms` of None means that some call has no deadline."""
+
+    calls: Mapping[str, int]
+    backoff_ms: float = 0
+    time_ms: float | None = None
+
+
+class Invariant(NamedTuple):
+    """Something that must be true of every step.
+
+    Both functions take `(step, ctx, memory)`: the step, the root's context after it, and what the
+    invariant remembered before it. With a memory of its own, it need not trust the chart's.
+
+    Attributes:
+        remember: Gives the memory for the next step. It is hashable, and part of the state.
+    """
+
+    name: str
+    holds: Callable[[Step, Any, Any], object]
+    remember: Callable[[Step, Any, Any], Hashable] | None = None
+    initially: Hashable = None
+
+
+def at_most(limit: str, *, calls_to: str) -> Invariant:
+    """An actor is never called more often than the configuration's field `limit` says."""
+
+    def count(step: Step, ctx: Any, made: int) -> int:
+        return made + [call.actor for call in step.calls].count(calls_to)
+
+    def holds(step: Step, ctx: Any, made: int) -> object:
+        return count(step, ctx, made) <= getattr(ctx.config, limit)
+
+    return Invariant(f"{calls_to} is called at most {limit} times", holds, count, 0)
+
+
+class Declaration(NamedTuple):
+    """Most machines need only `outcomes` and `reads`.
+
+    Attributes:
+        outcomes: By actor, one value of each kind that it can return or raise, or a function of
+            `(ctx, call)` that gives them. Wrap one in `Slow` to let time pass. Timing out, and
+            raising, are added wherever the actor's declaration makes an event of them.
+        reads: By class, the fields of contexts and payloads that decisions read. States are told
+            apart by these alone, so a decision that reads any other field fails the proof.
+        invariants: Checked at every step.
+        promises: By name, tests of the result wherever a run comes to rest.
+        commands: What an operator may send, or a function of `(ctx, state)` that gives that. By
+            default: `Cancel`, `Resume`, and at rest an `Extend` of each limit by one.
+        max_commands: How many commands are tried in one run.
+        views: Like `reads`, for fields of which decisions see only a part. Each field has a
+            function of the object that gives that part. The prover takes these on trust.
+        carries: Like `reads`, for fields that `entered` and `follow_ups` only pass on.
+        time_budget_ms: No call or wait can end later than this. It is checked at each one.
+        explore_up_to: Past this many states, answer with `Machine.bound` instead.
+        assumptions: Whatever else a reader of the proof should know.
+    """
+
+    outcomes: Mapping[str, Outcomes] = {}
+    reads: Mapping[type, Collection[str]] = {}
+    invariants: Sequence[Invariant] = ()
+    promises: Mapping[str, Callable[[Any], object]] = {}
+    commands: Sequence[object] | Callable[[Any, str], Sequence[object]] | None = None
+    max_commands: int = 2
+    views: Mapping[type, Mapping[str, View]] = {}
+    carries: Mapping[type, Collection[str]] = {}
+    time_budget_ms: float | None = None
+    explore_up_to: int | None = None
+    assumptions: Sequence[str] = ()
+
+
+def nothing(_owner: object) -> None:
+    """The view of a field that tells no two states apart."""

@@ -1,0 +1,267 @@
+"""From a machine to a proof: search, then check what only the whole space can show."""
+
+from collections.abc import Callable, Iterator
+from itertools import islice
+from math import inf
+from typing import Any, NamedTuple
+
+import attrs
+
+from loopchart.engine.effects import SLEEP
+from loopchart.engine.errors import ChartError
+from loopchart.engine.execution import Execution
+from loopchart.engine.machine import Machine
+from loopchart.engine.prover.declaration import Bound, Slow
+from loopchart.engine.prover.flows import check_flows
+from loopchart.engine.prover.moves import Player, declarations_of, missing_outcome
+from loopchart.engine.prover.proof import Counterexample, Proof, TraceStep, Verdict
+from loopchart.engine.prover.search import Search, Stop, TooLarge, Violated
+from loopchart.engine.prover.space import Cost, Route, Space
+from loopchart.engine.records import Step
+from loopchart.engine.session import DEFAULT_MAX_REPEATS
+from loopchart.engine.table import Edge
+
+_ASSUMPTIONS = (
+    "every call ends, with one of the declared kinds of outcome",
+    "an interruption is no outcome: it stops the run, and resumes make that call again, "
+    f"at most {DEFAULT_MAX_REPEATS} times unless told otherwise",
+)
+_OF_A_SEARCH = (
+    "rules are pure, and no action lets an undeclared field decide (tested by varying each)",
+)
+
+Recorder = Callable[[Machine[Any], Route], str]
+"""Writes a route as a log, and says where."""
+
+
+class Findings(NamedTuple):
+    proof: Proof
+    space: Space | None = None
+
+
+def verify(machine: Machine[Any], max_states: int, record: Recorder | None = None) -> Findings:
+    explore_up_to = getattr(machine.declaration(), "explore_up_to", None)
+    if explore_up_to == 0:
+        return Findings(_composed(machine, max_states, record))
+    limit = min(max_states, explore_up_to or max_states)
+    search = Search(machine, limit)
+    try:
+        with search.watching():
+            order = _explore(search)
+        return Findings(_proved(search, order), search.space)
+    except Stop as stop:
+        if isinstance(stop, TooLarge) and limit < max_states:
+            return Findings(_composed(machine, max_states, record))
+        return Findings(_failed(search, stop, record))
+
+
+def _explore(search: Search) -> list[int]:
+    space, too_large = search.space, None
+    _check_numbers_vary(search)
+    try:
+        search.explore()
+    except TooLarge as stop:
+        too_large = stop
+    # A cycle counts only if the states on it really are the same, so this comes first.
+    check_flows(search)
+    order = space.ending_order()
+    if len(order) < len(space.arcs):
+        stem, cycle = space.shortest_lasso(order)
+        raise Violated("a run can go round for ever with no person", stem + cycle, len(cycle))
+    if too_large is not None:
+        raise too_large
+    machines = {type(each): each for each in search.machines}
+    for (kind, actor), returned in search.returned.items():
+        for missing in kind.blueprint.actors[actor].returns:
+            if missing not in returned:
+                raise missing_outcome(machines[kind], actor, missing)
+    return order
+
+
+def _check_numbers_vary(search: Search) -> None:
+    """A budget that no outcome spends would be proved without ever being tried."""
+    listed = [each for each in search.declaration.outcomes.values() if not callable(each)]
+    if len(listed) < len(search.declaration.outcomes):
+        return
+    outcomes = [outcome for each in listed for outcome in each]
+    reads, name = search.fields.exact(search.machine.context), search.machine.name
+    if "elapsed_ms" in reads and not any(type(each) is Slow for each in outcomes):
+        raise ChartError(
+            f"{name} decides on elapsed_ms, but none of its outcomes takes time; "
+            "add Slow(ms, outcome) at each boundary"
+        )
+    values = (each.outcome if type(each) is Slow else each for each in outcomes)
+    if "spent" in reads and not any(getattr(each, "usage", None) for each in values):
+        raise ChartError(
+            f"{name} decides on spent, but none of its outcomes has a usage; "
+            "add one at each boundary"
+        )
+
+
+def _proved(search: Search, order: list[int]) -> Proof:
+    machine, space, declaration = search.machine, search.space, search.declaration
+    worst = list(islice(space.worst_costs(order), declaration.max_commands + 1))
+    budget_ms = inf if declaration.time_budget_ms is None else declaration.time_budget_ms
+    *calls, backoff_ms, time_ms = worst[0][0]
+    most = (*calls, min(backoff_ms, budget_ms), min(time_ms, budget_ms))
+    invariants = [each.name for each in declaration.invariants] + list(declaration.promises)
+    if (bound := machine.bound()) is not None:
+        _check_bound(bound, most, space, worst[0])
+        invariants.append("the worst case that is printed before a run is never passed")
+    unattended = _as_bound(most, space)
+    return Proof(
+        machine=machine.name,
+        verdict=Verdict.PROVED,
+        states=len(space.arcs),
+        max_calls=unattended.calls,
+        max_backoff_ms=unattended.backoff_ms,
+        max_time_ms=unattended.time_ms,
+        max_commands=declaration.max_commands if space.commands else 0,
+        with_commands=_as_bound(worst[-1][0], space) if space.commands else None,
+        endings=search.endings,
+        never_fire=tuple(name for edge, name in transitions(machine) if edge not in space.fired),
+        invariants=tuple(invariants),
+        assumptions=_assumptions(search),
+    )
+
+
+def transitions(machine: Machine[Any]) -> Iterator[tuple[Edge, str]]:
+    """Those of the machine's own charts, each with its name in a proof."""
+    blueprint = machine.blueprint
+    yield from ((edge, str(edge)) for edge in blueprint.table.edges)
+    for chart, table in blueprint.part_tables.items():
+        yield from ((edge, f"{chart}: {edge}") for edge in table.edges)
+
+
+def _assumptions(search: Search) -> tuple[str, ...]:
+    declarations = [search.declaration, *search.declarations.nested.values()]
+    declared = (text for each in declarations for text in each.assumptions)
+    return (*_ASSUMPTIONS, *_OF_A_SEARCH, *dict.fromkeys(declared))
+
+
+def _as_bound(cost: Cost, space: Space) -> Bound:
+    *calls, backoff_ms, time_ms = cost
+    return Bound(
+        dict(zip(space.actors, map(int, calls), strict=True)),
+        _tidy(backoff_ms),
+        None if time_ms == inf else _tidy(time_ms),
+    )
+
+
+def _tidy(ms: float) -> float:
+    return int(ms) if ms == int(ms) else ms
+
+
+def _check_bound(bound: Bound, most: Cost, space: Space, worst: list[Cost]) -> None:
+    limits: list[tuple[float, str]] = [
+        *((bound.calls.get(actor, 0), f"calls to {actor}") for actor in space.actors),
+        (bound.backoff_ms, "ms of backoff"),
+        (inf if bound.time_ms is None else bound.time_ms, "ms in all"),
+    ]
+    for measure, (limit, what) in enumerate(limits):
+        if most[measure] > limit + 1e-3:  # sums of floats differ with their order
+            route = space.route_past(limit, measure, worst)
+            raise Violated(f"a run can pass the machine's own bound of {limit:,} {what}", route)
+
+
+def _failed(search: Search, stop: Stop, record: Recorder | None) -> Proof:
+    machine, route, counterexample = search.machine, stop.route, None
+    if route is not None:
+        player = Player(Execution(machine, "proof"), declarations_of(machine))
+        counterexample = Counterexample(
+            tuple(trace(player, route)),
+            len(route) - stop.cycle if stop.cycle else None,
+            log=None if record is None else record(machine, route),
+        )
+    return Proof(
+        machine=machine.name,
+        verdict=Verdict.VIOLATED if isinstance(stop, Violated) else Verdict.NOT_PROVED,
+        reason=str(stop),
+        states=len(search.space.arcs),
+        assumptions=_assumptions(search),
+        counterexample=counterexample,
+    )
+
+
+def trace(player: Player, route: Route) -> Iterator[TraceStep]:
+    """Play a route whose last move may be one that the chart refuses, or breaks on."""
+    for position, number in enumerate(route, 1):
+        move = player.move(number)
+        try:
+            step = player.take(move)
+        except Exception:
+            if position < len(route):
+                raise
+            yield TraceStep(str(move))
+        else:
+            player.session.commit()
+            yield _in_words(str(move), step)
+
+
+def _in_words(happened: str, step: Step) -> TraceStep:
+    moves = [(step.part, step.edge), *step.moves]
+    return TraceStep(
+        happened,
+        tuple(str(edge) if part is None else f"{part}: {edge}" for part, edge in moves),
+        tuple(
+            f"sleep for {call.args[0]:,.0f} ms" if call.actor == SLEEP else call.actor
+            for call in step.calls
+        ),
+    )
+
+
+def _composed(machine: Machine[Any], max_states: int, record: Recorder | None) -> Proof:
+    """Each nested loop is explored on its own, and the machine adds up their bounds."""
+    proofs: dict[object, Proof] = {}
+    for node, loop in machine.nested():
+        if (settings := _settings(loop)) not in proofs:
+            proof = proofs[settings] = verify(loop, max_states, record).proof
+            if not proof:
+                example = proof.counterexample
+                return attrs.evolve(
+                    proof,
+                    machine=machine.name,
+                    reason=f"in the loop of {node!r}, {proof.reason}",
+                    counterexample=example and attrs.evolve(example, node=node),
+                )
+    bound = machine.bound()
+    if bound is None:
+        reason = "it is too large to explore, and has no bound"
+        return Proof(machine=machine.name, verdict=Verdict.NOT_PROVED, reason=reason)
+    inherited = (text for proof in proofs.values() for text in proof.assumptions)
+    return Proof(
+        machine=machine.name,
+        verdict=Verdict.BOUNDED,
+        reason="not explored as a whole: the figures follow from the bounds of its nodes",
+        states=sum(proof.states for proof in proofs.values()),
+        max_calls=bound.calls,
+        max_backoff_ms=bound.backoff_ms,
+        max_time_ms=bound.time_ms,
+        assumptions=tuple(
+            dict.fromkeys(
+                [
+                    *_ASSUMPTIONS,
+                    "every gate is approved, and an operator does nothing else",
+                    "nodes take their turns one at a time",
+                    *inherited,
+                ]
+            )
+        ),
+    )
+
+
+def _settings(loop: Machine[Any]) -> object:
+    """Equal for loops that differ only in their prompts."""
+    values = attrs.astuple(loop, recurse=False) if attrs.has(type(loop)) else ()  # type: ignore[arg-type]
+    return type(loop), *(repr(value) for value in values if type(value) is not str)
+
+
+def explored_bound(machine: Machine[Any], max_states: int) -> Bound | None:
+    """For a machine that states no bound. None if none is found, for whatever reason."""
+    try:
+        proof = verify(machine, max_states).proof
+    except ChartError:
+        return None
+    if proof.max_calls is None:
+        return None
+    return Bound(proof.max_calls, proof.max_backoff_ms or 0, proof.max_time_ms)

@@ -1,0 +1,126 @@
+"""Know before spending that a loop ends, and what its worst case costs.
+
+The search is imported only by the functions that run it, since every run prints its worst case.
+"""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attrs import evolve
+
+from loopchart.amounts import format_duration
+from loopchart.engine import Machine
+from loopchart.engine.clock import SYSTEM_CLOCK
+from loopchart.engine.errors import ConfigError
+from loopchart.engine.execution import Execution
+from loopchart.engine.prover import Bound
+from loopchart.sessions import StrPath, new_run_id, require_machine
+
+if TYPE_CHECKING:
+    from loopchart.engine.prover.moves import Player
+    from loopchart.engine.prover.proof import Proof
+
+DEFAULT_MAX_STATES = 200_000
+_STATES_WORTH_A_MOMENT = 500
+
+
+def prove(
+    machine: Machine[Any], *, max_states: int = DEFAULT_MAX_STATES, log: StrPath | None = None
+) -> "Proof":
+    """Explore every outcome that the machine's actors could give. No actor is called.
+
+    Args:
+        max_states: Past this many, the verdict is `not proved`.
+        log: Where to write the counterexample, if there is one. The file must be new.
+
+    Raises:
+        ChartError: The machine's declaration lacks something. The message says what to add.
+    """
+    from loopchart.engine.prover.verify import verify
+
+    require_machine(machine)
+    if type(max_states) is not int or max_states < 1:
+        raise ConfigError(f"max_states must be a positive integer, not {max_states!r:.80}")
+    return verify(machine, max_states, None if log is None else partial(_write, log)).proof
+
+
+def prove_node_chart(
+    *, max_states: int = DEFAULT_MAX_STATES, log: StrPath | None = None
+) -> "Proof":
+    """Prove a set of small graphs. Each figure is the greatest among them."""
+    from loopchart.machines.graph.small_graphs import small_graphs
+
+    graphs, proofs = small_graphs(), []
+    for name, graph in graphs.items():
+        proof = prove(graph, max_states=max_states, log=log)
+        if proof.never_fire is None:
+            return evolve(proof, machine="node", reason=f"in the graph {name!r}, {proof.reason}")
+        proofs.append(proof)
+    calls = sorted((count, actor) for p in proofs for actor, count in (p.max_calls or {}).items())
+    never_fire = (each for each in proofs[0].never_fire or () if each.startswith("node: "))
+    return evolve(
+        proofs[0],
+        machine="node",
+        states=sum(each.states for each in proofs),
+        max_calls={actor: count for count, actor in calls},
+        max_backoff_ms=max(each.max_backoff_ms or 0 for each in proofs),
+        max_time_ms=None,
+        with_commands=None,
+        endings={status: kind for p in proofs for status, kind in (p.endings or {}).items()},
+        never_fire=tuple(t for t in never_fire if all(t in (p.never_fire or ()) for p in proofs)),
+        assumptions=(
+            f"the graph is one of {len(graphs)} small ones: {', '.join(graphs)}",
+            *dict.fromkeys(text for each in proofs for text in each.assumptions),
+        ),
+    )
+
+
+def worst_case_line(machine: Machine[Any]) -> str:
+    """The most that a run can take with no operator, and how that is known."""
+    bound = machine.bound()
+    how = "from its nodes' bounds" if machine.part_charts else "from its limits"
+    if bound is None and not machine.part_charts:
+        from loopchart.engine.prover.verify import explored_bound
+
+        bound, how = explored_bound(machine, _STATES_WORTH_A_MOMENT), "proved"
+    if bound is None:
+        return "not known; see `loopchart prove`"
+    time = "" if bound.time_ms is None else f", {_rounded_up(bound.time_ms)} in all"
+    return f"{_calls_in_words(bound)}{time} ({how})"
+
+
+def _calls_in_words(bound: Bound) -> str:
+    *others, last = [f"{count:,} {actor}" for actor, count in bound.calls.items()] or ["no"]
+    return f"{', '.join(others)} and {last} calls" if others else f"{last} calls"
+
+
+def _rounded_up(ms: float) -> str:
+    """Durations are shown to two units, and a bound must not lose by that."""
+    steps = ((86_400_000, 3_600_000), (3_600_000, 60_000), (9_900, 1000), (0, 100))
+    unit = next(unit for least, unit in steps if ms >= least)
+    return format_duration(-(-ms // unit) * unit)
+
+
+def new_player(machine: Machine[Any], log: StrPath | None) -> "Player":
+    """For a run that touches nothing but its log: not even a machine's own audit files."""
+    from loopchart.engine.prover.moves import Player, declarations_of
+
+    run_id, now_ms, writer = new_run_id(), SYSTEM_CLOCK.now_ms(), None
+    if log is not None:
+        from loopchart.audit.writer import LogWriter, new_header
+
+        machine, header = new_header(machine, run_id, now_ms, None)
+        writer = LogWriter.start(Path(log), header, False)
+    return Player(Execution(machine, run_id), declarations_of(machine), writer, now_ms)
+
+
+def _write(log: StrPath, machine: Machine[Any], route: list[int]) -> str:
+    from loopchart.engine.prover.verify import trace
+
+    player = new_player(machine, log)
+    try:
+        list(trace(player, route))
+    finally:
+        player.session.close()
+    return str(log)

@@ -1,0 +1,33 @@
+"""What the prover is told about the auto-loop."""
+
+from loopchart.engine.prover import Bound, Declaration, Invariant, at_most
+from loopchart.machines.auto.chart import AutoLoopContext
+from loopchart.machines.auto.machine import AutoLoop
+from loopchart.machines.auto.values import AutoLoopStatus, Completed, Failed, NeedsContinuation
+
+
+def bound(loop: AutoLoop) -> Bound:
+    return Bound({"dispatcher": loop.max_iterations, "verifier": loop.max_iterations})
+
+
+def declaration(_loop: AutoLoop) -> Declaration:
+    return Declaration(
+        outcomes={
+            "dispatcher": ["work"],
+            "verifier": [
+                Completed("work"),
+                NeedsContinuation("work", "go on"),
+                Failed("work", "hopeless"),
+            ],
+        },
+        reads={AutoLoopContext: ["iterations"]},
+        invariants=[
+            at_most("max_iterations", calls_to="dispatcher"),
+            Invariant(
+                "only the verifier's word completes the loop",
+                lambda step, _ctx, _memory: (
+                    step.target != AutoLoopStatus.COMPLETED or type(step.payload) is Completed
+                ),
+            ),
+        ],
+    )

@@ -1,0 +1,263 @@
+"""What the prover is told about a graph, and the bound that follows from a graph's nodes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from math import ceil, inf
+from typing import Any
+
+from loopchart.engine import Call, Cancel, Extend, Machine, Step, Usage
+from loopchart.engine.prover import Bound, Declaration, Invariant, Slow
+from loopchart.engine.prover.declaration import View, nothing
+from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
+from loopchart.machines.graph.machine import Graph
+from loopchart.machines.graph.node import Join, Node
+from loopchart.machines.graph.node_rules import MAX_DOUBLINGS, retry_wait_ms
+from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval, ReviseNeeded
+from loopchart.machines.graph.state import (
+    BLOCKED,
+    READY,
+    RUNNING,
+    UNFINISHED,
+    Attempt,
+    Cause,
+    GraphContext,
+    NodeContext,
+)
+
+_MOST_NODES_EXPLORED = 6
+_MOST_STATES_EXPLORED = 4_000
+_MOST_STATES_OF_AN_OWN_LOOP = 20_000
+
+
+def bound(graph: Graph) -> Bound | None:
+    """A node is launched once, once for each retry, and once for each revision that resets it.
+
+    The counters of retries and revisions outlive a reset, so these add and do not multiply.
+    """
+    calls: Counter[str] = Counter()
+    backoff_ms = time_ms = 0.0
+    for node, resets in zip(graph.nodes, _resets(graph), strict=True):
+        launches = 1 + node.max_retries + resets
+        launch_ms = node.timeout_ms or inf
+        if node.loop is None:
+            calls["worker"] += launches
+        elif (inner := _bound_of_loop(node.loop)) is None:
+            return None
+        else:
+            for actor, count in inner.calls.items():
+                calls[actor] += launches * count
+            backoff_ms += launches * inner.backoff_ms
+            launch_ms = node.timeout_ms or (inf if inner.time_ms is None else inner.time_ms)
+        waits_ms = _retry_waits_ms(node) if node.max_retries else 0
+        backoff_ms += waits_ms
+        time_ms += launches * launch_ms + waits_ms
+    return Bound(dict(calls), int(backoff_ms), None if time_ms == inf else ceil(time_ms))
+
+
+def _bound_of_loop(loop: Machine[Any]) -> Bound | None:
+    if (stated := loop.bound()) is not None:
+        return stated
+    from loopchart.engine.prover.verify import explored_bound
+
+    return explored_bound(loop, _MOST_STATES_OF_AN_OWN_LOOP)
+
+
+def _retry_waits_ms(node: Node) -> int:
+    doubling = min(node.max_retries, MAX_DOUBLINGS)
+    steady_ms = (node.max_retries - doubling) * retry_wait_ms(node.backoff_ms, doubling)
+    return steady_ms + sum(retry_wait_ms(node.backoff_ms, used) for used in range(doubling))
+
+
+def _resets(graph: Graph) -> list[int]:
+    """For each node, at least as many as the revisions that can reset it."""
+    plan, resets = graph.plan, [0] * len(graph.nodes)
+    for node in graph.nodes:
+        if node.revises is not None:
+            resets[plan.numbers[node.revises]] += node.max_revisions
+    total = sum(resets)
+    # A revision also reopens the losers of a race, which may stand anywhere.
+    if not total or any(node.join in (Join.ANY, Join.QUORUM) for node in graph.nodes):
+        return [total] * len(resets)
+    waiting = [node.input_count for node in graph.nodes]
+    order = [number for number, count in enumerate(waiting) if not count]
+    for number in order:
+        for target in map(plan.targets.__getitem__, plan.outputs[number]):
+            resets[target] = min(total, resets[target] + resets[number])
+            waiting[target] -= 1
+            if not waiting[target]:
+                order.append(target)
+    return resets
+
+
+def declaration(graph: Graph) -> Declaration:
+    # Results that pass and fail a test of the user's own cannot be made up.
+    tests = {each.name for each in graph.plan.on_condition.values()}
+    own_tests = tests - {"truthy"} or tests & {*graph.conditions, *graph.tests}
+    if own_tests or len(graph.nodes) > _MOST_NODES_EXPLORED:
+        return Declaration(explore_up_to=0)
+    reads: dict[type, list[str]] = {
+        GraphContext: [
+            *("edges", "unfinished", "executing", "frontier", "refused", "outcome"),
+            *("dispatch_held", "orders", "undecided", "losers", "plan"),
+        ],
+        NodeContext: [
+            *("number", "quorum", "attempt", "status", "released"),
+            *("retries_used", "revisions_used", "last_feedback"),
+        ],
+        Attempt: ["unresolved", "fired", "failed", "let_go", "lost", "cause", "last_signal"],
+        Cause: ["node_id"],
+        Answer: ["result"],
+        NeedApproval: ["result"],
+        ReviseNeeded: ["feedback"],
+        **{verdict: ["node_id", "task_id"] for verdict in (Approve, RejectNode, SendBack)},
+        CancelNode: ["node_id"],
+        Retry: ["node_id", "dispatch"],
+    }
+    views: dict[type, dict[str, View]] = {
+        GraphContext: {
+            "nodes": nothing,  # each is a part, with a state of its own
+            **{name: partial(_members, name) for name in ("running", "blocked")},
+            **{name: partial(_members, name) for name in ("failures", "cancelled")},
+        },
+        NodeContext: {"graph": nothing},
+        Attempt: {
+            "task_id": lambda attempt: attempt.task_id is None,
+            "result": (lambda attempt: bool(attempt.result)) if tests else nothing,
+            "nest": _loop_rest,
+        },
+    }
+    # A sum decides only if there is a budget to hold it against.
+    budgets: list[Any] = [graph, *graph.nodes]
+    spends = any(each.max_tokens is not None or each.max_cost_usd is not None for each in budgets)
+    timed = any(each.max_time_ms is not None for each in budgets)
+    for decides, kind, names in (
+        (spends, GraphContext, ["spent"]),
+        (spends, NodeContext, ["spent"]),
+        (timed, GraphContext, ["elapsed_ms"]),
+        (timed, NodeContext, ["elapsed_ms", "time_ms"]),
+        (timed, Attempt, ["launched_at_ms"]),
+    ):
+        if decides:
+            reads[kind] += names
+        else:
+            views[kind].update(dict.fromkeys(names, nothing))
+    return Declaration(
+        outcomes={"worker": _signals},
+        reads=reads,
+        views=views,
+        carries={
+            GraphContext: ["history"],
+            NodeContext: ["prompt", "retry_count", "traversal_count"],
+            Attempt: ["feedback"],
+            Cancel: ["reason"],
+        },
+        invariants=[
+            Invariant("no node runs twice in one activation", _once, _launched, frozenset()),
+            Invariant("no running or blocked node is reset by a retry", _resets_are_quiet),
+            Invariant("no node is left behind, ready or unfinished", _no_deadlock),
+        ],
+        commands=_commands,
+        max_commands=2 if len(graph.nodes) <= 2 else 1,
+        explore_up_to=_MOST_STATES_EXPLORED,
+        assumptions=["a worker uses none of a budget, or all of it"] if spends or timed else [],
+    )
+
+
+def _members(name: str, graph: GraphContext) -> frozenset[int]:
+    return frozenset(getattr(graph, name))
+
+
+def _loop_rest(attempt: Attempt) -> object:
+    nest = attempt.nest
+    return nest and (nest.rest and nest.rest.kind, nest.resumable)
+
+
+def _signals(ctx: NodeContext, _call: Call) -> list[object]:
+    graph, node = ctx.graph, ctx.config
+    is_tested = any(edge in graph.plan.on_condition for edge in graph.plan.outputs[ctx.number])
+    results = ["work", ""] if is_tested else ["work"]
+    signals: list[object] = [*map(Answer, results), *map(NeedApproval, results)]
+    signals += [Escalate("failed"), ReviseNeeded("this")]
+    if node.revises is not None:
+        signals.append(ReviseNeeded("that"))
+    budgets: list[tuple[Any, Any, int]] = [
+        (graph.config, graph.spent, graph.elapsed_ms),
+        (node, ctx.spent, ctx.time_ms),
+    ]
+    for limits, spent, used_ms in budgets:
+        usages = []
+        if limits.max_tokens is not None and spent.tokens < limits.max_tokens:
+            usages.append(Usage(limits.max_tokens - spent.tokens, 0.0))
+        if limits.max_cost_usd is not None and not (spent.cost_usd or spent.unpriced_tokens):
+            usages += [Usage(0, limits.max_cost_usd), Usage(1, None)]
+        for usage in usages:
+            signals += [Answer("work", usage), Escalate("failed", usage)]
+        if limits.max_time_ms is not None and (left_ms := limits.max_time_ms - used_ms) > 0:
+            signals += [Slow(left_ms, Answer("work")), Slow(left_ms, Escalate("failed"))]
+    return signals
+
+
+def _commands(ctx: GraphContext, state: str) -> list[object]:
+    commands: list[object] = [Cancel()]
+    if state == "idle":
+        return commands
+    for node in ctx.config.nodes:
+        name = node.id
+        commands += [Approve(name), RejectNode(name), SendBack(name, "again"), CancelNode(name)]
+        commands += [Retry(name), Retry(name, dispatch=False)]
+    if not ctx.running or ctx.frontier or ctx.refused:
+        limits = ((name, getattr(ctx.config, name)) for name in ctx.config.limits)
+        commands += [
+            Extend({name: limit + 1})
+            for name, limit in limits
+            if limit is not None and (name != "max_parallel" or limit < len(ctx.nodes))
+        ]
+    return commands
+
+
+def _node_moves(step: Step) -> Iterator[tuple[str, str, str, str]]:
+    """The part, event, source and target of each transition but the graph's own."""
+    for part, edge in ((step.part, step.edge), *step.moves):
+        if part is not None:
+            yield part, edge.event, edge.source.name, edge.target.name
+
+
+def _launches(step: Step, launched: frozenset[str]) -> tuple[frozenset[str], bool]:
+    """The nodes that have run in their present activation, and whether one did so twice."""
+    twice = False
+    for node, event, source, target in _node_moves(step):
+        if event == "launch" and target == RUNNING:
+            twice |= node in launched
+            launched |= {node}
+        elif event == "reset" or (target == READY and source in (RUNNING, BLOCKED)):
+            launched -= {node}  # a reset, a retry or a person's word
+    return launched, twice
+
+
+def _launched(step: Step, _ctx: GraphContext, launched: frozenset[str]) -> frozenset[str]:
+    return _launches(step, launched)[0]
+
+
+def _once(step: Step, _ctx: GraphContext, launched: frozenset[str]) -> bool:
+    asked = [call for call in step.calls if call.actor == "worker" and not call.part.nested]
+    overlaps = any([each.actor for each in call.part.calls].count("worker") > 1 for call in asked)
+    return not (overlaps or _launches(step, launched)[1])
+
+
+def _resets_are_quiet(step: Step, _ctx: GraphContext, _memory: None) -> bool:
+    """A revision or a raised budget may supersede a live node. An operator's retry may not."""
+    forbidden = ("reset", "superseded") if type(step.payload) is Retry else ("reset",)
+    return not any(
+        event in forbidden and source in (RUNNING, BLOCKED)
+        for _, event, source, _ in _node_moves(step)
+    )
+
+
+def _no_deadlock(step: Step, ctx: GraphContext, _memory: None) -> bool:
+    """The search itself finds a graph that stops with nobody to wait for."""
+    statuses = [node.status for node in ctx.nodes]
+    if ctx.outcome is not None:
+        return not any(status in UNFINISHED for status in statuses)
+    is_held = type(step.payload) is Retry and not step.payload.dispatch
+    return is_held or not ctx.frontier or statuses.count(RUNNING) >= ctx.config.max_parallel

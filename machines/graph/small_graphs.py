@@ -1,0 +1,31 @@
+"""Small graphs that between them take a node through its whole chart."""
+
+from loopchart.machines.auto import AutoLoop
+from loopchart.machines.goal import GoalLoop
+from loopchart.machines.graph.machine import Graph
+from loopchart.machines.graph.node import Node
+
+
+def small_graphs() -> dict[str, Graph]:
+    brief_goal = GoalLoop("work", 1, total_timeout_ms=None, stall_limit=None, max_limit_waits=0)
+    return {
+        "retries": Graph([Node("a", max_retries=1, timeout_ms=1000), Node("b", needs=["a"])]),
+        "gate": Graph([Node("a", gate=True), Node("b", on_condition={"a": "truthy"})]),
+        "budget": Graph([Node("a"), Node("b")], max_parallel=1, max_tokens=100),
+        "race": Graph(
+            [Node("a"), Node("b"), Node("c", needs=["a", "b"], join="any")], max_parallel=2
+        ),
+        "queued race": Graph(
+            [Node("a"), Node("b"), Node("c", needs=["b"]), Node("d", needs=["a", "c"], join="any")],
+            max_parallel=1,
+        ),
+        "revision": Graph(
+            [
+                Node("a"),
+                Node("b", needs=["a"], revises="a", max_revisions=1),
+                Node("c", needs=["a"], max_retries=1),
+            ]
+        ),
+        "watched loop": Graph([Node("a", loop=AutoLoop("work", 2), timeout_ms=1000)]),
+        "pausing loop": Graph([Node("a", loop=brief_goal)]),
+    }
