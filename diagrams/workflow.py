@@ -28,6 +28,12 @@ class WorkflowNode(msgspec.Struct):
     max_revisions: int | None = None
     max_retries: int = 0
     loop: Any = None
+    data: dict[str, Any] = {}
+
+    @property
+    def waits_for_person(self) -> bool:
+        """A workflow's bare gate that revises is no `gate`: its worker puts the question."""
+        return self.gate or "question" in self.data
 
     @property
     def inputs(self) -> list[str]:
@@ -70,7 +76,9 @@ def workflow_picture(
 def _box(node: WorkflowNode, state: str | None, kinds: Mapping[str, StateKind]) -> Box:
     lines: list[Line] = [((Voice.NAME, node.id),), *((each,) for each in _traits(node))]
     if state is None:
-        return Box(tuple(lines), StateKind.PAUSE if node.gate else StateKind.ACTIVE, node.id)
+        return Box(
+            tuple(lines), StateKind.PAUSE if node.waits_for_person else StateKind.ACTIVE, node.id
+        )
     return Box(
         (*lines, ((Voice.ASIDE, state),)),
         StateKind.ACTIVE if state == SKIPPED else kinds.get(state, StateKind.ACTIVE),
@@ -91,7 +99,7 @@ def _traits(node: WorkflowNode) -> Iterator[tuple[Voice, str]]:
         yield Voice.CALL, f"{name} loop"
     if node.max_retries:
         yield Voice.CALL, f"retries: {node.max_retries}"
-    if node.gate:
+    if node.waits_for_person:
         yield Voice.CALL, "human gate"
 
 

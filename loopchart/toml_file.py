@@ -24,6 +24,7 @@ from cattrs.gen import make_dict_structure_fn
 
 from loopchart.amounts import parse_count, parse_dollars, parse_duration_ms
 from loopchart.engine.errors import ConfigError, suggest
+from loopchart.text_file import read_text
 
 T = TypeVar("T")
 Place = tuple[str | int, ...]
@@ -35,7 +36,6 @@ Count = NewType("Count", int)
 Dollars = NewType("Dollars", float)
 """Written as `20` or `"$0.50"`."""
 
-MAX_CHARACTERS = 16 << 20
 MAX_NESTING = 32
 
 _AMOUNTS: dict[Any, tuple[Callable[[str], Any], str, tuple[type, ...]]] = {
@@ -72,20 +72,6 @@ def read_toml(path: str | os.PathLike[str], kind: type[T]) -> T:
         raise ConfigError(f"{os.fspath(path)}: {fault(*next(_faults(error, ())))}") from None
     except ConfigError as error:
         raise ConfigError(f"{os.fspath(path)}: {error}") from None
-
-
-def read_text(path: str | os.PathLike[str]) -> str:
-    """A file that a person wrote. The error leaves naming it to the caller."""
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = file.read(MAX_CHARACTERS + 1)
-    except OSError as error:
-        raise ConfigError(f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError("is not UTF-8 text; save it as UTF-8") from None
-    if len(text) > MAX_CHARACTERS:
-        raise ConfigError(f"is larger than {MAX_CHARACTERS >> 20} MiB")
-    return text
 
 
 def fault(place: Place, why: object) -> ConfigError:

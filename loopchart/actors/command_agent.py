@@ -90,7 +90,7 @@ class CommandAgent(Agent):
         fault = process_fault(result)
         usage = TokenUsage()
         try:
-            report = _read_report(report_file)
+            report = read_report(report_file)
             # Spend counts even when the rest of the report is refused.
             usage = self._usage_in(report)
             if report:
@@ -122,7 +122,7 @@ class CommandAgent(Agent):
         return self._priced(usage) if counts else usage
 
 
-def _read_report(path: Path) -> dict[str, Any]:
+def read_report(path: Path) -> dict[str, Any]:
     if not path.exists():
         return {}
     if not path.is_file() or path.stat().st_size > MAX_REPORT_BYTES:

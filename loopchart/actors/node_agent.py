@@ -6,11 +6,10 @@ from typing import Any
 from attrs import asdict, evolve, frozen
 
 from loopchart.actors.agent import AgentFault, FaultKind, Reply, Turn
-from loopchart.actors.command_agent import CommandAgent, _read_report
+from loopchart.actors.command_agent import CommandAgent, read_report
 from loopchart.actors.output import cap
 from loopchart.actors.seat import Seat
-from loopchart.actors.structured import BadOutput, Schema, parse_json, validate
-from loopchart.actors.validator import _closed_object
+from loopchart.actors.structured import BadOutput, Schema, closed_object, parse_json, validate
 from loopchart.machines.graph import Answer, Escalate, NeedApproval, ReviseNeeded
 
 Signal = Answer | ReviseNeeded | Escalate | NeedApproval
@@ -42,7 +41,7 @@ async def ask_agent(
     reply = await seat.patient_turn(
         f"{prompt}\n\nThe signals that you can end with:\n{listed}",
         fresh=True,
-        schema=_closed_object(
+        schema=closed_object(
             signal={"type": "string", "enum": list(meanings)}, text={"type": "string"}
         ),
         max_cost=max_cost,
@@ -89,7 +88,7 @@ class _CommandThatMaySignal(CommandAgent):
         reply = await super()._run(evolve(turn, schema=None), scratch)
         if reply.fault or reply.blocked or turn.schema is None:
             return reply
-        output: Any = _read_report(scratch / "report.json").get("output")
+        output: Any = read_report(scratch / "report.json").get("output")
         try:
             if output is not None:
                 validate(output, turn.schema)

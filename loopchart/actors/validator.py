@@ -7,30 +7,21 @@ from attrs import frozen
 from loopchart.actors.agent import FaultKind, Reply
 from loopchart.actors.criteria import Criteria
 from loopchart.actors.seat import Seat
+from loopchart.actors.structured import closed_object
 from loopchart.actors.watched_workspace import WatchedWorkspace
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import RunInterrupted
 from loopchart.machines.fence import fenced
 from loopchart.machines.validator import Attest, Fault, Finding, FindingStatus, Reject, SpawnRequest
 
-
-def _closed_object(**properties: Any) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": list(properties),
-        "additionalProperties": False,
-    }
-
-
 _TEXT = {"type": "string"}
-_FINDING = _closed_object(
+_FINDING = closed_object(
     criterion_id=_TEXT,
     status={"type": "string", "enum": [status.value for status in FindingStatus]},
     reasoning=_TEXT,
     evidence=_TEXT,
 )
-VERDICT_SCHEMA = _closed_object(
+VERDICT_SCHEMA = closed_object(
     summary=_TEXT,
     findings={"type": "array", "items": _FINDING},
     remediation_hints={"type": "array", "items": _TEXT},

@@ -9,8 +9,7 @@ import click
 
 from loopchart.amounts import parse_count, parse_dollars, parse_duration_ms
 from loopchart.engine.errors import ConfigError
-
-MAX_TEXT_BYTES = 8 * 2**20
+from loopchart.text_file import read_text
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -75,30 +74,21 @@ prompt_arguments = together(
 )
 
 
-def read_text(name: str, what: str) -> str:
-    """A UTF-8 file that a person wrote, or standard input for `-`."""
-    place = "standard input" if name == "-" else name
+def read_named_file(name: str, what: str) -> str:
+    """`-` is standard input."""
     try:
-        with open(
-            sys.stdin.fileno() if name == "-" else name, encoding="utf-8-sig", closefd=name != "-"
-        ) as file:
-            text = file.read(MAX_TEXT_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"cannot read {what} from {place}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"cannot read {what} from {place}: save it as UTF-8") from None
-    if "\0" in text:
-        raise ConfigError(f"cannot read {what} from {place}: it holds NUL bytes; save it as UTF-8")
-    if len(text) > MAX_TEXT_BYTES:
-        raise ConfigError(f"{what} in {place} is longer than {MAX_TEXT_BYTES:,} characters")
-    return text.strip()
+        return read_text(sys.stdin.fileno() if name == "-" else name).strip()
+    except ConfigError as error:
+        raise ConfigError(
+            f"{'standard input' if name == '-' else name}, for {what}, {error}"
+        ) from None
 
 
 def read_prompt(prompt: str | None, prompt_file: str | None) -> str:
     if (prompt is None) == (prompt_file is None):
         raise click.UsageError("Give the prompt once: as PROMPT, or with --prompt-file.")
     if prompt is None or prompt == "-":
-        prompt = read_text(prompt_file or "-", "the prompt")
+        prompt = read_named_file(prompt_file or "-", "the prompt")
     if not prompt.strip():
         raise ConfigError("the prompt is empty")
     return prompt

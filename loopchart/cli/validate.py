@@ -23,7 +23,13 @@ from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.launch import Fact, Launch, Stage, changed_files
 from loopchart.cli.limit_options import doubled_limit, limit_options, limits_given
-from loopchart.cli.options import COMMAND, prompt_arguments, read_prompt, read_text, run_options
+from loopchart.cli.options import (
+    COMMAND,
+    prompt_arguments,
+    read_named_file,
+    read_prompt,
+    run_options,
+)
 from loopchart.cli.terminal import one_line
 from loopchart.engine.execution import Execution
 from loopchart.machines.validator import (
@@ -125,7 +131,7 @@ def validate(
     hide = Secrets().hide
     given = prompt is not None or prompt_file is not None
     task = hide(read_prompt(prompt, prompt_file)) if given else None
-    criteria = parse_criteria(hide(read_text(options["criteria"], "the criteria")))
+    criteria = parse_criteria(hide(read_named_file(options["criteria"], "the criteria")))
     worker = agent_settings(options)
     validator = evolve(
         worker,

@@ -17,7 +17,8 @@ from loopchart.machines.auto import AutoLoop
 from loopchart.machines.goal import GoalLoop, VerificationKind
 from loopchart.machines.graph import Node
 from loopchart.machines.validator import ValidatorLoop
-from loopchart.toml_file import fault, read_text
+from loopchart.text_file import read_text
+from loopchart.toml_file import fault
 from loopchart.workflow.tables import Defaults, WorkflowFile
 
 

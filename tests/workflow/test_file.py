@@ -9,7 +9,7 @@ import pytest
 from jsonschema import Draft7Validator
 
 from loopchart.engine.errors import ConfigError
-from loopchart.toml_file import MAX_CHARACTERS
+from loopchart.text_file import MAX_CHARACTERS
 from loopchart.workflow import load_workflow, workflow_schema
 
 ROOT = Path(__file__).parents[2]
