@@ -73,6 +73,8 @@ class CellRun:
             meta = {"compare": {"run_id": ctx.run_id, **cell._asdict(), "arm": cell.arm.value}}
             with Stepper[Any](machine, log=self._results.folder / row.log, meta=meta) as run:
                 row = await self._work(row, run, crew)
+            if not work.is_dir():  # whatever broke down then, it was the agents' own doing
+                row = evolve(row, infrastructure_error=None, status="failed")
             if row.infrastructure_error is None:
                 await _in_thread(lambda: lay_out_grading(task, work, grader))
                 row = await self._grade(row, grader)

@@ -102,6 +102,10 @@ class Crew:
         try:
             verdict = await self._goal.done_check(state, signal)
         except AgentFailed as error:
+            # An agent that broke its own check has failed, and must not drop out of the figures.
+            if changed := (await self._check.workspace.inspect()).violations:
+                files = tuple(map(str, changed))
+                return GoalVerdict(False, str(error), changed_protected_files=files)
             raise RunInterrupted(str(error)) from error
         if not (self.supervised and self.supervisor and verdict.done):
             return verdict

@@ -43,6 +43,9 @@ class WorkerTable:
     share: int = key("Its weight in the split of tokens and dollars.", 1, least=1)
     gate: bool = key("Whether a person reviews its work.", False)
 
+    def __attrs_post_init__(self) -> None:
+        _require_text(self, "prompt")
+
 
 Team = dict[str, WorkerTable]
 """The last worker leads: it waits for all the others, and has the rounds."""

@@ -9,14 +9,15 @@ from loopchart.compare.intervals import Interval
 from loopchart.compare.verdict import Verdict
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
-_STYLE_SHEETS = ("loopchart.diagrams.report", "loopchart.compare")
+_STYLE_HOMES = ("loopchart.diagrams.report", "loopchart.compare")
 
 _Lane = tuple[str, Interval | None, str]
 """A label, its interval and its tone."""
 
 
 def verdict_page(verdict: Verdict, title: str, setup: Iterable[tuple[str, object]]) -> str:
-    style = "".join(files(home).joinpath("page.css").read_text("utf-8") for home in _STYLE_SHEETS)
+    sheets = (each for home in _STYLE_HOMES for each in sorted(files(home).iterdir(), key=str))
+    style = "".join(each.read_text("utf-8") for each in sheets if each.name.endswith(".css"))
     conclusions = "".join(
         f'<li class="{"told" if each.better else ""}">{escape(wording.conclusion(each))}</li>'
         for each in verdict.differences

@@ -123,3 +123,12 @@ def test_a_breakdown_is_not_graded(tmp_path, agent, task, cause):
     for row in by_arm(tmp_path, agent, task=task, top='arms = ["solo", "team"]').values():
         assert cause in row.infrastructure_error
         assert (row.graded_success, row.false_claim) == (None, False)
+
+
+@pytest.mark.parametrize("wreck", ['rm -r "$PWD"', "rm -f check.sh"])
+def test_an_agent_that_wrecks_its_folder_or_its_check_has_failed(tmp_path, wreck):
+    (tmp_path / "task").mkdir()
+    (tmp_path / "task/check.sh").touch(0o755)
+    rows = by_arm(tmp_path, f"{wreck}; {BOASTER}", task={"check": "./check.sh"})
+    assert each(rows, "infrastructure_error") == [None] * 3
+    assert each(rows, "graded_success") == [False] * 3

@@ -1,12 +1,15 @@
 """`loopchart compare`, and the files that it refuses."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from support.experiments import run_experiment, write_experiment
 
 from loopchart import ConfigError
+from loopchart.cli.compare import compare
 from loopchart.compare.experiment import read_experiment
 
 EXAMPLE = Path(__file__).parents[2] / "examples/compare"
@@ -34,11 +37,12 @@ def test_the_example_runs_and_its_logs_open(sh):
 def test_a_breakdown_has_its_own_exit_code_and_names_stay_text(sh):
     path = write_experiment(sh.folder, "exit 1", top='arms = ["solo"]')
     path.write_text(path.read_text().replace("tasks.one", 'tasks."../\\u001b[2J[red]é"'))
-    outcome = sh("compare", path, "--json", code=12)
-    assert outcome.json["arms"][0]["success"] is None
-    (failure,) = outcome.json["infrastructure_failures"]
+    outcome = CliRunner().invoke(compare, [str(path), "--json"], standalone_mode=False, color=True)
+    verdict = json.loads(outcome.stdout)
+    assert (outcome.return_value, verdict["arms"][0]["success"]) == (12, None)
+    (failure,) = verdict["infrastructure_failures"]
     assert Path(failure["log"]).parent == Path("logs")
-    assert "\x1b" not in outcome.text
+    assert "../[red]é" in outcome.stderr
 
 
 def test_without_the_extra_nothing_is_spent(sh, tmp_path):
