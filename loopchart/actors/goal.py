@@ -11,7 +11,7 @@ from loopchart.engine.cancel import CancelToken
 from loopchart.machines.goal import GoalTurnState, GoalVerdict, TaskResult, TaskSpec, TaskStatus
 from loopchart.machines.goal.context import GoalContext
 
-_CUT_SHORT = {
+CUT_SHORT = {
     FaultKind.TIMEOUT,
     FaultKind.IDLE,
     FaultKind.BUDGET,
@@ -90,7 +90,7 @@ class GoalActors:
             return TaskResult(
                 TaskStatus.RATE_LIMITED, reason=fault.message, retry_after_ms=retry_after_ms
             )
-        if fault.kind not in _CUT_SHORT:
+        if fault.kind not in CUT_SHORT:
             raise AgentFailed(fault.message)
         self.seat.site.notice(fault.message)
         return TaskResult(text=reply.text, reason=fault.message)

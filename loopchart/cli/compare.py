@@ -1,13 +1,10 @@
 """`loopchart compare`"""
 
-import asyncio
-import signal
 import sys
-from collections.abc import Coroutine
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -72,13 +69,14 @@ def compare(
         tell(styled(f"compare {file}", bold=True) + "\n" + facts(plan) + "\n")
         progress = _Progress(len(experiment.cells()))
         batch = run_batch(experiment, results, parallel or experiment.file.parallel, progress)
-        with progress.live():
-            rows = asyncio.run(_until_signalled(batch))
-        if isinstance(rows, signal.Signals):
+        try:
+            with progress.live():
+                rows = run_until_signalled(batch)
+        except Signalled as stopped:
             if as_json:
-                print_json({"status": "interrupted", "error": f"stopped by {rows.name}"})
-            tell(styled(f"stopped by {rows.name}; the same command goes on from here", fg="yellow"))
-            return ExitCode[rows.name]
+                print_json({"status": "interrupted", "error": str(stopped)})
+            tell(styled(f"{stopped}; the same command goes on from here", fg="yellow"))
+            return stopped.exit_code
         page = out / "report.html"
         verdict = _write_verdict(rows, f"Comparison: {file.name}", plan, page)
     files = [("rows", results.path), ("page", page)]
@@ -110,21 +108,6 @@ def _plan(experiment: Experiment) -> list[Fact]:
         ),
         ("in all", f"{format_dollars(cells * budget.max_cost_usd)} (a single turn may overshoot)"),
     ]
-
-
-async def _until_signalled(batch: Coroutine[Any, Any, list[Row]]) -> list[Row] | signal.Signals:
-    running, received = asyncio.create_task(batch), list[signal.Signals]()
-
-    def stop(number: signal.Signals) -> None:
-        if not received:
-            running.cancel()
-        received.append(number)
-
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number is not signal.SIGHUP or signal.getsignal(number) is not signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, stop, number)
-    await asyncio.wait([running])
-    return received[0] if running.cancelled() else running.result()
 
 
 class _Progress:

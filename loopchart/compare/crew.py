@@ -7,7 +7,7 @@ from typing import Any
 from attrs import define, evolve, field, frozen
 
 from loopchart.actors.check import Check
-from loopchart.actors.goal import _CUT_SHORT, GoalActors
+from loopchart.actors.goal import CUT_SHORT, GoalActors
 from loopchart.actors.process import Ending, OnOutput, OnTree
 from loopchart.actors.process_tree import TreeIdentity
 from loopchart.actors.seat import AgentFailed, Seat
@@ -127,6 +127,6 @@ class Crew:
         self.turns += 1
         if reply.fault is None and reply.usage.cost_usd is None:
             raise RunInterrupted(_NO_USAGE)
-        if reply.fault is not None and reply.fault.kind not in _CUT_SHORT:
+        if reply.fault is not None and reply.fault.kind not in CUT_SHORT:
             raise RunInterrupted(reply.fault.message)
         return reply.blocked or reply.text

@@ -1,7 +1,5 @@
 """The tables and keys of an experiment file. docs/compare.md describes them."""
 
-# ruff: noqa: RUF009 (`key` makes an attrs field)
-
 from attrs import Factory, frozen
 
 from loopchart.compare.budget import Arm

@@ -3,8 +3,6 @@
 A key that is left out is None, so that the file's default or the library's can take its place.
 """
 
-# ruff: noqa: RUF009 (`key` makes an attrs field)
-
 from typing import Any, Literal
 
 from attrs import Factory, frozen
