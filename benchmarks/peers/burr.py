@@ -1,6 +1,6 @@
 """Burr: one graph, built once, and an application for each run."""
 
-from burr.core import ApplicationBuilder, Result, State, action, default, when
+from burr.core import ApplicationBuilder, State, action, default, when
 from burr.core.graph import GraphBuilder
 from burr.core.persistence import SQLitePersister
 from burr.integrations.persisters.b_aiosqlite import AsyncSQLitePersister
@@ -12,6 +12,12 @@ _DISPATCH = action(reads=["prompt", "attempt"], writes=["text", "attempt"])
 _VERIFY = action(reads=["text", "attempt"], writes=["text", "done", "stop"])
 _START = {"prompt": PROMPT, "attempt": 0, "done": False, "stop": False}
 _END = {"halt_before": ["finish"]}  # so that the ending costs no step
+
+
+@action(reads=[], writes=[])
+def finish(state: State) -> State:
+    """Not Burr's `Result`, whose source its tracker would parse anew for every run."""
+    return state
 
 
 def _graph(work, is_async):
@@ -41,7 +47,7 @@ def _graph(work, is_async):
         .with_actions(
             dispatch=adispatch if is_async else dispatch,
             verify=averify if is_async else verify,
-            finish=Result("text"),
+            finish=finish,
         )
         .with_transitions(
             ("dispatch", "verify"),

@@ -188,5 +188,5 @@ def _prove(machine, watch: Watch) -> int:
     prove = loopchart.prove
     with watch:
         proof = prove(machine)
-    assert proof.ok
+    assert proof, proof.reason
     return 1
