@@ -289,6 +289,7 @@ def test_an_approved_tool_runs_once_though_the_next_request_fails(log, status):
     if status == 500:
         with pytest.raises(ActorError):
             resume(log, clock=clock, **actors)
+        actors["runner"] = goal_runner(agent)  # the verdict need not be given again
     assert (resume(log, clock=clock, **actors).status, ran) == ("achieved", ["a"])
 
 

@@ -47,19 +47,14 @@ def goal_runner(
         raise ConfigError(f"approve must be a bool, ToolDenied or function, not {approve!r:.80}")
 
     async def run_task(spec: TaskSpec) -> TaskResult:
-        waiting = _waiting(spec.session_state)
-        decide = None
-        if waiting is not None:
-            if approve is None:
-                return TaskResult(**_review(waiting, spec.checkpoint_token))
-            decide = partial(_decide, waiting, approve)
         declarations: list[bool] = []
         schema = spec.output_schema
         turn = await harness.turn(
             spec.objective,
             spec.limits,
             history=spec.messages,
-            decide=decide,
+            waiting=_waiting(spec.session_state),
+            decide=None if approve is None else partial(_decide, approve),
             # Plain text stays possible, so that the agent can say what blocks it.
             outputs=() if schema is None else (StructuredDict(schema, validate=True), str),
             tools=_tools(spec, lambda: declarations.append(True)),
@@ -106,7 +101,7 @@ def _tools(spec: TaskSpec, on_declared: Callable[[], None]) -> list[Tool[Any]]:
 
 def _standing(turn: Turn) -> dict[str, Any]:
     if turn.waiting is not None:
-        return _review(turn.waiting, uuid4().hex)
+        return _review(turn.waiting)
     # A turn that left no message has not acted on its verdicts, so those calls still wait.
     standing: dict[str, Any] = {"session_state": {} if turn.messages else None}
     if (limit := turn.rate_limit) is None:
@@ -118,11 +113,11 @@ def _standing(turn: Turn) -> dict[str, Any]:
     }
 
 
-def _review(waiting: DeferredToolRequests, checkpoint_token: str | None) -> dict[str, Any]:
+def _review(waiting: DeferredToolRequests) -> dict[str, Any]:
     return {
         "status": TaskStatus.NEEDS_REVIEW,
         "reason": f"approval is needed for {describe_calls(waiting)}",
-        "checkpoint_token": checkpoint_token,
+        "checkpoint_token": uuid4().hex,
         "session_state": {"waiting": _REQUESTS.dump_python(waiting, mode="json")},
     }
 
@@ -132,7 +127,7 @@ def _waiting(session_state: Any) -> DeferredToolRequests | None:
     return None if stored is None else _REQUESTS.validate_python(stored)
 
 
-def _decide(waiting: DeferredToolRequests, approve: Approver) -> DeferredToolResults:
+def _decide(approve: Approver, waiting: DeferredToolRequests) -> DeferredToolResults:
     return waiting.build_results(
         approvals={
             call.tool_call_id: approve(call) if callable(approve) else approve

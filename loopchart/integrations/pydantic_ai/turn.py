@@ -94,7 +94,8 @@ class Harness:
         limits: TaskLimits | Share = Share(),  # noqa: B008 (it is frozen)
         *,
         history: Sequence[Any] = (),
-        decide: Callable[[], DeferredToolResults] | None = None,
+        waiting: DeferredToolRequests | None = None,
+        decide: Callable[[DeferredToolRequests], DeferredToolResults] | None = None,
         outputs: Sequence[Any] = (),
         tools: Sequence[Tool[Any]] = (),
         guidance: str | None = None,
@@ -105,7 +106,8 @@ class Harness:
         """Run the agent. An error that `Turn` has no field for is raised, once spend is counted.
 
         Args:
-            decide: Answers the tool calls that the history ends in, in place of the prompt.
+            waiting: The tool calls that the history ends in. `decide` answers them, in place of
+                the prompt; without it they go on waiting.
             outputs: Replace the agent's own output type.
             stop_at_rate_limit: Interrupt the run, for a loop that has no way to wait one out.
         """
@@ -116,10 +118,12 @@ class Harness:
         options["toolsets"] = [*(options.get("toolsets") or ()), FunctionToolset(tools)]
         options["instructions"] = _joined(options.get("instructions"), guidance)
         options["model"] = model or options.get("model")
-        if decide is not None and not meter.messages:
-            options |= {"message_history": past, "deferred_tool_results": decide()}
-        else:
+        if waiting is None or meter.messages:  # an interrupted try has acted on the verdicts
             options |= {"message_history": repair_messages(past), "user_prompt": prompt}
+        elif decide is not None:
+            options |= {"message_history": past, "deferred_tool_results": decide(waiting)}
+        else:
+            return Turn(meter.usage, 0, [], waiting=waiting)
 
         ending: dict[str, Any]
         with capture_run_messages() as captured:
