@@ -46,7 +46,10 @@ def measure(bench: Bench) -> None:
             cases[row, theirs] = partial(_run_langgraph, compiled, small, is_async)
         cases["building it", ours_small] = partial(_build, needs_of(small))
         figures = bench.race(cases, rounds=3)
-        note = "µs per node, with no log. Each library has its default concurrency."
+        note = (
+            "µs per node, with no log and a graph that is built already. Workers never wait, and "
+            "each library has its default concurrency."
+        )
         bench.table(f"Graph: {shape}", note, figures)
         for kind in WORKERS:
             row, which = f"{kind} worker", f"({shape}, {kind})"

@@ -74,7 +74,7 @@ def _race(bench: Bench, title: str, fsync: bool | None, others: dict, long: int)
     )
     note = (
         f"µs per call. A long run has {2 * long:,} calls, or {2 * long // 5} at 100 KB. "
-        "A short one has 6, and its set-up counts."
+        "A short one has 6, and its set-up counts, but not opening a database or the floor's file."
     )
     bench.table(title, note, figures)
     return figures
