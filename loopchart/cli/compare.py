@@ -13,6 +13,7 @@ from loopchart.amounts import format_dollars, format_duration
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.launch import Fact
 from loopchart.cli.options import json_option
+from loopchart.cli.signals import Signalled, run_until_signalled
 from loopchart.cli.terminal import facts, one_line, print_json, print_table, say, styled, tell
 from loopchart.compare import set_s1_debug_git
 from loopchart.compare.batch import preflight, run_batch

@@ -3,7 +3,6 @@
 import asyncio
 import shlex
 import shutil
-import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +21,7 @@ from loopchart.cli.exit_codes import ExitCode, exit_code_of_rest
 from loopchart.cli.launch import Fact, Launch, Stage, opening_facts
 from loopchart.cli.limit_options import limits_given
 from loopchart.cli.progress import Progress
+from loopchart.cli.signals import Signalled, run_until_signalled
 from loopchart.cli.terminal import COLOURS, facts, one_line, print_json, styled, tell
 from loopchart.engine import Cancel, Extend, Machine, Rest, StateKind
 from loopchart.engine.clock import SYSTEM_CLOCK
@@ -47,7 +47,7 @@ def start_run(
     stage = Stage(folder, log, progress)
     actors = launch.actors(machine, stage)
     store.runs_folder(folder, create=True)
-    meta = {**launch.to_meta(folder), "limits": opening[-1][1]}
+    meta = {**launch.to_meta(folder), "limits": dict(opening)["limits"]}
     with Stepper(machine, log=log, listeners=[progress], meta=meta, run_id=run_id) as stepper:
         with LogReader(log) as written:
             store.register(
@@ -148,7 +148,6 @@ class _Drive:
         self._stage = stage
         self._progress = progress
         self._name = name
-        self._signal: signal.Signals | None = None
 
     def to_rest(
         self,
@@ -160,12 +159,11 @@ class _Drive:
         flags = ""
         try:
             with _surviving_deletion(self._stage.log, self._progress), self._progress:
-                asyncio.run(self._drive(actors, command, max_repeats))
-        except asyncio.CancelledError:
+                run_until_signalled(self._drive(actors, command, max_repeats))
+        except Signalled as stopped:
             if self._stepper.rest is not None:  # it was only asking a person
                 return self.sum_up(self._stepper.rest, as_json)
-            stopped_by = self._signal or signal.SIGINT
-            why, code = f"stopped by {stopped_by.name}", ExitCode[stopped_by.name]
+            why, code = str(stopped), stopped.exit_code
         except (RunInterrupted, WriteFailed) as error:
             why, code = str(error), ExitCode.INTERRUPTED
             flags = f" --max-repeats {max_repeats + 3}" if isinstance(error, RepeatLimit) else ""
@@ -216,13 +214,6 @@ class _Drive:
         return exit_code_of_rest(rest)
 
     async def _drive(self, actors: dict[str, Any], command: object, max_repeats: int) -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.current_task()
-        assert task is not None
-        stopping = [signal.SIGINT, signal.SIGTERM]
-        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as under nohup
-            stopping.append(signal.SIGHUP)
-        for number in stopping:
-            loop.add_signal_handler(number, self._stop, number, task)
         await self._stop_orphans()
         unsent = [command]
 
@@ -236,11 +227,6 @@ class _Drive:
         run = self._progress.run
         if stopped := await stop_orphans(run.run_id, run.memos.get):
             self._progress.notice(None, f"stopped {stopped} process(es) left by the last driver")
-
-    def _stop(self, number: signal.Signals, task: "asyncio.Task[Any]") -> None:
-        if self._signal is None:
-            self._signal = number
-            task.cancel()
 
     def _summary(self, rest: Rest, next_command: str) -> str:
         run = self._progress.run
