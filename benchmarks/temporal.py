@@ -12,6 +12,7 @@ from datetime import timedelta
 from statistics import median
 from uuid import uuid4
 
+import psutil
 from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.common import RetryPolicy
@@ -22,7 +23,7 @@ from loopchart import AutoLoop, Completed, NeedsContinuation
 from loopchart.integrations.temporal import LoopchartPlugin, start
 
 RUNS = 200
-ITERATIONS = 3
+ITERATIONS = 2
 TARGET = 1.2
 PROMPT = "fix the build"
 ONCE = {
@@ -66,18 +67,24 @@ async def loopchart(client: Client) -> str:
     return (await run.result()).final_result
 
 
+def cpu_seconds() -> float:
+    """Of this process, which is worker and client, and of the server."""
+    own = psutil.Process()
+    return sum(sum(each.cpu_times()[:2]) for each in (own, *own.children()))
+
+
 async def timed(one_run, client: Client, runs: int) -> tuple[float, float]:
-    wall, cpu = time.perf_counter(), time.process_time()
+    wall, cpu = time.perf_counter(), cpu_seconds()
     results = await asyncio.gather(*(one_run(client) for _ in range(runs)))
     assert set(results) == {f"draft {ITERATIONS}"}
-    return time.perf_counter() - wall, time.process_time() - cpu
+    return time.perf_counter() - wall, cpu_seconds() - cpu
 
 
 async def measure(client: Client, rounds: int) -> float:
     seconds = {plain: [], loopchart: []}
     for contender in seconds:
         await timed(contender, client, 20)
-    print(f"{RUNS} concurrent runs of {2 * ITERATIONS} calls; CPU is the worker's and client's")
+    print(f"{RUNS} concurrent runs of {2 * ITERATIONS} calls; CPU includes the server's")
     for number in range(rounds):
         for contender in (plain, loopchart)[:: -1 if number % 2 else 1]:
             wall, cpu = await timed(contender, client, RUNS)
@@ -89,7 +96,7 @@ async def measure(client: Client, rounds: int) -> float:
     return ours / theirs
 
 
-async def main(cli: str, rounds: str = "4") -> bool:
+async def main(cli: str, rounds: str = "3") -> bool:
     server = await WorkflowEnvironment.start_local(
         ip="127.0.0.1", dev_server_existing_path=cli, dev_server_log_level="never"
     )

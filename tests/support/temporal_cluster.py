@@ -5,14 +5,11 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 from support.temporal_crew import OWN_MACHINES
 
 from loopchart import replay
 from loopchart.integrations.temporal import start
-
-TESTS = Path(__file__).parent.parent
 
 
 class Cluster:
@@ -24,7 +21,7 @@ class Cluster:
 
     def spawn_worker(self, queue="loops", hang_from_call=0):
         command = ["-m", "support.temporal_crew", self.address, queue, str(hang_from_call)]
-        environment = os.environ | {"PYTHONPATH": str(TESTS)}
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         worker = subprocess.Popen([sys.executable, *command], cwd=self.folder, env=environment)
         self._workers.append(worker)
         return worker

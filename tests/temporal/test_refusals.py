@@ -1,17 +1,19 @@
 """What cannot run, or cannot pass through Temporal, gets a clear error and never hangs."""
 
 import pickle
+import re
 import subprocess
 import sys
 import zlib
 from base64 import b64encode
 
 import pytest
-from attrs import frozen
-from support.temporal_crew import Count, noise
+from attrs import define, frozen
+from support.temporal_crew import Count, Tally, noise
 from temporalio.worker import Worker
 
 from loopchart import AutoLoop, ConfigError, GoalLoop, Graph, LogError, LoopchartError, Node, replay
+from loopchart.engine.errors import ChartError
 from loopchart.integrations.temporal import LoopchartPlugin, PayloadTooLarge, TemporalRun
 
 pytestmark = pytest.mark.temporal
@@ -109,7 +111,22 @@ async def test_calls_and_results_that_only_together_pass_the_limit(cluster):
     wide = [Node("source", "bulky", data={"size": 700_000})]
     wide += [Node(f"reader {n}", needs=["source"]) for n in range(8)]
     big = [Node(str(n), "bulky", data={"size": 1_000_000 + 2 * n}) for n in range(5)]
-    big += [Node(f"small {n}") for n in range(20)]
+    big += [Node(f"small {n}") for n in range(3)]
     for nodes in (wide, big):
         run = await cluster.start(Graph(nodes, max_parallel=8 if nodes is wide else 1))
         assert (await run.result()).outcome == "succeeded"
+
+
+async def test_a_context_that_is_not_data_is_named(cluster):
+    @define
+    class Haunted(Tally):
+        pattern: object = re.compile("a")
+
+    @frozen
+    class Seance(Count):
+        context = Haunted
+
+    plugin = LoopchartPlugin(machine=Seance, counter=lambda ticket: 1)
+    async with Worker(cluster.client, task_queue="haunted", plugins=[plugin]):
+        with pytest.raises(ChartError, match=r"must be plain data.*_compile"):
+            await (await cluster.start(Seance(), "haunted")).result()

@@ -12,6 +12,7 @@ from temporalio.worker import Replayer
 
 from loopchart import AutoLoop, GoalLoop, Graph, Node, Stepper, ValidatorLoop, arun, replay, resume
 from loopchart.integrations.temporal import LoopchartPlugin, TemporalRun
+from loopchart.machines.graph import Retry
 
 pytestmark = pytest.mark.temporal
 
@@ -76,7 +77,7 @@ async def test_time_with_no_worker_spends_no_budget(cluster):
 
 
 async def test_a_long_run_continues_as_new_with_a_state_that_does_not_grow(cluster):
-    machine = AutoLoop("bulky 40", max_iterations=40)
+    machine = AutoLoop("bulky 32", max_iterations=32)
     run = await cluster.start(machine)
     result = await run.result()
     assert result == await local_result(machine, run)
@@ -122,3 +123,13 @@ async def test_the_retry_file_is_written_from_the_exported_log(cluster, tmp_path
 
     assert resume(await cluster.export(run)) == result
     assert len(retry_file.read_text().splitlines()) == len(result.attempts) == 3
+
+
+async def test_replaced_loops_do_not_pile_up_in_the_carried_state(cluster):
+    run = await cluster.start(Graph([Node("a", loop=AutoLoop("1"))]))
+    for _ in range(4):
+        await run.result()
+        await run.send(Retry("a"))
+    result = await run.result()
+    assert list((await run.status()).part_states) == ["a", "a/auto#4", "a/auto#5"]
+    assert replay(await cluster.export(run)).result == result

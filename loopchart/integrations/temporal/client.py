@@ -30,7 +30,7 @@ from loopchart.engine.errors import ConfigError, EventRefused, LoopchartError, R
 from loopchart.engine.execution import Execution
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.integrations.temporal import wire
-from loopchart.integrations.temporal.registry import registry_of
+from loopchart.integrations.temporal.registry import Freezer, registry_of
 from loopchart.integrations.temporal.wire import Command, Ending, Page, Read, Run, Status
 from loopchart.sessions import StrPath, new_run_id, require_machine
 
@@ -253,7 +253,7 @@ class TemporalRun(Generic[R]):
 
     def _execution(self, run: Run) -> Execution[Any]:
         assert run.state is not None
-        return self._registry.thaw_execution(run.state, self._registry.machine_of(run))
+        return Freezer(self._registry, run).thaw(run.state)
 
     @contextmanager
     def _own_errors(self, workflow_run: str | None = None) -> Iterator[None]:

@@ -15,7 +15,7 @@ from copy import copy
 from dataclasses import is_dataclass
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from io import BytesIO
 from pathlib import Path, PosixPath, PurePosixPath
 from types import BuiltinFunctionType, FunctionType, ModuleType
@@ -39,7 +39,8 @@ _ALWAYS_KNOWN = (
     *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta, datetime.timezone),
     *(Decimal, PosixPath, PurePosixPath, UUID),
 )
-_CODE = (type, FunctionType, BuiltinFunctionType)
+_WORTH_COMPRESSING_BYTES = 2048
+_CODE = frozenset({type, FunctionType, BuiltinFunctionType})
 
 
 class Registry:
@@ -65,56 +66,78 @@ class Registry:
             )
         return self.machines[name]
 
-    def machine_of(self, run: Run) -> Machine[Any]:
-        """The configuration that the run began with."""
-        try:
-            return load_machine(run.machine, msgspec.json.decode(run.config), self.find)
-        except ConfigError:
-            raise
-        except ValueError as error:
-            raise ConfigError(f"the configuration cannot be loaded: {error}") from None
-
     def freeze(self, value: object, shared: Iterable[Shared] = ()) -> bytes:
         """`shared` objects are left out. Give `thaw` their equals, in the same order."""
         numbers = {id(each): number for number, each in enumerate(shared)}
 
         def identify(each: object) -> str | int | None:
             key = self._keys.get(id(each))
-            if key is None and isinstance(each, _CODE):
+            # The sandbox makes `isinstance` slow, and this is asked of every object.
+            if key is None and not _CODE.isdisjoint(type(each).__mro__):
                 raise TypeError(f"{each!r} is not a data class that a machine's modules name")
             return key or numbers.get(id(each))
 
         try:
-            return zlib.compress(_dump(value, identify), 1)
+            data = _dump(value, identify)
         except Exception as error:
             raise ChartError(
                 f"a call's arguments and a context must be plain data to pass through Temporal: "
                 f"{error}"
             ) from None
+        return data if len(data) < _WORTH_COMPRESSING_BYTES else zlib.compress(data, 1)
 
     def thaw(self, frozen: bytes, shared: Iterable[Shared] = ()) -> Any:
         known = collections.ChainMap[Any, object](self._known, dict(enumerate(shared)))
         try:
-            return _Unpickler(zlib.decompress(frozen), known.__getitem__).load()
+            data = frozen if frozen.startswith(pickle.PROTO) else zlib.decompress(frozen)
+            return _Unpickler(data, known.__getitem__).load()
         except Exception as error:
             raise LoopchartError(
                 f"the run's state does not fit the machines registered here "
                 f"({describe_error(error)}); every side needs the same machine= and the same code"
             ) from None
 
-    def freeze_execution(self, execution: Execution[Any], first: Machine[Any]) -> bytes:
-        """Leaves out the configuration `first`, and the nested loops that have been replaced."""
+
+class Freezer:
+    """Freezes the states of one run, without the configuration that it began with."""
+
+    def __init__(self, registry: Registry, run: Run) -> None:
+        self._registry = registry
+        try:
+            config = msgspec.json.decode(run.config)
+            self.machine = load_machine(run.machine, config, registry.find)
+        except ConfigError:
+            raise
+        except ValueError as error:
+            raise ConfigError(f"the configuration cannot be loaded: {error}") from None
+
+    def freeze(self, execution: Execution[Any]) -> bytes:
+        """Nested loops that have been replaced are left out, or they would pile up."""
         live = copy(execution)
         live.parts = {
             name: part
             for name, part in execution.parts.items()
             if not part.nested or (part.parent is not None and part.parent.child is part)
         }
-        return self.freeze(live, _shared_by(first))
+        return self._registry.freeze(live, self._shared)
 
-    def thaw_execution(self, frozen: bytes, first: Machine[Any]) -> Execution[Any]:
-        execution: Execution[Any] = self.thaw(frozen, _shared_by(first))
+    def thaw(self, frozen: bytes) -> Execution[Any]:
+        execution: Execution[Any] = self._registry.thaw(frozen, self._shared)
         return execution
+
+    @cached_property
+    def _shared(self) -> list[Shared]:
+        """What every run of this configuration has from the start, and never changes."""
+        found: dict[int, Any] = {}
+
+        def collect(each: object) -> int | None:
+            bases = type(each).__mro__
+            if Shared in bases:
+                found[id(each)] = each
+            return 0 if Shared in bases or not _CODE.isdisjoint(bases) else None
+
+        _dump(Execution(self.machine, ""), collect)
+        return list(found.values())
 
 
 def registry_of(own: MachineClasses) -> Registry:
@@ -129,6 +152,13 @@ _cached_registry = lru_cache(maxsize=32)(Registry)
 
 
 class _Pickler(pickle.Pickler):
+    def __init__(self, file: BytesIO, identify: Callable[[object], object]) -> None:
+        super().__init__(file, protocol=5)
+        self._identify = identify
+
+    def persistent_id(self, value: object) -> object:
+        return self._identify(value)
+
     def reducer_override(self, value: object) -> Any:
         # Some versions of Python would rebuild a member by calling `getattr`.
         return (type(value), (value.value,)) if isinstance(value, Enum) else NotImplemented
@@ -147,24 +177,8 @@ class _Unpickler(pickle.Unpickler):
 
 
 def _dump(value: object, identify: Callable[[object], object]) -> bytes:
-    class Pickler(_Pickler):
-        persistent_id = staticmethod(identify)
-
-    Pickler(file := BytesIO(), protocol=5).dump(value)
+    _Pickler(file := BytesIO(), identify).dump(value)
     return file.getvalue()
-
-
-def _shared_by(machine: Machine[Any]) -> list[Shared]:
-    """What every run of this configuration has from the start, and never changes."""
-    found: dict[int, Shared] = {}
-
-    def collect(each: object) -> int | None:
-        if isinstance(each, Shared):
-            found[id(each)] = each
-        return 0 if isinstance(each, (Shared, *_CODE)) else None
-
-    _dump(Execution(machine, ""), collect)
-    return list(found.values())
 
 
 def _key(kind: type) -> str:

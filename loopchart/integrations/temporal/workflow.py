@@ -23,10 +23,14 @@ from loopchart.integrations.temporal.conductor import (
     WorkflowClock,
     history_is_nearly_full,
 )
+from loopchart.integrations.temporal.registry import Freezer
 from loopchart.integrations.temporal.segment import Segment
 from loopchart.integrations.temporal.troupe import TROUPE, Troupe
 from loopchart.integrations.temporal.wire import Ending, Page, PendingCall, Read, Report, Run
 from loopchart.run_view import RunView
+
+_LARGE_CONFIG_BYTES = 2**18
+"""A workflow task has two seconds, so a huge graph is frozen in a query of its own."""
 
 
 @contextmanager
@@ -47,24 +51,23 @@ class Held:
             self.run = run = wire.unpack(packed, Run)
         except msgspec.DecodeError as error:
             raise ConfigError(f"the workflow's input is not a run: {error}") from None
-        self._registry = registry = troupe.registry
-        self._first = first = registry.machine_of(run)
+        self._freezer = freezer = Freezer(troupe.registry, run)
         clock = WorkflowClock()
         if run.state is None:
-            troupe.cast(first)
-            self.execution = Execution(first, workflow.uuid4().hex[:16])
+            troupe.cast(freezer.machine)
+            self.execution = Execution(freezer.machine, workflow.uuid4().hex[:16])
         else:
-            self.execution = registry.thaw_execution(run.state, first)
+            self.execution = freezer.thaw(run.state)
         self.segment = Segment(self.execution.root.context.spent)
         self.session = Session(self.execution, clock, self.segment, restored=run.reopened)
-        self.conductor = Conductor(self.session, clock, run, registry)
+        self.conductor = Conductor(self.session, clock, run, troupe.registry)
 
     def open(self) -> None:
         run, session = self.run, self.session
         if run.state is None:
-            self.segment.add(
-                new_header(self._first, self.execution.run_id, session.clock.now_ms())[1]
-            )
+            execution = self.execution
+            _, header = new_header(execution.machine, execution.run_id, session.clock.now_ms())
+            self.segment.add(header)
             session.start()
         if run.command is not None:
             session.take(self.event(run.command.event, run.command.payload))
@@ -85,7 +88,7 @@ class Held:
         """Raise what taking the event would, and change nothing."""
         if self.conductor.failure is not None:
             raise EventRefused(f"the run is stopping: {self.conductor.failure}")
-        double = self._registry.thaw_execution(self._frozen(), self._first)
+        double = self._freezer.thaw(self._frozen())
         try:
             double.advance(event, self.session.clock.now_ms())
             double.rest()
@@ -117,7 +120,7 @@ class Held:
     def _frozen(self) -> bytes:
         if self.session.unusable:
             raise LoopchartError(f"the run broke off in a step: {self.session.unusable}")
-        return self._registry.freeze_execution(self.execution, self._first)
+        return self._freezer.freeze(self.execution)
 
 
 @workflow.defn(name=wire.WORKFLOW)
@@ -167,9 +170,10 @@ class MachineWorkflow:
     def _ending(self) -> RawValue:
         rest = self.held.execution.rest()
         assert rest is not None
-        whole = wire.pack(Ending(rest, self.held.carried()))
-        if wire.size_of(whole) <= wire.MAX_MESSAGE_BYTES:
-            return whole
+        if len(self.held.run.config) < _LARGE_CONFIG_BYTES:
+            whole = wire.pack(Ending(rest, self.held.carried()))
+            if wire.size_of(whole) <= wire.MAX_MESSAGE_BYTES:
+                return whole
         return wire.pack(Ending(Rest(rest.status, rest.kind)))
 
     @workflow.update(dynamic=True)
