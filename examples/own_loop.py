@@ -1,6 +1,6 @@
 """A loop of your own: draft a text and have it reviewed, until it is approved or rounds run out.
 
-Declaring it is all it takes to get running, stepping, the log, resume, replay and a diagram.
+Declaring it is all it takes to get running, stepping, the log, resume, replay, a diagram, a proof.
 """
 
 import sys
@@ -8,8 +8,9 @@ import sys
 from attrs import define, frozen
 from statemachine import State, StateMachine
 
-from loopchart import replay, run
+from loopchart import prove, replay, run
 from loopchart.engine import Actor, Call, Context, Failure, Machine, Success, calls
+from loopchart.engine.prover import Declaration, at_most
 
 
 @frozen
@@ -94,6 +95,13 @@ class Editing(Machine[Article]):
     def result(self, state: str, ctx: Desk) -> Article:
         return Article(state, ctx.rounds, ctx.text)
 
+    def declaration(self) -> Declaration:
+        return Declaration(
+            outcomes={"writer": ["a draft"], "reviewer": [Reviewed([]), Reviewed(["too short"])]},
+            reads={Desk: ["rounds"], Reviewed: ["objections"]},
+            invariants=[at_most("max_rounds", calls_to="writer")],
+        )
+
 
 def writer(topic: str, objections: tuple[str, ...]) -> str:
     return f"{topic.capitalize()}." if objections else topic
@@ -105,6 +113,7 @@ def reviewer(text: str) -> Reviewed:
 
 if __name__ == "__main__":
     log = sys.argv[1] if len(sys.argv) > 1 else "editing.jsonl"
+    assert prove(Editing()).max_calls == {"writer": 3, "reviewer": 3}
     article = run(Editing(), writer=writer, reviewer=reviewer, log=log)
     assert replay(log, machine=Editing).result == article
     print(article)

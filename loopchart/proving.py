@@ -3,6 +3,7 @@
 The search is imported only by the functions that run it, since every run prints its worst case.
 """
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -79,23 +80,27 @@ def prove_node_chart(
 def worst_case_line(machine: Machine[Any]) -> str:
     """The most that a run can take with no operator, and how that is known."""
     bound = machine.bound()
-    how = "from its nodes' bounds" if machine.part_charts else "from its limits"
+    how = "a bound from its nodes" if machine.part_charts else "a bound from its limits"
     if bound is None and not machine.part_charts:
         from loopchart.engine.prover.verify import explored_bound
 
         bound, how = explored_bound(machine, _STATES_WORTH_A_MOMENT), "proved"
     if bound is None:
         return "not known; see `loopchart prove`"
-    time = "" if bound.time_ms is None else f", {_rounded_up(bound.time_ms)} in all"
-    return f"{_calls_in_words(bound)}{time} ({how})"
+    return f"{bound_in_words(bound)} ({how})"
 
 
-def _calls_in_words(bound: Bound) -> str:
-    *others, last = [f"{count:,} {actor}" for actor, count in bound.calls.items()] or ["no"]
+def bound_in_words(bound: Bound) -> str:
+    time = "" if bound.time_ms is None else f", {rounded_up(bound.time_ms)} in all"
+    return calls_in_words(bound.calls) + time
+
+
+def calls_in_words(calls: Mapping[str, int]) -> str:
+    *others, last = [f"{count:,} {actor}" for actor, count in calls.items()] or ["no"]
     return f"{', '.join(others)} and {last} calls" if others else f"{last} calls"
 
 
-def _rounded_up(ms: float) -> str:
+def rounded_up(ms: float) -> str:
     """Durations are shown to two units, and a bound must not lose by that."""
     steps = ((86_400_000, 3_600_000), (3_600_000, 60_000), (9_900, 1000), (0, 100))
     unit = next(unit for least, unit in steps if ms >= least)

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from attrs import frozen
-
 from loopchart.engine.effects import Call
 from loopchart.engine.records import Step
 
@@ -12,8 +10,7 @@ Outcomes = Sequence[object] | Callable[[Any, Call], Sequence[object]]
 View = Callable[[Any], Hashable]
 
 
-@frozen
-class Slow:
+class Slow(NamedTuple):
     """An outcome that takes `ms` on the run's clock, which in a test is a `VirtualClock`."""
 
     ms: float

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from enum import Enum
-from operator import attrgetter
 from typing import Any
 
 import attrs
@@ -13,8 +12,11 @@ from loopchart.engine.errors import ChartError, suggest
 from loopchart.engine.execution import Execution
 from loopchart.engine.part import Part
 from loopchart.engine.prover.declaration import Declaration, View, nothing
+from loopchart.engine.prover.snapshot import reader_of
 from loopchart.engine.table import Shared
 from loopchart.engine.usage import Spend
+
+_SEQUENCES = (tuple, list, deque)
 
 
 class Fields:
@@ -78,8 +80,7 @@ class Fields:
             views.append(lambda it: freeze({k: v for k, v in vars(it).items() if k not in own}))
         if "elapsed_ms" in names:
             self._timed.add(kind)
-        # The class, twice, makes this a tuple however few the names are.
-        get = attrgetter("__class__", "__class__", *names)
+        get = reader_of(names)
         plain.add(type(kind))
 
         def read(owner: object) -> Hashable:
@@ -92,10 +93,12 @@ class Fields:
         return read
 
     def _freeze(self, value: Any) -> Hashable:
-        kind = type(value)
-        if kind in self._plain:
+        kind, plain = type(value), self._plain
+        if kind in plain:
             return value  # type: ignore[no-any-return]
-        if isinstance(value, tuple | list | deque):
+        if isinstance(value, _SEQUENCES):
+            if plain.issuperset(map(type, value)):
+                return tuple(value)
             return tuple(map(self._freeze, value))
         if isinstance(value, dict):
             return tuple(map(self._freeze, value.items()))
@@ -110,10 +113,11 @@ class Fields:
             return (self._readers.get(kind) or self._reader(kind))(value)
         if attrs.has(kind):
             return kind, self._freeze(attrs.astuple(value, recurse=False))
-        if isinstance(value, Hashable) and kind.__hash__ is not object.__hash__:
+        has_equality = any("__eq__" in vars(base) for base in kind.__mro__[:-1])
+        if isinstance(value, Hashable) and has_equality:
             return value
         if hasattr(value, "__dict__"):
-            return kind, self._freeze(vars(value))
+            return id(kind), self._freeze(vars(value))
         raise ChartError(f"a field that decides holds a {kind.__name__}, which has no equality")
 
 

@@ -63,15 +63,15 @@ class _Trial:
 
     def differs(self, owner: object, name: str, other: object) -> bool:
         self._restore()
-        own = getattr(owner, name)
-        object.__setattr__(owner, name, other)
+        watch = self._search.watch
+        watch.passed_on, watch.fake = [], (owner, name, other)
         try:
-            self._search.player.take(self._move)
+            self._search.take(self._move)
             return self._reached() != self._expected
         except Exception:
             return False  # the value was made up, and need not make sense here
         finally:
-            object.__setattr__(owner, name, own)
+            watch.passed_on = watch.fake = None
 
     def _reached(self) -> Hashable:
         run = self._search.run

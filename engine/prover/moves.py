@@ -39,9 +39,8 @@ class Move(NamedTuple):
     def __str__(self) -> str:
         call, value = self.call, self.value
         if call is None:
-            return (
-                "the run starts" if type(value) is Start else f"an operator sends {_brief(value)}"
-            )
+            is_start = type(value) is Start
+            return "the run starts" if is_start else f"an operator sends {_brief(value)}"
         who = call.actor if call.node is None else f"{call.actor} of {call.node}"
         if value is TIMEOUT:
             return f"{who} times out"
@@ -70,11 +69,11 @@ def deadline_ms(call: Call) -> float:
 
 
 def declarations_of(machine: Machine[Any]) -> Declarations:
-    nested = {(node, type(each)): _declaration_of(each) for node, each in machine.nested()}
-    return Declarations(_declaration_of(machine), nested)
+    nested = {(node, type(each)): declaration_of(each) for node, each in machine.nested()}
+    return Declarations(declaration_of(machine), nested)
 
 
-def _declaration_of(machine: Machine[Any]) -> Declaration:
+def declaration_of(machine: Machine[Any]) -> Declaration:
     declaration, known = machine.declaration(), machine.blueprint.actors
     if not isinstance(declaration, Declaration):
         raise ChartError(f"{machine.name}.declaration() must return a Declaration")

@@ -4,9 +4,10 @@ A run with no operator is explored first, then all that one command can add, and
 that was reached with fewer commands can do all that it could with more, so it is never redone.
 """
 
+import gc
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 from typing import Any
 
 from loopchart.engine.effects import SLEEP, Call
@@ -50,10 +51,14 @@ class TooLarge(Stop):
 
 
 class Search:
-    """Attributes:
-    endings: Each status at which a run can rest.
-    last_fired: The last firing of each transition, which has the longest history.
-    returned: The kinds of event that each actor was seen to give, by machine class.
+    """One run, put back into each of its states in turn.
+
+    Attributes:
+        endings: Each status at which a run can rest.
+        last_fired: The last firing of each transition, which has the longest history.
+        returned: The kinds of event that each actor was seen to give, by machine class.
+        snapshots: Of each state that something can follow.
+        latest_deadline_ms: The running time by which every call has ended.
     """
 
     def __init__(self, machine: Machine[Any], max_states: int) -> None:
@@ -70,37 +75,50 @@ class Search:
         self.endings: dict[str, StateKind] = {}
         self.last_fired: dict[Edge, Firing] = {}
         self.returned: dict[tuple[type[Machine[Any]], str], set[type]] = {}
-        self.snapshots: list[Snapshot] = []
+        self.snapshots: dict[int, Snapshot] = {}
+        self.latest_deadline_ms = 0.0
         self._max_states = max_states
         self._camera = Camera()
         self._numbers: dict[Hashable, int] = {}
         self._memories: list[tuple[Hashable, ...]] = []
         self._free: Cost = (0,) * (len(self.space.actors) + 2)
-        self._attended = False
+        self._commands_sent = 0
+        self._untried: dict[int, list[Move]] = {}
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         classes = {*self.fields.classes, *(type(part.context) for part in self.run.parts.values())}
         for machine in self.machines:
             classes.update([machine.context, *machine.blueprint.event_names])
-        with self.watch.over(classes - {Usage}):
-            yield
+        # The search keeps all that it makes, so collecting would only walk it again and again.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            with self.watch.over(classes - {Usage}):
+                yield
+        finally:
+            if collecting:
+                gc.enable()
 
     def explore(self) -> None:
         """Call it while `watching`. Raises `Stop`."""
-        depths = self.space.depths
-        self._add(0, 0, tuple(each.initially for each in self.declaration.invariants))
-        agenda, layer_start = [(0, 0, False)], 0
-        for _ in range(self.declaration.max_commands + 1):
+        depths, memory = self.space.depths, [each.initially for each in self.declaration.invariants]
+        self._add(0, 0, tuple(memory), self._open_commands())
+        agenda = [(0, 0, False)]
+        while agenda:
             while agenda:
                 depth, state, by_operator = heappop(agenda)
                 known = len(depths)
                 self._expand(state, by_operator)
                 for found in range(known, len(depths)):
-                    heappush(agenda, (depth + 1, found, False))
-            agenda = [(depths[state], state, True) for state in range(layer_start, len(depths))]
-            heapify(agenda)
-            layer_start, self._attended = len(depths), True
+                    if found in self.snapshots:
+                        heappush(agenda, (depth + 1, found, False))
+            self._commands_sent += 1
+            agenda = sorted((depths[state], state, True) for state in self._untried)
+
+    def _open_commands(self) -> list[Move]:
+        is_last = self._commands_sent == self.declaration.max_commands
+        return [] if is_last else self.player.commands()
 
     def take(self, move: Move) -> Step:
         self.watch.armed = True
@@ -113,7 +131,7 @@ class Search:
         restore = self.snapshots[state].restore
         restore()
         if by_operator:
-            moves = [(~number, move) for number, move in enumerate(self.player.commands())]
+            moves = [(~number, move) for number, move in enumerate(self._untried.pop(state))]
         else:
             moves = list(enumerate(self.player.outcomes()))
         arcs: Arcs = {}
@@ -154,16 +172,18 @@ class Search:
         """Check the step, and give the number of the state that it led to."""
         run = self.run
         memory = self._judge(step, self._memories[state])
-        # Nothing follows a final state, so only the way into it is told apart.
-        is_final = not (run.root.place.edges or run.pending)
-        key = step.edge if is_final else (self.fields.key_of(run), memory)
+        is_resting = not (run.pending or run.coordinates)
+        commands = self._open_commands() if is_resting and run.root.place.edges else None
+        # Where nothing can follow, only the way in is told apart.
+        key = step.edge if is_resting and not commands else (self.fields.key_of(run), memory)
         target = self._numbers.get(key)
         if target is None:
             if not run.pending:
                 self._check_rest()
-            target = self._numbers[key] = self._add(state, number, memory)
+            commands = commands if is_resting else self._open_commands()
+            target = self._numbers[key] = self._add(state, number, memory, commands)
         firing, fired = Firing(state, number, target), self.space.fired
-        for edge in (step.edge, *[edge for _, edge in step.moves]) if step.moves else (step.edge,):
+        for _, edge in ((None, step.edge), *step.moves):
             if edge.source.edges.get(edge.event):  # unlike the edge made up for a raised limit
                 self.last_fired[edge] = firing
                 fired.setdefault(edge, firing)
@@ -172,12 +192,18 @@ class Search:
             self.returned.setdefault(caller, set()).add(type(step.payload))
         return target
 
-    def _add(self, origin: int, move: int, memory: tuple[Hashable, ...]) -> int:
-        if len(self.snapshots) >= self._max_states:
+    def _add(
+        self, origin: int, move: int, memory: tuple[Hashable, ...], commands: list[Move] | None
+    ) -> int:
+        if len(self._memories) >= self._max_states:
             raise TooLarge(f"the search stopped at its limit of {self._max_states:,} states")
-        self.snapshots.append(self._camera.take(self.run))
+        state = self.space.add(origin, move)
         self._memories.append(memory)
-        return self.space.add(origin, move)
+        if commands:
+            self._untried[state] = commands
+        if commands or self.run.pending or not state:
+            self.snapshots[state] = self._camera.take(self.run)
+        return state
 
     def _judge(self, step: Step, memories: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
         watch, ctx = self.watch, self.run.root.context
@@ -222,10 +248,13 @@ class Search:
         if not step.calls:
             return self._free
         cost = list(self._free)
-        budget_ms = None if self._attended else self.declaration.time_budget_ms
+        budget_ms = None if self._commands_sent else self.declaration.time_budget_ms
         for call in step.calls:
+            if call.number not in self.run.pending:
+                continue  # withdrawn within the step, so never made
             longest_ms = max(0, deadline_ms(call))
-            if budget_ms is not None and call.elapsed_ms + longest_ms > budget_ms:
+            self.latest_deadline_ms = max(self.latest_deadline_ms, call.elapsed_ms + longest_ms)
+            if budget_ms is not None and self.latest_deadline_ms > budget_ms:
                 raise Violated(f"a call to {call.actor} can outlast the time budget")
             if call.actor != SLEEP:
                 cost[self.space.actors.index(call.actor)] += 1

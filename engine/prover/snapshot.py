@@ -1,19 +1,19 @@
 """Puts a run back as it was, in place. That costs a small fraction of a deep copy."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import cache
+from operator import attrgetter
 from types import FunctionType, ModuleType
 from typing import Any
 
-from attrs import has
+from attrs import has, inspect
 
 from loopchart.engine.table import Shared
 
 _CHANGELESS = (str, bytes, int, float, type(None), Enum, Shared, type, FunctionType, ModuleType)
-_CONTAINERS = (dict, list, set, deque)
-_UNSET = object()
+_TUPLE, _CONTAINER, _FROZEN, _MUTABLE = "tuple", "container", "frozen", "mutable"
 _exhaust = deque[object](maxlen=0).extend
 
 
@@ -50,9 +50,9 @@ class Camera:
 
     def _visit(self, values: Iterable[object], snapshot: Snapshot, seen: set[int]) -> bool:
         """Whether any of the values can change."""
-        can_change, plain = False, self._changeless_types
+        can_change, plain, changeless = False, self._changeless_types, self._changeless
         for value in values:
-            if type(value) in plain or (identity := id(value)) in self._changeless:
+            if type(value) in plain or (identity := id(value)) in changeless:
                 continue
             if identity in seen:
                 can_change = True
@@ -63,40 +63,48 @@ class Camera:
                 if self._record(value, snapshot, seen):
                     can_change = True
                 else:
-                    self._changeless[identity] = value
+                    changeless[identity] = value
         return can_change
 
     def _record(self, value: Any, snapshot: Snapshot, seen: set[int]) -> bool:
-        if isinstance(value, tuple | frozenset):
+        kind: type = type(value)
+        shape, names, read, has_dict = _layout(kind)
+        if shape is _TUPLE:
             return self._visit(value, snapshot, seen)
-        if isinstance(value, _CONTAINERS):
+        if shape is _CONTAINER:
             contents = value.copy() if isinstance(value, dict | set) else tuple(value)
             snapshot.containers.append((value, contents))
-            self._visit(value.values() if isinstance(value, dict) else value, snapshot, seen)
+            if contents:
+                self._visit(value.values() if isinstance(value, dict) else value, snapshot, seen)
             return True
-        kind: type = type(value)
-        names, is_frozen = _layout(kind)
-        held = [getattr(value, name, _UNSET) for name in names]
-        attributes = getattr(value, "__dict__", None)
-        if is_frozen:
-            return self._visit([*held, *(attributes or {}).values()], snapshot, seen)
-        if any(each is _UNSET for each in held):
+        try:
+            held = read(value)[2:]
+        except AttributeError:
             names = tuple(name for name in names if hasattr(value, name))
-            held = [each for each in held if each is not _UNSET]
+            held = tuple(getattr(value, name) for name in names)
+        if shape is _FROZEN:
+            return self._visit((*held, *vars(value).values()) if has_dict else held, snapshot, seen)
         snapshot.owners += [value] * len(names)
         snapshot.names += names
         snapshot.values += held
-        self._visit(held if attributes is None else [*held, attributes], snapshot, seen)
-        return bool(names) or attributes is not None
+        self._visit((*held, vars(value)) if has_dict else held, snapshot, seen)
+        return bool(names) or has_dict
 
 
 @cache
-def _layout(kind: type) -> tuple[tuple[str, ...], bool]:
-    """A class's slots, and whether it is frozen."""
+def _layout(kind: Any) -> tuple[str, tuple[str, ...], Callable[[object], Any], bool]:
+    """A class's shape, its slots, a reader of them, and whether it has a `__dict__`."""
     slots = (name for base in kind.__mro__ for name in vars(base).get("__slots__", ()))
-    declared: Any = kind
-    if has(kind):
-        is_frozen = declared.__attrs_props__.is_frozen
+    names = tuple(name for name in slots if not name.startswith("__"))
+    if issubclass(kind, tuple | frozenset):
+        shape = _TUPLE
+    elif issubclass(kind, dict | list | set | deque):
+        shape = _CONTAINER
     else:
-        is_frozen = getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
-    return tuple(name for name in slots if not name.startswith("__")), is_frozen
+        shape = _FROZEN if has(kind) and inspect(kind).is_frozen else _MUTABLE
+    return shape, names, reader_of(names), bool(kind.__dictoffset__)
+
+
+def reader_of(names: Iterable[str]) -> Callable[[object], tuple[Any, ...]]:
+    """Gives the class twice and then these fields, which is a tuple however few they are."""
+    return attrgetter("__class__", "__class__", *names)

@@ -28,11 +28,13 @@ class Firing(NamedTuple):
 
 @define
 class Space:
-    """Attributes:
-    origins: The state and move by which each state was first reached.
-    arcs: What can happen in each state with no operator.
-    commands: What an operator can do there.
-    fired: The first firing of each transition.
+    """Each list has an entry for each state.
+
+    Attributes:
+        origins: The state and move by which it was first reached.
+        arcs: What can happen in it with no operator.
+        commands: What an operator can do there.
+        fired: The first firing of each transition.
     """
 
     actors: tuple[str, ...]

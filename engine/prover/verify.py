@@ -1,6 +1,6 @@
 """From a machine to a proof: search, then check what only the whole space can show."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 from math import inf
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
 from loopchart.engine.prover.declaration import Bound, Slow
 from loopchart.engine.prover.flows import check_flows
-from loopchart.engine.prover.moves import Player, declarations_of, missing_outcome
+from loopchart.engine.prover.moves import Player, declaration_of, declarations_of, missing_outcome
 from loopchart.engine.prover.proof import Counterexample, Proof, TraceStep, Verdict
 from loopchart.engine.prover.search import Search, Stop, TooLarge, Violated
 from loopchart.engine.prover.space import Cost, Route, Space
@@ -23,11 +23,11 @@ from loopchart.engine.table import Edge
 
 _ASSUMPTIONS = (
     "every call ends, with one of the declared kinds of outcome",
-    "an interruption is no outcome: it stops the run, and resumes make that call again, "
-    f"at most {DEFAULT_MAX_REPEATS} times unless told otherwise",
+    "an interruption is no outcome: resumes repeat its call, "
+    f"by default at most {DEFAULT_MAX_REPEATS} times",
 )
 _OF_A_SEARCH = (
-    "rules are pure, and no action lets an undeclared field decide (tested by varying each)",
+    "rules are pure, and no action lets an undeclared field decide (tested by sampling)",
 )
 
 Recorder = Callable[[Machine[Any], Route], str]
@@ -40,19 +40,34 @@ class Findings(NamedTuple):
 
 
 def verify(machine: Machine[Any], max_states: int, record: Recorder | None = None) -> Findings:
-    explore_up_to = getattr(machine.declaration(), "explore_up_to", None)
+    explore_up_to = declaration_of(machine).explore_up_to
+    loops: dict[object, Proof] = {}
+    for node, loop in machine.nested():
+        if (settings := _settings(loop)) not in loops:
+            proof = loops[settings] = verify(loop, max_states, record).proof
+            if not proof:
+                return Findings(_blamed_on(node, proof, machine))
     if explore_up_to == 0:
-        return Findings(_composed(machine, max_states, record))
+        return Findings(_composed(machine, loops.values()))
     limit = min(max_states, explore_up_to or max_states)
     search = Search(machine, limit)
     try:
         with search.watching():
-            order = _explore(search)
-        return Findings(_proved(search, order), search.space)
+            return Findings(_proved(search, _explore(search)), search.space)
     except Stop as stop:
         if isinstance(stop, TooLarge) and limit < max_states:
-            return Findings(_composed(machine, max_states, record))
+            return Findings(_composed(machine, loops.values()))
         return Findings(_failed(search, stop, record))
+
+
+def _blamed_on(node: str | None, proof: Proof, machine: Machine[Any]) -> Proof:
+    example = proof.counterexample
+    return attrs.evolve(
+        proof,
+        machine=machine.name,
+        reason=f"in the loop of {node!r}, {proof.reason}",
+        counterexample=example and attrs.evolve(example, node=node),
+    )
 
 
 def _explore(search: Search) -> list[int]:
@@ -101,9 +116,9 @@ def _check_numbers_vary(search: Search) -> None:
 def _proved(search: Search, order: list[int]) -> Proof:
     machine, space, declaration = search.machine, search.space, search.declaration
     worst = list(islice(space.worst_costs(order), declaration.max_commands + 1))
-    budget_ms = inf if declaration.time_budget_ms is None else declaration.time_budget_ms
-    *calls, backoff_ms, time_ms = worst[0][0]
-    most = (*calls, min(backoff_ms, budget_ms), min(time_ms, budget_ms))
+    budget_ms = declaration.time_budget_ms
+    most = _within(worst[0][0], budget_ms)
+    attended = _within(worst[-1][0], None if budget_ms is None else search.latest_deadline_ms)
     invariants = [each.name for each in declaration.invariants] + list(declaration.promises)
     if (bound := machine.bound()) is not None:
         _check_bound(bound, most, space, worst[0])
@@ -117,7 +132,7 @@ def _proved(search: Search, order: list[int]) -> Proof:
         max_backoff_ms=unattended.backoff_ms,
         max_time_ms=unattended.time_ms,
         max_commands=declaration.max_commands if space.commands else 0,
-        with_commands=_as_bound(worst[-1][0], space) if space.commands else None,
+        with_commands=_as_bound(attended, space) if space.commands else None,
         endings=search.endings,
         never_fire=tuple(name for edge, name in transitions(machine) if edge not in space.fired),
         invariants=tuple(invariants),
@@ -137,6 +152,10 @@ def _assumptions(search: Search) -> tuple[str, ...]:
     declarations = [search.declaration, *search.declarations.nested.values()]
     declared = (text for each in declarations for text in each.assumptions)
     return (*_ASSUMPTIONS, *_OF_A_SEARCH, *dict.fromkeys(declared))
+
+
+def _within(cost: Cost, budget_ms: float | None) -> Cost:
+    return cost if budget_ms is None else (*cost[:-2], *(min(ms, budget_ms) for ms in cost[-2:]))
 
 
 def _as_bound(cost: Cost, space: Space) -> Bound:
@@ -210,30 +229,18 @@ def _in_words(happened: str, step: Step) -> TraceStep:
     )
 
 
-def _composed(machine: Machine[Any], max_states: int, record: Recorder | None) -> Proof:
-    """Each nested loop is explored on its own, and the machine adds up their bounds."""
-    proofs: dict[object, Proof] = {}
-    for node, loop in machine.nested():
-        if (settings := _settings(loop)) not in proofs:
-            proof = proofs[settings] = verify(loop, max_states, record).proof
-            if not proof:
-                example = proof.counterexample
-                return attrs.evolve(
-                    proof,
-                    machine=machine.name,
-                    reason=f"in the loop of {node!r}, {proof.reason}",
-                    counterexample=example and attrs.evolve(example, node=node),
-                )
+def _composed(machine: Machine[Any], loops: Collection[Proof]) -> Proof:
+    """For a machine too large to explore, whose nested loops are each proved."""
     bound = machine.bound()
     if bound is None:
         reason = "it is too large to explore, and has no bound"
         return Proof(machine=machine.name, verdict=Verdict.NOT_PROVED, reason=reason)
-    inherited = (text for proof in proofs.values() for text in proof.assumptions)
+    inherited = (text for proof in loops for text in proof.assumptions)
     return Proof(
         machine=machine.name,
         verdict=Verdict.BOUNDED,
         reason="not explored as a whole: the figures follow from the bounds of its nodes",
-        states=sum(proof.states for proof in proofs.values()),
+        states=sum(proof.states for proof in loops),
         max_calls=bound.calls,
         max_backoff_ms=bound.backoff_ms,
         max_time_ms=bound.time_ms,

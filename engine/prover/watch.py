@@ -29,11 +29,14 @@ _COORDINATES = Execution._settle.__code__
 
 
 class Watch(Shared):
-    """Attributes:
-    armed: Whether reads are looked at now.
-    judge: The invariant that is being checked, if one is.
-    trespass: The first undeclared read by something that decides, in words.
-    passed_on: If it is a list, it gets each object and field that an action reads.
+    """Knows the step's stage from the stack: choosing, acting or coordinating.
+
+    Attributes:
+        armed: Whether reads are looked at now.
+        judge: The invariant that is being checked, if one is.
+        trespass: The first undeclared read by something that decides, in words.
+        passed_on: If it is a list, it gets each object and field that an action reads.
+        fake: An object, a field, and what reading that gives in place of its value.
     """
 
     def __init__(self, fields: Fields) -> None:
@@ -42,6 +45,7 @@ class Watch(Shared):
         self.armed = False
         self.judge: str | None = None
         self.trespass: str | None = None
+        self.fake: tuple[object, str, object] | None = None
         self.passed_on: list[tuple[object, str]] | None = None
 
     @contextmanager
@@ -65,6 +69,8 @@ class Watch(Shared):
 
         def read(owner: object) -> object:
             if self.armed and threading.get_ident() == self._thread:
+                if (fake := self.fake) is not None and fake[0] is owner and fake[1] == name:
+                    return fake[2]
                 self._look_at(owner, name, sys._getframe(1))
             return get(owner)
 

@@ -18,6 +18,7 @@ from loopchart.engine import Machine, Step
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Edge
+from loopchart.proving import worst_case_line
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -143,4 +144,5 @@ def changed_files(stage: Stage, run: Execution[Any]) -> str:
 def opening_facts(launch: Launch, machine: Machine[Any]) -> list[Fact]:
     hide = Secrets().hide
     commands = [(label, hide(str(command))) for label, command in launch.commands(machine)]
-    return [*commands, ("limits", ", ".join(launch.limits(machine)))]
+    limits = ", ".join(launch.limits(machine))
+    return [*commands, ("limits", limits), ("worst case", worst_case_line(machine))]

@@ -1,7 +1,17 @@
 """For testing your own loops in milliseconds, with no agent."""
 
 from loopchart.engine.clock import VirtualClock
+from loopchart.engine.prover import Slow
+from loopchart.testing.covering import Scenario, covering_scenarios
 from loopchart.testing.replays import assert_replays
-from loopchart.testing.scripts import Script, ScriptExhausted, Slow
+from loopchart.testing.scripts import Script, ScriptExhausted
 
-__all__ = ["Script", "ScriptExhausted", "Slow", "VirtualClock", "assert_replays"]
+__all__ = [
+    "Scenario",
+    "Script",
+    "ScriptExhausted",
+    "Slow",
+    "VirtualClock",
+    "assert_replays",
+    "covering_scenarios",
+]

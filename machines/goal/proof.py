@@ -7,6 +7,7 @@ treated as the other numbers are, with every mix tried at its boundaries.
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from attrs import evolve
@@ -23,6 +24,8 @@ _SHORT = 10
 """Up to this many iterations, every mix is tried in all of them."""
 _PAUSES = (GoalStatus.SUSPENDED, GoalStatus.NEEDS_REVIEW)
 _CANCEL, _RESUME = Cancel(), Resume()
+_DONE: dict[str, Any] = {"declared_done": True, "output": "done"}
+_ACTOR = attrgetter("actor")
 
 
 def bound(loop: GoalLoop) -> Bound:
@@ -39,13 +42,13 @@ def bound(loop: GoalLoop) -> Bound:
 def declaration(loop: GoalLoop) -> Declaration:
     world = _World(loop)
     assumptions = [
-        "a call or wait uses none of a budget, or all that is left of it",
-        "limits are raised only in the last two iterations",
+        "a call or wait uses none of a budget, or all that is left (not amid a row of waits)",
+        "a limit is raised by one, and only in the last two iterations",
     ]
     if loop.max_iterations > _SHORT:
         assumptions.append(
-            "every kind of outcome is tried in every iteration; spent budgets, and rate limits "
-            "amid a stall or a warning, are tried in the first and the last two"
+            "every kind of outcome is tried in every iteration, but every mix of it with waits, "
+            "stalls, warnings and spent budgets only in the first and the last two"
         )
     return Declaration(
         outcomes={"runner": world.tasks, "done_check": world.verdicts, SLEEP: world.waits},
@@ -104,15 +107,20 @@ class _World:
         self._loop = loop
 
     def _at_boundary(self, ctx: GoalContext) -> bool:
-        last = self._loop.max_iterations
-        # A rate-limited task has given its iteration back.
-        iteration = ctx.iterations + (ctx.limit_waits > 0 and ctx.iterations == last - 2)
-        return ctx.config is self._loop and (last <= _SHORT or not 1 < iteration < last - 1)
+        loop, config, last = self._loop, ctx.config, self._loop.max_iterations
+        if last > _SHORT and 1 < ctx.iterations < last - 1:
+            return False
+        # A graph gives its loop lower limits, and an operator higher ones.
+        return config is loop or not any(
+            getattr(config, name) > limit
+            for name in loop.limits
+            if (limit := getattr(loop, name)) is not None
+        )
 
     def _left(self, ctx: GoalContext) -> _Left:
-        if not self._at_boundary(ctx):
+        if not self._at_boundary(ctx) or 0 < ctx.limit_waits < self._loop.max_limit_waits:
             return _NO_BUDGETS
-        tokens, cost_usd = self._loop.budget_tokens, self._loop.budget_cost_usd
+        tokens, cost_usd = ctx.config.budget_tokens, ctx.config.budget_cost_usd
         if ctx.spent_budget() is not None:
             return _Left(time_ms=ctx.time_left_ms())
         return _Left(tokens, cost_usd, ctx.time_left_ms())
@@ -120,12 +128,14 @@ class _World:
     def tasks(self, ctx: GoalContext, _call: Call) -> Sequence[object]:
         longest_ms, left_ms = self._loop.max_limit_wait_ms, ctx.time_left_ms()
         fitting_ms = longest_ms if left_ms is None else max(0, min(longest_ms, left_ms - 1))
-        waits: tuple[int | None, ...] = (fitting_ms + 1,)
+        before = ctx.fingerprint or "a"
         if self._at_boundary(ctx):
-            waits += (fitting_ms, None)
-        elif not (ctx.unchanged or ctx.told_to_restore):
-            waits += (fitting_ms,)
-        return _tasks(ctx.fingerprint or "a", waits, self._left(ctx))
+            return _tasks(before, (fitting_ms, fitting_ms + 1, None), self._left(ctx))
+        if ctx.unchanged or ctx.told_to_restore:
+            return _completed(before)
+        if ctx.limit_waits:
+            return [_completed(before)[0], _limited(fitting_ms)]
+        return _tasks(before, (fitting_ms, fitting_ms + 1), _NO_BUDGETS)
 
     def verdicts(self, ctx: GoalContext, _call: Call) -> Sequence[object]:
         return _verdicts(self._left(ctx))
@@ -135,9 +145,11 @@ class _World:
         return [None, Slow(left_ms)] if left_ms else [None]
 
     def commands(self, ctx: GoalContext, state: str) -> list[object]:
-        commands: list[object] = [_CANCEL, _RESUME] if state in _PAUSES else [_CANCEL]
+        commands: list[object] = [_RESUME] if state in _PAUSES else []
         loop = self._loop
-        if ctx.iterations >= loop.max_iterations - 1 and state != "idle":
+        if self._at_boundary(ctx) or not (ctx.unchanged or ctx.told_to_restore or ctx.limit_waits):
+            commands.append(_CANCEL)
+        if ctx.iterations >= loop.max_iterations - 1 and state != "idle" and not ctx.limit_waits:
             at_rest = loop.blueprint.table.places[state].resting
             # While a call runs, only its own deadline is touched by a raised limit.
             for name in loop.limits if at_rest else ("total_timeout_ms",):
@@ -146,24 +158,33 @@ class _World:
         return commands
 
 
-@lru_cache(maxsize=64)
-def _tasks(before: str, waits: tuple[int | None, ...], left: _Left) -> list[object]:
+@lru_cache
+def _completed(before: str) -> list[TaskResult]:
     changed = "b" if before == "a" else "a"
-    done: dict[str, Any] = {"declared_done": True, "output": "done"}
+    return [
+        TaskResult(fingerprint=after, fingerprint_before=before, **claim)
+        for claim in (_DONE, {})
+        for after in (changed, before)
+    ]
+
+
+@lru_cache
+def _limited(retry_after_ms: int | None) -> TaskResult:
+    return TaskResult(status=TaskStatus.RATE_LIMITED, retry_after_ms=retry_after_ms)
+
+
+@lru_cache
+def _tasks(before: str, waits: tuple[int | None, ...], left: _Left) -> list[object]:
     going_on = [
-        *(
-            TaskResult(fingerprint=after, fingerprint_before=before, **claim)
-            for claim in (done, {})
-            for after in (changed, before)
-        ),
-        *(TaskResult(status=TaskStatus.RATE_LIMITED, retry_after_ms=ms) for ms in waits),
+        *_completed(before),
+        *map(_limited, waits),
         TaskResult(status=TaskStatus.SUSPENDED),
         TaskResult(status=TaskStatus.NEEDS_REVIEW),
     ]
     ending = (TaskStatus.BLOCKED, TaskStatus.FAILED, TaskStatus.ABORTED)
     return [
         *going_on,
-        *(TaskResult(status=status, **done) for status in ending),
+        *(TaskResult(status=status, **_DONE) for status in ending),
         *(
             evolve(task, tokens=usage.tokens, cost_usd=usage.cost_usd)
             for usage in left.usages()
@@ -173,7 +194,7 @@ def _tasks(before: str, waits: tuple[int | None, ...], left: _Left) -> list[obje
     ]
 
 
-@lru_cache(maxsize=64)
+@lru_cache
 def _verdicts(left: _Left) -> list[object]:
     verdicts = [
         GoalVerdict(done, changed_protected_files=files)
@@ -191,7 +212,7 @@ def _verdicts(left: _Left) -> list[object]:
 
 
 def _starts_task(step: Step) -> bool:
-    return bool(step.calls) and any(call.actor == "runner" for call in step.calls)
+    return "runner" in map(_ACTOR, step.calls)
 
 
 def _declared(step: Step, _ctx: GoalContext, declared: bool) -> bool:

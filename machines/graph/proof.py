@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from math import ceil, inf
 from typing import Any
 
@@ -11,7 +11,7 @@ from loopchart.engine.prover import Bound, Declaration, Invariant, Slow
 from loopchart.engine.prover.declaration import View, nothing
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.machine import Graph
-from loopchart.machines.graph.node import Join, Node
+from loopchart.machines.graph.node import Join
 from loopchart.machines.graph.node_rules import MAX_DOUBLINGS, retry_wait_ms
 from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval, ReviseNeeded
 from loopchart.machines.graph.state import (
@@ -25,6 +25,7 @@ from loopchart.machines.graph.state import (
     NodeContext,
 )
 
+_UNORDERED = ("running", "blocked", "failures", "cancelled")
 _MOST_NODES_EXPLORED = 6
 _MOST_STATES_EXPLORED = 4_000
 _MOST_STATES_OF_AN_OWN_LOOP = 20_000
@@ -36,37 +37,39 @@ def bound(graph: Graph) -> Bound | None:
     The counters of retries and revisions outlive a reset, so these add and do not multiply.
     """
     calls: Counter[str] = Counter()
+    explored: dict[int, Bound | None] = {}
     backoff_ms = time_ms = 0.0
     for node, resets in zip(graph.nodes, _resets(graph), strict=True):
         launches = 1 + node.max_retries + resets
         launch_ms = node.timeout_ms or inf
         if node.loop is None:
             calls["worker"] += launches
-        elif (inner := _bound_of_loop(node.loop)) is None:
+        elif (inner := node.loop.bound() or _explored(node.loop, explored)) is None:
             return None
         else:
             for actor, count in inner.calls.items():
                 calls[actor] += launches * count
             backoff_ms += launches * inner.backoff_ms
             launch_ms = node.timeout_ms or (inf if inner.time_ms is None else inner.time_ms)
-        waits_ms = _retry_waits_ms(node) if node.max_retries else 0
+        waits_ms = _retry_waits_ms(node.max_retries, node.backoff_ms)
         backoff_ms += waits_ms
         time_ms += launches * launch_ms + waits_ms
     return Bound(dict(calls), int(backoff_ms), None if time_ms == inf else ceil(time_ms))
 
 
-def _bound_of_loop(loop: Machine[Any]) -> Bound | None:
-    if (stated := loop.bound()) is not None:
-        return stated
+def _explored(loop: Machine[Any], known: dict[int, Bound | None]) -> Bound | None:
     from loopchart.engine.prover.verify import explored_bound
 
-    return explored_bound(loop, _MOST_STATES_OF_AN_OWN_LOOP)
+    if id(loop) not in known:
+        known[id(loop)] = explored_bound(loop, _MOST_STATES_OF_AN_OWN_LOOP)
+    return known[id(loop)]
 
 
-def _retry_waits_ms(node: Node) -> int:
-    doubling = min(node.max_retries, MAX_DOUBLINGS)
-    steady_ms = (node.max_retries - doubling) * retry_wait_ms(node.backoff_ms, doubling)
-    return steady_ms + sum(retry_wait_ms(node.backoff_ms, used) for used in range(doubling))
+@lru_cache
+def _retry_waits_ms(retries: int, first_ms: float) -> int:
+    doubling = min(retries, MAX_DOUBLINGS)
+    steady_ms = (retries - doubling) * retry_wait_ms(first_ms, doubling)
+    return steady_ms + sum(retry_wait_ms(first_ms, used) for used in range(doubling))
 
 
 def _resets(graph: Graph) -> list[int]:
@@ -90,11 +93,26 @@ def _resets(graph: Graph) -> list[int]:
     return resets
 
 
-def declaration(graph: Graph) -> Declaration:
-    # Results that pass and fail a test of the user's own cannot be made up.
+def _has_budget(graph: Graph, *names: str) -> bool:
+    return any(getattr(each, name) is not None for each in (graph, *graph.nodes) for name in names)
+
+
+def _can_be_explored(graph: Graph) -> bool:
     tests = {each.name for each in graph.plan.on_condition.values()}
+    # Results that pass and fail a test of the user's own cannot be made up.
     own_tests = tests - {"truthy"} or tests & {*graph.conditions, *graph.tests}
     if own_tests or len(graph.nodes) > _MOST_NODES_EXPLORED:
+        return False
+    loops = [loop for _, loop in graph.nested()]
+    # A loop's declared outcomes know nothing of the graph's conditions and budgets.
+    if loops and (tests or _has_budget(graph, "max_tokens", "max_cost_usd", "max_time_ms")):
+        return False
+    # Only a loop's own proof can hold its time against its budget.
+    return all(loop.declaration().time_budget_ms is None for loop in loops)
+
+
+def declaration(graph: Graph) -> Declaration:
+    if not _can_be_explored(graph):
         return Declaration(explore_up_to=0)
     reads: dict[type, list[str]] = {
         GraphContext: [
@@ -117,20 +135,20 @@ def declaration(graph: Graph) -> Declaration:
     views: dict[type, dict[str, View]] = {
         GraphContext: {
             "nodes": nothing,  # each is a part, with a state of its own
-            **{name: partial(_members, name) for name in ("running", "blocked")},
-            **{name: partial(_members, name) for name in ("failures", "cancelled")},
+            **{name: partial(_members, name) for name in _UNORDERED},
         },
         NodeContext: {"graph": nothing},
         Attempt: {
             "task_id": lambda attempt: attempt.task_id is None,
-            "result": (lambda attempt: bool(attempt.result)) if tests else nothing,
+            "result": (lambda attempt: bool(attempt.result))
+            if graph.plan.on_condition
+            else nothing,
             "nest": _loop_rest,
         },
     }
     # A sum decides only if there is a budget to hold it against.
-    budgets: list[Any] = [graph, *graph.nodes]
-    spends = any(each.max_tokens is not None or each.max_cost_usd is not None for each in budgets)
-    timed = any(each.max_time_ms is not None for each in budgets)
+    spends = _has_budget(graph, "max_tokens", "max_cost_usd")
+    timed = _has_budget(graph, "max_time_ms")
     for decides, kind, names in (
         (spends, GraphContext, ["spent"]),
         (spends, NodeContext, ["spent"]),
@@ -142,6 +160,9 @@ def declaration(graph: Graph) -> Declaration:
             reads[kind] += names
         else:
             views[kind].update(dict.fromkeys(names, nothing))
+    assumptions = ["a worker uses none of a budget, or all of it"] if spends or timed else []
+    if any(node.loop and node.timeout_ms for node in graph.nodes):
+        assumptions.append("a loop's watchdog wakes on time; only an interruption makes it early")
     return Declaration(
         outcomes={"worker": _signals},
         reads=reads,
@@ -160,7 +181,7 @@ def declaration(graph: Graph) -> Declaration:
         commands=_commands,
         max_commands=2 if len(graph.nodes) <= 2 else 1,
         explore_up_to=_MOST_STATES_EXPLORED,
-        assumptions=["a worker uses none of a budget, or all of it"] if spends or timed else [],
+        assumptions=assumptions,
     )
 
 

@@ -25,6 +25,7 @@ def bound(loop: ValidatorLoop) -> Bound:
     waits = [
         resolve_backoff_ms(row.backoff, retry)
         for row in loop.fault_table.values()
+        if row.backoff.first_ms or row.backoff.second_ms
         for retry in range(1, min(row.retry_count, gaps) + 1)
     ]
     longest = sorted(waits, reverse=True)[:gaps]
@@ -55,8 +56,12 @@ def declaration(loop: ValidatorLoop) -> Declaration:
         },
         invariants=[
             at_most("validator_retry_max", calls_to="spawn_validator"),
-            Invariant("nothing follows a permanent fault", _permanent_is_final, _tally, ()),
-            Invariant("no fault is retried more often than its row allows", _row_holds, _tally, ()),
+            Invariant(
+                "nothing follows a permanent fault, and no fault is retried past its row's count",
+                _row_is_obeyed,
+                _tally,
+                (),
+            ),
             Invariant("only an attestation whose findings all pass attests", _attests_honestly),
         ],
         commands=_commands,
@@ -82,22 +87,16 @@ def _tally(step: Step, ctx: ValidatorContext, faults: Tally) -> Tally:
     return faults if name is None else tuple(sorted((*faults, name)))
 
 
-def _permanent_is_final(step: Step, ctx: ValidatorContext, faults: Tally) -> bool:
+def _row_is_obeyed(step: Step, ctx: ValidatorContext, faults: Tally) -> bool:
     if (name := _row_name(step, ctx)) is None:
         return True
     row = ctx.config.fault_table[name]
-    is_permanent = row.classification is Classification.PERMANENT or (
-        row.classification is Classification.TRANSIENT_THEN_PERMANENT
-        and faults.count(name) >= row.retry_count
-    )
-    return not is_permanent or not (step.calls or step.edge.target.edges)
-
-
-def _row_holds(step: Step, ctx: ValidatorContext, faults: Tally) -> bool:
-    name = _row_name(step, ctx)
-    if name is None or not step.calls:
-        return True
-    return faults.count(name) < ctx.config.fault_table[name].retry_count
+    is_spent = faults.count(name) >= row.retry_count
+    if row.classification is Classification.PERMANENT or (
+        row.classification is Classification.TRANSIENT_THEN_PERMANENT and is_spent
+    ):
+        return not (step.calls or step.edge.target.edges)
+    return not (is_spent and step.calls)
 
 
 def _attests_honestly(step: Step, _ctx: ValidatorContext, _memory: None) -> bool:

@@ -1,0 +1,162 @@
+"""The prover says "proved" only of what it has seen."""
+
+import pytest
+from attrs import frozen
+from support import pollers
+from support.pollers import Poll, Polled, Poller, swap
+
+from loopchart import Graph, Node, prove, run
+from loopchart.engine import Call
+from loopchart.engine.errors import ChartError
+from loopchart.engine.prover import Declaration, Invariant
+from loopchart.machines.graph import edges
+from loopchart.proving import worst_case_line
+from loopchart.testing import Script
+
+
+def declaring(**changes):
+    @frozen
+    class Declared(Poller):
+        def declaration(self):
+            return Poller.declaration(self)._replace(**changes)
+
+    return Declared()
+
+
+def test_a_users_machine_gets_every_figure():
+    proof = prove(Poller())
+    assert (proof.max_calls, proof.max_backoff_ms, proof.max_time_ms) == ({"probe": 3}, 2000, 2300)
+    assert proof.endings == {"up": "success", "down": "failure"}
+    assert worst_case_line(Poller()) == "3 probe calls, 2.3s in all (proved)"
+
+
+def test_a_transition_that_the_configuration_rules_out_is_named():
+    assert prove(Poller(0)).never_fire == (
+        "probing --polled [tries_left]--> waiting",
+        "waiting --woke--> probing",
+    )
+
+
+@pytest.mark.parametrize("machine", [Poller(1000), Graph.example()])
+def test_at_the_state_limit_nothing_is_claimed(machine):
+    proof = prove(machine, max_states=50)
+    assert not proof
+    assert (proof.verdict, proof.max_calls, proof.never_fire) == ("not proved", None, None)
+
+
+@pytest.mark.parametrize(
+    ("guard", "field"),
+    [
+        (lambda ctx, payload: len(ctx.seen) < 2, "Poll.seen"),
+        (lambda ctx, payload: not ctx.has_seen_much(), "Poll.seen"),
+        (lambda ctx, payload: ctx.notes.remarks < 2, "Notes.remarks"),
+        (lambda ctx, payload: payload.hint_ms < 2, "Polled.hint_ms"),
+        (lambda ctx, payload: ctx.tries < 2 or ctx.now_ms < 0, "Poll.now_ms"),
+        (lambda ctx, payload: ctx.spent.tokens > 0, "Poll.spent"),
+    ],
+)
+def test_a_guard_that_reads_an_undeclared_field_fails_the_proof(guard, field, monkeypatch):
+    swap(monkeypatch, pollers.tries_left, guard)
+    proof = prove(Poller())
+    assert proof.verdict == "not proved"
+    assert f"`tries_left` reads {field}," in proof.reason
+
+
+def test_so_does_a_coordinating_hook(monkeypatch):
+    swap(monkeypatch, edges.is_decided, lambda node: node.sessions_spawned < 5)
+    assert "`follow_ups` reads NodeContext.sessions_spawned" in prove(Graph([Node("a")])).reason
+
+
+def test_so_does_an_invariant():
+    brief = Invariant("it is brief", lambda step, ctx, memory: len(ctx.seen) < 9)
+    assert "'it is brief' reads Poll.seen" in prove(declaring(invariants=[brief])).reason
+
+
+def into_the_counter(ctx, payload):
+    ctx.seen.append(1)
+    ctx.tries = len(ctx.seen)
+    return Call(1000)
+
+
+def into_the_wait(ctx, payload):
+    ctx.tries += 1
+    return Call(payload.hint_ms)
+
+
+@pytest.mark.parametrize(
+    ("rule", "action", "field"),
+    [
+        (pollers.wait, into_the_counter, "Poll.seen"),
+        (pollers.wait, into_the_wait, "Polled.hint_ms"),
+        (pollers.probe, lambda ctx, payload: Call(timeout_ms=9 + ctx.now_ms), "Poll.now_ms"),
+    ],
+)
+def test_so_does_a_field_that_decides_by_way_of_an_action(rule, action, field, monkeypatch):
+    swap(monkeypatch, rule, action)
+    proof = prove(Poller())
+    assert proof.verdict == "not proved"
+    assert f"depends on {field}," in proof.reason
+
+
+def test_a_free_cycle_is_shown_as_one(monkeypatch):
+    swap(monkeypatch, pollers.wait, lambda ctx, payload: Call(1000))
+    assert str(prove(Poller()).counterexample).splitlines() == [
+        "  1. the run starts",
+        "       idle --start--> probing",
+        "       calls probe",
+        "  2. probe returns Polled(ready=False)",
+        "       probing --polled [tries_left]--> waiting",
+        "       calls sleep for 1,000 ms",
+        "  3. sleep ends",
+        "       waiting --woke--> probing",
+        "       calls probe",
+        "     and again from step 2, for ever",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "bug", "reason"),
+    [
+        (pollers.wait, lambda ctx, payload: None, "stuck in 'waiting'"),
+        (pollers.tries_left, lambda ctx, payload: 1 / (1 - ctx.tries), "ZeroDivisionError"),
+    ],
+)
+def test_a_stuck_state_and_a_raising_rule_are_violations(rule, bug, reason, monkeypatch):
+    swap(monkeypatch, rule, bug)
+    proof = prove(Poller())
+    assert proof.verdict == "violated"
+    assert reason in proof.reason
+
+
+def test_a_refused_outcome_is_a_violation(monkeypatch):
+    edges = Poller.blueprint.table.places["probing"].edges
+    monkeypatch.setitem(edges, "polled", edges["polled"][:2])
+    assert "an outcome is refused" in prove(Poller()).reason
+
+
+def test_a_promise_is_checked_of_the_result():
+    proof = prove(declaring(promises={"it comes up": lambda result: result == "up"}))
+    assert proof.reason == "it is not true that it comes up"
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (Declaration()._asdict(), r"Declaration\(outcomes={'probe': \[Polled\(...\)\]}\)"),
+        ({"outcomes": {"prob": []}}, "did you mean 'probe'"),
+        ({"reads": {Poll: ["trys"]}}, "did you mean 'tries'"),
+        ({"reads": {Poll: "tries"}}, "lists fields by attrs class"),
+        ({"reads": {Poll: ["spent"]}}, "none of its outcomes has a usage"),
+        ({"reads": {Poll: ["elapsed_ms"]}}, "none of its outcomes takes time"),
+    ],
+)
+def test_a_faulty_declaration_says_what_to_change(changes, message):
+    with pytest.raises(ChartError, match=message):
+        prove(declaring(**changes))
+
+
+def test_a_proof_leaves_the_classes_as_they_were():
+    before = {kind: dict(vars(kind)) for kind in (Poll, Polled)}
+    prove(Poller())
+    assert {kind: dict(vars(kind)) for kind in before} == before
+    assert run(Poller(), probe=Script(Polled(True))) == "up"

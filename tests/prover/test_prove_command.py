@@ -1,0 +1,37 @@
+"""`loopchart prove`, and the line that a run prints before it starts."""
+
+from pathlib import Path
+
+from support import pollers
+
+
+def test_json_holds_the_figures_for_the_limits_given(sh):
+    proof = sh("prove", "validator", "--max-attempts", 2, "--json").json
+    assert proof["max_calls"] == {"spawn_validator": 2, "respawn_worker": 1}
+    assert (proof["verdict"], proof["max_backoff_ms"]) == ("proved", 10_000)
+
+
+def test_the_docs_show_what_it_prints(sh):
+    page = (Path(__file__).parents[2] / "docs/prove.md").read_text()
+    assert sh("prove", "validator").out in page
+
+
+def test_the_state_limit_has_its_own_exit_code(sh):
+    assert sh("prove", "auto", "--max-states", 5, code=17).out.startswith("not proved")
+
+
+def test_a_counterexample_opens_in_show_report_and_replay(sh):
+    source = Path(pollers.__file__).read_text()
+    sh.write("buggy.py", source.replace("ctx.tries += 1", "pass"))
+    log = sh("prove", "buggy:Poller", "--json", code=16).json["counterexample"]["log"]
+    assert "tries_left" in sh("show", log).out
+    sh("report", log, "-o", "report.html")
+    assert "tries_left" in sh.read("report.html")
+    assert "3 steps replayed" in sh("replay", log, "--machine", "buggy:Poller", code=15).out
+
+
+def test_a_dry_run_prints_the_worst_case(sh):
+    dry = sh(
+        "auto", "x", "--agent", "true", "--check", "true", "--max-iterations", "10k", "--dry-run"
+    )
+    assert "worst case  10,000 dispatcher and 10,000 verifier calls (a bound" in dry.out
