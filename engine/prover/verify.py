@@ -249,7 +249,6 @@ def _composed(machine: Machine[Any], loops: Collection[Proof]) -> Proof:
                 [
                     *_ASSUMPTIONS,
                     "every gate is approved, and an operator does nothing else",
-                    "nodes take their turns one at a time",
                     *inherited,
                 ]
             )

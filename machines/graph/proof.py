@@ -7,6 +7,7 @@ from math import ceil, inf
 from typing import Any
 
 from loopchart.engine import Call, Cancel, Extend, Machine, Step, Usage
+from loopchart.engine.machine import Brief, Share
 from loopchart.engine.prover import Bound, Declaration, Invariant, Slow
 from loopchart.engine.prover.declaration import View, nothing
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
@@ -38,13 +39,15 @@ def bound(graph: Graph) -> Bound | None:
     """
     calls: Counter[str] = Counter()
     explored: dict[int, Bound | None] = {}
-    backoff_ms = time_ms = 0.0
+    # The search adds concurrent calls up, so a bound that it checks must do so too.
+    budget_ms = None if graph.max_time_ms is None or _can_be_explored(graph) else graph.max_time_ms
+    backoff_ms = time_ms = overrun_ms = 0.0
     for node, resets in zip(graph.nodes, _resets(graph), strict=True):
         launches = 1 + node.max_retries + resets
         launch_ms = node.timeout_ms or inf
         if node.loop is None:
             calls["worker"] += launches
-        elif (inner := node.loop.bound() or _explored(node.loop, explored)) is None:
+        elif (inner := _bound_of_loop(node.loop, budget_ms, explored)) is None:
             return None
         else:
             for actor, count in inner.calls.items():
@@ -54,15 +57,23 @@ def bound(graph: Graph) -> Bound | None:
         waits_ms = _retry_waits_ms(node.max_retries, node.backoff_ms)
         backoff_ms += waits_ms
         time_ms += launches * launch_ms + waits_ms
+        overrun_ms = max(overrun_ms, launch_ms + waits_ms)
+    if budget_ms is not None:  # nothing is launched after it, but what runs may finish
+        time_ms = min(time_ms, budget_ms + overrun_ms)
     return Bound(dict(calls), int(backoff_ms), None if time_ms == inf else ceil(time_ms))
 
 
-def _explored(loop: Machine[Any], known: dict[int, Bound | None]) -> Bound | None:
+def _bound_of_loop(
+    loop: Machine[Any], budget_ms: int | None, explored: dict[int, Bound | None]
+) -> Bound | None:
+    briefed = loop if budget_ms is None else loop.briefed(Brief(share=Share(time_ms=budget_ms)))
+    if (stated := briefed.bound()) is not None:
+        return stated
     from loopchart.engine.prover.verify import explored_bound
 
-    if id(loop) not in known:
-        known[id(loop)] = explored_bound(loop, _MOST_STATES_OF_AN_OWN_LOOP)
-    return known[id(loop)]
+    if id(loop) not in explored:
+        explored[id(loop)] = explored_bound(loop, _MOST_STATES_OF_AN_OWN_LOOP)
+    return explored[id(loop)]
 
 
 @lru_cache

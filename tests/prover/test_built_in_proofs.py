@@ -13,7 +13,7 @@ from loopchart import AutoLoop, GoalLoop, Graph, Node, ValidatorLoop, prove, run
 from loopchart.machines.goal import TaskResult
 from loopchart.machines.validator.faults import MAX_N_ROWS, BackoffStrategy
 from loopchart.proving import prove_node_chart, worst_case_line
-from loopchart.testing import Script, VirtualClock
+from loopchart.testing import Script, Slow, VirtualClock
 
 RECORDED = Path(__file__).parent.parent / "validator/cases.jsonl.gz"
 
@@ -149,6 +149,13 @@ def test_a_condition_on_a_loops_answer_is_not_guessed_at():
     proof = prove(graph)
     assert proof.verdict == "bounded"
     assert proof.max_calls == {"dispatcher": 2, "verifier": 2, "worker": 1}
+
+
+def test_a_time_budget_bounds_a_large_graph_to_one_launch_past_it():
+    nodes = [Node(f"n{n}", timeout_ms=100) for n in range(20)]
+    graph, clock = Graph(nodes, max_parallel=1, max_time_ms=200), VirtualClock()
+    run(graph, worker=Script(*[Slow(99, "work")] * 20), clock=clock)
+    assert (clock.now_ms(), prove(graph).max_time_ms) == (297, 300)
 
 
 def test_the_line_never_rounds_a_time_down():
