@@ -99,17 +99,13 @@ def _picture(
             places[sources],
             places[target,],
             () if listed else tuple(_arrow_lines(bundle)),
-            back=_is_ending(outline.states[sources[0]]),
+            back=outline.states[sources[0]].is_ending,
             taken=any(way.count for way in bundle) if of_run else None,
             transitions=tuple(index for way in bundle for index in way.transitions),
         )
         for (sources, target), bundle in bundles.items()
     )
     return Picture(outline.name, tuple(boxes.values()), arrows, places[outline.initial,])
-
-
-def _is_ending(kind: StateKind) -> bool:
-    return kind in (StateKind.SUCCESS, StateKind.FAILURE)
 
 
 def _ways(outline: Outline, counts: Mapping[int, int]) -> Iterator[_Way]:
@@ -129,7 +125,7 @@ def _pooled(outline: Outline, ways: Iterator[_Way]) -> list[_Way]:
     """Only an unguarded way is pooled: a guarded one is read beside its rivals."""
     alike: dict[object, list[_Way]] = defaultdict(list)
     for way in ways:
-        ending = _is_ending(outline.states[way.sources[0]])
+        ending = outline.states[way.sources[0]].is_ending
         alike[way if way.guard or way.stays else (way.event, way.calls, way.target, ending)] += [
             way
         ]

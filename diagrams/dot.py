@@ -19,6 +19,7 @@ _SHAPES: dict[StateKind | None, dict[str, str]] = {
     StateKind.ACTIVE: {},
     StateKind.SUCCESS: {"peripheries": "2"},
     StateKind.FAILURE: {"shape": "octagon", "style": "filled", "margin": "0.02,0"},
+    StateKind.ENDED: {"style": "filled"},
     StateKind.PAUSE: {"shape": "hexagon", "style": "filled", "margin": "0.02,0"},
     None: {"style": "rounded,dotted"},
 }

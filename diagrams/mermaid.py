@@ -14,6 +14,7 @@ _SHAPES = {
     StateKind.ACTIVE: '("{}")',
     StateKind.SUCCESS: '(["{}"])',
     StateKind.FAILURE: '[["{}"]]',
+    StateKind.ENDED: '["{}"]',
     StateKind.PAUSE: '{{{{"{}"}}}}',
     None: '["{}"]',
 }

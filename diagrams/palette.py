@@ -21,6 +21,7 @@ PAINTS = {
     StateKind.ACTIVE: Paint("#4b5565", "#f3f5f9"),
     StateKind.SUCCESS: Paint("#177245", "#dcf5e5"),
     StateKind.FAILURE: Paint("#b3261e", "#fde4e1"),
+    StateKind.ENDED: Paint(INK, "#dfe3ea"),
     StateKind.PAUSE: Paint("#946200", "#fff1c7"),
     None: Paint(MUTED, "#ffffff"),
 }

@@ -4,7 +4,7 @@ from loopchart.engine.effects import NESTED, SLEEP, Actor, Call, Nest, Send, cal
 from loopchart.engine.events import Cancel, Extend, Finished, Resume, Start, Woke
 from loopchart.engine.machine import Brief, Context, Legend, Machine, Rest
 from loopchart.engine.records import Note, NoteKind, Step
-from loopchart.engine.states import Failure, Pause, StateKind, Success
+from loopchart.engine.states import Ended, Failure, Pause, StateKind, Success
 from loopchart.engine.usage import Spend, Usage
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Call",
     "Cancel",
     "Context",
+    "Ended",
     "Extend",
     "Failure",
     "Finished",

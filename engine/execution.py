@@ -318,7 +318,7 @@ def _choose(part: Part, event: Any, now_ms: int, elapsed_ms: int) -> Edge:
                     break
             else:
                 return edge
-        if type(event) is Extend and place.kind in (StateKind.ACTIVE, StateKind.PAUSE):
+        if type(event) is Extend and not place.kind.is_ending:
             return Edge(place, name, place)
         where = f"state {place.name!r}" + (f" of {part.name!r}" if part.name else "")
         why = "passes no guard" if name in place.edges else "is not allowed"

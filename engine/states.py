@@ -10,21 +10,30 @@ class StateKind(StrEnum):
     ACTIVE = "active"
     SUCCESS = "success"
     FAILURE = "failure"
+    ENDED = "ended"
     PAUSE = "pause"
 
+    @property
+    def is_ending(self) -> bool:
+        return self not in (StateKind.ACTIVE, StateKind.PAUSE)
 
-class _Ending(State):
+
+class Ended(State):
+    """An ending that is neither good nor bad in itself. `Machine.rest` can say how it went."""
+
+    kind: ClassVar = StateKind.ENDED
+
     def __init__(self, *, value: str | None = None, final: bool = True, **options: Any) -> None:
         super().__init__(value=value, final=final, **options)
 
 
-class Success(_Ending):
+class Success(Ended):
     """A good ending. `value=` names it in logs, where an event has taken its Python name."""
 
     kind: ClassVar = StateKind.SUCCESS
 
 
-class Failure(_Ending):
+class Failure(Ended):
     """A bad ending. Pass `final=False` if something, such as a raised limit, can reopen it."""
 
     kind: ClassVar = StateKind.FAILURE

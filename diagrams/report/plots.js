@@ -57,7 +57,7 @@ const MEASURES = [
 /** A stay in a state. Work has the colour of what came of it; an ending that no work led to is a dot. */
 function stayBar(hop, next) {
   const tone = nodeTone(hop.to);
-  const ending = kindOf(nodeChart, hop.to) === "success" || kindOf(nodeChart, hop.to) === "failure";
+  const ending = ["success", "failure", "ended"].includes(kindOf(nodeChart, hop.to));
   if (ending && nodeTone(hop.from) !== "idle") return null;
   if (hop.to === charts[nodeChart].initial) return null;
   const until = ending ? hop.step : (next?.step ?? lastStep);

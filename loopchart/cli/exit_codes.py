@@ -44,11 +44,11 @@ _BY_STATUS = {
     "escalate-hitl": ExitCode.ESCALATED,
     "escalate-permanent": ExitCode.ESCALATED_PERMANENTLY,
 }
-_BY_KIND = {"success": ExitCode.SUCCESS, "failure": ExitCode.FAILED, "pause": ExitCode.WAITING}
+_BY_KIND = {"success": ExitCode.SUCCESS, "pause": ExitCode.WAITING}
 
 
 def exit_code_of_rest(rest: "Rest") -> ExitCode:
-    by_kind = _BY_KIND[rest.kind]
+    by_kind = _BY_KIND.get(rest.kind, ExitCode.FAILED)
     return by_kind and _BY_STATUS.get(rest.status, by_kind)
 
 

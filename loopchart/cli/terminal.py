@@ -10,7 +10,13 @@ import click
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
-COLOURS = {"success": "green", "failure": "red", "pause": "yellow", "active": "cyan"}
+COLOURS = {
+    "success": "green",
+    "failure": "red",
+    "pause": "yellow",
+    "active": "cyan",
+    "ended": "blue",
+}
 """By `StateKind`."""
 
 

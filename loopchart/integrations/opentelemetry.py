@@ -21,7 +21,6 @@ with needs_extra("otel"):
 
 __all__ = ["Tracing"]
 
-_NO_FAULT = {"skipped", "cancelled"}
 """A node that ends so has not succeeded, but nothing went wrong in it."""
 
 
@@ -213,7 +212,7 @@ class Tracing(Listener):
             return
         span = self._scope_of(part).span
         if target.resting:
-            if target.kind is StateKind.FAILURE and (part.nested or target.name not in _NO_FAULT):
+            if target.kind is StateKind.FAILURE and (part.nested or target.name != "cancelled"):
                 self._fail(span, target.name, None)
             self._end_part(part, target.name)
 

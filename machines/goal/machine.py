@@ -155,7 +155,7 @@ class GoalLoop(Machine[GoalResult]):
         """None short of an ending, and for a self-report, which must never become a statistic."""
         if self.verification_kind is not VerificationKind.MECHANICAL:
             return None
-        if self.blueprint.table.places[state].kind not in (StateKind.SUCCESS, StateKind.FAILURE):
+        if not self.blueprint.table.places[state].kind.is_ending:
             return None
         return TaskOutcome(
             self.task_signature or _signature(self.objective),

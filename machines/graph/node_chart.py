@@ -7,7 +7,7 @@ The transitions of an event are tried from the top down.
 
 from statemachine import State, StateMachine
 
-from loopchart.engine import Failure, Pause, Success
+from loopchart.engine import Ended, Failure, Pause, Success
 from loopchart.machines.graph import node_rules as do
 
 
@@ -17,7 +17,7 @@ class NodeChart(StateMachine):
     running = State()
     blocked = Pause()
     completed = Success(final=False)
-    skipped = Failure(final=False)
+    skipped = Ended(final=False)
     escalated = Failure(final=False)
     timeout = Failure(final=False)
     cancelled = Failure(final=False)

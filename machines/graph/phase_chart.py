@@ -9,7 +9,7 @@ from itertools import islice
 
 from statemachine import State, StateMachine
 
-from loopchart.engine import SLEEP, Call, Cancel, Send, Success, calls
+from loopchart.engine import SLEEP, Call, Cancel, Ended, Send, calls
 from loopchart.engine.errors import EventRefused, suggest
 from loopchart.machines.graph import budget, edges, resets
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
@@ -158,7 +158,7 @@ def _end(ctx: GraphContext, outcome: GraphOutcome, reason: str | None) -> None:
 class PhaseChart(StateMachine):
     idle = State(initial=True)
     executing = State()
-    complete = Success(final=False)
+    complete = Ended(final=False)
 
     start = idle.to(executing, on=begin)
     drained = (

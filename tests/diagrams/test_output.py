@@ -41,7 +41,7 @@ def test_dot_on_the_path_serves_without_pygraphviz(monkeypatch):
 def test_with_no_graphviz_the_error_says_how_to_get_it_and_no_file_is_lost(tmp_path, monkeypatch):
     hide_graphviz(monkeypatch)
     (earlier := tmp_path / "auto.svg").write_text("<svg/>")
-    with pytest.raises(LoopchartError, match=r"pip install 'loopchart\[render\]'"):
+    with pytest.raises(LoopchartError, match=r'pip install ".\[render\]"'):
         draw(AutoLoop).save(earlier)
     assert earlier.read_text() == "<svg/>"
 
