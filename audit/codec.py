@@ -12,14 +12,13 @@ import msgspec
 from cattrs import BaseValidationError, Converter, transform_error
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
 
-from loopchart.audit.format import MAX_LINE_BYTES, MAX_NESTING, MAX_PAYLOAD_BYTES, encode
+from loopchart.audit.format import MAX_LINE_BYTES, MAX_NESTING, MAX_PAYLOAD_BYTES, decode, encode
 from loopchart.engine import Machine
 from loopchart.engine.errors import UnloggableValue
 
 FindMachine = Callable[[str], type[Machine[Any]]]
 """Gives the class for a machine's name in a log, from among those that the caller allows."""
 
-_decode = msgspec.json.Decoder().decode
 _ATOMS = frozenset({str, int, float, bool, type(None)})
 _find_machine: ContextVar[FindMachine] = ContextVar("loopchart.find_machine")
 _classes_seen: ContextVar[dict[str, type[Machine[Any]]]] = ContextVar("loopchart.classes_seen")
@@ -100,12 +99,17 @@ def load_machine(name: str, config: Any, find_machine: FindMachine) -> Machine[A
         _find_machine.reset(reset)
 
 
-def through_json(data: Any, max_bytes: int = MAX_PAYLOAD_BYTES) -> tuple[Any, msgspec.Raw]:
-    """What a reader gets of this data, and its JSON."""
+def to_json(data: Any, max_bytes: int = MAX_PAYLOAD_BYTES) -> msgspec.Raw:
     stored = encode(data)
     if len(stored) > max_bytes:
         raise ValueError(f"it takes more than {max_bytes >> 20} MiB")
-    return _decode(stored), msgspec.Raw(stored)
+    return msgspec.Raw(stored)
+
+
+def through_json(data: Any, max_bytes: int = MAX_PAYLOAD_BYTES) -> tuple[Any, msgspec.Raw]:
+    """What a reader gets of this data, and its JSON."""
+    stored = to_json(data, max_bytes)
+    return decode(stored), stored
 
 
 def round_trip(
@@ -199,7 +203,7 @@ def _faults(value: Any, path: str, typed: bool, depth: int) -> Iterator[tuple[st
         children = [(f"{path}[{key!r}]", item, typed and depth > 0) for key, item in value.items()]
     elif kind in _ATOMS:
         try:
-            if _decode(encode(value)) != value:
+            if decode(encode(value)) != value:
                 yield path, f"JSON has no {value!r}"
         except ValueError as error:
             yield path, str(error)

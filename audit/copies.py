@@ -5,7 +5,7 @@ verdict. Each repeat is written as null, and the record's `copies` say where the
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
 
@@ -16,16 +16,33 @@ REACH = 16
 """How many records back a copy may point, and so how much a reader has to keep."""
 _MOST_COMPARED = 32
 
-Texts = list[tuple[Path, str]]
+Texts = dict[Path, str]
 
 
-def long_texts(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
-    if type(value) is str:
-        if len(value) >= LONG_TEXT:
-            yield path, value
-    elif type(value) is dict or type(value) is list:
-        for key, item in value.items() if type(value) is dict else enumerate(value):
-            yield from long_texts(item, (*path, key))
+def _swap_long_texts(value: Any, path: Path, swap: Callable[[Path, str], str | None]) -> Any:
+    kind = type(value)
+    if kind is str:
+        return value if len(value) < LONG_TEXT else swap(path, value)
+    if kind is dict:
+        return {key: _swap_long_texts(item, (*path, key), swap) for key, item in value.items()}
+    if kind is list or kind is tuple:
+        return [_swap_long_texts(item, (*path, at), swap) for at, item in enumerate(value)]
+    return value
+
+
+def take_out_long_texts(value: Any) -> tuple[Any, Texts]:
+    """The value with None for each long text, and those texts."""
+    texts: Texts = {}
+    return _swap_long_texts(value, (), texts.__setitem__), texts
+
+
+def put_back(holder: Any, texts: Iterable[tuple[Path, str]]) -> None:
+    """Raises `LookupError` or `TypeError` if a path leads nowhere."""
+    for path, text in texts:
+        inner = holder
+        for key in path[:-1]:
+            inner = inner[key]
+        inner[path[-1]] = text
 
 
 class RecentTexts:
@@ -34,45 +51,38 @@ class RecentTexts:
     __slots__ = ("records",)
 
     def __init__(self) -> None:
-        self.records: deque[tuple[int, dict[Path, str]]] = deque()
+        self.records: deque[tuple[int, Texts]] = deque()
 
     def keep(self, number: int, texts: Texts) -> None:
         """Take record `number`, and forget what the next one cannot reach."""
         if texts:
-            self.records.appendleft((number, dict(texts)))
+            self.records.appendleft((number, texts))
         while self.records and self.records[-1][0] <= number - REACH:
             self.records.pop()
 
     def leave_out(self, value: Any, path: Path, copies: list[Copy]) -> Any:
         """The value with None for each text that is kept here, which is added to `copies`."""
-        kind = type(value)
-        if kind is dict:
-            return {key: self.leave_out(item, (*path, key), copies) for key, item in value.items()}
-        if kind is list or kind is tuple:
-            return [self.leave_out(item, (*path, at), copies) for at, item in enumerate(value)]
-        if kind is str and len(value) >= LONG_TEXT:
-            kept = ((n, at, text) for n, texts in self.records for at, text in texts.items())
-            for number, source, text in islice(kept, _MOST_COMPARED):
-                if text == value:
-                    copies.append(Copy(path, number, source))
-                    return None
-        return value
 
-    def put_back(self, holder: Any, copy: Copy) -> None:
-        """Raises `LookupError` or `TypeError` if the copy leads nowhere."""
-        text = dict(self.records)[copy.n][copy.source]
-        for key in copy.target[:-1]:
-            holder = holder[key]
-        holder[copy.target[-1]] = text
+        def unless_kept(target: Path, text: str) -> str | None:
+            kept = ((n, at, each) for n, texts in self.records for at, each in texts.items())
+            for number, source, earlier in islice(kept, _MOST_COMPARED):
+                if earlier == text:
+                    copies.append(Copy(target, number, source))
+                    return None
+            return text
+
+        return _swap_long_texts(value, path, unless_kept)
 
     def restore(self, record: Record, is_long: bool) -> None:
         """Fill in a record that has just been read, and keep its own texts."""
         view = {"payload": record.payload, "calls": [{"args": c.args} for c in record.calls]}
-        for copy in record.copies:
-            if copy.target[0] == "payload":
-                self.put_back(view, copy)
-        self.keep(record.n, list(long_texts(record.payload)) if is_long or record.copies else [])
-        for copy in record.copies:
-            if copy.target[0] != "payload":
-                self.put_back(view, copy)
+        self._fill(view, [copy for copy in record.copies if copy.target[0] == "payload"])
+        has_texts = is_long or record.copies
+        self.keep(record.n, take_out_long_texts(record.payload)[1] if has_texts else {})
+        self._fill(view, [copy for copy in record.copies if copy.target[0] != "payload"])
         record.copies = []
+
+    def _fill(self, view: Any, copies: list[Copy]) -> None:
+        if copies:
+            kept = dict(self.records)
+            put_back(view, [(copy.target, kept[copy.n][copy.source]) for copy in copies])

@@ -1,5 +1,6 @@
 """The lines of a log, and the hash that chains them. docs/log.md describes the format."""
 
+from binascii import hexlify
 from hashlib import sha256
 from typing import Any
 
@@ -22,6 +23,7 @@ SEAL_LENGTH = len(_HASH_KEY) + HASH_LENGTH + len(b'"}')
 Path = tuple[str | int, ...]
 
 encode = msgspec.json.Encoder().encode
+decode = msgspec.json.Decoder().decode
 
 
 class Parent(Struct):
@@ -156,8 +158,8 @@ def seal(previous_hash: bytes, body: bytes | memoryview) -> tuple[bytes, bytes]:
     """The hash of a line whose text up to the hash is `body`, and the text that ends the line."""
     digest = sha256(previous_hash)
     digest.update(body)
-    line_hash = digest.hexdigest()[:HASH_LENGTH].encode()
-    return line_hash, b'%b%b"}' % (_HASH_KEY, line_hash)
+    line_hash = hexlify(digest.digest())[:HASH_LENGTH]
+    return line_hash, _HASH_KEY + line_hash + b'"}'
 
 
 def fingerprint(charts: tuple[Outline, ...]) -> str:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from loopchart.audit.codec import FindMachine, load, load_machine
-from loopchart.audit.copies import LONG_TEXT
+from loopchart.audit.copies import LONG_TEXT, take_out_long_texts
 from loopchart.audit.errors import LogError, ReplayMismatch
-from loopchart.audit.format import Record, encode, to_record
+from loopchart.audit.format import Record, decode, encode, to_record
 from loopchart.audit.reader import LogReader
 from loopchart.engine import Note, Step
 from loopchart.engine.errors import describe_error
@@ -35,19 +35,14 @@ def replay_records(reader: LogReader, run: Execution[Any]) -> Iterator[Step | No
     """Take the log's records one by one. Raises `ReplayMismatch` at the first that differs."""
     for record in reader:
         spent_before = run.root.context.spent
-        # A long line's payload is not worth writing out again, only to compare it with itself.
-        short = len(reader.body) < LONG_TEXT and b'"copies":' not in reader.body
         try:
             taken = _take(run, record)
-            replayed = encode(
-                to_record(taken, record.payload if short else None, run, spent_before)
-            )
+            replayed = to_record(taken, record.payload, run, spent_before)
+            is_same = _is_same(replayed, record, reader.body)
         except Exception as error:
             raise _mismatch(reader, record, {"error": describe_error(error)}) from error
-        if not (short and replayed[:-1] == reader.body):
-            recorded = encode(replace(record, payload=None, hash=""))
-            if replayed != recorded and (actual := _essentials(replayed)) != _essentials(recorded):
-                raise _mismatch(reader, record, actual)
+        if not is_same and (actual := _essentials(replayed)) != _essentials(record):
+            raise _mismatch(reader, record, actual)
         yield taken
 
 
@@ -66,8 +61,20 @@ def _take(run: Execution[Any], record: Record) -> Step | Note:
     return run.advance(payload, record.t, None if record.call is None else run.pending[record.call])
 
 
-def _essentials(line: bytes) -> dict[str, Any]:
-    fields = msgspec.json.decode(line)
+def _is_same(replayed: Record, recorded: Record, line_body: bytes) -> bool:
+    """The quick test, which most records pass. It writes no long text out again."""
+    if len(line_body) < LONG_TEXT and b'"copies":' not in line_body:
+        return encode(replayed)[:-1] == line_body
+    one, other = (take_out_long_texts(to_builtins(_bare(each))) for each in (replayed, recorded))
+    return one == other
+
+
+def _bare(record: Record) -> Record:
+    return replace(record, payload=None, hash="")
+
+
+def _essentials(record: Record) -> dict[str, Any]:
+    fields = decode(encode(_bare(record)))
     for name, ignored in _IGNORED_WITHIN.items():
         value = fields.get(name, [])
         for each in value if isinstance(value, list) else [value]:
@@ -76,7 +83,7 @@ def _essentials(line: bytes) -> dict[str, Any]:
 
 
 def _mismatch(reader: LogReader, record: Record, replayed: dict[str, Any]) -> ReplayMismatch:
-    recorded = _essentials(encode(record))
+    recorded = _essentials(record)
     differing = [name for name in _COMPARED if recorded.get(name) != replayed.get(name)]
     if "error" in replayed:
         before, after = f"{record.source} -> {record.target}", replayed["error"]

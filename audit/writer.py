@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from msgspec import to_builtins
 
-from loopchart.audit.codec import detached, round_trip, round_trip_machine, through_json
-from loopchart.audit.copies import LONG_TEXT, RecentTexts, Texts, long_texts
+from loopchart.audit.codec import detached, round_trip, round_trip_machine, to_json
+from loopchart.audit.copies import LONG_TEXT, RecentTexts, Texts, put_back, take_out_long_texts
 from loopchart.audit.errors import LogError, WriteFailed
 from loopchart.audit.format import (
     FORMAT_VERSION,
@@ -18,6 +18,7 @@ from loopchart.audit.format import (
     Copy,
     Header,
     Record,
+    decode,
     encode,
     fingerprint,
     seal,
@@ -57,6 +58,7 @@ class LogWriter:
         "_file",
         "_fsync",
         "_hash",
+        "_is_new",
         "_lacks_newline",
         "_queued",
         "_spent",
@@ -72,7 +74,7 @@ class LogWriter:
         self._queued: list[bytes | memoryview] = []
         self._spent = Spend()
         self._texts = RecentTexts()
-        self._failed = self._lacks_newline = False
+        self._failed = self._is_new = self._lacks_newline = False
         flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | (os.O_CREAT if create else 0)
         try:
             self._file = FileIO(os.open(path, flags, 0o600), "a")
@@ -96,9 +98,8 @@ class LogWriter:
                 raise LogError(f"{path} exists already; resume that run, or choose another path")
             os.fchmod(descriptor, 0o600)
             writer.queue(header)
-            writer.commit()
-            if fsync:
-                _sync_folder(path.parent)
+            writer._write(sync=False)  # the first commit syncs it, before any call is made
+            writer._is_new = True
         except BaseException:
             writer.close()
             raise
@@ -129,14 +130,15 @@ class LogWriter:
     def _store(self, data: Any) -> tuple[Any, Any]:
         """Most payloads are short, and are stored as bare JSON."""
         copies: list[Copy] = []
-        if self._texts.records:
-            data = self._texts.leave_out(data, ("payload",), copies)
-        data, json = through_json(data)
+        fresh = self._texts.leave_out(data, ("payload",), copies) if self._texts.records else data
+        json = to_json(fresh)
         if len(json) < LONG_TEXT and not copies:
-            return data, json
-        for copy in copies:
-            self._texts.put_back({"payload": data}, copy)
-        return data, (json, copies, list(long_texts(data)))
+            return decode(json), json
+        # A text that could be encoded comes back the same, so only the rest is read back.
+        rest, texts = take_out_long_texts(data)
+        read_back = decode(encode(rest))
+        put_back(read_back, texts.items())
+        return read_back, (json, copies, texts)
 
     def append(self, record: Step | Note, stored_payload: Any, run: Execution[Any]) -> None:
         line = to_record(record, stored_payload, run, self._spent)
@@ -152,7 +154,7 @@ class LogWriter:
                 call.args = detached(call.args)
 
     def _leave_out_repeats(self, line: Record) -> None:
-        texts: Texts = []
+        texts: Texts = {}
         if type(line.payload) is tuple:
             line.payload, line.copies, texts = line.payload
         self._texts.keep(line.n, texts)
@@ -168,8 +170,10 @@ class LogWriter:
         self._queued += (body, ending, b"\n")
 
     def commit(self) -> None:
-        if not self._queued or self._failed:
-            return
+        if (self._queued or self._is_new) and not self._failed:
+            self._write(self._fsync)
+
+    def _write(self, sync: bool) -> None:
         data = b"".join(self._queued)
         self._queued.clear()
         self._failed = True
@@ -178,11 +182,14 @@ class LogWriter:
         try:
             while (written := self._file.write(data)) < len(data):
                 data = data[written:]
-            if self._fsync:
+            if sync:
                 _sync_data(self._file.fileno())
+                if self._is_new:
+                    _sync_folder(self.path.parent)
         except OSError as error:
             raise self._failure(error) from None
-        self._failed, self._committed_hash = False, self._hash
+        self._failed = self._is_new = False
+        self._committed_hash = self._hash
 
     def close(self) -> None:
         self._failed = True

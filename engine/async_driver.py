@@ -94,7 +94,10 @@ class AsyncDriver(Driver):
             self._heartbeat = loop.call_later(HEARTBEAT_SECONDS, self._guarded, self._beat)
 
     def _can_start(self) -> bool:
-        return bool(self.ready) and self._advancing and not self.held
+        """New calls wait for stopped ones to unwind, so that a retry never overlaps them."""
+        if self.halted or self.stopping or self.taken or not self.ready:
+            return False
+        return self._advancing
 
     async def _make_calls(self) -> None:
         task = asyncio.current_task()

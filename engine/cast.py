@@ -1,16 +1,20 @@
 """The actors that a host injects, checked against what the machine calls."""
 
 from collections.abc import Callable, Mapping
-from inspect import iscoroutinefunction
-from typing import Any, NamedTuple
+from inspect import CO_COROUTINE, iscoroutinefunction
+from types import FunctionType, MethodType
+from typing import Any
+
+from attrs import define
 
 from loopchart.engine.clock import Clock
-from loopchart.engine.effects import SLEEP, SLEEPER, Actor, Call
+from loopchart.engine.effects import SLEEP, Actor, Call
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.engine.machine import Machine
 
 
-class Role(NamedTuple):
+@define(weakref_slot=False)
+class Role:
     function: Callable[..., Any]
     is_async: bool
     takes_signal: bool
@@ -19,16 +23,16 @@ class Role(NamedTuple):
 class Cast:
     """Each actor is a callable. That of a nested loop may be a dict of them, by node id."""
 
-    __slots__ = ("_actors", "_ambiguous", "_roles")
+    __slots__ = ("_actors", "_ambiguous", "_clock", "_roles")
 
     def __init__(self, machine: Machine[Any], actors: Mapping[str, Any], clock: Clock) -> None:
-        self._actors = {name: actor for name, actor in actors.items() if actor is not None}
-        self._actors.setdefault(SLEEP, clock.sleep)
+        self._actors = actors
+        self._clock = clock
         self._roles: dict[object, Role] = {}
         self._ambiguous: tuple[str, ...] = ()  # names that the machines declare differently
-        known = {SLEEP: SLEEPER, **machine.actors}
-        needed = [(None, machine), *machine.nested()]
-        for _, inner in needed[1:]:
+        nested = tuple(machine.nested())
+        known = machine.blueprint.actors.copy()
+        for _, inner in nested:
             for name, spec in inner.actors.items():
                 if known.setdefault(name, spec) is not spec and name not in self._ambiguous:
                     self._ambiguous += (name,)
@@ -38,7 +42,7 @@ class Cast:
                     f"{machine.name} has no actor {name!r}{suggest(name, known)}; "
                     f"it takes: {', '.join(sorted(known))}"
                 )
-        for node, each in needed:
+        for node, each in ((None, machine), *nested):
             for name, spec in each.actors.items():
                 if each.needs_actor(name):
                     self._check(each, name, spec, node)
@@ -57,15 +61,23 @@ class Cast:
         role = self._roles.get(call.actor)
         if role is not None:
             return role
-        actor: Any = self._actors[call.actor]
+        actor: Any = self._actors.get(call.actor)
+        if actor is None and call.actor == SLEEP:
+            actor = self._clock.sleep
         by_node = isinstance(actor, dict)
         spec = call.spec
         if by_node:
             actor = actor[call.node]
         if spec.method is not None:
             actor = getattr(actor, spec.method, actor)
-        is_async = iscoroutinefunction(actor) or iscoroutinefunction(type(actor).__call__)
-        role = Role(actor, is_async, spec.takes_signal)
+        role = Role(actor, _is_async(actor), spec.takes_signal)
         if not by_node and call.actor not in self._ambiguous:
             self._roles[call.actor] = role
         return role
+
+
+def _is_async(actor: Any) -> bool:
+    function = actor.__func__ if type(actor) is MethodType else actor
+    if type(function) is FunctionType:  # the usual case, at a tenth of `inspect`'s cost
+        return bool(function.__code__.co_flags & CO_COROUTINE)
+    return iscoroutinefunction(actor) or iscoroutinefunction(type(actor).__call__)

@@ -41,14 +41,14 @@ class Driver:
         self.pending = session.execution.pending
         self.ready: deque[Call] = deque()
         self.active: dict[int, ActiveCall] = {}
-        self.stopping: set[int] = set()
+        self.stopping: dict[int, ActiveCall] = {}
         self.taken: deque[Step] | None = deque() if iterating else None
         self.failure: BaseException | None = None
         self.halted = False
         self.cancel_asked = False
         self._cancel = cancel
         self._cancel_watch = None if cancel is None else cancel.watch(self._ask_cancel)
-        self._wrappers = [
+        self._wrappers = session.listeners and [
             each for each in session.listeners if type(each).calling is not Listener.calling
         ]
 
@@ -58,6 +58,7 @@ class Driver:
         with session.lock:
             if session.on_step is not None:
                 raise LoopchartError("this run is being driven already")
+            inherited = bool(self.pending)
             self.ready.extend(self.pending.values())
             session.on_step, session.on_command = self._saw, self.wake
         try:
@@ -71,7 +72,7 @@ class Driver:
                 session.take(command)
             self.tend()
             session.commit()
-            if not self.halted:
+            if inherited and not self.halted:
                 session.repeat_stale_calls(max_repeats)
                 session.commit()
         except BaseException:
@@ -118,11 +119,6 @@ class Driver:
     def interrupt(self, job: ActiveCall) -> None:
         """Do more than signal a stopped actor, if this driver can."""
 
-    @property
-    def held(self) -> bool:
-        """New calls wait for stopped ones to unwind, so that a retry never overlaps them."""
-        return bool(self.halted or self.stopping or self.taken)
-
     def lone_call(self) -> Call | None:
         """The next call, if nothing else can need attention while it runs."""
         ready = self.ready
@@ -152,7 +148,7 @@ class Driver:
     def stop(self, job: ActiveCall, why: Stop) -> None:
         if job.stopped is None:
             job.stopped = why
-            self.stopping.add(job.call.number)
+            self.stopping[job.call.number] = job
             if job.token is not None:
                 job.token.cancel(why)
             self.interrupt(job)
@@ -202,7 +198,8 @@ class Driver:
                     job.stopped = job.stopped or Stop.TIMED_OUT
             finally:
                 self.active.pop(call.number, None)
-                self.stopping.discard(call.number)
+                if self.stopping:
+                    self.stopping.pop(call.number, None)
                 if job.timer is not None:
                     job.timer.cancel()
                 if job.scopes is not None:
@@ -233,7 +230,7 @@ class Driver:
                 session.interrupt(call, self.failure)
 
     def _saw(self, step: Step) -> None:
-        self.ready.extend(step.calls)
+        self.ready += step.calls
         if self.taken is not None:
             self.taken.append(step)
         if self.active:

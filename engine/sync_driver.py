@@ -2,10 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Coroutine
+from inspect import isawaitable
 from typing import Any
 
 from loopchart.engine.active_call import CURRENT_CALL, ActiveCall
 from loopchart.engine.async_driver import AsyncDriver
+from loopchart.engine.cast import Role
 from loopchart.engine.effects import Call
 from loopchart.engine.threads import Portal
 
@@ -28,8 +30,8 @@ class SyncDriver(AsyncDriver):
                     self._through_portal(self.advance())
                 elif not self.ready or self.halted:
                     return
-                elif self._inline_call() is not None:
-                    self._call_inline(self.ready.popleft())
+                elif (role := self._inline_role()) is not None:
+                    self._call_inline(self.ready.popleft(), role)
                 else:
                     self._through_portal(self.advance())
         except BaseException as error:
@@ -54,24 +56,25 @@ class SyncDriver(AsyncDriver):
         super().wake()
 
     def _can_start(self) -> bool:
-        return super()._can_start() and self._inline_call() is None
+        return super()._can_start() and self._inline_role() is None
 
-    def _inline_call(self) -> Call | None:
+    def _inline_role(self) -> Role | None:
+        """The next call's actor, if it can run inline."""
         call = self.lone_call()
         if call is None or call.timeout_ms is not None or call.budget_ms is not None:
             return None
-        return None if self.cast.role(call).is_async else call
+        role = self.cast.role(call)
+        return None if role.is_async else role
 
-    def _call_inline(self, call: Call) -> None:
+    def _call_inline(self, call: Call, role: Role) -> None:
         job = self._inline = self.begin(call)
         if job is None:
             return
         value = error = None
         reset = CURRENT_CALL.set(job)
         try:
-            role = self.cast.role(call)
             value = role.function(*self.arguments(job, role))
-            if hasattr(type(value), "__await__"):
+            if hasattr(value, "__await__") and isawaitable(value):
                 value = self._through_portal(self._await_returned(job, value))
         except BaseException as raised:
             error = raised

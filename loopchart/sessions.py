@@ -1,7 +1,7 @@
 """Opens a run, new or stored, with its log and listeners."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -80,7 +80,7 @@ def stored_session(
     return Session(execution, clock, writer, audience, restored=True)
 
 
-def _audience(machine: Machine[Any], listeners: Iterable[Listener]) -> list[Listener]:
+def _audience(machine: Machine[Any], listeners: Iterable[Listener]) -> Sequence[Listener]:
     audience = list(listeners)
     for listener in audience:
         if not isinstance(listener, Listener):
@@ -88,7 +88,7 @@ def _audience(machine: Machine[Any], listeners: Iterable[Listener]) -> list[List
     if (mirror := mirror_if_wanted()) is not None:
         audience.append(mirror)
     audience.extend(_own_listeners(machine))
-    return audience
+    return tuple(audience)
 
 
 def _own_listeners(root: Machine[Any]) -> Iterator[Listener]:

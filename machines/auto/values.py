@@ -8,21 +8,21 @@ from attrs import field, frozen
 from loopchart.engine import checks
 
 
-@frozen
+@frozen(slots=False)  # quicker to build, here and below
 class Dispatched:
     """Whatever the dispatcher returned."""
 
     result: Any
 
 
-@frozen
+@frozen(slots=False)
 class Completed:
     """The verifier's word that the task is done."""
 
     result: Any
 
 
-@frozen
+@frozen(slots=False)
 class NeedsContinuation:
     """The task is not done; dispatch `next_prompt`."""
 
@@ -30,7 +30,7 @@ class NeedsContinuation:
     next_prompt: str = field(validator=checks.text)
 
 
-@frozen
+@frozen(slots=False)
 class Failed:
     """The task itself failed, and another attempt would not help."""
 
