@@ -1,43 +1,15 @@
 """Strict converters and checks for the fields of events and configurations."""
 
 from enum import StrEnum
-from functools import wraps
 from typing import Any, TypeVar
 
-from attrs import Attribute, fields
+from attrs import Attribute
 
 from loopchart.engine import Usage, checks
 from loopchart.engine.errors import ConfigError
 
 E = TypeVar("E", bound=StrEnum)
 T = TypeVar("T")
-
-
-def sparse(cls: type[T]) -> type[T]:
-    """Speeds up a wide attrs class, without slots, of which most callers set only a few fields.
-
-    Its defaults stand on the class, so only what is passed by keyword is checked and stored.
-    """
-    attributes = {each.name: each for each in fields(cls)}  # type: ignore[arg-type]
-    for each in attributes.values():
-        setattr(cls, each.name, each.default)
-    set_every_field = cls.__init__
-
-    @wraps(set_every_field)
-    def set_given_fields(self: T, *args: Any, **given: Any) -> None:
-        if args or not given.keys() <= attributes.keys():
-            set_every_field(self, *args, **given)
-            return
-        for name, value in given.items():
-            attribute = attributes[name]
-            if attribute.converter is not None:
-                value = attribute.converter(value)
-            if attribute.validator is not None:
-                attribute.validator(self, attribute, value)
-            object.__setattr__(self, name, value)
-
-    cls.__init__ = set_given_fields  # type: ignore[assignment]
-    return cls
 
 
 def member_of(kind: type[E], name: str, value: object) -> E:

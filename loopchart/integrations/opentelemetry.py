@@ -21,8 +21,6 @@ with needs_extra("otel"):
 
 __all__ = ["Tracing"]
 
-"""A node that ends so has not succeeded, but nothing went wrong in it."""
-
 
 @define
 class _Scope:

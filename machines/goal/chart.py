@@ -24,13 +24,14 @@ def _next_iteration(
     working: State,
     source: State,
     cond: Sequence[Rule] = (),
+    unless: Sequence[Rule] = (),
     on: Sequence[Rule] = (),
 ) -> TransitionList:
     """Start another task, unless the cap or a budget forbids it."""
     transitions: TransitionList = (
-        source.to(capped, cond=[*cond, when.iterations_spent], on=[*on])
-        | source.to(spent, cond=[*cond, when.budget_spent], on=[*on])
-        | source.to(working, cond=[*cond], on=[*on, do.run_task])
+        source.to(capped, cond=[*cond, when.iterations_spent], unless=[*unless], on=[*on])
+        | source.to(spent, cond=[*cond, when.budget_spent], unless=[*unless], on=[*on])
+        | source.to(working, cond=[*cond], unless=[*unless], on=[*on, do.run_task])
     )
     return transitions
 
@@ -87,13 +88,11 @@ class GoalChart(StateMachine):
             cond=[when.protected_files_changed, when.told_to_restore],
             on=do.hold_for_review,
         )
+        | checking.to(blocked, cond=when.stalled, unless=when.check_passed, on=do.keep_verdict)
+        | next_iteration(checking, unless=[when.check_passed], on=[do.keep_verdict, do.feed_back])
         | next_iteration(
-            checking,
-            cond=[when.check_passed, when.protected_files_changed],
-            on=[do.keep_verdict, do.ask_to_restore],
+            checking, cond=[when.protected_files_changed], on=[do.keep_verdict, do.ask_to_restore]
         )
-        | checking.to(blocked, cond=when.stalled, on=do.keep_verdict)
-        | next_iteration(checking, on=[do.keep_verdict, do.feed_back])
     )
     check_failed = checking.to(failed, on=do.fail_closed)
     woke = waiting.to(budget, cond=when.budget_spent) | waiting.to(working, on=do.run_task)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from attrs import define
 
 from loopchart.engine import Context
+from loopchart.machines.building import unchecked
 from loopchart.machines.goal.tasks import TaskLimits, TaskResult
 from loopchart.machines.goal.values import GoalVerdict
 
@@ -17,6 +18,8 @@ N = TypeVar("N", int, float)
 FIRST_LIMIT_WAIT_MS = 60_000
 LIMIT_WAIT_FACTOR = 3
 """Six waits then add up to six hours, which outlasts the usual window of a usage limit."""
+
+_new_limits = unchecked(TaskLimits)
 
 
 @define
@@ -75,7 +78,7 @@ class GoalContext(Context["GoalLoop"]):
             cost_usd = _lower(cost_usd, round(config.budget_cost_usd - self.spent.cost_usd, 12))
         if config.total_timeout_ms is not None:
             time_ms = _lower(time_ms, config.total_timeout_ms - self.elapsed_ms)
-        return TaskLimits(tokens, cost_usd, own.max_turns, time_ms)
+        return _new_limits(tokens, cost_usd, own.max_turns, time_ms)
 
     def limit_wait_ms(self, limited: TaskResult) -> int:
         if limited.retry_after_ms is not None:

@@ -4,7 +4,6 @@ from hashlib import sha256
 from typing import Any, Self
 
 from attrs import Attribute, evolve, field, fields, frozen
-from attrs.validators import optional
 
 from loopchart.engine import Actor, Call, Legend, Machine, Rest, StateKind, checks
 from loopchart.engine.errors import ActorError, ConfigError, describe_error
@@ -15,7 +14,6 @@ from loopchart.machines.fields import (
     count_or_none,
     member_of,
     text_or_none,
-    tuple_of,
 )
 from loopchart.machines.goal.chart import GoalChart
 from loopchart.machines.goal.context import GoalContext
@@ -25,7 +23,6 @@ from loopchart.machines.goal.tasks import (
     TaskLimits,
     TaskResult,
     TaskSpec,
-    Tool,
 )
 from loopchart.machines.goal.values import (
     CheckFailed,
@@ -39,7 +36,7 @@ from loopchart.machines.goal.values import (
 
 _HOUR_MS = 3_600_000
 _PLAIN_TASK = TaskSpec()
-_positive_or_none: checks.Check = optional(checks.positive_int)
+_positive_or_none = checks.or_none(checks.positive_int)
 
 
 def _signature(objective: str) -> str:
@@ -47,14 +44,13 @@ def _signature(objective: str) -> str:
 
 
 def _check_template(loop: object, _attribute: "Attribute[TaskSpec]", spec: TaskSpec) -> None:
-    """Here rather than in `TaskSpec`, which the loop builds anew for every task."""
     if spec is _PLAIN_TASK:
         return
     if type(spec) is not TaskSpec or type(spec.limits) is not TaskLimits:
         raise ConfigError(f"task_spec must be a TaskSpec with TaskLimits, not {spec!r:.80}")
     if spec.objective or spec.guidance or spec.iteration:
         raise ConfigError("the loop sets each task's objective, guidance and iteration itself")
-    if any(tool.name == DECLARE_DONE_TOOL_NAME for tool in tuple_of(Tool, "tools", spec.tools)):
+    if any(tool.name == DECLARE_DONE_TOOL_NAME for tool in spec.tools):
         raise ConfigError(f"the tool name {DECLARE_DONE_TOOL_NAME} is reserved for the loop's own")
     for limit in fields(TaskLimits):
         check = amount_or_none if limit.name == "max_cost_usd" else _positive_or_none

@@ -9,7 +9,8 @@ from attrs import field, frozen
 from loopchart.engine import Usage, checks
 from loopchart.engine.active_call import current_call
 from loopchart.engine.cancel import CancelToken
-from loopchart.machines.fields import amount_or_none, member_of, sparse, text_or_none, tuple_of
+from loopchart.machines.building import sparse
+from loopchart.machines.fields import amount_or_none, member_of, text_or_none, tuple_of
 
 DECLARE_DONE_TOOL_NAME = "DeclareDone"
 
@@ -28,7 +29,7 @@ DECLARE_DONE_TOOL = Tool(
 )
 
 
-@frozen(slots=False)
+@frozen
 class TaskLimits:
     """What one task may use. None is no limit."""
 
@@ -39,10 +40,10 @@ class TaskLimits:
 
 
 def _tools(value: tuple[Tool, ...] | list[Tool]) -> tuple[Tool, ...]:
-    return value if type(value) is tuple else tuple_of(Tool, "tools", value)
+    return tuple_of(Tool, "tools", value)
 
 
-@frozen(slots=False)  # without slots, a wide frozen class is built in half the time
+@frozen
 class TaskSpec:
     """One iteration's task.
 

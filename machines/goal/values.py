@@ -11,7 +11,7 @@ from loopchart.machines.goal.tasks import TaskResult
 DONECHECK_ERROR = "goal.donecheck_error"
 
 
-@frozen(slots=False)
+@frozen
 class GoalTurnState:
     """What `done_check` sees of the iteration that declared done."""
 

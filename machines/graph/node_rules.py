@@ -14,6 +14,7 @@ from loopchart.engine import (
     StateKind,
     calls,
 )
+from loopchart.machines.building import unchecked
 from loopchart.machines.graph import budget, edges, ledger, resets
 from loopchart.machines.graph.commands import CancelNode, RejectNode, SendBack
 from loopchart.machines.graph.signals import (
@@ -28,6 +29,8 @@ from loopchart.machines.graph.state import FIRED, Attempt, Cause, NodeContext
 
 MAX_BACKOFF_MS = 300_000
 MAX_DOUBLINGS = 64
+
+_new_request = unchecked(Request)
 
 
 # Joins
@@ -105,7 +108,7 @@ def _request(ctx: NodeContext) -> Request:
             source = nodes[sources[edge]]
             cause = source.attempt.cause
             inputs[source.config.id] = source.attempt.result if cause is None else cause.reason
-    return Request(
+    return _new_request(
         node.id,
         _begin_task(ctx),
         ctx.prompt,

@@ -5,6 +5,7 @@ from typing import Any
 
 from attrs import frozen
 
+from loopchart.machines.building import unchecked
 from loopchart.machines.graph import ledger
 from loopchart.machines.graph.phase_chart import name_nodes
 from loopchart.machines.graph.state import (
@@ -45,6 +46,9 @@ class NodeResult:
     time_ms: int
     traversal_count: int
     retry_count: int
+
+
+_new_node_result = unchecked(NodeResult)
 
 
 @frozen(repr=False)
@@ -144,7 +148,7 @@ def _all_nodes(graph: GraphContext) -> dict[str, NodeResult]:
 
 def _node_result(node: NodeContext) -> NodeResult:
     attempt = node.attempt
-    return NodeResult(
+    return _new_node_result(
         node.status,
         attempt.result,
         attempt.reason,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from attrs import define, field
 
 from loopchart.engine import Context
+from loopchart.machines.building import unchecked
 from loopchart.machines.validator.values import (
     Attest,
     AuditEntry,
@@ -17,6 +18,8 @@ from loopchart.machines.validator.values import (
 
 if TYPE_CHECKING:
     from loopchart.machines.validator.machine import ValidatorLoop  # noqa: F401
+
+_new_entry = unchecked(AuditEntry)
 
 
 @define
@@ -61,7 +64,7 @@ class ValidatorContext(Context["ValidatorLoop"]):
             family, classification = row.family, row.classification
         timestamp, self.timestamp = self.timestamp or _iso_time(self.now_ms), None
         self.attempts.append(
-            AuditEntry(
+            _new_entry(
                 timestamp,
                 config.worker_task_id,
                 self.attempt,

@@ -29,6 +29,8 @@ DEFAULT_WORKER_TIMEOUT_MS = 3_600_000
 VALIDATOR_RETRIES_AUDIT_FILE = ".cleo/audit/validator-retries.jsonl"
 
 _RESPAWNED = Respawned()
+_STANDARD_TABLE = dict(MAX_N_ROWS)
+"""One copy for all loops, since Temporal must pickle it and cannot pickle a read-only view."""
 
 
 def _raised(error: BaseException) -> Fault:
@@ -50,9 +52,9 @@ def _absolute(folder: str | os.PathLike[str] | None) -> str | None:
     return None if folder is None else os.path.abspath(folder)
 
 
-def _checked_table(table: Mapping[str, FaultRow]) -> dict[str, FaultRow]:
-    if table is MAX_N_ROWS:
-        return {**table}
+def _checked_table(table: Mapping[str, FaultRow]) -> Mapping[str, FaultRow]:
+    if table is MAX_N_ROWS or table is _STANDARD_TABLE:
+        return _STANDARD_TABLE
     if not (isinstance(table, Mapping) and all(type(row) is FaultRow for row in table.values())):
         raise ConfigError(f"fault_table must map each kind to a FaultRow, not {table!r:.80}")
     for kind, use in (("timeout", "an actor's exception"), ("validator-partial", "a rejection")):
@@ -87,7 +89,7 @@ class ValidatorLoop(Machine[ValidatorResult]):
         default=DEFAULT_WORKER_TIMEOUT_MS, kw_only=True, validator=checks.positive_int
     )
     briefing: str = field(default="", kw_only=True, validator=checks.text)
-    fault_table: dict[str, FaultRow] = field(
+    fault_table: Mapping[str, FaultRow] = field(
         default=MAX_N_ROWS, kw_only=True, converter=_checked_table, repr=False, hash=False
     )
 

@@ -91,7 +91,7 @@ class WorkerRespawnContext:
     rejection: Reject
 
 
-@frozen(slots=False)
+@frozen
 class SpawnRequest:
     """What `spawn_validator` gets.
 
@@ -117,7 +117,7 @@ class RetryDecision(StrEnum):
     ATTEST = "attest"
 
 
-@frozen(slots=False)  # without slots, a wide frozen class is built in half the time
+@frozen
 class AuditEntry:
     """One decision. `attempt_number` is the shared counter; `backoff_ms` is None at an ending."""
 
