@@ -1,9 +1,15 @@
 """Has Graphviz lay a picture out: the copy in pygraphviz if that is installed, or else `dot`."""
 
+import os
 import re
+from contextlib import suppress
+from functools import cache
 from graphlib import TopologicalSorter
 from hashlib import sha256
+from importlib import import_module
 from importlib.util import find_spec
+from tempfile import TemporaryFile
+from threading import Lock
 
 import graphviz
 
@@ -19,6 +25,7 @@ MAX_LENGTH = 15_000
 _LENGTH_TO_HURRY = 600
 _HURRY = "nslimit=2 mclimit=0.2 splines=line"
 _PNG_DPI = 144
+_FIRST_USE = Lock()
 _CELL_ID = re.compile(r'<g id="a_\w+">')  # numbered on from the last picture in this process
 
 
@@ -51,9 +58,9 @@ def _lay_out(picture: Picture, image_format: str, settings: str = "") -> bytes:
     image: bytes
     try:
         if find_spec("pygraphviz"):
-            from pygraphviz import AGraph
-
-            image = AGraph(string=source).draw(format=image_format, prog="dot")
+            with _FIRST_USE:
+                _load_fonts()
+            image = _draw_in_process(source, image_format)
         else:
             image = graphviz.pipe("dot", image_format, source.encode(), quiet=True)
     except graphviz.ExecutableNotFound:
@@ -63,6 +70,30 @@ def _lay_out(picture: Picture, image_format: str, settings: str = "") -> bytes:
     except (graphviz.CalledProcessError, ValueError) as error:
         raise CannotRender(f"Graphviz failed: {error}") from None
     return image
+
+
+def _draw_in_process(source: str, image_format: str) -> bytes:
+    from pygraphviz import AGraph
+
+    image: bytes = AGraph(string=source).draw(format=image_format, prog="dot")
+    return image
+
+
+@cache
+def _load_fonts() -> None:
+    """pygraphviz's own fontconfig is older than most systems' settings, and warns as it reads them.
+
+    It writes straight to standard error, so that is held back for a moment, and all else passed on.
+    """
+    import_module("pygraphviz")
+    with suppress(OSError), TemporaryFile() as held, open(os.dup(2), "wb") as stderr:
+        os.dup2(held.fileno(), 2)
+        try:
+            _draw_in_process("digraph { text }", "svg")
+        finally:
+            os.dup2(stderr.fileno(), 2)
+            held.seek(0)
+            stderr.writelines(line for line in held if not line.startswith(b"Fontconfig warning"))
 
 
 def _length(picture: Picture) -> int:

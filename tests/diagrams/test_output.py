@@ -94,3 +94,16 @@ def test_a_notebook_with_no_graphviz_gets_mermaid_and_the_install_command(monkey
     shown, _ = DisplayFormatter().format(Stepper(AutoLoop("go")))
     assert shown["text/markdown"].startswith("```mermaid\nflowchart")
     assert ".[render]" in shown["text/markdown"]
+
+
+def test_a_notebook_shows_a_machine_as_its_diagram_and_its_class_as_text():
+    loop = AutoLoop("go", 3)
+    assert DisplayFormatter().format(loop)[0]["image/svg+xml"] == draw(loop).svg()
+    assert list(DisplayFormatter().format(AutoLoop)[0]) == ["text/plain"]
+
+
+def test_rendering_prints_nothing_about_font_settings_that_it_does_not_know(tmp_path):
+    settings = tmp_path / "fonts.conf"
+    settings.write_text(f"<fontconfig><cachedir>{tmp_path}</cachedir><newer/></fontconfig>")
+    drawn = loopchart("auto", "--format", "svg", FONTCONFIG_FILE=str(settings))
+    assert (drawn.stdout[:4], drawn.stderr) == ("<svg", "")
