@@ -3,7 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 LAYERS := audit diagrams engine machines
 SOURCE := loopchart $(LAYERS)
+USERS_CODE := examples/own_loop.py tests/typing/api.py
 TYPED := build/typed/loopchart
+MYPY := cd build/typed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml
 
 .PHONY: demo test lint
 
@@ -30,6 +32,7 @@ lint: $(VENV)/.has-lint
 	@# mypy does not follow setuptools' package-dir mapping, so it checks a tree of links.
 	@rm -rf $(TYPED) && mkdir -p $(TYPED)
 	@ln -s $(abspath $(wildcard loopchart/*) $(LAYERS)) $(TYPED)
-	cd build/typed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml -p loopchart
+	$(MYPY) -p loopchart
+	$(MYPY) $(abspath $(USERS_CODE))
 
 include $(wildcard make/*.mk)

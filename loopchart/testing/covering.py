@@ -35,7 +35,7 @@ class Scenario:
     scriptable: bool
     _route: Route = field(repr=False, eq=False)
 
-    def scripts(self) -> dict[str, Script]:
+    def scripts(self) -> dict[str, Any]:
         """Fresh actors, for `run(machine, clock=VirtualClock(), **scenario.scripts())`."""
         if not self.scriptable:
             raise ConfigError("actors alone cannot bring this scenario about; use play()")

@@ -1,13 +1,20 @@
 """A stored log as a regression test."""
 
-from typing import Any
+from typing import Any, TypeVar, overload
 
 from loopchart.audit.errors import LogError
 from loopchart.catalog import MachineClasses
+from loopchart.engine import Machine
 from loopchart.history import replay
 from loopchart.sessions import StrPath
 
+R = TypeVar("R")
 
+
+@overload
+def assert_replays(log: StrPath, *, machine: type[Machine[R]]) -> R: ...
+@overload
+def assert_replays(log: StrPath, *, machine: MachineClasses = None) -> Any: ...
 def assert_replays(log: StrPath, *, machine: MachineClasses = None) -> Any:
     """Fail unless today's chart takes the log's every step and comes to rest. Gives the result."""
     __tracebackhide__ = True
