@@ -1,9 +1,9 @@
 """Know before spending that a loop ends, and what its worst case costs.
 
-The search is imported only by the functions that run it, since every run prints its worst case.
+The search is imported only by the functions that run it, since every run words its bound here.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from loopchart.engine.prover.proof import Proof
 
 DEFAULT_MAX_STATES = 200_000
-_STATES_WORTH_A_MOMENT = 500
 
 
 def prove(
@@ -77,27 +76,15 @@ def prove_node_chart(
     )
 
 
-def worst_case_line(machine: Machine[Any]) -> str:
-    """The most that a run can take with no operator, and how that is known."""
-    bound = machine.bound()
-    how = "a bound from its nodes" if machine.part_charts else "a bound from its limits"
-    if bound is None and not machine.part_charts:
-        from loopchart.engine.prover.verify import explored_bound
-
-        bound, how = explored_bound(machine, _STATES_WORTH_A_MOMENT), "proved"
-    if bound is None:
-        return "not known; see `loopchart prove`"
-    return f"{bound_in_words(bound)} ({how})"
-
-
 def bound_in_words(bound: Bound) -> str:
+    calls = listed([f"{count:,} {actor}" for actor, count in bound.calls.items()] or ["no"])
     time = "" if bound.time_ms is None else f", {rounded_up(bound.time_ms)} in all"
-    return calls_in_words(bound.calls) + time
+    return f"{calls} calls{time}"
 
 
-def calls_in_words(calls: Mapping[str, int]) -> str:
-    *others, last = [f"{count:,} {actor}" for actor, count in calls.items()] or ["no"]
-    return f"{', '.join(others)} and {last} calls" if others else f"{last} calls"
+def listed(words: Sequence[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def rounded_up(ms: float) -> str:

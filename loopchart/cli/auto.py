@@ -25,6 +25,9 @@ class AutoLaunch(CheckedLaunch):
         crew = AutoActors(*self.crew(stage))
         return {"dispatcher": crew.dispatcher, "verifier": crew.verifier}
 
+    def last_check(self, ctx: Any) -> str | None:
+        return ctx.result.get("check") if isinstance(ctx.result, dict) else None
+
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         if run.root.place.name != AutoLoopStatus.EXHAUSTED:
             return None

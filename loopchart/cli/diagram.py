@@ -50,7 +50,7 @@ def diagram(subject: str, output: str | None, format_name: str | None, chart: st
 def _draw(subject: str, chart: str | None) -> Diagram:
     if subject in _MACHINE_OF:
         return draw(find_machine(_MACHINE_OF[subject]), chart=chart or subject)
-    if subject.endswith(".toml") or (":" in subject and not os.path.exists(subject)):
+    if subject.endswith((".toml", ".py")) or (":" in subject and not os.path.exists(subject)):
         return draw(find_machine(subject), chart=chart)
     try:
         log = find_log(subject)

@@ -13,16 +13,27 @@ import click
 from attrs import evolve
 
 from loopchart.actors.orphans import stop_orphans
+from loopchart.actors.seat import AgentFailed
 from loopchart.amounts import format_cost, format_duration
-from loopchart.audit import WriteFailed
+from loopchart.audit import LogLocked, WriteFailed
 from loopchart.audit.reader import LogReader
 from loopchart.cli import store
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_rest
 from loopchart.cli.launch import Fact, Launch, Stage, opening_facts
-from loopchart.cli.limit_options import limits_given
+from loopchart.cli.limit_options import limits_given, require_raised
 from loopchart.cli.progress import Progress
 from loopchart.cli.signals import Signalled, run_until_signalled
-from loopchart.cli.terminal import COLOURS, facts, one_line, print_json, styled, tell
+from loopchart.cli.terminal import (
+    COLOURS,
+    counted,
+    excerpt,
+    facts,
+    fitted,
+    one_line,
+    print_json,
+    styled,
+    tell,
+)
 from loopchart.engine import Cancel, Extend, Machine, Rest, StateKind
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError, EventRefused, RepeatLimit, RunInterrupted
@@ -33,6 +44,8 @@ from loopchart.sessions import new_run_id
 from loopchart.stepper import Stepper
 
 _OPENING_LINES, _OPENING_WIDTH = 4, 200
+_PROSE = ("limits", "worst case")
+_ENDED_BEFORE = "it had ended already, so nothing was run; files are compared as they are now"
 
 
 def start_run(
@@ -42,7 +55,7 @@ def start_run(
     if dry_run:
         print_json(dict(opening)) if as_json else click.echo(facts(opening))
         return ExitCode.SUCCESS
-    log = (log or store.default_log(folder, run_id)).absolute()
+    log = store.real_path(log or store.default_log(folder, run_id))
     progress = Progress(launch)
     stage = Stage(folder, log, progress)
     actors = launch.actors(machine, stage)
@@ -71,17 +84,22 @@ def continue_run(
         header = reader.header
     shown, folder = Launch.from_header(header, refill=False)
     progress = Progress(shown)
-    stage = Stage(folder, log.absolute(), progress)
+    stage = Stage(folder, store.real_path(log), progress)
     known = any(Path(each.log) == stage.log for each in store.entries(None, header.run))
     name = header.run if known else shlex.quote(str(log))
-    with Stepper.open(log, listeners=[progress]) as stepper:
+    with _take_up(log, progress, name) as stepper:
         drive = _Drive(stepper, shown, stage, progress, name)
         if raised := limits_given(type(stepper.machine), limits or {}):
+            require_raised(stepper.machine, raised)
             command = Extend(raised)
         run = progress.run
         if command is None and stepper.rest is not None:
             if not (run.awaits_resume or shown.asks_person(run)):
+                if stepper.rest.kind is not StateKind.PAUSE:
+                    progress.notices.append(_ENDED_BEFORE)
                 return drive.sum_up(stepper.rest, as_json)
+        elif isinstance(command, Cancel) and drive.cannot_end_cancelled:
+            return drive.only_stop(as_json)
         elif command is not None:
             shown.refuse(stepper.machine, command)
             if not drive.sets_off_calls(command):
@@ -98,11 +116,22 @@ def continue_run(
         return drive.to_rest(actors, as_json, command, max_repeats)
 
 
+def _take_up(log: Path, progress: Progress, name: str) -> Stepper[Any]:
+    try:
+        return Stepper.open(log, listeners=[progress])
+    except LogLocked as error:
+        raise LogLocked(
+            f"the run is live: {error}. Stop that first, with Ctrl-C or `kill`, "
+            f"or watch it with `loopchart show {name} --follow`"
+        ) from None
+
+
 def _announce(title: str, opening: list[Fact], in_full: bool = False) -> None:
     """A person who is asked to trust commands must see every one of them, whole."""
     # `inert` would drop an escape sequence, and with it any command hidden inside.
     rows = [(label, str(value).replace("\x1b", "\\x1b")) for label, value in opening]
     rows = rows if in_full else [(label, _abridged(text)) for label, text in rows]
+    rows = [(label, fitted(text) if label in _PROSE else text) for label, text in rows]
     tell(styled(title, bold=True) + "\n" + facts(rows) + "\n")
 
 
@@ -165,16 +194,29 @@ class _Drive:
                 return self.sum_up(self._stepper.rest, as_json)
             why, code = str(stopped), stopped.exit_code
         except (RunInterrupted, WriteFailed) as error:
-            why, code = str(error), ExitCode.INTERRUPTED
+            cause = error.__cause__
+            why, code = (
+                str(cause if isinstance(cause, AgentFailed) else error),
+                ExitCode.INTERRUPTED,
+            )
             flags = f" --max-repeats {max_repeats + 3}" if isinstance(error, RepeatLimit) else ""
         else:
             assert self._stepper.rest is not None
             return self.sum_up(self._stepper.rest, as_json)
-        if as_json:
-            print_json({"status": "interrupted", "error": why})
-        interrupted = Rest("interrupted", StateKind.PAUSE, why)
-        tell(self._summary(interrupted, f"loopchart resume {self._name}{flags}"))
+        self._sum_up_interruption(why, as_json, flags)
         return code
+
+    @property
+    def cannot_end_cancelled(self) -> bool:
+        """Whether the run is under way in a chart that has no `cancel` transition here."""
+        return self._stepper.rest is None and "cancel" not in self._progress.run.root.place.edges
+
+    def only_stop(self, as_json: bool) -> ExitCode:
+        asyncio.run(self._stop_orphans())
+        name = self._stepper.machine.name
+        why = f"nothing of it is running; the {name} loop has no cancelled ending, so it can go on"
+        self._sum_up_interruption(why, as_json)
+        return ExitCode.CANCELLED
 
     def sets_off_calls(self, command: object) -> bool:
         """Tries the command on a replay, so that a refusal leaves everything as it was."""
@@ -187,13 +229,7 @@ class _Drive:
             rest = self._stepper.rest
             if rest is not None and rest.kind is not StateKind.PAUSE:
                 raise EventRefused(f"the run has ended already, as {rest.status}") from None
-            if not isinstance(command, Cancel):
-                raise
-            asyncio.run(self._stop_orphans())
-            raise EventRefused(
-                f"a run of {trial.machine.name} has no cancelled ending, so it stays interrupted; "
-                "nothing of it is running now"
-            ) from None
+            raise
         return bool(trial.pending)
 
     def only_send(self, command: object, as_json: bool) -> ExitCode:
@@ -213,6 +249,12 @@ class _Drive:
             click.echo(summary)
         return exit_code_of_rest(rest)
 
+    def _sum_up_interruption(self, why: str, as_json: bool, flags: str = "") -> None:
+        if as_json:
+            print_json({"status": "interrupted", "error": why})
+        interrupted = Rest("interrupted", StateKind.PAUSE, why)
+        tell(self._summary(interrupted, f"loopchart resume {self._name}{flags}"))
+
     async def _drive(self, actors: dict[str, Any], command: object, max_repeats: int) -> None:
         await self._stop_orphans()
         unsent = [command]
@@ -226,13 +268,14 @@ class _Drive:
     async def _stop_orphans(self) -> None:
         run = self._progress.run
         if stopped := await stop_orphans(run.run_id, run.memos.get):
-            self._progress.notice(None, f"stopped {stopped} process(es) left by the last driver")
+            processes = counted(stopped, "process", "processes")
+            self._progress.notice(None, f"stopped {processes} left by the last driver")
 
     def _summary(self, rest: Rest, next_command: str) -> str:
         run = self._progress.run
         spent = run.root.context.spent
         rows: list[Fact] = [
-            ("why", rest.reason),
+            ("why", rest.reason and excerpt(rest.reason)),
             *self._launch.closing_facts(run, self._stage),
             ("tokens", f"{spent.tokens:,}" if spent.tokens else "none reported"),
             ("cost", format_cost(spent)),

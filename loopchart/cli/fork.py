@@ -22,7 +22,9 @@ from loopchart.sessions import new_run_id
     metavar="N",
     help="The last step to keep, as `loopchart show` numbers them.",
 )
-@click.option("--log", type=click.Path(path_type=Path), help="Where to write the new log.")
+@click.option(
+    "--log", type=click.Path(path_type=Path), metavar="FILE", help="Where to write the new log."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the new run's id and log as JSON.")
 def fork(run: str, step: int, log: Path | None, as_json: bool) -> None:
     """Copy a run up to a step into a new run, ready to resume.
@@ -32,7 +34,7 @@ def fork(run: str, step: int, log: Path | None, as_json: bool) -> None:
     source, run_id, now_ms = find_log(run), new_run_id(), SYSTEM_CLOCK.now_ms()
     with LogReader(source) as parent:
         trusted = store.was_written_here(parent.header.run, parent.header.hash)
-    log = (log or store.default_log(Path.cwd(), run_id)).absolute()
+    log = store.real_path(log or store.default_log(Path.cwd(), run_id))
     fork_log(source, step, log, run_id, now_ms)
     with LogReader(log) as child:
         vouched = child.header.hash if trusted else None
@@ -41,4 +43,6 @@ def fork(run: str, step: int, log: Path | None, as_json: bool) -> None:
         print_json({"run_id": run_id, "log": str(log)})
     else:
         say(f"Forked run {parent.header.run} at step {step}. The workspace was not rewound.")
-        click.echo(facts([("run", run_id), ("log", log), ("next", f"loopchart resume {run_id}")]))
+        has_commands = "launch" in parent.header.meta
+        how = f"loopchart resume {run_id}" if has_commands else "in Python, resume(log, **actors)"
+        click.echo(facts([("run", run_id), ("log", log), ("next", how)]))

@@ -18,9 +18,11 @@ from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.launch import Stage
 from loopchart.cli.limit_options import doubled_limit, limit_options, limits_given
 from loopchart.cli.options import prompt_arguments, read_prompt, run_options
-from loopchart.engine import StateKind
+from loopchart.cli.terminal import counted, one_line
+from loopchart.engine import StateKind, Step
 from loopchart.engine.execution import Execution
-from loopchart.machines.goal import GoalLoop, GoalStatus, VerificationKind
+from loopchart.engine.table import Edge
+from loopchart.machines.goal import GoalLoop, GoalStatus, GoalVerdict, VerificationKind
 
 
 @frozen
@@ -32,7 +34,7 @@ class GoalLaunch(CheckedLaunch):
     def limits(self, machine: GoalLoop) -> Iterable[str]:
         yield from super().limits(machine)
         if machine.stall_limit is not None:
-            yield f"{machine.stall_limit} iterations without a change"
+            yield f"{counted(machine.stall_limit, 'iteration')} without a change"
         if machine.total_timeout_ms is not None:
             yield f"{format_duration(machine.total_timeout_ms)} in all"
         overshoot = " (a single call may overshoot)"
@@ -41,6 +43,24 @@ class GoalLaunch(CheckedLaunch):
         if machine.budget_cost_usd is not None:
             enforced = self.agent.seat(Site()).agent.enforces_budget
             yield format_dollars(machine.budget_cost_usd) + ("" if enforced else overshoot)
+
+    def remark(self, run: Execution[Any], step: Step, part: str | None, edge: Edge) -> str | None:
+        if edge.target.name == "waiting":
+            return "for a rate or usage limit to lift"
+        progress = self.progress(run)
+        if edge.target is edge.source and edge.event == "task_ended":
+            return f"{progress}: the agent has not declared done"
+        if isinstance(step.payload, GoalVerdict) and step.payload.changed_protected_files:
+            files = one_line(", ".join(step.payload.changed_protected_files))
+            return f"{progress}: protected files changed: {files}"
+        return progress
+
+    def last_check(self, ctx: Any) -> str | None:
+        if ctx.verdict is not None:
+            return str(ctx.verdict.reason)
+        if ctx.check_owed or ctx.error_code or not ctx.iterations:
+            return None
+        return "none: it runs when the agent declares done, which it has not"
 
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         ctx: Any = run.root.context
@@ -80,7 +100,7 @@ def goal(
     """Have an agent work until it says done and a check agrees.
 
     The agent's word alone never counts, and neither does a check that passes because the agent
-    changed the tests.
+    changed the tests. A shell command says done by creating the file $LOOPCHART_DONE_FILE.
     """
     agent = agent_settings(options)
     if options["max_cost"] is not None:

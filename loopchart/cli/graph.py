@@ -18,7 +18,7 @@ from loopchart.cli.launch import Fact, Launch, Stage
 from loopchart.cli.limit_options import doubled_limit, limit_options, limits_given
 from loopchart.cli.options import run_options
 from loopchart.cli.progress import Progress
-from loopchart.cli.terminal import one_line
+from loopchart.cli.terminal import counted, one_line
 from loopchart.engine import Step
 from loopchart.engine.errors import ConfigError, EventRefused, suggest
 from loopchart.engine.execution import Execution
@@ -59,14 +59,17 @@ class GraphLaunch(Launch):
         return [(label, "\n".join(commands)) for label, commands in listed.items()]
 
     def limits(self, machine: Graph) -> Iterable[str]:
-        count = len(machine.nodes)
-        yield f"{count:,} node{'s' * (count != 1)}, at most {machine.max_parallel:,} at a time"
+        yield f"{counted(len(machine.nodes), 'node')}, at most {machine.max_parallel:,} at a time"
         if machine.max_time_ms is not None:
             yield f"{format_duration(machine.max_time_ms)} in all"
         if machine.max_tokens is not None:
             yield f"{machine.max_tokens:,} tokens"
         if machine.max_cost_usd is not None:
             yield format_dollars(machine.max_cost_usd)
+
+    def first_turn_ms(self, machine: Graph) -> int | None:
+        workers = (job.agent for job in self.jobs if job.validator is not None)
+        return max((round(each.timeout * 1000) for each in workers if each), default=None)
 
     def progress(self, run: Execution[Any]) -> str:
         ctx = node_table.graph_of(run)
@@ -157,7 +160,14 @@ def _require_folders(file: str, graph: Graph, jobs: tuple[Job, ...]) -> None:
             raise ConfigError(f"{file}: {fault(('nodes', node.id, 'folder'), why)}")
 
 
-@click.group()
+class _Graph(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name.endswith(".toml"):
+            ctx.fail(f"To run a workflow: loopchart graph run {shlex.quote(cmd_name)}")
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(cls=_Graph)
 def graph() -> None:
     """Run a workflow of agents, commands, loops and gates."""
 

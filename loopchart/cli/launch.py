@@ -14,11 +14,11 @@ from loopchart.actors.watched_workspace import WatchedWorkspace
 from loopchart.audit.codec import load
 from loopchart.audit.format import Header
 from loopchart.cli import store
+from loopchart.cli.worst_case import worst_case_line
 from loopchart.engine import Machine, Step
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Edge
-from loopchart.proving import worst_case_line
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -68,6 +68,10 @@ class Launch(ABC):
     @abstractmethod
     def limits(self, machine: Any) -> Iterable[str]:
         """The limits in force, each in a few words."""
+
+    def first_turn_ms(self, machine: Any) -> int | None:
+        """The limit on a worker's turn ahead of a validator loop, if there is such a turn."""
+        return None
 
     def progress(self, run: Execution[Any]) -> str:
         """How far along it is, such as `iteration 2/10`."""
@@ -145,4 +149,5 @@ def opening_facts(launch: Launch, machine: Machine[Any]) -> list[Fact]:
     hide = Secrets().hide
     commands = [(label, hide(str(command))) for label, command in launch.commands(machine)]
     limits = ", ".join(launch.limits(machine))
-    return [*commands, ("limits", limits), ("worst case", worst_case_line(machine))]
+    worst_case = worst_case_line(machine, launch.first_turn_ms(machine))
+    return [*commands, ("limits", limits), ("worst case", worst_case)]

@@ -24,8 +24,8 @@ _FLAGS = {
     "max_attempts": _Flag(
         COUNT, ("validator_retry_max",), "The most rejections and faults, counted together."
     ),
-    "max_tokens": _Flag(COUNT, ("budget_tokens", "max_tokens"), "In all, such as 200k."),
-    "max_cost": _Flag(DOLLARS, ("budget_cost_usd", "max_cost_usd"), "In all, in dollars."),
+    "max_tokens": _Flag(COUNT, ("budget_tokens", "max_tokens"), "Tokens in all, such as 200k."),
+    "max_cost": _Flag(DOLLARS, ("budget_cost_usd", "max_cost_usd"), "Dollars in all."),
     "timeout": _Flag(
         DURATION_MS, ("total_timeout_ms", "max_time_ms"), "Running time in all, such as 6h."
     ),
@@ -54,10 +54,28 @@ def limit_options(machine: type[Machine[Any]] | None = None) -> Callable[[F], F]
 
 def doubled_limit(run: Execution[Any], field: str) -> str:
     """The flag that gives twice the limit, or twice the spend if a call overshot it."""
-    name = next(name for name, flag in _FLAGS.items() if field in flag.fields)
+    name = _flag_of(field)
     spent = run.root.context.spent
     used = {"max_tokens": spent.tokens, "max_cost": spent.cost_usd, "timeout": run.elapsed_ms}
     value = 2 * max(getattr(run.machine, field), used.get(name, 0))
+    return _as_typed(name, value)
+
+
+def require_raised(machine: Machine[Any], limits: dict[str, Any]) -> None:
+    """The engine would refuse these too, but in the library's names and units."""
+    for field, new in limits.items():
+        name, old = _flag_of(field), getattr(machine, field)
+        if old is None:
+            raise ConfigError(f"this run has no {_spelling(name)} to raise")
+        if new <= old:
+            raise ConfigError(f"this run has {_as_typed(name, old)}, which can only be raised")
+
+
+def _flag_of(field: str) -> str:
+    return next(name for name, flag in _FLAGS.items() if field in flag.fields)
+
+
+def _as_typed(name: str, value: float) -> str:
     typed = format_duration(value) if name == "timeout" else f"{round(value, 6):f}".rstrip("0")
     return f"{_spelling(name)} {typed.removesuffix('.')}"
 

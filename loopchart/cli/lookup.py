@@ -2,9 +2,11 @@
 
 import os
 import sys
+from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from types import ModuleType
+from typing import Any, TypeGuard
 
 import click
 
@@ -41,23 +43,51 @@ def find_machine(name: str) -> Machine[Any]:
 
 
 def _import_machine(name: str) -> Machine[Any] | type[Machine[Any]]:
-    module, _, attribute = name.partition(":")
-    if not attribute:
+    if name in BUILT_IN.values():
+        built_in: type[Machine[Any]] = resolve_name(name)
+        return built_in
+    source, _, attribute = name.partition(":")
+    if not attribute and not source.endswith(".py"):
         raise ConfigError(
             f"no machine is named {name!r}{suggest(name, BUILT_IN)}; give one of "
             f"{', '.join(BUILT_IN)}, a workflow file, or module:Class"
         )
-    if name not in BUILT_IN.values():
-        sys.path.insert(0, os.getcwd())
+    module = _import_module(source)
+    found: object = module
+    for key in attribute.split("."):
+        found = getattr(found, key, None)
+    if _is_machine(found):
+        return found
+    own = [f"{source}:{key}" for key, value in vars(module).items() if _is_machine(value)]
+    choices = f"name one of {', '.join(own)}" if own else "it has no class with `chart = ...`"
+    raise ConfigError(f"{name} is not a Machine; {choices}")
+
+
+def _is_machine(value: object) -> TypeGuard[Machine[Any] | type[Machine[Any]]]:
+    kind = value if isinstance(value, type) else type(value)
+    return issubclass(kind, Machine) and kind is not Machine
+
+
+def _import_module(source: str) -> ModuleType:
+    """A dotted name, or a file's path."""
+    folders = [os.getcwd()]
+    dotted = source.removesuffix(".py").replace("/", ".")
+    if source.endswith(".py"):
+        folders.append(os.path.dirname(os.path.abspath(source)))
+        if not all(part.isidentifier() for part in dotted.split(".")):
+            folders.reverse()
+            dotted = Path(source).stem
+    sys.path[:0] = folders
     try:
-        found = resolve_name(f"{module.removesuffix('.py').replace('/', '.')}:{attribute}")
+        return import_module(dotted)
     except LoopchartError:
         raise
     except Exception as error:
-        raise ConfigError(f"cannot load {name}: {describe_error(error)}") from None
-    if isinstance(found, Machine) or (isinstance(found, type) and issubclass(found, Machine)):
-        return found
-    raise ConfigError(f"{name} is not a Machine; name the class that has `chart = ...`")
+        from traceback import extract_tb
+
+        bodies = [each for each in extract_tb(error.__traceback__) if each.name == "<module>"]
+        place = f" ({bodies[0].filename}, line {bodies[0].lineno})" if bodies else ""
+        raise ConfigError(f"cannot load {source}{place}: {describe_error(error)}") from None
 
 
 def _machine_classes(

@@ -30,6 +30,7 @@ _COMMANDS = {
     "diagram": "diagram",
     "prove": "prove",
 }
+_RUN = "RUN is a run's id, the start of one, `last`, or the path of a log."
 
 
 class _LazyGroup(click.Group):
@@ -49,16 +50,19 @@ class _LazyGroup(click.Group):
             gc.freeze()
             gc.enable()
         command: click.Command = getattr(module, cmd_name)
+        if command.epilog is None and any(each.name in ("run", "runs") for each in command.params):
+            command.epilog = _RUN
         return command
 
 
-@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_LazyGroup,
+    epilog="Only success exits 0.",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="loopchart")
 def cli() -> None:
-    """Run AI-agent loops that are bounded, honest about "done", durable and reviewable.
-
-    RUN is a run's id, the start of one, `last`, or the path of a log. Only success exits 0.
-    """
+    """Run AI-agent loops that are bounded, honest about "done", durable and reviewable."""
 
 
 def main() -> None:

@@ -85,7 +85,9 @@ def read_named_file(name: str, what: str) -> str:
 
 
 def read_prompt(prompt: str | None, prompt_file: str | None) -> str:
-    if (prompt is None) == (prompt_file is None):
+    if prompt is None and prompt_file is None:
+        raise click.UsageError("Missing the prompt: give PROMPT, or --prompt-file.")
+    if prompt is not None and prompt_file is not None:
         raise click.UsageError("Give the prompt once: as PROMPT, or with --prompt-file.")
     if prompt is None or prompt == "-":
         prompt = read_named_file(prompt_file or "-", "the prompt")

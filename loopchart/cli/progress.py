@@ -78,16 +78,17 @@ class Progress(Listener, Watcher):
     def stepped(self, step: Step) -> None:
         self._finish_lines([self.run.parts[step.part].node])
         moves = ((step.part, step.edge), *step.moves)
+        calling = {call.part.name for call in step.calls if call.actor != SLEEP}
         lines = [
             self._stamp(part)
             + styled(edge.target.name, fg=COLOURS[edge.target.kind], bold=True)
             + styled(f"  {remark}".rstrip(), dim=True)
             for part, edge in moves
-            if edge.target is not edge.source
+            if (edge.target is not edge.source or part in calling)
             and (remark := self._launch.remark(self.run, step, part, edge)) is not None
         ]
         lines += [
-            self._stamp(call.part.name) + f"waiting {format_duration(call.args[0])}"
+            self._stamp(call.part.name) + f"next try in {format_duration(call.args[0])}"
             for call in step.calls
             if call.actor == SLEEP and not _is_watchdog(call)
         ]

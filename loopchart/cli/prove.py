@@ -14,7 +14,7 @@ from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options, limits_given
 from loopchart.cli.lookup import find_machine
 from loopchart.cli.options import COUNT, json_option
-from loopchart.cli.terminal import facts, print_json, say, styled
+from loopchart.cli.terminal import counted, facts, print_json, say, styled
 from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.prover.proof import Proof, Verdict
@@ -94,9 +94,11 @@ def _findings(proof: Proof) -> Iterator[tuple[str, str]]:
     yield "endings", ", ".join(status for status, kind in endings if kind is not StateKind.PAUSE)
     yield "waits as", ", ".join(status for status, kind in endings if kind is StateKind.PAUSE)
     if proof.with_commands is not None:
-        commands = f"{proof.max_commands} command{'s' * (proof.max_commands > 1)}"
+        commands = counted(proof.max_commands, "command")
         yield "operator", f"with {commands}: {proving.bound_in_words(proof.with_commands)}"
-    if proof.never_fire is not None:
-        yield "never fires", "\n".join(proof.never_fire) or "none: every transition can"
+    if proof.never_fire:
+        yield "never fires", "\n".join(proof.never_fire)
+    elif proof.never_fire is not None:
+        yield "transitions", "every one can fire"
     for label, texts in (("holds", proof.invariants), ("assumes", proof.assumptions)):
         yield label, "\n".join(fill(text, _WIDTH, subsequent_indent="  ") for text in texts)

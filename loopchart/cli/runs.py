@@ -34,11 +34,13 @@ def runs(everywhere: bool, as_json: bool) -> None:
                 styled(row["status"], fg=COLOURS[row["kind"]]),
                 format_spend(row["spent"]) or "-",
                 format_duration(max(0, now_ms - row["started_ms"])),
+                *([one_line(row["folder"] or "-", 200)] if everywhere else []),
                 one_line(row["title"], 60),
             )
             for row in rows
         ]
-        print_table(("run", "machine", "status", "spend", "age", "task"), cells)
+        long = ["folder", "task"] if everywhere else ["task"]
+        print_table(("run", "machine", "status", "spend", "age", *long), cells, len(long))
 
 
 def _row(entry: store.Entry) -> dict[str, Any]:
@@ -52,11 +54,12 @@ def _row(entry: store.Entry) -> dict[str, Any]:
                 standing.read(record)
     except LogError as error:
         unreadable = {"status": "unreadable", "kind": StateKind.FAILURE, "title": str(error)}
-        return {**row, "machine": "", "spent": Spend(), **unreadable}
+        return {**row, "machine": "", "folder": None, "spent": Spend(), **unreadable}
     rest = standing.rest()
     return {
         **row,
         "machine": standing.header.machine,
+        "folder": standing.header.meta.get("folder"),
         "spent": standing.spent,
         "status": rest.status,
         "kind": rest.kind,

@@ -16,9 +16,9 @@ from loopchart.audit.lock import is_held
 from loopchart.audit.reader import LogReader
 from loopchart.audit.standing import Standing
 from loopchart.cli.lookup import find_log
-from loopchart.cli.terminal import COLOURS, facts, inert, one_line, styled
+from loopchart.cli.terminal import COLOURS, excerpt, facts, inert, one_line, styled
 from loopchart.engine import NoteKind
-from loopchart.engine.errors import ConfigError
+from loopchart.engine.errors import ConfigError, suggest
 
 _POLL_SECONDS = 0.2
 _BOOKKEEPING = {NoteKind.MEMO, NoteKind.HEARTBEAT}
@@ -59,19 +59,24 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
         click.echo(facts(row for row in rows if row[1]) + "\n")
 
         timeline = _Timeline(node, full=steps is not None)
+        last_step = 0
         for record in _following(reader) if follow else reader:
             standing.read(record)
-            timeline.origin_ms = timeline.origin_ms or record.t
+            last_step = record.n
+            timeline.read(record)
             if (steps is None or record.n in steps) and (lines := list(timeline.lines(record))):
                 timeline.shown += 1
                 click.echo("\n".join(lines))
-        if not timeline.shown and (node is not None or steps is not None):
-            raise ConfigError("no step of this run matches --node and --step")
+        if node is not None and not timeline.shown and node not in timeline.nodes:
+            raise ConfigError(f"no node {node!r} has a step{suggest(node, timeline.nodes)}")
+        if steps is not None and not timeline.shown:
+            of_node = "" if node is None else f" for {node!r}"
+            raise ConfigError(f"--step matches nothing{of_node}; the run's last is {last_step}")
 
         rest = standing.rest()
         click.echo("\n" + styled(rest.status, fg=COLOURS[rest.kind], bold=True))
         closing = [
-            ("why", rest.reason),
+            ("why", rest.reason and excerpt(rest.reason)),
             ("spend", format_spend(standing.spent)),
             ("torn end", reader.torn and f"{len(reader.torn)} bytes, which a resume sets aside"),
             ("last hash", reader.last_hash),
@@ -94,14 +99,20 @@ class _Timeline:
         self._full = full
         self._width = max(20, shutil.get_terminal_size((160, 24)).columns - len(_MARGIN) - 3)
         self._last_brief = ""
-        self.origin_ms = self.shown = 0
+        self._origin_ms = self.shown = 0
+        self.nodes: set[str] = set()
+
+    def read(self, record: Record) -> None:
+        self._origin_ms = self._origin_ms or record.t
+        parts = (record.part, *(move.part for move in record.moves))
+        self.nodes.update(filter(None, parts))
 
     def lines(self, record: Record) -> Iterator[str]:
         if record.note in _BOOKKEEPING and not self._full:
             return
         self._last_brief = ""
         margin = styled(
-            f"{record.n:>5} {format_duration(record.t - self.origin_ms):>7}  ", dim=True
+            f"{record.n:>5} {format_duration(record.t - self._origin_ms):>7}  ", dim=True
         )
         for line in self._entries(record):
             yield margin + line

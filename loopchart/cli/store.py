@@ -43,6 +43,11 @@ def default_log(workspace: Path, run_id: str) -> Path:
     return runs_folder(workspace, create=True) / f"{run_id}.jsonl"
 
 
+def real_path(log: Path) -> Path:
+    """One spelling for a log, to show and to find it by."""
+    return Path(os.path.realpath(log))
+
+
 def register(workspace: Path, entry: Entry) -> None:
     path = runs_folder(workspace, create=True) / f"{entry.run}.json"
     draft = path.with_suffix(".draft")

@@ -1,5 +1,6 @@
 """All text reaches the terminal through here, so that none of it can act as an escape code."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -9,6 +10,8 @@ import click
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LONGEST_LINE = 1000
+_MARGIN = 14
 
 COLOURS = {
     "success": "green",
@@ -29,6 +32,20 @@ def inert(text: object) -> str:
 def one_line(text: object, width: int = 100) -> str:
     line = " ".join(inert(str(text)[: width * 8]).split())
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def excerpt(text: str, last_lines: int = 8) -> str:
+    """The first line, which says what happened, and the end of any output that follows it."""
+    lines = text.split("\n")
+    if (left_out := len(lines) - 1 - last_lines) > 1:
+        lines[1 : 1 + left_out] = [f"[{left_out:,} lines not shown]"]
+    return "\n".join(
+        f"{line[:_LONGEST_LINE]}…" if len(line) > _LONGEST_LINE else line for line in lines
+    )
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def styled(text: object, **style: Any) -> str:
@@ -52,22 +69,33 @@ def complain(error: object) -> None:
 
 def facts(rows: Iterable[tuple[str, object]]) -> str:
     """Labelled values in two columns, `styled`."""
-    margin = "\n" + " " * 14
+    margin = "\n" + " " * _MARGIN
     return "\n".join(
         styled(f"  {label:<12}", dim=True) + inert(value).replace("\n", margin)
         for label, value in rows
     )
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print `styled` cells on standard output. No cell is cut when that is a pipe."""
+def fitted(prose: str) -> str:
+    """For `facts` on standard error: broken between words, if that is a terminal."""
+    try:
+        width = os.get_terminal_size(2).columns - _MARGIN
+    except OSError:
+        return prose
+    from textwrap import fill
+
+    return fill(prose, width) if width > _MARGIN else prose
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]], long: int = 1) -> None:
+    """Print `styled` cells on standard output. On a terminal, the last `long` columns wrap."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     table = Table(box=None, pad_edge=False, header_style="dim")
     for column in columns:
-        table.add_column(column, no_wrap=column is not columns[-1])
+        table.add_column(column, no_wrap=column not in columns[-long:], overflow="fold")
     for row in rows:
         table.add_row(*map(Text.from_ansi, row))
     console = Console()

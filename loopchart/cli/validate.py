@@ -30,12 +30,16 @@ from loopchart.cli.options import (
     read_prompt,
     run_options,
 )
-from loopchart.cli.terminal import one_line
+from loopchart.cli.terminal import counted, one_line
+from loopchart.engine import Step
 from loopchart.engine.execution import Execution
+from loopchart.engine.table import Edge
 from loopchart.machines.validator import (
     DEFAULT_SUBAGENT_TIMEOUT_MS,
     VALIDATOR_RETRIES_AUDIT_FILE,
     Attest,
+    Fault,
+    Reject,
     ValidatorLoop,
 )
 
@@ -65,10 +69,22 @@ class ValidateLaunch(Launch):
 
     def limits(self, machine: ValidatorLoop) -> Iterable[str]:
         first = "" if self.task is None else " after the worker's first turn"
-        criteria = len(self.criteria.items)
-        yield f"{machine.validator_retry_max} validations of {criteria} criteria{first}"
+        criteria = counted(len(self.criteria.items), "criterion", "criteria")
+        yield f"{counted(machine.validator_retry_max, 'validation')} of {criteria}{first}"
         yield f"{format_duration(machine.subagent_timeout_ms)} a validation"
         yield f"{format_duration(machine.worker_timeout_ms)} a turn of the worker"
+
+    def first_turn_ms(self, machine: ValidatorLoop) -> int | None:
+        return None if self.task is None else machine.worker_timeout_ms
+
+    def remark(self, run: Execution[Any], step: Step, part: str | None, edge: Edge) -> str | None:
+        if isinstance(step.payload, Fault):
+            return one_line(f"after {step.payload.kind}: {step.payload.message}", 140)
+        if isinstance(step.payload, Reject):
+            return one_line(f"rejected: {step.payload.summary}", 140)
+        if edge.event == "start" and self.task is not None:
+            return "once the worker has had its first turn"
+        return ""
 
     def closing_facts(self, run: Execution[Any], stage: Stage) -> Iterable[Fact]:
         ctx: Any = run.root.context
@@ -110,6 +126,11 @@ class ValidateLaunch(Launch):
 )
 @click.option("--validator-model", metavar="NAME", help="The validator's model.")
 @click.option("--validator-args", metavar="ARGS", default="", help="More arguments for it.")
+@click.option(
+    "--validator-prices",
+    metavar="IN,OUT",
+    help="Its prices.  [default: --prices, if it is the worker's agent and model]",
+)
 @seconds_option("--validator-timeout", DEFAULT_SUBAGENT_TIMEOUT_MS / 1000, "For one validation.")
 @click.option("--downgrade-model", metavar="NAME", help="Its model after running out of memory.")
 @click.option("--suppress-audit", is_flag=True, help=f"Write no {VALIDATOR_RETRIES_AUDIT_FILE}.")
@@ -133,11 +154,13 @@ def validate(
     task = hide(read_prompt(prompt, prompt_file)) if given else None
     criteria = parse_criteria(hide(read_named_file(options["criteria"], "the criteria")))
     worker = agent_settings(options)
+    alike = (options["validator"], options["validator_model"]) == (worker.name, worker.model)
     validator = evolve(
         worker,
         name=options["validator"],
         model=options["validator_model"],
         args=split_arguments("--validator-args", options["validator_args"]),
+        prices=options["validator_prices"] or (worker.prices if alike else None),
         timeout=options["validator_timeout"],
     )
     loop = ValidatorLoop(

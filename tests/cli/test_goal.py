@@ -148,3 +148,11 @@ def test_claude_gets_what_remains_of_the_budget_and_its_denial_is_shown_with_the
     budgets = [line.split("--max-budget-usd")[1] for line in sh.read("../args").splitlines()]
     assert float(budgets[0]) == 20 > float(budgets[1]) > 19
     assert "--allowedTools 'Bash(python3 *)'" in done.err.split("max_iterations")[-1]
+
+
+def test_a_goal_that_is_not_achieved_shows_which_gate_held_it(sh):
+    silent = goal(sh, WORK, "true", "--max-iterations", 2, code=3).err
+    assert "iteration 2/2: the agent has not declared done" in silent
+    assert "last check  none: it runs when the agent declares done" in silent
+    false = goal(sh, DONE, "echo 2 tests fail; false", "--max-iterations", 1, code=3).err
+    assert "last check  The check exited with code 1.\n              2 tests fail" in false

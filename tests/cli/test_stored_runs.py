@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support.cli import report
+from support.cli import is_running, report
 from support.errand import Errand
 from support.logs import records
 
@@ -100,3 +100,28 @@ def test_every_exit_code_is_documented():
     page = (TESTS.parent / "docs" / "command-line.md").read_text()
     documented = re.findall(r"\d+", " ".join(re.findall(r"^\| ([\d, ]+) \|", page, re.MULTILINE)))
     assert sorted(map(int, documented)) == sorted(ExitCode)
+
+
+def test_cancel_stops_the_orphan_of_a_loop_that_has_no_cancelled_ending(sh):
+    agent = "test -e pid || { echo $$ > pid; exec sleep 60; }"
+    with sh.start("auto", "go", "--agent", agent, "--check", "true") as driver:
+        pid = sh.wait_for("pid")
+        driver.kill()
+    assert sh("cancel", "last", "--json", code=9).json["status"] == "interrupted"
+    assert not is_running(pid)
+    assert sh("resume", "last", "--json").json["status"] == "completed"
+
+
+def test_a_miss_is_explained_in_the_command_lines_own_words(sh, finished):
+    assert "--max-iterations 10, which" in sh("resume", "last", "--max-iterations", 5, code=2).err
+    last = records(finished)[-1]["n"]
+    assert f"the run's last is {last}" in sh("show", "last", "--step", 99, code=2).err
+    assert str(sh.folder) in sh("runs", "--all").out
+
+
+def test_a_long_failure_is_cut_to_its_end_in_the_summary(sh):
+    sh.write("flow.toml", '[nodes.test]\ncommand = "seq 5000; exit 1"')
+    summary = sh("graph", "run", "flow.toml", "--log", "../run.jsonl", code=1).out
+    assert re.search(r"code 1\n +\[4,992 lines not shown\]\n( +\d+\n){7} +5000\n", summary)
+    assert f"{sh.folder.parent / 'run.jsonl'}\n" in summary
+    assert "did you mean 'test'" in sh("show", "last", "--node", "tset", code=2).err

@@ -114,3 +114,11 @@ def test_a_criterion_keeps_its_own_id_and_its_details_and_prose_is_kept_as_notes
     criteria = parse_criteria("Use the v2 API.\n\n- REQ-7: 解析できる\n  - even empty input\n")
     assert criteria.items == {"REQ-7": "解析できる\n  - even empty input"}
     assert criteria.notes == "Use the v2 API."
+
+
+def test_the_workers_prices_are_not_charged_to_another_agent(sh):
+    judge = report(usage={"input_tokens": 1_000_000})
+    flags = ["--max-attempts", 1, "--prices", "3,15"]
+    assert "cost        unknown" in validate(sh, judge, flags=flags, code=10).err
+    priced = validate(sh, judge, judge, flags=[*flags, "--validator-prices", "1,5"], code=10)
+    assert "cost        $1.00" in priced.err

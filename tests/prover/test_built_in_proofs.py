@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from loopchart import AutoLoop, GoalLoop, Graph, Node, ValidatorLoop, prove, run
 from loopchart.machines.goal import TaskResult
 from loopchart.machines.validator.faults import MAX_N_ROWS, BackoffStrategy
-from loopchart.proving import prove_node_chart, worst_case_line
+from loopchart.proving import bound_in_words, prove_node_chart
 from loopchart.testing import Script, Slow, VirtualClock
 
 RECORDED = Path(__file__).parent.parent / "validator/cases.jsonl.gz"
@@ -139,8 +139,8 @@ def test_a_large_workflow_gets_the_bound_of_its_nodes_and_says_so():
     assert (proof.verdict, proof.never_fire) == ("bounded", None)
     assert proof.max_calls == {"worker": 20_001 + 3 * 2, "dispatcher": 1000, "verifier": 1000}
     assert proof.max_backoff_ms == 10_100 * 1000
-    assert worst_case_line(graph) == (
-        "20,007 worker, 1,000 dispatcher and 1,000 verifier calls (a bound from its nodes)"
+    assert bound_in_words(graph.bound()) == (
+        "20,007 worker, 1,000 dispatcher and 1,000 verifier calls"
     )
 
 
@@ -159,4 +159,4 @@ def test_a_time_budget_bounds_a_large_graph_to_one_launch_past_it():
 
 
 def test_the_line_never_rounds_a_time_down():
-    assert "1d1h in all" in worst_case_line(GoalLoop("x", total_timeout_ms=86_400_001))
+    assert "1d1h in all" in bound_in_words(GoalLoop("x", total_timeout_ms=86_400_001).bound())

@@ -9,8 +9,9 @@ from loopchart import Graph, Node, prove, run
 from loopchart.engine import Call
 from loopchart.engine.errors import ChartError
 from loopchart.engine.prover import Declaration, Invariant
+from loopchart.engine.prover.verify import explored_bound
 from loopchart.machines.graph import edges
-from loopchart.proving import worst_case_line
+from loopchart.proving import bound_in_words
 from loopchart.testing import Script
 
 
@@ -27,7 +28,7 @@ def test_a_users_machine_gets_every_figure():
     proof = prove(Poller())
     assert (proof.max_calls, proof.max_backoff_ms, proof.max_time_ms) == ({"probe": 3}, 2000, 2300)
     assert proof.endings == {"up": "success", "down": "failure"}
-    assert worst_case_line(Poller()) == "3 probe calls, 2.3s in all (proved)"
+    assert bound_in_words(explored_bound(Poller(), 500)) == "3 probe calls, 2.3s in all"
 
 
 def test_a_transition_that_the_configuration_rules_out_is_named():

@@ -34,4 +34,25 @@ def test_a_dry_run_prints_the_worst_case(sh):
     dry = sh(
         "auto", "x", "--agent", "true", "--check", "true", "--max-iterations", "10k", "--dry-run"
     )
-    assert "worst case  10,000 dispatcher and 10,000 verifier calls (a bound" in dry.out
+    assert "worst case  10,000 agent turns and 10,000 checks\n" in dry.out
+
+
+def test_the_worst_case_sets_retries_apart_and_counts_a_workers_first_turn(sh):
+    dry = ("--agent", "true", "--dry-run")
+    goal = sh("goal", "x", "--check", "true", *dry).out
+    assert "10 agent turns and 10 checks, 1d in all; rate limits can add 60 retries" in goal
+    sh.write("criteria.md", "it works")
+    validate = ("validate", "--criteria", "criteria.md", "--validator", "true", *dry)
+    assert "2 agent turns and 3 validations, 2h15m in all" in sh(*validate).out
+    assert "3 agent turns and 3 validations, 3h15m in all" in sh(*validate, "do it").out
+    node = 'prompt = "x"\nloop = "validator"\nvalidator = "true"\ncriteria = ["it works"]'
+    sh.write("flow.toml", f'agent = "true"\n[nodes.a]\n{node}\n[nodes.b]\ncommand = "true"')
+    flow = sh("graph", "run", "flow.toml", "--dry-run").out
+    assert "3 agent turns, 3 validations and 1 other node run, 4h15m in all" in flow
+
+
+def test_a_machine_is_found_by_path_and_a_miss_says_what_and_where(sh):
+    assert sh("prove", f"{pollers.__file__}:Poller").out.startswith("proved")
+    assert "pollers.py:Poller" in sh("prove", pollers.__file__, code=2).err
+    sh.write("broken.py", "\n\noops")
+    assert "broken.py, line 3): NameError" in sh("prove", "broken:Poller", code=2).err
