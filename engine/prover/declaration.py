@@ -70,6 +70,8 @@ class Declaration(NamedTuple):
         views: Like `reads`, for fields of which decisions see only a part. Each field has a
             function of the object that gives that part. The prover takes these on trust.
         carries: Like `reads`, for fields that `entered` and `follow_ups` only pass on.
+        labels: Fields of the configuration that decide nothing, such as its prompt. Nested loops
+            that differ only in these share one proof.
         time_budget_ms: No call or wait can end later than this. It is checked at each one.
         explore_up_to: Past this many states, answer with `Machine.bound` instead.
         assumptions: Whatever else a reader of the proof should know.
@@ -83,6 +85,7 @@ class Declaration(NamedTuple):
     max_commands: int = 2
     views: Mapping[type, Mapping[str, View]] = {}
     carries: Mapping[type, Collection[str]] = {}
+    labels: Collection[str] = ()
     time_budget_ms: float | None = None
     explore_up_to: int | None = None
     assumptions: Sequence[str] = ()

@@ -257,9 +257,12 @@ def _composed(machine: Machine[Any], loops: Collection[Proof]) -> Proof:
 
 
 def _settings(loop: Machine[Any]) -> object:
-    """Equal for loops that differ only in their prompts."""
-    values = attrs.astuple(loop, recurse=False) if attrs.has(type(loop)) else ()  # type: ignore[arg-type]
-    return type(loop), *(repr(value) for value in values if type(value) is not str)
+    """Equal for loops that differ only in their labels."""
+    if not attrs.has(type(loop)):
+        return id(loop)
+    labels = declaration_of(loop).labels
+    settings = attrs.asdict(loop, recurse=False)  # type: ignore[arg-type]
+    return type(loop), *(repr(value) for name, value in settings.items() if name not in labels)
 
 
 def explored_bound(machine: Machine[Any], max_states: int) -> Bound | None:

@@ -78,6 +78,7 @@ def declaration(loop: GoalLoop) -> Declaration:
         promises={"the loop never accepts its own work": lambda result: result.accepted is False},
         commands=world.commands,
         max_commands=1,
+        labels=("objective", "task_signature"),
         time_budget_ms=loop.total_timeout_ms,
         assumptions=assumptions,
     )

@@ -66,6 +66,7 @@ def declaration(loop: ValidatorLoop) -> Declaration:
         ],
         commands=_commands,
         max_commands=1,
+        labels=("worker_task_id", "briefing", "project_root", "started_in"),
     )
 
 

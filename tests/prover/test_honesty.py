@@ -135,6 +135,19 @@ def test_a_refused_outcome_is_a_violation(monkeypatch):
     assert "an outcome is refused" in prove(Poller()).reason
 
 
+def test_nested_loops_that_differ_in_a_text_are_each_proved():
+    @frozen
+    class Moody(Poller):
+        mood: str = "calm"
+
+        def declaration(self):
+            calm = Invariant("it is calm", lambda step, ctx, memory: ctx.config.mood == "calm")
+            return Poller.declaration(self)._replace(invariants=[calm])
+
+    proof = prove(Graph([Node("a", loop=Moody()), Node("b", loop=Moody(mood="wild"))]))
+    assert proof.reason == "in the loop of 'b', it is not true that it is calm"
+
+
 def test_a_promise_is_checked_of_the_result():
     proof = prove(declaring(promises={"it comes up": lambda result: result == "up"}))
     assert proof.reason == "it is not true that it comes up"
