@@ -31,11 +31,23 @@ def tuple_of(kind: type[T], name: str, value: object) -> tuple[T, ...]:
     raise ConfigError(f"{name} must be a list of {kind.__name__}, not {value!r:.80}")
 
 
+def of_type(kind: type, *, or_none: bool = False) -> checks.Check:
+    def check(_instance: object, attribute: "Attribute[Any]", value: object) -> None:
+        if not ((value is None and or_none) or isinstance(value, kind)):
+            wanted = f"a {kind.__name__} or None" if or_none else f"a {kind.__name__}"
+            raise ConfigError(f"{attribute.name} must be {wanted}, not {value!r:.80}")
+
+    return check
+
+
 text_or_none = checks.or_none(checks.text)
 count_or_none = checks.or_none(checks.count)
+positive_or_none = checks.or_none(checks.positive_int)
 amount_or_none = checks.or_none(checks.amount)
+dict_or_none = of_type(dict, or_none=True)
 
 
 def usage_or_none(_instance: object, attribute: "Attribute[Any]", value: object) -> None:
+    """The step counts nothing but `Usage` itself, so a subclass is refused."""
     if value is not None and type(value) is not Usage:
         raise ConfigError(f"{attribute.name} must be a Usage or None, not {value!r:.80}")

@@ -17,28 +17,37 @@ from loopchart.engine.listener import Listener
 from loopchart.machines.validator import VALIDATOR_RETRIES_AUDIT_FILE, AuditEntry, ValidatorLoop
 from loopchart.machines.validator.context import ValidatorContext
 
+Place = tuple[str | None, str | None]
+"""The settings that say where a loop's retry file is."""
 
-def find_project_root() -> Path:
-    """The nearest folder, from the current one up, with `.cleo` or `.git`; or else that one."""
-    here = Path.cwd()
+
+def retry_file_if_wanted(loops: Sequence[ValidatorLoop]) -> Listener | None:
+    places = {_place(loop) for loop in loops if not loop.suppress_audit}
+    return RetryFile(places) if places else None
+
+
+def _place(loop: ValidatorLoop) -> Place:
+    return loop.project_root, loop.started_in
+
+
+def _path(project_root: str | None, started_in: str | None) -> Path:
+    return Path(project_root or _project_around(started_in), VALIDATOR_RETRIES_AUDIT_FILE)
+
+
+def _project_around(start: str | None) -> Path:
+    """The nearest folder, from this one up, with `.cleo` or `.git`; or else this one."""
+    here = Path(start or Path.cwd())
     for folder in (here, *here.parents):
         if (folder / ".cleo").is_dir() or (folder / ".git").exists():
             return folder
     return here
 
 
-def retry_file_if_wanted(loops: Sequence[ValidatorLoop]) -> Listener | None:
-    roots = {loop.project_root for loop in loops if not loop.suppress_audit}
-    return RetryFile(roots) if roots else None
-
-
 class RetryFile(Listener):
     """A row is appended once its step is in the log. A resume adds those that a crash left out."""
 
-    def __init__(self, roots: set[str | None]) -> None:
-        self._paths = {
-            root: Path(root or find_project_root(), VALIDATOR_RETRIES_AUDIT_FILE) for root in roots
-        }
+    def __init__(self, places: set[Place]) -> None:
+        self._paths = {place: _path(*place) for place in places}
         self._rows_seen: dict[str | None, int] = {}
 
     def opened(self, run: Execution[Any]) -> None:
@@ -63,7 +72,7 @@ class RetryFile(Listener):
             rows = ctx.attempts[self._rows_seen.get(name, 0) :]
             self._rows_seen[name] = len(ctx.attempts)
             for row in rows:
-                yield self._paths[ctx.config.project_root], _line(row)
+                yield self._paths[_place(ctx.config)], _line(row)
 
 
 @contextmanager
@@ -83,7 +92,10 @@ def _line(row: AuditEntry) -> bytes:
     fields = {_camel_case(name): value for name, value in asdict(row, recurse=False).items()}
     if row.detail is None:
         del fields["detail"]
-    return json.dumps(fields, separators=(",", ":"), default=repr, skipkeys=True).encode()
+    else:  # with no log, it can hold what JSON lacks, such as NaN
+        lenient = json.dumps(row.detail, default=repr, skipkeys=True)
+        fields["detail"] = json.loads(lenient, parse_constant=str)
+    return json.dumps(fields, separators=(",", ":")).encode()
 
 
 def _camel_case(name: str) -> str:

@@ -5,7 +5,7 @@ from inspect import isawaitable
 from typing import Any
 
 from loopchart.engine.active_call import current_call
-from loopchart.loops.retry_file import find_project_root
+from loopchart.engine.errors import RunInterrupted, describe_error
 from loopchart.machines.validator import (
     DEFAULT_SUBAGENT_TIMEOUT_MS,
     DEFAULT_VALIDATOR_RETRY_MAX,
@@ -49,8 +49,6 @@ async def run_validator_max_n(
         sleep: Waits out a backoff, given in milliseconds.
         now: Gives each audit row's timestamp. Timeouts go by the run's `clock` all the same.
     """
-    if project_root is None and not suppress_audit:
-        project_root = find_project_root()
     loop = ValidatorLoop(
         worker_task_id,
         validator_retry_max,
@@ -68,6 +66,13 @@ async def run_validator_max_n(
     )
 
 
+def _timestamp(now: Callable[[], str]) -> Timestamp:
+    try:
+        return Timestamp(now())
+    except Exception as error:  # which would otherwise pass for a fault of the validator
+        raise RunInterrupted(f"now() gave no timestamp: {describe_error(error)}") from error
+
+
 def _stamped(
     actor: Callable[..., Any], now: Callable[[], str], unaudited: tuple[type, ...] = ()
 ) -> Callable[..., Any]:
@@ -75,7 +80,7 @@ def _stamped(
 
     def stamp(outcome: object) -> None:
         if not (isinstance(outcome, unaudited) or isawaitable(outcome)):
-            current_call().report(Timestamp(now()))
+            current_call().report(_timestamp(now))
 
     async def finish(pending: Awaitable[object]) -> object:
         outcome: object = Fault

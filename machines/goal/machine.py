@@ -3,16 +3,16 @@
 from hashlib import sha256
 from typing import Any, Self
 
-from attrs import Attribute, evolve, field, fields, frozen
+from attrs import Attribute, evolve, field, frozen
 
-from loopchart.engine import Actor, Call, Legend, Machine, Rest, StateKind, checks
+from loopchart.engine import Actor, Brief, Call, Legend, Machine, Rest, StateKind, checks
 from loopchart.engine.errors import ActorError, ConfigError, describe_error
-from loopchart.engine.machine import Brief
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.fields import (
     amount_or_none,
     count_or_none,
     member_of,
+    positive_or_none,
     text_or_none,
 )
 from loopchart.machines.goal.chart import GoalChart
@@ -20,7 +20,6 @@ from loopchart.machines.goal.context import GoalContext
 from loopchart.machines.goal.reasons import reason_for
 from loopchart.machines.goal.tasks import (
     DECLARE_DONE_TOOL_NAME,
-    TaskLimits,
     TaskResult,
     TaskSpec,
 )
@@ -35,26 +34,19 @@ from loopchart.machines.goal.values import (
 )
 
 _HOUR_MS = 3_600_000
-_PLAIN_TASK = TaskSpec()
-_positive_or_none = checks.or_none(checks.positive_int)
 
 
 def _signature(objective: str) -> str:
     return f"goal:{sha256(objective.encode(errors='surrogatepass')).hexdigest()[:16]}"
 
 
-def _check_template(loop: object, _attribute: "Attribute[TaskSpec]", spec: TaskSpec) -> None:
-    if spec is _PLAIN_TASK:
-        return
-    if type(spec) is not TaskSpec or type(spec.limits) is not TaskLimits:
-        raise ConfigError(f"task_spec must be a TaskSpec with TaskLimits, not {spec!r:.80}")
+def _check_template(_loop: object, _attribute: "Attribute[TaskSpec]", spec: TaskSpec) -> None:
+    if not isinstance(spec, TaskSpec):
+        raise ConfigError(f"task_spec must be a TaskSpec, not {spec!r:.80}")
     if spec.objective or spec.guidance or spec.iteration:
         raise ConfigError("the loop sets each task's objective, guidance and iteration itself")
-    if any(tool.name == DECLARE_DONE_TOOL_NAME for tool in spec.tools):
+    if spec.tools and any(tool.name == DECLARE_DONE_TOOL_NAME for tool in spec.tools):
         raise ConfigError(f"the tool name {DECLARE_DONE_TOOL_NAME} is reserved for the loop's own")
-    for limit in fields(TaskLimits):
-        check = amount_or_none if limit.name == "max_cost_usd" else _positive_or_none
-        check(loop, limit, getattr(spec.limits, limit.name))
 
 
 def _verification_kind(value: str) -> VerificationKind:
@@ -84,14 +76,14 @@ class GoalLoop(Machine[GoalResult]):
         kw_only=True,
         converter=_verification_kind,
     )
-    task_spec: TaskSpec = field(default=_PLAIN_TASK, kw_only=True, validator=_check_template)
+    task_spec: TaskSpec = field(default=TaskSpec(), kw_only=True, validator=_check_template)
     budget_tokens: int | None = field(default=None, kw_only=True, validator=count_or_none)
     budget_cost_usd: float | None = field(default=None, kw_only=True, validator=amount_or_none)
     total_timeout_ms: int | None = field(
         default=24 * _HOUR_MS, kw_only=True, validator=count_or_none
     )
     task_signature: str | None = field(default=None, kw_only=True, validator=text_or_none)
-    stall_limit: int | None = field(default=3, kw_only=True, validator=_positive_or_none)
+    stall_limit: int | None = field(default=3, kw_only=True, validator=positive_or_none)
     max_limit_waits: int = field(default=6, kw_only=True, validator=checks.count)
     max_limit_wait_ms: int = field(default=6 * _HOUR_MS, kw_only=True, validator=checks.count)
 

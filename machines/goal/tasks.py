@@ -10,7 +10,15 @@ from loopchart.engine import Usage, checks
 from loopchart.engine.active_call import current_call
 from loopchart.engine.cancel import CancelToken
 from loopchart.machines.building import sparse
-from loopchart.machines.fields import amount_or_none, member_of, text_or_none, tuple_of
+from loopchart.machines.fields import (
+    amount_or_none,
+    dict_or_none,
+    member_of,
+    of_type,
+    positive_or_none,
+    text_or_none,
+    tuple_of,
+)
 
 DECLARE_DONE_TOOL_NAME = "DeclareDone"
 
@@ -33,10 +41,10 @@ DECLARE_DONE_TOOL = Tool(
 class TaskLimits:
     """What one task may use. None is no limit."""
 
-    max_tokens: int | None = None
-    max_cost_usd: float | None = None
-    max_turns: int | None = None
-    timeout_ms: int | None = None
+    max_tokens: int | None = field(default=None, validator=positive_or_none)
+    max_cost_usd: float | None = field(default=None, validator=amount_or_none)
+    max_turns: int | None = field(default=None, validator=positive_or_none)
+    timeout_ms: int | None = field(default=None, validator=positive_or_none)
 
 
 def _tools(value: tuple[Tool, ...] | list[Tool]) -> tuple[Tool, ...]:
@@ -60,15 +68,15 @@ class TaskSpec:
 
     objective: str = ""
     guidance: str = ""
-    session_id: str | None = None
+    session_id: str | None = field(default=None, validator=text_or_none)
     iteration: int = 0
-    model: str | None = None
+    model: str | None = field(default=None, validator=text_or_none)
     tools: tuple[Tool, ...] = field(default=(), converter=_tools)
-    output_schema: dict[str, Any] | None = None
-    limits: TaskLimits = TaskLimits()
-    options: dict[str, Any] | None = None
+    output_schema: dict[str, Any] | None = field(default=None, validator=dict_or_none)
+    limits: TaskLimits = field(default=TaskLimits(), validator=of_type(TaskLimits))
+    options: dict[str, Any] | None = field(default=None, validator=dict_or_none)
     session_state: Any = None
-    checkpoint_token: str | None = None
+    checkpoint_token: str | None = field(default=None, validator=text_or_none)
     # A log leaves private fields out of its record of a call, and so holds each message once.
     _messages: tuple[Any, ...] = field(default=(), repr=False)
 

@@ -5,10 +5,9 @@ from enum import StrEnum
 from types import MappingProxyType
 
 from attrs import field, frozen
-from attrs.validators import instance_of
 
 from loopchart.engine import checks
-from loopchart.machines.fields import member_of
+from loopchart.machines.fields import member_of, of_type
 
 
 class FaultKind(StrEnum):
@@ -72,7 +71,7 @@ class FaultRow:
 
     family: FaultFamily = field(converter=_family)
     retry_count: int = field(validator=checks.count)
-    backoff: BackoffStrategy = field(validator=instance_of(BackoffStrategy))
+    backoff: BackoffStrategy = field(validator=of_type(BackoffStrategy))
     classification: Classification = field(converter=_classification)
     escalation_atom: str = field(validator=checks.text)
 

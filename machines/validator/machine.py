@@ -4,11 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Self
 
-from attrs import evolve, field, frozen
+from attrs import Factory, evolve, field, frozen
 
-from loopchart.engine import Actor, Legend, Machine, Rest, checks
+from loopchart.engine import Actor, Brief, Legend, Machine, Rest, checks
 from loopchart.engine.errors import ConfigError, describe_error
-from loopchart.engine.machine import Brief
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.validator.chart import ValidatorChart
 from loopchart.machines.validator.context import ValidatorContext
@@ -48,8 +47,13 @@ def _respawned(returned: object) -> Respawned:
 
 
 def _absolute(folder: str | os.PathLike[str] | None) -> str | None:
-    """So that a resume from another folder writes to the same file."""
+    if not (folder is None or isinstance(folder, str | os.PathLike)):
+        raise ConfigError(f"project_root must be a folder's path, not {folder!r:.80}")
     return None if folder is None else os.path.abspath(folder)
+
+
+def _current_folder(loop: "ValidatorLoop") -> str | None:
+    return None if loop.project_root or loop.suppress_audit else os.getcwd()
 
 
 def _checked_table(table: Mapping[str, FaultRow]) -> Mapping[str, FaultRow]:
@@ -71,8 +75,9 @@ class ValidatorLoop(Machine[ValidatorResult]):
 
     Args:
         validator_retry_max: The cap on spawns, which rejections and all faults share.
-        project_root: Where the retry file goes. By default, the project around the current folder.
+        project_root: Where the retry file goes. By default, the project around `started_in`.
         suppress_audit: Write no retry file.
+        started_in: The current folder, kept so that a resume from another finds the same file.
         briefing: Text to pass on in every request.
     """
 
@@ -82,6 +87,9 @@ class ValidatorLoop(Machine[ValidatorResult]):
     )
     project_root: str | None = field(default=None, kw_only=True, converter=_absolute)
     suppress_audit: bool = field(default=False, kw_only=True, validator=checks.flag)
+    started_in: str | None = field(
+        default=Factory(_current_folder, takes_self=True), kw_only=True, repr=False
+    )
     subagent_timeout_ms: int = field(
         default=DEFAULT_SUBAGENT_TIMEOUT_MS, kw_only=True, validator=checks.positive_int
     )

@@ -4,10 +4,9 @@ from enum import StrEnum
 from typing import Any, ClassVar
 
 from attrs import field, frozen
-from attrs.validators import instance_of, optional
 
 from loopchart.engine import Usage, checks
-from loopchart.machines.fields import member_of, tuple_of, usage_or_none
+from loopchart.machines.fields import dict_or_none, member_of, tuple_of, usage_or_none
 from loopchart.machines.validator.faults import Classification, FaultFamily
 
 
@@ -68,7 +67,7 @@ class Fault:
 
     kind: str = field(validator=checks.text)
     message: str = field(default="", validator=checks.text)
-    detail: dict[str, Any] | None = field(default=None, validator=optional(instance_of(dict)))
+    detail: dict[str, Any] | None = field(default=None, validator=dict_or_none)
     usage: Usage | None = field(default=None, kw_only=True, validator=usage_or_none)
 
 

@@ -124,6 +124,8 @@ def test_a_runner_without_a_result_interrupts_the_run(bad, log):
         lambda: GoalLoop("go", stall_limit=0),
         lambda: GoalLoop("go", verification_kind="trust me"),
         lambda: GoalLoop("go", task_spec={}),
+        lambda: TaskSpec(session_id=4),
+        lambda: TaskSpec(output_schema='{"type": "object"}'),
         lambda: GoalLoop("go", task_spec=TaskSpec("another objective")),
         lambda: GoalLoop("go", task_spec=TaskSpec(tools=[Tool("DeclareDone")])),
         lambda: GoalLoop("go", task_spec=TaskSpec(limits=TaskLimits(max_turns="3"))),

@@ -8,6 +8,7 @@ from support.drivers import each_driver
 
 from loopchart import (
     Attest,
+    Extend,
     Fault,
     Graph,
     Node,
@@ -67,6 +68,30 @@ def test_it_goes_to_the_enclosing_project_unless_suppressed(tmp_path, monkeypatc
     run(ValidatorLoop("T3"), **actors(Attest()))
     assert [row["taskId"] for row in rows(tmp_path)] == ["T2", "T3"]
     assert rows(tmp_path)[0]["timestamp"] == "noon"
+
+
+def test_a_resume_from_another_project_keeps_to_the_first(tmp_path, log, monkeypatch):
+    first, other = tmp_path / "first", tmp_path / "other"
+    for project in (first, other):
+        (project / ".git").mkdir(parents=True)
+    monkeypatch.chdir(first)
+    run(ValidatorLoop("T1", 1), **actors(Reject("no")), log=log)
+    monkeypatch.chdir(other)
+    resume(log, Extend({"validator_retry_max": 2}), **actors(Attest()))
+    assert rows(first)[-1]["retryDecision"] == "attest"
+    assert not retry_file(other).exists()
+
+
+def test_any_detail_makes_valid_json(tmp_path):
+    fault = Fault("tool-not-resolved", detail={"load": float("nan"), "tools": {"grep"}})
+    run(ValidatorLoop("T1", project_root=tmp_path), **actors(fault))
+    assert rows(tmp_path)[0]["detail"] == {"load": "NaN", "tools": "{'grep'}"}
+
+
+def test_a_broken_now_is_not_taken_for_a_fault_of_the_validator():
+    running = run_validator_max_n("T1", **actors(Attest()), suppress_audit=True, now=lambda: 12)
+    with pytest.raises(RunInterrupted, match=r"now\(\) gave no timestamp"):
+        asyncio.run(running)
 
 
 def test_a_row_is_there_as_soon_as_its_step_is_taken(tmp_path):
