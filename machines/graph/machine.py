@@ -130,7 +130,7 @@ class Graph(Machine[status.GraphResult]):
         return declaration(self)
 
     def bound(self) -> Bound | None:
-        from loopchart.machines.graph.proof import bound
+        from loopchart.machines.graph.bound import bound
 
         return bound(self)
 

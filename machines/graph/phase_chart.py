@@ -4,8 +4,6 @@ Every command comes here first, and is refused with what to do instead unless it
 out in full. Only the operator reopens a complete graph.
 """
 
-from collections.abc import Collection
-from itertools import islice
 
 from statemachine import State, StateMachine
 
@@ -23,14 +21,7 @@ from loopchart.machines.graph.state import (
     NodeContext,
 )
 
-_MAX_NAMED = 5
 Verdict = Approve | RejectNode | SendBack
-
-
-def name_nodes(ctx: GraphContext, numbers: Collection[int]) -> str:
-    names = ", ".join(repr(ctx.nodes[number].config.id) for number in islice(numbers, _MAX_NAMED))
-    more = len(numbers) - _MAX_NAMED
-    return f"{names} and {more} more" if more > 0 else names
 
 
 def _known_node(ctx: GraphContext, node_id: str) -> NodeContext:
@@ -42,7 +33,7 @@ def _known_node(ctx: GraphContext, node_id: str) -> NodeContext:
 def awaits_verdict(ctx: GraphContext, payload: Verdict) -> None:
     node = _known_node(ctx, payload.node_id)
     if node.status is not BLOCKED:
-        waiting = f"; waiting for one: {name_nodes(ctx, ctx.blocked)}" if ctx.blocked else ""
+        waiting = f"; waiting for one: {ctx.names_of(ctx.blocked)}" if ctx.blocked else ""
         raise EventRefused(
             f"node {payload.node_id!r} is {node.status}, so it takes no verdict{waiting}"
         )
@@ -144,7 +135,7 @@ def end_failed(ctx: GraphContext, payload: object) -> None:
 
 
 def end_cancelled(ctx: GraphContext, payload: object) -> None:
-    _end(ctx, GraphOutcome.CANCELLED, f"the operator cancelled {name_nodes(ctx, ctx.cancelled)}")
+    _end(ctx, GraphOutcome.CANCELLED, f"the operator cancelled {ctx.names_of(ctx.cancelled)}")
 
 
 def end_succeeded(ctx: GraphContext, payload: object) -> None:

@@ -64,7 +64,7 @@ def make_plan(nodes: Sequence[Node], tests: Mapping[str, Test]) -> Plan:
         targets += [target] * (len(sources) - len(targets))
         plan.first_input.append(len(sources))
     _group_outputs(plan)
-    _check_revisions(nodes, plan, _ranks(nodes, plan))
+    _check_revisions(nodes, plan, forward_order(nodes, plan))
     return plan
 
 
@@ -107,15 +107,13 @@ def _group_outputs(plan: Plan) -> None:
         start += count
 
 
-def _ranks(nodes: Sequence[Node], plan: Plan) -> Sequence[int]:
-    """Each node's place in an order in which all edges lead forward. Refuses a cycle."""
+def forward_order(nodes: Sequence[Node], plan: Plan) -> Sequence[int]:
+    """The nodes in an order in which all edges lead forward. Refuses a cycle."""
     if all(map(int.__lt__, plan.sources, plan.targets)):
         return range(len(nodes))
     waiting = [node.input_count for node in nodes]
     order = [number for number, count in enumerate(waiting) if not count]
-    ranks = [0] * len(nodes)
-    for rank, number in enumerate(order):
-        ranks[number] = rank
+    for number in order:
         for edge in plan.outputs[number]:
             waiting[target := plan.targets[edge]] -= 1
             if not waiting[target]:
@@ -128,7 +126,7 @@ def _ranks(nodes: Sequence[Node], plan: Plan) -> Sequence[int]:
             f"node {cycle[0]!r} is in a cycle: {' -> '.join(cycle)}. "
             "To send work back to an earlier node, use `revises`"
         )
-    return ranks
+    return order
 
 
 def _a_cycle(plan: Plan, waiting: list[int]) -> list[int]:
@@ -142,8 +140,11 @@ def _a_cycle(plan: Plan, waiting: list[int]) -> list[int]:
     return [number, *reversed(list(path)[path[number] :])]
 
 
-def _check_revisions(nodes: Sequence[Node], plan: Plan, ranks: Sequence[int]) -> None:
+def _check_revisions(nodes: Sequence[Node], plan: Plan, order: Sequence[int]) -> None:
     reviewers = [number for number, node in enumerate(nodes) if node.revises is not None]
+    if not reviewers:
+        return
+    ranks = sorted(range(len(order)), key=order.__getitem__)  # each node's place in the order
     known_after: dict[int, set[int]] = {}
     for reviewer in sorted(reviewers, key=ranks.__getitem__):
         node = nodes[reviewer]

@@ -1,19 +1,14 @@
-"""What the prover is told about a graph, and the bound that follows from a graph's nodes."""
+"""What the prover is told about a graph."""
 
-from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache, partial
-from math import ceil, inf
+from functools import partial
 from typing import Any
 
-from loopchart.engine import Call, Cancel, Extend, Machine, Step, Usage
-from loopchart.engine.machine import Brief, Share
-from loopchart.engine.prover import Bound, Declaration, Invariant, Slow
+from loopchart.engine import Call, Cancel, Extend, Step, Usage
+from loopchart.engine.prover import Declaration, Invariant, Slow
 from loopchart.engine.prover.declaration import View, nothing
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.machine import Graph
-from loopchart.machines.graph.node import Join
-from loopchart.machines.graph.node_rules import MAX_DOUBLINGS, retry_wait_ms
 from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval, ReviseNeeded
 from loopchart.machines.graph.state import (
     BLOCKED,
@@ -29,86 +24,13 @@ from loopchart.machines.graph.state import (
 _UNORDERED = ("running", "blocked", "failures", "cancelled")
 _MOST_NODES_EXPLORED = 6
 _MOST_STATES_EXPLORED = 4_000
-_MOST_STATES_OF_AN_OWN_LOOP = 20_000
-
-
-def bound(graph: Graph) -> Bound | None:
-    """A node is launched once, once for each retry, and once for each revision that resets it.
-
-    The counters of retries and revisions outlive a reset, so these add and do not multiply.
-    """
-    calls: Counter[str] = Counter()
-    explored: dict[int, Bound | None] = {}
-    # The search adds concurrent calls up, so a bound that it checks must do so too.
-    budget_ms = None if graph.max_time_ms is None or _can_be_explored(graph) else graph.max_time_ms
-    backoff_ms = time_ms = overrun_ms = 0.0
-    for node, resets in zip(graph.nodes, _resets(graph), strict=True):
-        launches = 1 + node.max_retries + resets
-        launch_ms = node.timeout_ms or inf
-        if node.loop is None:
-            calls["worker"] += launches
-        elif (inner := _bound_of_loop(node.loop, budget_ms, explored)) is None:
-            return None
-        else:
-            for actor, count in inner.calls.items():
-                calls[actor] += launches * count
-            backoff_ms += launches * inner.backoff_ms
-            launch_ms = node.timeout_ms or (inf if inner.time_ms is None else inner.time_ms)
-        waits_ms = _retry_waits_ms(node.max_retries, node.backoff_ms)
-        backoff_ms += waits_ms
-        time_ms += launches * launch_ms + waits_ms
-        overrun_ms = max(overrun_ms, launch_ms + waits_ms)
-    if budget_ms is not None:  # nothing is launched after it, but what runs may finish
-        time_ms = min(time_ms, budget_ms + overrun_ms)
-    return Bound(dict(calls), int(backoff_ms), None if time_ms == inf else ceil(time_ms))
-
-
-def _bound_of_loop(
-    loop: Machine[Any], budget_ms: int | None, explored: dict[int, Bound | None]
-) -> Bound | None:
-    briefed = loop if budget_ms is None else loop.briefed(Brief(share=Share(time_ms=budget_ms)))
-    if (stated := briefed.bound()) is not None:
-        return stated
-    from loopchart.engine.prover.verify import explored_bound
-
-    if id(loop) not in explored:
-        explored[id(loop)] = explored_bound(loop, _MOST_STATES_OF_AN_OWN_LOOP)
-    return explored[id(loop)]
-
-
-@lru_cache
-def _retry_waits_ms(retries: int, first_ms: float) -> int:
-    doubling = min(retries, MAX_DOUBLINGS)
-    steady_ms = (retries - doubling) * retry_wait_ms(first_ms, doubling)
-    return steady_ms + sum(retry_wait_ms(first_ms, used) for used in range(doubling))
-
-
-def _resets(graph: Graph) -> list[int]:
-    """For each node, at least as many as the revisions that can reset it."""
-    plan, resets = graph.plan, [0] * len(graph.nodes)
-    for node in graph.nodes:
-        if node.revises is not None:
-            resets[plan.numbers[node.revises]] += node.max_revisions
-    total = sum(resets)
-    # A revision also reopens the losers of a race, which may stand anywhere.
-    if not total or any(node.join in (Join.ANY, Join.QUORUM) for node in graph.nodes):
-        return [total] * len(resets)
-    waiting = [node.input_count for node in graph.nodes]
-    order = [number for number, count in enumerate(waiting) if not count]
-    for number in order:
-        for target in map(plan.targets.__getitem__, plan.outputs[number]):
-            resets[target] = min(total, resets[target] + resets[number])
-            waiting[target] -= 1
-            if not waiting[target]:
-                order.append(target)
-    return resets
 
 
 def _has_budget(graph: Graph, *names: str) -> bool:
     return any(getattr(each, name) is not None for each in (graph, *graph.nodes) for name in names)
 
 
-def _can_be_explored(graph: Graph) -> bool:
+def can_be_explored(graph: Graph) -> bool:
     tests = {each.name for each in graph.plan.on_condition.values()}
     # Results that pass and fail a test of the user's own cannot be made up.
     own_tests = tests - {"truthy"} or tests & {*graph.conditions, *graph.tests}
@@ -123,7 +45,7 @@ def _can_be_explored(graph: Graph) -> bool:
 
 
 def declaration(graph: Graph) -> Declaration:
-    if not _can_be_explored(graph):
+    if not can_be_explored(graph):
         return Declaration(explore_up_to=0)
     reads: dict[type, list[str]] = {
         GraphContext: [

@@ -5,8 +5,9 @@ them. Nodes refer to each other only by number, so copying a long chain never re
 """
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from enum import StrEnum
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from attrs import define, field, frozen
@@ -18,6 +19,8 @@ from loopchart.machines.graph.plan import Plan
 if TYPE_CHECKING:
     from loopchart.machines.graph.machine import Graph  # noqa: F401
     from loopchart.machines.graph.status import NodeResult
+
+_MAX_NAMED = 5
 
 Messages = Iterator[tuple[str | None, object]]
 """Events for nodes by id, or for the graph. Each is taken before the next is made."""
@@ -200,6 +203,11 @@ class GraphContext(Context["Graph"]):
 
     def node(self, node_id: str) -> NodeContext:
         return self.nodes[self.plan.numbers[node_id]]
+
+    def names_of(self, numbers: Collection[int]) -> str:
+        shown = (repr(self.nodes[number].config.id) for number in islice(numbers, _MAX_NAMED))
+        more = len(numbers) - _MAX_NAMED
+        return ", ".join(shown) + (f" and {more} more" if more > 0 else "")
 
     def source_of(self, edge: int) -> NodeContext:
         return self.nodes[self.plan.sources[edge]]

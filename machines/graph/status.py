@@ -7,7 +7,6 @@ from attrs import frozen
 
 from loopchart.machines.building import unchecked
 from loopchart.machines.graph import ledger
-from loopchart.machines.graph.phase_chart import name_nodes
 from loopchart.machines.graph.state import (
     GraphContext,
     GraphOutcome,
@@ -93,7 +92,7 @@ class GraphStatus:
 def verdict_of(graph: GraphContext) -> tuple[GraphOutcome, str | None]:
     """For a run that is at rest."""
     if graph.outcome is None:
-        return GraphOutcome.WAITING, f"waiting for a verdict on {name_nodes(graph, graph.blocked)}"
+        return GraphOutcome.WAITING, f"waiting for a verdict on {graph.names_of(graph.blocked)}"
     return graph.outcome, graph.reason
 
 

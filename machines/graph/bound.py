@@ -1,0 +1,84 @@
+"""The worst case that follows from a graph's nodes, by arithmetic alone."""
+
+from collections import Counter
+from functools import lru_cache
+from math import ceil, inf
+from typing import Any
+
+from loopchart.engine import Brief, Machine
+from loopchart.engine.machine import Share
+from loopchart.engine.prover import Bound
+from loopchart.machines.graph.machine import Graph
+from loopchart.machines.graph.node import Join
+from loopchart.machines.graph.node_rules import MAX_DOUBLINGS, retry_wait_ms
+from loopchart.machines.graph.plan import forward_order
+from loopchart.machines.graph.proof import can_be_explored
+
+_MOST_STATES_OF_AN_OWN_LOOP = 20_000
+
+
+def bound(graph: Graph) -> Bound | None:
+    """A node is launched once, once for each retry, and once for each revision that resets it.
+
+    The counters of retries and revisions outlive a reset, so these add and do not multiply.
+    """
+    calls: Counter[str] = Counter()
+    explored: dict[int, Bound | None] = {}
+    # The search adds concurrent calls up, so a bound that it checks must do so too.
+    budget_ms = None if graph.max_time_ms is None or can_be_explored(graph) else graph.max_time_ms
+    backoff_ms = time_ms = overrun_ms = 0.0
+    for node, resets in zip(graph.nodes, _resets(graph), strict=True):
+        launches = 1 + node.max_retries + resets
+        launch_ms = node.timeout_ms or inf
+        if node.loop is None:
+            calls["worker"] += launches
+        elif (inner := _bound_of_loop(node.loop, budget_ms, explored)) is None:
+            return None
+        else:
+            for actor, count in inner.calls.items():
+                calls[actor] += launches * count
+            backoff_ms += launches * inner.backoff_ms
+            launch_ms = node.timeout_ms or (inf if inner.time_ms is None else inner.time_ms)
+        waits_ms = _retry_waits_ms(node.max_retries, node.backoff_ms)
+        backoff_ms += waits_ms
+        time_ms += launches * launch_ms + waits_ms
+        overrun_ms = max(overrun_ms, launch_ms + waits_ms)
+    if budget_ms is not None:  # nothing is launched after it, but what runs may finish
+        time_ms = min(time_ms, budget_ms + overrun_ms)
+    return Bound(dict(calls), int(backoff_ms), None if time_ms == inf else ceil(time_ms))
+
+
+def _bound_of_loop(
+    loop: Machine[Any], budget_ms: int | None, explored: dict[int, Bound | None]
+) -> Bound | None:
+    briefed = loop if budget_ms is None else loop.briefed(Brief(share=Share(time_ms=budget_ms)))
+    if (stated := briefed.bound()) is not None:
+        return stated
+    from loopchart.engine.prover.verify import explored_bound
+
+    if id(loop) not in explored:
+        explored[id(loop)] = explored_bound(loop, _MOST_STATES_OF_AN_OWN_LOOP)
+    return explored[id(loop)]
+
+
+@lru_cache
+def _retry_waits_ms(retries: int, first_ms: float) -> int:
+    doubling = min(retries, MAX_DOUBLINGS)
+    steady_ms = (retries - doubling) * retry_wait_ms(first_ms, doubling)
+    return steady_ms + sum(retry_wait_ms(first_ms, used) for used in range(doubling))
+
+
+def _resets(graph: Graph) -> list[int]:
+    """For each node, at least as many as the revisions that can reset it."""
+    plan, resets = graph.plan, [0] * len(graph.nodes)
+    for node in graph.nodes:
+        if node.revises is not None:
+            resets[plan.numbers[node.revises]] += node.max_revisions
+    total = sum(resets)
+    # A revision also reopens the losers of a race, which may stand anywhere.
+    if not total or any(node.join in (Join.ANY, Join.QUORUM) for node in graph.nodes):
+        return [total] * len(resets)
+    for number in forward_order(graph.nodes, plan):
+        for target in map(plan.targets.__getitem__, plan.outputs[number]):
+            resets[target] = min(total, resets[target] + resets[number])
+    return resets
