@@ -176,6 +176,9 @@ def json_schema() -> dict[str, Any]:
             "type": "string",
             "pattern": f"^[0-9a-f]{{{HASH_LENGTH}}}$",
         }
+    for definition in definitions.values():
+        for each in definition.get("properties", {}).values():
+            each.get("anyOf", []).sort(key=str)  # msgspec's own order depends on its version
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "One line of a loopchart log",

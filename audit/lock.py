@@ -42,5 +42,7 @@ def _holder(path: Path, own_descriptor: int) -> str:
         for file in process.info["open_files"] or ():
             writes = getattr(file, "mode", "a") != "r"
             if file.path == real_path and writes and (process.pid, file.fd) != own:
+                if process.pid == os.getpid():
+                    return f"this very process {process.pid}: close the Stepper that holds it"
                 return f"process {process.pid} ({process.info['name']})"
     return "another process"

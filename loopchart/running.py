@@ -1,7 +1,7 @@
 """Drives a run with injected actors: to its end, or one step at a time; sync or async."""
 
 from collections.abc import AsyncGenerator, Generator, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from loopchart.catalog import MachineClasses
 from loopchart.engine import Machine, Resume, Step
@@ -151,6 +151,34 @@ async def asteps(
         await driver.close()
 
 
+@overload
+def resume(
+    log: StrPath,
+    command: object = None,
+    /,
+    *,
+    machine: type[Machine[R]],
+    max_repeats: int = ...,
+    fsync: bool = ...,
+    clock: Clock = ...,
+    listeners: Iterable[Listener] = ...,
+    cancel: CancelToken | None = ...,
+    **actors: Any,
+) -> R: ...
+@overload
+def resume(
+    log: StrPath,
+    command: object = None,
+    /,
+    *,
+    machine: MachineClasses = None,
+    max_repeats: int = ...,
+    fsync: bool = ...,
+    clock: Clock = ...,
+    listeners: Iterable[Listener] = ...,
+    cancel: CancelToken | None = ...,
+    **actors: Any,
+) -> Any: ...
 def resume(
     log: StrPath,
     command: object = None,
@@ -179,6 +207,34 @@ def resume(
         return _run_to_rest(_reopen(SyncDriver, held, command, max_repeats, cancel, actors))
 
 
+@overload
+async def aresume(
+    log: StrPath,
+    command: object = None,
+    /,
+    *,
+    machine: type[Machine[R]],
+    max_repeats: int = ...,
+    fsync: bool = ...,
+    clock: Clock = ...,
+    listeners: Iterable[Listener] = ...,
+    cancel: CancelToken | None = ...,
+    **actors: Any,
+) -> R: ...
+@overload
+async def aresume(
+    log: StrPath,
+    command: object = None,
+    /,
+    *,
+    machine: MachineClasses = None,
+    max_repeats: int = ...,
+    fsync: bool = ...,
+    clock: Clock = ...,
+    listeners: Iterable[Listener] = ...,
+    cancel: CancelToken | None = ...,
+    **actors: Any,
+) -> Any: ...
 async def aresume(
     log: StrPath,
     command: object = None,

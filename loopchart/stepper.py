@@ -1,7 +1,7 @@
 """A run that host code holds and steps by hand."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, overload
 
 from loopchart.catalog import MachineClasses
 from loopchart.engine import Call, Machine, Step
@@ -13,6 +13,7 @@ from loopchart.engine.session import Session
 from loopchart.run_view import RunView
 from loopchart.sessions import StrPath, new_session, require_machine, stored_session
 
+R = TypeVar("R")
 T = TypeVar("T")
 
 
@@ -43,6 +44,28 @@ class Stepper(RunView[Result_co]):
         require_machine(machine)
         self._hold(new_session(machine, log, fsync, clock, listeners, meta, run_id))
 
+    @overload
+    @classmethod
+    def open(
+        cls,
+        log: StrPath,
+        *,
+        machine: type[Machine[R]],
+        fsync: bool = ...,
+        clock: Clock = ...,
+        listeners: Iterable[Listener] = ...,
+    ) -> "Stepper[R]": ...
+    @overload
+    @classmethod
+    def open(
+        cls,
+        log: StrPath,
+        *,
+        machine: MachineClasses = None,
+        fsync: bool = ...,
+        clock: Clock = ...,
+        listeners: Iterable[Listener] = ...,
+    ) -> "Stepper[Any]": ...
     @classmethod
     def open(
         cls,

@@ -34,6 +34,7 @@ from loopchart import (
     draw,
     prove,
     replay,
+    resume,
     retry_node,
     run,
     run_auto_loop,
@@ -132,6 +133,8 @@ async def steppers_keep_the_result_type() -> None:
 def logs_and_proofs() -> None:
     assert_type(replay("run.jsonl", machine=Editing).result, Article | None)
     assert_type(assert_replays("run.jsonl", machine=Editing), Article)
+    assert_type(resume("run.jsonl", machine=Editing), Article)
+    assert_type(Stepper.open("run.jsonl", machine=Editing).result, Article)
     proof = prove(Editing(max_rounds=5))
     if proof.verdict == "proved" and proof.max_calls is not None:
         assert_type(proof.max_calls["writer"], int)
