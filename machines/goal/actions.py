@@ -26,6 +26,7 @@ def run_task(ctx: GoalContext, payload: object) -> Call:
     config = ctx.config
     template, objective = config.task_spec, config.objective
     by_tool = template.output_schema is None
+    limits = ctx.task_limits()
     spec = _new_spec(
         objective if ctx.follow_up is None else f"{objective}\n\n{ctx.follow_up}",
         prompts.GOAL_COMPLETION_GUIDANCE if by_tool else prompts.SUBMIT_OUTPUT_GUIDANCE,
@@ -34,14 +35,15 @@ def run_task(ctx: GoalContext, payload: object) -> Call:
         template.model,
         template.tools + _OWN_TOOLS if by_tool else template.tools,
         template.output_schema,
-        ctx.task_limits(),
+        limits,
         template.options,
         ctx.session_state,
         ctx.checkpoint_token,
         ctx.messages,
     )
     ctx.call_time_budget_ms = config.total_timeout_ms
-    return Call(spec, budget_ms=ctx.time_left_ms())
+    left_ms = limits.timeout_ms if template.limits.timeout_ms is None else ctx.time_left_ms()
+    return Call(spec, budget_ms=left_ms)
 
 
 @calls("done_check")
@@ -65,9 +67,14 @@ def wait_out_limit(ctx: GoalContext, payload: TaskResult) -> Call:
 
 def open_session(ctx: GoalContext, payload: Start) -> None:
     template = ctx.config.task_spec
-    ctx.session_id = template.session_id or sha256(payload.seed.encode()).hexdigest()[:32]
+    ctx.session_id = template.session_id or _session_id(payload.seed)
     ctx.session_state, ctx.messages = template.session_state, tuple(template.messages)
     ctx.checkpoint_token = template.checkpoint_token
+
+
+def _session_id(seed: str) -> str:
+    """The run's id, unless a host could not name a file after it."""
+    return seed if seed.isalnum() else sha256(seed.encode()).hexdigest()[:32]
 
 
 def keep_task(ctx: GoalContext, payload: TaskResult) -> None:

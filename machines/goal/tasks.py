@@ -37,7 +37,7 @@ DECLARE_DONE_TOOL = Tool(
 )
 
 
-@frozen
+@frozen(weakref_slot=False)
 class TaskLimits:
     """What one task may use. None is no limit."""
 
@@ -51,7 +51,7 @@ def _tools(value: tuple[Tool, ...] | list[Tool]) -> tuple[Tool, ...]:
     return tuple_of(Tool, "tools", value)
 
 
-@frozen
+@frozen(weakref_slot=False)
 class TaskSpec:
     """One iteration's task.
 

@@ -4,7 +4,6 @@ Every command comes here first, and is refused with what to do instead unless it
 out in full. Only the operator reopens a complete graph.
 """
 
-
 from statemachine import State, StateMachine
 
 from loopchart.engine import SLEEP, Call, Cancel, Ended, Send, calls
