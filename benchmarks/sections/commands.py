@@ -19,7 +19,9 @@ from benchmarks.work import Work
 
 LOOPCHART = str(Path(sys.executable).with_name("loopchart"))
 MS = "ms"
-AUTO, BURR = "`loopchart auto`, one iteration", '`python -c "import burr.core"`'
+AUTO = "`loopchart auto`, one iteration"
+BURR_ALONE = "`import burr.core`, installed alone"
+BURR_IN_COMPANY = "`import burr.core`, beside the other peers"
 
 _AGENT = "cat > /dev/null; echo x >> turns"
 _DECLARE = f'{_AGENT}; touch "$LOOPCHART_DONE_FILE"'
@@ -84,17 +86,24 @@ def measure(bench: Bench) -> None:
 
 
 def _measure_start_up(bench: Bench, shell: Shell) -> None:
-    def python(code: str) -> Case:
-        return shell.case(sys.executable, "-c", code, did_it=lambda folder, printed: not printed)
+    def python(code: str, program: object = sys.executable) -> Case:
+        return shell.case(program, "-c", code, did_it=lambda folder, printed: not printed)
 
     cases = {
         ("`python -c pass`", MS): python("pass"),
-        (BURR, MS): python("import burr.core"),
+        ("`import statemachine`", MS): python("import statemachine"),
+        (BURR_ALONE, MS): python("import burr.core", Path(sys.prefix, "burr-alone/bin/python")),
+        (BURR_IN_COMPANY, MS): python("import burr.core"),
         (AUTO, MS): _loop_cases(shell, 1)["auto"],
     }
     figures = bench.race(cases, MILLISECONDS, rounds=15)
-    bench.table("Start-up", "From start to exit, with bytecode cached.", figures)
-    bench.bar(f"{AUTO}, against {BURR}", figures[AUTO, MS] / figures[BURR, MS], at_most=0.5)
+    note = (
+        "From start to exit, with bytecode cached. "
+        "Burr imports LangChain, pydantic and pandas if it finds them."
+    )
+    bench.table("Start-up", note, figures)
+    for burr in (BURR_ALONE, BURR_IN_COMPANY):
+        bench.bar(f"{AUTO}, against {burr}", figures[AUTO, MS] / figures[burr, MS], at_most=0.5)
 
 
 def _measure_loops(bench: Bench, shell: Shell) -> None:
