@@ -9,8 +9,12 @@ from typing import Any, ParamSpec, TypeVar
 
 from attrs import fields, make_class
 
+from loopchart.engine import checks
+
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_SURE_TO_PASS: dict[object, type] = {checks.text: str, checks.flag: bool}
 
 
 def unchecked(frozen_class: Callable[P, T]) -> Callable[P, T]:
@@ -43,20 +47,23 @@ def sparse(cls: type[T]) -> type[T]:
     attributes = {each.name: each for each in fields(cls)}  # type: ignore[arg-type]
     for each in attributes.values():
         setattr(cls, each.name, each.default)
-    set_every_field = cls.__init__
+    sure_types = {name: _SURE_TO_PASS.get(each.validator) for name, each in attributes.items()}
+    set_every_field, put = cls.__init__, object.__setattr__
 
     @wraps(set_every_field)
     def set_given_fields(self: T, *args: Any, **given: Any) -> None:
-        if args or not given.keys() <= attributes.keys():
-            set_every_field(self, *args, **given)
-            return
+        if args:
+            return set_every_field(self, *args, **given)
         for name, value in given.items():
-            attribute = attributes[name]
-            if attribute.converter is not None:
-                value = attribute.converter(value)
-            if attribute.validator is not None:
-                attribute.validator(self, attribute, value)
-            object.__setattr__(self, name, value)
+            if type(value) is not sure_types.get(name):
+                if (attribute := attributes.get(name)) is None:
+                    return set_every_field(self, **given)  # for Python's own error
+                if attribute.converter is not None:
+                    value = attribute.converter(value)
+                if attribute.validator is not None:
+                    attribute.validator(self, attribute, value)
+            put(self, name, value)
+        return None
 
     cls.__init__ = set_given_fields  # type: ignore[assignment]
     return cls
