@@ -40,9 +40,9 @@ class ActiveCall:
         "scopes",
         "stopped",
         "task",
-        "task_cancels",
         "timer",
         "token",
+        "was_cancelled",
     )
 
     def __init__(self, call: Call, session: Session[Any]) -> None:
@@ -53,7 +53,7 @@ class ActiveCall:
         self.token: CancelToken | None = None
         self.scopes: ExitStack | None = None
         self.task: asyncio.Task[Any] | None = None
-        self.task_cancels = 0
+        self.was_cancelled = False  # whether the actor was sent a CancelledError
         self.timer: Timer | None = None
         self.deadline_ms: float | None = None
         if call.timeout_ms is None and call.budget_ms is None:

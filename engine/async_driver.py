@@ -1,8 +1,8 @@
 """Makes calls on an event loop.
 
-A lane is a task that makes one call after another, taking each outcome itself. The caller's own
-task is the first lane, and more are added only while calls are waiting, so a sequential loop
-never pays for a task or a hand-off.
+A lane is a task that makes one call after another, taking each outcome itself. Lanes are added
+only while calls are waiting, so a sequential loop pays for one task and no hand-offs. The host's
+task is never a lane: an actor could swallow its cancellation, or leave one of its own on it.
 """
 
 import asyncio
@@ -38,19 +38,16 @@ class AsyncDriver(Driver):
 
     async def advance(self) -> None:
         """Make calls until none is left or, when iterating, until there is a step to hand over."""
-        if self.loop is None:
-            self._attach()
+        loop = self.loop or self._attach()
         self._advancing = True
         try:
             while True:
                 self.tend()
-                if self.taken is None or self.lone_call() is not None:
-                    await self._make_calls()
                 self._add_lanes()
-                if self.taken or not (self._lanes or self._can_start()):
+                if self.taken or not self._lanes:
                     return
-                if self._lanes:
-                    await self._wait_for_change()
+                self._changed = loop.create_future()
+                await self._changed
         except BaseException as error:
             self.halt(error)
             await self.unwind()
@@ -87,22 +84,22 @@ class AsyncDriver(Driver):
         if self.loop is not None and job.task is not None:
             self.loop.call_soon_threadsafe(self._cancel_task, job)
 
-    def _attach(self) -> None:
+    def _attach(self) -> asyncio.AbstractEventLoop:
         self._lanes, self._unarmed = set(), []
         self.loop = loop = asyncio.get_running_loop()
         if self.session.journal is not None:
             self._heartbeat = loop.call_later(HEARTBEAT_SECONDS, self._guarded, self._beat)
+        return loop
 
     def _can_start(self) -> bool:
-        """New calls wait for stopped ones to unwind, so that a retry never overlaps them."""
-        if self.halted or self.stopping or self.taken or not self.ready:
+        if self.halted or self.taken or not self.ready or not self._advancing:
             return False
-        return self._advancing
+        if self.stopping:
+            machine = self.session.execution.machine
+            return not machine.must_wait(self.ready[0], self.stopping.values(), len(self.active))
+        return True
 
-    async def _make_calls(self) -> None:
-        task = asyncio.current_task()
-        assert task is not None
-        cancels_before = task.cancelling()
+    async def _make_calls(self, task: "asyncio.Task[Any]") -> None:
         ready, session = self.ready, self.session
         while self._can_start():
             call = ready.popleft()
@@ -129,14 +126,15 @@ class AsyncDriver(Driver):
                 error = raised
             CURRENT_CALL.reset(reset)
             job.task = None
-            for _ in range(job.task_cancels):
-                task.uncancel()
-            if task.cancelling() > cancels_before:  # by the host, not by this driver
-                job.task_cancels += 1
-                self.halt(asyncio.CancelledError())
-            elif isinstance(error, asyncio.CancelledError):
-                error = RuntimeError("the actor was cancelled")
+            if isinstance(error, asyncio.CancelledError) and (job.stopped or not task.cancelling()):
+                error = RuntimeError("the actor was cancelled")  # or else the loop is shutting down
+            while task.uncancel():
+                pass
             self.settle(job, value, error)
+            if (
+                self._changed is not None and self._changed.cancelled()
+            ):  # the host hears of it later
+                self.halt(asyncio.CancelledError())
             self._calls_this_turn += 1
             own_record = session.execution.records
             if self._calls_this_turn > _CALLS_PER_TURN or (session.journal and self._lanes):
@@ -162,6 +160,7 @@ class AsyncDriver(Driver):
         except asyncio.CancelledError:
             if not await self._give_grace(job, threaded, self._pool):
                 raise
+            job.was_cancelled = False  # that never reached the thread
         if threaded.error is not None:
             raise threaded.error
         if job.stopped is not None and asyncio.iscoroutine(threaded.value):
@@ -192,7 +191,7 @@ class AsyncDriver(Driver):
                 self.session.commit()
 
     def _add_lanes(self) -> None:
-        while self._can_start() and len(self.ready) > self._arriving:
+        while len(self.ready) > self._arriving and self._can_start():
             self._arriving += 1
             lane = asyncio.get_running_loop().create_task(self._lane())
             self._lanes.add(lane)
@@ -200,20 +199,20 @@ class AsyncDriver(Driver):
 
     async def _lane(self) -> None:
         self._arriving -= 1
+        task = asyncio.current_task()
+        assert task is not None
         try:
-            await self._make_calls()
+            await self._make_calls(task)
         except BaseException as error:
             self.halt(error)
+        task.remove_done_callback(self._lane_ended)  # which would cost a turn of the loop
+        self._lane_ended(task)
 
     def _lane_ended(self, lane: "asyncio.Task[None]") -> None:
         self._lanes.discard(lane)
         if lane.cancelled():
             self.halt(asyncio.CancelledError())
         self._announce_change()
-
-    async def _wait_for_change(self) -> None:
-        self._changed = asyncio.get_running_loop().create_future()
-        await self._changed
 
     def _announce_change(self) -> None:
         if self._changed is not None and not self._changed.done():
@@ -263,7 +262,7 @@ class AsyncDriver(Driver):
     def _cancel_task(self, job: ActiveCall) -> None:
         if job.task is None:
             return
-        job.task_cancels += 1
+        job.was_cancelled = True
         job.task.cancel()
         if job.timer is not None:
             job.timer.cancel()

@@ -41,7 +41,7 @@ class Driver:
         self.pending = session.execution.pending
         self.ready: deque[Call] = deque()
         self.active: dict[int, ActiveCall] = {}
-        self.stopping: dict[int, ActiveCall] = {}
+        self.stopping: dict[int, Call] = {}
         self.taken: deque[Step] | None = deque() if iterating else None
         self.failure: BaseException | None = None
         self.halted = False
@@ -148,7 +148,7 @@ class Driver:
     def stop(self, job: ActiveCall, why: Stop) -> None:
         if job.stopped is None:
             job.stopped = why
-            self.stopping[job.call.number] = job
+            self.stopping[job.call.number] = job.call
             if job.token is not None:
                 job.token.cancel(why)
             self.interrupt(job)
@@ -157,7 +157,7 @@ class Driver:
         """Get a call ready to be made. Returns None if it is no longer wanted."""
         session = self.session
         with session.lock:
-            if call.number > session.committed_calls:
+            if call.number > session.committed_calls or session.unusable:
                 session.commit()
             if self.cancel_asked:
                 self.tend()
@@ -219,7 +219,7 @@ class Driver:
         if session.unusable:
             return
         if error is None:
-            if job.stopped is Stop.HALTED and job.token is None and not job.task_cancels:
+            if job.stopped is Stop.HALTED and job.token is None and not job.was_cancelled:
                 session.answer(call, value)  # it never knew, so this is finished work
                 return
             session.set_aside(call, value)

@@ -132,9 +132,15 @@ class Execution(Generic[Result_co]):
         elif type(event) is Extend:
             part.machine = ctx.config
         step = Step(self.records, now_ms, event, answers, part.name, edge, [])
-        self._follow(part, edge, event, step)
-        if self._messages is not None or self.coordinates:
-            self._settle(step)
+        try:
+            self._follow(part, edge, event, step)
+            if self._messages is not None or self.coordinates:
+                self._settle(step)
+        except EventRefused as refusal:
+            raise ChartError(
+                f"an action of `{edge}` refused its event ({refusal}), but the state has moved by "
+                "then. Refuse it in the transition's `validators`"
+            ) from refusal
         return step
 
     def note(

@@ -179,6 +179,13 @@ class Machine(Shared, Generic[Result_co]):
         """
         return ()
 
+    def must_wait(self, call: Call, stopped: Iterable[Call], running: int) -> bool:
+        """Whether a call waits for some that were told to stop, and have not yet ended.
+
+        By default it does, so that a retry never overlaps them. `running` counts those too.
+        """
+        return True
+
     def briefed(self, brief: Brief) -> Self:
         """This configuration as it runs when nested. By default it ignores the brief."""
         return self

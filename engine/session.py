@@ -144,6 +144,8 @@ class Session(Generic[Result_co]):
 
     def commit(self) -> None:
         with self.lock:
+            if self.unusable:
+                self._wake()
             run = self.execution
             if self.committed_records >= run.records:
                 return

@@ -1,12 +1,12 @@
 """A graph's configuration, and how its two charts meet the engine."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 from attrs import field, frozen
 
-from loopchart.engine import Actor, Machine, Rest, StateKind, checks
+from loopchart.engine import Actor, Call, Machine, Rest, StateKind, checks
 from loopchart.engine.errors import ConfigError, describe_error
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.fields import amount_or_none, count_or_none
@@ -142,6 +142,9 @@ class Graph(Machine[status.GraphResult]):
 
     def follow_ups(self, ctx: GraphContext) -> Messages:
         return scheduler.follow_ups(ctx)
+
+    def must_wait(self, call: Call, stopped: Iterable[Call], running: int) -> bool:
+        return running >= self.max_parallel or any(each.node == call.node for each in stopped)
 
     def nested(self) -> Iterator[tuple[str, Machine[Any]]]:
         return ((node.id, node.loop) for node in self.nodes if node.loop is not None)

@@ -132,14 +132,14 @@ class Conductor:
         return (suggested and self.renews_early) or history_is_nearly_full()
 
     def _can_launch(self) -> bool:
-        """New calls wait for stopped ones to unwind, and for the history to be renewed."""
-        return (
-            bool(self._ready)
-            and self.failure is None
-            and len(self.flights) < _MAX_FLIGHTS
-            and not any(flight.stopping for flight in self.flights.values())
-            and not self._must_renew()
-        )
+        """New calls may wait for stopped ones to unwind, or for the history to be renewed."""
+        if not self._ready or self.failure is not None or len(self.flights) >= _MAX_FLIGHTS:
+            return False
+        stopped = [flight.call for flight in self.flights.values() if flight.stopping]
+        machine = self._session.execution.machine
+        if stopped and machine.must_wait(self._ready[0], stopped, len(self.flights)):
+            return False
+        return not self._must_renew()
 
     def _needs_attention(self) -> bool:
         news = self._reports or self._landed or self._woken
