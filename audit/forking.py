@@ -16,7 +16,7 @@ _RECORDS_PER_WRITE = 10_000
 def fork_log(source: Path, step: int, destination: Path, run_id: str, time_ms: int) -> None:
     """Write records 1 to `step` of `source` under a header that names it as the parent."""
     with LogReader(source) as reader:
-        found = sum(1 for _ in islice(reader, step))
+        found = sum(1 for _ in zip(range(step), reader, strict=False))
         if found < step:
             raise LogError(f"{source} has no step {step}: its last is {found}")
         parent = Parent(reader.header.run, str(source.resolve()), step, reader.last_hash)

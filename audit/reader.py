@@ -20,9 +20,14 @@ from loopchart.audit.format import (
     Record,
     seal,
 )
+from loopchart.audit.nesting import nests_beyond
+from loopchart.engine.table import Outline
 
 _HEADER_START = b'{"loopchart":'
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
+_LATEST_START_MS = 6 * 10**13  # every calendar library can show a date within this of 1970
+_LATEST_MS = 2**63
+_SHALLOW_BYTES = 1024  # a shorter line cannot nest deeply enough to exhaust the stack
 _decode_header = msgspec.json.Decoder(Header).decode
 _decode_record = msgspec.json.Decoder(Record).decode
 
@@ -67,6 +72,10 @@ class LogReader:
             self._records += 1
             if record.n != self._records or (record.note is None and record.target is None):
                 raise self._damage(f"it is not a well-formed record number {self._records}")
+            if not -_LATEST_MS < record.t < _LATEST_MS:
+                raise self._damage("its time is out of range")
+            if len(line) > _SHALLOW_BYTES:
+                self._require_shallow(record.payload, *(call.args for call in record.calls))
             if self._texts.records or len(line) >= LONG_TEXT or record.copies:
                 self._restore_texts(record, len(line) >= LONG_TEXT)
             yield record
@@ -98,6 +107,11 @@ class LogReader:
             raise LogError(f"{self.path} holds no run: it has no complete first line")
         self._refuse_newer_format(first)
         header: Header = self._parse(_decode_header, first)
+        self._require_shallow(header.config, header.meta)
+        if abs(header.t) > _LATEST_START_MS:
+            raise self._damage("its time is out of range")
+        if not header.charts or not all(map(_is_whole, header.charts)):
+            raise self._damage("a chart is missing, or names a state that it does not have")
         return header
 
     def _refuse_newer_format(self, line: bytes) -> None:
@@ -134,19 +148,25 @@ class LogReader:
         if len(raw) > MAX_LINE_BYTES:
             raise self._damage(f"it is longer than {MAX_LINE_BYTES >> 20} MiB")
         self._unsound = raw
+        if b'"}\r{"' in raw:
+            raise self._damage("it ends in a bare CR; save the log with LF or CRLF line ends")
         if raw.endswith(b"\n") or _is_json(raw):
             raise self._damage("it was edited, or a line before it was dropped or moved")
         self.torn = raw
         self.line -= self.ends_in_newline
-        self._file.seek(self.offset)
+        if self._file.seekable():  # so that a live run's line is read again once it is whole
+            self._file.seek(self.offset)
+
+    def _require_shallow(self, *values: Any) -> None:
+        # Twice the limit, since a value lies some levels down in its event or configuration.
+        if nests_beyond(2 * MAX_NESTING, *values):
+            raise self._damage(_TOO_DEEP)
 
     def _restore_texts(self, record: Record, is_long: bool) -> None:
         try:
             self._texts.restore(record, is_long)
         except (LookupError, TypeError):
             raise self._damage("one of its copies leads nowhere") from None
-        except RecursionError:
-            raise self._damage(_TOO_DEEP) from None
 
     def _parse(self, decode: Any, line: bytes) -> Any:
         try:
@@ -158,6 +178,11 @@ class LogReader:
 
     def _damage(self, why: str) -> DamagedLog:
         return DamagedLog(f"{self.path} is damaged at line {self.line}: {why}", self.line)
+
+
+def _is_whole(chart: Outline) -> bool:
+    ends = {name for each in chart.transitions for name in (each.source, each.target)}
+    return {chart.initial, *ends} <= chart.states.keys()
 
 
 def _is_json(text: bytes) -> bool:

@@ -29,7 +29,7 @@ def parse_duration_ms(text: str) -> int:
         typed += "s"
     parts = _DURATION_PART.findall(typed)
     if not parts or _DURATION_PART.sub("", typed) or any(u not in _MS_PER_UNIT for _, u in parts):
-        raise ConfigError(f"{text!r} is not a duration; write one such as 90s, 45m or 1h30m")
+        raise ConfigError(f"{text!r:.60} is not a duration; write one such as 90s, 45m or 1h30m")
     return round(_positive(sum(float(n) * _MS_PER_UNIT[unit] for n, unit in parts), text, 1))
 
 
@@ -38,7 +38,7 @@ def parse_count(text: str) -> int:
     match = re.fullmatch(rf"({_NUMBER})\s*([kmb]?)", _ungrouped(text).lower())
     # `5.000` is five thousand in much of the world, so a fraction needs its multiplier.
     if match is None or ("." in match[1] and not match[2]):
-        raise ConfigError(f"{text!r} is not a count; write one such as 5000, 200k or 1.5M")
+        raise ConfigError(f"{text!r:.60} is not a count; write one such as 5000, 200k or 1.5M")
     return round(_positive(float(match[1]) * _MULTIPLIERS[match[2]], text, 1))
 
 
@@ -46,7 +46,7 @@ def parse_dollars(text: str) -> float:
     """`20`, `$0.50`, `1,000`."""
     match = re.fullmatch(rf"\$?\s*({_NUMBER})\s*(?:\$|usd)?", _ungrouped(text).lower())
     if match is None:
-        raise ConfigError(f"{text!r} is not an amount of dollars; write one such as 20 or 0.50")
+        raise ConfigError(f"{text!r:.60} is not an amount of dollars; write one such as 20 or 0.50")
     return _positive(float(match[1]), text, 1e-9)
 
 
@@ -59,7 +59,7 @@ def _ungrouped(text: str) -> str:
 
 def _positive(value: float, text: str, least: float) -> float:
     if value < least:
-        raise ConfigError(f"{text!r} must be more than zero")
+        raise ConfigError(f"{text!r:.60} must be more than zero")
     return value
 
 

@@ -10,18 +10,18 @@ import math
 import os
 import re
 import tomllib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import Enum
 from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, NewType, TypeVar, Union, get_args, get_origin
 
 import attrs
-from cattrs import ClassValidationError, Converter, IterableValidationError
-from cattrs.cols import homogenous_tuple_structure_factory, mapping_structure_factory
+from cattrs import ClassValidationError, Converter
 from cattrs.errors import ForbiddenExtraKeysError
 from cattrs.gen import make_dict_structure_fn
 
+from loopchart.actors.secrets import Secrets
 from loopchart.amounts import parse_count, parse_dollars, parse_duration_ms
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.text_file import read_text
@@ -36,6 +36,7 @@ Count = NewType("Count", int)
 Dollars = NewType("Dollars", float)
 """Written as `20` or `"$0.50"`."""
 
+MAX_BYTES = 4 << 20
 MAX_NESTING = 32
 
 _AMOUNTS: dict[Any, tuple[Callable[[str], Any], str, tuple[type, ...]]] = {
@@ -52,9 +53,8 @@ _WORDS: dict[type, tuple[str, str]] = {
     dict: ("a table", "object"),
 }
 # tomllib takes quadratic time over the parts of a dotted key.
-_ENDLESS_KEY = re.compile(
-    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){200}"""
-)
+_KEY_PART = r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)"""
+_DOTTED_KEY = re.compile(rf"{_KEY_PART}{{1,200}}+(?P<endless>{_KEY_PART})?")
 
 
 def key(about: str, default: Any = attrs.NOTHING, *, least: float | None = None) -> Any:
@@ -65,13 +65,18 @@ def key(about: str, default: Any = attrs.NOTHING, *, least: float | None = None)
 def read_toml(path: str | os.PathLike[str], kind: type[T]) -> T:
     """Raises `ConfigError`, naming the file, the table and the key."""
     try:
-        document = _parse(read_text(path))
+        document = _parse(read_text(path, MAX_BYTES))
         _require_plain(document, ())
         return _converter.structure(document, kind)
-    except (ClassValidationError, IterableValidationError) as error:
-        raise ConfigError(f"{os.fspath(path)}: {fault(*next(_faults(error, ())))}") from None
+    except ClassValidationError as error:
+        raise in_file(path, fault(*next(_faults(error, ())))) from None
     except ConfigError as error:
-        raise ConfigError(f"{os.fspath(path)}: {error}") from None
+        raise in_file(path, error) from None
+
+
+def in_file(path: str | os.PathLike[str], why: object) -> ConfigError:
+    """An error that starts with its file, and quotes no secret from it."""
+    return ConfigError(Secrets().hide(f"{os.fspath(path)}: {why}"))
 
 
 def fault(place: Place, why: object) -> ConfigError:
@@ -96,13 +101,14 @@ def json_schema(kind: type, title: str) -> dict[str, Any]:
 
 def _parse(text: str) -> dict[str, Any]:
     try:
-        if not _ENDLESS_KEY.search(text):
+        if not any(match["endless"] for match in _DOTTED_KEY.finditer(text)):
             return tomllib.loads(text)
     except RecursionError:
         pass
     except ValueError as error:
         line = re.search(r"at line (\d+)", str(error))
         shown = text.split("\n")[int(line[1]) - 1].strip() if line else ""
+        shown = Secrets().mask(shown)  # before it is cut, which could leave half of one
         raise ConfigError(
             f"is not valid TOML: {error}" + f": {shown!r:.120}" * bool(shown)
         ) from None
@@ -183,10 +189,25 @@ def _of(kind: Any) -> Callable[[Any, Any], Any]:
     if attrs.has(kind):
         return _table_reader(kind)
     if get_origin(kind) is tuple:
-        return homogenous_tuple_structure_factory(kind, _converter)
+        return lambda value, _: tuple(_read_items(enumerate(value), get_args(kind)[0]).values())
     if get_origin(kind) is dict:
-        return mapping_structure_factory(kind, _converter)
+        return lambda value, _: _read_items(value.items(), get_args(kind)[1])
     return lambda value, _: kind(value)
+
+
+class _InItem(Exception):
+    """Its cause is the fault of the item that its argument names."""
+
+
+def _read_items(items: Iterable[tuple[Any, Any]], kind: Any) -> dict[Any, Any]:
+    """Stops at the first fault. cattrs would gather them all, which is slow in a large file."""
+    found = {}
+    for name, item in items:
+        try:
+            found[name] = _reader(kind)(item, kind)
+        except Exception as error:
+            raise _InItem(name) from error
+    return found
 
 
 def _choose(value: Any, kind: Any) -> Any:
@@ -217,9 +238,8 @@ def _faults(error: BaseException, place: Place) -> Iterator[tuple[Place, str]]:
             yield from _faults(cause, place)
         for cause, key_note in keyed:
             yield from _faults(cause, (*place, key_note.name))
-    elif isinstance(error, IterableValidationError):
-        for cause, item_note in error.group_exceptions()[0]:
-            yield from _faults(cause, (*place, item_note.index))
+    elif isinstance(error, _InItem) and error.__cause__:
+        yield from _faults(error.__cause__, (*place, *error.args))
     elif isinstance(error, ForbiddenExtraKeysError):
         name, known = min(error.extra_fields), list(attrs.fields_dict(error.cl))
         hint = suggest(name.lower()[:80], known) or f"; the keys here are {', '.join(known)}"

@@ -9,9 +9,12 @@ from attrs import frozen
 from loopchart.engine.errors import ConfigError
 
 MAX_CRITERIA = 1000
+MAX_CHARACTERS = 1_000_000
 
 _PROSE = {"paragraph_open", "blockquote_open", "fence", "code_block"}
-_MARKER = re.compile(r"^\s*(?:[-*+•◦▪‣–・]|\d+[.)])?\s*(?:\[[ xX]\]\s*)?")
+_OTHER_BULLET = re.compile(r"^([ \t]*)[•◦▪‣–・][ \t]*", re.MULTILINE)
+_COMMENT = re.compile(r"^[ \t]*<!--(?:(?!<!--).)*?-->", re.MULTILINE | re.DOTALL)
+_MARKER = re.compile(r"^\s*(?:[-*+]|\d+[.)])?\s*(?:\[[ xX]\]\s*)?")
 _OWN_ID = re.compile(r"\**([A-Za-z]{1,8}[-_]?\d+(?:\.\d+)*)\**\s*[:.)]\**\s+(.+)", re.DOTALL)
 
 
@@ -30,26 +33,30 @@ class Criteria:
 def parse_criteria(text: str) -> Criteria:
     """Each top-level list item is a criterion. In a file with no list, each line is.
 
-    Headings are left out. One that starts with an id, such as `AC-2:`, keeps it.
+    Headings and comments are left out. One that starts with an id, such as `AC-2:`, keeps it.
     """
+    if len(text) > MAX_CHARACTERS:
+        raise ConfigError(f"the criteria take more than {MAX_CHARACTERS:,} characters")
+    text = _COMMENT.sub("", text.replace("\N{NO-BREAK SPACE}", " "))
     listed, prose = [], []
-    for is_item, block in _blocks(text):
+    for is_item, block in _blocks(_OTHER_BULLET.sub(r"\1- ", text)):
         if is_item:
             listed.append(_MARKER.sub("", block))
         else:
             prose.append(block)
     if listed:
         return Criteria(_with_ids(listed), "\n\n".join(prose))
-    each_line = [line.strip() for block in prose for line in block.splitlines()]
-    return Criteria(_with_ids([line.lstrip("•◦▪‣–・ \t") for line in each_line]))
+    return Criteria(_with_ids([line.strip() for block in prose for line in block.splitlines()]))
 
 
 def _blocks(text: str, dedented: bool = False) -> Iterator[tuple[bool, str]]:
     """Each top-level list item or stretch of prose, and whether it is an item."""
     from markdown_it import MarkdownIt
 
-    lines = text.replace("\N{NO-BREAK SPACE}", " ").splitlines()
-    for token in MarkdownIt().parse("\n".join(lines)):
+    lines = text.splitlines()
+    # A line that starts with `<title>` or `[docs]:` would be taken for markup, and be lost.
+    parser = MarkdownIt().disable(["html_block", "reference", "inline"])
+    for token in parser.parse("\n".join(lines)):
         if token.map is None or token.level != (token.type == "list_item_open"):
             continue
         block = "\n".join(lines[slice(*token.map)])

@@ -30,6 +30,8 @@ JOB = "job"
 """The key in a node's `data` for the number of its job."""
 QUESTION = "question"
 """The key in a gate's `data` for what it asks."""
+BUDGET_SPENT = "budget-spent"
+"""The row that a node's validator loop needs in its fault table."""
 
 
 @frozen
@@ -137,6 +139,15 @@ def folder_of(job: Job, start: Path) -> Path:
     return start / os.path.expanduser(job.folder)
 
 
+def _spent_budget() -> str | None:
+    """Why the loop that makes the current call may take no further turn, if it may not."""
+    parent = current_call().call.part.parent
+    assert parent is not None
+    node = parent.context
+    assert isinstance(node, NodeContext)
+    return node_refusal(node) or graph_refusal(node.graph)
+
+
 @frozen
 class _BudgetedAutoActors(AutoActors):
     """An auto-loop has no budget of its own, so its verifier keeps the node's and the graph's."""
@@ -145,19 +156,17 @@ class _BudgetedAutoActors(AutoActors):
         self, result: Result, attempt: int
     ) -> Completed | NeedsContinuation | Failed:
         verdict = await super().verifier(result, attempt)
-        parent = current_call().call.part.parent
-        assert parent is not None
-        node = parent.context
-        assert isinstance(node, NodeContext)
-        spent = node_refusal(node) or graph_refusal(node.graph)
-        if spent and isinstance(verdict, NeedsContinuation):
+        if isinstance(verdict, NeedsContinuation) and (spent := _spent_budget()):
             return Failed(verdict.result, spent)
         return verdict
 
 
 @frozen
 class _BriefedValidatorActors:
-    """The task is known only once the node is launched with its inputs."""
+    """The task is known only once the node is launched with its inputs.
+
+    Work that is done is still judged when a budget is spent, but it is not done again.
+    """
 
     crew: ValidatorActors
 
@@ -165,6 +174,8 @@ class _BriefedValidatorActors:
         return await self._briefed().spawn_validator(request)
 
     async def respawn_worker(self, task_id: str, rejection: Reject, attempt: int) -> Fault | None:
+        if spent := _spent_budget():
+            return Fault(BUDGET_SPENT, spent)
         return await self._briefed().respawn_worker(task_id, rejection, attempt)
 
     def _briefed(self) -> ValidatorActors:

@@ -7,7 +7,7 @@ from attrs import asdict, evolve, frozen
 
 from loopchart.actors.agent import AgentFault, FaultKind, Reply, Turn
 from loopchart.actors.command_agent import CommandAgent, read_report
-from loopchart.actors.output import cap
+from loopchart.actors.output import MAX_OUTPUT_CHARS, cap
 from loopchart.actors.seat import Seat
 from loopchart.actors.structured import BadOutput, Schema, closed_object, parse_json, validate
 from loopchart.machines.graph import Answer, Escalate, NeedApproval, ReviseNeeded
@@ -63,7 +63,9 @@ def answer_of(text: str, is_json: bool) -> Answer | Escalate:
     try:
         return Answer(parse_json(text) if is_json else text.rstrip("\r\n"))
     except BadOutput as error:
-        return Escalate(f'with output = "json", its answer is refused: {error}')
+        was_cut = len(text) > MAX_OUTPUT_CHARS
+        why = f"it is over {MAX_OUTPUT_CHARS:,} characters; pass it in a file" if was_cut else error
+        return Escalate(f'with output = "json", its answer is refused: {why}')
 
 
 def _as_signal(name: str, text: str, answers_json: bool) -> Signal:

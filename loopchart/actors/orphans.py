@@ -5,13 +5,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
+
 from loopchart.actors.process import OnTree
 from loopchart.actors.process_tree import TreeIdentity, stop_leftovers
+from loopchart.audit.errors import LogError
 from loopchart.engine.active_call import ActiveCall
 
 _own_tags: set[str] = set()
 """The trees that this process is running now, in any of its runs."""
 _DRIVER = os.urandom(6).hex()
+
+
+class _RecordedTree(TreeIdentity):
+    driver: str
 
 
 def _key(run_id: str) -> str:
@@ -21,7 +28,11 @@ def _key(run_id: str) -> str:
 
 async def stop_orphans(run_id: str, recall: Callable[[str], Any]) -> int:
     """Stop what an earlier driver of this run left running. Returns how many processes that was."""
-    trees = [tree for tree in recall(_key(run_id)) or () if tree["driver"] != _DRIVER]
+    try:
+        recorded = msgspec.convert(recall(_key(run_id)) or [], list[_RecordedTree])
+    except msgspec.ValidationError as error:
+        raise LogError(f"the log's list of processes is damaged: {error}") from None
+    trees = [tree for tree in recorded if tree["driver"] != _DRIVER]
     return sum([await stop_leftovers(tree) for tree in trees])
 
 

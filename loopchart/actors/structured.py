@@ -7,8 +7,12 @@ from typing import Any
 
 from loopchart.actors.output import cap
 from loopchart.actors.secrets import Secrets
+from loopchart.audit.nesting import nests_beyond
 
 Schema = Mapping[str, Any]
+
+MAX_NESTING = 50
+"""Well within what a log takes, so that no answer stops a run by being unloggable."""
 
 
 class BadOutput(Exception):
@@ -21,11 +25,13 @@ def parse_json(text: str | bytes) -> Any:
         value = json.loads(
             text, object_pairs_hook=_without_repeats, parse_float=_finite, parse_constant=_finite
         )
-        return Secrets().mask_json(value)
+        if not nests_beyond(MAX_NESTING, value):
+            return Secrets().mask_json(value)
     except ValueError as error:
         raise BadOutput(f"not valid JSON: {Secrets().mask(str(error))}") from None
     except RecursionError:
-        raise BadOutput("nested too deeply") from None
+        pass
+    raise BadOutput(f"nested too deeply: the most is {MAX_NESTING} levels")
 
 
 def validate(value: Any, schema: Schema) -> None:

@@ -20,7 +20,7 @@ from loopchart.compare.context import assert_distinct_envs, lies_in
 from loopchart.compare.experiment_file import ExperimentFile, TaskTable, Team
 from loopchart.compare.folders import require_self_contained
 from loopchart.engine.errors import ConfigError
-from loopchart.toml_file import fault, read_toml
+from loopchart.toml_file import fault, in_file, read_toml
 
 DEFAULT_MODEL = "default"
 """The model id in a budget when the file leaves the choice to the agent."""
@@ -123,7 +123,7 @@ def located(path: Path | None, task: str | None = None) -> Iterator[None]:
         yield
     except ConfigError as error:
         placed = fault(() if task is None else ("tasks", task), error)
-        raise ConfigError(f"{path}: {placed}" if path else str(placed)) from None
+        raise (in_file(path, placed) if path else placed) from None
 
 
 def _expanded(command: str, home: Path) -> str:

@@ -10,11 +10,13 @@ from loopchart.actors.graph import JOB, Job
 from loopchart.actors.secrets import Secrets
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.graph import Condition, Graph
-from loopchart.toml_file import fault, json_schema, read_toml
+from loopchart.toml_file import fault, in_file, json_schema, read_toml
 from loopchart.workflow.nodes import NodeReader, given
 from loopchart.workflow.tables import ConditionTable, WorkflowFile
 
 DEFAULT_MAX_TIME_MS = 24 * 3_600_000
+MAX_CHARACTERS = 64 << 20
+"""Of all nodes, with the prompts, commands and criteria that they share written out."""
 
 
 @frozen
@@ -35,7 +37,7 @@ def load_workflow(path: str | os.PathLike[str], **limits: Any) -> Workflow:
     try:
         return _workflow(file, Path(path).parent, limits)
     except ConfigError as error:
-        raise ConfigError(Secrets().hide(f"{os.fspath(path)}: {error}")) from None
+        raise in_file(path, error) from None
 
 
 def workflow_schema() -> dict[str, Any]:
@@ -45,13 +47,17 @@ def workflow_schema() -> dict[str, Any]:
 def _workflow(file: WorkflowFile, home: Path, limits: dict[str, Any]) -> Workflow:
     if not file.nodes:
         raise fault(("nodes",), "is empty; add a table such as [nodes.build]")
-    secrets, nodes = Secrets(), []
+    secrets, nodes, size = Secrets(), [], 0
     jobs: dict[str, tuple[int, Job]] = {}
     for name in file.nodes:
         reader = NodeReader(name, file, home, secrets)
         job = reader.job()
-        number, _ = jobs.setdefault(repr(job), (len(jobs), job))
+        number, _ = jobs.setdefault(written_out := repr(job), (len(jobs), job))
         nodes.append(reader.node(number))
+        size += len(written_out) + len(nodes[-1].prompt)
+        if size > MAX_CHARACTERS:
+            why = f"with it, the prompts and commands take more than {MAX_CHARACTERS >> 20} MiB"
+            raise fault(("nodes", name), why)
     own_limits = given(
         max_parallel=file.max_parallel,
         max_tokens=file.max_tokens,
@@ -73,7 +79,8 @@ def _condition(name: str, table: ConditionTable) -> Condition:
         why = "is missing" if table.value is None else "does not go with the test 'truthy'"
         raise fault(("conditions", name, "value"), why)
     try:
-        return Condition(table.test, table.value, path=table.path)
+        # Masked as the answers are that it is compared with.
+        return Condition(table.test, Secrets().mask_json(table.value), path=table.path)
     except ConfigError as error:
         raise fault(("conditions", name, "value"), error) from None
 

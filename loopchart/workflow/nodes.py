@@ -7,7 +7,7 @@ from typing import Any
 from attrs import fields_dict
 
 from loopchart.actors.criteria import Criteria, parse_criteria
-from loopchart.actors.graph import JOB, QUESTION, Job
+from loopchart.actors.graph import BUDGET_SPENT, JOB, QUESTION, Job
 from loopchart.actors.seat import DEFAULT_TURN_SECONDS
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.settings import AgentSettings, CheckSettings
@@ -16,7 +16,7 @@ from loopchart.engine.errors import ConfigError
 from loopchart.machines.auto import AutoLoop
 from loopchart.machines.goal import GoalLoop, VerificationKind
 from loopchart.machines.graph import Node
-from loopchart.machines.validator import ValidatorLoop
+from loopchart.machines.validator import MAX_N_ROWS, BackoffStrategy, FaultRow, ValidatorLoop
 from loopchart.text_file import read_text
 from loopchart.toml_file import fault
 from loopchart.workflow.tables import Defaults, WorkflowFile
@@ -33,6 +33,10 @@ class Kind(StrEnum):
 
 DEFAULT_TIMEOUT_MS = round(DEFAULT_TURN_SECONDS * 1000)
 
+_FAULT_TABLE = {
+    **MAX_N_ROWS,
+    BUDGET_SPENT: FaultRow("infra", 0, BackoffStrategy("immediate"), "permanent", "E_BUDGET"),
+}
 _CHECKED = (Kind.GOAL, Kind.AUTO)
 _LOOPS = (*_CHECKED, Kind.VALIDATOR)
 _KINDS_OF_KEY = {
@@ -116,6 +120,10 @@ class NodeReader:
         loop = self._loop()
         # A loop has limits of its own.
         default_timeout_ms = None if loop or kind is Kind.GATE else DEFAULT_TIMEOUT_MS
+        timeout_ms = self._get("timeout") or default_timeout_ms
+        # A budget is looked at between launches, and only a goal loop keeps it within one.
+        if table.max_time is not None and kind not in (Kind.GOAL, Kind.GATE):
+            timeout_ms = min(timeout_ms or table.max_time, table.max_time)
         return Node(
             self._name,
             "" if kind in (Kind.GATE, Kind.COMMAND) else self._prompt(),
@@ -127,7 +135,7 @@ class NodeReader:
             # `Node.gate` would hold a person's own request for a revision for another verdict.
             gate=table.gate is not False and not (kind is Kind.GATE and table.revises),
             revises=table.revises,
-            timeout_ms=self._get("timeout") or default_timeout_ms,
+            timeout_ms=timeout_ms,
             max_tokens=table.max_tokens,
             max_cost_usd=table.max_cost,
             max_time_ms=table.max_time,
@@ -256,6 +264,7 @@ class NodeReader:
                 return ValidatorLoop(
                     self._name,
                     suppress_audit=True,
+                    fault_table=_FAULT_TABLE,
                     **given(
                         validator_retry_max=self._get("max_attempts"),
                         subagent_timeout_ms=self._get("validator_timeout"),

@@ -9,7 +9,7 @@ import pytest
 from jsonschema import Draft7Validator
 
 from loopchart.engine.errors import ConfigError
-from loopchart.text_file import MAX_CHARACTERS
+from loopchart.toml_file import MAX_BYTES
 from loopchart.workflow import load_workflow, workflow_schema
 
 ROOT = Path(__file__).parents[2]
@@ -140,7 +140,7 @@ FAULTS = [
     (A.encode("utf-16"), "save it as UTF-8"),
     ("a = " + "[" * 5000, "nested more than 32 levels"),
     ("a." * 100_000 + "a = 1", "nested more than 32 levels"),
-    ("#" * (MAX_CHARACTERS + 1), "is larger than 16 MiB"),
+    ("#" * (MAX_BYTES + 1), "is larger than 4 MiB"),
 ]
 
 

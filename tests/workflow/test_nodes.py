@@ -154,6 +154,47 @@ def test_a_nodes_budget_stops_its_loop_between_turns(flow, loop):
     assert "budget" in node.reason
 
 
+def test_a_nodes_budget_stops_a_validator_loop_before_the_work_is_done_again(flow):
+    finding = {"criterion_id": "AC1", "status": "fail", "reasoning": "", "evidence": ""}
+    reject = report(output={"summary": "no", "findings": [finding], "remediation_hints": []})
+    spender = report(usage={"output_tokens": 10})
+    judged = {"loop": "validator", "validator": reject, "criteria": ["Good"]}
+    node = flow(a=agent(spender, max_tokens=15, max_attempts=9, **judged)).nodes["a"]
+    assert (node.status, node.tokens_consumed) == ("escalated", 20)
+    assert "E_BUDGET" in node.reason
+    assert "token budget is spent" in node.reason
+
+
+def test_a_secret_in_a_condition_is_matched_and_not_logged(flow, log, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "zzzzzzzz")
+    result = flow(
+        '[conditions.leaks]\ntest = "contains"\nvalue = "zzzzzzzz"',
+        scan={"command": "echo $MY_KEY"},
+        alarm={"command": "true", "on_condition": {"scan": "leaks"}},
+    )
+    assert result.nodes["alarm"].status == "completed"
+    assert "zzzz" not in log.read_text()
+
+
+def test_a_nodes_time_budget_stops_what_it_runs(flow):
+    result = flow(
+        command={"command": "sleep 600", "max_time": "50ms"},
+        loop=agent("sleep 600", loop="auto", check="true", max_time="50ms"),
+    )
+    assert [node.status for node in result.nodes.values()] == ["timeout"] * 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [("[" * 150 + "]" * 150, "nested too deeply"), (list(range(9000)), "over 32,000 characters")],
+    ids=["deep", "long"],
+)
+def test_a_json_answer_past_a_limit_fails_its_node_with_the_cause(flow, answer, cause):
+    node = flow(a={"command": f"echo '{answer}'", "output": "json"}).nodes["a"]
+    assert node.status == "escalated"
+    assert cause in node.reason
+
+
 def test_each_loop_gets_its_inputs_and_is_judged(flow, sh):
     finding = {"criterion_id": "AC1", "status": "pass", "reasoning": "", "evidence": ""}
     attest = report(output={"summary": "fine", "findings": [finding], "remediation_hints": []})
