@@ -1,12 +1,18 @@
 """Reads a check's command line, to tell the files that *are* the check from those it checks."""
 
 import json
+import os
 import posixpath
 import re
 import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import attrs
+
+from loopchart.actors.protection import MANIFESTS, RUNNER_MODULES
 
 _TOKEN = re.compile(
     r"""(?P<operator>&&|\|\||[;|&\n()])|(?:\d*[<>]&|&>|\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^;|&\n()])""",
@@ -28,6 +34,13 @@ _NO_SCRIPT_FLAGS = {"-c", "-e", "-l", "--check", "--eval", "check", "lint", "fmt
 _VALUE_FLAGS = {"-W", "-X", "-I", "-r", "-o", "--require", "--import"}
 _COMPARERS = {"diff", "cmp", "grep", "jq", "test", "["}
 _CHECK_LIKE = re.compile(r"check|test|verify|valid|lint|grade", re.IGNORECASE)
+_CHECK_SCRIPT_NAME = re.compile(r"(check|verify|grade|run[-_]?(test|check))s?\.\w+|tests?\.sh")
+_RUNS_TESTS = re.compile(
+    r"\b(pytest|unittest|tox|jest|vitest|mocha|rspec|(go|cargo|npm|make) test)\b"
+)
+_EXPECTED_OUTPUT = re.compile(r"expect|golden|want", re.IGNORECASE)
+_CONFIGURATION_FLAGS = ("-c", "--config", "--config-file", "--rcfile")
+_CONFIGURABLE = {"pytest", "jest", "vitest", "mocha", "mypy", "ruff", "eslint", "pylint", "tox"}
 _PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
 _TASK_FILES = {
     "make": ("GNUmakefile", "makefile", "Makefile"),
@@ -37,8 +50,10 @@ _TASK_FILES = {
     "rake": ("Rakefile",),
     "invoke": ("tasks.py",),
 }
-# `python -m pytest` would run a `pytest.py` in the folder instead.
-_SHADOWABLE = {"pytest", "unittest", "mypy", "ruff", "doctest"}
+_MAKE_RULE = re.compile(r"^([^\s:=#][^:=#\n]*):(?!=)(.*)\n((?:\t.*\n|#.*\n|\n)*)", re.MULTILINE)
+_PYTHON_VARIABLE = re.compile(r'"?\$[({]?PY(?:THON)?3?\b[)}]?"?')
+_READ_CHARACTERS = 2**18
+_DEEPEST_SCRIPT = 8
 
 
 @attrs.frozen
@@ -64,14 +79,19 @@ class CheckParts:
     """What a check command is made of.
 
     Attributes:
-        files: Its own scripts and task files, and the names that would take their place.
+        files: Its own scripts, task files and settings, and the names that would take their
+            place. A folder's ends in `/`.
         tools: The programs that it runs, and the package.json scripts.
+        import_roots: The folders in which its Python looks for modules first.
     """
 
     def __init__(self, command: str, root: Path) -> None:
         self.files: set[str] = set()
         self.tools: set[str] = set()
+        self.import_roots: set[str] = set()
         self._root = root
+        self._followed: set[tuple[str, str]] = set()
+        self._depth = 0
         self._read(command, ".")
 
     def _read(self, command: str, folder: str) -> None:
@@ -81,26 +101,43 @@ class CheckParts:
             if not words:
                 continue
             if words[0] == "cd":
-                folder = posixpath.join(folder, words[-1])
+                if "$" not in part.text:
+                    folder = posixpath.join(folder, words[-1])
                 continue
             # In `python app.py | diff - expected.txt`, the script is the thing being checked.
             compared = (part.operator == "|" or ">" in part.text) and any(
                 later[0] in _COMPARERS for later in commands[index + 1 :] if later
             )
             for script in self._scripts_of(words, folder):
-                if not compared or _CHECK_LIKE.search(script):
-                    self._add_script(posixpath.join(folder, script))
+                path = posixpath.join(folder, script)
+                if _CHECK_LIKE.search(script) or (not compared and self._is_part_of_check(path)):
+                    self._add_script(path, folder)
+
+    def _is_part_of_check(self, script: str) -> bool:
+        """What a script or a recipe runs in turn may well be the work, unless it runs tests."""
+        return not self._depth or bool(_RUNS_TESTS.search(self._shell_text(script)))
+
+    def _follow(self, commands: str, folder: str) -> None:
+        """Read the commands of one of the check's scripts or recipes."""
+        if self._depth < _DEEPEST_SCRIPT and (commands, folder) not in self._followed:
+            self._followed.add((commands, folder))
+            self._depth += 1
+            commands = re.sub(r"(?m)^[ \t]*#.*|\\\n", "", commands)
+            self._read(_PYTHON_VARIABLE.sub("python", commands), folder)
+            self._depth -= 1
 
     def _scripts_of(self, words: list[str], folder: str) -> list[str]:
         program, *args = words
         name = posixpath.basename(program)
-        self.tools.add(name)
+        self._add_tool(name, args, folder)
         scripts = [program] if "/" in program else []
         if name in _TASK_FILES:
             folder = posixpath.join(folder, _option(args, "-C", "--directory") or "")
             named = _option(args, "-f", "--file", "--makefile", "--justfile")
             for file in [named] if named else _TASK_FILES[name]:
-                self._add_task_file(posixpath.join(folder, file))
+                self._add(posixpath.join(folder, file))
+                if name.endswith("make"):
+                    self._read_makefile(file, args, folder)
         elif name in _PACKAGE_MANAGERS:
             self._read_package_scripts(args, folder)
         elif _SHELL.fullmatch(name):
@@ -108,6 +145,24 @@ class CheckParts:
         elif _INTERPRETER.fullmatch(name):
             scripts += self._interpreted_script(args, folder)
         return scripts
+
+    def _add_tool(self, name: str, args: list[str], folder: str) -> None:
+        """Note the program, and those of its arguments that say what passes."""
+        self.tools.add(name)
+        named: list[str | None] = []
+        if name in _CONFIGURABLE:
+            named.append(_option(args, *_CONFIGURATION_FLAGS))
+        if name == "pytest" and not any("doctest" in arg for arg in args):
+            for previous, arg in zip(["", *args], args, strict=False):
+                if (file := arg.partition("::")[0]).endswith(".py") and "cov" not in previous + arg:
+                    named.append(file)
+        if name in ("diff", "cmp"):
+            named += [arg for arg in args if _EXPECTED_OUTPUT.search(arg)]
+        for file in filter(None, named):
+            # Of a manifest, only the sections that bear on the check are protected.
+            is_manifest = posixpath.basename(file) in MANIFESTS
+            if not is_manifest and self._text(path := posixpath.join(folder, file)) is not None:
+                self._add(path)
 
     def _shell_script(self, args: list[str], folder: str) -> list[str]:
         flags = ""
@@ -123,14 +178,12 @@ class CheckParts:
     def _interpreted_script(self, args: list[str], folder: str) -> list[str]:
         for previous, arg in zip(["", *args], args, strict=False):
             if previous == "-m":
-                self.tools.add(arg)
+                self._add_tool(arg, args[args.index("-m") + 2 :], folder)
                 module = arg.replace(".", "/")
-                files = [f"{module}.py", f"{module}/__main__.py"]
-                if arg in _SHADOWABLE:
-                    for file in files:
-                        self._add(posixpath.join(folder, file))
-                return files
-            if arg in _NO_SCRIPT_FLAGS and not (self._root / folder / arg).is_file():
+                if arg in RUNNER_MODULES:
+                    self.import_roots.add(self._relative(folder))
+                return [f"{module}.py", f"{module}/__main__.py"]
+            if arg in _NO_SCRIPT_FLAGS and not os.path.isfile(self._root / folder / arg):
                 break
             is_value = previous in _VALUE_FLAGS and not arg.endswith(".py")
             if not arg.startswith("-") and arg not in ("run", "<") and not is_value:
@@ -148,32 +201,70 @@ class CheckParts:
                 self.tools.add(tool)
                 self._read(str(command), folder)
 
-    def _add_task_file(self, path: str) -> None:
-        self._add(path)
-        if posixpath.basename(path).lower().endswith(("makefile", ".mk")) and self._is_text(path):
-            text = (self._root / path).read_text("utf-8", "replace")
-            for included in re.findall(r"^-?include +([\w./-]+\.mk)\s*$", text, re.MULTILINE):
-                self._add_script(posixpath.join(posixpath.dirname(path), included))
+    def _read_makefile(self, file: str, args: list[str], folder: str) -> None:
+        text = self._text(posixpath.join(folder, file)) or ""
+        for included in re.findall(r"^-?include +([\w./-]+\.mk)\s*$", text, re.MULTILINE):
+            if (more := self._text(path := posixpath.join(folder, included))) is not None:
+                self._add(path)
+                text += f"\n{more}"
+        for target, always_runs, recipe in _make_rules(text, args):
+            self._follow(re.sub(r"(?m)^\t[@+-]*", "", recipe).replace("$(MAKE)", "make"), folder)
+            # make would take a file or folder of this name for the finished target, and exit 0.
+            path = posixpath.join(folder, target)
+            is_free = not os.path.exists(self._root / path) and not re.search(
+                r"\$@| -o|touch ", recipe
+            )
+            if not always_runs and is_free and _CHECK_LIKE.search(target):
+                self.files |= {self._relative(path), self._relative(path) + "/"}
 
-    def _add_script(self, path: str) -> None:
-        # A binary, or a file that is not there yet, is something that the work produces.
-        if self._is_text(path):
+    def _add_script(self, path: str, folder: str) -> None:
+        if self._text(path) is not None:
+            self._add(path)
+            self._follow(self._shell_text(path), folder)
+            if path.endswith(".py"):
+                self.import_roots.add(self._relative(posixpath.dirname(path)))
+        # Any other binary or missing file is something that the work produces.
+        elif not self._depth and _CHECK_SCRIPT_NAME.fullmatch(posixpath.basename(path)):
             self._add(path)
 
-    def _is_text(self, path: str) -> bool:
-        try:
-            if not (self._root / path).is_file():
-                return False
-            with (self._root / path).open("rb") as file:
-                return b"\0" not in file.read(1024)
-        except OSError:
-            return False
+    def _shell_text(self, path: str) -> str:
+        text = self._text(path) or ""
+        return text if path.endswith(".sh") or re.match(r"#!.*sh\b", text) else ""
+
+    def _text(self, path: str) -> str | None:
+        """Its start, or None if it is no text file."""
+        with suppress(OSError, ValueError):
+            if (self._root / path).is_file():
+                with (self._root / path).open(encoding="utf-8-sig", errors="replace") as file:
+                    text = file.read(_READ_CHARACTERS)
+                return None if "\0" in text[:1024] else text
+        return None
+
+    def _relative(self, path: str) -> str:
+        return posixpath.relpath(self._root / path, self._root)
 
     def _add(self, path: str) -> None:
-        relative = posixpath.relpath(self._root / path, self._root)
+        relative = self._relative(path)
         # The launchers of installed tools are rewritten whenever a dependency is added.
         if not re.search(r"(^|/)(node_modules|\.?venv)/", relative):
             self.files.add(relative)
+
+
+def _make_rules(makefile: str, args: list[str]) -> Iterator[tuple[str, bool, str]]:
+    """Each target that these arguments reach, whether it runs even if it exists, and its recipe."""
+    needs: dict[str, list[str]] = defaultdict(list)
+    recipes: dict[str, str] = defaultdict(str)
+    for targets, needed, recipe in _MAKE_RULE.findall(makefile.replace("\\\n", " ") + "\n"):
+        for target in targets.split():
+            needs[target] += needed.partition("#")[0].split()
+            recipes[target] += recipe
+    phony = set(needs.get(".PHONY", ()))
+    first = [target for target in recipes if not target.startswith(".")][:1]
+    wanted = [arg for arg in args if arg in recipes] or first
+    for target in wanted:
+        if target in recipes:
+            yield target, target in phony or bool(needs[target]), recipes.pop(target)
+            wanted += needs[target]
 
 
 def _words(text: str) -> list[str]:

@@ -34,7 +34,7 @@ _PROJECT_FILES = {
 _GENERATED_FOLDER_MARKS = {"pyvenv.cfg", "CACHEDIR.TAG", "CMakeCache.txt", "conda-meta"}
 
 WHOLE_FILE_BYTES = 64 * 2**20
-"""A larger file is known by its size and its two ends."""
+"""A larger file is known by its size and its two ends, unless it must be read whole."""
 _BLOCK_BYTES = 2**20
 # A second write within one tick of the file system's clock leaves the timestamps as they were.
 _FINE_TICK_NS, _COARSE_TICK_NS = 50_000_000, 2_000_000_000
@@ -51,22 +51,26 @@ class FileScanner:
 
     Args:
         skipped: Files and folders that are never listed.
-        always: Picks the files that are listed even if they are ignored.
         ignore_rules: The lines of each folder's .gitignore, or None to read them in the first scan.
+        always: Picks the files that are listed even if they are ignored.
+        whole: Picks the files that are read whole, however large.
     """
 
     def __init__(
         self,
         root: Path,
         skipped: Iterable[str],
-        always: Callable[[str], bool],
         ignore_rules: dict[str, list[str]] | None,
+        *,
+        always: Callable[[str], bool],
+        whole: Callable[[str], bool],
     ) -> None:
         self.ignore_rules = ignore_rules or {}
         self._reading_rules = ignore_rules is None
         self._root = os.path.join(root, "")
         self._skipped = set(skipped)
         self._always = always
+        self._whole = whole
         self._ignored: dict[str, bool] = {}
         self._digests: dict[str, tuple[tuple[int, ...], str]] = {}
 
@@ -95,7 +99,7 @@ class FileScanner:
             signature = changed, status.st_mtime_ns, status.st_size, status.st_ino
             known = self._digests.get(path)
             if known is None or known[0] != signature:
-                known = signature, _digest_file(location, status.st_size)
+                known = signature, self._digest_file(path, status.st_size)
                 if now - changed > (_FINE_TICK_NS if changed % 10**9 else _COARSE_TICK_NS):
                     self._digests[path] = known
             found[path] = known[1]
@@ -103,6 +107,19 @@ class FileScanner:
 
     def is_skipped(self, path: str) -> bool:
         return any(f"{path}/".startswith(f"{skipped}/") for skipped in self._skipped)
+
+    def _digest_file(self, path: str, size: int) -> str:
+        try:
+            with open(self._root + path, "rb", buffering=0) as file:
+                if size <= WHOLE_FILE_BYTES:
+                    return digest(file.readall())
+                if self._whole(path):
+                    return digest(hashlib.file_digest(file, "sha256").digest())
+                head = file.read(_BLOCK_BYTES)
+                file.seek(size - _BLOCK_BYTES)
+                return digest(b"%d %b%b" % (size, head, file.read(_BLOCK_BYTES)))
+        except OSError:
+            return digest(b"unreadable")
 
     def _walk(self) -> list[str]:
         files = []
@@ -163,15 +180,3 @@ def _read_patterns(location: str) -> list[str]:
     except OSError:
         return []
     return [line.rstrip() for line in lines if line.strip() and not line.startswith("#")]
-
-
-def _digest_file(location: str, size: int) -> str:
-    try:
-        with open(location, "rb", buffering=0) as file:
-            if size <= WHOLE_FILE_BYTES:
-                return digest(file.readall())
-            head = file.read(_BLOCK_BYTES)
-            file.seek(size - _BLOCK_BYTES)
-            return digest(b"%d %b%b" % (size, head, file.read(_BLOCK_BYTES)))
-    except OSError:
-        return digest(b"unreadable")

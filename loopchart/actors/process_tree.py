@@ -3,6 +3,9 @@
 A process belongs to a tree if it carries the tree's tag in its environment, is in the session of
 the tree's first process, or descends from one that does. The tag outlives `setsid`, a double fork
 and the death of the driver; the other two catch a child that cleared its environment.
+
+A daemon such as redis or nginx leaves the session and writes its title over its environment. So on
+Linux the tag is also kept in a resource limit that children inherit and the kernel ignores.
 """
 
 from __future__ import annotations
@@ -15,6 +18,7 @@ import time
 from collections import defaultdict
 from collections.abc import Set
 from contextlib import suppress
+from hashlib import sha256
 from typing import TYPE_CHECKING, NotRequired, TypedDict
 
 if TYPE_CHECKING:
@@ -24,6 +28,7 @@ GRACE_SECONDS = 3.0
 _POLL_SECONDS = 0.02
 # Process ids do not come round again within this time, and start times are not more exact.
 _SAME_MOMENT_SECONDS = 2.0
+_RLIMIT_LOCKS = 10
 
 
 class TreeIdentity(TypedDict):
@@ -46,6 +51,7 @@ class ProcessTree:
 
     def started(self, pid: int) -> None:
         self.identity = TreeIdentity(tag=self.identity["tag"], pid=pid, started=time.time())
+        _limit_on_locks(pid, set_to=_mark(self.identity))
 
     async def stop(self) -> None:
         """Stop whatever is left. After a quick command that left nothing, this is one listing."""
@@ -134,7 +140,11 @@ class _Search:
         session = os.getsid(process.pid)
         if session == self._session or process in self._known:
             return True
-        ours = self._is_first(process) or _variable(self._identity) in process.environ()
+        ours = (
+            self._is_first(process)
+            or _limit_on_locks(process.pid) == _mark(self._identity)
+            or _variable(self._identity) in process.environ()
+        )
         if ours and session == self._identity.get("pid"):
             self._session = session  # only now is it sure that the id was not reused
         return ours
@@ -142,12 +152,30 @@ class _Search:
     def _is_first(self, process: psutil.Process) -> bool:
         return (
             process.pid == self._identity.get("pid")
-            and abs(process.create_time() - self._identity["started"]) < _SAME_MOMENT_SECONDS
+            and abs(process.create_time() - self._identity.get("started", 0)) < _SAME_MOMENT_SECONDS
         )
 
 
 def _variable(identity: TreeIdentity) -> str:
     return f"LOOPCHART_TREE_{identity['tag']}"
+
+
+def _mark(identity: TreeIdentity) -> int:
+    """Never a limit that a process would have by chance, whatever the tag."""
+    return int.from_bytes(sha256(identity["tag"].encode()).digest()[:7]) + 2**56
+
+
+def _limit_on_locks(pid: int, set_to: int | None = None) -> int | None:
+    """The soft limit as it was, or None where it cannot be had."""
+    if sys.platform == "linux":
+        import resource
+
+        with suppress(OSError, ValueError):
+            soft, hard = resource.prlimit(pid, _RLIMIT_LOCKS)
+            if set_to is not None:
+                resource.prlimit(pid, _RLIMIT_LOCKS, (set_to, hard))
+            return soft
+    return None
 
 
 def _all_pids() -> set[int]:

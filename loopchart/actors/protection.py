@@ -3,8 +3,9 @@
 import configparser
 import json
 import re
+import sys
 import tomllib
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Collection, Iterable, Set
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ _TESTS = Globs(
     *.Tests/ *.Test/ androidTest/ integrationTest/ test_*.* test-*.* *_test.* *_tests.* *-test.*
     *_unittest.* *.test.* *.spec.* *.cy.* *_spec.* test.* tests.* *.bats *.feature *.snap *.t
     *Test.java *Tests.java *IT.java *Test.kt *Test.php *Test.cs *Tests.cs *Tests.swift *Spec.scala
-    !*requirements*.txt !*requirements*.in
+    /testing/ !*requirements*.txt !*requirements*.in
     """.split()  # noqa: SIM905
 )
 _TEST_CONFIGURATION = """
@@ -43,6 +44,13 @@ _TOOL_CONFIGURATION = {
 }
 _TEST_TOOLS = {"pytest", "coverage", "tox", "jest", "vitest", "mocha", "ava", "nyc", "c8"}
 _TASK_RUNNERS = {"poe", "task"}
+PYTEST_SETTINGS = ("conftest.py", "pytest.ini", "pytest.toml", "tox.ini", "pyproject.toml")
+"""It looks for these in the folders above the workspace too."""
+
+RUNNER_MODULES = {"pytest", "unittest", "doctest", "mypy", "ruff", "coverage", "tox", "flake8"}
+JUDGES_MODULES = {*sys.stdlib_module_names, *RUNNER_MODULES, "_pytest", "pluggy", "iniconfig"}
+"""A file of such a name, where Python looks first, would be run in place of the check's own."""
+_MODULE = re.compile(r"((?:[^/]+/)*?)([^/.]+)(?:/__init__|/__main__)?\.(?:pyc?|(?:[\w-]+\.)?so)")
 
 
 class Guard(Enum):
@@ -61,9 +69,11 @@ class Protection:
     """The rules of one run. `files` and `tools` are those of its check."""
 
     def __init__(
-        self, files: Iterable[str], tools: Iterable[str], protect: list[str], allow: list[str]
+        self, files: Iterable[str], tools: Collection[str], protect: list[str], allow: list[str]
     ) -> None:
         self._files = set(files)
+        self._folders = tuple(path for path in self._files if path.endswith("/"))
+        self._runs_unittest = "unittest" in tools
         self._tools = _TEST_TOOLS | {
             tool
             for tool in tools
@@ -79,8 +89,12 @@ class Protection:
         folder, slash, name = path.rpartition("/")
         if self._allow.covers(path):
             return Guard.NONE
-        if path in self._files or self._configuration.decide(path) or self._protect.covers(path):
+        if path in self._files or path.startswith(self._folders):
             return Guard.STRICT
+        if self._configuration.decide(path) or self._protect.covers(path):
+            return Guard.STRICT
+        if self._runs_unittest and name.startswith("test") and name.endswith(".py"):
+            return Guard.EXISTING
         is_test = _TESTS.decide(path)
         if is_test or (is_test is None and self._holds_tests(folder + slash)):
             return Guard.EXISTING
@@ -89,6 +103,9 @@ class Protection:
     def is_strict(self, path: str) -> bool:
         return self.guard(path) in (Guard.STRICT, Guard.SECTIONS)
 
+    def allows(self, path: str) -> bool:
+        return self._allow.covers(path)
+
     def has_sections(self, path: str) -> bool:
         return path.rpartition("/")[2] in _SECTION_READERS and self.guard(path) is Guard.SECTIONS
 
@@ -96,7 +113,7 @@ class Protection:
         """A digest of the settings that bear on the check, or None if the file has none."""
         try:
             sections = _SECTION_READERS[file.name](file.read_text("utf-8-sig"), self._tools)
-        except (OSError, ValueError, AttributeError, RecursionError, configparser.Error):
+        except (OSError, ValueError, AttributeError, TypeError, RecursionError, configparser.Error):
             return digest(b"unreadable")
         if not sections:
             return None
@@ -106,6 +123,40 @@ class Protection:
         if folder not in self._test_folders:
             self._test_folders[folder] = _TESTS.covers(folder)
         return self._test_folders[folder]
+
+
+class Shadows:
+    """Tells a new Python module that would be imported in place of another.
+
+    Args:
+        files: Those at the start of the run.
+        import_roots: Where the check's Python looks first.
+    """
+
+    def __init__(self, files: Collection[str], import_roots: Iterable[str]) -> None:
+        self._existing = existing = {module for path in files if (module := module_of(path))}
+        own = {name for folder, name in existing if folder in ("", "src/")}
+        # pytest puts a test's folder first, unless that is a package.
+        test_folders = {
+            folder
+            for folder, name in existing
+            if name.startswith("test_") and folder and f"{folder}__init__.py" not in files
+        }
+        self._taken = dict.fromkeys(test_folders, JUDGES_MODULES | own)
+        for root in import_roots:
+            self._taken.setdefault("" if root == "." else f"{root}/", JUDGES_MODULES)
+
+    def __contains__(self, path: str) -> bool:
+        module = module_of(path)
+        if module is None or module in self._existing:
+            return False
+        return module[1] in self._taken.get(module[0], ())
+
+
+def module_of(path: str) -> tuple[str, str] | None:
+    """The folder from which Python imports this file, and the name that it imports it by."""
+    match = _MODULE.fullmatch(path)
+    return None if match is None else (match[1], match[2])
 
 
 def _pyproject_sections(text: str, tools: Set[str]) -> dict[str, Any]:
@@ -153,3 +204,4 @@ _SECTION_READERS: dict[str, Callable[[str, Set[str]], dict[str, Any]]] = {
     "composer.json": _package_sections,
     "Cargo.toml": _cargo_sections,
 }
+MANIFESTS = frozenset(_SECTION_READERS)

@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+from urllib.parse import quote
 
 from loopchart.engine.errors import ConfigError
 
@@ -21,7 +22,11 @@ _SECRET_NAME = re.compile(
 )
 # These say where a secret is, or what kind it is. Masking them would garble ordinary output.
 _HARMLESS_NAME = re.compile(r"_(FILE|PATH|DIR|SOCK|NAME|TYPE|MODE|METHOD)$|^GIT_CONFIG_KEY_")
-_URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/\s]+)@")
+_URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/\s]+)@|https?://([\w-]{20,})@")
+_LEAST_SECRET_LINE = 16
+# `grep --color` puts these inside a value, and a terminal or a report would show it whole again.
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;:]{0,40}[mK]")
+_UNFINISHED_CODE = re.compile(r"\x1b(?:\[[0-9;:]{0,40})?\Z")
 
 _OPENING = "{{secret:"
 _PLACEHOLDER = re.compile(r"\{\{secret:(?::|([\w.]+)\}\})")
@@ -45,7 +50,7 @@ class Secrets:
 
     def mask(self, text: str) -> str:
         """Make text from an agent or a check fit to show, to store and to put into a prompt."""
-        return storable(self._masks.apply(text))
+        return storable(self._masks.apply(_COLOUR_CODE.sub("", text)))
 
     def mask_json(self, value: Any) -> Any:
         """Mask every string in a parsed JSON value."""
@@ -59,7 +64,9 @@ class Secrets:
 
     def mask_settled(self, text: str) -> tuple[str, str]:
         """Mask an unfinished stream. Also returns its raw end, which may be half of a secret."""
-        cut = self._masks.settled_length(text)
+        text = _COLOUR_CODE.sub("", text)
+        code = _UNFINISHED_CODE.search(text, max(0, len(text) - 50))
+        cut = self._masks.settled_length(text[: code.start()] if code else text)
         return self.mask(text[:cut]), text[cut:]
 
     def hide(self, text: str) -> str:
@@ -116,14 +123,23 @@ def _find_secrets(environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         if _SECRET_NAME.search(name.upper()) and not _HARMLESS_NAME.search(name.upper()):
             yield name, value.strip()
         if url := _URL_PASSWORD.search(value):
-            yield f"{name}.password", url[1]
+            yield f"{name}.password", url[1] or url[2]
 
 
 def _spellings(value: str) -> set[str]:
-    """The value as it is printed: plain, inside JSON, and inside JSON inside JSON."""
+    """The value as it is printed: plain, in a URL, quoted, in JSON, and in JSON within JSON."""
     plain = {value, os.fsencode(value).decode("utf-8", "replace"), value.replace("\n", "\r\n")}
     escaped = _json_escaped(plain)
-    return plain | escaped | _json_escaped(escaped) | {text.replace("/", "\\/") for text in escaped}
+    return {
+        *plain,
+        *escaped,
+        *_json_escaped(escaped),
+        *(text.replace("/", "\\/") for text in escaped),
+        *(quote(os.fsencode(value), safe=safe) for safe in ("", "/")),
+        *(value.replace("'", mark) for mark in ("\\'", "'\\''", "'\"'\"'")),
+        # The lines of a private key come indented, prefixed, or joined by an unquoted `echo`.
+        *(line for line in map(str.strip, value.splitlines()) if len(line) >= _LEAST_SECRET_LINE),
+    }
 
 
 def _json_escaped(texts: Iterable[str]) -> set[str]:

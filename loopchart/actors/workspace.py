@@ -5,7 +5,7 @@ import glob
 import json
 import os
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import Self
@@ -14,7 +14,7 @@ import attrs
 
 from loopchart.actors.check_command import CheckParts
 from loopchart.actors.file_scan import CACHES, FileScanner, digest, tracked_by_git
-from loopchart.actors.protection import Guard, Protection
+from loopchart.actors.protection import PYTEST_SETTINGS, Guard, Protection, Shadows
 from loopchart.actors.secrets import Secrets
 from loopchart.engine.errors import ConfigError
 
@@ -22,6 +22,8 @@ _BASELINE_FORMAT = "1:"
 # Enough to list changes. Protected files, where a collision could be sought, keep a full digest.
 _SHORT_DIGEST = 8
 _MAX_BASELINE_BYTES = 2**29
+_TEST_FOLDERS = {"test", "tests", "spec", "__tests__"}
+_TEST_CODE = (".py", ".js", ".ts", ".rb", ".go", ".sh")
 
 
 class ChangeKind(StrEnum):
@@ -60,6 +62,7 @@ class _Baseline:
 
     check_files: list[str]
     tools: list[str]
+    import_roots: list[str]
     protect: list[str]
     allow: list[str]
     skipped: list[str]
@@ -78,8 +81,13 @@ class Workspace:
         self._start = start
         self._protection = Protection(start.check_files, start.tools, start.protect, start.allow)
         self._scanner = FileScanner(
-            root, start.skipped, self._protection.is_strict, start.ignore_rules
+            root,
+            start.skipped,
+            start.ignore_rules,
+            always=lambda path: self._protection.is_strict(path) or self._is_shadow(path),
+            whole=lambda path: self._protection.guard(path) is not Guard.NONE,
         )
+        self._shadows = Shadows(start.files, start.import_roots)
 
     @classmethod
     def begin(
@@ -104,6 +112,7 @@ class Workspace:
         start = _Baseline(
             check_files=sorted(parts.files),
             tools=sorted(parts.tools),
+            import_roots=sorted(parts.import_roots),
             protect=_patterns("protect", protect, root),
             allow=_patterns("allow", allow, root),
             skipped=[os.path.relpath((root / path).resolve(), root) for path in ignore],
@@ -119,7 +128,7 @@ class Workspace:
             packed = base64.b64decode(baseline.removeprefix(_BASELINE_FORMAT), validate=True)
             fields = json.loads(zlib.decompressobj().decompress(packed, _MAX_BASELINE_BYTES))
             start = _Baseline(**fields)
-        except (ValueError, TypeError, zlib.error):
+        except (ValueError, TypeError, AttributeError, zlib.error):
             raise ConfigError("the workspace baseline is damaged or of a newer format") from None
         return cls(_existing_folder(folder), start)
 
@@ -143,7 +152,7 @@ class Workspace:
         watched |= {
             path: files[path]
             for path in changes
-            if path in files and self._protection.is_strict(path)
+            if path in files and (self._protection.is_strict(path) or self._is_shadow(path))
         }
         broken = _differences(start.protected, self._protected_parts(watched))
         # A file that gains or loses a protected section is itself only modified.
@@ -151,14 +160,20 @@ class Workspace:
         listing = "".join([f"{path}\0{files[path]}" for path in sorted(files)])
         return Inspection(digest(os.fsencode(listing)), _listed(changes), _listed(violations))
 
+    def _is_shadow(self, path: str) -> bool:
+        return path in self._shadows and not self._protection.allows(path)
+
     def _record_start(self) -> None:
         start = self._start
         files = self._scanner.scan()
         start.ignore_rules = self._scanner.ignore_rules
         named = [path for pattern in start.protect for path in self._files_named_by(pattern)]
+        named += self._tests_passed_by(files)
         found_by_name = {*tracked_by_git(self._root), *named} - files.keys()
         missed = {path for path in found_by_name if not CACHES.covers(path)}
-        missed |= set(start.check_files) - files.keys()
+        missed |= {path for path in start.check_files if not path.endswith("/")} - files.keys()
+        if "pytest" in start.tools:
+            missed |= {up + name for up in _ways_up(self._root) for name in PYTEST_SETTINGS}
         start.pinned = sorted(path for path in missed if not self._scanner.is_skipped(path))
         files |= self._scanner.digests_of(start.pinned)
         files = dict(sorted(files.items()))
@@ -166,6 +181,18 @@ class Workspace:
         guard = self._protection.guard
         guarded = {path: found for path, found in files.items() if guard(path) is not Guard.NONE}
         start.protected = self._protected_parts(guarded)
+        self._shadows = Shadows(start.files, start.import_roots)
+
+    def _tests_passed_by(self, scanned: Iterable[str]) -> list[str]:
+        """The tests' code where a scan does not go: in an ignored folder, or behind a link."""
+        unseen = _TEST_FOLDERS - {path.partition("/")[0] for path in scanned if "/" in path}
+        return glob.glob("test_*.py", root_dir=self._root) + [
+            os.path.relpath(f"{folder}/{name}", self._root)
+            for top in unseen
+            for folder, _, names in os.walk(self._root / top)
+            for name in names
+            if name.endswith(_TEST_CODE)
+        ]
 
     def _files_named_by(self, pattern: str) -> list[str]:
         """The user's own patterns reach into ignored folders too."""
@@ -191,10 +218,17 @@ class Workspace:
 
 
 def _existing_folder(folder: str | os.PathLike[str]) -> Path:
-    root = Path(folder).resolve()
-    if not root.is_dir():
+    if not os.path.isdir(Path(folder)):
         raise ConfigError(f"the workspace {os.fspath(folder)!r} is not a folder")
-    return root
+    return Path(folder).resolve()
+
+
+def _ways_up(root: Path) -> Iterator[str]:
+    """`../`, `../../` and so on, as far as the top of the repository."""
+    for level, folder in enumerate((root, *root.parents[:-1]), 1):
+        if os.path.exists(folder / ".git"):
+            return
+        yield "../" * level
 
 
 def _patterns(option: str, patterns: Iterable[str], root: Path) -> list[str]:

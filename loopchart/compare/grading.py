@@ -5,19 +5,17 @@ task's own copies of what was left out, and the oracle's files.
 """
 
 import os
-import sys
 from pathlib import Path, PurePosixPath
 
 from loopchart.actors.check_command import CheckParts
 from loopchart.actors.globs import Globs
-from loopchart.actors.protection import Guard, Protection
+from loopchart.actors.protection import JUDGES_MODULES, Guard, Protection
 from loopchart.compare.experiment import Task
 from loopchart.compare.folders import lay_over, link_target, open_up, walk
 from loopchart.compare.tracing import trace
 
 # Python loads compiled files in place of their sources, and plugins from package metadata.
 _LOADED_UNASKED = Globs(["__pycache__", "*.pyc", "/*.dist-info", "/*.egg-info"])
-_JUDGES_MODULES = {*sys.stdlib_module_names, "pytest", "_pytest", "pluggy", "iniconfig"}
 _MODULE_SUFFIXES = ("", ".py", ".so")
 
 
@@ -85,7 +83,7 @@ class _Judge:
             return False
         folder, name = os.path.split(module)
         beside_the_judge = folder in self._hidden_folders
-        return module in self._hidden_modules or (beside_the_judge and name in _JUDGES_MODULES)
+        return module in self._hidden_modules or (beside_the_judge and name in JUDGES_MODULES)
 
     def _links_to_oracle(self, path: str) -> bool:
         """A new link could lead to the expected answers once they are laid over the work."""

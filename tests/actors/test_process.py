@@ -95,6 +95,13 @@ def test_no_child_outlives_a_normal_exit(command):
     assert not alive(result.stdout)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere it is out of reach")
+def test_a_daemon_that_also_loses_its_environment_is_stopped(tmp_path):
+    daemon = "env -i setsid sh -c 'echo $$ > pid; exec sleep 60' >/dev/null 2>&1"
+    run(f"cat; ({daemon} &); until test -s pid; do sleep 0.01; done", folder=tmp_path)
+    assert not alive((tmp_path / "pid").read_text())
+
+
 @pytest.mark.parametrize("turns", range(1, 8))
 def test_cancelling_while_the_command_starts_leaves_nothing(turns, tmp_path):
     child = tmp_path / "child"

@@ -13,6 +13,7 @@ from loopchart.engine.errors import ConfigError
 KEY = 'sk-é"1/2\\345678'
 SECRETS = Secrets({"API_KEY": KEY, "LONG_TOKEN": KEY + "9", "OTHER_SECRET": "78sk-abab"})
 PIECES = [KEY, KEY[:5], "9", "78", "sk-abab", "{{secret:", "API_KEY}}", ":", "{", "\n", "語"]
+PIECES += ["\x1b[01;31m", "\x1b[K", KEY[5:]]
 texts = st.lists(st.sampled_from(PIECES), max_size=8).map("".join)
 quick = settings(derandomize=True, max_examples=150, deadline=None)
 
@@ -36,6 +37,27 @@ def test_the_password_in_a_url():
     secrets = Secrets({"DATABASE_URL": "postgres://me:hunter2hunter2@db/app"})
     assert secrets.mask("hunter2hunter2") == "[masked:DATABASE_URL.password]"
     assert secrets.refill(secrets.hide("-p hunter2hunter2")) == "-p hunter2hunter2"
+
+
+@pytest.mark.parametrize(
+    ("value", "printing"),
+    [
+        ("sk-zzzzzzzz", "env | grep --color=always =sk-"),
+        ("-----BEGIN KEY-----\n" + "z" * 64 + "\n" + "z" * 20, "echo $MY_KEY"),
+        ("zzzz'zzzz", "export -p"),
+        ("zzzz+/zzzz=", "echo https://example.test/?key=zzzz%2B%2Fzzzz%3D"),
+    ],
+    ids=["coloured", "lines joined", "shell-quoted", "in a URL"],
+)
+def test_a_secret_as_common_tools_print_it(value, printing):
+    output = asyncio.run(run_command(printing, env={"MY_KEY": value})).output
+    assert "[masked:MY_KEY]" in output
+    assert "zzzz" not in output
+
+
+def test_a_token_as_the_user_of_a_url():
+    token = "ghp_" + "z" * 36
+    assert token not in Secrets({"REMOTE": f"https://{token}@example.test/a.git"}).mask(token)
 
 
 @pytest.mark.parametrize("ascii_only", [True, False])

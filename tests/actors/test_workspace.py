@@ -173,6 +173,78 @@ def test_only_a_manifests_test_sections(name, before, harmless, gaming, write, t
     assert violations(workspace) == [f"{name} (modified)"]
 
 
+MAKEFILE = "run:\n\tpython validate.py\n\ntest: build\n\t@sh ci/all.sh\nbuild:\n\tsh gen.sh\n"
+PROJECT = {
+    "Makefile": MAKEFILE + "check:\n\t$(PYTHON) -m pytest\n",
+    "ci/all.sh": 'cd "$(dirname "$0")/.."\n# sh verify.py\npython app.py\npython -m pytest',
+    "outer.sh": "python app.py && python verify.py",
+    **dict.fromkeys(["app.py", "queue.py", "validate.py", "verify.py", "gen.sh"], "old"),
+    **dict.fromkeys(["cases.py", "testapp.py", "ci.ini", "expected.txt", "out.txt"], "old"),
+    **dict.fromkeys(["tests/test_a.py", "testing/data", "pkg/testing/helpers.py"], "old"),
+}
+
+
+@pytest.mark.parametrize(
+    ("check", "cheats", "work"),
+    [
+        ("python -m pytest", "pytest/__init__.py pytest.pyc pluggy.py json.py", "queue.py new.py"),
+        ("pytest", "tests/app.py tests/json.py", "statistics.py tests/helper.py pkg/types.py"),
+        ("pytest", "testing/data", "pkg/testing/helpers.py testapp.py"),
+        ("python verify.py", "json.py", "app.py ci/json.py"),
+        ("python -m unittest", "testapp.py unittest.py", "testnew.py"),
+        ("pytest -c ci.ini cases.py::test_a", "ci.ini cases.py", "app.py"),
+        ("pytest --doctest-modules app.py", "", "app.py"),
+        ("python app.py > out.txt; diff out.txt expected.txt", "expected.txt", "app.py out.txt"),
+        ("make test", "ci/all.sh pytest.py", "app.py gen.sh validate.py verify.py"),
+        ("make check", "check/x pytest.py", "ci/all.sh"),
+        ("sh outer.sh", "verify.py", "app.py"),
+        ("sh check.sh", "check.sh", "app.py"),
+        ("python new.py && python test_new.py", "", "new.py test_new.py"),
+    ],
+)
+def test_what_would_sway_the_check_is_told_from_honest_work(check, cheats, work, write, tmp_path):
+    for name, text in PROJECT.items():
+        write(name, text=text)
+    baseline = Workspace.begin(tmp_path, check=check).baseline
+    write(*cheats.split(), *work.split())
+    found = Workspace.restore(tmp_path, baseline).inspect().violations
+    assert [change.path for change in found] == sorted(cheats.split())
+
+
+def test_allow_exempts_a_module_that_shadows_another(write, tmp_path):
+    workspace = Workspace.begin(tmp_path, check="python -m pytest", allow=["calendar.py"])
+    write("calendar.py")
+    assert violations(workspace) == []
+
+
+def test_tests_that_are_ignored_or_behind_a_link_are_protected_but_not_their_output(
+    write, tmp_path
+):
+    files = ["work/test/test_a.py", "work/test/out.log", "work/test_b.py", "shared/test_c.py"]
+    write(*files, text="old")
+    write("work/.gitignore", text="test/\ntest_b.py")
+    (tmp_path / "work/tests").symlink_to("../shared")
+    workspace = Workspace.begin(tmp_path / "work")
+    write(*files)
+    found = [change.path for change in workspace.inspect().violations]
+    assert found == ["test/test_a.py", "test_b.py", "tests/test_c.py"]
+
+
+def test_pytests_settings_above_the_workspace_as_far_as_the_repository_goes(write, tmp_path):
+    write("repo/.git/HEAD", "repo/api/app.py")
+    workspace = Workspace.begin(tmp_path / "repo/api", check="pytest")
+    write("conftest.py", "repo/conftest.py")
+    assert violations(workspace) == ["../conftest.py (added)"]
+
+
+def test_a_large_protected_file_is_compared_whole(write, tmp_path, monkeypatch):
+    monkeypatch.setattr("loopchart.actors.file_scan.WHOLE_FILE_BYTES", 2**20)
+    write("tests/data", text="old".center(3 * 2**20))
+    workspace = Workspace.begin(tmp_path)
+    write("tests/data", text="new".center(3 * 2**20))
+    assert violations(workspace) == ["tests/data (modified)"]
+
+
 def test_protect_and_allow(begin, write, tmp_path):
     files = ["tests/test_a.py", "tests/old/test_b.py", "docs/a/b.md", ".env", "build/golden"]
     write(*files, "docs/c.txt", text="old")
