@@ -65,6 +65,8 @@ def _positive(value: float, text: str, least: float) -> float:
 
 def format_duration(ms: float) -> str:
     """To the two largest units: `0.4s`, `1m30s`, `6h`."""
+    if abs(ms) > 10**30:  # only from a log that was edited, and perhaps too large to round
+        return "forever"
     if ms < 9950:
         return f"{round(ms / 1000, 1):g}s"
     left, shown = round(ms / 1000), list[str]()

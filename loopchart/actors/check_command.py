@@ -13,6 +13,7 @@ from pathlib import Path
 import attrs
 
 from loopchart.actors.protection import MANIFESTS, RUNNER_MODULES
+from loopchart.engine.errors import ConfigError
 
 _TOKEN = re.compile(
     r"""(?P<operator>&&|\|\||[;|&\n()])|(?:\d*[<>]&|&>|\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^;|&\n()])""",
@@ -33,6 +34,7 @@ _INTERPRETER = re.compile(
 _NO_SCRIPT_FLAGS = {"-c", "-e", "-l", "--check", "--eval", "check", "lint", "fmt"}
 _VALUE_FLAGS = {"-W", "-X", "-I", "-r", "-o", "--require", "--import"}
 _COMPARERS = {"diff", "cmp", "grep", "jq", "test", "["}
+_PASSERS_ON = {"tail", "head", "tee", "cat"}
 _CHECK_LIKE = re.compile(r"check|test|verify|valid|lint|grade", re.IGNORECASE)
 _CHECK_SCRIPT_NAME = re.compile(r"(check|verify|grade|run[-_]?(test|check))s?\.\w+|tests?\.sh")
 _RUNS_TESTS = re.compile(
@@ -73,6 +75,19 @@ def simple_commands(command: str) -> list[SimpleCommand]:
             start = token.end()
     parts.append(SimpleCommand(command[start:].strip(), ""))
     return [part for part in parts if part.text]
+
+
+def require_own_exit_code(command: str) -> None:
+    """Refuse a check such as `pytest | tail`, which passes whatever the tests do."""
+    parts = simple_commands(command)
+    if len(parts) < 2 or parts[-2].operator != "|" or parts[-1].operator == ")":
+        return
+    last = _words(parts[-1].text)[:1]
+    if _PASSERS_ON.intersection(last) and "pipefail" not in command and "`" not in parts[-1].text:
+        raise ConfigError(
+            f"a check that ends in `| {last[0]}` always exits 0, so it would pass anything; "
+            "leave that out, since long output is shortened anyway"
+        )
 
 
 class CheckParts:

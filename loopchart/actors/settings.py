@@ -8,6 +8,7 @@ from attrs import field, frozen
 
 from loopchart.actors.agents import agent_for
 from loopchart.actors.check import DEFAULT_CHECK_SECONDS, Check
+from loopchart.actors.check_command import require_own_exit_code
 from loopchart.actors.seat import (
     DEFAULT_IDLE_SECONDS,
     DEFAULT_LIMIT_WAIT_SECONDS,
@@ -73,7 +74,7 @@ class AgentSettings:
 
 @frozen
 class CheckSettings:
-    command: str
+    command: str = field(validator=lambda _self, _field, text: require_own_exit_code(text))
     timeout: float = DEFAULT_CHECK_SECONDS
     protect: tuple[str, ...] = ()
     allow: tuple[str, ...] = ()

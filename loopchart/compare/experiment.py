@@ -158,7 +158,7 @@ def _task(table: TaskTable, file: ExperimentFile, home: Path) -> Task:
 
 def _folder(name: str, written: str, home: Path) -> Path:
     folder = Path(os.path.realpath(home / os.path.expanduser(written)))
-    if not folder.is_dir():
+    if not os.path.isdir(folder):
         raise ConfigError(f"{name} must be a folder, and {folder} is not")
     require_self_contained(folder)
     return folder

@@ -2,6 +2,7 @@
 
 from attrs import Factory, frozen
 
+from loopchart.actors.check_command import require_own_exit_code
 from loopchart.compare.budget import Arm
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.toml_file import Count, Dollars, Duration, fault, key
@@ -67,6 +68,8 @@ class TaskTable:
 
     def __attrs_post_init__(self) -> None:
         _require_text(self, "prompt", "folder", "check", "oracle", "oracle_folder")
+        require_own_exit_code(self.check)
+        require_own_exit_code(self.oracle)
 
 
 @frozen

@@ -219,14 +219,16 @@ class NodeReader:
             raise self._fault(prices_key, error) from None
 
     def _check(self) -> CheckSettings:
-        return CheckSettings(
-            self._required("check"),
-            **given(
-                timeout=self._seconds("check_timeout"),
-                protect=self._get("protect"),
-                allow=self._get("allow"),
-            ),
+        command = self._required("check")
+        options = given(
+            timeout=self._seconds("check_timeout"),
+            protect=self._get("protect"),
+            allow=self._get("allow"),
         )
+        try:
+            return CheckSettings(command, **options)
+        except ConfigError as error:
+            raise self._fault("check", error) from None
 
     def _criteria(self) -> Criteria:
         written = self._required("criteria")

@@ -9,6 +9,7 @@ from support.scenarios import SCENARIOS
 from loopchart import fork, run
 from loopchart.actors.criteria import parse_criteria
 from loopchart.actors.orphans import stop_orphans
+from loopchart.amounts import format_duration
 from loopchart.audit import DamagedLog, LogError
 from loopchart.audit.format import seal
 from loopchart.audit.reader import LogReader
@@ -73,6 +74,11 @@ def test_a_damaged_list_of_processes():
         asyncio.run(stop_orphans("run", lambda _key: [{"pid": "x"}]))
 
 
+@pytest.mark.parametrize("ms", [10**400, float("inf")], ids=["whole", "float"])
+def test_an_absurd_duration_can_be_shown(ms):
+    assert format_duration(ms) == "forever"
+
+
 def test_a_files_limit_is_in_bytes_whatever_its_script(tmp_path):
     (tmp_path / "prompt").write_text("語" * (6 << 20), "utf-8")
     with pytest.raises(ConfigError, match="larger than 16 MiB"):
@@ -92,6 +98,18 @@ def test_a_refusal_quotes_no_secret(sh, monkeypatch, line):
     with pytest.raises(ConfigError, match=":MY_KEY") as refusal:
         load_workflow(sh.write("flow.toml", "[nodes.a]\n" + line.format(key="zzzzzzzz")))
     assert "zzzz" not in str(refusal.value)
+
+
+def test_a_check_whose_pipe_hides_its_exit_code_is_refused(sh):
+    def flow(check):
+        node = f"[nodes.a]\nagent = 'cat'\nprompt = 'Go.'\nloop = 'goal'\ncheck = '{check}'"
+        return load_workflow(sh.write("flow.toml", node))
+
+    for check in ("pytest 2>&1 | tail -20", "cd api && pytest | tee out"):
+        with pytest.raises(ConfigError, match=r"nodes.a.check: .* always exits 0"):
+            flow(check)
+    for check in ("app | grep -q ok", "app | tee out && test -s out", "test $(app | head -1)"):
+        assert flow(check).jobs[0].check.command == check
 
 
 def test_criteria_that_are_too_long_are_refused_unread():
