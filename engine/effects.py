@@ -41,6 +41,7 @@ class Actor:
         timed_out: Makes the event for a missed deadline. Without it, that is a `TimeoutError`.
         method: The method to call when the host injects an object that has it.
         takes_signal: Whether the call's `CancelToken` is passed as one more argument.
+        is_check: Whether it only checks finished work, and so is called on a graph's spent budget.
     """
 
     returns: tuple[type, ...]
@@ -49,6 +50,7 @@ class Actor:
     timed_out: Callable[[], object] | None = None
     method: str | None = None
     takes_signal: bool = False
+    is_check: bool = False
 
 
 SLEEPER = Actor(returns=(Woke,), wrap=lambda _returned: Woke())

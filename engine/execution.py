@@ -280,7 +280,7 @@ class Execution(Generic[Result_co]):
             if not root.place.resting:  # follow-ups are decided on the whole run's time
                 ctx.elapsed_ms += self.elapsed_ms - root.elapsed_mark
             ctx.now_ms, root.elapsed_mark = self.now_ms, self.elapsed_ms
-            for name, event in root.machine.follow_ups(ctx):
+            for name, event in root.machine.follow_ups(ctx, step.calls):
                 self._deliver(parts[name], event, step, moves)
 
     def _deliver(

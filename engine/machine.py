@@ -1,6 +1,6 @@
 """A machine ties a chart to its configuration, context, events, actors and result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
@@ -171,11 +171,14 @@ class Machine(Shared, Generic[Result_co]):
     def entered(self, ctx: Any, state: str) -> None:
         """Take note that one of the `parts` has changed state. Its actions run next."""
 
-    def follow_ups(self, ctx: Any) -> Iterable[tuple[str | None, object]]:
+    def follow_ups(self, ctx: Any, asked: Sequence[Call]) -> Iterable[tuple[str | None, object]]:
         """The messages that a machine with `parts` sends at the end of every step.
 
         Each is a part's name, or None for the root, and an event. It is taken in full before
         the next is asked for, so a generator never sends one that has gone out of date.
+
+        Args:
+            asked: The step's calls so far. None has been made yet.
         """
         return ()
 

@@ -1,5 +1,6 @@
 """Looks back at a stored run: replay it, stop at any step, or fork it there."""
 
+import sys
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, overload
@@ -78,7 +79,7 @@ def replay(
         _require_step(until)
     with LogReader(log) as reader:
         execution = fresh_execution(reader, machine_finder(machine))
-        for _ in islice(replay_records(reader, execution), until):
+        for _ in islice(replay_records(reader, execution), until and min(until, sys.maxsize)):
             pass
         if until is not None and execution.records < until:
             raise LogError(f"{log} has no step {until}: its last is {execution.records}")

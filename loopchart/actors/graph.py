@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from loopchart.actors.auto import AutoActors, Result
+from loopchart.actors.auto import AutoActors
 from loopchart.actors.criteria import Criteria
 from loopchart.actors.goal import GoalActors
 from loopchart.actors.node_agent import Signal, answer_of, ask_agent
@@ -19,19 +19,14 @@ from loopchart.actors.site import Site
 from loopchart.actors.validator import ValidatorActors
 from loopchart.actors.watched_workspace import WatchedWorkspace
 from loopchart.engine.active_call import current_call
-from loopchart.machines.auto import Completed, Failed, NeedsContinuation
 from loopchart.machines.fence import fenced
 from loopchart.machines.graph import Escalate, Graph, NeedApproval, Node, Request, ReviseNeeded
-from loopchart.machines.graph.budget import graph_refusal, node_refusal
-from loopchart.machines.graph.state import NodeContext
 from loopchart.machines.validator import Attest, Fault, Reject, SpawnRequest, ValidatorLoop
 
 JOB = "job"
 """The key in a node's `data` for the number of its job."""
 QUESTION = "question"
 """The key in a gate's `data` for what it asks."""
-BUDGET_SPENT = "budget-spent"
-"""The row that a node's validator loop needs in its fault table."""
 
 
 @frozen
@@ -119,7 +114,7 @@ class GraphActors:
         job, site = self._job_and_site(node)
         assert job.agent is not None
         if job.check is not None:
-            crew = GoalActors if node.loop and node.loop.name == "goal" else _BudgetedAutoActors
+            crew = GoalActors if node.loop and node.loop.name == "goal" else AutoActors
             return crew(
                 job.agent.seat(site, check=job.check.command), job.check.check(site, self._ignore)
             )
@@ -139,34 +134,9 @@ def folder_of(job: Job, start: Path) -> Path:
     return start / os.path.expanduser(job.folder)
 
 
-def _spent_budget() -> str | None:
-    """Why the loop that makes the current call may take no further turn, if it may not."""
-    parent = current_call().call.part.parent
-    assert parent is not None
-    node = parent.context
-    assert isinstance(node, NodeContext)
-    return node_refusal(node) or graph_refusal(node.graph)
-
-
-@frozen
-class _BudgetedAutoActors(AutoActors):
-    """An auto-loop has no budget of its own, so its verifier keeps the node's and the graph's."""
-
-    async def verifier(
-        self, result: Result, attempt: int
-    ) -> Completed | NeedsContinuation | Failed:
-        verdict = await super().verifier(result, attempt)
-        if isinstance(verdict, NeedsContinuation) and (spent := _spent_budget()):
-            return Failed(verdict.result, spent)
-        return verdict
-
-
 @frozen
 class _BriefedValidatorActors:
-    """The task is known only once the node is launched with its inputs.
-
-    Work that is done is still judged when a budget is spent, but it is not done again.
-    """
+    """The task is known only once the node is launched with its inputs."""
 
     crew: ValidatorActors
 
@@ -174,8 +144,6 @@ class _BriefedValidatorActors:
         return await self._briefed().spawn_validator(request)
 
     async def respawn_worker(self, task_id: str, rejection: Reject, attempt: int) -> Fault | None:
-        if spent := _spent_budget():
-            return Fault(BUDGET_SPENT, spent)
         return await self._briefed().respawn_worker(task_id, rejection, attempt)
 
     def _briefed(self) -> ValidatorActors:

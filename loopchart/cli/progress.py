@@ -146,13 +146,16 @@ class Progress(Listener, Watcher):
                 self._print_output(node, [self._unfinished.pop(node)])
 
     def _print_output(self, node: str | None, lines: list[str]) -> None:
+        if not lines:
+            return
         left_out = len(lines) - _LIVE_LINES_PER_FLUSH
         if self._live is not None and left_out > 0:  # drawing must not slow a flood down
             lines = [f"[{left_out:,} lines not shown]", *lines[left_out:]]
         margin = f"{one_line(node or '', 20):>8} │ "
         # A progress bar redraws its line after a carriage return; only its last state matters.
-        shown = [margin + inert(line.rstrip("\r").rpartition("\r")[2]) for line in lines]
-        self.print([styled("\n".join(shown), dim=True)] if shown else [])
+        if "\r" in (text := "\n".join(lines)):
+            text = "\n".join([line.rstrip("\r").rpartition("\r")[2] for line in lines])
+        self.print([styled(margin + inert(text).replace("\n", f"\n{margin}"), dim=True)])
 
     def _elapsed(self) -> str:
         run = self.run

@@ -7,7 +7,7 @@ from typing import Any
 from attrs import fields_dict
 
 from loopchart.actors.criteria import Criteria, parse_criteria
-from loopchart.actors.graph import BUDGET_SPENT, JOB, QUESTION, Job
+from loopchart.actors.graph import JOB, QUESTION, Job
 from loopchart.actors.seat import DEFAULT_TURN_SECONDS
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.settings import AgentSettings, CheckSettings
@@ -16,10 +16,14 @@ from loopchart.engine.errors import ConfigError
 from loopchart.machines.auto import AutoLoop
 from loopchart.machines.goal import GoalLoop, VerificationKind
 from loopchart.machines.graph import Node
-from loopchart.machines.validator import MAX_N_ROWS, BackoffStrategy, FaultRow, ValidatorLoop
+from loopchart.machines.validator import ValidatorLoop
 from loopchart.text_file import read_text
 from loopchart.toml_file import fault
 from loopchart.workflow.tables import Defaults, WorkflowFile
+
+DEFAULT_TIMEOUT_MS = round(DEFAULT_TURN_SECONDS * 1000)
+_ASKING_TIMEOUT_MS = 60_000
+"""A gate asks its question at once, and its wait is no running time. This lets a proof say so."""
 
 
 class Kind(StrEnum):
@@ -31,12 +35,6 @@ class Kind(StrEnum):
     VALIDATOR = 'loop = "validator"'
 
 
-DEFAULT_TIMEOUT_MS = round(DEFAULT_TURN_SECONDS * 1000)
-
-_FAULT_TABLE = {
-    **MAX_N_ROWS,
-    BUDGET_SPENT: FaultRow("infra", 0, BackoffStrategy("immediate"), "permanent", "E_BUDGET"),
-}
 _CHECKED = (Kind.GOAL, Kind.AUTO)
 _LOOPS = (*_CHECKED, Kind.VALIDATOR)
 _KINDS_OF_KEY = {
@@ -119,7 +117,9 @@ class NodeReader:
             data[QUESTION] = "" if table.gate is True else self._hide(table.gate)
         loop = self._loop()
         # A loop has limits of its own.
-        default_timeout_ms = None if loop or kind is Kind.GATE else DEFAULT_TIMEOUT_MS
+        default_timeout_ms = None if loop else DEFAULT_TIMEOUT_MS
+        if kind is Kind.GATE:
+            default_timeout_ms = _ASKING_TIMEOUT_MS
         timeout_ms = self._get("timeout") or default_timeout_ms
         # A budget is looked at between launches, and only a goal loop keeps it within one.
         if table.max_time is not None and kind not in (Kind.GOAL, Kind.GATE):
@@ -266,7 +266,6 @@ class NodeReader:
                 return ValidatorLoop(
                     self._name,
                     suppress_audit=True,
-                    fault_table=_FAULT_TABLE,
                     **given(
                         validator_retry_max=self._get("max_attempts"),
                         subagent_timeout_ms=self._get("validator_timeout"),

@@ -41,7 +41,7 @@ class AutoLoop(Machine[AutoLoopResult]):
     }
     actors = {
         "dispatcher": Actor(returns=(Dispatched,), wrap=Dispatched),
-        "verifier": Actor(returns=(Completed, NeedsContinuation, Failed)),
+        "verifier": Actor(returns=(Completed, NeedsContinuation, Failed), is_check=True),
     }
 
     @max_iterations.validator

@@ -21,6 +21,7 @@ def declaration(_loop: AutoLoop) -> Declaration:
             ],
         },
         reads={AutoLoopContext: ["iterations"]},
+        labels=("initial_prompt",),
         invariants=[
             at_most("max_iterations", calls_to="dispatcher"),
             Invariant(

@@ -104,6 +104,7 @@ class GoalLoop(Machine[GoalResult]):
             raised=lambda error: CheckFailed(describe_error(error)),
             timed_out=TimedOut,
             takes_signal=True,
+            is_check=True,
         ),
     }
 

@@ -1,5 +1,7 @@
 """Says why a goal is not achieved, so that a person knows what to do next."""
 
+from math import ceil
+
 from loopchart.machines.goal.context import GoalContext
 from loopchart.machines.goal.tasks import TaskStatus
 from loopchart.machines.goal.values import GoalStatus
@@ -26,7 +28,7 @@ def _cause(status: GoalStatus, ctx: GoalContext) -> str:
     task = ctx.result
     assert task is not None
     if task.status is TaskStatus.RATE_LIMITED:
-        left = "" if task.retry_after_ms is None else f" in {task.retry_after_ms / 1000:.0f} s"
+        left = "" if task.retry_after_ms is None else f" in {ceil(task.retry_after_ms / 1000)} s"
         said = f" ({task.reason})" if task.reason else ""
         return f"a rate or usage limit lasts too long to wait out{said}; resume when it lifts{left}"
     if task.status is not TaskStatus.COMPLETED:

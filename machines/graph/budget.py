@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from loopchart.engine import Spend
+from loopchart.engine import Call, Spend
 from loopchart.engine.machine import Share
 from loopchart.machines.graph.state import GraphContext, NodeContext
 
@@ -16,6 +16,20 @@ def node_refusal(node: NodeContext) -> str | None:
 
 def graph_refusal(graph: GraphContext) -> str | None:
     return _refusal("the graph's", graph.config, graph.spent, graph.elapsed_ms)
+
+
+def loop_refusal(call: Call) -> str | None:
+    """Why the budgets do not allow a call that a node's loop has asked for, if they do not."""
+    if call.spec.is_check:
+        return None
+    part = call.part.parent
+    assert part is not None
+    node = part.context
+    assert isinstance(node, NodeContext)
+    # A node's own clock is brought up to date only when it takes an event.
+    elapsed_ms = node.elapsed_ms + call.elapsed_ms - part.elapsed_mark
+    time_ms = node.time_ms + elapsed_ms - node.attempt.launched_at_ms
+    return _refusal("its", node.config, node.spent, time_ms) or graph_refusal(node.graph)
 
 
 def _refusal(whose: str, limits: Any, spent: Spend, time_ms: int) -> str | None:

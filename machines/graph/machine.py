@@ -1,6 +1,6 @@
 """A graph's configuration, and how its two charts meet the engine."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -140,8 +140,8 @@ class Graph(Machine[status.GraphResult]):
     def entered(self, ctx: NodeContext, state: str) -> None:
         scheduler.entered(ctx, state)
 
-    def follow_ups(self, ctx: GraphContext) -> Messages:
-        return scheduler.follow_ups(ctx)
+    def follow_ups(self, ctx: GraphContext, asked: Sequence[Call]) -> Messages:
+        return scheduler.follow_ups(ctx, asked)
 
     def must_wait(self, call: Call, stopped: Iterable[Call], running: int) -> bool:
         return running >= self.max_parallel or any(each.node == call.node for each in stopped)

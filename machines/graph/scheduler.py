@@ -1,8 +1,12 @@
 """Says whose turn it is, and keeps the graph's tallies. The charts decide what then happens."""
 
-from loopchart.machines.graph import edges
+from collections.abc import Sequence
+
+from loopchart.engine import Call
+from loopchart.machines.graph import budget, edges
 from loopchart.machines.graph.commands import Drained, InputsResolved, Launch, Unneeded
 from loopchart.machines.graph.ledger import touch
+from loopchart.machines.graph.signals import Escalate
 from loopchart.machines.graph.state import (
     BLOCKED,
     PENDING,
@@ -18,8 +22,11 @@ _STATUSES = {status.value: status for status in NodeStatus}
 _INPUTS_RESOLVED, _LAUNCH, _UNNEEDED = InputsResolved(), Launch(), Unneeded()
 
 
-def follow_ups(graph: GraphContext) -> Messages:
+def follow_ups(graph: GraphContext, asked: Sequence[Call]) -> Messages:
     """Launches come last, so that none is made for a node that the same step cancels."""
+    for call in tuple(asked):
+        if call.part.nested and call in call.part.calls and (why := budget.loop_refusal(call)):
+            yield call.node, Escalate(f"its loop was stopped, because {why}")
     held, graph.dispatch_held = graph.dispatch_held, False
     max_parallel = 0 if held else graph.config.max_parallel
     while True:

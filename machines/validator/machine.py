@@ -47,7 +47,7 @@ def _respawned(returned: object) -> Respawned:
 
 
 def _absolute(folder: str | os.PathLike[str] | None) -> str | None:
-    if not (folder is None or isinstance(folder, str | os.PathLike)):
+    if not (folder is None or isinstance(folder, str | os.PathLike)) or "\0" in str(folder):
         raise ConfigError(f"project_root must be a folder's path, not {folder!r:.80}")
     return None if folder is None else os.path.abspath(folder)
 

@@ -6,7 +6,7 @@ import json
 import pytest
 from support.scenarios import SCENARIOS
 
-from loopchart import fork, run
+from loopchart import fork, replay, run
 from loopchart.actors.criteria import parse_criteria
 from loopchart.actors.orphans import stop_orphans
 from loopchart.amounts import format_duration
@@ -64,9 +64,11 @@ def test_a_log_with_bare_carriage_returns_is_not_taken_for_a_torn_one(sound):
         read(sound)
 
 
-def test_a_fork_at_an_enormous_step(sound, tmp_path):
+def test_a_fork_or_replay_at_an_enormous_step(sound, tmp_path):
     with pytest.raises(LogError, match="has no step"):
         fork(sound, 10**30, tmp_path / "fork.jsonl")
+    with pytest.raises(LogError, match="has no step"):
+        replay(sound, until=10**30)
 
 
 def test_a_damaged_list_of_processes():

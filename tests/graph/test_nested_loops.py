@@ -145,6 +145,34 @@ def test_spend_rolls_up_and_the_share_comes_down():
     assert "token budget is spent" in result.nodes["c"].reason
 
 
+def test_a_spent_budget_stops_a_validator_loop_before_its_next_call():
+    graph = Graph([Node("a", loop=ValidatorLoop("T1", 9, suppress_audit=True))], max_tokens=100)
+    result = run(
+        graph,
+        spawn_validator=lambda request: Reject("no", usage=Usage(30)),
+        respawn_worker=lambda *_: current_call().report(Usage(30)),
+    )
+    assert (result.nodes["a"].status, result.tokens_consumed) == ("escalated", 120)
+    assert "the graph's token budget is spent" in result.reason
+
+
+@pytest.mark.parametrize("budget", [{"max_tokens": 100}, {"max_time_ms": 100}])
+@pytest.mark.parametrize(("passes_on", "status"), [(2, "completed"), (3, "escalated")])
+def test_work_that_spent_the_budget_is_checked_and_no_more_is_begun(budget, passes_on, status):
+    clock = VirtualClock()
+
+    def dispatch(prompt, attempt):
+        clock.advance(60)
+        current_call().report(Usage(60))
+
+    def verify(result, attempt):
+        return Completed(result) if attempt == passes_on else NeedsContinuation(result, "more")
+
+    graph = Graph([Node("a", loop=AutoLoop("x"), **budget)])
+    node = run(graph, dispatcher=dispatch, verifier=verify, clock=clock).nodes["a"]
+    assert (node.status, node.tokens_consumed) == (status, 120)
+
+
 def test_a_cancelled_loops_late_usage_counts():
     hand = Hand(Node("b", loop=Draft()))
     stale = hand.call("b", "drafter")
