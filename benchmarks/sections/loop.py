@@ -70,7 +70,8 @@ def _race(bench: Bench, title: str, fsync: bool | None, others: dict, long: int)
             (name, column): rivals.timed(rival, work, stores=fsync is not None)
             for column, work in works.items()
             for name, rival in everyone.items()
-        }
+        },
+        rounds=15,  # a sync's time varies too much for fewer
     )
     note = (
         f"µs per call. A long run has {2 * long:,} calls, or {2 * long // 5} at 100 KB. "
