@@ -19,7 +19,7 @@ from loopchart.engine.errors import (
 )
 from loopchart.engine.machine import Machine
 from loopchart.engine.prover.fields import Fields
-from loopchart.engine.prover.moves import Move, Player, deadline_ms, declarations_of
+from loopchart.engine.prover.moves import Declarations, Move, Player, deadline_ms
 from loopchart.engine.prover.snapshot import Camera, Snapshot
 from loopchart.engine.prover.space import Arcs, Cost, Firing, Route, Space
 from loopchart.engine.prover.watch import Watch, WatchedExecution
@@ -61,9 +61,9 @@ class Search:
         latest_deadline_ms: The running time by which every call has ended.
     """
 
-    def __init__(self, machine: Machine[Any], max_states: int) -> None:
+    def __init__(self, machine: Machine[Any], declarations: Declarations, max_states: int) -> None:
         self.machine = machine
-        self.declarations = declarations_of(machine)
+        self.declarations = declarations
         self.declaration = self.declarations.root
         self.fields = Fields([self.declaration, *self.declarations.nested.values()])
         self.watch = Watch(self.fields)
@@ -126,6 +126,15 @@ class Search:
             return self.player.take(move)
         finally:
             self.watch.armed = False
+
+    def reached(self) -> Hashable:
+        """The state that the run is in now."""
+        place = self.run.root.place
+        return self.fields.key_of(self.run) if place.edges else place
+
+    def sampled_firings(self) -> list[Firing]:
+        """The first and the last of each transition."""
+        return list(dict.fromkeys([*self.space.fired.values(), *self.last_fired.values()]))
 
     def _expand(self, state: int, by_operator: bool) -> None:
         restore = self.snapshots[state].restore

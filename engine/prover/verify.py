@@ -13,7 +13,14 @@ from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
 from loopchart.engine.prover.declaration import Bound, Slow
 from loopchart.engine.prover.flows import check_flows
-from loopchart.engine.prover.moves import Player, declaration_of, declarations_of, missing_outcome
+from loopchart.engine.prover.moves import (
+    Move,
+    Player,
+    declaration_of,
+    declarations_of,
+    missing_outcome,
+)
+from loopchart.engine.prover.omissions import unlisted_outcomes
 from loopchart.engine.prover.proof import Counterexample, Proof, TraceStep, Verdict
 from loopchart.engine.prover.search import Search, Stop, TooLarge, Violated
 from loopchart.engine.prover.space import Cost, Route, Space
@@ -29,6 +36,7 @@ _ASSUMPTIONS = (
 _OF_A_SEARCH = (
     "rules are pure, and no action lets an undeclared field decide (tested by sampling)",
 )
+_LEAST_STATES_OF_A_TRIAL = 2_000
 
 Recorder = Callable[[Machine[Any], Route], str]
 """Writes a route as a log, and says where."""
@@ -50,14 +58,46 @@ def verify(machine: Machine[Any], max_states: int, record: Recorder | None = Non
     if explore_up_to == 0:
         return Findings(_composed(machine, loops.values()))
     limit = min(max_states, explore_up_to or max_states)
-    search = Search(machine, limit)
+    search = Search(machine, declarations_of(machine), limit)
     try:
         with search.watching():
-            return Findings(_proved(search, _explore(search)), search.space)
+            proof = _proved(search, _explore(search))
+            unlisted = unlisted_outcomes(search)
     except Stop as stop:
         if isinstance(stop, TooLarge) and limit < max_states:
             return Findings(_composed(machine, loops.values()))
         return Findings(_failed(search, stop, record))
+    for move in unlisted:
+        if harm := _harm_of(move, search, proof):
+            raise ChartError(
+                f"{machine.name} leaves out a kind of outcome. If {move!s:.200}, {harm}. "
+                "Add that to `outcomes`; or, if no value is the worst, cap it in the rule or "
+                "with a validator on the field"
+            )
+    return Findings(proof, search.space)
+
+
+def _harm_of(move: Move, search: Search, proof: Proof) -> str | None:
+    """What the proof gets wrong, if an actor can also have this outcome."""
+    assert move.call is not None
+    actor, outcomes = move.call.actor, dict(search.declaration.outcomes)
+    listed: Any = outcomes[actor]
+    outcomes[actor] = [*listed, Slow(move.after_ms, move.value)]
+    declarations = search.declarations._replace(root=search.declaration._replace(outcomes=outcomes))
+    trial = Search(search.machine, declarations, _LEAST_STATES_OF_A_TRIAL + 4 * proof.states)
+    try:
+        with trial.watching():
+            wider = _proved(trial, _explore(trial))
+    except TooLarge:
+        is_longer = max(trial.space.depths) > proof.states  # no proved run meets a state twice
+        return "a run can go on for longer" if is_longer else None
+    except Stop as stop:
+        return str(stop)
+    for name in ("max_calls", "max_backoff_ms", "max_time_ms"):
+        if (figure := getattr(wider, name)) != getattr(proof, name):
+            return f"{name} is {figure}, not {getattr(proof, name)}"
+    fired = (name for name in proof.never_fire or () if name not in (wider.never_fire or ()))
+    return next((f"`{name}` fires" for name in fired), None)
 
 
 def _blamed_on(node: str | None, proof: Proof, machine: Machine[Any]) -> Proof:

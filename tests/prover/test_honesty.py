@@ -6,9 +6,9 @@ from support import pollers
 from support.pollers import Poll, Polled, Poller, swap
 
 from loopchart import Graph, Node, prove, run
-from loopchart.engine import Call
+from loopchart.engine import Actor, Call, Usage
 from loopchart.engine.errors import ChartError
-from loopchart.engine.prover import Declaration, Invariant
+from loopchart.engine.prover import Declaration, Invariant, Slow
 from loopchart.engine.prover.verify import explored_bound
 from loopchart.machines.graph import edges
 from loopchart.proving import bound_in_words
@@ -97,6 +97,86 @@ def test_so_does_a_field_that_decides_by_way_of_an_action(rule, action, field, m
     proof = prove(Poller())
     assert proof.verdict == "not proved"
     assert f"depends on {field}," in proof.reason
+
+
+def free_on_one_hint(ctx, payload):
+    ctx.tries += payload.hint_ms != 429
+    return Call(1000)
+
+
+def test_so_does_one_that_decides_only_at_a_value_that_the_action_names(monkeypatch):
+    swap(monkeypatch, pollers.wait, free_on_one_hint)
+    assert "depends on Polled.hint_ms," in prove(Poller()).reason
+
+
+HINTED = {"reads": {Poll: ["tries"], Polled: ["ready", "hint_ms"]}}
+TIMED = {
+    "reads": {Poll: ["elapsed_ms"], Polled: ["ready"]},
+    "outcomes": {"probe": [Polled(True), Slow(90, Polled(False))]},
+}
+
+
+@pytest.mark.parametrize(
+    ("rule", "body", "changes", "message"),
+    [
+        (pollers.wait, free_on_one_hint, HINTED, "hint_ms=429.*for ever"),
+        (pollers.wait, into_the_wait, HINTED, "max_backoff_ms is .*, not 10"),
+        (
+            pollers.tries_left,
+            lambda ctx, payload: payload.hint_ms == 429 or ctx.tries < 2,
+            HINTED,
+            "hint_ms=429.*go on for longer",
+        ),
+        (
+            pollers.ready,
+            lambda ctx, payload: payload.ready and payload.hint_ms > 9,
+            HINTED,
+            r"`probing --polled \[ready\]--> up` fires",
+        ),
+        (
+            pollers.tries_left,
+            lambda ctx, payload: ctx.elapsed_ms < 1050,
+            TIMED,
+            r"returns Polled\(ready=False\), max_calls is {'probe': 3}, not {'probe': 2}",
+        ),
+    ],
+)
+def test_a_list_of_outcomes_that_leaves_out_a_worse_one_is_refused(
+    rule, body, changes, message, monkeypatch
+):
+    swap(monkeypatch, rule, body)
+    monkeypatch.setitem(Poller.actors, "probe", Actor(returns=(Polled,)))
+    with pytest.raises(ChartError, match=message):
+        prove(declaring(**changes))
+
+
+def test_a_budget_alone_does_not_end_a_loop_whose_calls_can_be_free(monkeypatch):
+    @frozen
+    class Paid(Polled):
+        usage: Usage | None = None
+
+    @frozen
+    class Paying(Poller):
+        events = {"polled": Paid}
+        actors = {"probe": Actor(returns=(Paid,))}
+
+        def declaration(self):
+            outcomes = [Paid(True), Paid(False, usage=Usage(50))]
+            return Declaration({"probe": outcomes}, {Poll: ["spent"], Paid: ["ready"]})
+
+    swap(monkeypatch, pollers.tries_left, lambda ctx, payload: ctx.spent.tokens < 100)
+    with pytest.raises(ChartError, match="for ever"):
+        prove(Paying())
+
+
+def capped_wait(ctx, payload):
+    ctx.tries += 1
+    return Call(min(payload.hint_ms, 5))
+
+
+def test_an_outcome_that_is_no_worse_need_not_be_listed(monkeypatch):
+    swap(monkeypatch, pollers.wait, capped_wait)
+    assert prove(declaring(**HINTED)).max_backoff_ms == 10
 
 
 def test_a_free_cycle_is_shown_as_one(monkeypatch):
