@@ -7,6 +7,7 @@ task is never a lane: an actor could swallow its cancellation, or leave one of i
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from inspect import isawaitable
 from typing import Any
 
@@ -51,13 +52,21 @@ class AsyncDriver(Driver):
         except BaseException as error:
             self.halt(error)
             await self.unwind()
+            if isinstance(error, asyncio.CancelledError):
+                self.failure = error  # over any other: the host must end cancelled
         finally:
             self._advancing = False
 
     async def unwind(self) -> None:
-        """Wait for the calls that `halt` has stopped."""
+        """Wait for the calls that `halt` has stopped, even if cancelled meanwhile."""
+        cancelled = None
         while self.loop is not None and self._lanes:
-            await asyncio.wait(self._lanes)
+            try:
+                await asyncio.wait(self._lanes)
+            except asyncio.CancelledError as error:
+                cancelled = error
+        if cancelled is not None:
+            raise cancelled
 
     async def close(self) -> None:
         try:
@@ -77,12 +86,16 @@ class AsyncDriver(Driver):
             self._pool.close()
 
     def wake(self) -> None:
-        if self.loop is not None:
-            self.loop.call_soon_threadsafe(self._guarded, self._attend)
+        self._on_loop(self._guarded, self._attend)
 
     def interrupt(self, job: ActiveCall) -> None:
-        if self.loop is not None and job.task is not None:
-            self.loop.call_soon_threadsafe(self._cancel_task, job)
+        if job.task is not None:
+            self._on_loop(self._cancel_task, job)
+
+    def _on_loop(self, callback: Callable[[Any], None], argument: object) -> None:
+        if (loop := self.loop) is not None:
+            with suppress(RuntimeError):  # the run has just ended, and its loop has closed
+                loop.call_soon_threadsafe(callback, argument)
 
     def _attach(self) -> asyncio.AbstractEventLoop:
         self._lanes, self._unarmed = set(), []
@@ -94,10 +107,18 @@ class AsyncDriver(Driver):
     def _can_start(self) -> bool:
         if self.halted or self.taken or not self.ready or not self._advancing:
             return False
-        if self.stopping:
-            machine = self.session.execution.machine
-            return not machine.must_wait(self.ready[0], self.stopping.values(), len(self.active))
-        return True
+        return not self.stopping or self._put_free_call_first()
+
+    def _put_free_call_first(self) -> bool:
+        """Whether any ready call need not wait for the stopped ones."""
+        with self.session.lock:
+            machine, stopped = self.session.execution.machine, self.stopping.values()
+            for index, call in enumerate(self.ready):
+                if not stopped or not machine.must_wait(call, stopped, len(self.active)):
+                    del self.ready[index]
+                    self.ready.appendleft(call)
+                    return True
+        return False
 
     async def _make_calls(self, task: "asyncio.Task[Any]") -> None:
         ready, session = self.ready, self.session
@@ -105,11 +126,10 @@ class AsyncDriver(Driver):
             call = ready.popleft()
             if len(ready) > self._arriving:
                 self._add_lanes()
-            job = self.begin(call)
+            job = self.begin(call, task)
             if job is None:
                 session.commit()
                 continue
-            job.task = task
             if job.deadline_ms is not None:
                 self._arm_later(job)
             value = error = None
@@ -131,10 +151,8 @@ class AsyncDriver(Driver):
             while task.uncancel():
                 pass
             self.settle(job, value, error)
-            if (
-                self._changed is not None and self._changed.cancelled()
-            ):  # the host hears of it later
-                self.halt(asyncio.CancelledError())
+            if self._changed is not None and self._changed.cancelled():
+                self.halt(asyncio.CancelledError())  # before the host's task gets its turn
             self._calls_this_turn += 1
             own_record = session.execution.records
             if self._calls_this_turn > _CALLS_PER_TURN or (session.journal and self._lanes):
@@ -187,8 +205,11 @@ class AsyncDriver(Driver):
     def _thread_ended_late(self, job: ActiveCall, threaded: ThreadCall) -> None:
         with self.session.lock:
             if threaded.error is None and not self.session.unusable:
-                self.session.set_aside(job.call, threaded.value)
-                self.session.commit()
+                try:
+                    self.session.set_aside(job.call, threaded.value)
+                    self.session.commit()
+                except Exception as error:
+                    self.halt(error)
 
     def _add_lanes(self) -> None:
         while len(self.ready) > self._arriving and self._can_start():
@@ -219,7 +240,7 @@ class AsyncDriver(Driver):
             self._changed.set_result(None)
 
     def _guarded(self, callback: Callable[[], None]) -> None:
-        if self.session.on_step is not None and not self.session.unusable:
+        if self.session.on_step == self._saw:  # or else this driver has been released
             try:
                 callback()
             except Exception as error:
@@ -228,8 +249,7 @@ class AsyncDriver(Driver):
     def _attend(self) -> None:
         self.tend()
         self.session.commit()
-        self._add_lanes()
-        self._announce_change()
+        self._announce_change()  # the host adds the lanes, so that they inherit its context
 
     def _beat(self) -> None:
         if self.active:

@@ -1,5 +1,6 @@
 """What the sync and async drivers share: which call is next, and what its end means."""
 
+import asyncio
 from collections import deque
 from contextlib import ExitStack
 from typing import Any
@@ -73,8 +74,9 @@ class Driver:
             self.tend()
             session.commit()
             if inherited and not self.halted:
-                session.repeat_stale_calls(max_repeats)
-                session.commit()
+                with session.lock:
+                    session.repeat_stale_calls(max_repeats)
+                    session.commit()
         except BaseException:
             self.release()
             raise
@@ -153,7 +155,7 @@ class Driver:
                 job.token.cancel(why)
             self.interrupt(job)
 
-    def begin(self, call: Call) -> ActiveCall | None:
+    def begin(self, call: Call, task: "asyncio.Task[Any] | None" = None) -> ActiveCall | None:
         """Get a call ready to be made. Returns None if it is no longer wanted."""
         session = self.session
         with session.lock:
@@ -173,6 +175,7 @@ class Driver:
                 for listener in self._wrappers:
                     if (scope := listener.calling(call)) is not None:
                         job.scopes.enter_context(scope)
+            job.task = task  # under the lock, for another thread may stop the job at once
             self.active[call.number] = job
             return job
 
@@ -230,14 +233,14 @@ class Driver:
                 session.interrupt(call, self.failure)
 
     def _saw(self, step: Step) -> None:
-        self.ready += step.calls
-        if self.taken is not None:
-            self.taken.append(step)
         if self.active:
             # An outcome for a running call can only have been sent by hand.
             for call in (*step.withdrawn, step.answers):
                 if call is not None and (job := self.active.get(call.number)) is not None:
                     self.stop(job, Stop.WITHDRAWN)
+        if self.taken is not None:
+            self.taken.append(step)
+        self.ready += step.calls  # last, because lanes look at it without the lock
 
     def _ask_cancel(self) -> None:
         self.cancel_asked = True

@@ -1,6 +1,7 @@
 """Makes calls for a caller that has no event loop, or must not block the one it has."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Coroutine
 from inspect import isawaitable
 from typing import Any
@@ -40,6 +41,8 @@ class SyncDriver(AsyncDriver):
     def close_blocking(self) -> None:
         if self._portal is None:
             self.release()
+            return
+        if sys.is_finalizing():  # an iteration left half way: the portal's thread no longer runs
             return
         try:
             self._through_portal(self.close())
@@ -88,7 +91,10 @@ class SyncDriver(AsyncDriver):
         """For a plain function, such as a lambda, that turns out to return a coroutine."""
         if self.loop is None:
             self._attach()
-        job.task = asyncio.current_task()
+        with self.session.lock:
+            job.task = asyncio.current_task()
+            if job.stopped is not None:
+                self.interrupt(job)
         try:
             self.tend()
             return await awaitable

@@ -143,10 +143,11 @@ class Stepper(RunView[Result_co]):
         with session.lock:
             try:
                 taken = action(*args)
+                session.commit()
             except RunInterrupted:
                 session.commit()
                 raise
-            session.commit()
-            if session.on_command is not None:
-                session.on_command()
+            finally:
+                if session.on_command is not None:  # a driver must hear of a failed write too
+                    session.on_command()
             return taken

@@ -1,17 +1,24 @@
 """What happens around a call that is stopped, or a run that cannot go on."""
 
 import asyncio
+import subprocess
+import sys
 import threading
+import time
+from contextvars import ContextVar
 
 import pytest
 from attrs import frozen
 from statemachine import State, StateMachine
+from support.cli import wait_until
 from support.drivers import each_driver
 
 from loopchart import (
     AutoLoop,
+    CancelToken,
     Completed,
     EventRefused,
+    Extend,
     Graph,
     LogError,
     Node,
@@ -21,10 +28,12 @@ from loopchart import (
     current_call,
     replay,
     resume,
+    run,
 )
 from loopchart.audit import writer
-from loopchart.engine import Machine, Pause, Resume, Success
+from loopchart.engine import Machine, Pause, Resume, Success, async_driver
 from loopchart.engine.errors import ChartError
+from loopchart.machines.graph import Approve, CancelNode, Retry
 
 
 def complete(result, attempt):
@@ -168,3 +177,107 @@ def test_an_action_that_refuses_its_event_is_a_fault_of_the_chart(log):
         with pytest.raises(ChartError, match=r"not now.*`validators`"):
             stepper.send(Resume())
     assert replay(log, machine=Refusing).state == "waiting"
+
+
+def test_a_script_exits_although_it_left_its_iteration_half_way():
+    script = """if True:
+        from loopchart import AutoLoop, steps
+        async def dispatch(prompt, attempt): ...
+        taken = steps(AutoLoop("go"), dispatcher=dispatch, verifier=print)
+        next(taken), next(taken)
+    """
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=20)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("token_first", [False, True])
+def test_the_host_ends_cancelled_and_only_after_its_actor_has_unwound(token_first):
+    happened, token = [], CancelToken()
+
+    async def main():
+        async def dispatch(prompt, attempt):
+            token.cancel() if token_first else host.cancel()
+            try:
+                await asyncio.sleep(60)
+            finally:
+                for _ in range(1 if token_first else 3):
+                    host.cancel()
+                    await asyncio.sleep(0.002)
+                happened.append("unwound")
+
+        job = arun(AutoLoop("go"), dispatcher=dispatch, verifier=complete, cancel=token)
+        host = asyncio.create_task(job)
+        await asyncio.wait([host])
+        happened.append("cancelled" if host.cancelled() else host.exception())
+
+    asyncio.run(main())
+    assert happened == ["unwound", "cancelled"]
+
+
+def test_a_retry_that_waits_for_its_last_launch_holds_back_no_other_node():
+    happened = []
+    stepper = Stepper(Graph([Node("a"), Node("b"), Node("c", needs=["b"])]))
+
+    async def work(request):
+        if request.task_id == "a#1":
+            try:
+                await asyncio.sleep(60)
+            finally:
+                await asyncio.sleep(0.02)
+        elif request.task_id == "b#1":
+            stepper.send(CancelNode("a"))
+            stepper.send(Retry("a"))
+        happened.append(request.task_id)
+
+    assert asyncio.run(arun(stepper, worker=work)).outcome == "succeeded"
+    assert happened == ["b#1", "c#1", "a#2"]
+
+
+def test_a_call_has_the_hosts_context_and_not_that_of_the_thread_that_approved():
+    user, seen, shipped = ContextVar("user", default="nobody"), [], asyncio.Event()
+    stepper = Stepper(Graph([Node("a", gate=True), Node("b"), Node("ship", needs=["a"])]))
+
+    async def work(request):
+        seen.append(user.get())
+        if request.node_id == "b":
+            threading.Timer(0.02, stepper.send, [Approve("a")]).start()
+            await shipped.wait()
+        elif request.node_id == "ship":
+            shipped.set()
+
+    async def main():
+        user.set("host")
+        await arun(stepper, worker=work)
+
+    asyncio.run(main())
+    assert seen == ["host"] * 3
+
+
+@pytest.mark.parametrize("writer_is", ["a command", "an abandoned thread"])
+def test_a_write_that_fails_on_another_thread_stops_the_run(log, monkeypatch, writer_is):
+    monkeypatch.setattr(async_driver, "THREAD_GRACE_SECONDS", 0)
+    disk_full, stopped = threading.Event(), []
+
+    def fail(descriptor):
+        raise OSError(28, "No space left on device")
+
+    def work(request):
+        if request.node_id == "late":
+            disk_full.wait(10)
+            return
+        wait_until(lambda: '"timed_out"' in log.read_text())
+        time.sleep(0.02)
+        monkeypatch.setattr(writer, "_sync_data", fail)
+        if writer_is == "a command":
+            with pytest.raises(LogError):
+                stepper.send(Extend({"max_parallel": 9}))
+        else:
+            disk_full.set()
+        stopped.append(current_call().signal.wait(3))
+
+    with Stepper(Graph([Node("late", timeout_ms=5), Node("long")]), log=log) as stepper:
+        with pytest.raises(LogError, match="No space left"):
+            run(stepper, worker=work)
+        disk_full.set()
+    wait_until(lambda: stopped)
+    assert stopped == [True]
