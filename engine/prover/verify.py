@@ -288,7 +288,7 @@ def _composed(machine: Machine[Any], loops: Collection[Proof]) -> Proof:
             dict.fromkeys(
                 [
                     *_ASSUMPTIONS,
-                    "every gate is approved, and an operator does nothing else",
+                    "an operator approves every gate, resumes no paused loop, and does nothing else",
                     *inherited,
                 ]
             )

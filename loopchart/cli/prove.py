@@ -21,6 +21,7 @@ from loopchart.engine.prover.proof import Proof, Verdict
 from loopchart.sessions import new_run_id
 
 _WIDTH = 84
+_WAITS_WITHIN_A_CALL = "outside a goal, no agent is rate limited: each turn can wait for limit_wait"
 _CODES = {Verdict.VIOLATED: ExitCode.VIOLATED, Verdict.NOT_PROVED: ExitCode.NOT_PROVED}
 _COLOURS = {Verdict.VIOLATED: "red", Verdict.NOT_PROVED: "yellow"}
 
@@ -60,11 +61,26 @@ def prove(name: str, max_states: int, log: Path | None, as_json: bool, **options
         if limits := limits_given(type(machine), options):
             machine = evolve(machine, **limits)
         proof = proving.prove(machine, max_states=max_states, log=log)
+        if proof and name.endswith(".toml"):
+            proof = _with_agents(proof, name, machine)
     if as_json:
         print_json(proof)
     else:
         _describe(proof, name)
     return _CODES.get(proof.verdict, ExitCode.SUCCESS)
+
+
+def _with_agents(proof: Proof, file: str, graph: Any) -> Proof:
+    """Adds what a workflow's agents do within a call, where the search does not see it."""
+    from loopchart.cli.graph import GraphLaunch
+    from loopchart.workflow import load_workflow
+
+    jobs, time_ms = load_workflow(file).jobs, proof.max_time_ms
+    if time_ms is not None and (turn_ms := GraphLaunch(file, jobs).first_turn_ms(graph)):
+        calls = graph.bound().calls
+        time_ms += turn_ms * (calls["spawn_validator"] - calls["respawn_worker"])
+    waits = [_WAITS_WITHIN_A_CALL] if any(job.agent for job in jobs) else []
+    return evolve(proof, max_time_ms=time_ms, assumptions=(*proof.assumptions, *waits))
 
 
 def _describe(proof: Proof, name: str) -> None:
@@ -85,7 +101,11 @@ def _describe(proof: Proof, name: str) -> None:
 def _findings(proof: Proof) -> Iterator[tuple[str, str]]:
     yield "most calls", ", ".join(f"{actor} {n:,}" for actor, n in (proof.max_calls or {}).items())
     backoff_ms, time_ms = proof.max_backoff_ms, proof.max_time_ms
-    yield "backoff", f"at most {proving.rounded_up(backoff_ms)} in all" if backoff_ms else "none"
+    if backoff_ms:
+        overlap = ", in nodes that wait side by side" * (backoff_ms > (time_ms or backoff_ms))
+        yield "backoff", f"at most {proving.rounded_up(backoff_ms)} in all{overlap}"
+    else:
+        yield "backoff", "none"
     if time_ms is None:
         yield "time", "no bound: the machine gives some calls no deadline"
     else:

@@ -30,6 +30,8 @@ def bound(graph: Graph) -> Bound | None:
     for node, resets in zip(graph.nodes, _resets(graph), strict=True):
         launches = 1 + node.max_retries + resets
         launch_ms = node.timeout_ms or inf
+        waits_ms = _retry_waits_ms(node.max_retries, node.backoff_ms)
+        inner_waits_ms, is_cut_off = 0.0, False
         if node.loop is None:
             calls["worker"] += launches
         elif (inner := _bound_of_loop(node.loop, budget_ms, explored)) is None:
@@ -37,12 +39,15 @@ def bound(graph: Graph) -> Bound | None:
         else:
             for actor, count in inner.calls.items():
                 calls[actor] += launches * count
-            backoff_ms += launches * inner.backoff_ms
+            inner_waits_ms = launches * inner.backoff_ms
+            is_cut_off = budget_ms is not None and _keeps_to_its_share(node.loop)
             launch_ms = node.timeout_ms or (inf if inner.time_ms is None else inner.time_ms)
-        waits_ms = _retry_waits_ms(node.max_retries, node.backoff_ms)
-        backoff_ms += waits_ms
+        past_budget_ms = waits_ms + (0 if is_cut_off else launch_ms)
+        if budget_ms is not None and is_cut_off:
+            inner_waits_ms = min(inner_waits_ms, budget_ms)
+        backoff_ms += inner_waits_ms + waits_ms
         time_ms += launches * launch_ms + waits_ms
-        overrun_ms = max(overrun_ms, launch_ms + waits_ms)
+        overrun_ms = max(overrun_ms, past_budget_ms)
     if budget_ms is not None:  # nothing is launched after it, but what runs may finish
         time_ms = min(time_ms, budget_ms + overrun_ms)
     return Bound(dict(calls), int(backoff_ms), None if time_ms == inf else ceil(time_ms))
@@ -59,6 +64,12 @@ def _bound_of_loop(
     if id(loop) not in explored:
         explored[id(loop)] = explored_bound(loop, _MOST_STATES_OF_AN_OWN_LOOP)
     return explored[id(loop)]
+
+
+def _keeps_to_its_share(loop: Machine[Any]) -> bool:
+    """Whether it ends with the graph's time, however little is left when it starts."""
+    stated = loop.briefed(Brief(share=Share(time_ms=1))).bound()
+    return stated is not None and stated.time_ms is not None and stated.time_ms <= 1
 
 
 @lru_cache

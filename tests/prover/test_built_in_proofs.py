@@ -158,5 +158,14 @@ def test_a_time_budget_bounds_a_large_graph_to_one_launch_past_it():
     assert (clock.now_ms(), prove(graph).max_time_ms) == (297, 300)
 
 
+def test_a_goal_neither_runs_nor_waits_past_its_graphs_time_budget():
+    goal = Node("a", loop=GoalLoop("x", 2, max_limit_waits=1), max_retries=3, backoff_ms=0)
+    graph, clock = Graph([goal], max_time_ms=1000), VirtualClock()
+    runner = Script(TaskResult("rate_limited", retry_after_ms=900), Slow(5000, TaskResult()))
+    run(graph, runner=runner, done_check=Script(), clock=clock)
+    proof = prove(graph)
+    assert clock.now_ms() == proof.max_time_ms == proof.max_backoff_ms == 1000
+
+
 def test_the_line_never_rounds_a_time_down():
     assert "1d1h in all" in bound_in_words(GoalLoop("x", total_timeout_ms=86_400_001).bound())

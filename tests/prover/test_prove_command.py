@@ -49,6 +49,7 @@ def test_the_worst_case_sets_retries_apart_and_counts_a_workers_first_turn(sh):
     sh.write("flow.toml", f'agent = "true"\n[nodes.a]\n{node}\n[nodes.b]\ncommand = "true"')
     flow = sh("graph", "run", "flow.toml", "--dry-run").out
     assert "3 agent turns, 3 validations and 1 other node run, 4h15m in all" in flow
+    assert "at most 4h15m, given the timeouts" in sh("prove", "flow.toml").out
 
 
 def test_a_machine_is_found_by_path_and_a_miss_says_what_and_where(sh):
