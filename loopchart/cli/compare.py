@@ -14,7 +14,16 @@ from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.launch import Fact
 from loopchart.cli.options import json_option
 from loopchart.cli.signals import Signalled, run_until_signalled
-from loopchart.cli.terminal import facts, one_line, print_json, print_table, say, styled, tell
+from loopchart.cli.terminal import (
+    counted,
+    facts,
+    one_line,
+    print_json,
+    print_table,
+    say,
+    styled,
+    tell,
+)
 from loopchart.compare import set_s1_debug_git
 from loopchart.compare.batch import preflight, run_batch
 from loopchart.compare.experiment import Cell, Experiment, read_experiment
@@ -93,9 +102,10 @@ def compare(
 def _plan(experiment: Experiment) -> list[Fact]:
     file, budget, cells = experiment.file, experiment.budget, len(experiment.cells())
     arms = ", ".join(arm.name for arm in experiment.arms)
+    tasks, most = counted(len(file.tasks), "task"), format_dollars(cells * budget.max_cost_usd)
     return [
         ("stand-in" if file.stand_in_agent else "agent", Secrets().hide(str(experiment.agent))),
-        ("cells", f"{cells}: {len(file.tasks)} task(s), {file.repeats} repeat(s), {arms}"),
+        ("cells", f"{cells:,}: {tasks}, {counted(file.repeats, 'repeat')}, {arms}"),
         (
             "each cell",
             f"{budget.max_tokens:,} tokens, {format_dollars(budget.max_cost_usd)}, "
@@ -105,9 +115,9 @@ def _plan(experiment: Experiment) -> list[Fact]:
         (
             "review",
             f"{format_duration(file.review.time)} each, modelled; "
-            f"SUP gets {budget.sup_auto_budget} approval(s) free",
+            f"SUP gets {counted(budget.sup_auto_budget, 'approval')} free",
         ),
-        ("in all", f"{format_dollars(cells * budget.max_cost_usd)} (a single turn may overshoot)"),
+        ("in all", f"a budget of {most} (a single turn may overshoot)"),
     ]
 
 
@@ -207,6 +217,7 @@ def _print_verdict(verdict: "Verdict") -> None:
     if verdict.stand_in:
         say(wording.STAND_IN, fg="yellow")
     if failures := verdict.infrastructure_failures:
-        say(f"\n{len(failures)} infrastructure failure(s), left out of every figure.", fg="yellow")
+        how_many = counted(len(failures), "infrastructure failure")
+        say(f"\n{how_many}, left out of every figure.", fg="yellow")
         say("The same command runs those cells again.")
         show(wording.failure_table(verdict))
