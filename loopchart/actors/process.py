@@ -103,7 +103,7 @@ async def run_command(
         loop.subprocess_exec(
             lambda: watcher,
             *argv,
-            cwd=folder,
+            cwd=folder and str(folder),  # an error would show a Path's repr
             env=environment | tree.environment,
             start_new_session=True,
         )

@@ -5,7 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from loopchart.cli.progress import Progress
 from loopchart.cli.signals import Signalled, run_until_signalled
 from loopchart.cli.terminal import (
     COLOURS,
+    complain,
     counted,
     excerpt,
     facts,
@@ -51,7 +52,9 @@ _ENDED_BEFORE = "it had ended already, so nothing was run; files are compared as
 def start_run(
     machine: Machine[Any], launch: Launch, log: Path | None, as_json: bool, dry_run: bool
 ) -> ExitCode:
-    folder, run_id, opening = Path.cwd(), new_run_id(), opening_facts(launch, machine)
+    folder, run_id, opening = store.current_folder(), new_run_id(), opening_facts(launch, machine)
+    if str(folder).encode(errors="replace").decode() != str(folder):
+        raise ConfigError(f"a log cannot name the folder {folder}, whose path is not UTF-8")
     if dry_run:
         print_json(dict(opening)) if as_json else click.echo(facts(opening))
         return ExitCode.SUCCESS
@@ -242,16 +245,24 @@ class _Drive:
     def sum_up(self, rest: Rest, as_json: bool) -> ExitCode:
         next_command = self._launch.next_command(self._progress.run, self._name)
         summary = self._summary(rest, next_command or f"loopchart show {self._name}")
-        if as_json:
-            tell(summary)
-            print_json(self._stepper.result)
-        else:
-            click.echo(summary)
+        try:
+            if as_json:
+                tell(summary)
+                print_json(self._stepper.result)
+            else:
+                click.echo(summary)
+        except OSError as error:
+            complain(
+                f"the run ended {rest.status}, but standard output cannot be written: "
+                f"{error.strerror}. See `loopchart show {self._name}`"
+            )
+            return ExitCode.SIGPIPE
         return exit_code_of_rest(rest)
 
     def _sum_up_interruption(self, why: str, as_json: bool, flags: str = "") -> None:
         if as_json:
-            print_json({"status": "interrupted", "error": why})
+            with suppress(OSError):  # its reader may have had the same signal
+                print_json({"status": "interrupted", "error": why})
         interrupted = Rest("interrupted", StateKind.PAUSE, why)
         tell(self._summary(interrupted, f"loopchart resume {self._name}{flags}"))
 

@@ -34,11 +34,11 @@ def fork(run: str, step: int, log: Path | None, as_json: bool) -> None:
     source, run_id, now_ms = find_log(run), new_run_id(), SYSTEM_CLOCK.now_ms()
     with LogReader(source) as parent:
         trusted = store.was_written_here(parent.header.run, parent.header.hash)
-    log = store.real_path(log or store.default_log(Path.cwd(), run_id))
+    log = store.real_path(log or store.default_log(store.current_folder(), run_id))
     fork_log(source, step, log, run_id, now_ms)
     with LogReader(log) as child:
         vouched = child.header.hash if trusted else None
-    store.register(Path.cwd(), store.Entry(run_id, str(log), now_ms, vouched))
+    store.register(store.current_folder(), store.Entry(run_id, str(log), now_ms, vouched))
     if as_json:
         print_json({"run_id": run_id, "log": str(log)})
     else:

@@ -21,9 +21,11 @@ def find_log(run: str) -> Path:
     if os.path.exists(run) and (run != "last" or os.path.isfile(run)):
         return Path(run)
     if run == "last":
-        found = store.entries(Path.cwd())[:1]
+        found = store.entries(store.current_folder())[:1]
     else:
-        found = (run and (store.entries(Path.cwd(), run) or store.entries(None, run))) or []
+        found = (
+            run and (store.entries(store.current_folder(), run) or store.entries(None, run))
+        ) or []
     if len(found) > 1:
         raise ConfigError(f"{run!r} could be any of: {', '.join(each.run for each in found)}")
     if not found:

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 
 import click
 
@@ -65,7 +66,23 @@ def cli() -> None:
     """Run AI-agent loops that are bounded, honest about "done", durable and reviewable."""
 
 
+def _mend_streams() -> None:
+    """A parent may have closed a stream, and a locale may lack an agent's characters."""
+    for name in ("stdin", "stdout", "stderr"):
+        if (stream := getattr(sys, name)) is None:
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
+        elif name == "stdout" and isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def _give_up_output() -> ExitCode:
+    """Or else Python would try to flush it again on the way out."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    return ExitCode.SIGPIPE
+
+
 def main() -> None:
+    _mend_streams()
     try:
         code = cli(prog_name="loopchart", standalone_mode=False)
         sys.stdout.flush()
@@ -75,8 +92,12 @@ def main() -> None:
     except click.Abort:
         code = ExitCode.SIGINT
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = ExitCode.SIGPIPE
+        code = _give_up_output()
+    except SystemExit as error:
+        # click and rich meet a closed pipe by exiting 1, which here means that the run failed.
+        if not isinstance(error.__context__, BrokenPipeError):
+            raise
+        code = _give_up_output()
     except Exception as error:
         code = exit_code_of_error(error)
         if code is None:

@@ -1,6 +1,5 @@
 """`loopchart runs`"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -20,7 +19,7 @@ from loopchart.engine.clock import SYSTEM_CLOCK
 @click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")
 def runs(everywhere: bool, as_json: bool) -> None:
     """List this folder's runs, newest first."""
-    rows = [_row(entry) for entry in store.entries(None if everywhere else Path.cwd())]
+    rows = [_row(entry) for entry in store.entries(None if everywhere else store.current_folder())]
     if as_json:
         print_json({"runs": rows})
     elif not rows:

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from attrs import asdict, frozen
 
+from loopchart.engine.errors import ConfigError
+
 
 @frozen
 class Entry:
@@ -29,6 +31,13 @@ def state_folder() -> Path:
     from platformdirs import user_state_path
 
     return user_state_path("loopchart")
+
+
+def current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise ConfigError("the current folder has been deleted; `cd` to one that exists") from None
 
 
 def runs_folder(workspace: Path, create: bool = False) -> Path:

@@ -13,6 +13,7 @@ from loopchart.actors.settings import AgentSettings
 from loopchart.actors.validator import ValidatorActors
 from loopchart.actors.watched_workspace import WatchedWorkspace
 from loopchart.amounts import format_duration
+from loopchart.cli import store
 from loopchart.cli.crew_options import (
     agent_options,
     agent_settings,
@@ -165,7 +166,7 @@ def validate(
     )
     loop = ValidatorLoop(
         one_line(task or hide(options["criteria"])),
-        project_root=Path.cwd(),
+        project_root=store.current_folder(),
         suppress_audit=options["suppress_audit"],
         subagent_timeout_ms=round(validator.timeout * 1000),
         worker_timeout_ms=round(worker.timeout * 1000),

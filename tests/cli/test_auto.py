@@ -2,6 +2,7 @@ import os
 import pty
 import signal
 import subprocess
+import sys
 
 import pytest
 from support.cli import is_running, report, wait_until
@@ -180,3 +181,28 @@ def test_a_terminal_gets_a_live_status_and_no_escape_code_of_the_agents(sh):
     assert b"hello" in shown
     for forbidden in (b"\033]0", b"\033[2J", b"\007"):
         assert forbidden not in shown + sh("show", "last", "--step", "1-").out.encode()
+
+
+def test_output_that_nobody_takes_is_not_told_as_a_failed_run(sh):
+    reader, writer = os.pipe()
+    os.close(reader)
+    lost = sh.start("auto", "go", "--agent", "true", "--check", "true", stdout=writer)
+    assert "the run ended completed" in lost.communicate()[1]
+    listing = sh.start("runs", stdout=writer)
+    os.close(writer)
+    assert (lost.returncode, listing.communicate()[1], listing.returncode) == (141, "", 141)
+
+
+def test_closed_streams_and_a_narrow_locale_do_no_harm(sh):
+    sh("auto", "日本", "--agent", "cat", "--check", "true", preexec_fn=lambda: os.closerange(0, 3))
+    sh.env["PYTHONIOENCODING"] = "latin-1"
+    assert "\\u65e5\\u672c" in sh("show", "last").out
+
+
+def test_a_folder_that_cannot_be_used_is_named_as_the_cause(sh):
+    command = ("auto", "go", "--agent", "true", "--check", "true")
+    if sys.platform == "linux":  # others refuse such a name themselves
+        (odd := sh.folder / os.fsdecode(b"caf\xe9")).mkdir()
+        assert "not UTF-8" in sh(*command, cwd=odd, code=2).err
+    (gone := sh.folder / "gone").mkdir()
+    assert "has been deleted" in sh(*command, cwd=gone, preexec_fn=gone.rmdir, code=2).err
