@@ -288,7 +288,7 @@ def _composed(machine: Machine[Any], loops: Collection[Proof]) -> Proof:
             dict.fromkeys(
                 [
                     *_ASSUMPTIONS,
-                    "an operator approves every gate, resumes no paused loop, and does nothing else",
+                    "an operator approves every gate and does nothing else: no loop is resumed",
                     *inherited,
                 ]
             )
