@@ -31,6 +31,7 @@ from loopchart.engine.errors import ChartError
 from loopchart.engine.execution import Execution
 
 _sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has no fdatasync
+_RESUMABLE = ". The run has stopped, and can be resumed once that is put right"
 
 
 def new_header(
@@ -98,7 +99,11 @@ class LogWriter:
                 raise LogError(f"{path} exists already; resume that run, or choose another path")
             os.fchmod(descriptor, 0o600)
             writer.queue(header)
-            writer._write(sync=False)  # the first commit syncs it, before any call is made
+            try:
+                writer._write(sync=False)  # the first commit syncs it, before any call is made
+            except WriteFailed as error:
+                writer._file.truncate(0)  # half a header could be neither resumed nor replaced
+                raise LogError(str(error).removesuffix(_RESUMABLE)) from None
             writer._is_new = True
         except BaseException:
             writer.close()
@@ -196,10 +201,7 @@ class LogWriter:
         self._file.close()
 
     def _failure(self, error: OSError) -> WriteFailed:
-        return WriteFailed(
-            f"cannot write the log {self.path}: {error.strerror}. "
-            "The run has stopped, and can be resumed once that is put right"
-        )
+        return WriteFailed(f"cannot write the log {self.path}: {error.strerror}{_RESUMABLE}")
 
 
 def _sync_folder(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -83,6 +84,8 @@ def _give_up_output() -> ExitCode:
 
 def main() -> None:
     _mend_streams()
+    if hasattr(signal, "SIGCHLD"):  # if a parent left it ignored, every exit code would be lost
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     try:
         code = cli(prog_name="loopchart", standalone_mode=False)
         sys.stdout.flush()

@@ -43,8 +43,14 @@ def current_folder() -> Path:
 def runs_folder(workspace: Path, create: bool = False) -> Path:
     folder = state_folder() / "runs" / sha256(os.fsencode(workspace.resolve())).hexdigest()[:16]
     if create:
-        folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-        folder.mkdir(0o700, exist_ok=True)
+        try:
+            folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+            folder.mkdir(0o700, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(
+                f"cannot keep runs in {state_folder()}: {error.strerror}; "
+                "LOOPCHART_STATE_DIR chooses another folder"
+            ) from None
     return folder
 
 

@@ -1,8 +1,10 @@
 import os
 import pty
+import resource
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from support.cli import is_running, report, wait_until
@@ -206,3 +208,20 @@ def test_a_folder_that_cannot_be_used_is_named_as_the_cause(sh):
         assert "not UTF-8" in sh(*command, cwd=odd, code=2).err
     (gone := sh.folder / "gone").mkdir()
     assert "has been deleted" in sh(*command, cwd=gone, preexec_fn=gone.rmdir, code=2).err
+    sh.env["LOOPCHART_STATE_DIR"] = str(sh.write("a-file", ""))
+    assert "cannot keep runs in" in sh(*command, code=2).err
+
+
+def test_a_full_disk_refuses_a_new_run_and_interrupts_one_under_way(sh, log):
+    def room_for(size):
+        return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    command = ("auto", "go", "--agent", "seq 5000", "--check", "true", "--log", log, "--json")
+    assert "resumed" not in sh(*command, preexec_fn=room_for(500), code=2).err
+    assert sh(*command, preexec_fn=room_for(10_000), code=12).json["status"] == "interrupted"
+    assert sh("resume", "last", "--json").json["status"] == "completed"
+
+
+def test_exit_codes_are_read_although_the_parent_ignores_sigchld(sh):
+    ignore = partial(signal.signal, signal.SIGCHLD, signal.SIG_IGN)
+    sh("auto", "go", "--agent", "true", "--check", "true", preexec_fn=ignore)
