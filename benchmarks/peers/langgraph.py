@@ -6,6 +6,7 @@ from typing import Annotated, TypedDict
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import END, START, StateGraph
+from langgraph.types import Command
 
 from benchmarks.work import PROMPT
 
@@ -24,30 +25,25 @@ def _runs(work, is_async, checkpointer=None):
         attempt = state["attempt"] + 1
         return {"text": work.dispatch(state["prompt"], attempt), "attempt": attempt}
 
-    def verify(state):
-        done, text = work.verify(state["text"], state["attempt"])
-        return {"done": done, "text": text}
+    def judged(state, done, text):  # quicker than a conditional edge, which is a call of its own
+        stop = done or state["attempt"] >= work.iterations
+        return Command(update={"done": done, "text": text}, goto=END if stop else "dispatch")
 
-    def route(state):
-        return END if state["done"] or state["attempt"] >= work.iterations else "dispatch"
+    def verify(state):
+        return judged(state, *work.verify(state["text"], state["attempt"]))
 
     async def adispatch(state):
         attempt = state["attempt"] + 1
         return {"text": await work.adispatch(state["prompt"], attempt), "attempt": attempt}
 
     async def averify(state):
-        done, text = await work.averify(state["text"], state["attempt"])
-        return {"done": done, "text": text}
-
-    async def aroute(state):  # a sync one would be sent to a thread
-        return route(state)
+        return judged(state, *await work.averify(state["text"], state["attempt"]))
 
     builder = StateGraph(LoopState)
     builder.add_node("dispatch", adispatch if is_async else dispatch)
     builder.add_node("verify", averify if is_async else verify)
     builder.add_edge(START, "dispatch")
     builder.add_edge("dispatch", "verify")
-    builder.add_conditional_edges("verify", aroute if is_async else route, ["dispatch", END])
     graph = builder.compile(checkpointer=checkpointer)
 
     def arguments(number):
