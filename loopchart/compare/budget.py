@@ -108,7 +108,9 @@ def assert_budget_match(rows: Iterable[Mapping[str, Any]]) -> list[str]:
     """
     by_task = defaultdict(list)
     for row in rows:
-        budget = row["budget"]
+        if missing := [key for key in ("arm", "task_id", "budget") if key not in row]:
+            raise ConfigError(f"a row has no {missing[0]!r}; its keys are {', '.join(row)}")
+        budget = row["budget"] or {}
         given = budget if isinstance(budget, Mapping) else asdict(budget)
         by_task[row["task_id"]].append((str(row["arm"]), given))
     violations = (

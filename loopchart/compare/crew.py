@@ -86,11 +86,12 @@ class Crew:
     async def _run_task(self, spec: TaskSpec) -> TaskResult:
         if spec.checkpoint_token == ASKED:
             spec = evolve(spec, objective=f"{spec.objective}\n\n{_GO_AHEAD}")
+        self.turns += 1  # beforehand, so that a turn which the timeout ends counts too
         try:
             result = await self._goal.runner(spec)
         except AgentFailed as error:
             raise RunInterrupted(str(error)) from error
-        self.turns += result.status is not TaskStatus.RATE_LIMITED
+        self.turns -= result.status is TaskStatus.RATE_LIMITED
         # Also on a first turn that passes, or only the lucky cells of such an agent would count.
         if (result.session_state or {}).get("cost_unknown"):
             raise RunInterrupted(_NO_USAGE)

@@ -83,6 +83,7 @@ def test_review_is_counted_once_and_spends_no_real_time(tmp_path):
 def test_the_timeout_is_on_real_time(tmp_path):
     rows = by_arm(tmp_path, "sleep 60", budget={"timeout": 0.5}, task={"oracle": "false"})
     assert each(rows, "status") == ["budget", "budget", "failed"]
+    assert each(rows, "turns")[:2] == [1, 1]
     assert each(rows, "infrastructure_error") == [None] * 3
 
 

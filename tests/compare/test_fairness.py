@@ -90,6 +90,14 @@ def test_rounding_is_no_violation_and_a_budget_may_be_a_mapping():
     assert len(assert_budget_match([{**team, "budget": {"model_id": "m"}}])) == 4
 
 
+def test_a_row_with_no_budget_never_passes():
+    assert "no usable max_tokens" in str(
+        assert_budget_match([{"arm": "solo", "task_id": "t", "budget": None}])
+    )
+    with pytest.raises(ConfigError, match="no 'task_id'; its keys are arm, taskId"):
+        assert_budget_match([{"arm": "solo", "taskId": "t", "budget": {}}])
+
+
 def test_the_clock_is_the_engines():
     clock = make_bench_clock(1000)
     clock.advance_clock(3_600_000)
