@@ -83,13 +83,17 @@ class Portal:
 
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
+        self._closed: asyncio.Future[None] = self.loop.create_future()
         self._thread = threading.Thread(target=self._serve, name="loopchart-loop", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
-        self.loop.call_soon_threadsafe(self.loop.stop)
+        self.loop.call_soon_threadsafe(self._closed.set_result, None)
         self._thread.join()
 
     def _serve(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self.loop):  # for its tidy shutdown
-            self.loop.run_forever()
+            while not self._closed.done():
+                # These burst out of the loop, but also reach whoever awaits the task that raised.
+                with suppress(SystemExit, KeyboardInterrupt):
+                    self.loop.run_until_complete(self._closed)

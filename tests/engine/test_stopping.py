@@ -179,6 +179,21 @@ def test_an_action_that_refuses_its_event_is_a_fault_of_the_chart(log):
     assert replay(log, machine=Refusing).state == "waiting"
 
 
+async def leave(*args):
+    sys.exit(7)
+
+
+async def leave_in_a_task(*args):
+    await asyncio.gather(leave())
+
+
+@pytest.mark.parametrize("dispatch", [leave, leave_in_a_task, lambda *args: leave()])
+def test_an_actor_that_calls_exit_ends_the_caller_and_frees_the_log(dispatch, log):
+    with pytest.raises(SystemExit, match="7"):
+        run(AutoLoop("go"), dispatcher=dispatch, verifier=complete, log=log)
+    assert resume(log, dispatcher=lambda *args: "done", verifier=complete).final_result == "done"
+
+
 def test_a_script_exits_although_it_left_its_iteration_half_way():
     script = """if True:
         from loopchart import AutoLoop, steps
