@@ -1,8 +1,8 @@
 """Looks for a kind of outcome that a declaration's lists leave out.
 
 Where each transition first and last fired, the listed outcomes are taken again with other values
-in the fields that decide, with no usage, and in no time. One that does what none of them did is
-worth a search of its own.
+in the fields that decide, with no usage, and in no time; so is each exception that the actor's
+`raised` names. One that does what none of them did is worth a search of its own.
 """
 
 from collections.abc import Hashable, Iterator
@@ -13,7 +13,7 @@ import attrs
 
 from loopchart.engine.prover.fields import Fields
 from loopchart.engine.prover.moves import Move
-from loopchart.engine.prover.samples import literals_of, other_values
+from loopchart.engine.prover.samples import errors_named_by, literals_of, other_values
 from loopchart.engine.prover.search import Search
 from loopchart.engine.usage import Usage
 
@@ -63,5 +63,7 @@ def _variants(move: Move, fields: Fields, literals: list[object]) -> Iterator[Mo
     for name, other in changes:
         with suppress(Exception):  # the field's own validator rules the value out
             yield move._replace(value=attrs.evolve(event, **{name: other}))
+    assert move.call is not None
+    yield from (Move(move.call, error) for error in errors_named_by(move.call.spec.raised))
     if move.after_ms:
         yield move._replace(after_ms=0)

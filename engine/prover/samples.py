@@ -1,5 +1,6 @@
 """Made-up values with which to try a field."""
 
+import builtins
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from enum import Enum
@@ -28,6 +29,15 @@ def literals_of(edges: Iterable[Edge]) -> list[object]:
                 elif each.__globals__ is rule.__globals__ and each not in rules:
                     rules.append(each)
     return list(found)
+
+
+def errors_named_by(function: object) -> Iterator[Exception]:
+    """One of each class of exception that it can tell from the rest."""
+    if isinstance(function, FunctionType):
+        names = vars(builtins) | function.__globals__
+        for kind in map(names.get, function.__code__.co_names):
+            if isinstance(kind, type) and issubclass(kind, Exception):
+                yield kind.__new__(kind)  # its arguments are not known
 
 
 def _named_in(value: object, names: dict[str, Any]) -> Iterator[object]:

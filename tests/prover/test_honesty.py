@@ -145,7 +145,7 @@ def test_a_list_of_outcomes_that_leaves_out_a_worse_one_is_refused(
     rule, body, changes, message, monkeypatch
 ):
     swap(monkeypatch, rule, body)
-    monkeypatch.setitem(Poller.actors, "probe", Actor(returns=(Polled,)))
+    monkeypatch.setitem(Poller.actors, "probe", Actor(returns=(Polled,)))  # so it cannot time out
     with pytest.raises(ChartError, match=message):
         prove(declaring(**changes))
 
@@ -167,6 +167,22 @@ def test_a_budget_alone_does_not_end_a_loop_whose_calls_can_be_free(monkeypatch)
     swap(monkeypatch, pollers.tries_left, lambda ctx, payload: ctx.spent.tokens < 100)
     with pytest.raises(ChartError, match="for ever"):
         prove(Paying())
+
+
+def test_an_exception_that_the_actor_tells_apart_is_tried(monkeypatch):
+    def raised(error):
+        return Polled(False, 429 if isinstance(error, ConnectionError) else 5)
+
+    @frozen
+    class Networked(Poller):
+        actors = {"probe": Actor(returns=(Polled,), raised=raised)}
+
+        def declaration(self):
+            return Poller.declaration(self)._replace(**HINTED)
+
+    swap(monkeypatch, pollers.tries_left, lambda ctx, p: ctx.tries < 2 + (400 < p.hint_ms < 500))
+    with pytest.raises(ChartError, match=r"raises ConnectionError\(\), max_calls is {'probe': 4}"):
+        prove(Networked())
 
 
 def capped_wait(ctx, payload):
