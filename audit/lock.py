@@ -28,6 +28,13 @@ def lock_for_writing(descriptor: int, path: Path) -> None:
     raise LogLocked(f"{path} is in use by {_holder(path, descriptor)}")
 
 
+def unlock(descriptor: int) -> None:
+    """Closing is not enough: a forked child, such as a pool's worker, shares the lock."""
+    import fcntl
+
+    fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
 def is_held(path: Path) -> bool:
     """Whether some process is driving this run now."""
     with path.open("rb") as file:

@@ -24,7 +24,7 @@ from loopchart.audit.format import (
     seal,
     to_record,
 )
-from loopchart.audit.lock import lock_for_writing
+from loopchart.audit.lock import lock_for_writing, unlock
 from loopchart.audit.reader import LogReader
 from loopchart.engine import Machine, Note, Spend, Step
 from loopchart.engine.errors import ChartError
@@ -61,6 +61,7 @@ class LogWriter:
         "_hash",
         "_is_new",
         "_lacks_newline",
+        "_locked_by",
         "_queued",
         "_spent",
         "_texts",
@@ -76,6 +77,7 @@ class LogWriter:
         self._spent = Spend()
         self._texts = RecentTexts()
         self._failed = self._is_new = self._lacks_newline = False
+        self._locked_by: int | None = None
         flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | (os.O_CREAT if create else 0)
         try:
             self._file = FileIO(os.open(path, flags, 0o600), "a")
@@ -85,6 +87,7 @@ class LogWriter:
             if not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):
                 raise LogError(f"cannot write the log {path}: it is not a regular file")
             lock_for_writing(self._file.fileno(), path)
+            self._locked_by = os.getpid()
         except BaseException:
             self.close()
             raise
@@ -198,6 +201,8 @@ class LogWriter:
 
     def close(self) -> None:
         self._failed = True
+        if self._locked_by == os.getpid() and not self._file.closed:
+            unlock(self._file.fileno())
         self._file.close()
 
     def _failure(self, error: OSError) -> WriteFailed:

@@ -4,11 +4,13 @@ import datetime
 import errno
 import json
 import logging
+import multiprocessing
 import os
 import resource
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import jsonschema
@@ -258,3 +260,17 @@ def test_long_texts_replay_at_any_distance_and_across_a_resume(tmp_path_factory,
                 stepper.report(call, Usage())
             stepper.answer(call, NeedsContinuation(call.args[0], "0" * 5000))
     assert replay(log).result == stepper.result
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_does_not_keep_a_closed_log_locked(log):
+    worker = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60])
+    with Stepper(AutoLoop("go"), log=log) as stepper:
+        stepper.start()
+        worker.start()
+    try:
+        with Stepper.open(log) as again:
+            assert again.state == "dispatching"
+    finally:
+        worker.kill()
+        worker.join()
