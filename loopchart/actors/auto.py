@@ -4,6 +4,7 @@ from typing import Any
 
 from attrs import asdict, frozen
 
+from loopchart.actors.agent import FaultKind
 from loopchart.actors.check import Check
 from loopchart.actors.seat import AgentFailed, Seat
 from loopchart.engine.active_call import current_call
@@ -23,7 +24,8 @@ class AutoActors:
     async def dispatcher(self, prompt: str, attempt: int) -> Result:
         await self.check.workspace.take_baseline()
         reply = await self.seat.patient_turn(prompt)
-        if reply.fault is not None:
+        # A turn that stops at its share of dollars is an attempt, and its work stands.
+        if reply.fault is not None and reply.fault.kind is not FaultKind.BUDGET:
             raise AgentFailed(reply.fault.message)
         denials = [asdict(denial) for denial in reply.denials]
         return {"answer": reply.text, "blocked": reply.blocked, "denials": denials}

@@ -8,7 +8,7 @@ from loopchart.actors.agent import Agent, FaultKind, Reply, Turn
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.site import Site
 from loopchart.amounts import format_duration
-from loopchart.engine import Usage
+from loopchart.engine import Call, Usage
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import RunInterrupted
 
@@ -20,6 +20,14 @@ _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 30.0, 900.0
 
 class AgentFailed(Exception):
     """The agent, or the check, broke down. That says nothing about the task."""
+
+
+def _dollars_left(call: Call) -> float | None:
+    if not call.part.nested:
+        return None
+    from loopchart.machines.graph.budget import loop_share
+
+    return loop_share(call).cost_usd
 
 
 @frozen
@@ -78,7 +86,8 @@ class Seat:
         call, waited, backoff = current_call(), 0.0, _FIRST_WAIT_SECONDS
         while True:
             began_ms = call.clock.now_ms()
-            reply = await self.turn(prompt, **request)
+            share: dict[str, Any] = {"max_cost": _dollars_left(call.call)}
+            reply = await self.turn(prompt, **share | request)
             fault = reply.fault
             if fault is None or fault.kind is not FaultKind.RATE_LIMIT:
                 return reply

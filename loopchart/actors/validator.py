@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from loopchart.actors.agent import FaultKind, Reply
 from loopchart.actors.criteria import Criteria
@@ -95,7 +95,10 @@ class ValidatorActors:
     async def _work(self, feedback: str) -> Reply:
         await self.workspace.take_baseline()
         brief = f"{self.task or ''}\n\nThe work must meet these criteria:\n\n{self.criteria}"
-        return await self.worker.patient_turn(f"{brief.lstrip()}{feedback}\n")
+        reply = await self.worker.patient_turn(f"{brief.lstrip()}{feedback}\n")
+        # A turn that stops at its share of dollars has not broken down, and its work stands.
+        stopped = reply.fault is not None and reply.fault.kind is FaultKind.BUDGET
+        return evolve(reply, fault=None) if stopped else reply
 
     def _verdict(self, output: dict[str, Any]) -> Attest | Reject | Fault:
         wanted = self.criteria.items

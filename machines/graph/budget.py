@@ -70,6 +70,14 @@ def share_of(node: NodeContext) -> Share:
     )
 
 
+def loop_share(call: Call) -> Share:
+    """What is left for a call of a node's loop. Any other call has no limit from here."""
+    parent = call.part.parent
+    if parent is not None and isinstance(parent.context, NodeContext):
+        return share_of(parent.context)
+    return _UNLIMITED
+
+
 def _left(limits: Any, spent: Spend, time_ms: int, ways: int) -> Share:
     tokens, cost_usd, max_time_ms = limits.max_tokens, limits.max_cost_usd, limits.max_time_ms
     return Share(

@@ -154,6 +154,22 @@ def test_a_nodes_budget_stops_its_loop_between_turns(flow, loop):
     assert "budget" in node.reason
 
 
+@pytest.mark.parametrize(
+    "loop",
+    [
+        {"loop": "auto", "check": "false"},
+        {"loop": "validator", "validator": "claude", "criteria": ["it works"]},
+    ],
+)
+def test_claude_is_told_its_dollars_in_any_loop_and_may_stop_at_them(flow, sh, monkeypatch, loop):
+    script = f'#!/bin/sh\necho "$@" >> ../args\ncat {RECORDINGS}/claude/max_budget.jsonl\nexit 1'
+    Path(stand_in := sh.write("../claude", script)).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path(stand_in).resolve().parent}:{os.environ['PATH']}")
+    result = flow("max_cost = 0.004", a={"prompt": "x", "agent": "claude", **loop})
+    assert "--max-budget-usd 0.004000" in sh.read("../args").splitlines()[0]
+    assert "cost budget is spent" in result.nodes["a"].reason
+
+
 def test_a_nodes_budget_stops_a_validator_loop_before_the_work_is_done_again(flow):
     finding = {"criterion_id": "AC1", "status": "fail", "reasoning": "", "evidence": ""}
     reject = report(output={"summary": "no", "findings": [finding], "remediation_hints": []})
