@@ -155,7 +155,8 @@ class AsyncDriver(Driver):
                 self.halt(asyncio.CancelledError())  # before the host's task gets its turn
             self._calls_this_turn += 1
             own_record = session.execution.records
-            if self._calls_this_turn > _CALLS_PER_TURN or (session.journal and self._lanes):
+            shares_log = session.journal is not None and len(self._lanes) > 1
+            if shares_log or self._calls_this_turn > _CALLS_PER_TURN:
                 await self._yield_turn()  # calls that end in the same turn then share a sync
             if own_record > session.committed_records:
                 session.commit()
