@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from loopchart.catalog import BUILT_IN
-from loopchart.cli.lookup import find_log, find_machine
+from loopchart.cli.lookup import find_log, find_machine, is_workflow_file
 from loopchart.diagrams.workflow import NODE_CHART
 from loopchart.drawing import FORMATS, Diagram, draw
 from loopchart.engine.errors import ConfigError, suggest
@@ -50,7 +50,8 @@ def diagram(subject: str, output: str | None, format_name: str | None, chart: st
 def _draw(subject: str, chart: str | None) -> Diagram:
     if subject in _MACHINE_OF:
         return draw(find_machine(_MACHINE_OF[subject]), chart=chart or subject)
-    if subject.endswith((".toml", ".py")) or (":" in subject and not os.path.exists(subject)):
+    names_code = subject.endswith(".py") or (":" in subject and not os.path.exists(subject))
+    if is_workflow_file(subject) or names_code:
         return draw(find_machine(subject), chart=chart)
     try:
         log = find_log(subject)

@@ -16,6 +16,7 @@ from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.launch import Fact, Launch, Stage
 from loopchart.cli.limit_options import doubled_limit, limit_options, limits_given
+from loopchart.cli.lookup import is_workflow_file
 from loopchart.cli.options import run_options
 from loopchart.cli.progress import Progress
 from loopchart.cli.terminal import counted, one_line
@@ -162,7 +163,7 @@ def _require_folders(file: str, graph: Graph, jobs: tuple[Job, ...]) -> None:
 
 class _Graph(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name.endswith(".toml"):
+        if is_workflow_file(cmd_name):
             ctx.fail(f"To run a workflow: loopchart graph run {shlex.quote(cmd_name)}")
         return super().get_command(ctx, cmd_name)
 

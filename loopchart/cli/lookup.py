@@ -16,6 +16,10 @@ from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError, LoopchartError, describe_error, suggest
 
 
+def is_workflow_file(name: str) -> bool:
+    return name.lower().endswith(".toml")
+
+
 def find_log(run: str) -> Path:
     """A log's path, `last`, or a run's id or the start of one."""
     if os.path.exists(run) and (run != "last" or os.path.isfile(run)):
@@ -36,7 +40,7 @@ def find_log(run: str) -> Path:
 
 def find_machine(name: str) -> Machine[Any]:
     """A built-in machine, a workflow file, or `module:Name` for a class or an instance."""
-    if name.endswith(".toml"):
+    if is_workflow_file(name):
         from loopchart.workflow import load_workflow
 
         return load_workflow(name).graph

@@ -12,7 +12,7 @@ from loopchart import proving
 from loopchart.cli import store
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options, limits_given
-from loopchart.cli.lookup import find_machine
+from loopchart.cli.lookup import find_machine, is_workflow_file
 from loopchart.cli.options import COUNT, json_option
 from loopchart.cli.terminal import counted, facts, print_json, say, styled
 from loopchart.engine import StateKind
@@ -61,7 +61,7 @@ def prove(name: str, max_states: int, log: Path | None, as_json: bool, **options
         if limits := limits_given(type(machine), options):
             machine = evolve(machine, **limits)
         proof = proving.prove(machine, max_states=max_states, log=log)
-        if proof and name.endswith(".toml"):
+        if proof and is_workflow_file(name):
             proof = _with_agents(proof, name, machine)
     if as_json:
         print_json(proof)
@@ -91,7 +91,7 @@ def _describe(proof: Proof, name: str) -> None:
         click.echo(facts((label, text) for label, text in _findings(proof) if text))
     elif (example := proof.counterexample) is not None:
         say(f"\n{example}\n")
-        is_own = ":" in name and not name.endswith(".toml")
+        is_own = ":" in name and not is_workflow_file(name)
         replay = f"loopchart replay LOG{f' --machine {name}' if is_own else ''}"
         click.echo(facts([("log", example.log), ("next", f"loopchart show LOG, or {replay}")]))
     else:
