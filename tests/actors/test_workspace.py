@@ -220,10 +220,10 @@ def test_allow_exempts_a_module_that_shadows_another(write, tmp_path):
 def test_tests_that_are_ignored_or_behind_a_link_are_protected_but_not_their_output(
     write, tmp_path
 ):
-    files = ["work/test/test_a.py", "work/test/out.log", "work/test_b.py", "shared/test_c.py"]
+    files = ["work/test/test_a.py", "work/test/out.log", "work/test_b.py", "common/test_c.py"]
     write(*files, text="old")
     write("work/.gitignore", text="test/\ntest_b.py")
-    (tmp_path / "work/tests").symlink_to("../shared")
+    (tmp_path / "work/tests").symlink_to("../common")
     workspace = Workspace.begin(tmp_path / "work")
     write(*files)
     found = [change.path for change in workspace.inspect().violations]
