@@ -13,6 +13,7 @@ from cattrs import BaseValidationError, Converter, transform_error
 from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
 
 from loopchart.audit.format import MAX_LINE_BYTES, MAX_NESTING, MAX_PAYLOAD_BYTES, decode, encode
+from loopchart.audit.nesting import nests_beyond
 from loopchart.engine import Machine
 from loopchart.engine.errors import UnloggableValue
 
@@ -35,17 +36,7 @@ def _exactly(*allowed: type) -> Callable[[Any, type], Any]:
 
 
 def _structure_any(value: Any, _wanted: object = None) -> Any:
-    if type(value) not in _ATOMS:
-        level = [value]
-        for _ in range(MAX_NESTING):
-            level = [
-                item
-                for each in level
-                for item in (each.values() if type(each) is dict else each)
-                if type(item) not in _ATOMS
-            ]
-            if not level:
-                return value
+    if type(value) not in _ATOMS and nests_beyond(MAX_NESTING, value):
         raise ValueError(f"nested more than {MAX_NESTING} levels deep")
     return value
 

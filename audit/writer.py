@@ -31,7 +31,6 @@ from loopchart.engine.errors import ChartError
 from loopchart.engine.execution import Execution
 
 _sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has no fdatasync
-_RESUMABLE = ". The run has stopped, and can be resumed once that is put right"
 
 
 def new_header(
@@ -82,7 +81,7 @@ class LogWriter:
         try:
             self._file = FileIO(os.open(path, flags, 0o600), "a")
         except OSError as error:
-            raise LogError(f"cannot write the log {path}: {error.strerror}") from None
+            raise LogError(_cannot_write(path, error)) from None
         try:
             if not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):
                 raise LogError(f"cannot write the log {path}: it is not a regular file")
@@ -104,9 +103,9 @@ class LogWriter:
             writer.queue(header)
             try:
                 writer._write(sync=False)  # the first commit syncs it, before any call is made
-            except WriteFailed as error:
+            except OSError as error:
                 writer._file.truncate(0)  # half a header could be neither resumed nor replaced
-                raise LogError(str(error).removesuffix(_RESUMABLE)) from None
+                raise LogError(_cannot_write(path, error)) from None
             writer._is_new = True
         except BaseException:
             writer.close()
@@ -179,7 +178,10 @@ class LogWriter:
 
     def commit(self) -> None:
         if (self._queued or self._is_new) and not self._failed:
-            self._write(self._fsync)
+            try:
+                self._write(self._fsync)
+            except OSError as error:
+                raise self._failure(error) from None
 
     def _write(self, sync: bool) -> None:
         data = b"".join(self._queued)
@@ -187,15 +189,12 @@ class LogWriter:
         self._failed = True
         if self._lacks_newline:
             data, self._lacks_newline = b"\n" + data, False
-        try:
-            while (written := self._file.write(data)) < len(data):
-                data = data[written:]
-            if sync:
-                _sync_data(self._file.fileno())
-                if self._is_new:
-                    _sync_folder(self.path.parent)
-        except OSError as error:
-            raise self._failure(error) from None
+        while (written := self._file.write(data)) < len(data):
+            data = data[written:]
+        if sync:
+            _sync_data(self._file.fileno())
+            if self._is_new:
+                _sync_folder(self.path.parent)
         self._failed = self._is_new = False
         self._committed_hash = self._hash
 
@@ -206,7 +205,14 @@ class LogWriter:
         self._file.close()
 
     def _failure(self, error: OSError) -> WriteFailed:
-        return WriteFailed(f"cannot write the log {self.path}: {error.strerror}{_RESUMABLE}")
+        return WriteFailed(
+            f"{_cannot_write(self.path, error)}. "
+            "The run has stopped, and can be resumed once that is put right"
+        )
+
+
+def _cannot_write(path: Path, error: OSError) -> str:
+    return f"cannot write the log {path}: {error.strerror}"
 
 
 def _sync_folder(folder: Path) -> None:

@@ -78,6 +78,6 @@ class Cast:
 
 def _is_async(actor: Any) -> bool:
     function = actor.__func__ if type(actor) is MethodType else actor
-    if type(function) is FunctionType:  # the usual case, at a tenth of `inspect`'s cost
+    if type(function) is FunctionType:  # the usual case, for which `inspect` is slow
         return bool(function.__code__.co_flags & CO_COROUTINE)
     return iscoroutinefunction(actor) or iscoroutinefunction(type(actor).__call__)

@@ -15,6 +15,7 @@ from loopchart.cli.limit_options import limit_options, limits_given
 from loopchart.cli.lookup import find_machine, is_workflow_file
 from loopchart.cli.options import COUNT, json_option
 from loopchart.cli.terminal import counted, facts, print_json, say, styled
+from loopchart.cli.worst_case import first_turns
 from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.prover.proof import Proof, Verdict
@@ -77,8 +78,7 @@ def _with_agents(proof: Proof, file: str, graph: Any) -> Proof:
 
     jobs, time_ms = load_workflow(file).jobs, proof.max_time_ms
     if time_ms is not None and (turn_ms := GraphLaunch(file, jobs).first_turn_ms(graph)):
-        calls = graph.bound().calls
-        time_ms += turn_ms * (calls["spawn_validator"] - calls["respawn_worker"])
+        time_ms += turn_ms * first_turns(graph.bound().calls)
     waits = [_WAITS_WITHIN_A_CALL] if any(job.agent for job in jobs) else []
     return evolve(proof, max_time_ms=time_ms, assumptions=(*proof.assumptions, *waits))
 

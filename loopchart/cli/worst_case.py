@@ -1,11 +1,17 @@
 """A machine's bound in the words of the command line, where nobody has named an actor."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from loopchart.cli.terminal import counted
 from loopchart.engine import Machine
 from loopchart.proving import listed, rounded_up
+
+
+def first_turns(calls: Mapping[str, int]) -> int:
+    """One for each validator loop that starts, given the calls of a bound."""
+    return calls["spawn_validator"] - calls["respawn_worker"]
 
 
 def worst_case_line(machine: Machine[Any], first_turn_ms: int | None) -> str:
@@ -23,9 +29,8 @@ def worst_case_line(machine: Machine[Any], first_turn_ms: int | None) -> str:
     retries = calls["runner"] - calls["done_check"]
     turns = checks + calls["respawn_worker"]
     if first_turn_ms is not None:
-        first_turns = calls["spawn_validator"] - calls["respawn_worker"]
-        turns += first_turns
-        time_ms = time_ms and time_ms + first_turns * first_turn_ms
+        turns += first_turns(calls)
+        time_ms = time_ms and time_ms + first_turns(calls) * first_turn_ms
 
     counts = {
         "agent turn": turns,
