@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from textwrap import fill
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from attrs import evolve
@@ -20,6 +20,10 @@ from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.prover.proof import Proof, Verdict
 from loopchart.sessions import new_run_id
+
+if TYPE_CHECKING:
+    from loopchart.actors.graph import Job
+    from loopchart.workflow import Workflow
 
 _WIDTH = 84
 _WAITS_WITHIN_A_CALL = "outside a goal, no agent is rate limited: each turn can wait for limit_wait"
@@ -58,12 +62,13 @@ def prove(name: str, max_states: int, log: Path | None, as_json: bool, **options
             raise ConfigError("the node chart has no limits of its own; prove a workflow file")
         proof = proving.prove_node_chart(max_states=max_states, log=log)
     else:
-        machine: Any = find_machine(name)
+        workflow = _read_workflow(name) if is_workflow_file(name) else None
+        machine: Any = find_machine(name) if workflow is None else workflow.graph
         if limits := limits_given(type(machine), options):
             machine = evolve(machine, **limits)
         proof = proving.prove(machine, max_states=max_states, log=log)
-        if proof and is_workflow_file(name):
-            proof = _with_agents(proof, name, machine)
+        if proof and workflow is not None:
+            proof = _with_agents(proof, name, workflow.jobs, machine)
     if as_json:
         print_json(proof)
     else:
@@ -71,12 +76,17 @@ def prove(name: str, max_states: int, log: Path | None, as_json: bool, **options
     return _CODES.get(proof.verdict, ExitCode.SUCCESS)
 
 
-def _with_agents(proof: Proof, file: str, graph: Any) -> Proof:
-    """Adds what a workflow's agents do within a call, where the search does not see it."""
-    from loopchart.cli.graph import GraphLaunch
+def _read_workflow(file: str) -> "Workflow":
     from loopchart.workflow import load_workflow
 
-    jobs, time_ms = load_workflow(file).jobs, proof.max_time_ms
+    return load_workflow(file)
+
+
+def _with_agents(proof: Proof, file: str, jobs: "tuple[Job, ...]", graph: Any) -> Proof:
+    """Adds what a workflow's agents do within a call, where the search does not see it."""
+    from loopchart.cli.graph import GraphLaunch
+
+    time_ms = proof.max_time_ms
     if time_ms is not None and (turn_ms := GraphLaunch(file, jobs).first_turn_ms(graph)):
         time_ms += turn_ms * first_turns(graph.bound().calls)
     waits = [_WAITS_WITHIN_A_CALL] if any(job.agent for job in jobs) else []
