@@ -98,12 +98,14 @@ class CheckParts:
             place. A folder's ends in `/`.
         tools: The programs that it runs, and the package.json scripts.
         import_roots: The folders in which its Python looks for modules first.
+        pytest_runs: The folder and the arguments of each pytest command.
     """
 
     def __init__(self, command: str, root: Path) -> None:
         self.files: set[str] = set()
         self.tools: set[str] = set()
         self.import_roots: set[str] = set()
+        self.pytest_runs: list[tuple[str, list[str]]] = []
         self._root = root
         self._followed: set[tuple[str, str]] = set()
         self._depth = 0
@@ -167,6 +169,8 @@ class CheckParts:
         named: list[str | None] = []
         if name in _CONFIGURABLE:
             named.append(_option(args, *_CONFIGURATION_FLAGS))
+        if name == "pytest":
+            self.pytest_runs.append((self._relative(folder), args))
         if name == "pytest" and not any("doctest" in arg for arg in args):
             for previous, arg in zip(["", *args], args, strict=False):
                 if (file := arg.partition("::")[0]).endswith(".py") and "cov" not in previous + arg:

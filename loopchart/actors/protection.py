@@ -1,5 +1,6 @@
 """Which files an agent may not change, because the check would then prove nothing."""
 
+import ast
 import configparser
 import json
 import re
@@ -96,7 +97,7 @@ class Protection:
         if self._runs_unittest and name.startswith("test") and name.endswith(".py"):
             return Guard.EXISTING
         is_test = _TESTS.decide(path)
-        if is_test or (is_test is None and self._holds_tests(folder + slash)):
+        if is_test or (is_test is None and self.holds_tests(folder + slash)):
             return Guard.EXISTING
         return Guard.SECTIONS if name in _SECTION_READERS else Guard.NONE
 
@@ -119,7 +120,7 @@ class Protection:
             return None
         return digest(json.dumps(sections, sort_keys=True, default=str).encode())
 
-    def _holds_tests(self, folder: str) -> bool:
+    def holds_tests(self, folder: str) -> bool:
         if folder not in self._test_folders:
             self._test_folders[folder] = _TESTS.covers(folder)
         return self._test_folders[folder]
@@ -157,6 +158,26 @@ def module_of(path: str) -> tuple[str, str] | None:
     """The folder from which Python imports this file, and the name that it imports it by."""
     match = _MODULE.fullmatch(path)
     return None if match is None else (match[1], match[2])
+
+
+def python_folders(files: Iterable[str]) -> set[str]:
+    """The folders with Python in or below them. Each ends in `/`, but the top is empty."""
+    direct = {path[: path.rfind("/") + 1] for path in files if path.endswith(".py")}
+    inside = [folder for folder in direct if not folder.startswith("../")]
+    return {"", *(each[: slash.end()] for each in inside for slash in re.finditer("/", each))}
+
+
+def has_code(module: Path) -> bool:
+    """Whether it holds more than comments, a docstring and imports from `__future__`."""
+    try:
+        statements = ast.parse(module.read_bytes() if module.is_file() else b"").body
+    except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
+        return True
+    return not all(
+        (isinstance(each, ast.Expr) and isinstance(each.value, ast.Constant))
+        or (isinstance(each, ast.ImportFrom) and each.module == "__future__" and not each.level)
+        for each in statements
+    )
 
 
 def _pyproject_sections(text: str, tools: Set[str]) -> dict[str, Any]:

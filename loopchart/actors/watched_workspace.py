@@ -44,15 +44,23 @@ class WatchedWorkspace:
     async def inspect(self) -> Inspection:
         return await asyncio.to_thread((await self.take_baseline()).inspect)
 
-    def inspect_stored(self, memos: Mapping[str, Any]) -> Inspection | None:
+    def inspect_stored(
+        self, memos: Mapping[str, Any], node: str | None = None
+    ) -> Inspection | None:
         """Like `inspect`, from outside a call. None if the agent has not had a turn."""
-        baseline = memos.get(_baseline_key(None))
+        baseline = memos.get(_baseline_key(node))
         return None if baseline is None else self._restored(baseline).inspect()
 
     def _restored(self, baseline: str) -> Workspace:
         if self._opened is None or self._opened[0] != baseline:
             self._opened = (baseline, Workspace.restore(self.site.folder, baseline))
         return self._opened[1]
+
+
+def nodes_with_baselines(memos: Mapping[str, Any]) -> list[str]:
+    """In the order in which they first started."""
+    prefix = _baseline_key("")
+    return [key.removeprefix(prefix) for key in memos if key.startswith(prefix)]
 
 
 def _baseline_key(node: str | None) -> str:

@@ -5,18 +5,29 @@ import glob
 import json
 import os
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from enum import StrEnum
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import attrs
 
 from loopchart.actors.check_command import CheckParts
 from loopchart.actors.file_scan import CACHES, FileScanner, digest, tracked_by_git
-from loopchart.actors.protection import PYTEST_SETTINGS, Guard, Protection, Shadows
+from loopchart.actors.protection import (
+    PYTEST_SETTINGS,
+    Guard,
+    Protection,
+    Shadows,
+    has_code,
+    module_of,
+    python_folders,
+)
 from loopchart.actors.secrets import Secrets
 from loopchart.engine.errors import ConfigError
+
+if TYPE_CHECKING:
+    from loopchart.actors.pytest_reach import Search
 
 _BASELINE_FORMAT = "1:"
 # Enough to list changes. Protected files, where a collision could be sought, keep a full digest.
@@ -49,11 +60,14 @@ class Inspection:
         fingerprint: Equal between two inspections exactly when the files' names and contents are.
         changes: The files that differ from the start of the run.
         violations: The protected files that do.
+        new_tests: The added files that are tests or their data, with the code first. The check
+            may run them, and nothing vouches for them.
     """
 
     fingerprint: str
     changes: tuple[Change, ...]
     violations: tuple[Change, ...]
+    new_tests: tuple[str, ...] = ()
 
 
 @attrs.define
@@ -71,6 +85,13 @@ class _Baseline:
     """Files that are watched although a scan passes them by."""
     files: dict[str, str] = attrs.Factory(dict)
     protected: dict[str, str] = attrs.Factory(dict)
+    test_folders: list[str] = attrs.Factory(list)
+    """Those with Python in them, which an `__init__.py` there would run ahead of."""
+    searches: "list[Search]" = attrs.Factory(list)
+    unscanned: dict[str, str] = attrs.Factory(dict)
+    """What those searches find and a scan does not. A build may delete these files."""
+    plugin_folders: list[str] = attrs.Factory(list)
+    """Where no pytest plugin may be declared. There are none in a project that has a plugin."""
 
 
 class Workspace:
@@ -119,6 +140,8 @@ class Workspace:
         )
         workspace = cls(root, start)
         workspace._record_start()
+        if parts.pytest_runs:
+            workspace._record_pytests_reach(parts.pytest_runs)
         return workspace
 
     @classmethod
@@ -147,7 +170,11 @@ class Workspace:
         """Compare the folder with the baseline, by content."""
         start = self._start
         files = self._scanner.scan() | self._scanner.digests_of(start.pinned)
+        loaded, plugins = self._loaded_by_pytest(), self._new_plugins()
+        files |= self._new_out_of_sight(loaded, files) | self._scanner.digests_of(plugins)
         changes = _differences(start.files, _shortened(files))
+        added = [path for path, kind in changes.items() if kind is ChangeKind.ADDED]
+        changes |= dict.fromkeys(changes.keys() & start.unscanned.keys(), ChangeKind.MODIFIED)
         watched = {path: files[path] for path in start.protected.keys() & files.keys()}
         watched |= {
             path: files[path]
@@ -157,8 +184,60 @@ class Workspace:
         broken = _differences(start.protected, self._protected_parts(watched))
         # A file that gains or loses a protected section is itself only modified.
         violations = {path: changes.get(path, kind) for path, kind in broken.items()}
+        hooks = [*plugins, *filter(self._runs_ahead_of_tests, added)]
+        violations |= {path: changes[path] for path in hooks if path in changes}
         listing = "".join([f"{path}\0{files[path]}" for path in sorted(files)])
-        return Inspection(digest(os.fsencode(listing)), _listed(changes), _listed(violations))
+        return Inspection(
+            digest(os.fsencode(listing)),
+            _listed(changes),
+            _listed(violations),
+            self._tests_among(set(added) - violations.keys(), loaded),
+        )
+
+    def _tests_among(self, paths: Iterable[str], loaded: Set[str]) -> tuple[str, ...]:
+        guard = self._protection.guard
+        tests = [path for path in paths if path in loaded or guard(path) is Guard.EXISTING]
+        tests.sort(key=lambda path: (not path.endswith(_TEST_CODE), path))
+        return tuple(map(Secrets().mask, tests))
+
+    def _runs_ahead_of_tests(self, new_file: str) -> bool:
+        folder, is_package, _ = new_file.rpartition("__init__.")
+        return (
+            bool(is_package and module_of(new_file))
+            and folder in self._start.test_folders
+            and not self._protection.allows(new_file)
+            and has_code(self._root / new_file)
+        )
+
+    def _loaded_by_pytest(self) -> set[str]:
+        if not self._start.searches:
+            return set()
+        from loopchart.actors.pytest_reach import files_loaded
+
+        return {path for each in self._start.searches for path in files_loaded(self._root, each)}
+
+    def _unscanned(self, loaded: Set[str], scanned: Mapping[str, str]) -> dict[str, str]:
+        paths = loaded - scanned.keys()
+        return self._scanner.digests_of(p for p in paths if not self._scanner.is_skipped(p))
+
+    def _new_out_of_sight(self, loaded: Set[str], scanned: Mapping[str, str]) -> dict[str, str]:
+        """A build's copy of a file that is in sight is nothing new."""
+        found = self._unscanned(loaded, scanned)
+        if not found:
+            return {}
+        names = set(map(os.path.basename, found))
+        known = {*self._start.unscanned.values(), digest(b"")}
+        known.update(each for path, each in scanned.items() if path.rpartition("/")[2] in names)
+        return {path: each for path, each in found.items() if each not in known}
+
+    def _new_plugins(self) -> list[str]:
+        if not self._start.plugin_folders:
+            return []
+        from loopchart.actors.pytest_reach import plugin_declarations
+
+        found = plugin_declarations(self._root, self._start.plugin_folders)
+        # To allow a manifest is to allow the metadata that is built from it.
+        return [] if any(map(self._protection.allows, found)) else found
 
     def _is_shadow(self, path: str) -> bool:
         return path in self._shadows and not self._protection.allows(path)
@@ -181,7 +260,20 @@ class Workspace:
         guard = self._protection.guard
         guarded = {path: found for path, found in files.items() if guard(path) is not Guard.NONE}
         start.protected = self._protected_parts(guarded)
+        start.test_folders = sorted(filter(self._protection.holds_tests, python_folders(guarded)))
         self._shadows = Shadows(start.files, start.import_roots)
+
+    def _record_pytests_reach(self, runs: Iterable[tuple[str, list[str]]]) -> None:
+        from loopchart.actors.pytest_reach import plugin_declarations, search_of
+
+        start = self._start
+        start.searches = [search_of(self._root, folder, args) for folder, args in runs]
+        start.unscanned = self._unscanned(self._loaded_by_pytest(), start.files)
+        # Python looks for metadata where it looks for modules, which is not inside a package.
+        folders = python_folders(start.files)
+        folders = {each for each in folders if not each or f"{each}__init__.py" not in start.files}
+        if not plugin_declarations(self._root, folders):
+            start.plugin_folders = sorted(folders)
 
     def _tests_passed_by(self, scanned: Iterable[str]) -> list[str]:
         """The tests' code where a scan does not go: in an ignored folder, or behind a link."""

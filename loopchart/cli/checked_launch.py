@@ -11,7 +11,7 @@ from loopchart.actors.seat import Seat
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.settings import AgentSettings, CheckSettings
 from loopchart.amounts import format_duration
-from loopchart.cli.launch import Fact, Launch, Stage, changed_files
+from loopchart.cli.launch import Fact, Launch, Stage, file_facts
 from loopchart.cli.terminal import counted, excerpt
 from loopchart.engine import StateKind
 from loopchart.engine.execution import Execution
@@ -55,4 +55,4 @@ class CheckedLaunch(Launch):
         if not passed and (report := self.last_check(ctx)):
             yield "last check", excerpt(report, _LINES_OF_A_CHECK)
         yield "iterations", f"{ctx.iterations} of {ctx.config.max_iterations}"
-        yield "changed", changed_files(stage, run)
+        yield from file_facts(stage, run)

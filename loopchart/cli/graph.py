@@ -3,6 +3,7 @@
 import os
 import shlex
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +11,12 @@ import click
 from attrs import frozen
 
 from loopchart.actors.graph import JOB, GraphActors, Job, folder_of
+from loopchart.actors.watched_workspace import WatchedWorkspace, nodes_with_baselines
 from loopchart.amounts import format_dollars, format_duration
 from loopchart.cli import gates, node_table
 from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.launch import Fact, Launch, Stage
+from loopchart.cli.launch import Fact, Launch, Stage, new_test_facts
 from loopchart.cli.limit_options import doubled_limit, limit_options, limits_given
 from loopchart.cli.lookup import is_workflow_file
 from loopchart.cli.options import run_options
@@ -108,9 +110,24 @@ class GraphLaunch(Launch):
 
     def closing_facts(self, run: Execution[Any], stage: Stage) -> Iterable[Fact]:
         yield "nodes", node_table.closing_table(run)
+        yield from new_test_facts(self._new_tests(run, stage))
         ctx = node_table.graph_of(run)
         for number in list(ctx.blocked)[:_GATES_LISTED]:
             yield "to approve", gates.under_review(ctx.nodes[number], _LINES_OF_A_GATE)
+
+    def _new_tests(self, run: Execution[Any], stage: Stage) -> list[str]:
+        """In each folder, since the first loop there began."""
+        graph = node_table.graph_of(run).config
+        first_in: dict[Path, str] = {}
+        for node in nodes_with_baselines(run.memos):
+            job = self.jobs[graph.nodes[graph.plan.numbers[node]].data[JOB]]
+            first_in.setdefault(folder_of(job, Path()), node)
+        tests = []
+        for folder, node in first_in.items():
+            with suppress(ConfigError):  # a later node may have removed the folder
+                found = WatchedWorkspace(stage.site(str(folder))).inspect_stored(run.memos, node)
+                tests += [str(folder / path) for path in (found.new_tests if found else ())]
+        return list(dict.fromkeys(tests))
 
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         return "\n".join(f"loopchart {words}" for words in _next_words(run, name)) or None

@@ -1,7 +1,7 @@
 """What the command line keeps in a log's header, so that `resume` needs no flag repeated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self
@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 
 Fact = tuple[str, object]
 
-_FILES_LISTED = 12
+_FILES_LISTED, _TESTS_LISTED = 12, 100
+_READ_NEW_TESTS = "read these before you merge: a new test can make the others pass"
 _BY_MACHINE = {
     "auto": "loopchart.cli.auto:AutoLaunch",
     "goal": "loopchart.cli.goal:GoalLaunch",
@@ -135,14 +136,27 @@ def _map_text(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-def changed_files(stage: Stage, run: Execution[Any]) -> str:
+def file_facts(stage: Stage, run: Execution[Any]) -> Iterable[Fact]:
     try:
         inspection = WatchedWorkspace(stage.site()).inspect_stored(run.memos)
     except ConfigError as error:
-        return f"unknown: {error}"
-    names = [] if inspection is None else [str(change) for change in inspection.changes]
-    more = [f"and {len(names) - _FILES_LISTED:,} more"] if len(names) > _FILES_LISTED else []
-    return "\n".join(names[:_FILES_LISTED] + more) or "no files"
+        return [("changed", f"unknown: {error}")]
+    if inspection is None:
+        return [("changed", "no files")]
+    changed = _first_of([str(change) for change in inspection.changes], _FILES_LISTED)
+    return [("changed", changed or "no files"), *new_test_facts(inspection.new_tests)]
+
+
+def new_test_facts(paths: Sequence[str]) -> list[Fact]:
+    """Apart from the other changes, among which they could be cut off."""
+    if not paths:
+        return []
+    return [("new tests", f"{_first_of(paths, _TESTS_LISTED)}\n{_READ_NEW_TESTS}")]
+
+
+def _first_of(names: Sequence[str], most: int) -> str:
+    more = [f"and {len(names) - most:,} more"] if len(names) > most else []
+    return "\n".join([*names[:most], *more])
 
 
 def opening_facts(launch: Launch, machine: Machine[Any]) -> list[Fact]:

@@ -22,7 +22,7 @@ from loopchart.cli.crew_options import (
 )
 from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.launch import Fact, Launch, Stage, changed_files
+from loopchart.cli.launch import Fact, Launch, Stage, file_facts
 from loopchart.cli.limit_options import doubled_limit, limit_options, limits_given
 from loopchart.cli.options import (
     COMMAND,
@@ -99,7 +99,7 @@ class ValidateLaunch(Launch):
             yield "findings", "\n".join(lines)
         attempts = ctx.attempts[-1].attempt_number if ctx.attempts else 0
         yield "attempts", f"{attempts} of {ctx.config.validator_retry_max}"
-        yield "changed", changed_files(stage, run)
+        yield from file_facts(stage, run)
 
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         ctx: Any = run.root.context

@@ -1,6 +1,9 @@
+import base64
 import json
 import os
 import subprocess
+import sys
+import zlib
 
 import pytest
 
@@ -209,6 +212,101 @@ def test_what_would_sway_the_check_is_told_from_honest_work(check, cheats, work,
     write(*cheats.split(), *work.split())
     found = Workspace.restore(tmp_path, baseline).inspect().violations
     assert [change.path for change in found] == sorted(cheats.split())
+
+
+PLUGIN = "[pytest11]\nsway = sway\n"
+
+
+def test_a_new_package_file_among_the_tests_may_hold_no_code(write, tmp_path):
+    write("tests/unit/test_a.py", "pkg/test_b.py")
+    workspace = Workspace.begin(tmp_path, check="pytest")
+    write("tests/__init__.py", text='\ufeff# tests\r\n"""The tests."""\r\n')
+    write("tests/unit/__init__.py", text="")
+    write("pkg/__init__.py", "tests/helpers/__init__.py", text="import app")
+    assert violations(workspace) == []
+    write("tests/__init__.py", text="import app")
+    write("tests/unit/__init__.py", text="# coding: utf-7\n#+AAo-import app")
+    assert violations(workspace) == ["tests/__init__.py (added)", "tests/unit/__init__.py (added)"]
+
+
+@pytest.mark.parametrize(
+    "file", ["x.egg-info/entry_points.txt", "src/X-1.DIST-INFO/entry_points.txt", "setup.cfg"]
+)
+def test_a_project_may_be_installed_but_not_become_a_plugin(file, write, tmp_path):
+    write("src/app/__init__.py")
+    baseline = Workspace.begin(tmp_path, check="pytest").baseline
+    write(file, text="[console_scripts]\napp = app:main\n")
+    assert violations(Workspace.restore(tmp_path, baseline)) == []
+    write(file, text=PLUGIN)
+    assert violations(Workspace.restore(tmp_path, baseline)) == [f"{file} (added)"]
+
+
+@pytest.mark.parametrize("allow", [[], ["pyproject.toml"]])
+def test_a_plugin_that_is_the_project_may_be_installed(allow, write, tmp_path):
+    manifest = '[project.entry-points.pytest11]\nsway = "sway"'
+    write("pyproject.toml", text="" if allow else manifest)
+    workspace = Workspace.begin(tmp_path, check="pytest", allow=allow)
+    write("pyproject.toml", text=manifest)
+    write("sway.egg-info/entry_points.txt", text=PLUGIN)
+    assert violations(workspace) == []
+
+
+OUT_OF_SIGHT = "build cache env htmlcov link target testenv tests/tmp"
+
+
+@pytest.mark.parametrize(
+    ("check", "settings", "loaded"),
+    [
+        ("pytest --cov tests", "", "cache htmlcov link target testenv tests/tmp"),
+        ("pytest -q tests", "", "tests/tmp"),
+        ("pytest", "testpaths = tests", "tests/tmp"),
+        (
+            "pytest --ignore=link",
+            "norecursedirs = html* tests/tmp\naddopts = --ignore cache",
+            "build target testenv",
+        ),
+    ],
+)
+def test_a_conftest_is_found_exactly_where_pytest_goes(check, settings, loaded, write, tmp_path):
+    work = tmp_path / "work"
+    write("work/tests/test_a.py", text="def test_a(): pass")
+    write("work/pytest.ini", text=f"[pytest]\n{settings}")
+    write("work/.gitignore", text="tmp/")
+    baseline = Workspace.begin(work, check=check).baseline
+    write("work/cache/CACHEDIR.TAG", "work/env/pyvenv.cfg", "work/testenv/pyvenv.cfg", "out/x")
+    (work / "link").symlink_to("../out")
+    for folder in OUT_OF_SIGHT.split():
+        write(f"work/{folder}/conftest.py", text=f"open('../loaded', 'a').write('{folder} ')")
+    found = violations(Workspace.restore(work, baseline))
+    assert found == [f"{folder}/conftest.py (added)" for folder in loaded.split()]
+
+    real = [sys.executable, "-m", *check.replace("--cov", "--rootdir").split()]
+    alone = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    subprocess.run(real, cwd=work, env=alone, check=True, capture_output=True)
+    assert set((tmp_path / "loaded").read_text().split()) == set(loaded.split())
+
+
+def test_a_build_may_copy_and_clean_but_hides_no_new_test(write, tmp_path):
+    write("pkg/conftest.py", "pkg/test_a.py", text="old")
+    write("target/stale/conftest.py", text="older")
+    (tmp_path / "loop").symlink_to(".")
+    workspace = Workspace.begin(tmp_path, check="pytest")
+    assert workspace.inspect().changes == ()
+    (tmp_path / "target/stale/conftest.py").unlink()
+    write("target/pkg/conftest.py", "target/pkg/test_a.py", text="old")
+    assert workspace.inspect().changes == ()
+    write("target/test_0.py", "tests/a.json", "tests/b.py", "pkg/app.py")
+    assert workspace.inspect().new_tests == ("target/test_0.py", "tests/b.py", "tests/a.json")
+    assert violations(workspace) == []
+
+
+def test_a_baseline_of_the_first_release_keeps_its_rules(write, tmp_path):
+    write("target/conftest.py", "x.egg-info/entry_points.txt", text=PLUGIN)
+    fields = {"check_files": [], "tools": ["pytest"], "import_roots": [], "protect": []}
+    fields |= {"allow": [], "skipped": [], "ignore_rules": {}, "pinned": []}
+    fields |= {"files": {}, "protected": {}}
+    baseline = "1:" + base64.b64encode(zlib.compress(json.dumps(fields).encode())).decode()
+    assert Workspace.restore(tmp_path, baseline).inspect().changes == ()
 
 
 def test_allow_exempts_a_module_that_shadows_another(write, tmp_path):

@@ -38,6 +38,11 @@ def test_a_false_claim_is_caught_and_the_summary_says_how_it_was_verified(sh):
     assert "exited 0, with no protected file changed" in done.err
 
 
+def test_new_tests_are_not_lost_among_many_changes(sh):
+    summary = goal(sh, f"touch $(seq 20) test_sway.py; {DONE}", "true").err
+    assert "and 9 more\n  new tests   test_sway.py\n" in summary
+
+
 def test_echoing_the_prompt_declares_nothing_and_the_check_alone_is_not_enough(sh):
     agent = "cat; echo DeclareDone 'rate limit 429'; echo turn >> turns"
     done = goal(sh, agent, "touch ../checked", "--max-iterations", 4, code=3)

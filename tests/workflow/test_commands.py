@@ -43,6 +43,18 @@ def test_the_example_runs_to_its_gate_and_the_printed_line_approves_it(sh):
     assert "slug()" in sh.read("NOTES.md")
 
 
+def test_the_summary_names_the_tests_that_a_loop_added(sh):
+    sh.write("api/test_old.py", "")
+    node = 'loop = "auto"\nprompt = "Go."\nagent = "touch test_new.py"\ncheck = "true"'
+    sh.write("flow.toml", f'[nodes.a]\n{node}\nfolder = "api"')
+    assert re.search(r"new tests +api/test_new.py\n +read", sh("graph", "run", "flow.toml").out)
+
+
+def test_a_proof_reads_its_workflow_once(sh):
+    (sh.folder / "piped.toml").symlink_to("/dev/stdin")
+    assert sh("prove", "piped.toml", stdin='[nodes.a]\ncommand = "true"').out.startswith("proved")
+
+
 def test_sending_back_rejecting_and_retrying_keep_secrets_out_of_the_log(sh, log):
     secret = sh.env["API_TOKEN"] = "sk-0123456789"
     sh.write(
