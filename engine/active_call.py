@@ -10,8 +10,9 @@ from typing import Any
 from attrs import asdict
 
 from loopchart.engine.cancel import CancelToken
+from loopchart.engine.cast import Role
 from loopchart.engine.clock import Clock, Timer
-from loopchart.engine.effects import Call
+from loopchart.engine.effects import SLEEP, Call
 from loopchart.engine.errors import LoopchartError
 from loopchart.engine.machine import Machine
 from loopchart.engine.records import MEMO_USAGE, NoteKind
@@ -45,14 +46,14 @@ class ActiveCall:
         "was_cancelled",
     )
 
-    def __init__(self, call: Call, session: Session[Any]) -> None:
+    def __init__(self, call: Call, session: Session[Any], task: "asyncio.Task[Any] | None") -> None:
         self.call = call
         self._session = session
         self.stopped: Stop | None = None
         self.cancel_pending = False
         self.token: CancelToken | None = None
         self.scopes: ExitStack | None = None
-        self.task: asyncio.Task[Any] | None = None
+        self.task = task
         self.was_cancelled = False  # whether the actor was sent a CancelledError
         self.timer: Timer | None = None
         self.deadline_ms: float | None = None
@@ -130,6 +131,24 @@ class ActiveCall:
         if self.deadline_ms is not None:
             self._timeout_at_ms += ms
             self.deadline_ms = min(self._timeout_at_ms, self._budget_ends_ms)
+
+    def arguments(self, role: Role) -> tuple[Any, ...]:
+        call = self.call
+        if call.stale and call.actor == SLEEP:
+            return (max(0, call.asked_at_ms + call.args[0] - self.clock.now_ms()),)
+        if not role.takes_signal:
+            return call.args
+        self.token = token = CancelToken()
+        is_wanted = self.stopped is None and not self.cancel_pending
+        return (*call.args, token if is_wanted else self.signal)
+
+    def run(self, role: Role) -> Any:
+        """Call a sync actor on this thread."""
+        reset = CURRENT_CALL.set(self)
+        try:
+            return role.function(*(self.call.args if role.is_plain else self.arguments(role)))
+        finally:
+            CURRENT_CALL.reset(reset)
 
 
 CURRENT_CALL: ContextVar[ActiveCall] = ContextVar("loopchart.current_call")

@@ -8,7 +8,7 @@ from typing import Any
 from attrs import define
 
 from loopchart.engine.clock import Clock
-from loopchart.engine.effects import SLEEP, Actor, Call
+from loopchart.engine.effects import SLEEP, Call
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.engine.machine import Machine
 
@@ -18,6 +18,7 @@ class Role:
     function: Callable[..., Any]
     is_async: bool
     takes_signal: bool
+    is_plain: bool  # whether it gets a call's arguments just as they are
 
 
 class Cast:
@@ -30,54 +31,57 @@ class Cast:
         self._clock = clock
         self._roles: dict[object, Role] = {}
         self._ambiguous: tuple[str, ...] = ()  # names that the machines declare differently
+        known = machine.blueprint.actors
         nested = tuple(machine.nested())
-        known = machine.blueprint.actors.copy()
-        for _, inner in nested:
-            for name, spec in inner.actors.items():
-                if known.setdefault(name, spec) is not spec and name not in self._ambiguous:
-                    self._ambiguous += (name,)
+        if nested:
+            known = known.copy()
+            for _, inner in nested:
+                for name, spec in inner.actors.items():
+                    if known.setdefault(name, spec) is not spec and name not in self._ambiguous:
+                        self._ambiguous += (name,)
         for name in actors:
             if name not in known:
                 raise ConfigError(
                     f"{machine.name} has no actor {name!r}{suggest(name, known)}; "
                     f"it takes: {', '.join(sorted(known))}"
                 )
-        for node, each in ((None, machine), *nested):
-            for name, spec in each.actors.items():
-                if each.needs_actor(name):
-                    self._check(each, name, spec, node)
+        self._check(machine, None)
+        for node, inner in nested:
+            self._check(inner, node)
 
-    def _check(self, machine: Machine[Any], name: str, spec: Actor, node: str | None) -> None:
-        actor = self._actors.get(name)
-        if isinstance(actor, dict) and node is not None:
-            actor = actor.get(node)
-        if actor is None:
-            where = "" if node is None else f" in node {node!r}"
-            raise ConfigError(f"{machine.name}{where} needs the actor {name!r}: pass {name}=")
-        if not (callable(actor) or (spec.method and hasattr(actor, spec.method))):
-            raise ConfigError(f"the actor {name!r} must be callable, not {actor!r:.80}")
+    def _check(self, machine: Machine[Any], node: str | None) -> None:
+        for name in machine.actors:
+            actor = self._actors.get(name)
+            if node is not None and isinstance(actor, dict):
+                actor = actor.get(node)
+            if callable(actor) or not machine.needs_actor(name):
+                continue
+            if actor is None:
+                where = "" if node is None else f" in node {node!r}"
+                raise ConfigError(f"{machine.name}{where} needs the actor {name!r}: pass {name}=")
+            method = machine.actors[name].method
+            if not (method and hasattr(actor, method)):
+                raise ConfigError(f"the actor {name!r} must be callable, not {actor!r:.80}")
 
     def role(self, call: Call) -> Role:
-        role = self._roles.get(call.actor)
-        if role is not None:
-            return role
-        actor: Any = self._actors.get(call.actor)
-        if actor is None and call.actor == SLEEP:
+        return self._roles.get(call.actor) or self._find_role(call)
+
+    def _find_role(self, call: Call) -> Role:
+        name, spec = call.actor, call.spec
+        actor: Any = self._actors.get(name)
+        if actor is None and name == SLEEP:
             actor = self._clock.sleep
         by_node = isinstance(actor, dict)
-        spec = call.spec
         if by_node:
             actor = actor[call.node]
         if spec.method is not None:
             actor = getattr(actor, spec.method, actor)
-        role = Role(actor, _is_async(actor), spec.takes_signal)
-        if not by_node and call.actor not in self._ambiguous:
-            self._roles[call.actor] = role
+        function = actor.__func__ if type(actor) is MethodType else actor
+        if type(function) is FunctionType:  # the usual case, for which `inspect` is slow
+            is_async = function.__code__.co_flags & CO_COROUTINE != 0
+        else:
+            is_async = iscoroutinefunction(actor) or iscoroutinefunction(type(actor).__call__)
+        role = Role(actor, is_async, spec.takes_signal, not spec.takes_signal and name != SLEEP)
+        if not by_node and name not in self._ambiguous:
+            self._roles[name] = role
         return role
-
-
-def _is_async(actor: Any) -> bool:
-    function = actor.__func__ if type(actor) is MethodType else actor
-    if type(function) is FunctionType:  # the usual case, for which `inspect` is slow
-        return bool(function.__code__.co_flags & CO_COROUTINE)
-    return iscoroutinefunction(actor) or iscoroutinefunction(type(actor).__call__)

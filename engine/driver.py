@@ -7,18 +7,18 @@ from typing import Any
 
 from loopchart.engine.active_call import ActiveCall, Stop
 from loopchart.engine.cancel import CancelToken
-from loopchart.engine.cast import Cast, Role
-from loopchart.engine.effects import SLEEP, Call
+from loopchart.engine.cast import Cast
+from loopchart.engine.effects import Call
 from loopchart.engine.errors import EventRefused, LoopchartError, RunInterrupted
 from loopchart.engine.events import Cancel
 from loopchart.engine.listener import Listener
 from loopchart.engine.records import Step
-from loopchart.engine.session import Session
+from loopchart.engine.session import CallMaker, Session
 
 NOT_AT_REST = object()
 
 
-class Driver:
+class Driver(CallMaker):
     """Drives one session until no call is left to make.
 
     A call that is interrupted stays pending while the others carry on, and its error is raised
@@ -36,7 +36,7 @@ class Driver:
         iterating: bool,
         owns_session: bool,
     ) -> None:
-        self._owns_session = owns_session
+        self.owns_session = owns_session
         self.session = session
         self.cast = cast
         self.pending = session.execution.pending
@@ -57,39 +57,45 @@ class Driver:
         """Take over the session, and send it `command` or whatever else gets it going."""
         session = self.session
         with session.lock:
-            if session.on_step is not None:
+            if session.driver is not None:
                 raise LoopchartError("this run is being driven already")
-            inherited = bool(self.pending)
-            self.ready.extend(self.pending.values())
-            session.on_step, session.on_command = self._saw, self.wake
-        try:
-            if self._cancel_watch is not None:
-                self._cancel_watch.__enter__()
-            if not session.execution.started:
-                self.tend()
-            if not session.execution.started and not self.halted:
-                session.start()
-            if command is not None and not self.halted:
-                session.take(command)
+            session.driver = self
+            try:
+                self._get_going(max_repeats, command)
+            except BaseException:
+                self.release()
+                raise
+
+    def _get_going(self, max_repeats: int, command: object) -> None:
+        session = self.session
+        inherited = bool(self.pending)
+        if inherited:
+            self.ready += self.pending.values()
+        if self._cancel_watch is not None:
+            self._cancel_watch.__enter__()
+        if self.cancel_asked and not session.execution.started:
             self.tend()
+        if not (self.halted or session.execution.started):
+            session.start()
+        if command is not None and not self.halted:
+            session.take(command)
+        if self.cancel_asked:
+            self.tend()
+        session.commit()
+        if inherited and not self.halted:
+            session.repeat_stale_calls(max_repeats)
             session.commit()
-            if inherited and not self.halted:
-                with session.lock:
-                    session.repeat_stale_calls(max_repeats)
-                    session.commit()
-        except BaseException:
-            self.release()
-            raise
 
     def release(self) -> None:
         """Hand the session back. All calls must have ended."""
         session = self.session
         with session.lock:
-            session.on_step = session.on_command = None
-            session.stopped |= bool(self.pending)
+            session.driver = None
+            if self.pending:
+                session.stopped = True
         if self._cancel_watch is not None:
             self._cancel_watch.__exit__(None, None, None)
-        if self._owns_session:
+        if self.owns_session:
             session.close()
 
     def hand_over(self) -> deque[Step] | None:
@@ -115,18 +121,8 @@ class Driver:
         if failure is not None:
             raise failure
 
-    def wake(self) -> None:
-        """Called from any thread when there is something new to attend to."""
-
     def interrupt(self, job: ActiveCall) -> None:
         """Do more than signal a stopped actor, if this driver can."""
-
-    def lone_call(self) -> Call | None:
-        """The next call, if nothing else can need attention while it runs."""
-        ready = self.ready
-        if len(ready) == 1 and not self.active and not self.session.execution.paused:
-            return ready[0]
-        return None
 
     def tend(self) -> None:
         """Act on a cancellation, here rather than in whatever thread or handler asked for it."""
@@ -134,20 +130,23 @@ class Driver:
             return
         self.cancel_asked = False
         reason = self._cancel.reason or ""
-        try:
-            self.session.take(Cancel(reason))
-        except EventRefused:
-            if self.pending or not self.session.execution.started:
-                self.halt(RunInterrupted(f"the run was interrupted: {reason}"))
+        with self.session.lock:
+            try:
+                self.session.take(Cancel(reason))
+            except EventRefused:
+                if self.pending or not self.session.execution.started:
+                    self.halt(RunInterrupted(f"the run was interrupted: {reason}"))
 
     def halt(self, cause: BaseException) -> None:
-        if not self.halted:
-            self.halted = True
-            self.failure = cause
-        for job in list(self.active.values()):
-            self.stop(job, Stop.HALTED)
+        with self.session.lock:
+            if not self.halted:
+                self.halted = True
+                self.failure = cause
+            for job in list(self.active.values()):
+                self.stop(job, Stop.HALTED)
 
     def stop(self, job: ActiveCall, why: Stop) -> None:
+        """With the lock held."""
         if job.stopped is None:
             job.stopped = why
             self.stopping[job.call.number] = job.call
@@ -156,66 +155,54 @@ class Driver:
             self.interrupt(job)
 
     def begin(self, call: Call, task: "asyncio.Task[Any] | None" = None) -> ActiveCall | None:
-        """Get a call ready to be made. Returns None if it is no longer wanted."""
-        session = self.session
-        with session.lock:
-            if call.number > session.committed_calls or session.unusable:
-                session.commit()
-            if self.cancel_asked:
-                self.tend()
-            if self.halted or call.number not in self.pending:
-                return None
-            job = ActiveCall(call, session)
-            if job.deadline_ms is not None and job.deadline_ms <= session.execution.now_ms:
-                job.stopped = Stop.TIMED_OUT
-                self.settle(job, None, TimeoutError())
-                return None
-            if self._wrappers:
-                job.scopes = ExitStack()
-                for listener in self._wrappers:
-                    if (scope := listener.calling(call)) is not None:
-                        job.scopes.enter_context(scope)
-            job.task = task  # under the lock, for another thread may stop the job at once
-            self.active[call.number] = job
-            return job
-
-    def arguments(self, job: ActiveCall, role: Role) -> tuple[Any, ...]:
-        call = job.call
-        if call.stale and call.actor == SLEEP:
-            return (max(0, call.asked_at_ms + call.args[0] - self.session.clock.now_ms()),)
-        if not role.takes_signal:
-            return call.args
-        job.token = token = CancelToken()
-        return (*call.args, token if job.stopped is None and not job.cancel_pending else job.signal)
+        """Get a call ready to be made, with the lock held. None if it is no longer wanted."""
+        session, number = self.session, call.number
+        if number > session.committed_calls or session.unusable:
+            session.commit()
+        if self.cancel_asked:
+            self.tend()
+        if self.halted or number not in self.pending:
+            return None
+        job = ActiveCall(call, session, task)
+        if job.deadline_ms is not None and job.deadline_ms <= session.execution.now_ms:
+            job.stopped = Stop.TIMED_OUT
+            self.settle(job, None, TimeoutError())
+            return None
+        if self._wrappers:
+            job.scopes = ExitStack()
+            for listener in self._wrappers:
+                if (scope := listener.calling(call)) is not None:
+                    job.scopes.enter_context(scope)
+        self.active[number] = job
+        return job
 
     def settle(self, job: ActiveCall, value: object, error: BaseException | None) -> None:
-        """Record how a call ended: with `value`, unless there is an `error`."""
+        """Record, with the lock held, how a call ended: with `value` unless there is an `error`."""
         session, call = self.session, job.call
-        with session.lock:
-            try:
-                if self.cancel_asked:
-                    self.tend()
-                if error is not None and not isinstance(error, Exception):
-                    self.halt(error)
-                elif job.deadline_ms is not None and session.clock.now_ms() > job.deadline_ms:
-                    job.stopped = job.stopped or Stop.TIMED_OUT
-            finally:
-                self.active.pop(call.number, None)
-                if self.stopping:
-                    self.stopping.pop(call.number, None)
+        try:
+            if self.cancel_asked:
+                self.tend()
+            if error is not None and not isinstance(error, Exception):
+                self.halt(error)
+            elif job.deadline_ms is not None and session.clock.now_ms() > job.deadline_ms:
+                job.stopped = job.stopped or Stop.TIMED_OUT
+        finally:
+            self.active.pop(call.number, None)
+            if self.stopping:
+                self.stopping.pop(call.number, None)
                 if job.timer is not None:
                     job.timer.cancel()
-                if job.scopes is not None:
-                    job.scopes.__exit__(None if error is None else type(error), error, None)
-            try:
-                if job.stopped is not None:
-                    self._settle_stopped(job, value, error)
-                elif error is None:
-                    session.answer(call, value)
-                else:
-                    session.fail(call, error)
-            except RunInterrupted as interruption:
-                self.failure = self.failure or interruption
+            if job.scopes is not None:
+                job.scopes.__exit__(None if error is None else type(error), error, None)
+        try:
+            if job.stopped is not None:
+                self._settle_stopped(job, value, error)
+            elif error is None:
+                session.answer(call, value)
+            else:
+                session.fail(call, error)
+        except RunInterrupted as interruption:
+            self.failure = self.failure or interruption
 
     def _settle_stopped(self, job: ActiveCall, value: object, error: BaseException | None) -> None:
         session, call = self.session, job.call
@@ -232,7 +219,7 @@ class Driver:
             elif self.failure is not None:
                 session.interrupt(call, self.failure)
 
-    def _saw(self, step: Step) -> None:
+    def saw(self, step: Step) -> None:
         if self.active:
             # An outcome for a running call can only have been sent by hand.
             for call in (*step.withdrawn, step.answers):
@@ -240,7 +227,7 @@ class Driver:
                     self.stop(job, Stop.WITHDRAWN)
         if self.taken is not None:
             self.taken.append(step)
-        self.ready += step.calls  # last, because lanes look at it without the lock
+        self.ready += step.calls  # last, because it is looked at without the lock
 
     def _ask_cancel(self) -> None:
         self.cancel_asked = True

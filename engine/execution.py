@@ -70,7 +70,8 @@ class Execution(Generic[Result_co]):
 
     @property
     def started(self) -> bool:
-        return self.root.place is not self.machine.blueprint.table.initial or self.seed is not None
+        root = self.root
+        return self.seed is not None or root.place is not root.machine.blueprint.table.initial
 
     @property
     def awaits_resume(self) -> bool:
@@ -79,21 +80,26 @@ class Execution(Generic[Result_co]):
     def rest(self) -> Rest | None:
         """Where the run rests, or None if it has not started or has calls pending."""
         root = self.root
+        return root.machine.rest(root.place.name, root.context) if self._is_at_rest() else None
+
+    def result(self) -> Result_co:
+        root = self.root
+        if not self._is_at_rest():
+            why = "has calls pending" if self.pending else "has not been started"
+            raise LoopchartError(f"there is no result yet: the run {why}")
+        result: Result_co = root.machine.result(root.place.name, root.context)
+        return result
+
+    def _is_at_rest(self) -> bool:
+        root = self.root
         if self.pending or not self.started:
-            return None
+            return False
         if not (root.place.resting or self.paused):
             raise ChartError(
                 f"{root.machine.name} is stuck in {root.place.name!r}: the transition into it "
                 "called no actor. Return a Call from its action, or declare the state as Pause()"
             )
-        return root.machine.rest(root.place.name, root.context)
-
-    def result(self) -> Result_co:
-        root = self.root
-        if self.rest() is None:
-            why = "has calls pending" if self.pending else "has not been started"
-            raise LoopchartError(f"there is no result yet: the run {why}")
-        return self.machine.result(root.place.name, root.context)
+        return True
 
     def elapsed_at(self, now_ms: int) -> int:
         """Running time is the time during which some call is pending."""
@@ -108,7 +114,7 @@ class Execution(Generic[Result_co]):
         before = (ctx.now_ms, ctx.elapsed_ms, ctx.spent, ctx.config, part.elapsed_mark)
         elapsed_ms = self.elapsed_at(now_ms)
         usage = getattr(event, "usage", None)
-        if type(usage) is Usage:
+        if usage is not None and type(usage) is Usage:
             ctx.spent = ctx.spent.plus(usage)
         try:
             edge = _choose(part, event, now_ms, elapsed_ms)
@@ -118,15 +124,12 @@ class Execution(Generic[Result_co]):
         self.now_ms = now_ms
         self.elapsed_ms = elapsed_ms
         self.records += 1
-        if type(usage) is Usage and part.parent is not None:
+        if part.parent is not None and type(usage) is Usage:
             _charge(part.parent, usage)
         if answers is not None:
             answers.answered = True
             del self.pending[answers.number]
-            open_calls = part.calls
-            part.calls = (
-                () if len(open_calls) == 1 else tuple(c for c in open_calls if c is not answers)
-            )
+            part.calls = () if len(part.calls) == 1 else _without(answers, part.calls)
         elif type(event) is Start:
             self.seed = event.seed
         elif type(event) is Extend:
@@ -213,14 +216,14 @@ class Execution(Generic[Result_co]):
     def _accept(self, effect: Any, part: Part, actor: str | None, step: Step) -> None:
         kind = type(effect)
         if kind is Call and actor is not None:
-            self.calls_made = effect.number = self.calls_made + 1
+            self.calls_made = effect.number = number = self.calls_made + 1
             effect.actor = actor
             effect.part = part
             effect.run_id = self.run_id
             effect.asked_at_ms = self.now_ms
             effect.elapsed_ms = self.elapsed_ms
             part.calls += (effect,)
-            self.pending[effect.number] = effect
+            self.pending[number] = effect
             step.calls.append(effect)
         elif kind is Send:
             self._post(self.parts[effect.part], effect.event)
@@ -308,9 +311,10 @@ def _choose(part: Part, event: Any, now_ms: int, elapsed_ms: int) -> Edge:
     """Bring the part's time up to date, and pick the first transition whose guards pass."""
     ctx, place = part.context, part.place
     ctx.now_ms = now_ms
-    if not place.resting:
-        ctx.elapsed_ms += elapsed_ms - part.elapsed_mark
-    part.elapsed_mark = elapsed_ms
+    if elapsed_ms != part.elapsed_mark:
+        if not place.resting:
+            ctx.elapsed_ms += elapsed_ms - part.elapsed_mark
+        part.elapsed_mark = elapsed_ms
     name = part.machine.blueprint.event_names.get(type(event)) or _name_of(part, event)
     try:
         if type(event) is Extend:
@@ -346,6 +350,10 @@ def _name_of(part: Part, event: object) -> str:
     )
     refusal.state, refusal.allowed = part.place.name, tuple(part.place.edges)
     raise refusal
+
+
+def _without(call: Call, calls: tuple[Call, ...]) -> tuple[Call, ...]:
+    return tuple(each for each in calls if each is not call)
 
 
 def _with_limits(machine: Any, limits: dict[str, Any]) -> Any:

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Generic, Protocol
 
 from loopchart.engine.clock import Clock
@@ -44,8 +44,18 @@ class Journal(Protocol):
     def close(self) -> None: ...
 
 
+class CallMaker:
+    """What makes a run's calls, and so must learn of those that others' events ask for."""
+
+    def saw(self, step: Step) -> None:
+        raise NotImplementedError
+
+    def wake(self) -> None:
+        """Called from any thread when there is something new to attend to."""
+
+
 class Session(Generic[Result_co]):
-    """Safe to use from several threads.
+    """Any thread may call `note`, `report`, `commit` and `close`. Hold `lock` for the rest.
 
     Records are queued until `commit`, so that calls which end together share one sync. Whoever
     makes a call must commit first.
@@ -59,12 +69,11 @@ class Session(Generic[Result_co]):
         "clock",
         "committed_calls",
         "committed_records",
+        "driver",
         "execution",
         "journal",
         "listeners",
         "lock",
-        "on_command",
-        "on_step",
         "stopped",
         "unusable",
     )
@@ -86,9 +95,9 @@ class Session(Generic[Result_co]):
         self.unusable: BaseException | None = None
         # With nobody to store or hear them, records count as committed in advance.
         self.committed_calls = self.committed_records = 0 if journal or listeners else sys.maxsize
-        # A driver sets these, to learn of the calls that others' events ask for.
-        self.on_step: Callable[[Step], None] | None = None
-        self.on_command: Callable[[], None] | None = None
+        self.driver: CallMaker | None = None
+        if not listeners:
+            return
         self._unheard: list[Step | Note] = []
         try:
             for listener in listeners:
@@ -101,26 +110,25 @@ class Session(Generic[Result_co]):
         return self.take(Start(self.execution.run_id))
 
     def take(self, event: object, answers: Call | None = None) -> Step:
-        with self.lock:
-            if self.unusable or self.stopped:
-                self._wake()
-            journal, stored = self.journal, None
+        if self.unusable or self.stopped:
+            self._wake()
+        journal, stored = self.journal, None
+        if journal is not None:
+            event, stored = journal.admit(event)
+        try:
+            step = self.execution.advance(event, self.clock.now_ms(), answers)
             if journal is not None:
-                event, stored = journal.admit(event)
-            try:
-                step = self.execution.advance(event, self.clock.now_ms(), answers)
-                if journal is not None:
-                    journal.append(step, stored, self.execution)
-            except EventRefused:
-                raise
-            except BaseException as error:
-                self._break(error)
-                raise
-            if self.listeners:
-                self._unheard.append(step)
-            if self.on_step is not None:
-                self.on_step(step)
-            return step
+                journal.append(step, stored, self.execution)
+        except EventRefused:
+            raise
+        except BaseException as error:
+            self._break(error)
+            raise
+        if self.listeners:
+            self._unheard.append(step)
+        if self.driver is not None:
+            self.driver.saw(step)
+        return step
 
     def note(self, kind: NoteKind, call: Call | None = None, payload: object = None) -> None:
         with self.lock:
@@ -154,10 +162,9 @@ class Session(Generic[Result_co]):
                     self.journal.commit()
                 except BaseException as error:
                     self.unusable = self.unusable or error
-                    self._unheard.clear()
                     raise
             self.committed_calls, self.committed_records = run.calls_made, run.records
-            while self._unheard:
+            while self.listeners and self._unheard:
                 unheard, self._unheard = self._unheard, []
                 for record in unheard:
                     for listener in self.listeners:
@@ -168,43 +175,40 @@ class Session(Generic[Result_co]):
 
     def answer(self, call: Call, value: object) -> Step | None:
         """Take what an actor returned. Returns None if the call was no longer pending."""
-        with self.lock:
-            if self.execution.pending.get(call.number) is not call:
-                self.set_aside(call, value)
-                return None
-            try:
-                event = _as_event(call, value)
-            except Exception as error:
-                return self.fail(call, error)
-            try:
-                return self.take(event, call)
-            except UnloggableValue as error:
-                error.value = value
-                self.interrupt(call, error)
-                raise
+        if self.execution.pending.get(call.number) is not call:
+            self.set_aside(call, value)
+            return None
+        try:
+            event = _as_event(call, value)
+        except Exception as error:
+            return self.fail(call, error)
+        try:
+            return self.take(event, call)
+        except UnloggableValue as error:
+            error.value = value
+            self.interrupt(call, error)
+            raise
 
     def fail(self, call: Call, error: BaseException) -> Step | None:
         """Take what an actor raised: as an event if its chart has one, or else stop the run."""
-        with self.lock:
-            if self.execution.pending.get(call.number) is not call:
-                self.note(NoteKind.DROPPED, call, {"error": describe_error(error)})
-                return None
-            raised = call.spec.raised
-            if raised is not None and not isinstance(error, RunInterrupted):
-                return self.take(raised(error), call)
-            self.interrupt(call, error)
-            if isinstance(error, RunInterrupted):
-                raise error
-            raise call.part.machine.actor_error(call, error) from error
+        if self.execution.pending.get(call.number) is not call:
+            self.note(NoteKind.DROPPED, call, {"error": describe_error(error)})
+            return None
+        raised = call.spec.raised
+        if raised is not None and not isinstance(error, RunInterrupted):
+            return self.take(raised(error), call)
+        self.interrupt(call, error)
+        if isinstance(error, RunInterrupted):
+            raise error
+        raise call.part.machine.actor_error(call, error) from error
 
     def time_out(self, call: Call) -> Step | None:
-        with self.lock:
-            timed_out = call.spec.timed_out
-            if timed_out is None or call.number not in self.execution.pending:
-                return self.fail(call, TimeoutError("no outcome before the deadline"))
-            step = self.take(timed_out(), call)
-            call.answered = False  # the actor's own outcome may still come, and its usage counts
-            return step
+        timed_out = call.spec.timed_out
+        if timed_out is None or call.number not in self.execution.pending:
+            return self.fail(call, TimeoutError("no outcome before the deadline"))
+        step = self.take(timed_out(), call)
+        call.answered = False  # the actor's own outcome may still come, and its usage counts
+        return step
 
     def report(self, call: Call, event: object) -> None:
         """Record an event from a call that has not ended."""
@@ -214,17 +218,16 @@ class Session(Generic[Result_co]):
 
     def set_aside(self, call: Call, value: object) -> None:
         """Record an outcome that is too late to move anything. The first one's usage counts."""
-        with self.lock:
-            if call.run_id != self.execution.run_id:
-                raise EventRefused(f"call {call.id} belongs to another run")
-            if call.answered or self.execution.parts.get(call.part.name) is not call.part:
-                self.note(NoteKind.DROPPED, call, {"error": "the call has had its outcome"})
-                return
-            call.answered = call.number not in self.execution.pending
-            try:
-                self.note(NoteKind.LATE, call, _as_event(call, value))
-            except Exception as error:
-                self.note(NoteKind.DROPPED, call, {"error": describe_error(error)})
+        if call.run_id != self.execution.run_id:
+            raise EventRefused(f"call {call.id} belongs to another run")
+        if call.answered or self.execution.parts.get(call.part.name) is not call.part:
+            self.note(NoteKind.DROPPED, call, {"error": "the call has had its outcome"})
+            return
+        call.answered = call.number not in self.execution.pending
+        try:
+            self.note(NoteKind.LATE, call, _as_event(call, value))
+        except Exception as error:
+            self.note(NoteKind.DROPPED, call, {"error": describe_error(error)})
 
     def interrupt(self, call: Call, cause: BaseException) -> None:
         self.note(NoteKind.INTERRUPTED, call, {"error": describe_error(cause)})

@@ -19,6 +19,11 @@ class SyncDriver(AsyncDriver):
     _portal: Portal | None = None
     _inline: ActiveCall | None = None
 
+    @property
+    def steps_on_threads(self) -> bool:
+        """A listener's context must be left where it was entered."""
+        return not self._wrappers
+
     def advance_blocking(self) -> None:
         """Like `advance`."""
         try:
@@ -27,7 +32,7 @@ class SyncDriver(AsyncDriver):
                     self.tend()
                 if self.taken:
                     return
-                if self.loop is not None and self._lanes:
+                if self.loop is not None and self.lanes:
                     self._through_portal(self.advance())
                 elif not self.ready or self.halted:
                     return
@@ -58,39 +63,43 @@ class SyncDriver(AsyncDriver):
                 job.token.cancel()
         super().wake()
 
-    def _can_start(self) -> bool:
-        return super()._can_start() and self._inline_role() is None
+    def can_start(self) -> bool:
+        return super().can_start() and self._inline_role() is None
 
     def _inline_role(self) -> Role | None:
         """The next call's actor, if it can run inline."""
-        call = self.lone_call()
-        if call is None or call.timeout_ms is not None or call.budget_ms is not None:
+        if len(self.ready) != 1 or self.active or self.session.execution.paused:
+            return None  # something else may need attention while it runs
+        call = self.ready[0]
+        if call.timeout_ms is not None or call.budget_ms is not None:
             return None
         role = self.cast.role(call)
         return None if role.is_async else role
 
     def _call_inline(self, call: Call, role: Role) -> None:
-        job = self._inline = self.begin(call)
+        session = self.session
+        with session.lock:
+            job = self._inline = self.begin(call)
         if job is None:
             return
         value = error = None
-        reset = CURRENT_CALL.set(job)
         try:
-            value = role.function(*self.arguments(job, role))
+            value = job.run(role)
             if hasattr(value, "__await__") and isawaitable(value):
                 value = self._through_portal(self._await_returned(job, value))
         except BaseException as raised:
             error = raised
-        CURRENT_CALL.reset(reset)
         self._inline = None
-        self.settle(job, value, error)
-        if self.session.execution.records > self.session.committed_records:
-            self.session.commit()
+        with session.lock:
+            self.settle(job, value, error)
+        if session.execution.records > session.committed_records:
+            session.commit()
 
     async def _await_returned(self, job: ActiveCall, awaitable: Awaitable[Any]) -> Any:
         """For a plain function, such as a lambda, that turns out to return a coroutine."""
         if self.loop is None:
             self._attach()
+        CURRENT_CALL.set(job)
         with self.session.lock:
             job.task = asyncio.current_task()
             if job.stopped is not None:

@@ -1,7 +1,7 @@
 """Opens a run, new or stored, with its log and listeners."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -81,25 +81,21 @@ def stored_session(
 
 
 def _audience(machine: Machine[Any], listeners: Iterable[Listener]) -> Sequence[Listener]:
-    audience = list(listeners)
+    audience = tuple(listeners)
     for listener in audience:
         if not isinstance(listener, Listener):
             raise ConfigError(f"a listener must derive from Listener, unlike {listener!r:.80}")
     if (mirror := mirror_if_wanted()) is not None:
-        audience.append(mirror)
-    audience.extend(_own_listeners(machine))
-    return tuple(audience)
-
-
-def _own_listeners(root: Machine[Any]) -> Iterator[Listener]:
+        audience += (mirror,)
     served: dict[Callable[..., Listener | None], list[Machine[Any]]] = {}
-    for _, machine in ((None, root), *root.nested()):
-        kind: type = type(machine)
+    for _, each in ((None, machine), *machine.nested()):
+        kind: type = type(each)
         if (attach := _attacher(kind)) is not None:
-            served.setdefault(attach, []).append(machine)
-    for attach, machines in served.items():
-        if (listener := attach(machines)) is not None:
-            yield listener
+            served.setdefault(attach, []).append(each)
+    for attach in served:
+        if (own := attach(served[attach])) is not None:
+            audience += (own,)
+    return audience
 
 
 @cache

@@ -148,6 +148,6 @@ class Stepper(RunView[Result_co]):
                 session.commit()
                 raise
             finally:
-                if session.on_command is not None:  # a driver must hear of a failed write too
-                    session.on_command()
+                if session.driver is not None:  # a driver must hear of a failed write too
+                    session.driver.wake()
             return taken

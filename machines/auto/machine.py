@@ -20,6 +20,7 @@ from loopchart.machines.auto.values import (
 
 ERROR_PREFIX = "[Hivemind]"
 """Starts the message of every infrastructure failure, for hosts that tell them apart by it."""
+_STATUSES = {status.value: status for status in AutoLoopStatus}
 
 
 @frozen
@@ -66,7 +67,7 @@ class AutoLoop(Machine[AutoLoopResult]):
         return bound(self)
 
     def result(self, state: str, ctx: AutoLoopContext) -> AutoLoopResult:
-        return AutoLoopResult(AutoLoopStatus(state), ctx.iterations, ctx.result, ctx.error)
+        return AutoLoopResult(_STATUSES[state], ctx.iterations, ctx.result, ctx.error)
 
     def rest(self, state: str, ctx: AutoLoopContext) -> Rest:
         reason = ctx.error

@@ -44,7 +44,7 @@ class AutoLoopStatus(StrEnum):
     FAILED = "failed"
 
 
-@frozen
+@frozen(slots=False)
 class AutoLoopResult:
     """`iterations` counts dispatches. `final_result` is the one in the verifier's last verdict."""
 

@@ -31,7 +31,7 @@ from loopchart import (
     run,
 )
 from loopchart.audit import writer
-from loopchart.engine import Machine, Pause, Resume, Success, async_driver
+from loopchart.engine import Machine, Pause, Resume, Success, lane
 from loopchart.engine.errors import ChartError
 from loopchart.machines.graph import Approve, CancelNode, Retry
 
@@ -270,7 +270,7 @@ def test_a_call_has_the_hosts_context_and_not_that_of_the_thread_that_approved()
 
 @pytest.mark.parametrize("writer_is", ["a command", "an abandoned thread"])
 def test_a_write_that_fails_on_another_thread_stops_the_run(log, monkeypatch, writer_is):
-    monkeypatch.setattr(async_driver, "THREAD_GRACE_SECONDS", 0)
+    monkeypatch.setattr(lane, "THREAD_GRACE_SECONDS", 0)
     disk_full, stopped = threading.Event(), []
 
     def fail(descriptor):

@@ -23,7 +23,7 @@ from loopchart.audit.codec import load
 from loopchart.engine import SLEEP, Call, Cancel, NoteKind, StateKind, Step
 from loopchart.engine.clock import Clock
 from loopchart.engine.errors import EventRefused, LoopchartError, RepeatLimit, RunInterrupted
-from loopchart.engine.session import Session
+from loopchart.engine.session import CallMaker, Session
 from loopchart.integrations.temporal import wire
 from loopchart.integrations.temporal.excerpt import order_for
 from loopchart.integrations.temporal.registry import Registry
@@ -58,7 +58,7 @@ class Flight:
     stopping: bool = False
 
 
-class Conductor:
+class Conductor(CallMaker):
     """Drives a session for as long as one workflow run lasts.
 
     Attributes:
@@ -83,7 +83,7 @@ class Conductor:
         self.failure: LoopchartError | None = None
         self.cancelled = False
         self.renews_early = True
-        session.on_step = self._saw
+        session.driver = self
 
     def hear(self, report: Report) -> None:
         self._reports.append(report)
@@ -172,7 +172,7 @@ class Conductor:
         except LoopchartError as error:
             self._halt(error)
 
-    def _saw(self, step: Step) -> None:
+    def saw(self, step: Step) -> None:
         for call in step.calls:
             if call.actor == SLEEP:
                 self._sleep(call)
