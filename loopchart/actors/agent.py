@@ -69,6 +69,7 @@ class Turn:
         on_tree: Gets the identity for `stop_leftovers`.
         on_session: Gets a new session as soon as it exists. Stored, it lets the turn after a
             crash count what the lost turn spent.
+        on_cancel: Gets the usage and the session so far, if the turn's task is cancelled.
     """
 
     prompt: str
@@ -84,6 +85,7 @@ class Turn:
     on_output: OnOutput | None = None
     on_tree: OnTree | None = None
     on_session: Callable[[Session], object] | None = None
+    on_cancel: "Callable[[Reply], object] | None" = None
 
     def __attrs_post_init__(self) -> None:
         if self.ask_done and self.schema is not None:
@@ -96,6 +98,10 @@ class Reply:
 
     With a fault there is no verdict (`done`, `blocked`, `output`), but `usage` still has to be
     counted and `session` still has to be passed on.
+
+    Attributes:
+        partial_usage: The turn was cut off, and may have spent more than `usage`.
+        settled_turns: How many earlier turns with partial usage this `usage` makes up for.
     """
 
     text: str = ""
@@ -106,6 +112,8 @@ class Reply:
     session: Session | None = None
     denials: tuple[Denial, ...] = ()
     fault: AgentFault | None = None
+    partial_usage: bool = False
+    settled_turns: int = 0
 
 
 @attrs.frozen(kw_only=True)

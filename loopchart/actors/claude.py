@@ -24,6 +24,10 @@ from loopchart.actors.usage import TokenUsage
 _EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
 # claude retries a refused key for three minutes. The first retries may be a login being renewed.
 _AUTH_ATTEMPTS = 3
+_STREAMED_COUNTS = (
+    *("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
+    "output_tokens",
+)
 _FAULT_OF_FIELD = {
     "error_max_budget_usd": FaultKind.BUDGET,
     "error_max_turns": FaultKind.MAX_TURNS,
@@ -123,7 +127,15 @@ class _ClaudeTranscript(Transcript):
                 shown.append(self.text)
             elif block["type"] == "tool_use":
                 shown.append(f"> {_action(block['name'], block['input'])}")
+        self._read_tokens(event["message"])
         return "\n".join(shown)
+
+    def _read_tokens(self, message: Event) -> None:
+        """Each block of a message repeats them. The output is only that of its first moment."""
+        usage = message.get("usage") or {}
+        fresh, cache_read, cache_write, output = (usage.get(name) or 0 for name in _STREAMED_COUNTS)
+        if (counts := TokenUsage(fresh, cache_read, cache_write, output)).tokens:
+            self.streamed[message["id"]] = counts
 
     def _read_result(self, event: Event) -> None:
         # `usage` leaves out some requests; the figures by model do not.

@@ -1,7 +1,9 @@
 """Any shell command as an agent. It speaks through two files, never through its output."""
 
+import asyncio
 import json
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import attrs
 
 from loopchart.actors.agent import Agent, AgentFault, FaultKind, Reply, Turn, process_fault
 from loopchart.actors.output import cap
-from loopchart.actors.process import run_command
+from loopchart.actors.process import CommandResult, Ending, run_command
 from loopchart.actors.structured import BadOutput, Schema, parse_json, validate
 from loopchart.actors.usage import TokenUsage
 
@@ -72,7 +74,21 @@ class CommandAgent(Agent):
 
     async def _run(self, turn: Turn, scratch: Path) -> Reply:
         done_file, report_file = scratch / "done", scratch / "report.json"
-        result = await run_command(
+        try:
+            result = await self._run_command(turn, done_file, report_file)
+        except asyncio.CancelledError:
+            usage = TokenUsage()
+            with suppress(BadOutput):
+                usage = self._usage_in(read_report(report_file))
+            if turn.on_cancel:
+                turn.on_cancel(Reply(usage=usage, partial_usage=True))
+            raise
+        reply = self._reply(turn, result, done_file, report_file)
+        killed = result.ending not in (Ending.EXITED, Ending.NOT_STARTED)
+        return attrs.evolve(reply, partial_usage=killed)
+
+    async def _run_command(self, turn: Turn, done_file: Path, report_file: Path) -> CommandResult:
+        return await run_command(
             f"{self.command.rstrip()} {shlex.join(self.args)}" if self.args else self.command,
             folder=turn.folder,
             stdin=turn.prompt,
@@ -87,6 +103,10 @@ class CommandAgent(Agent):
             on_output=turn.on_output,
             on_tree=turn.on_tree,
         )
+
+    def _reply(
+        self, turn: Turn, result: CommandResult, done_file: Path, report_file: Path
+    ) -> Reply:
         fault = process_fault(result)
         usage = TokenUsage()
         try:

@@ -1,5 +1,6 @@
 """An agent at work within a run: its conversation and its spend are kept in the run's log."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from attrs import field, frozen
@@ -9,17 +10,39 @@ from loopchart.actors.secrets import Secrets
 from loopchart.actors.site import Site
 from loopchart.amounts import format_duration
 from loopchart.engine import Call, Usage
-from loopchart.engine.active_call import current_call
+from loopchart.engine.active_call import ActiveCall, Stop, current_call
 from loopchart.engine.errors import RunInterrupted
 
 DEFAULT_TURN_SECONDS = 3600.0
 DEFAULT_IDLE_SECONDS = 1800.0
 DEFAULT_LIMIT_WAIT_SECONDS = 6 * 3600.0
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 30.0, 900.0
+_PARTIAL_TURNS = "turns with partial usage"
 
 
 class AgentFailed(Exception):
     """The agent, or the check, broke down. That says nothing about the task."""
+
+
+def spend_is_partial(memos: Mapping[str, Any]) -> bool:
+    """Whether a turn of the run was cut off, and no later one has reported what it spent."""
+    return bool(memos.get(_PARTIAL_TURNS))
+
+
+def _count(call: ActiveCall, session_key: str, reply: Reply) -> None:
+    tokens, cost_usd = reply.usage.tokens, reply.usage.cost_usd
+    earlier = call.recall(_PARTIAL_TURNS) or 0
+    if reply.partial_usage:
+        call.remember(_PARTIAL_TURNS, earlier + 1)
+        # Tokens with no cost end a budget in dollars for good. One turn's cost may wait for its
+        # session's next total; if more could, timeouts would spend without limit.
+        if tokens and cost_usd is None and reply.session and not earlier:
+            cost_usd = 0.0
+    usage = Usage(tokens, cost_usd)
+    if usage != Usage() or reply.session != call.recall(session_key):
+        call.remember(session_key, reply.session, usage)
+    if reply.settled_turns:
+        call.remember(_PARTIAL_TURNS, max(0, earlier - reply.settled_turns))
 
 
 def _dollars_left(call: Call) -> float | None:
@@ -57,6 +80,11 @@ class Seat:
         # By run, because a fork must not talk into its parent's conversation.
         key = f"session:{call.id}" if fresh else f"session:{call.call.run_id}:{call.part or ''}"
         session = call.recall(key)
+
+        def on_cancel(so_far: Reply) -> None:
+            if call.stopped is Stop.TIMED_OUT:  # an interrupted turn is counted on its resume
+                _count(call, key, so_far)
+
         async with self.site.supervision() as (on_output, on_tree):
             reply = await self.agent.run(
                 Turn(
@@ -68,12 +96,11 @@ class Seat:
                     on_output=on_output,
                     on_tree=on_tree,
                     on_session=lambda started: call.remember(key, started),
+                    on_cancel=on_cancel,
                     **request,
                 )
             )
-        usage = Usage(reply.usage.tokens, reply.usage.cost_usd)
-        if usage != Usage() or reply.session != call.recall(key):
-            call.remember(key, reply.session, usage)
+        _count(call, key, reply)
         for denial in reply.denials:
             self.site.notice(f"permission denied: {denial.action}. The agent needs {denial.fix}")
         if session and reply.fault and reply.fault.kind is FaultKind.UNKNOWN_SESSION:

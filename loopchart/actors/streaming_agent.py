@@ -1,13 +1,15 @@
 """What claude and codex share: JSON events, sessions with running totals, structured answers.
 
 Both report a session's spend as a running total. The session state holds the total that has been
-counted, and a turn's usage is the difference. So the spend of a turn that died before reporting is
-counted by the next one, and nothing is counted twice.
+counted, and a turn's usage is the difference. A turn that dies before its total counts what it has
+streamed, and the next one counts the rest, so nothing is counted twice.
 """
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +67,8 @@ class Transcript(ABC):
         self.totals: TokenUsage | None = None
         self.at_least = TokenUsage()
         """This turn's own spend, where the program reports it beside the totals."""
+        self.streamed: dict[str, TokenUsage] = {}
+        """The tokens of each model request, where the program shows them as it goes."""
         self.denials: list[Denial] = []
         self.completed = False
         self.failure: AgentFault | None = None
@@ -138,39 +142,55 @@ class StreamingAgent(Agent):
             if stream == "stderr" and turn.on_output:
                 turn.on_output(stream, text)
 
-        result = await run_command(
-            self._argv(turn, session["id"] if session else None, scratch),
-            folder=turn.folder,
-            stdin=turn.prompt,
-            timeout=turn.timeout,
-            idle_timeout=turn.idle_timeout,
-            on_output=on_output,
-            on_record=on_record,
-            on_tree=turn.on_tree,
-        )
+        try:
+            result = await run_command(
+                self._argv(turn, session["id"] if session else None, scratch),
+                folder=turn.folder,
+                stdin=turn.prompt,
+                timeout=turn.timeout,
+                idle_timeout=turn.idle_timeout,
+                on_output=on_output,
+                on_record=on_record,
+                on_tree=turn.on_tree,
+            )
+        except asyncio.CancelledError:
+            if turn.on_cancel:
+                turn.on_cancel(self._counted(transcript, session))
+            raise
         fault = transcript.fault(result)
-        usage, session = self._count(transcript, session)
-        if fault and fault.kind is FaultKind.UNKNOWN_SESSION:
-            session = None
-        denials = tuple(dict.fromkeys(transcript.denials))
-        reply = Reply(cap(transcript.text), usage=usage, session=session, denials=denials)
-        if fault:
-            return attrs.evolve(reply, fault=fault)
-        return _with_answer(reply, turn, transcript.structured)
-
-    def _count(
-        self, transcript: Transcript, session: Session | None
-    ) -> tuple[TokenUsage, Session | None]:
-        if transcript.totals is None:
-            return TokenUsage(), session
-        gained = transcript.totals.since(
-            TokenUsage(**session["counted"]) if session else TokenUsage()
+        reply = attrs.evolve(
+            self._counted(transcript, session),
+            text=cap(transcript.text),
+            denials=tuple(dict.fromkeys(transcript.denials)),
+            fault=fault,
         )
-        usage = max(gained, transcript.at_least, key=lambda usage: usage.tokens)
+        if fault and fault.kind is FaultKind.UNKNOWN_SESSION:
+            return attrs.evolve(reply, session=None)
+        return reply if fault else _with_answer(reply, turn, transcript.structured)
+
+    def _counted(self, transcript: Transcript, session: Session | None) -> Reply:
+        """A reply that holds only the spend and the session."""
+        totals, own, state = transcript.totals, transcript.at_least, session or {}
+        # Since the last total: how many turns gave none, and what was counted for them.
+        cut_off, advance = state.get("cut_off", 0), TokenUsage(**state.get("advance", {}))
+        if totals is None:
+            if session is None or transcript.session_id is None:
+                return Reply(session=session)
+            usage = reduce(TokenUsage.plus, transcript.streamed.values(), TokenUsage())
+            usage = self._priced(usage) if usage.tokens else usage
+            advance = usage.plus(advance) if usage.tokens else advance
+            session = {**session, "cut_off": cut_off + 1, "advance": attrs.asdict(advance)}
+            return Reply(usage=usage, session=session, partial_usage=True)
+        gained = totals.since(TokenUsage(**state.get("counted", {})))
+        if gained.tokens > own.tokens:
+            usage, settled = gained.less(advance), cut_off
+        else:  # a program that is killed outright may not have added to its total
+            usage = max(gained, own, key=lambda usage: usage.tokens)
+            settled = cut_off if totals.tokens and not advance.tokens else 0
         # A turn that failed before it loaded the session reports zeros, which are not its total.
-        if session and transcript.totals.tokens:
-            session = _session(session["id"], counted=transcript.totals)
-        return self._priced(usage), session
+        if session and totals.tokens:
+            session = _session(session["id"], counted=totals)
+        return Reply(usage=self._priced(usage), session=session, settled_turns=settled)
 
 
 def _session(session_id: str, counted: TokenUsage) -> Session:

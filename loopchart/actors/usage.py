@@ -1,7 +1,8 @@
 """Tokens and what they cost."""
 
 import math
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 import attrs
 
@@ -24,15 +25,21 @@ class TokenUsage:
 
     def since(self, earlier: "TokenUsage") -> Self:
         """What a running total has gained. A total that fell has started again from zero."""
-        gains = [now - then for now, then in zip(self._counts(), earlier._counts(), strict=True)]
-        if min(gains) < 0:
-            return self
-        cost = (
-            None
-            if self.cost_usd is None
-            else max(0.0, round(self.cost_usd - (earlier.cost_usd or 0), 10))
-        )
-        fresh, cache_read, cache_write, output = gains
+        fell = any(now < then for now, then in zip(self._counts(), earlier._counts(), strict=True))
+        return self if fell else self.less(earlier)
+
+    def less(self, other: "TokenUsage") -> Self:
+        """No figure goes below zero."""
+        return self._combined(other, lambda ours, theirs: max(0, ours - theirs))
+
+    def plus(self, other: "TokenUsage") -> Self:
+        return self._combined(other, lambda ours, theirs: ours + theirs)
+
+    def _combined(self, other: "TokenUsage", combine: Callable[[Any, Any], Any]) -> Self:
+        fresh, cache_read, cache_write, output = map(combine, self._counts(), other._counts())
+        cost = self.cost_usd
+        if cost is not None:
+            cost = round(float(combine(cost, other.cost_usd or 0)), 10)
         return type(self)(fresh, cache_read, cache_write, output, cost)
 
     def _counts(self) -> tuple[int, int, int, int]:

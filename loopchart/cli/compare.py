@@ -163,7 +163,8 @@ class _Progress:
             )
             if holds
         )
-        spent = f"{format_dollars(row.cost_usd)}, {format_duration(row.real_ms)}"
+        cost = "at least " * row.cost_incomplete + format_dollars(row.cost_usd)
+        spent = f"{cost}, {format_duration(row.real_ms)}"
         self._print(
             styled(f"{f'{self._done}/{self._total}':>9} ", dim=True)
             + styled(f"{outcome:<12}", fg=colour)

@@ -13,8 +13,8 @@ import click
 from attrs import evolve
 
 from loopchart.actors.orphans import stop_orphans
-from loopchart.actors.seat import AgentFailed
-from loopchart.amounts import format_cost, format_duration
+from loopchart.actors.seat import AgentFailed, spend_is_partial
+from loopchart.amounts import format_cost, format_dollars, format_duration
 from loopchart.audit import LogLocked, WriteFailed
 from loopchart.audit.reader import LogReader
 from loopchart.cli import store
@@ -285,11 +285,15 @@ class _Drive:
     def _summary(self, rest: Rest, next_command: str) -> str:
         run = self._progress.run
         spent = run.root.context.spent
+        tokens, cost = f"{spent.tokens:,}", format_cost(spent)
+        if spend_is_partial(run.memos):
+            tokens = f"at least {tokens}"
+            cost = f"at least {format_dollars(spent.cost_usd)}" if spent.cost_usd else "unknown"
         rows: list[Fact] = [
             ("why", rest.reason and excerpt(rest.reason)),
             *self._launch.closing_facts(run, self._stage),
-            ("tokens", f"{spent.tokens:,}" if spent.tokens else "none reported"),
-            ("cost", format_cost(spent)),
+            ("tokens", tokens if spent.tokens else "none reported"),
+            ("cost", cost),
             ("time", format_duration(run.elapsed_ms)),
             *(("note", notice) for notice in self._progress.notices),
             ("log", self._stage.log),

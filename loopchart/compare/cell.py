@@ -13,6 +13,7 @@ from attrs import define, evolve
 from loopchart.actors.check import Check
 from loopchart.actors.output import cap
 from loopchart.actors.process import Ending, run_command
+from loopchart.actors.seat import spend_is_partial
 from loopchart.actors.workspace import Workspace
 from loopchart.compare.arms import describe_budget, machine_for
 from loopchart.compare.budget import Arm, exceeds
@@ -125,6 +126,7 @@ class CellRun:
             or exceeds(spent.cost_usd, budget.max_cost_usd),
             tokens=spent.tokens,
             cost_usd=spent.cost_usd,
+            cost_incomplete=bool(spent.unpriced_tokens) or spend_is_partial(run._execution.memos),
             turns=crew.turns,
             reviews=reviews,
             review_ms=review_ms,

@@ -32,6 +32,7 @@ class Row:
     status: str = "interrupted"
     tokens: int = 0
     cost_usd: float = 0.0
+    cost_incomplete: bool = False
     turns: int = 0
     reviews: int = 0
     review_ms: int = 0

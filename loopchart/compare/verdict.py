@@ -39,6 +39,7 @@ class ArmSummary:
     over_budget: int
     infrastructure_failures: int
     means: Means | None
+    cost_incomplete: int
 
 
 @frozen
@@ -47,6 +48,7 @@ class Difference:
 
     Attributes:
         better: The arm that succeeds more often, or None if the data cannot tell them apart.
+        cost_incomplete: Whether one of their cells may have spent more than it reported.
     """
 
     arm: Arm
@@ -55,6 +57,7 @@ class Difference:
     success: Interval | None
     means: Means | None
     better: Arm | None
+    cost_incomplete: bool = False
 
 
 @frozen
@@ -122,6 +125,7 @@ def _summary(arm: Arm, tasks: _ByTask, failures: int) -> ArmSummary:
         sum(row.over_budget for row in cells),
         failures,
         _means(scores) if tasks else None,
+        sum(row.cost_incomplete for row in cells),
     )
 
 
@@ -136,4 +140,5 @@ def _difference(arm: Arm, baseline: Arm, graded: dict[Arm, _ByTask], level: floa
 
     success = bounded_mean(gains("success"), -1.0, 1.0, level)
     better = arm if success.low > 0 else baseline if success.high < 0 else None
-    return Difference(arm, baseline, len(shared), success, _means(gains), better)
+    incomplete = any(row.cost_incomplete for task in shared for row in ours[task] + theirs[task])
+    return Difference(arm, baseline, len(shared), success, _means(gains), better, incomplete)

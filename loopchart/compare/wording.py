@@ -29,7 +29,7 @@ def arm_table(verdict: Verdict) -> Table:
                 rate(each.success),
                 f"{each.false_claims} of {each.claims}",
                 f"{each.over_budget} of {each.cells}",
-                *_means(each.means, signed=False),
+                *_means(each.means, bool(each.cost_incomplete), signed=False),
             )
             for each in verdict.arms
         ],
@@ -40,7 +40,12 @@ def difference_table(verdict: Verdict) -> Table:
     return Table(
         ("difference", "tasks", "success, in points", *_MEANS),
         [
-            (pair(each), str(each.tasks), points(each.success), *_means(each.means, signed=True))
+            (
+                pair(each),
+                str(each.tasks),
+                points(each.success),
+                *_means(each.means, each.cost_incomplete, signed=True),
+            )
             for each in verdict.differences
         ],
     )
@@ -81,6 +86,12 @@ def notes(verdict: Verdict) -> list[str]:
     said = ["Cost, tokens and times are means per cell. Wall time includes modelled review."]
     if any(each.over_budget for each in verdict.arms):
         said.append("A cell that overspent the budget is no success, whatever its grade.")
+    said += [
+        f"{each.arm.name}'s cost and tokens are incomplete: in {each.cost_incomplete} of "
+        f"{each.cells} cells, a turn was cut off before it reported its spend."
+        for each in verdict.arms
+        if each.cost_incomplete
+    ]
     if any(each.better is None for each in verdict.differences):
         said.append("Not told apart does not mean equal. More tasks help more than more repeats.")
     return said
@@ -104,7 +115,7 @@ def points(interval: Interval | None) -> str:
     return "{} ({} to {})".format(*(_signed(each * 100, "{:.0f}".format) for each in interval))
 
 
-def _means(means: Means | None, signed: bool) -> list[str]:
+def _means(means: Means | None, cost_incomplete: bool, signed: bool) -> list[str]:
     if means is None:
         return [_UNKNOWN] * len(_MEANS)
     amounts: list[tuple[float, Callable[[float], str]]] = [
@@ -113,7 +124,10 @@ def _means(means: Means | None, signed: bool) -> list[str]:
         (means.review_ms, format_duration),
         (means.wall_ms, format_duration),
     ]
-    return [_signed(amount, show) if signed else show(amount) for amount, show in amounts]
+    shown = [_signed(amount, show) if signed else show(amount) for amount, show in amounts]
+    if cost_incomplete:  # a difference of lower bounds is no bound
+        shown[:2] = [_UNKNOWN if signed else f"at least {each}" for each in shown[:2]]
+    return shown
 
 
 def _signed(amount: float, show: Callable[[float], str]) -> str:

@@ -62,7 +62,7 @@ CASES = {
     "claude/http_401": Case(fault="auth", ending="sleep 60"),
     "claude/max_turns": Case(1234, 0.00427, "max_turns"),
     "claude/max_budget": Case(1234, 0.00427, "budget"),
-    "claude/sigterm": Case(fault="rate_limit", ending="exit 143"),
+    "claude/sigterm": Case(1231, fault="rate_limit", ending="exit 143"),
     "codex/success": Case(1004, text="Hello."),
     "codex/resume": Case(5008, text="Hello again.", after=THREE[:1]),
     "codex/resume_third": Case(20050, after=THREE[:2]),
@@ -144,6 +144,32 @@ def test_what_a_lost_turn_spent_is_counted_once_by_the_next(name, total, play):
     last = play(f"{name}/resume_third", session=killed.session)
     assert killed.fault.kind == "out_of_memory"
     assert killed.usage.tokens + last.usage.tokens == total
+
+
+def without_result(text):
+    return "\n".join(text.splitlines()[:-1]) + "\n"
+
+
+@pytest.mark.parametrize("prices", [None, Prices(3, 15)])
+def test_what_killed_turns_streamed_is_counted_at_once_and_only_once(prices, play):
+    agent, killed = (
+        agent_for("claude", prices=prices),
+        {"edit": without_result, "ending": "kill $$"},
+    )
+    first = play("claude/success", agent=agent, **killed)
+    second = play("claude/resume", agent=agent, session=first.session, **killed)
+    last = play("claude/resume_third", agent=agent, session=second.session)
+    replies = first, second, last
+    assert [each.usage.tokens for each in replies] == [1231, 5671, 30362 - 1231 - 5671]
+    assert sum(each.usage.cost_usd or 0 for each in replies) == pytest.approx(0.1085)
+    assert [each.partial_usage for each in replies] == [True, True, False]
+    assert last.settled_turns == 2
+
+
+def test_a_total_that_lacks_the_killed_turn_settles_nothing(play):
+    killed = play("claude/success", edit=without_result, ending="kill -9 $$")
+    after = play("claude/success", session=killed.session)
+    assert (after.usage, after.settled_turns) == (TokenUsage(1000, 200, 30, 4, 0.00427), 0)
 
 
 def test_cached_tokens_are_priced_apart(play):

@@ -43,6 +43,36 @@ def test_new_tests_are_not_lost_among_many_changes(sh):
     assert "and 9 more\n  new tests   test_sway.py\n" in summary
 
 
+def hang_as_claude(sh, script):
+    """`$cut CASE` plays a recording without its result, and `$whole CASE` all of it."""
+    program = f"#!/bin/sh\ncd '{RECORDINGS}/claude'; cut='sed $d'; whole=cat\n{script}\n"
+    sh.write("../bin/claude", program).chmod(0o755)
+    sh.env["PATH"] = f"{sh.folder.parent / 'bin'}:/usr/bin:/bin"
+
+
+def test_killed_turns_cannot_spend_past_a_budget_in_dollars(sh):
+    hang_as_claude(sh, "$cut success.jsonl; sleep 60")
+    done = goal(sh, "claude", "true", "--max-cost", 5, "--idle-timeout", "400ms", code=4)
+    assert (done.json["iterations"], done.json["cumulative_tokens"]) == (2, 2462)
+    assert "cannot be kept" in done.json["reason"]
+
+
+def test_a_budget_in_dollars_outlives_one_killed_turn(sh):
+    turns = "*--resume*) $whole structured_resume.jsonl;; *) $cut structured.jsonl; sleep 60;;"
+    hang_as_claude(sh, f'case "$*" in {turns} esac')
+    limits = "--max-cost", 5, "--idle-timeout", "400ms", "--max-iterations", 2
+    done = goal(sh, "claude", "true", *limits, code=3)
+    assert (done.json["cumulative_tokens"], done.json["cost_usd"]) == (6912, 0.0249)
+    assert "at least" not in done.err
+
+
+def test_a_turn_that_the_runs_timeout_ends_is_counted(sh):
+    hang_as_claude(sh, "$cut tool_write.jsonl; sleep 60")
+    done = goal(sh, "claude", "true", "--timeout", "1s", code=4)
+    assert "tokens      at least 6,902\n  cost        unknown" in done.err
+    assert sh("replay", "last", "--json").json["result"]["cumulative_tokens"] == 6902
+
+
 def test_echoing_the_prompt_declares_nothing_and_the_check_alone_is_not_enough(sh):
     agent = "cat; echo DeclareDone 'rate limit 429'; echo turn >> turns"
     done = goal(sh, agent, "touch ../checked", "--max-iterations", 4, code=3)

@@ -1,11 +1,13 @@
 """The three arms, with real processes, on one budget."""
 
 import pytest
+from attrs import evolve
 from support.cli import report
 from support.experiments import DONE, SOLVER, SPEND, by_arm
 
 from loopchart import replay
-from loopchart.compare import Arm
+from loopchart.compare import Arm, wording
+from loopchart.compare.verdict import judge
 
 BOASTER = f"{SPEND}; {DONE}"
 
@@ -20,6 +22,7 @@ def test_every_cell_starts_fresh_and_sees_nothing_of_the_oracle(tmp_path):
     rows = by_arm(tmp_path / "e", agent)
     assert each(rows, "claimed_success") == each(rows, "success") == [True] * 3
     assert each(rows, "tokens") == [100, 100, 300]
+    assert each(rows, "cost_incomplete") == [False] * 3
     assert seen.read_text().count("found readme\n") == 3
     assert "expected" not in seen.read_text()
     assert str(tmp_path / "e/hidden") not in seen.read_text()
@@ -84,7 +87,19 @@ def test_the_timeout_is_on_real_time(tmp_path):
     rows = by_arm(tmp_path, "sleep 60", budget={"timeout": 0.5}, task={"oracle": "false"})
     assert each(rows, "status") == ["budget", "budget", "failed"]
     assert each(rows, "turns")[:2] == [1, 1]
+    assert each(rows, "cost_incomplete") == [True] * 3
     assert each(rows, "infrastructure_error") == [None] * 3
+
+
+def test_an_arm_whose_turn_is_killed_does_not_look_cheap(tmp_path):
+    rows = by_arm(
+        tmp_path, f"{SPEND}; sleep 60", budget={"timeout": 1}, top='arms = ["solo", "sup"]'
+    )
+    assert each(rows, "cost_usd") == [0.1, 0.1]
+    verdict = judge([rows[Arm.SOLO], evolve(rows[Arm.SUP], cost_incomplete=False)])
+    assert [row[4] for row in wording.arm_table(verdict).rows] == ["at least $0.10", "$0.10"]
+    assert wording.difference_table(verdict).rows[0][3:5] == ("n/a", "n/a")
+    assert "SOLO's cost and tokens are incomplete: in 1 of 1" in " ".join(wording.notes(verdict))
 
 
 def test_only_a_supervised_agent_gets_an_answer(tmp_path):
