@@ -115,10 +115,11 @@ class Driver(CallMaker):
 
     def finish(self) -> None:
         """Store the last records, and raise what went wrong, if anything did."""
-        if not self.session.unusable:
-            self.session.commit()
-        failure, self.failure = self.failure, None
-        if failure is not None:
+        session = self.session
+        if session.execution.records > session.committed_records and not session.unusable:
+            session.commit()
+        if self.failure is not None:
+            failure, self.failure = self.failure, None
             raise failure
 
     def interrupt(self, job: ActiveCall) -> None:

@@ -7,7 +7,7 @@ from attrs import frozen
 from loopchart.engine.usage import Usage
 
 
-@frozen
+@frozen(slots=False)  # quicker to build
 class Start:
     """A run's first event. `seed` is unique to the run, for a machine that must mint an id."""
 

@@ -38,35 +38,39 @@ def _open_driver(
     if cancel is not None and not isinstance(cancel, CancelToken):
         raise ConfigError(f"cancel must be a CancelToken, not {cancel!r:.80}")
     if isinstance(subject, Stepper):
+        owns_session = False
         if log is not None or not fsync or listeners or clock is not SYSTEM_CLOCK:
             raise ConfigError("give log, fsync, clock and listeners to the Stepper itself")
         session = subject._session
         cast = Cast(subject.machine, actors, session.clock)
     else:
+        owns_session = True
         require_machine(subject)
         cast = Cast(subject, actors, clock)
         session = new_session(subject, log, fsync, clock, listeners)
-    driver = kind(session, cast, cancel, iterating, owns_session=not isinstance(subject, Stepper))
+    driver = kind(session, cast, cancel, iterating, owns_session)
     driver.open(max_repeats, command)
     return driver
 
 
 def _run_to_rest(driver: SyncDriver) -> Any:
     try:
-        while (result := driver.result()) is NOT_AT_REST:
+        while True:
             driver.advance_blocking()
-        return result
+            if (result := driver.result()) is not NOT_AT_REST:
+                return result
     finally:
         driver.close_blocking()
 
 
 async def _arun_to_rest(driver: AsyncDriver) -> Any:
     try:
-        while (result := driver.result()) is NOT_AT_REST:
+        while True:
             await driver.advance()
-        return result
+            if (result := driver.result()) is not NOT_AT_REST:
+                return result
     finally:
-        await driver.close()
+        driver.release()
 
 
 def run(
