@@ -13,7 +13,7 @@ from loopchart.engine.errors import ConfigError, suggest
 from loopchart.engine.machine import Machine
 
 
-@define(weakref_slot=False)
+@define(eq=False, repr=False, weakref_slot=False)
 class Role:
     function: Callable[..., Any]
     is_async: bool

@@ -20,6 +20,7 @@ from benchmarks.work import Work
 LOOPCHART = str(Path(sys.executable).with_name("loopchart"))
 MS = "ms"
 AUTO = "`loopchart auto`, one iteration"
+LIBRARIES = "importing python-statemachine, attrs, cattrs, msgspec and click"
 BURR_ALONE = "`import burr.core`, installed alone"
 BURR_IN_COMPANY = "`import burr.core`, beside the other peers"
 
@@ -91,7 +92,7 @@ def _measure_start_up(bench: Bench, shell: Shell) -> None:
 
     cases = {
         ("`python -c pass`", MS): python("pass"),
-        ("`import statemachine`", MS): python("import statemachine"),
+        (LIBRARIES, MS): python("import attrs, cattrs, click, msgspec, statemachine"),
         (BURR_ALONE, MS): python("import burr.core", Path(sys.prefix, "burr-alone/bin/python")),
         (BURR_IN_COMPANY, MS): python("import burr.core"),
         (AUTO, MS): _loop_cases(shell, 1)["auto"],

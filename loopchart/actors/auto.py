@@ -1,8 +1,8 @@
 """A real agent and a real check as the auto-loop's actors."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from attrs import asdict, frozen
+from attrs import asdict
 
 from loopchart.actors.agent import FaultKind
 from loopchart.actors.check import Check
@@ -14,8 +14,7 @@ from loopchart.machines.fence import fenced
 Result = dict[str, Any]
 
 
-@frozen
-class AutoActors:
+class AutoActors(NamedTuple):
     """Pass its two methods as `dispatcher=` and `verifier=`."""
 
     seat: Seat

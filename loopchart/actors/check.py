@@ -2,20 +2,18 @@
 
 import os
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from attrs import frozen
-
+from loopchart.actors.changes import Inspection
 from loopchart.actors.process import Ending
 from loopchart.actors.seat import AgentFailed
 from loopchart.actors.site import Site
 from loopchart.actors.watched_workspace import WatchedWorkspace
-from loopchart.actors.workspace import Inspection
 
 DEFAULT_CHECK_SECONDS = 1800.0
 
 
-@frozen
-class CheckResult:
+class CheckResult(NamedTuple):
     """`report` says how the command ended, and holds its masked output."""
 
     passed: bool

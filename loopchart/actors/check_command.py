@@ -9,8 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-
-import attrs
+from typing import NamedTuple
 
 from loopchart.actors.protection import MANIFESTS, RUNNER_MODULES
 from loopchart.engine.errors import ConfigError
@@ -58,8 +57,7 @@ _READ_CHARACTERS = 2**18
 _DEEPEST_SCRIPT = 8
 
 
-@attrs.frozen
-class SimpleCommand:
+class SimpleCommand(NamedTuple):
     """One part of a shell command, and the operator that follows it."""
 
     text: str

@@ -166,6 +166,9 @@ class FileScanner:
 
 def tracked_by_git(root: Path) -> list[str]:
     """The files that git tracks here; none without git or without a repository."""
+    folders = (root, *root.parents)
+    if "GIT_DIR" not in os.environ and not any(os.path.exists(up / ".git") for up in folders):
+        return []
     command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z"]
     try:
         listing = subprocess.run(command, cwd=root, capture_output=True, check=True).stdout

@@ -1,4 +1,4 @@
-"""Patterns as in .gitignore, matched with two regular expressions however many there are.
+"""Patterns as in .gitignore, matched with one look-up and two regular expressions in all.
 
 Libraries try each pattern against each path in turn, which takes seconds on a large workspace.
 """
@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 
 _PIECE = re.compile(r"(?<![^/])\*\*(?:/|$)|\*+|\?|\[[^]/]+\]|\\.|.", re.DOTALL)
+_NOT_IN_A_PLAIN_NAME = frozenset("*?[\\/")
 _WILDCARDS = {"**/": "(?:[^/]+/)*", "?": "[^/]"}
 
 
@@ -19,12 +20,19 @@ class Globs:
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._excepts: dict[int, bool] = {}
+        self._names: dict[str, int] = {}
         by_name: list[str] = []
         by_path: list[str] = []
         for number, pattern in enumerate(patterns):
             self._excepts[number] = pattern.startswith("!")
             body = pattern.removeprefix("!").rstrip("/")
-            end = "/" if pattern.endswith("/") else "/?"
+            folders_only = pattern.endswith("/")
+            if _NOT_IN_A_PLAIN_NAME.isdisjoint(body):
+                self._names[f"{body}/"] = number
+                if not folders_only:
+                    self._names[body] = number
+                continue
+            end = "/" if folders_only else "/?"
             # An empty group at the end names the pattern, and lets `re` skip on the first letter.
             regex = f"{_translate(body.removeprefix('/'))}{end}\\Z(?P<_{number}>)"
             (by_path if "/" in body else by_name).append(regex)
@@ -38,6 +46,8 @@ class Globs:
         name_start = path.rfind("/", 0, -1) + 1
         matches = self._by_name.match(path, name_start), self._by_path.match(path)
         numbers = [int(match.lastgroup[1:]) for match in matches if match and match.lastgroup]
+        if (number := self._names.get(path[name_start:])) is not None:
+            numbers.append(number)
         return not self._excepts[max(numbers)] if numbers else None
 
     def covers(self, path: str) -> bool:

@@ -6,9 +6,7 @@ import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
-from typing import Any, Literal
-
-import attrs
+from typing import Any, Literal, NamedTuple
 
 from loopchart.actors.output import MAX_OUTPUT_CHARS, CappedText, JsonLines, MaskedStream
 from loopchart.actors.process_tree import ProcessTree, TreeIdentity
@@ -43,8 +41,7 @@ class StopCommand(Exception):
     """Raised by an output callback to end the command early, as `Ending.STOPPED`."""
 
 
-@attrs.frozen
-class CommandResult:
+class CommandResult(NamedTuple):
     """A command's end, and its masked, capped output. `output` has both streams as they came."""
 
     ending: Ending

@@ -1,17 +1,12 @@
 """Which files an agent may not change, because the check would then prove nothing."""
 
 import ast
-import configparser
-import json
 import re
 import sys
-import tomllib
-from collections.abc import Callable, Collection, Iterable, Set
+from collections.abc import Collection, Iterable
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any
 
-from loopchart.actors.file_scan import digest
 from loopchart.actors.globs import Globs
 
 _TESTS = Globs(
@@ -45,6 +40,7 @@ _TOOL_CONFIGURATION = {
 }
 _TEST_TOOLS = {"pytest", "coverage", "tox", "jest", "vitest", "mocha", "ava", "nyc", "c8"}
 _TASK_RUNNERS = {"poe", "task"}
+MANIFESTS = {"pyproject.toml", "setup.cfg", "package.json", "composer.json", "Cargo.toml"}
 PYTEST_SETTINGS = ("conftest.py", "pytest.ini", "pytest.toml", "tox.ini", "pyproject.toml")
 """It looks for these in the folders above the workspace too."""
 
@@ -99,7 +95,7 @@ class Protection:
         is_test = _TESTS.decide(path)
         if is_test or (is_test is None and self.holds_tests(folder + slash)):
             return Guard.EXISTING
-        return Guard.SECTIONS if name in _SECTION_READERS else Guard.NONE
+        return Guard.SECTIONS if name in MANIFESTS else Guard.NONE
 
     def is_strict(self, path: str) -> bool:
         return self.guard(path) in (Guard.STRICT, Guard.SECTIONS)
@@ -108,17 +104,13 @@ class Protection:
         return self._allow.covers(path)
 
     def has_sections(self, path: str) -> bool:
-        return path.rpartition("/")[2] in _SECTION_READERS and self.guard(path) is Guard.SECTIONS
+        return path.rpartition("/")[2] in MANIFESTS and self.guard(path) is Guard.SECTIONS
 
     def sections_digest(self, file: Path) -> str | None:
         """A digest of the settings that bear on the check, or None if the file has none."""
-        try:
-            sections = _SECTION_READERS[file.name](file.read_text("utf-8-sig"), self._tools)
-        except (OSError, ValueError, AttributeError, TypeError, RecursionError, configparser.Error):
-            return digest(b"unreadable")
-        if not sections:
-            return None
-        return digest(json.dumps(sections, sort_keys=True, default=str).encode())
+        from loopchart.actors.manifests import sections_digest
+
+        return sections_digest(file, self._tools)
 
     def holds_tests(self, folder: str) -> bool:
         if folder not in self._test_folders:
@@ -178,51 +170,3 @@ def has_code(module: Path) -> bool:
         or (isinstance(each, ast.ImportFrom) and each.module == "__future__" and not each.level)
         for each in statements
     )
-
-
-def _pyproject_sections(text: str, tools: Set[str]) -> dict[str, Any]:
-    tables = tomllib.loads(text).get("tool", {})
-    return {name: table for name, table in tables.items() if name in tools}
-
-
-def _setup_cfg_sections(text: str, tools: Set[str]) -> dict[str, Any]:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    parser.read_string(text)
-    return {
-        name: dict(parser[name])
-        for name in parser.sections()
-        if re.split(r"[:.-]", name.removeprefix("tool:"))[0] in tools
-    }
-
-
-def _package_sections(text: str, tools: Set[str]) -> dict[str, Any]:
-    package = json.loads(text)
-    sections = {key: package[key] for key in package if key.removesuffix("Config") in tools}
-    for name, command in package.get("scripts", {}).items():
-        names = name, name.removeprefix("pre"), name.removeprefix("post")
-        if any(each == "test" or f"script:{each}" in tools for each in names):
-            sections[f"scripts.{name}"] = command
-    return sections
-
-
-def _cargo_sections(text: str, tools: Set[str]) -> dict[str, Any]:
-    manifest = tomllib.loads(text)
-    switches = ("autotests", "test", "doctest", "harness")
-    # A new [[test]] target is a new test; one that switches something off is not.
-    tables = [manifest.get("package", {}), manifest.get("lib", {}), *manifest.get("test", ())]
-    return {
-        f"{table.get('name')}.{switch}": False
-        for table in tables
-        for switch in switches
-        if table.get(switch) is False
-    }
-
-
-_SECTION_READERS: dict[str, Callable[[str, Set[str]], dict[str, Any]]] = {
-    "pyproject.toml": _pyproject_sections,
-    "setup.cfg": _setup_cfg_sections,
-    "package.json": _package_sections,
-    "composer.json": _package_sections,
-    "Cargo.toml": _cargo_sections,
-}
-MANIFESTS = frozenset(_SECTION_READERS)

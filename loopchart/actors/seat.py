@@ -53,7 +53,7 @@ def _dollars_left(call: Call) -> float | None:
     return loop_share(call).cost_usd
 
 
-@frozen
+@frozen(eq=False)
 class Seat:
     """Attributes are in seconds.
 

@@ -9,6 +9,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -28,6 +29,8 @@ _LEAST_SECRET_LINE = 16
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;:]{0,40}[mK]")
 _UNFINISHED_CODE = re.compile(r"\x1b(?:\[[0-9;:]{0,40})?\Z")
 
+_Variables = tuple[tuple[str, str], ...]
+
 _OPENING = "{{secret:"
 _PLACEHOLDER = re.compile(r"\{\{secret:(?::|([\w.]+)\}\})")
 
@@ -41,12 +44,8 @@ class Secrets:
     """The secrets of one environment, by default this process's."""
 
     def __init__(self, environ: Mapping[str, str] | None = None) -> None:
-        self._values = dict(_find_secrets(os.environ if environ is None else environ))
-        named = {v: name for name, v in sorted(self._values.items()) if len(v) >= MIN_LENGTH}
-        masks = {form: f"[masked:{name}]" for v, name in named.items() for form in _spellings(v)}
-        placeholders = {value: f"{_OPENING}{name}}}}}" for value, name in named.items()}
-        self._masks = _Replacements({**masks, _OPENING: "{{masked:"})
-        self._placeholders = _Replacements({**placeholders, _OPENING: _OPENING + ":"})
+        found = _secrets_of(tuple((os.environ if environ is None else environ).items()))
+        self._values, self._masks, self._placeholders = found
 
     def mask(self, text: str) -> str:
         """Make text from an agent or a check fit to show, to store and to put into a prompt."""
@@ -117,8 +116,22 @@ def _start_of_unfinished(needle: str, text: str) -> int:
     return len(text) if start < 0 else start
 
 
-def _find_secrets(environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    for variable, value in environ.items():
+@lru_cache(maxsize=1)
+def _secrets_of(environ: _Variables) -> tuple[dict[str, str], _Replacements, _Replacements]:
+    """The values by name, their masks, and their placeholders."""
+    values = dict(_find_secrets(environ))
+    named = {v: name for name, v in sorted(values.items()) if len(v) >= MIN_LENGTH}
+    masks = {form: f"[masked:{name}]" for v, name in named.items() for form in _spellings(v)}
+    placeholders = {value: f"{_OPENING}{name}}}}}" for value, name in named.items()}
+    return (
+        values,
+        _Replacements({**masks, _OPENING: "{{masked:"}),
+        _Replacements({**placeholders, _OPENING: _OPENING + ":"}),
+    )
+
+
+def _find_secrets(environ: _Variables) -> Iterator[tuple[str, str]]:
+    for variable, value in environ:
         name = re.sub(r"\W", "_", variable)
         if _SECRET_NAME.search(name.upper()) and not _HARMLESS_NAME.search(name.upper()):
             yield name, value.strip()

@@ -26,7 +26,7 @@ def _absolute(folder: str | os.PathLike[str]) -> Path:
     return Path(folder).absolute()
 
 
-@frozen
+@frozen(eq=False)
 class Site:
     folder: Path = field(default=Path(), converter=_absolute)
     watcher: Watcher = field(factory=Watcher)

@@ -3,16 +3,22 @@
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 from attrs import define, field
 
+from loopchart.actors.changes import Inspection
 from loopchart.actors.site import Site
-from loopchart.actors.workspace import Inspection, Workspace
+from loopchart.actors.workspace import Workspace
 from loopchart.engine.active_call import current_call
 
+_in_use: WeakValueDictionary[tuple[Path, str], Workspace] = WeakValueDictionary()
+"""By folder and baseline. Each knows which files it has read, so it need not read them again."""
 
-@define
+
+@define(eq=False, repr=False)
 class WatchedWorkspace:
     """The arguments are those of `Workspace.begin`."""
 
@@ -37,8 +43,8 @@ class WatchedWorkspace:
             allow=self.allow,
             ignore=self.ignore,
         )
-        self._opened = (workspace.baseline, workspace)
-        call.remember(key, self._opened[0])
+        call.remember(key, baseline := workspace.baseline)
+        self._hold(baseline, workspace)
         return workspace
 
     async def inspect(self) -> Inspection:
@@ -49,12 +55,19 @@ class WatchedWorkspace:
     ) -> Inspection | None:
         """Like `inspect`, from outside a call. None if the agent has not had a turn."""
         baseline = memos.get(_baseline_key(node))
-        return None if baseline is None else self._restored(baseline).inspect()
+        if baseline is None:
+            return None
+        return (_in_use.get((self.site.folder, baseline)) or self._restored(baseline)).inspect()
 
     def _restored(self, baseline: str) -> Workspace:
         if self._opened is None or self._opened[0] != baseline:
-            self._opened = (baseline, Workspace.restore(self.site.folder, baseline))
+            return self._hold(baseline, Workspace.restore(self.site.folder, baseline))
         return self._opened[1]
+
+    def _hold(self, baseline: str, workspace: Workspace) -> Workspace:
+        self._opened = (baseline, workspace)
+        _in_use[self.site.folder, baseline] = workspace
+        return workspace
 
 
 def nodes_with_baselines(memos: Mapping[str, Any]) -> list[str]:

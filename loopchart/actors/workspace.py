@@ -1,17 +1,13 @@
 """The folder that an agent works in, compared with how it was when the run began."""
 
-import base64
 import glob
-import json
 import os
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Set
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
-import attrs
-
+from loopchart.actors.baseline import Baseline
+from loopchart.actors.changes import ChangeKind, Inspection, differences, listed
 from loopchart.actors.check_command import CheckParts
 from loopchart.actors.file_scan import CACHES, FileScanner, digest, tracked_by_git
 from loopchart.actors.protection import (
@@ -26,78 +22,16 @@ from loopchart.actors.protection import (
 from loopchart.actors.secrets import Secrets
 from loopchart.engine.errors import ConfigError
 
-if TYPE_CHECKING:
-    from loopchart.actors.pytest_reach import Search
-
-_BASELINE_FORMAT = "1:"
 # Enough to list changes. Protected files, where a collision could be sought, keep a full digest.
 _SHORT_DIGEST = 8
-_MAX_BASELINE_BYTES = 2**29
 _TEST_FOLDERS = {"test", "tests", "spec", "__tests__"}
 _TEST_CODE = (".py", ".js", ".ts", ".rb", ".go", ".sh")
-
-
-class ChangeKind(StrEnum):
-    ADDED = "added"
-    MODIFIED = "modified"
-    DELETED = "deleted"
-
-
-@attrs.frozen
-class Change:
-    path: str
-    kind: ChangeKind
-
-    def __str__(self) -> str:
-        return f"{self.path} ({self.kind})"
-
-
-@attrs.frozen
-class Inspection:
-    """The workspace at one moment.
-
-    Attributes:
-        fingerprint: Equal between two inspections exactly when the files' names and contents are.
-        changes: The files that differ from the start of the run.
-        violations: The protected files that do.
-        new_tests: The added files that are tests or their data, with the code first. The check
-            may run them, and nothing vouches for them.
-    """
-
-    fingerprint: str
-    changes: tuple[Change, ...]
-    violations: tuple[Change, ...]
-    new_tests: tuple[str, ...] = ()
-
-
-@attrs.define
-class _Baseline:
-    """The rules of a run and its files at the start: all that a later process needs."""
-
-    check_files: list[str]
-    tools: list[str]
-    import_roots: list[str]
-    protect: list[str]
-    allow: list[str]
-    skipped: list[str]
-    ignore_rules: dict[str, list[str]] | None = None
-    pinned: list[str] = attrs.Factory(list)
-    """Files that are watched although a scan passes them by."""
-    files: dict[str, str] = attrs.Factory(dict)
-    protected: dict[str, str] = attrs.Factory(dict)
-    test_folders: list[str] = attrs.Factory(list)
-    """Those with Python in them, which an `__init__.py` there would run ahead of."""
-    searches: "list[Search]" = attrs.Factory(list)
-    unscanned: dict[str, str] = attrs.Factory(dict)
-    """What those searches find and a scan does not. A build may delete these files."""
-    plugin_folders: list[str] = attrs.Factory(list)
-    """Where no pytest plugin may be declared. There are none in a project that has a plugin."""
 
 
 class Workspace:
     """Make one with `begin` or `restore`. Its methods block: call them in a thread."""
 
-    def __init__(self, root: Path, start: _Baseline) -> None:
+    def __init__(self, root: Path, start: Baseline) -> None:
         self._root = root
         self._start = start
         self._protection = Protection(start.check_files, start.tools, start.protect, start.allow)
@@ -130,7 +64,7 @@ class Workspace:
         """
         root = _existing_folder(folder)
         parts = CheckParts(check or "", root)
-        start = _Baseline(
+        start = Baseline(
             check_files=sorted(parts.files),
             tools=sorted(parts.tools),
             import_roots=sorted(parts.import_roots),
@@ -147,20 +81,13 @@ class Workspace:
     @classmethod
     def restore(cls, folder: str | os.PathLike[str], baseline: str) -> Self:
         """Go on from a stored `baseline`, under the rules that it was taken with."""
-        try:
-            packed = base64.b64decode(baseline.removeprefix(_BASELINE_FORMAT), validate=True)
-            fields = json.loads(zlib.decompressobj().decompress(packed, _MAX_BASELINE_BYTES))
-            start = _Baseline(**fields)
-        except (ValueError, TypeError, AttributeError, zlib.error):
-            raise ConfigError("the workspace baseline is damaged or of a newer format") from None
+        start = Baseline.unpack(baseline)
         return cls(_existing_folder(folder), start)
 
     @property
     def baseline(self) -> str:
         """The start of the run as one compact ASCII string, to be stored."""
-        fields = attrs.asdict(self._start, recurse=False)
-        packed = zlib.compress(json.dumps(fields, separators=(",", ":")).encode())
-        return _BASELINE_FORMAT + base64.b64encode(packed).decode()
+        return self._start.pack()
 
     @property
     def protected_count(self) -> int:
@@ -172,7 +99,7 @@ class Workspace:
         files = self._scanner.scan() | self._scanner.digests_of(start.pinned)
         loaded, plugins = self._loaded_by_pytest(), self._new_plugins()
         files |= self._new_out_of_sight(loaded, files) | self._scanner.digests_of(plugins)
-        changes = _differences(start.files, _shortened(files))
+        changes = differences(start.files, _shortened(files))
         added = [path for path, kind in changes.items() if kind is ChangeKind.ADDED]
         changes |= dict.fromkeys(changes.keys() & start.unscanned.keys(), ChangeKind.MODIFIED)
         watched = {path: files[path] for path in start.protected.keys() & files.keys()}
@@ -181,7 +108,7 @@ class Workspace:
             for path in changes
             if path in files and (self._protection.is_strict(path) or self._is_shadow(path))
         }
-        broken = _differences(start.protected, self._protected_parts(watched))
+        broken = differences(start.protected, self._protected_parts(watched))
         # A file that gains or loses a protected section is itself only modified.
         violations = {path: changes.get(path, kind) for path, kind in broken.items()}
         hooks = [*plugins, *filter(self._runs_ahead_of_tests, added)]
@@ -189,8 +116,8 @@ class Workspace:
         listing = "".join([f"{path}\0{files[path]}" for path in sorted(files)])
         return Inspection(
             digest(os.fsencode(listing)),
-            _listed(changes),
-            _listed(violations),
+            listed(changes),
+            listed(violations),
             self._tests_among(set(added) - violations.keys(), loaded),
         )
 
@@ -342,16 +269,3 @@ def _patterns(option: str, patterns: Iterable[str], root: Path) -> list[str]:
 
 def _shortened(files: Mapping[str, str]) -> dict[str, str]:
     return {path: found[:_SHORT_DIGEST] for path, found in files.items()}
-
-
-def _differences(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, ChangeKind]:
-    found = dict.fromkeys(before.keys() - after.keys(), ChangeKind.DELETED)
-    for path, content in after.items():
-        if before.get(path) != content:
-            found[path] = ChangeKind.MODIFIED if path in before else ChangeKind.ADDED
-    return found
-
-
-def _listed(differences: Mapping[str, ChangeKind]) -> tuple[Change, ...]:
-    mask = Secrets().mask
-    return tuple(Change(mask(path), kind) for path, kind in sorted(differences.items()))

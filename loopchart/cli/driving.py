@@ -39,7 +39,6 @@ from loopchart.engine import Cancel, Extend, Machine, Rest, StateKind
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError, EventRefused, RepeatLimit, RunInterrupted
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
-from loopchart.history import replay
 from loopchart.running import carry_on
 from loopchart.sessions import new_run_id
 from loopchart.stepper import Stepper
@@ -223,6 +222,8 @@ class _Drive:
 
     def sets_off_calls(self, command: object) -> bool:
         """Tries the command on a replay, so that a refusal leaves everything as it was."""
+        from loopchart.history import replay
+
         trial = replay(self._stage.log)._execution
         try:
             trial.advance(command, SYSTEM_CLOCK.now_ms())

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from attrs import asdict, frozen
 
@@ -38,8 +38,7 @@ _BY_MACHINE = {
 }
 
 
-@frozen
-class Stage:
+class Stage(NamedTuple):
     """What a launch's actors work with in this process."""
 
     folder: Path

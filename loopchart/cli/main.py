@@ -9,6 +9,7 @@ from io import TextIOWrapper
 
 import click
 
+from loopchart.cli import shortcuts
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_error
 from loopchart.cli.terminal import complain
 
@@ -86,7 +87,11 @@ def main() -> None:
     _mend_streams()
     if hasattr(signal, "SIGCHLD"):  # if a parent left it ignored, every exit code would be lost
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    takes_shortcuts = any(word in shortcuts.COMMANDS for word in sys.argv[1:2])
     try:
+        if takes_shortcuts:
+            gc.disable()  # until the command has been imported
+            shortcuts.import_asyncio_without_tls()
         code = cli(prog_name="loopchart", standalone_mode=False)
         sys.stdout.flush()
     except click.ClickException as error:
@@ -106,4 +111,6 @@ def main() -> None:
         if code is None:
             raise
         complain(error)
+    if takes_shortcuts:
+        shortcuts.exit_without_unloading(code or 0)
     sys.exit(code)

@@ -9,14 +9,12 @@ import os
 from collections.abc import Iterator
 from hashlib import sha256
 from pathlib import Path
-
-from attrs import asdict, frozen
+from typing import NamedTuple
 
 from loopchart.engine.errors import ConfigError
 
 
-@frozen
-class Entry:
+class Entry(NamedTuple):
     """`header_hash` is None for a run whose commands came from somebody else's log."""
 
     run: str
@@ -67,7 +65,7 @@ def register(workspace: Path, entry: Entry) -> None:
     path = runs_folder(workspace, create=True) / f"{entry.run}.json"
     draft = path.with_suffix(".draft")
     draft.touch(0o600)
-    draft.write_text(json.dumps(asdict(entry)))
+    draft.write_text(json.dumps(entry._asdict()))
     draft.replace(path)
 
 

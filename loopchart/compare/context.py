@@ -6,8 +6,8 @@ from pathlib import Path
 from attrs import frozen
 
 from loopchart.compare.budget import BenchBudget
-from loopchart.engine.clock import VirtualClock
 from loopchart.engine.errors import ConfigError
+from loopchart.engine.virtual_clock import VirtualClock
 
 
 class BenchClock(VirtualClock):

@@ -1,7 +1,7 @@
 """For testing your own loops in milliseconds, with no agent."""
 
-from loopchart.engine.clock import VirtualClock
 from loopchart.engine.prover import Slow
+from loopchart.engine.virtual_clock import VirtualClock
 from loopchart.testing.covering import Scenario, covering_scenarios
 from loopchart.testing.replays import assert_replays
 from loopchart.testing.scripts import Script, ScriptExhausted

@@ -19,7 +19,7 @@ from loopchart.compare import (
     set_s1_debug_git,
 )
 from loopchart.compare.tracing import trace
-from loopchart.engine.clock import VirtualClock
+from loopchart.engine.virtual_clock import VirtualClock
 
 BUDGET = BenchBudget("m", 1000, 0.3, 10, 3, 2)
 

@@ -17,7 +17,7 @@ from loopchart import (
     run,
 )
 from loopchart.drawing import write_report
-from loopchart.engine.clock import VirtualClock
+from loopchart.engine.virtual_clock import VirtualClock
 from loopchart.machines.graph import CancelNode, Escalate
 
 HOSTILE = (

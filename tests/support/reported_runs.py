@@ -1,7 +1,7 @@
 """Logs worth drawing, made by the real machines on a virtual clock."""
 
 from loopchart import GoalLoop, Graph, Node, Usage, current_call, run
-from loopchart.engine.clock import VirtualClock
+from loopchart.engine.virtual_clock import VirtualClock
 from loopchart.machines.goal import GoalVerdict, TaskResult
 from loopchart.machines.graph import Answer, Escalate, ReviseNeeded
 from loopchart.testing import Script, Slow

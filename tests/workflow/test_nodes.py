@@ -11,7 +11,7 @@ from support.cli import report
 from loopchart import replay, resume, run
 from loopchart.actors.graph import GraphActors
 from loopchart.actors.site import Site
-from loopchart.engine.clock import VirtualClock
+from loopchart.engine.virtual_clock import VirtualClock
 from loopchart.machines.graph import Approve, SendBack
 from loopchart.workflow import load_workflow
 
