@@ -4,7 +4,6 @@ An actor's output usually comes straight back as the next call's argument, and a
 verdict. Each repeat is written as null, and the record's `copies` say where the text stands.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any
@@ -51,12 +50,12 @@ class RecentTexts:
     __slots__ = ("records",)
 
     def __init__(self) -> None:
-        self.records: deque[tuple[int, Texts]] = deque()
+        self.records: list[tuple[int, Texts]] = []
 
     def keep(self, number: int, texts: Texts) -> None:
         """Take record `number`, and forget what the next one cannot reach."""
         if texts:
-            self.records.appendleft((number, texts))
+            self.records.insert(0, (number, texts))
         while self.records and self.records[-1][0] <= number - REACH:
             self.records.pop()
 

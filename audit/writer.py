@@ -2,8 +2,10 @@
 
 import os
 import stat
+import threading
 from io import FileIO
 from pathlib import Path
+from time import perf_counter
 from typing import Any, Self
 
 from msgspec import to_builtins
@@ -13,6 +15,7 @@ from loopchart.audit.copies import LONG_TEXT, RecentTexts, Texts, put_back, take
 from loopchart.audit.errors import LogError, WriteFailed
 from loopchart.audit.format import (
     FORMAT_VERSION,
+    HASH_LENGTH,
     MAX_LINE_BYTES,
     SEAL_LENGTH,
     Copy,
@@ -31,6 +34,9 @@ from loopchart.engine.errors import ChartError
 from loopchart.engine.execution import Execution
 
 _sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has no fdatasync
+_LAST_HASH = slice(-HASH_LENGTH - len(b'"}\n'), -len(b'"}\n'))
+_SLOW_SYNC_SECONDS = 0.001
+_last_sync_seconds = 0.0  # of any log, since a new one is most likely on the same disk
 
 
 def new_header(
@@ -50,11 +56,12 @@ class LogWriter:
     """The journal of a logged run. It holds the log's lock until it is closed.
 
     After a failed write it writes nothing more, so the worst that it leaves is a torn end.
+    One thread may `commit` while another appends.
     """
 
     __slots__ = (
         "_committed_hash",
-        "_failed",
+        "_failure",
         "_file",
         "_fsync",
         "_hash",
@@ -64,6 +71,7 @@ class LogWriter:
         "_queued",
         "_spent",
         "_texts",
+        "_writing",
         "path",
     )
 
@@ -75,7 +83,9 @@ class LogWriter:
         self._queued: list[bytes | memoryview] = []
         self._spent = Spend()
         self._texts = RecentTexts()
-        self._failed = self._is_new = self._lacks_newline = False
+        self._is_new = self._lacks_newline = False
+        self._failure: BaseException | None = None
+        self._writing = threading.RLock()
         self._locked_by: int | None = None
         flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | (os.O_CREAT if create else 0)
         try:
@@ -123,13 +133,17 @@ class LogWriter:
                     aside.write(reader.torn + b"\n")
                 self._file.truncate(reader.offset)
             except OSError as error:
-                raise self._failure(error) from None
+                raise self._write_failed(error) from None
         self._lacks_newline = not reader.ends_in_newline
 
     @property
     def last_hash(self) -> str:
         """Of the last line that is safely written."""
         return self._committed_hash.decode()
+
+    @property
+    def is_slow(self) -> bool:
+        return self._fsync and _last_sync_seconds > _SLOW_SYNC_SECONDS
 
     def admit(self, payload: Any) -> tuple[Any, Any]:
         return round_trip(payload, self._store)
@@ -174,37 +188,46 @@ class LogWriter:
         if len(body) + SEAL_LENGTH > MAX_LINE_BYTES:
             raise LogError(f"a line of {self.path} would pass {MAX_LINE_BYTES >> 20} MiB")
         self._hash, ending = seal(self._hash, body)
-        self._queued += (body, ending, b"\n")
+        self._queued.extend((body, ending, b"\n"))
 
     def commit(self) -> None:
-        if (self._queued or self._is_new) and not self._failed:
-            try:
-                self._write(self._fsync)
-            except OSError as error:
-                raise self._failure(error) from None
+        with self._writing:
+            if self._failure is None and (self._queued or self._is_new) and not self._file.closed:
+                try:
+                    self._write(self._fsync)
+                except OSError as error:
+                    self._failure = self._write_failed(error)
+                except BaseException as error:
+                    self._failure = error
+            if self._failure is not None:
+                raise self._failure
 
     def _write(self, sync: bool) -> None:
-        data = b"".join(self._queued)
-        self._queued.clear()
-        self._failed = True
+        global _last_sync_seconds
+        pieces = self._queued[:]
+        del self._queued[: len(pieces)]
+        data = b"".join(pieces)
+        last_hash = data[_LAST_HASH] or self._committed_hash
         if self._lacks_newline:
             data, self._lacks_newline = b"\n" + data, False
         while (written := self._file.write(data)) < len(data):
             data = data[written:]
         if sync:
+            began = perf_counter()
             _sync_data(self._file.fileno())
+            _last_sync_seconds = perf_counter() - began
             if self._is_new:
                 _sync_folder(self.path.parent)
-        self._failed = self._is_new = False
-        self._committed_hash = self._hash
+        self._is_new = False
+        self._committed_hash = last_hash
 
     def close(self) -> None:
-        self._failed = True
-        if self._locked_by == os.getpid() and not self._file.closed:
-            unlock(self._file.fileno())
-        self._file.close()
+        with self._writing:
+            if self._locked_by == os.getpid() and not self._file.closed:
+                unlock(self._file.fileno())
+            self._file.close()
 
-    def _failure(self, error: OSError) -> WriteFailed:
+    def _write_failed(self, error: OSError) -> WriteFailed:
         return WriteFailed(
             f"{_cannot_write(self.path, error)}. "
             "The run has stopped, and can be resumed once that is put right"

@@ -15,7 +15,8 @@ from loopchart.engine.driver import Driver
 from loopchart.engine.errors import RunInterrupted
 from loopchart.engine.lane import Lane
 from loopchart.engine.records import NoteKind
-from loopchart.engine.threads import ThreadPool
+from loopchart.engine.session import Journal
+from loopchart.engine.threads import ThreadPool, on_spare_thread
 
 HEARTBEAT_SECONDS = 60
 UNWIND_GRACE_SECONDS = 10
@@ -122,6 +123,26 @@ class AsyncDriver(Driver):
         self.arriving += 1
         try:
             await asyncio.sleep(0)
+        finally:
+            self.arriving -= 1
+
+    async def commit_on_thread(self, journal: Journal, record: int) -> None:
+        """Store this record, and the next call's step, while the host's other tasks go on."""
+        session, run, ready = self.session, self.session.execution, self.ready
+        self.arriving += 1
+        try:
+            while not session.unusable:
+                with session.lock:
+                    next_call = ready[0].number if ready else 0
+                    if record <= session.committed_records and next_call <= session.committed_calls:
+                        return
+                    queued = run.calls_made, run.records
+                try:
+                    await on_spare_thread(journal.commit)
+                except Exception:
+                    session.commit()  # which meets the same failure, and stops the run
+                with session.lock:
+                    session.acknowledge(*queued)
         finally:
             self.arriving -= 1
 

@@ -81,8 +81,8 @@ class Driver(CallMaker):
             session.take(command)
         if self.cancel_asked:
             self.tend()
-        session.commit()
         if inherited and not self.halted:
+            session.commit()
             session.repeat_stale_calls(max_repeats)
             session.commit()
 

@@ -46,10 +46,15 @@ class Lane:
     async def _serve(self) -> None:
         driver, task = self._driver, self.task
         session, ready = driver.session, driver.ready
+        journal, own_record = session.journal, 0
         task.remove_done_callback(self._end)
         driver.arriving -= 1
         try:
             while True:
+                if journal is not None and journal.is_slow:
+                    await driver.commit_on_thread(journal, own_record)
+                if own_record > session.committed_records:
+                    session.commit()
                 with session.lock:
                     if not driver.can_start():
                         break
@@ -58,7 +63,7 @@ class Lane:
                         driver.add_lanes()
                     self.job = job = driver.begin(call, task)
                 if job is None:
-                    session.commit()
+                    own_record = session.execution.records
                     continue
                 if job.deadline_ms is not None and job.deadline_ms < self._due_ms:
                     self._set_timer(job.deadline_ms)
@@ -87,11 +92,9 @@ class Lane:
                     driver.settle(job, value, error)
                 driver.calls_this_turn += 1
                 own_record = session.execution.records
-                shares_log = session.journal is not None and len(driver.lanes) > 1
+                shares_log = journal is not None and len(driver.lanes) > 1
                 if shares_log or driver.calls_this_turn > _CALLS_PER_TURN:
                     await driver.yield_turn()  # calls that end in the same turn then share a sync
-                if own_record > session.committed_records:
-                    session.commit()
         except GeneratorExit:
             raise
         except BaseException as failure:

@@ -2,7 +2,9 @@
 
 import sys
 import threading
+from bisect import bisect_right
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, Generic, Protocol
 
 from loopchart.engine.clock import Clock
@@ -24,6 +26,7 @@ from loopchart.engine.records import Note, NoteKind, Step
 
 DEFAULT_MAX_REPEATS = 3
 _CLOSED = LoopchartError()
+_number_of = attrgetter("number")
 
 
 class Journal(Protocol):
@@ -31,6 +34,10 @@ class Journal(Protocol):
 
     @property
     def last_hash(self) -> str: ...
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether `commit` is worth a thread of its own, where it runs without the lock."""
 
     def admit(self, payload: Any) -> tuple[Any, Any]:
         """The payload as replay will see it, and its stored form. Raises `UnloggableValue`."""
@@ -163,15 +170,22 @@ class Session(Generic[Result_co]):
                 except BaseException as error:
                     self.unusable = self.unusable or error
                     raise
-            self.committed_calls, self.committed_records = run.calls_made, run.records
-            while self.listeners and self._unheard:
-                unheard, self._unheard = self._unheard, []
-                for record in unheard:
-                    for listener in self.listeners:
-                        if isinstance(record, Step):
-                            listener.stepped(record)
-                        else:
-                            listener.noted(record)
+            self.acknowledge(run.calls_made, run.records)
+
+    def acknowledge(self, calls: int, records: int) -> None:
+        """Take note that the journal has stored this many, and tell the listeners."""
+        if records <= self.committed_records:
+            return
+        self.committed_calls, self.committed_records = calls, records
+        if self.listeners:
+            stored = bisect_right(self._unheard, records, key=_number_of)
+            heard, self._unheard = self._unheard[:stored], self._unheard[stored:]
+            for record in heard:
+                for listener in self.listeners:
+                    if isinstance(record, Step):
+                        listener.stepped(record)
+                    else:
+                        listener.noted(record)
 
     def answer(self, call: Call, value: object) -> Step | None:
         """Take what an actor returned. Returns None if the call was no longer pending."""

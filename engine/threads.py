@@ -1,16 +1,31 @@
-"""Threads for sync actors.
+"""Threads for sync actors, and for a slow disk.
 
-They are daemons, unlike those of `concurrent.futures`, because an actor that ignores its signal
-must not keep the process from exiting.
+An actor's is a daemon, unlike those of `concurrent.futures`, because an actor that ignores its
+signal must not keep the process from exiting.
 """
 
 import asyncio
 import threading
 from collections.abc import Callable
+from concurrent import futures
 from contextlib import suppress
 from contextvars import copy_context
 from queue import SimpleQueue
 from typing import Any
+from weakref import WeakValueDictionary
+
+_MOST_SPARE_THREADS = 16
+_spare_threads: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
+
+
+async def on_spare_thread(function: Callable[[], object]) -> None:
+    """Not in the loop's own executor, which the host's long jobs may have filled."""
+    loop = asyncio.get_running_loop()
+    async with _spare_threads.setdefault(loop, asyncio.Semaphore(_MOST_SPARE_THREADS)):
+        one_thread = futures.ThreadPoolExecutor(1, "loopchart-disk")
+        done = loop.run_in_executor(one_thread, function)
+        one_thread.shutdown(wait=False)
+        await done
 
 
 class ThreadCall:

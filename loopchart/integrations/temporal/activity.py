@@ -43,6 +43,7 @@ class Relay:
     """The journal of an excerpt. Entries are signalled while the call runs, the rest returned."""
 
     last_hash = ""
+    is_slow = False
 
     def __init__(self) -> None:
         self._info = activity.info()

@@ -13,6 +13,7 @@ class Segment:
     """A journal in memory, which Temporal rebuilds by replay. Lines get their hashes on export."""
 
     last_hash = ""
+    is_slow = False
     admit = staticmethod(round_trip)
 
     def __init__(self, spent: Spend) -> None:
