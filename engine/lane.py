@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from loopchart.engine.active_call import CURRENT_CALL, ActiveCall, Stop
 from loopchart.engine.cast import Role
-from loopchart.engine.clock import Timer
+from loopchart.engine.clock import SYSTEM_CLOCK, Timer
 from loopchart.engine.records import NoteKind
 from loopchart.engine.threads import ThreadCall
 
@@ -51,7 +51,8 @@ class Lane:
         driver.arriving -= 1
         try:
             while True:
-                if journal is not None and journal.is_slow:
+                # A virtual clock would jump ahead while a thread waits for the disk.
+                if journal is not None and journal.is_slow and session.clock is SYSTEM_CLOCK:
                     await driver.commit_on_thread(journal, own_record)
                 if own_record > session.committed_records:
                     session.commit()

@@ -23,6 +23,7 @@ from loopchart import (
     resume,
 )
 from loopchart.audit import writer
+from loopchart.testing import VirtualClock
 
 
 class SlowDisk:
@@ -129,3 +130,9 @@ def test_a_host_that_cancels_during_a_sync_keeps_the_step_and_starts_no_call(dis
 
     assert (asyncio.run(main()), verified) == (True, [])
     assert disk.synced(log)[-1]["payload"] == {"result": "deployed"}
+
+
+def test_a_virtual_clock_does_not_run_on_during_a_sync(disk, log):
+    graph = Graph([Node("a", loop=AutoLoop("go"), timeout_ms=250)])
+    job = arun(graph, dispatcher=dispatch, verifier=verify, log=log, clock=VirtualClock())
+    assert asyncio.run(job).outcome == "succeeded"
