@@ -43,7 +43,7 @@ class Driver(CallMaker):
         self.ready: deque[Call] = deque()
         self.active: dict[int, ActiveCall] = {}
         self.stopping: dict[int, Call] = {}
-        self.taken: deque[Step] | None = deque() if iterating else None
+        self.taken: list[Step] | None = [] if iterating else None
         self.failure: BaseException | None = None
         self.halted = False
         self.cancel_asked = False
@@ -98,12 +98,16 @@ class Driver(CallMaker):
         if self.owns_session:
             session.close()
 
-    def hand_over(self) -> deque[Step] | None:
+    def hand_over(self) -> list[Step]:
         """The steps taken since last time, now in the log."""
-        if self.session.unusable or (self.halted and not isinstance(self.failure, RunInterrupted)):
-            return None
-        self.session.commit()
-        return self.taken
+        session = self.session
+        with session.lock:
+            failed = self.halted and not isinstance(self.failure, RunInterrupted)
+            if session.unusable or failed or self.taken is None:
+                return []
+            session.commit()
+            taken, self.taken = self.taken, []
+            return taken
 
     def result(self) -> Any:
         """`NOT_AT_REST` if another thread's command has just asked for more calls."""

@@ -8,6 +8,7 @@ import asyncio
 from contextvars import copy_context
 from inspect import isawaitable
 from math import inf
+from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from loopchart.engine.active_call import CURRENT_CALL, ActiveCall, Stop
@@ -23,10 +24,12 @@ THREAD_GRACE_SECONDS = 0.5
 """How long a signalled thread gets to return before the run goes on without it."""
 _CALLS_PER_TURN = 64
 """Actors that never wait must not starve the host's other tasks."""
+_THREAD_TURN_SECONDS = 0.002
+"""Nor may a thread keep others from the session's lock, or run on when its loop has stopped."""
 
 
 class Lane:
-    """A sync actor runs on a thread, which goes on to the lane's next sync calls if it may.
+    """A sync actor runs on a thread, which goes on to the next sync calls while they are quick.
 
     Attributes:
         job: The call that is being made. A thread changes it only under the session's lock, and
@@ -41,13 +44,15 @@ class Lane:
         self._timer: Timer | None = None
         self.job: ActiveCall | None = None
         self.task = loop.create_task(self._serve())
-        self.task.add_done_callback(self._end)  # for a task that is cancelled before it starts
+        self.task.add_done_callback(self._cancelled_before_start)
 
     async def _serve(self) -> None:
-        driver, task = self._driver, self.task
-        session, ready = driver.session, driver.ready
+        driver = self._driver
+        if self not in driver.lanes:  # an eager task factory has started it inside `__init__`
+            await asyncio.sleep(0)
+        task, session, ready = self.task, driver.session, driver.ready
         journal, own_record = session.journal, 0
-        task.remove_done_callback(self._end)
+        task.remove_done_callback(self._cancelled_before_start)
         driver.arriving -= 1
         try:
             while True:
@@ -60,9 +65,11 @@ class Lane:
                     if not driver.can_start():
                         break
                     call = ready.popleft()
-                    if ready:
-                        driver.add_lanes()
+                    # New lanes must not inherit what listeners enter for this call.
+                    outside = copy_context() if ready else None
                     self.job = job = driver.begin(call, task)
+                    if outside is not None:
+                        outside.run(driver.add_lanes)
                 if job is None:
                     own_record = session.execution.records
                     continue
@@ -75,9 +82,11 @@ class Lane:
                         reset = CURRENT_CALL.set(job)
                         args = call.args if role.is_plain else job.arguments(role)
                         value = await role.function(*args)
-                    elif isawaitable(value := await self._on_thread(job, role)) and self.job:
-                        reset = CURRENT_CALL.set(self.job)
-                        value = await value
+                    else:
+                        value = await self._on_thread(job, role)  # which may change `self.job`
+                        if self.job is not None and isawaitable(value):
+                            reset = CURRENT_CALL.set(self.job)
+                            value = await value
                 except GeneratorExit:
                     raise  # the loop is gone, and this coroutine is being collected
                 except BaseException as raised:
@@ -102,13 +111,15 @@ class Lane:
             driver.halt(failure)
         self._end()
 
-    def _end(self, cancelled_task: object = None) -> None:
+    def _cancelled_before_start(self, _task: object) -> None:
+        self._driver.halt(asyncio.CancelledError())
+        self._end()
+
+    def _end(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        self._due_ms = -inf
+        self.job = None
         self._driver.lanes.remove(self)
-        if cancelled_task is not None:
-            self._driver.halt(asyncio.CancelledError())
         self._driver.announce_change()
 
     def _uncancelled(self, job: ActiveCall, error: BaseException | None) -> BaseException | None:
@@ -130,8 +141,6 @@ class Lane:
     def _check_deadline(self) -> None:
         session = self._driver.session
         with session.lock:
-            if self._due_ms == -inf:  # the lane has ended
-                return
             job, self._due_ms = self.job, inf
             if job is None or job.task is None or job.deadline_ms is None:
                 return
@@ -159,11 +168,13 @@ class Lane:
     def _call_in_turn(self, job: ActiveCall, role: Role) -> Any:
         """On a thread. Handing each outcome back to the loop would cost many times its step."""
         driver = self._driver
-        lock = driver.session.lock
+        lock, journal = driver.session.lock, driver.session.journal
+        may_step = driver.steps_on_threads and not (journal is not None and journal.is_slow)
+        turn_ends = monotonic() + _THREAD_TURN_SECONDS if may_step else -inf
         while True:
             value = copy_context().run(job.run, role)
             # Threads that queued for the lock would from then on trade it at every step.
-            if not driver.steps_on_threads or isawaitable(value) or not lock.acquire(False):
+            if monotonic() > turn_ends or isawaitable(value) or not lock.acquire(False):
                 return value
             try:
                 if job.stopped is not None:

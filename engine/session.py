@@ -103,8 +103,6 @@ class Session(Generic[Result_co]):
         # With nobody to store or hear them, records count as committed in advance.
         self.committed_calls = self.committed_records = 0 if journal or listeners else sys.maxsize
         self.driver: CallMaker | None = None
-        if not listeners:
-            return
         self._unheard: list[Step | Note] = []
         try:
             for listener in listeners:

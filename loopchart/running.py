@@ -131,8 +131,7 @@ def steps(
             driver.advance_blocking()
             if not (taken := driver.hand_over()):
                 break
-            while taken:
-                yield taken.popleft()
+            yield from taken
         driver.finish()
     finally:
         driver.close_blocking()
@@ -148,8 +147,8 @@ async def asteps(
             await driver.advance()
             if not (taken := driver.hand_over()):
                 break
-            while taken:
-                yield taken.popleft()
+            for step in taken:
+                yield step
         driver.finish()
     finally:
         await driver.close()

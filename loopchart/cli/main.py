@@ -87,7 +87,7 @@ def main() -> None:
     _mend_streams()
     if hasattr(signal, "SIGCHLD"):  # if a parent left it ignored, every exit code would be lost
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    takes_shortcuts = any(word in shortcuts.COMMANDS for word in sys.argv[1:2])
+    takes_shortcuts = len(sys.argv) > 1 and sys.argv[1] in shortcuts.COMMANDS
     try:
         if takes_shortcuts:
             gc.disable()  # until the command has been imported
@@ -97,7 +97,7 @@ def main() -> None:
     except click.ClickException as error:
         error.show()
         code = ExitCode.BAD_INPUT
-    except click.Abort:
+    except (click.Abort, KeyboardInterrupt):
         code = ExitCode.SIGINT
     except BrokenPipeError:
         code = _give_up_output()

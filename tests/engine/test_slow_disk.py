@@ -18,6 +18,7 @@ from loopchart import (
     Node,
     Stepper,
     arun,
+    asteps,
     current_call,
     replay,
     resume,
@@ -136,3 +137,17 @@ def test_a_virtual_clock_does_not_run_on_during_a_sync(disk, log):
     graph = Graph([Node("a", loop=AutoLoop("go"), timeout_ms=250)])
     job = arun(graph, dispatcher=dispatch, verifier=verify, log=log, clock=VirtualClock())
     assert asyncio.run(job).outcome == "succeeded"
+
+
+def test_a_step_is_yielded_only_once_it_is_synced(disk, log):
+    async def work(request):
+        await asyncio.sleep(int(request.node_id) / 500)
+
+    async def main():
+        with Stepper(Graph([Node(str(n)) for n in range(8)]), log=log) as stepper:
+            async for step in asteps(stepper, worker=work):
+                assert step.number <= len(disk.synced(log))
+                await asyncio.sleep(0.003)
+            return stepper.result
+
+    assert asyncio.run(main()).outcome == "succeeded"

@@ -296,3 +296,15 @@ def test_a_write_that_fails_on_another_thread_stops_the_run(log, monkeypatch, wr
         disk_full.set()
     wait_until(lambda: stopped)
     assert stopped == [True]
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="eager tasks came with Python 3.12")
+def test_a_host_may_start_its_tasks_eagerly():
+    async def work(request):
+        await asyncio.sleep(0)
+
+    async def main():
+        asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
+        return await arun(Graph([Node(str(n)) for n in range(500)], max_parallel=500), worker=work)
+
+    assert asyncio.run(main()).outcome == "succeeded"

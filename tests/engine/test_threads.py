@@ -1,6 +1,7 @@
 """Sync actors on threads, where one thread makes call after call."""
 
 import asyncio
+import contextlib
 import logging
 import threading
 import time
@@ -23,6 +24,7 @@ from loopchart import (
     replay,
     run,
 )
+from loopchart.engine import Cancel
 
 MINUTE = 60_000
 
@@ -151,3 +153,56 @@ def test_actors_that_never_wait_can_be_stopped_and_do_not_starve_the_host(by_tok
     asked_at = asyncio.run(main())
     assert attempts == list(range(1, len(attempts) + 1))
     assert len(attempts) <= asked_at + 1
+
+
+@both_drivers
+def test_two_nodes_overlap_after_a_call_that_its_thread_handed_back(drive):
+    both_in = threading.Barrier(2, timeout=5)
+
+    class Wrapper(Listener):
+        def calling(self, call):
+            return contextlib.nullcontext()
+
+    def work(request):
+        return request.node_id == "first" or both_in.wait()
+
+    nodes = [Node("first", timeout_ms=MINUTE), *(Node(name, needs=["first"]) for name in "ab")]
+    assert drive(Graph(nodes), worker=work, listeners=[Wrapper()]).outcome == "succeeded"
+
+
+def test_a_slow_listener_does_not_keep_a_command_from_the_lock():
+    class Slow(Listener):
+        def stepped(self, step):
+            time.sleep(0.003)
+
+    stepper, calls = Stepper(chain(*[MINUTE] * 2000), listeners=[Slow()]), []
+    canceller = threading.Thread(target=stepper.send, args=(Cancel(),))
+
+    def work(request):
+        calls.append(request.node_id)
+        if len(calls) == 3:
+            canceller.start()
+
+    assert run(stepper, worker=work).outcome == "cancelled"
+    canceller.join()
+    assert len(calls) < 30
+
+
+def test_no_call_starts_while_the_event_loop_is_stopped():
+    loop, attempts = asyncio.new_event_loop(), []
+
+    def dispatch(prompt, attempt):
+        attempts.append(attempt)
+        loop.call_soon_threadsafe(loop.stop)
+        time.sleep(0.01)
+
+    def verify(result, attempt):
+        return NeedsContinuation(result, "again")
+
+    job = loop.create_task(arun(AutoLoop("go"), dispatcher=dispatch, verifier=verify))
+    loop.run_forever()
+    time.sleep(0.1)
+    assert attempts == [1]
+    job.cancel()
+    loop.run_until_complete(asyncio.wait([job]))
+    loop.close()
