@@ -1,4 +1,4 @@
-"""What a rival is, and the two floors.
+"""What a rival is, and the floors.
 
 A rival is a function of the work, an empty folder and an `AsyncExitStack`. It does what an
 application would do once, such as compiling a graph or opening a database, and that is not timed.
@@ -9,8 +9,12 @@ import asyncio
 import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import partial
+from hashlib import sha256
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any
+
+import msgspec
 
 from benchmarks.harness import Case, Watch
 from benchmarks.work import PROMPT, Work
@@ -78,20 +82,52 @@ def hand_written_async(work, folder, cleanup):
 
 def bare_sync(work, folder, cleanup):
     """The hand-written loop, appending each text to one open file and syncing it."""
-    descriptor = os.open(folder / "log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-    cleanup.callback(os.close, descriptor)
+    descriptor = _create(folder / "log", cleanup)
+    return lambda number: _run_storing(work, partial(_write_synced, descriptor))
 
-    def store(text):
-        os.write(descriptor, text.encode())
-        _sync_data(descriptor)
-        return text
+
+def bare_sync_of_new_files(work, folder, cleanup):
+    """The same with a file for each run, whose name is synced with its first line."""
+    parent = os.open(folder, os.O_RDONLY)
+    cleanup.callback(os.close, parent)
 
     def run_once(number):
-        for attempt in range(1, work.iterations + 1):
-            done, text = work.verify(store(work.dispatch(PROMPT, attempt)), attempt)
-            store(text)
-            if done:
-                return text
-        return None
+        descriptor = _create(folder / str(number), cleanup)
+        _write_synced(descriptor, PROMPT)
+        os.fsync(parent)
+        return _run_storing(work, partial(_write_synced, descriptor))
 
     return run_once
+
+
+def bare_hashed_json(work, folder, cleanup):
+    """The least that a hash-chained line of JSON takes, with one open file and no sync."""
+    descriptor = _create(folder / "log", cleanup)
+
+    def store(text):
+        line = msgspec.json.encode(text)
+        sha256(line).digest()
+        os.write(descriptor, line)
+
+    return lambda number: _run_storing(work, store)
+
+
+def _create(path, cleanup):
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    cleanup.callback(os.close, descriptor)
+    return descriptor
+
+
+def _write_synced(descriptor, text):
+    os.write(descriptor, text.encode())
+    _sync_data(descriptor)
+
+
+def _run_storing(work, store):
+    for attempt in range(1, work.iterations + 1):
+        store(draft := work.dispatch(PROMPT, attempt))
+        done, text = work.verify(draft, attempt)
+        store(text)
+        if done:
+            return text
+    return None

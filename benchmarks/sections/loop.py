@@ -37,11 +37,13 @@ def measure(bench: Bench) -> None:
     _bars(bench, figures, "No log: faster than the fastest framework", FRAMEWORKS, 5)
     _bars(bench, figures, "No log: faster than `transitions`", ["transitions"], 1)
 
-    figures = _race(bench, "A log that is not synced", False, TRACKERS, long=500)
+    floors = {"bare JSON + SHA-256 + write": rivals.bare_hashed_json}
+    figures = _race(bench, "A log that is not synced", False, floors | TRACKERS, long=500)
     _bars(bench, figures, "Unsynced: faster than Burr's tracker", TRACKERS, 3)
 
     others = {
         FLOOR: rivals.bare_sync,
+        "the same, in a new file for each run (in no bar)": rivals.bare_sync_of_new_files,
         **DURABLE,
         "Burr SQLite, switched to WAL (in no bar)": partial(burr.persisted, wal=True),
     }
