@@ -28,7 +28,9 @@ class AsyncDriver(Driver):
     lanes: set[Lane]
     arriving: int  # lanes that are about to take a call
     calls_this_turn: int
-    _changed: "asyncio.Future[None] | None"  # what the host awaits, while it wants calls made
+    _host: "asyncio.Task[Any] | None" = None  # while it wants calls made
+    _earlier_cancels: int
+    _changed: "asyncio.Future[None] | None" = None
     _pool: ThreadPool | None = None
     _heartbeat: asyncio.TimerHandle | None = None
 
@@ -41,24 +43,28 @@ class AsyncDriver(Driver):
     async def advance(self) -> None:
         """Make calls until none is left or, when iterating, until there is a step to hand over."""
         loop = self.loop or self._attach()
+        host = asyncio.current_task(loop)
+        assert host is not None
+        self._earlier_cancels, self._host = host.cancelling(), host
         try:
             while True:
-                self._changed = loop.create_future()
                 if self.cancel_asked:
                     self.tend()
-                self.add_lanes()
+                has_new_lanes = self.ready and self.add_lanes()
                 if self.taken or not self.lanes:
                     return
-                await self._changed
-                if not (self.lanes or self.ready or self.cancel_asked):
-                    return
+                if has_new_lanes:  # they go first in the next turn, and may be done within it
+                    await asyncio.sleep(0)
+                else:
+                    self._changed = loop.create_future()
+                    await self._changed
         except BaseException as error:
             self.halt(error)
             await self.unwind()
             if isinstance(error, asyncio.CancelledError):
                 self.failure = error  # over any other: the host must end cancelled
         finally:
-            self._changed = None
+            self._host = None
 
     async def unwind(self) -> None:
         """Wait for the calls that `halt` has stopped, even if cancelled meanwhile."""
@@ -105,18 +111,21 @@ class AsyncDriver(Driver):
         return self._pool
 
     def can_start(self) -> bool:
-        changed = self._changed
-        # A cancelled host has not yet had its turn, in which it will halt the run.
-        if not self.ready or self.halted or self.taken or changed is None or changed.cancelled():
+        if not self.ready or self.halted or self.taken or (host := self._host) is None:
+            return False
+        if host.cancelling() > self._earlier_cancels:  # in its next turn it will halt the run
             return False
         return not self.stopping or self._put_free_call_first()
 
-    def add_lanes(self) -> None:
+    def add_lanes(self) -> bool:
+        """Whether any were needed."""
         assert self.loop is not None
+        before = self.arriving
         with self.session.lock:
             while len(self.ready) > self.arriving and self.can_start():
                 self.arriving += 1
                 self.lanes.add(Lane(self, self.loop))
+        return self.arriving > before
 
     async def yield_turn(self) -> None:
         self.calls_this_turn = 0
@@ -151,7 +160,7 @@ class AsyncDriver(Driver):
             self._changed.set_result(None)
 
     def _attach(self) -> asyncio.AbstractEventLoop:
-        self.lanes, self.arriving, self.calls_this_turn, self._changed = set(), 0, 0, None
+        self.lanes, self.arriving, self.calls_this_turn = set(), 0, 0
         self.loop = loop = asyncio.get_running_loop()
         if self.session.journal is not None:
             self._heartbeat = loop.call_later(HEARTBEAT_SECONDS, self._guarded, self._beat)
