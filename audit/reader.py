@@ -74,7 +74,7 @@ class LogReader:
                 raise self._damage(f"it is not a well-formed record number {self._records}")
             if not -_LATEST_MS < record.t < _LATEST_MS:
                 raise self._damage("its time is out of range")
-            if len(line) > _SHALLOW_BYTES:
+            if len(line) > _SHALLOW_BYTES and _may_be_deep(line):
                 self._require_shallow(record.payload, *(call.args for call in record.calls))
             if self._texts.records or len(line) >= LONG_TEXT or record.copies:
                 self._restore_texts(record, len(line) >= LONG_TEXT)
@@ -178,6 +178,11 @@ class LogReader:
 
     def _damage(self, why: str) -> DamagedLog:
         return DamagedLog(f"{self.path} is damaged at line {self.line}: {why}", self.line)
+
+
+def _may_be_deep(line: bytes) -> bool:
+    """Counting a short line's brackets is quicker than walking its values."""
+    return len(line) >= LONG_TEXT or line.count(b"{") + line.count(b"[") > MAX_NESTING
 
 
 def _is_whole(chart: Outline) -> bool:

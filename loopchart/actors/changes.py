@@ -39,10 +39,13 @@ class Inspection(NamedTuple):
 
 
 def differences(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, ChangeKind]:
+    """`before` may hold only the start of each digest."""
     found = dict.fromkeys(before.keys() - after.keys(), ChangeKind.DELETED)
     for path, content in after.items():
-        if before.get(path) != content:
-            found[path] = ChangeKind.MODIFIED if path in before else ChangeKind.ADDED
+        if (earlier := before.get(path)) is None:
+            found[path] = ChangeKind.ADDED
+        elif not content.startswith(earlier):
+            found[path] = ChangeKind.MODIFIED
     return found
 
 

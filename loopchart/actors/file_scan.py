@@ -39,6 +39,8 @@ _BLOCK_BYTES = 2**20
 # A second write within one tick of the file system's clock leaves the timestamps as they were.
 _FINE_TICK_NS, _COARSE_TICK_NS = 50_000_000, 2_000_000_000
 
+Listing = dict[str, bool | None]
+"""By name, whether each entry of a folder is a folder. None is a link."""
 _Rules = tuple[tuple[str, Globs], ...]
 
 
@@ -71,14 +73,26 @@ class FileScanner:
         self._skipped = set(skipped)
         self._always = always
         self._whole = whole
+        self._listings: dict[str, Listing] = {}
         self._ignored: dict[str, bool] = {}
         self._digests: dict[str, tuple[tuple[int, ...], str]] = {}
 
     def scan(self) -> dict[str, str]:
         """The digest of every file that is not ignored."""
+        self._listings.clear()
         found = self.digests_of(self._walk())
         self._reading_rules = False
         return found
+
+    def listing(self, folder: str) -> Listing:
+        """As the last scan saw it, if that went there. Its path ends in `/`, or is empty."""
+        if folder not in self._listings:
+            self._listings[folder] = {}
+            with suppress(OSError), os.scandir(self._root + folder) as entries:
+                self._listings[folder] = {
+                    entry.name: None if entry.is_symlink() else entry.is_dir() for entry in entries
+                }
+        return self._listings[folder]
 
     def digests_of(self, paths: Iterable[str]) -> dict[str, str]:
         """The digests of those of these files that exist."""
@@ -126,11 +140,7 @@ class FileScanner:
         folders: list[tuple[str, _Rules]] = [("", ())]
         while folders:
             folder, rules = folders.pop()
-            try:
-                with os.scandir(self._root + folder) as listing:
-                    entries = {entry.name: entry.is_dir(follow_symlinks=False) for entry in listing}
-            except OSError:
-                continue
+            entries = self.listing(folder)
             if folder and not _GENERATED_FOLDER_MARKS.isdisjoint(entries):
                 continue
             if self._reading_rules and ".gitignore" in entries:

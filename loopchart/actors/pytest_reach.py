@@ -6,17 +6,19 @@ Only a check that runs pytest imports this module.
 import configparser
 import glob
 import os
-import posixpath
+import re
 import shlex
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from fnmatch import fnmatch
+from fnmatch import translate
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypedDict
 
-from loopchart.actors.globs import Globs
+from loopchart.actors.file_scan import Listing
+
+Lister = Callable[[str], Listing]
 
 # In the order in which pytest tries them, with the sections that it reads.
 _SETTINGS = {
@@ -30,8 +32,7 @@ _SETTINGS = {
 }
 _NOT_ENTERED = "*.egg .* _darcs build CVS dist node_modules venv {arch}"
 _SHORT_FLAGS_WITH_VALUES = {"-c", "-k", "-m", "-n", "-o", "-p", "-W"}
-_VIRTUAL_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta/history")
-_PACKAGING_FILES = {"pyproject.toml", "setup.cfg", "setup.py"}
+_PACKAGING_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 
 
 class Search(TypedDict):
@@ -80,9 +81,11 @@ def search_of(root: Path, folder: str, args: list[str]) -> Search:
     )
 
 
-def files_loaded(root: Path, search: Search) -> Iterator[str]:
+def files_loaded(root: Path, search: Search, listing: Lister) -> Iterator[str]:
     """Every conftest.py and test file that the search finds now."""
-    wanted = Globs(["conftest.py", *search["test_files"]])
+    is_wanted = _matcher(["conftest.py", *search["test_files"]])
+    is_shunned = _matcher(f"*/{pattern}" for pattern in search["not_entered"] if "/" in pattern)
+    has_shunned_name = _matcher(search["not_entered"])
     starts = [
         os.path.normpath(path)
         for pattern in search["paths"]
@@ -93,46 +96,49 @@ def files_loaded(root: Path, search: Search) -> Iterator[str]:
         early = glob.glob(f"{glob.escape(start)}/test*/conftest.py", root_dir=root)
         early += [f"{above}/conftest.py" for above in Path(start).parents]
         yield from map(os.path.normpath, early)
-    folders, seen = starts, set()
+    folders, seen = ["" if start == "." else f"{start}/" for start in starts], set()
     while folders:
         folder = folders.pop()
-        with suppress(OSError), os.scandir(root / folder) as listing:
-            status = os.stat(root / folder)
-            if (identity := (status.st_dev, status.st_ino)) in seen:
-                continue
-            seen.add(identity)
-            prefix = "" if folder == "." else f"{folder}/"
-            for entry in listing:
-                path = prefix + entry.name
-                if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
-                    if _is_entered(root, path, search):
-                        folders.append(path)
-                elif wanted.decide(entry.name):
-                    yield path
+        try:
+            status = os.stat(f"{root}/{folder}")
+        except OSError:
+            continue
+        if (identity := (status.st_dev, status.st_ino)) in seen:
+            continue
+        seen.add(identity)
+        for name, is_folder in listing(folder).items():
+            if is_folder or (is_folder is None and os.path.isdir(f"{root}/{folder}{name}")):
+                path = folder + name
+                if has_shunned_name(name) or is_shunned(f"/{path}") or path in search["ignored"]:
+                    continue
+                if not _is_environment(f"{root}/{path}", listing(f"{path}/")):
+                    folders.append(f"{path}/")
+            elif is_wanted(name):
+                yield folder + name
 
 
-def plugin_declarations(root: Path, folders: Iterable[str]) -> list[str]:
+def plugin_declarations(root: Path, folders: Iterable[str], listing: Lister) -> list[str]:
     """The files in these folders that register a pytest plugin, or would once installed."""
-    found = []
+    found: list[str] = []
     for folder in folders:
-        with suppress(OSError):
-            for name in os.listdir(root / folder):
-                if name.lower().endswith((".egg-info", ".dist-info")):
-                    found.append(posixpath.join(folder, name, "entry_points.txt"))
-                elif name in _PACKAGING_FILES:
-                    found.append(posixpath.join(folder, name))
+        names = listing(folder)
+        found += (folder + name for name in _PACKAGING_FILES if name in names)
+        found += (
+            f"{folder}{name}/entry_points.txt"
+            for name in names
+            if "-" in name and name.lower().endswith((".egg-info", ".dist-info"))
+        )
     return [path for path in found if "pytest11" in _text(root / path)]
 
 
-def _is_entered(root: Path, folder: str, search: Search) -> bool:
-    name = posixpath.basename(folder)
-    return not (
-        folder in search["ignored"]
-        or any(
-            fnmatch(f"/{folder}", f"*/{pattern}") if "/" in pattern else fnmatch(name, pattern)
-            for pattern in search["not_entered"]
-        )
-        or any(os.path.isfile(f"{root}/{folder}/{mark}") for mark in _VIRTUAL_ENVIRONMENT_MARKS)
+def _matcher(patterns: Iterable[str]) -> Callable[[str], object]:
+    return re.compile("|".join(map(translate, patterns)) or "(?!)").match
+
+
+def _is_environment(folder: str, names: Listing) -> bool:
+    marks = ("pyvenv.cfg", "conda-meta/history")
+    return any(
+        mark.partition("/")[0] in names and os.path.isfile(f"{folder}/{mark}") for mark in marks
     )
 
 

@@ -99,7 +99,7 @@ class Workspace:
         files = self._scanner.scan() | self._scanner.digests_of(start.pinned)
         loaded, plugins = self._loaded_by_pytest(), self._new_plugins()
         files |= self._new_out_of_sight(loaded, files) | self._scanner.digests_of(plugins)
-        changes = differences(start.files, _shortened(files))
+        changes = differences(start.files, files)
         added = [path for path, kind in changes.items() if kind is ChangeKind.ADDED]
         changes |= dict.fromkeys(changes.keys() & start.unscanned.keys(), ChangeKind.MODIFIED)
         watched = {path: files[path] for path in start.protected.keys() & files.keys()}
@@ -141,7 +141,8 @@ class Workspace:
             return set()
         from loopchart.actors.pytest_reach import files_loaded
 
-        return {path for each in self._start.searches for path in files_loaded(self._root, each)}
+        root, listing = self._root, self._scanner.listing
+        return {path for each in self._start.searches for path in files_loaded(root, each, listing)}
 
     def _unscanned(self, loaded: Set[str], scanned: Mapping[str, str]) -> dict[str, str]:
         paths = loaded - scanned.keys()
@@ -162,7 +163,7 @@ class Workspace:
             return []
         from loopchart.actors.pytest_reach import plugin_declarations
 
-        found = plugin_declarations(self._root, self._start.plugin_folders)
+        found = plugin_declarations(self._root, self._start.plugin_folders, self._scanner.listing)
         # To allow a manifest is to allow the metadata that is built from it.
         return [] if any(map(self._protection.allows, found)) else found
 
@@ -183,7 +184,7 @@ class Workspace:
         start.pinned = sorted(path for path in missed if not self._scanner.is_skipped(path))
         files |= self._scanner.digests_of(start.pinned)
         files = dict(sorted(files.items()))
-        start.files = _shortened(files)
+        start.files = {path: found[:_SHORT_DIGEST] for path, found in files.items()}
         guard = self._protection.guard
         guarded = {path: found for path, found in files.items() if guard(path) is not Guard.NONE}
         start.protected = self._protected_parts(guarded)
@@ -199,7 +200,7 @@ class Workspace:
         # Python looks for metadata where it looks for modules, which is not inside a package.
         folders = python_folders(start.files)
         folders = {each for each in folders if not each or f"{each}__init__.py" not in start.files}
-        if not plugin_declarations(self._root, folders):
+        if not plugin_declarations(self._root, folders, self._scanner.listing):
             start.plugin_folders = sorted(folders)
 
     def _tests_passed_by(self, scanned: Iterable[str]) -> list[str]:
@@ -265,7 +266,3 @@ def _patterns(option: str, patterns: Iterable[str], root: Path) -> list[str]:
         else:
             cleaned.append(pattern[len(str(root)) :] if pattern.startswith(f"{root}/") else pattern)
     return cleaned
-
-
-def _shortened(files: Mapping[str, str]) -> dict[str, str]:
-    return {path: found[:_SHORT_DIGEST] for path, found in files.items()}

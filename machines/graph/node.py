@@ -123,6 +123,8 @@ def _check_signals(node: Node, attribute: "Attribute[Any]", edges: Any) -> None:
 
 
 def _check_join(node: Node, attribute: "Attribute[Any]", join: Any) -> None:
+    if type(join) is str and join == "all":  # the default, as every node of a log has it
+        return
     if join not in _JOINS:
         raise ConfigError(f"join must be one of {', '.join(Join)}, not {join!r:.80}")
     if join == Join.QUORUM and node.quorum is None:
