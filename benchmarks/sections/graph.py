@@ -45,7 +45,7 @@ def measure(bench: Bench) -> None:
             cases[row, ours_large] = partial(_run, big, is_async)
             cases[row, theirs] = partial(_run_langgraph, compiled, small, is_async)
         cases["building it", ours_small] = partial(_build, needs_of(small))
-        figures = bench.race(cases, rounds=3)
+        figures = bench.race(cases)
         note = (
             "µs per node, with no log and a graph that is built already. Workers never wait, and "
             "each library has its default concurrency."

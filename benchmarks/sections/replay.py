@@ -41,7 +41,7 @@ def measure(bench: Bench) -> None:
         with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
             log = write_log(Path(folder, "run.jsonl"), machine, records, size)
             cases = {(row, REPLAY): partial(_replay, log), (row, LOADS): partial(_loads, log)}
-            cells |= bench.race(cases, rounds=3)
+            cells |= bench.race(cases)
             peaks.append(peak_bytes(footprints.replay_log, log))
         cells[row, PEAK] = number(peaks[-1] / 1e6)
         ratio = cells[row, REPLAY] / cells[row, LOADS]

@@ -55,7 +55,7 @@ def _race(bench: Bench, root: Path, column: str) -> dict:
         ("each inspection", column): inspect,
         ("the first after a resume", column): lambda watch: inspect(watch, restored=True),
     }
-    figures = bench.race(cases, MILLISECONDS, rounds=5)
+    figures = bench.race(cases, MILLISECONDS)
     each = figures["each inspection", column].value
     bench.bar(f"A goal iteration's two inspections, {column}", 2 * each, at_most=1000, unit=" ms")
     return figures | {("KB that the baseline takes", column): f"{len(baseline) / 1000:,.0f}"}
