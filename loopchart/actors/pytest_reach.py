@@ -136,10 +136,9 @@ def _matcher(patterns: Iterable[str]) -> Callable[[str], object]:
 
 
 def _is_environment(folder: str, names: Listing) -> bool:
-    marks = ("pyvenv.cfg", "conda-meta/history")
-    return any(
-        mark.partition("/")[0] in names and os.path.isfile(f"{folder}/{mark}") for mark in marks
-    )
+    if "pyvenv.cfg" in names:  # before 8.3, pytest knew one only by its script
+        return any(os.path.isfile(f"{folder}/{home}/activate") for home in ("bin", "Scripts"))
+    return "conda-meta" in names and os.path.isfile(f"{folder}/conda-meta/history")
 
 
 def _settings(start: Path) -> tuple[Path | None, dict[str, Any]]:

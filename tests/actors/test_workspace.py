@@ -254,6 +254,12 @@ def test_a_plugin_that_is_the_project_may_be_installed(allow, write, tmp_path):
 OUT_OF_SIGHT = "build cache env htmlcov link target testenv tests/tmp"
 
 
+def test_a_folder_that_only_poses_as_an_environment_hides_no_conftest(write, tmp_path):
+    workspace = Workspace.begin(tmp_path, check="pytest")
+    write("posing/pyvenv.cfg", "posing/conftest.py", text="import app")
+    assert violations(workspace) == ["posing/conftest.py (added)"]
+
+
 @pytest.mark.parametrize(
     ("check", "settings", "loaded"),
     [
@@ -274,6 +280,7 @@ def test_a_conftest_is_found_exactly_where_pytest_goes(check, settings, loaded, 
     write("work/.gitignore", text="tmp/")
     baseline = Workspace.begin(work, check=check).baseline
     write("work/cache/CACHEDIR.TAG", "work/env/pyvenv.cfg", "work/testenv/pyvenv.cfg", "out/x")
+    write("work/env/bin/activate", "work/testenv/bin/activate")
     (work / "link").symlink_to("../out")
     for folder in OUT_OF_SIGHT.split():
         write(f"work/{folder}/conftest.py", text=f"open('../loaded', 'a').write('{folder} ')")
