@@ -146,7 +146,7 @@ class ActiveCall:
         """Call a sync actor on this thread."""
         reset = CURRENT_CALL.set(self)
         try:
-            return role.function(*(self.call.args if role.is_plain else self.arguments(role)))
+            return role.function(*self.arguments(role))
         finally:
             CURRENT_CALL.reset(reset)
 

@@ -18,7 +18,6 @@ class Role:
     function: Callable[..., Any]
     is_async: bool
     takes_signal: bool
-    is_plain: bool  # whether it gets a call's arguments just as they are
 
 
 class Cast:
@@ -76,12 +75,14 @@ class Cast:
             actor = actor[call.node]
         if spec.method is not None:
             actor = getattr(actor, spec.method, actor)
-        function = actor.__func__ if type(actor) is MethodType else actor
-        if type(function) is FunctionType:  # the usual case, for which `inspect` is slow
-            is_async = function.__code__.co_flags & CO_COROUTINE != 0
-        else:
-            is_async = iscoroutinefunction(actor) or iscoroutinefunction(type(actor).__call__)
-        role = Role(actor, is_async, spec.takes_signal, not spec.takes_signal and name != SLEEP)
+        role = Role(actor, _is_async(actor), spec.takes_signal)
         if not by_node and name not in self._ambiguous:
             self._roles[name] = role
         return role
+
+
+def _is_async(actor: Any) -> bool:
+    function = actor.__func__ if type(actor) is MethodType else actor
+    if type(function) is FunctionType:  # the usual case, for which `inspect` is slow
+        return bool(function.__code__.co_flags & CO_COROUTINE)
+    return iscoroutinefunction(actor) or iscoroutinefunction(type(actor).__call__)

@@ -80,8 +80,7 @@ class Lane:
                     role = driver.cast.role(call)
                     if role.is_async:
                         reset = CURRENT_CALL.set(job)
-                        args = call.args if role.is_plain else job.arguments(role)
-                        value = await role.function(*args)
+                        value = await role.function(*job.arguments(role))
                     else:
                         value = await self._on_thread(job, role)  # which may change `self.job`
                         if self.job is not None and isawaitable(value):

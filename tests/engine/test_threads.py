@@ -8,6 +8,7 @@ import time
 from contextvars import ContextVar
 
 import pytest
+from support.drivers import run_async
 
 from loopchart import (
     AutoLoop,
@@ -35,11 +36,7 @@ def no_log_handlers(monkeypatch):
     monkeypatch.setattr(logging.getLogger("loopchart"), "propagate", False)
 
 
-def by_arun(machine, **options):
-    return asyncio.run(arun(machine, **options))
-
-
-both_drivers = pytest.mark.parametrize("drive", [run, by_arun])
+both_drivers = pytest.mark.parametrize("drive", [run, run_async])
 
 
 def chain(*timeouts_ms):
@@ -126,8 +123,8 @@ def test_under_arun_listeners_and_a_held_stepper_are_stepped_on_the_event_loop()
             threads.add(threading.current_thread())
             super().entered(ctx, state)
 
-    by_arun(chain(None, None, None), worker=lambda request: 1, listeners=[Watcher()])
-    by_arun(Stepper(Watched(chain(None, None, None).nodes)), worker=lambda request: 1)
+    run_async(chain(None, None, None), worker=lambda request: 1, listeners=[Watcher()])
+    run_async(Stepper(Watched(chain(None, None, None).nodes)), worker=lambda request: 1)
     assert threads == {threading.current_thread()}
 
 
