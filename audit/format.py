@@ -112,18 +112,18 @@ class Record(Struct, omit_defaults=True, gc=False):
 def to_record(taken: Step | Note, payload: Any, run: Execution[Any], spent_before: Spend) -> Record:
     """The line for a record that the run has just taken. Writing and replay both use it."""
     if isinstance(taken, Step):
-        edge, answers = taken.edge, taken.answers
+        transition, answers = taken.transition, taken.answers
         record = Record(
             taken.number,
             taken.time_ms,
             None,
             taken.part,
             None if answers is None else answers.number,
-            edge.event,
+            transition.event,
             payload,
-            edge.source.name,
-            edge.target.name,
-            edge.guard,
+            transition.source.name,
+            transition.target.name,
+            transition.guard,
         )
         for call in taken.calls:
             record.calls.append(
@@ -136,9 +136,15 @@ def to_record(taken: Step | Note, payload: Any, run: Execution[Any], spent_befor
                     call.budget_ms,
                 )
             )
-        for part, edge in taken.moves:
+        for part, transition in taken.moves:
             record.moves.append(
-                Move(part, edge.event, edge.source.name, edge.target.name, edge.guard)
+                Move(
+                    part,
+                    transition.event,
+                    transition.source.name,
+                    transition.target.name,
+                    transition.guard,
+                )
             )
         if taken.withdrawn:
             record.withdrawn = [call.number for call in taken.withdrawn]

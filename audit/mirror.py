@@ -34,15 +34,15 @@ class Mirror(Listener):
     def stepped(self, step: Step) -> None:
         if not self._wants(logging.INFO):
             return
-        for part, edge in ((step.part, step.edge), *step.moves):
+        for part, transition in ((step.part, step.transition), *step.moves):
             self._logger().info(
                 "loopchart.step",
                 step=step.number,
                 node=self._run.parts[part].node,
-                trigger=edge.event,
-                source=edge.source.name,
-                target=edge.target.name,
-                guard=edge.guard,
+                trigger=transition.event,
+                source=transition.source.name,
+                target=transition.target.name,
+                guard=transition.guard,
                 calls=[call.actor for call in step.calls if call.part.name == part],
             )
 

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
-from statemachine import State, StateMachine
+from statemachine import State as DeclaredState
+from statemachine import StateMachine
 from statemachine.callbacks import CallbackSpec
-from statemachine.transition import Transition
+from statemachine.transition import Transition as DeclaredTransition
 
 from loopchart.engine.errors import ChartError
 from loopchart.engine.states import StateKind
-from loopchart.engine.table import Edge, Place, Rule, Table
+from loopchart.engine.table import Rule, State, Table, Transition
 
 _SEMANTICS = (
     "allow_event_without_transition",
@@ -30,43 +31,45 @@ def read_chart(chart: type[StateMachine]) -> Table:
     """Raises `ChartError`, with the fix, for the first fault in the chart."""
     for fault in _chart_faults(chart):
         raise ChartError(f"{getattr(chart, '__name__', chart)}: {fault}")
-    places = {state.id: _place(state) for state in chart.states}
-    edges = [
-        _add_edge(places[state.id], str(event), places[transition.targets[0].id], transition)
+    states = {state.id: _state(state) for state in chart.states}
+    transitions = [
+        _add_transition(states[state.id], str(event), states[transition.targets[0].id], transition)
         for state in chart.states
         for transition in state.transitions
         for event in transition.events
     ]
-    initial = next(places[state.id] for state in chart.states if state.initial)
-    table = Table(initial, {place.name: place for place in places.values()}, tuple(edges))
+    initial = next(states[state.id] for state in chart.states if state.initial)
+    table = Table(initial, {each.name: each for each in states.values()}, tuple(transitions))
     for fault in _table_faults(table):
         raise ChartError(f"{chart.__name__}: {fault}")
     return table
 
 
-def _place(state: State) -> Place:
+def _state(state: DeclaredState) -> State:
     kind = getattr(state, "kind", StateKind.ACTIVE)
-    return Place(str(state.value), kind, resting=kind is not StateKind.ACTIVE)
+    return State(str(state.value), kind, resting=kind is not StateKind.ACTIVE)
 
 
-def _add_edge(source: Place, event: str, target: Place, transition: Transition) -> Edge:
-    earlier = source.edges.get(event, ())
-    guards = tuple((spec.func, spec.expected_value) for spec in _declared(transition.cond))
+def _add_transition(
+    source: State, event: str, target: State, declared: DeclaredTransition
+) -> Transition:
+    earlier = source.transitions.get(event, ())
+    guards = tuple((spec.func, spec.expected_value) for spec in _declared(declared.cond))
     label = _in_words(guards)
     if earlier and not guards:
         only = earlier[0].guards if len(earlier) == 1 else ()
         label = _in_words([(only[0][0], not only[0][1])]) if len(only) == 1 else "else"
-    edge = Edge(
+    transition = Transition(
         source,
         event,
         target,
         label,
-        tuple(spec.func for spec in _declared(transition.validators)),
+        tuple(spec.func for spec in _declared(declared.validators)),
         guards,
-        tuple((spec.func, getattr(spec.func, "calls", None)) for spec in _declared(transition.on)),
+        tuple((spec.func, getattr(spec.func, "calls", None)) for spec in _declared(declared.on)),
     )
-    source.edges[event] = (*earlier, edge)
-    return edge
+    source.transitions[event] = (*earlier, transition)
+    return transition
 
 
 def _in_words(guards: Iterable[tuple[Rule, bool]]) -> str | None:
@@ -97,7 +100,7 @@ def _chart_faults(chart: type[StateMachine]) -> Iterator[str]:
         yield from _state_faults(chart, state)
 
 
-def _state_faults(chart: type[StateMachine], state: State) -> Iterator[str]:
+def _state_faults(chart: type[StateMachine], state: DeclaredState) -> Iterator[str]:
     if state.states or state.parallel or state.history or state.is_history:
         yield f"state {state.id!r} is nested, parallel or history; use flat states"
     if state.final and not hasattr(state, "kind"):
@@ -113,7 +116,7 @@ def _state_faults(chart: type[StateMachine], state: State) -> Iterator[str]:
             yield f"a transition from {state.id!r} {fault}"
 
 
-def _transition_faults(transition: Transition) -> Iterator[str]:
+def _transition_faults(transition: DeclaredTransition) -> Iterator[str]:
     if not list(transition.events):
         yield "has no event; assign it to a name in the class"
     if len(transition.targets) != 1:
@@ -131,17 +134,22 @@ def _transition_faults(transition: Transition) -> Iterator[str]:
 
 
 def _table_faults(table: Table) -> Iterator[str]:
-    for edge in table.edges:
-        rivals = edge.source.edges[edge.event]
-        for earlier in rivals[: rivals.index(edge)]:
-            if set(earlier.guards) <= set(edge.guards):
+    for transition in table.transitions:
+        rivals = transition.source.transitions[transition.event]
+        for earlier in rivals[: rivals.index(transition)]:
+            if set(earlier.guards) <= set(transition.guards):
                 yield (
-                    f"`{edge}` can never fire, because `{earlier}` was created first; "
+                    f"`{transition}` can never fire, because `{earlier}` was created first; "
                     "create the guarded transition before the unguarded one"
                 )
-    can_rest = {place for place in table.places.values() if place.resting}
-    while found := {edge.source for edge in table.edges if edge.target in can_rest} - can_rest:
+    can_rest = {state for state in table.states.values() if state.resting}
+    while (
+        found := {
+            transition.source for transition in table.transitions if transition.target in can_rest
+        }
+        - can_rest
+    ):
         can_rest |= found
-    for place in table.places.values():
-        if place not in can_rest:
-            yield f"no path leads from {place.name!r} to a Success(), Failure() or Pause() state"
+    for state in table.states.values():
+        if state not in can_rest:
+            yield f"no path leads from {state.name!r} to a Success(), Failure() or Pause() state"

@@ -18,7 +18,7 @@ from loopchart.engine.machine import Machine, Rest, Result_co
 from loopchart.engine.part import Part
 from loopchart.engine.records import MEMO_USAGE, Note, NoteKind, Step
 from loopchart.engine.states import StateKind
-from loopchart.engine.table import Edge
+from loopchart.engine.table import Transition
 from loopchart.engine.usage import Usage
 
 MAX_MOVES_PER_PART = 1_000
@@ -71,7 +71,7 @@ class Execution(Generic[Result_co]):
     @property
     def started(self) -> bool:
         root = self.root
-        return self.seed is not None or root.place is not root.machine.blueprint.table.initial
+        return self.seed is not None or root.state is not root.machine.blueprint.table.initial
 
     @property
     def awaits_resume(self) -> bool:
@@ -80,23 +80,23 @@ class Execution(Generic[Result_co]):
     def rest(self) -> Rest | None:
         """Where the run rests, or None if it has not started or has calls pending."""
         root = self.root
-        return root.machine.rest(root.place.name, root.context) if self._is_at_rest() else None
+        return root.machine.rest(root.state.name, root.context) if self._is_at_rest() else None
 
     def result(self) -> Result_co:
         root = self.root
         if not self._is_at_rest():
             why = "has calls pending" if self.pending else "has not been started"
             raise LoopchartError(f"there is no result yet: the run {why}")
-        result: Result_co = root.machine.result(root.place.name, root.context)
+        result: Result_co = root.machine.result(root.state.name, root.context)
         return result
 
     def _is_at_rest(self) -> bool:
         root = self.root
         if self.pending or not self.started:
             return False
-        if not (root.place.resting or self.paused):
+        if not (root.state.resting or self.paused):
             raise ChartError(
-                f"{root.machine.name} is stuck in {root.place.name!r}: the transition into it "
+                f"{root.machine.name} is stuck in {root.state.name!r}: the transition into it "
                 "called no actor. Return a Call from its action, or declare the state as Pause()"
             )
         return True
@@ -117,7 +117,7 @@ class Execution(Generic[Result_co]):
         if usage is not None and type(usage) is Usage:
             ctx.spent = ctx.spent.plus(usage)
         try:
-            edge = _choose(part, event, now_ms, elapsed_ms)
+            transition = _choose(part, event, now_ms, elapsed_ms)
         except EventRefused:
             ctx.now_ms, ctx.elapsed_ms, ctx.spent, ctx.config, part.elapsed_mark = before
             raise
@@ -134,15 +134,15 @@ class Execution(Generic[Result_co]):
             self.seed = event.seed
         elif type(event) is Extend:
             part.machine = ctx.config
-        step = Step(self.records, now_ms, event, answers, part.name, edge, [])
+        step = Step(self.records, now_ms, event, answers, part.name, transition, [])
         try:
-            self._follow(part, edge, event, step)
+            self._follow(part, transition, event, step)
             if self._messages is not None or self.coordinates:
                 self._settle(step)
         except EventRefused as refusal:
             raise ChartError(
-                f"an action of `{edge}` refused its event ({refusal}), but the state has moved by "
-                "then. Refuse it in the transition's `validators`"
+                f"an action of `{transition}` refused its event ({refusal}), but the state has "
+                "moved by then. Refuse it in the transition's `validators`"
             ) from refusal
         return step
 
@@ -188,17 +188,17 @@ class Execution(Generic[Result_co]):
         self.machine.observe(self.root.context, event, part.node, late)
         return name
 
-    def _follow(self, part: Part, edge: Edge, event: object, step: Step) -> None:
-        source, target = edge.source, edge.target
+    def _follow(self, part: Part, transition: Transition, event: object, step: Step) -> None:
+        source, target = transition.source, transition.target
         if target is not source:
             if part.calls or part.child is not None:
                 self._withdraw(part, step)
-            part.place = target
+            part.state = target
             if part.parent is not None and not part.nested:
                 if target.resting or source.resting:
                     self.paused += (target.kind is _PAUSE) - (source.kind is _PAUSE)
                 part.machine.entered(part.context, target.name)
-        for action, actor in edge.actions:
+        for action, actor in transition.actions:
             effect = action(part.context, event)
             if effect is not None:
                 self._accept(effect, part, actor, step)
@@ -206,7 +206,7 @@ class Execution(Generic[Result_co]):
             self._report_rest(part)
 
     def _report_rest(self, child: Part) -> None:
-        parent, state = child.parent, child.place.name
+        parent, state = child.parent, child.state.name
         assert parent is not None
         assert parent.nest is not None
         parent.nest.rest = child.machine.rest(state, child.context)
@@ -234,7 +234,7 @@ class Execution(Generic[Result_co]):
             self._nest(effect, part)
         else:
             raise ChartError(
-                f"an action on the way to {part.place.name!r} returned {effect!r:.80}. An action "
+                f"an action on the way to {part.state.name!r} returned {effect!r:.80}. An action "
                 'returns nothing, or a Call if it is marked with @calls("actor")'
             )
 
@@ -262,7 +262,7 @@ class Execution(Generic[Result_co]):
                 step.withdrawn = []
             step.withdrawn.extend(part.calls)
             part.calls = ()
-        if part.child is not None and not part.child.place.resting:
+        if part.child is not None and not part.child.state.resting:
             self._withdraw(part.child, step)
             part.child = None
 
@@ -273,69 +273,71 @@ class Execution(Generic[Result_co]):
 
     def _settle(self, step: Step) -> None:
         """Take the messages that the step has set off, and then the machine's follow-ups."""
-        moves: list[tuple[str | None, Edge]] = []
+        moves: list[tuple[str | None, Transition]] = []
         step.moves = moves
         root, parts = self.root, self.parts
         if self._messages is not None:
             self._deliver(*self._messages.popleft(), step, moves)
         if self.coordinates:
             ctx = root.context
-            if not root.place.resting:  # follow-ups are decided on the whole run's time
+            if not root.state.resting:  # follow-ups are decided on the whole run's time
                 ctx.elapsed_ms += self.elapsed_ms - root.elapsed_mark
             ctx.now_ms, root.elapsed_mark = self.now_ms, self.elapsed_ms
             for name, event in root.machine.follow_ups(ctx, step.calls):
                 self._deliver(parts[name], event, step, moves)
 
     def _deliver(
-        self, part: Part, event: object, step: Step, moves: list[tuple[str | None, Edge]]
+        self, part: Part, event: object, step: Step, moves: list[tuple[str | None, Transition]]
     ) -> None:
         """Take one message, and then all that are waiting."""
         while True:
             # A nested machine hears nothing once its parent has moved on.
             if not part.nested or part.parent is None or part.parent.child is part:
                 try:
-                    edge = _choose(part, event, self.now_ms, self.elapsed_ms)
+                    transition = _choose(part, event, self.now_ms, self.elapsed_ms)
                 except EventRefused as refusal:
                     raise ChartError(f"a message within step {step.number}: {refusal}") from None
-                moves.append((part.name, edge))
+                moves.append((part.name, transition))
                 if len(moves) > MAX_MOVES_PER_PART * len(self.parts):
-                    raise ChartError(f"step {step.number} never settles: it keeps taking `{edge}`")
-                self._follow(part, edge, event, step)
+                    raise ChartError(
+                        f"step {step.number} never settles: it keeps taking `{transition}`"
+                    )
+                self._follow(part, transition, event, step)
             if not self._messages:
                 self._messages = None
                 return
             part, event = self._messages.popleft()
 
 
-def _choose(part: Part, event: Any, now_ms: int, elapsed_ms: int) -> Edge:
+def _choose(part: Part, event: Any, now_ms: int, elapsed_ms: int) -> Transition:
     """Bring the part's time up to date, and pick the first transition whose guards pass."""
-    ctx, place = part.context, part.place
+    ctx, state = part.context, part.state
     ctx.now_ms = now_ms
     if elapsed_ms != part.elapsed_mark:
-        if not place.resting:
+        if not state.resting:
             ctx.elapsed_ms += elapsed_ms - part.elapsed_mark
         part.elapsed_mark = elapsed_ms
     name = part.machine.blueprint.event_names.get(type(event)) or _name_of(part, event)
     try:
         if type(event) is Extend:
             ctx.config = _with_limits(ctx.config, event.limits)
-        for edge in place.edges.get(name, ()):
-            if edge.validators:
-                for validator in edge.validators:
+        for transition in state.transitions.get(name, ()):
+            if transition.validators:
+                for validator in transition.validators:
                     validator(ctx, event)
-            for guard, wanted in edge.guards:
+            for guard, wanted in transition.guards:
                 if (not guard(ctx, event)) is wanted:
                     break
             else:
-                return edge
-        if type(event) is Extend and not place.kind.is_ending:
-            return Edge(place, name, place)
-        where = f"state {place.name!r}" + (f" of {part.name!r}" if part.name else "")
-        why = "passes no guard" if name in place.edges else "is not allowed"
-        allowed = ", ".join(place.edges) or "nothing, the run is over"
+                return transition
+        if type(event) is Extend and not state.kind.is_ending:
+            return Transition(state, name, state)
+        where = f"state {state.name!r}" + (f" of {part.name!r}" if part.name else "")
+        why = "passes no guard" if name in state.transitions else "is not allowed"
+        allowed = ", ".join(state.transitions) or "nothing, the run is over"
         raise EventRefused(f"event {name!r} {why} in {where}; allowed: {allowed}")
     except EventRefused as refusal:
-        refusal.state, refusal.event, refusal.allowed = place.name, name, tuple(place.edges)
+        refusal.state, refusal.event, refusal.allowed = state.name, name, tuple(state.transitions)
         raise
 
 
@@ -343,12 +345,14 @@ def _name_of(part: Part, event: object) -> str:
     blueprint = part.machine.blueprint
     if type(event) in blueprint.event_names:
         return blueprint.event_names[type(event)]
-    allowed = [f"{name} ({blueprint.event_types[name].__name__})" for name in part.place.edges]
+    allowed = [
+        f"{name} ({blueprint.event_types[name].__name__})" for name in part.state.transitions
+    ]
     refusal = EventRefused(
         f"{event!r:.80} is not an event of {part.machine.name}; allowed in state "
-        f"{part.place.name!r}: {', '.join(allowed) or 'nothing, the run is over'}"
+        f"{part.state.name!r}: {', '.join(allowed) or 'nothing, the run is over'}"
     )
-    refusal.state, refusal.allowed = part.place.name, tuple(part.place.edges)
+    refusal.state, refusal.allowed = part.state.name, tuple(part.state.transitions)
     raise refusal
 
 

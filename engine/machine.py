@@ -139,7 +139,7 @@ class Machine(Shared, Generic[Result_co]):
 
     def rest(self, state: str, ctx: Any) -> Rest:
         """The result in a word and a reason, for the log and the command line."""
-        kind = self.blueprint.table.places[state].kind
+        kind = self.blueprint.table.states[state].kind
         return Rest(state, StateKind.PAUSE if kind is StateKind.ACTIVE else kind)
 
     @classmethod
@@ -247,7 +247,7 @@ def _read_machine(machine: type[Machine[Any]]) -> Blueprint:
 
 def _machine_faults(blueprint: Blueprint) -> Iterable[str]:
     events, actors = blueprint.event_types, blueprint.actors
-    if "start" not in blueprint.table.initial.edges:
+    if "start" not in blueprint.table.initial.transitions:
         yield f"the initial state {blueprint.table.initial.name!r} needs a `start` transition"
     for name, payload in events.items():
         if not has(payload):

@@ -7,7 +7,7 @@ from attrs import define
 from loopchart.engine.effects import Call, Nest
 from loopchart.engine.machine import Context, Machine
 from loopchart.engine.states import StateKind
-from loopchart.engine.table import Place
+from loopchart.engine.table import State
 
 
 @define(eq=False, repr=False, weakref_slot=False)
@@ -25,7 +25,7 @@ class Part:
 
     name: str | None
     machine: Machine[Any]
-    place: Place
+    state: State
     context: Context[Any]
     node: str | None = None
     parent: "Part | None" = None
@@ -38,4 +38,4 @@ class Part:
 
     @property
     def awaits_resume(self) -> bool:
-        return self.place.kind is StateKind.PAUSE and "resume" in self.place.edges
+        return self.state.kind is StateKind.PAUSE and "resume" in self.state.transitions

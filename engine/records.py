@@ -7,7 +7,7 @@ from typing import Any
 from attrs import define
 
 from loopchart.engine.effects import Call
-from loopchart.engine.table import Edge
+from loopchart.engine.table import Transition
 
 
 @define(eq=False, weakref_slot=False)
@@ -28,26 +28,26 @@ class Step:
     payload: Any
     answers: Call | None
     part: str | None
-    edge: Edge
+    transition: Transition
     calls: list[Call]
-    moves: Sequence[tuple[str | None, Edge]] = ()
+    moves: Sequence[tuple[str | None, Transition]] = ()
     withdrawn: Sequence[Call] = ()
 
     @property
     def event(self) -> str:
-        return self.edge.event
+        return self.transition.event
 
     @property
     def source(self) -> str:
-        return self.edge.source.name
+        return self.transition.source.name
 
     @property
     def target(self) -> str:
-        return self.edge.target.name
+        return self.transition.target.name
 
     @property
     def guard(self) -> str | None:
-        return self.edge.guard
+        return self.transition.guard
 
 
 MEMO_USAGE = "$usage"

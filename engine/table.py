@@ -21,22 +21,22 @@ class Shared:
 
 
 @define(eq=False, repr=False)
-class Place(Shared):
+class State(Shared):
     """A state, with its ways out by event name."""
 
     name: str
     kind: StateKind
     resting: bool
-    edges: dict[str, tuple["Edge", ...]] = field(factory=dict)
+    transitions: dict[str, tuple["Transition", ...]] = field(factory=dict)
 
 
 @define(eq=False, repr=False)
-class Edge(Shared):
+class Transition(Shared):
     """A transition. `guard` says in words why it is the one taken."""
 
-    source: Place
+    source: State
     event: str
-    target: Place
+    target: State
     guard: str | None = None
     validators: tuple[Rule, ...] = ()
     guards: tuple[tuple[Rule, bool], ...] = ()  # each with the answer that lets the event pass
@@ -69,24 +69,24 @@ class Outline:
 
 @frozen(eq=False, repr=False)
 class Table(Shared):
-    initial: Place
-    places: dict[str, Place]
-    edges: tuple[Edge, ...]
+    initial: State
+    states: dict[str, State]
+    transitions: tuple[Transition, ...]
 
     def outline(self, name: str) -> Outline:
         return Outline(
             name,
             self.initial.name,
-            {place.name: place.kind for place in self.places.values()},
+            {state.name: state.kind for state in self.states.values()},
             tuple(
                 TransitionOutline(
-                    edge.source.name,
-                    edge.event,
-                    edge.guard,
-                    tuple(action.__name__ for action, _ in edge.actions),
-                    tuple(actor for _, actor in edge.actions if actor),
-                    edge.target.name,
+                    transition.source.name,
+                    transition.event,
+                    transition.guard,
+                    tuple(action.__name__ for action, _ in transition.actions),
+                    tuple(actor for _, actor in transition.actions if actor),
+                    transition.target.name,
                 )
-                for edge in self.edges
+                for transition in self.transitions
             ),
         )

@@ -24,7 +24,7 @@ class RunView(Generic[Result_co]):
 
     @property
     def state(self) -> str:
-        return self._execution.root.place.name
+        return self._execution.root.state.name
 
     @property
     def context(self) -> Any:
@@ -35,7 +35,7 @@ class RunView(Generic[Result_co]):
     def part_states(self) -> dict[str, str]:
         """The state of each graph node and nested loop."""
         parts = self._execution.parts
-        return {name: part.place.name for name, part in parts.items() if name is not None}
+        return {name: part.state.name for name, part in parts.items() if name is not None}
 
     @property
     def pending(self) -> tuple[Call, ...]:

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import MILLISECONDS, Bench, Watch
-from loopchart.actors.workspace import Workspace
+from loopchart.actors.workspace.inspection import Workspace
 
 FILES_PER_FOLDER = 25
 IGNORE_RULES = [rule for n in range(50) for rule in (f"*.x{n}", f"out{n}/", f"/site/gen{n}")]

@@ -60,9 +60,9 @@ class Fields:
         ctx, machine = part.context, part.machine
         kind = type(ctx)
         decided = (self._readers.get(kind) or self._reader(kind))(ctx)
-        key = [part.place, decided, *[getattr(machine, name) for name in machine.limits]]
+        key = [part.state, decided, *[getattr(machine, name) for name in machine.limits]]
         timed = kind in self._timed
-        if timed and not part.place.resting:
+        if timed and not part.state.resting:
             key.append(run.elapsed_ms - part.elapsed_mark)
         for call in part.calls:
             wait = call.args[0] if call.actor == SLEEP else None

@@ -23,14 +23,14 @@ def check_flows(search: Search) -> None:
             if len(values) < _MAX_SEEN and not any(type(each) is type(value) for each in values):
                 values.append(value)
     for trial in trials:
-        literals = literals_of([trial.edge])
+        literals = literals_of([trial.transition])
         for owner, name, value in trial.reads:
             unlike = [each for each in seen[type(owner), name] if type(each) is not type(value)]
             others = (*other_values(value, literals), *unlike)
             if any(trial.differs(owner, name, other) for other in others):
                 raise Undeclared(
-                    f"what `{trial.edge}` leaves for later decisions, or the deadline or wait "
-                    f"that it sets, depends on {undeclared_field(owner, name)}",
+                    f"what `{trial.transition}` leaves for later decisions, or the deadline or "
+                    f"wait that it sets, depends on {undeclared_field(owner, name)}",
                     [*search.space.route_to(trial.firing.state), trial.firing.move],
                 )
 
@@ -46,7 +46,7 @@ class _Trial:
         search.watch.passed_on = passed_on
         step = search.take(self._move)
         search.watch.passed_on = None
-        self.edge, self._expected = step.edge, search.reached()
+        self.transition, self._expected = step.transition, search.reached()
         call = self._move.call
         if call is not None and type(step.payload) in call.spec.returns:
             # The event may have been made of another value, and its fields are to be varied.

@@ -124,7 +124,7 @@ class Player:
     def commands(self) -> list[Move]:
         root, declared = self.run.root, self._declarations.root.commands
         if callable(declared):
-            declared = declared(root.context, root.place.name)
+            declared = declared(root.context, root.state.name)
         return [Move(None, each) for each in (_usual(root) if declared is None else declared)]
 
     def take(self, move: Move) -> Step:
@@ -196,7 +196,7 @@ def _calls(part: Part) -> tuple[Call, ...]:
 
 
 def _usual(root: Part) -> Iterator[object]:
-    events = root.place.edges
+    events = root.state.transitions
     if "cancel" in events:
         yield Cancel()
     if "resume" in events:

@@ -21,7 +21,7 @@ from loopchart.engine.usage import Usage
 def unlisted_outcomes(search: Search) -> list[Move]:
     """Call it while the search is `watching`."""
     listed = {name for name, each in search.declaration.outcomes.items() if not callable(each)}
-    literals = literals_of(search.machine.blueprint.table.edges)
+    literals = literals_of(search.machine.blueprint.table.transitions)
     found: dict[tuple[str, str, float], Move] = {}
     for state in dict.fromkeys(firing.state for firing in search.sampled_firings()):
         search.snapshots[state].restore()
@@ -47,7 +47,7 @@ def unlisted_outcomes(search: Search) -> list[Move]:
 def _take(search: Search, state: int, move: Move) -> tuple[object, Hashable]:
     search.snapshots[state].restore()
     step = search.take(move)
-    return step.payload, (step.edge, search.reached())
+    return step.payload, (step.transition, search.reached())
 
 
 def _variants(move: Move, fields: Fields, literals: list[object]) -> Iterator[Move]:

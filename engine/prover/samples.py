@@ -9,17 +9,20 @@ from typing import Any
 
 import attrs
 
-from loopchart.engine.table import Edge
+from loopchart.engine.table import Transition
 
 _FAR = 10**9
 _NUMBERS = (int, float)
 
 
-def literals_of(edges: Iterable[Edge]) -> list[object]:
+def literals_of(transitions: Iterable[Transition]) -> list[object]:
     """The texts and numbers that their rules name, also in helpers of the rule's own module."""
     rules: list[Callable[..., object]] = []
-    for edge in edges:
-        rules += [*edge.validators, *(rule for rule, _ in (*edge.guards, *edge.actions))]
+    for transition in transitions:
+        rules += [
+            *transition.validators,
+            *(rule for rule, _ in (*transition.guards, *transition.actions)),
+        ]
     found: dict[object, None] = {}
     for rule in rules:
         if isinstance(rule, FunctionType):

@@ -25,7 +25,7 @@ from loopchart.engine.prover.space import Arcs, Cost, Firing, Route, Space
 from loopchart.engine.prover.watch import Watch, WatchedExecution
 from loopchart.engine.records import Step
 from loopchart.engine.states import StateKind
-from loopchart.engine.table import Edge
+from loopchart.engine.table import Transition
 from loopchart.engine.usage import Usage
 
 
@@ -73,7 +73,7 @@ class Search:
         actors = (name for each in self.machines for name in each.actors if each.needs_actor(name))
         self.space = Space(tuple(dict.fromkeys(actors)))
         self.endings: dict[str, StateKind] = {}
-        self.last_fired: dict[Edge, Firing] = {}
+        self.last_fired: dict[Transition, Firing] = {}
         self.returned: dict[tuple[type[Machine[Any]], str], set[type]] = {}
         self.snapshots: dict[int, Snapshot] = {}
         self.latest_deadline_ms = 0.0
@@ -129,8 +129,8 @@ class Search:
 
     def reached(self) -> Hashable:
         """The state that the run is in now."""
-        place = self.run.root.place
-        return self.fields.key_of(self.run) if place.edges else place
+        state = self.run.root.state
+        return self.fields.key_of(self.run) if state.transitions else state
 
     def sampled_firings(self) -> list[Firing]:
         """The first and the last of each transition."""
@@ -182,9 +182,9 @@ class Search:
         run = self.run
         memory = self._judge(step, self._memories[state])
         is_resting = not (run.pending or run.coordinates)
-        commands = self._open_commands() if is_resting and run.root.place.edges else None
+        commands = self._open_commands() if is_resting and run.root.state.transitions else None
         # Where nothing can follow, only the way in is told apart.
-        key = step.edge if is_resting and not commands else (self.fields.key_of(run), memory)
+        key = step.transition if is_resting and not commands else (self.fields.key_of(run), memory)
         target = self._numbers.get(key)
         if target is None:
             if not run.pending:
@@ -192,10 +192,12 @@ class Search:
             commands = commands if is_resting else self._open_commands()
             target = self._numbers[key] = self._add(state, number, memory, commands)
         firing, fired = Firing(state, number, target), self.space.fired
-        for _, edge in ((None, step.edge), *step.moves):
-            if edge.source.edges.get(edge.event):  # unlike the edge made up for a raised limit
-                self.last_fired[edge] = firing
-                fired.setdefault(edge, firing)
+        for _, transition in ((None, step.transition), *step.moves):
+            if transition.source.transitions.get(
+                transition.event
+            ):  # unlike the transition made up for a raised limit
+                self.last_fired[transition] = firing
+                fired.setdefault(transition, firing)
         if (call := step.answers) is not None:
             caller = type(call.part.machine), call.actor
             self.returned.setdefault(caller, set()).add(type(step.payload))
@@ -278,4 +280,4 @@ class Search:
 def _is_watchdog(call: Call) -> bool:
     """A wait beside a nested machine is that machine's deadline, and holds nothing up."""
     child = call.part.child
-    return call.actor == SLEEP and child is not None and not child.place.resting
+    return call.actor == SLEEP and child is not None and not child.state.resting

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from attrs import define, field
 
-from loopchart.engine.table import Edge
+from loopchart.engine.table import Transition
 
 Cost = tuple[float, ...]
 """What a step asks for: the calls to each of the space's `actors`, then backoff, then time."""
@@ -42,7 +42,7 @@ class Space:
     depths: list[int] = field(factory=list)
     arcs: list[Arcs] = field(factory=list)
     commands: dict[int, Arcs] = field(factory=dict)
-    fired: dict[Edge, Firing] = field(factory=dict)
+    fired: dict[Transition, Firing] = field(factory=dict)
 
     def add(self, origin: int, move: int) -> int:
         self.depths.append(self.depths[origin] + 1 if self.depths else 0)

@@ -26,7 +26,7 @@ from loopchart.engine.prover.search import Search, Stop, TooLarge, Violated
 from loopchart.engine.prover.space import Cost, Route, Space
 from loopchart.engine.records import Step
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
-from loopchart.engine.table import Edge
+from loopchart.engine.table import Transition
 
 _ASSUMPTIONS = (
     "every call ends, with one of the declared kinds of outcome",
@@ -174,18 +174,20 @@ def _proved(search: Search, order: list[int]) -> Proof:
         max_commands=declaration.max_commands if space.commands else 0,
         with_commands=_as_bound(attended, space) if space.commands else None,
         endings=search.endings,
-        never_fire=tuple(name for edge, name in transitions(machine) if edge not in space.fired),
+        never_fire=tuple(
+            name for transition, name in transitions(machine) if transition not in space.fired
+        ),
         invariants=tuple(invariants),
         assumptions=_assumptions(search),
     )
 
 
-def transitions(machine: Machine[Any]) -> Iterator[tuple[Edge, str]]:
+def transitions(machine: Machine[Any]) -> Iterator[tuple[Transition, str]]:
     """Those of the machine's own charts, each with its name in a proof."""
     blueprint = machine.blueprint
-    yield from ((edge, str(edge)) for edge in blueprint.table.edges)
+    yield from ((transition, str(transition)) for transition in blueprint.table.transitions)
     for chart, table in blueprint.part_tables.items():
-        yield from ((edge, f"{chart}: {edge}") for edge in table.edges)
+        yield from ((transition, f"{chart}: {transition}") for transition in table.transitions)
 
 
 def _assumptions(search: Search) -> tuple[str, ...]:
@@ -258,10 +260,13 @@ def trace(player: Player, route: Route) -> Iterator[TraceStep]:
 
 
 def _in_words(happened: str, step: Step) -> TraceStep:
-    moves = [(step.part, step.edge), *step.moves]
+    moves = [(step.part, step.transition), *step.moves]
     return TraceStep(
         happened,
-        tuple(str(edge) if part is None else f"{part}: {edge}" for part, edge in moves),
+        tuple(
+            str(transition) if part is None else f"{part}: {transition}"
+            for part, transition in moves
+        ),
         tuple(
             f"sleep for {call.args[0]:,.0f} ms" if call.actor == SLEEP else call.actor
             for call in step.calls

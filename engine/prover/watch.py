@@ -19,7 +19,7 @@ from loopchart.engine.machine import Machine
 from loopchart.engine.part import Part
 from loopchart.engine.prover.fields import Fields
 from loopchart.engine.records import Step
-from loopchart.engine.table import Edge, Shared
+from loopchart.engine.table import Shared, Transition
 
 _ONE_AT_A_TIME = threading.RLock()
 _ENGINE = vars(execution)
@@ -123,9 +123,9 @@ class WatchedExecution(Execution[Any]):
         super().__init__(machine, run_id)
         self._watch = watch
 
-    def _follow(self, part: Part, edge: Edge, event: object, step: Step) -> None:
+    def _follow(self, part: Part, transition: Transition, event: object, step: Step) -> None:
         watch = self._watch
         armed = watch.armed
         watch.armed = armed and (self.coordinates or watch.passed_on is not None)
-        Execution._follow(self, part, edge, event, step)
+        Execution._follow(self, part, transition, event, step)
         watch.armed = armed

@@ -10,8 +10,8 @@ from typing import Any
 
 import attrs
 
-from loopchart.actors.output import cap
-from loopchart.actors.process import CommandResult, Ending, OnOutput, OnTree
+from loopchart.actors.process.command import CommandResult, Ending, OnOutput, OnTree
+from loopchart.actors.process.output import cap
 from loopchart.actors.structured import Schema
 from loopchart.actors.usage import Prices, TokenUsage
 from loopchart.engine.errors import ConfigError

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from attrs import asdict
 
 from loopchart.actors.agent import FaultKind
-from loopchart.actors.check import Check
+from loopchart.actors.judge.check import Check
 from loopchart.actors.seat import AgentFailed, Seat
 from loopchart.engine.active_call import current_call
 from loopchart.machines.auto import AutoLoop, Completed, Failed, NeedsContinuation

@@ -3,9 +3,9 @@
 from attrs import define, evolve, field
 
 from loopchart.actors.agent import FaultKind, Reply
-from loopchart.actors.changes import Inspection
-from loopchart.actors.check import Check
+from loopchart.actors.judge.check import Check
 from loopchart.actors.seat import AgentFailed, Seat
+from loopchart.actors.workspace.changes import Inspection
 from loopchart.engine.active_call import current_call
 from loopchart.engine.cancel import CancelToken
 from loopchart.machines.goal import GoalTurnState, GoalVerdict, TaskResult, TaskSpec, TaskStatus

@@ -12,12 +12,12 @@ from loopchart.actors.auto import AutoActors
 from loopchart.actors.criteria import Criteria
 from loopchart.actors.goal import GoalActors
 from loopchart.actors.node_agent import Signal, answer_of, ask_agent
-from loopchart.actors.process import Ending
+from loopchart.actors.process.command import Ending
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.settings import AgentSettings, CheckSettings
 from loopchart.actors.site import Site
 from loopchart.actors.validator import ValidatorActors
-from loopchart.actors.watched_workspace import WatchedWorkspace
+from loopchart.actors.workspace.watched import WatchedWorkspace
 from loopchart.engine.active_call import current_call
 from loopchart.machines.fence import fenced
 from loopchart.machines.graph import Escalate, Graph, NeedApproval, Node, Request, ReviseNeeded

@@ -6,8 +6,8 @@ from typing import Any
 from attrs import asdict, evolve, frozen
 
 from loopchart.actors.agent import AgentFault, FaultKind, Reply, Turn
-from loopchart.actors.command_agent import CommandAgent, read_report
-from loopchart.actors.output import MAX_OUTPUT_CHARS, cap
+from loopchart.actors.agents.command import CommandAgent, read_report
+from loopchart.actors.process.output import MAX_OUTPUT_CHARS, cap
 from loopchart.actors.seat import Seat
 from loopchart.actors.structured import BadOutput, Schema, closed_object, parse_json, validate
 from loopchart.machines.graph import Answer, Escalate, NeedApproval, ReviseNeeded

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from attrs import field, frozen
 
 from loopchart.actors.agents import agent_for
-from loopchart.actors.check import DEFAULT_CHECK_SECONDS, Check
-from loopchart.actors.check_command import require_own_exit_code
+from loopchart.actors.judge.check import DEFAULT_CHECK_SECONDS, Check
 from loopchart.actors.seat import (
     DEFAULT_IDLE_SECONDS,
     DEFAULT_LIMIT_WAIT_SECONDS,
@@ -17,6 +16,7 @@ from loopchart.actors.seat import (
 )
 from loopchart.actors.site import Site
 from loopchart.actors.usage import Prices
+from loopchart.actors.workspace.check_command import require_own_exit_code
 from loopchart.engine.errors import ConfigError
 
 REPORTED = "reported"

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from attrs import field, frozen
 
-from loopchart.actors.orphans import recording_trees, stop_orphans
-from loopchart.actors.process import CommandResult, OnOutput, OnTree, run_command
+from loopchart.actors.process.command import CommandResult, OnOutput, OnTree, run_command
+from loopchart.actors.process.orphans import recording_trees, stop_orphans
 from loopchart.engine.active_call import current_call
 
 

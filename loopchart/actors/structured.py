@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from loopchart.actors.output import cap
+from loopchart.actors.process.output import cap
 from loopchart.actors.secrets import Secrets
 from loopchart.audit.nesting import nests_beyond
 

@@ -8,7 +8,7 @@ from loopchart.actors.agent import FaultKind, Reply
 from loopchart.actors.criteria import Criteria
 from loopchart.actors.seat import Seat
 from loopchart.actors.structured import closed_object
-from loopchart.actors.watched_workspace import WatchedWorkspace
+from loopchart.actors.workspace.watched import WatchedWorkspace
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import RunInterrupted
 from loopchart.machines.fence import fenced

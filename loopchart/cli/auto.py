@@ -29,7 +29,7 @@ class AutoLaunch(CheckedLaunch):
         return ctx.result.get("check") if isinstance(ctx.result, dict) else None
 
     def next_command(self, run: Execution[Any], name: str) -> str | None:
-        if run.root.place.name != AutoLoopStatus.EXHAUSTED:
+        if run.root.state.name != AutoLoopStatus.EXHAUSTED:
             return None
         return f"loopchart resume {name} {doubled_limit(run, 'max_iterations')}"
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import frozen
 
-from loopchart.actors.check import Check
+from loopchart.actors.judge.check import Check
 from loopchart.actors.seat import Seat
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.settings import AgentSettings, CheckSettings
@@ -49,7 +49,7 @@ class CheckedLaunch(Launch):
 
     def closing_facts(self, run: Execution[Any], stage: Stage) -> Iterable[Fact]:
         ctx: Any = run.root.context
-        passed = run.root.place.kind is StateKind.SUCCESS
+        passed = run.root.state.kind is StateKind.SUCCESS
         verified = f"`{self.check.command}` exited 0, with no protected file changed"
         yield "verified", Secrets().hide(verified) if passed else "no"
         if not passed and (report := self.last_check(ctx)):

@@ -12,7 +12,7 @@ from typing import Any
 import click
 from attrs import evolve
 
-from loopchart.actors.orphans import stop_orphans
+from loopchart.actors.process.orphans import stop_orphans
 from loopchart.actors.seat import AgentFailed, spend_is_partial
 from loopchart.amounts import format_cost, format_dollars, format_duration
 from loopchart.audit import LogLocked, WriteFailed
@@ -211,7 +211,9 @@ class _Drive:
     @property
     def cannot_end_cancelled(self) -> bool:
         """Whether the run is under way in a chart that has no `cancel` transition here."""
-        return self._stepper.rest is None and "cancel" not in self._progress.run.root.place.edges
+        return (
+            self._stepper.rest is None and "cancel" not in self._progress.run.root.state.transitions
+        )
 
     def only_stop(self, as_json: bool) -> ExitCode:
         asyncio.run(self._stop_orphans())

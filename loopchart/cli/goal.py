@@ -21,7 +21,7 @@ from loopchart.cli.options import prompt_arguments, read_prompt, run_options
 from loopchart.cli.terminal import counted, one_line
 from loopchart.engine import StateKind, Step
 from loopchart.engine.execution import Execution
-from loopchart.engine.table import Edge
+from loopchart.engine.table import Transition
 from loopchart.machines.goal import GoalLoop, GoalStatus, GoalVerdict, VerificationKind
 
 
@@ -44,11 +44,13 @@ class GoalLaunch(CheckedLaunch):
             enforced = self.agent.seat(Site()).agent.enforces_budget
             yield format_dollars(machine.budget_cost_usd) + ("" if enforced else overshoot)
 
-    def remark(self, run: Execution[Any], step: Step, part: str | None, edge: Edge) -> str | None:
-        if edge.target.name == "waiting":
+    def remark(
+        self, run: Execution[Any], step: Step, part: str | None, transition: Transition
+    ) -> str | None:
+        if transition.target.name == "waiting":
             return "for a rate or usage limit to lift"
         progress = self.progress(run)
-        if edge.target is edge.source and edge.event == "task_ended":
+        if transition.target is transition.source and transition.event == "task_ended":
             return f"{progress}: the agent has not declared done"
         if isinstance(step.payload, GoalVerdict) and step.payload.changed_protected_files:
             files = one_line(", ".join(step.payload.changed_protected_files))
@@ -64,12 +66,12 @@ class GoalLaunch(CheckedLaunch):
 
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         ctx: Any = run.root.context
-        if run.root.place.kind is StateKind.PAUSE:
+        if run.root.state.kind is StateKind.PAUSE:
             return f"loopchart resume {name}"
-        if run.root.place.name == GoalStatus.BUDGET:
+        if run.root.state.name == GoalStatus.BUDGET:
             limit = (not ctx.check_owed and ctx.spent_budget()) or "total_timeout_ms"
             return f"loopchart resume {name} {doubled_limit(run, limit)}"
-        if run.root.place.name == GoalStatus.MAX_ITERATIONS:
+        if run.root.state.name == GoalStatus.MAX_ITERATIONS:
             return f"loopchart resume {name} {doubled_limit(run, 'max_iterations')}"
         return None
 

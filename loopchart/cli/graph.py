@@ -11,7 +11,7 @@ import click
 from attrs import frozen
 
 from loopchart.actors.graph import JOB, GraphActors, Job, folder_of
-from loopchart.actors.watched_workspace import WatchedWorkspace, nodes_with_baselines
+from loopchart.actors.workspace.watched import WatchedWorkspace, nodes_with_baselines
 from loopchart.amounts import format_dollars, format_duration
 from loopchart.cli import gates, node_table
 from loopchart.cli.driving import start_run
@@ -25,7 +25,7 @@ from loopchart.cli.terminal import counted, one_line
 from loopchart.engine import Step
 from loopchart.engine.errors import ConfigError, EventRefused, suggest
 from loopchart.engine.execution import Execution
-from loopchart.engine.table import Edge
+from loopchart.engine.table import Transition
 from loopchart.machines.graph import Graph, NodeStatus, ReviseNeeded, SendBack
 from loopchart.machines.graph.budget import node_refusal
 from loopchart.machines.graph.edges import standing_failure
@@ -78,9 +78,11 @@ class GraphLaunch(Launch):
         ctx = node_table.graph_of(run)
         return f"{len(ctx.nodes) - ctx.unfinished:,}/{len(ctx.nodes):,} finished"
 
-    def remark(self, run: Execution[Any], step: Step, part: str | None, edge: Edge) -> str | None:
-        if part is None or edge.target.name in (NodeStatus.PENDING, NodeStatus.READY):
-            retried = part == step.part and edge.event in ("escalate", "timed_out")
+    def remark(
+        self, run: Execution[Any], step: Step, part: str | None, transition: Transition
+    ) -> str | None:
+        if part is None or transition.target.name in (NodeStatus.PENDING, NodeStatus.READY):
+            retried = part == step.part and transition.event in ("escalate", "timed_out")
             return one_line(getattr(step.payload, "reason", "it timed out")) if retried else None
         if run.parts[part].nested:
             return node_table.loop_progress(run.parts[part].context)

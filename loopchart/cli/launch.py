@@ -10,7 +10,7 @@ from attrs import asdict, frozen
 
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.site import Site, Watcher
-from loopchart.actors.watched_workspace import WatchedWorkspace
+from loopchart.actors.workspace.watched import WatchedWorkspace
 from loopchart.audit.codec import load
 from loopchart.audit.format import Header
 from loopchart.cli import store
@@ -18,7 +18,7 @@ from loopchart.cli.worst_case import worst_case_line
 from loopchart.engine import Machine, Step
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
-from loopchart.engine.table import Edge
+from loopchart.engine.table import Transition
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -77,7 +77,9 @@ class Launch(ABC):
         """How far along it is, such as `iteration 2/10`."""
         return ""
 
-    def remark(self, run: Execution[Any], step: Step, part: str | None, edge: Edge) -> str | None:
+    def remark(
+        self, run: Execution[Any], step: Step, part: str | None, transition: Transition
+    ) -> str | None:
         """What to print after the state that a part has entered. None leaves the line out."""
         return self.progress(run) if part is None else ""
 

@@ -100,7 +100,7 @@ def _named(nodes: list[NodeContext]) -> Iterator[tuple[str, NodeContext]]:
 
 
 def _place(run: Execution[Any], node: NodeContext) -> Any:
-    return run.parts[node.config.id].place
+    return run.parts[node.config.id].state
 
 
 def _running_time(run: Execution[Any], node: NodeContext) -> str:
@@ -113,7 +113,7 @@ def _running_time(run: Execution[Any], node: NodeContext) -> str:
 def _why(run: Execution[Any], node: NodeContext, width: int) -> str:
     attempt, loop = node.attempt, run.parts[node.config.id].child
     if node.status is NodeStatus.RUNNING and loop is not None:
-        return f"{loop.place.name} {loop_progress(loop.context)}".rstrip()
+        return f"{loop.state.name} {loop_progress(loop.context)}".rstrip()
     if attempt.cause is not None and attempt.cause.node_id != node.config.id:
         return one_line(f"because of node {attempt.cause.node_id!r}", width)
     return one_line(attempt.reason or as_text(attempt.result), width)

@@ -77,15 +77,15 @@ class Progress(Listener, Watcher):
 
     def stepped(self, step: Step) -> None:
         self._finish_lines([self.run.parts[step.part].node])
-        moves = ((step.part, step.edge), *step.moves)
+        moves = ((step.part, step.transition), *step.moves)
         calling = {call.part.name for call in step.calls if call.actor != SLEEP}
         lines = [
             self._stamp(part)
-            + styled(edge.target.name, fg=COLOURS[edge.target.kind], bold=True)
+            + styled(transition.target.name, fg=COLOURS[transition.target.kind], bold=True)
             + styled(f"  {remark}".rstrip(), dim=True)
-            for part, edge in moves
-            if (edge.target is not edge.source or part in calling)
-            and (remark := self._launch.remark(self.run, step, part, edge)) is not None
+            for part, transition in moves
+            if (transition.target is not transition.source or part in calling)
+            and (remark := self._launch.remark(self.run, step, part, transition)) is not None
         ]
         lines += [
             self._stamp(call.part.name) + f"next try in {format_duration(call.args[0])}"
@@ -173,7 +173,7 @@ class Progress(Listener, Watcher):
 
         run = self.run
         spent = format_spend(run.root.context.spent)
-        parts = (run.root.place.name, self._launch.progress(run), self._elapsed(), spent)
+        parts = (run.root.state.name, self._launch.progress(run), self._elapsed(), spent)
         self._spinner.update(text=Text(inert(" · ".join(filter(None, parts)))))
         view = self._launch.live_view(run)
         question = Text.from_ansi(self._question) if self._question else None
@@ -183,4 +183,4 @@ class Progress(Listener, Watcher):
 def _is_watchdog(sleep: Call) -> bool:
     """Such a sleep is no wait: it runs beside a nested loop, to time it out."""
     loop = sleep.part.child
-    return loop is not None and not loop.place.resting
+    return loop is not None and not loop.state.resting

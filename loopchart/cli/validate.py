@@ -11,7 +11,7 @@ from loopchart.actors.criteria import Criteria, parse_criteria
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.settings import AgentSettings
 from loopchart.actors.validator import ValidatorActors
-from loopchart.actors.watched_workspace import WatchedWorkspace
+from loopchart.actors.workspace.watched import WatchedWorkspace
 from loopchart.amounts import format_duration
 from loopchart.cli import store
 from loopchart.cli.crew_options import (
@@ -34,7 +34,7 @@ from loopchart.cli.options import (
 from loopchart.cli.terminal import counted, one_line
 from loopchart.engine import Step
 from loopchart.engine.execution import Execution
-from loopchart.engine.table import Edge
+from loopchart.engine.table import Transition
 from loopchart.machines.validator import (
     DEFAULT_SUBAGENT_TIMEOUT_MS,
     VALIDATOR_RETRIES_AUDIT_FILE,
@@ -78,12 +78,14 @@ class ValidateLaunch(Launch):
     def first_turn_ms(self, machine: ValidatorLoop) -> int | None:
         return None if self.task is None else machine.worker_timeout_ms
 
-    def remark(self, run: Execution[Any], step: Step, part: str | None, edge: Edge) -> str | None:
+    def remark(
+        self, run: Execution[Any], step: Step, part: str | None, transition: Transition
+    ) -> str | None:
         if isinstance(step.payload, Fault):
             return one_line(f"after {step.payload.kind}: {step.payload.message}", 140)
         if isinstance(step.payload, Reject):
             return one_line(f"rejected: {step.payload.summary}", 140)
-        if edge.event == "start" and self.task is not None:
+        if transition.event == "start" and self.task is not None:
             return "once the worker has had its first turn"
         return ""
 
@@ -104,7 +106,7 @@ class ValidateLaunch(Launch):
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         ctx: Any = run.root.context
         at_cap = ctx.attempts[-1].attempt_number >= ctx.config.validator_retry_max
-        if at_cap and "extend" in run.root.place.edges:
+        if at_cap and "extend" in run.root.state.transitions:
             return f"loopchart resume {name} {doubled_limit(run, 'validator_retry_max')}"
         return None
 

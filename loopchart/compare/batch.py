@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Protocol
 
-from loopchart.actors.process import run_command
+from loopchart.actors.process.command import run_command
 from loopchart.compare.arms import describe_budget, machine_for
 from loopchart.compare.budget import require_budget_match
 from loopchart.compare.cell import CellRun

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 from attrs import define, evolve
 
-from loopchart.actors.check import Check
-from loopchart.actors.output import cap
-from loopchart.actors.process import Ending, run_command
+from loopchart.actors.judge.check import Check
+from loopchart.actors.process.command import Ending, run_command
+from loopchart.actors.process.output import cap
 from loopchart.actors.seat import spend_is_partial
-from loopchart.actors.workspace import Workspace
+from loopchart.actors.workspace.inspection import Workspace
 from loopchart.compare.arms import describe_budget, machine_for
 from loopchart.compare.budget import Arm, exceeds
 from loopchart.compare.context import RunnerCtx, assert_distinct_envs

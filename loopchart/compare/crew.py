@@ -6,14 +6,14 @@ from typing import Any
 
 from attrs import define, evolve, field, frozen
 
-from loopchart.actors.check import Check
 from loopchart.actors.goal import CUT_SHORT, GoalActors
-from loopchart.actors.process import Ending, OnOutput, OnTree
-from loopchart.actors.process_tree import TreeIdentity
+from loopchart.actors.judge.check import Check
+from loopchart.actors.process.command import Ending, OnOutput, OnTree
+from loopchart.actors.process.tree import TreeIdentity
 from loopchart.actors.seat import AgentFailed, Seat
 from loopchart.actors.site import Site
-from loopchart.actors.watched_workspace import WatchedWorkspace
-from loopchart.actors.workspace import Workspace
+from loopchart.actors.workspace.inspection import Workspace
+from loopchart.actors.workspace.watched import WatchedWorkspace
 from loopchart.compare.budget import leaf_task_spec
 from loopchart.compare.scratch import Scratch
 from loopchart.engine.cancel import CancelToken

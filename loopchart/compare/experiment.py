@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from attrs import asdict, frozen
 
-from loopchart.actors.file_scan import digest
 from loopchart.actors.settings import REPORTED, AgentSettings
-from loopchart.actors.workspace import Workspace
+from loopchart.actors.workspace.file_scan import digest
+from loopchart.actors.workspace.inspection import Workspace
 from loopchart.compare.budget import Arm, BenchBudget
 from loopchart.compare.context import assert_distinct_envs, lies_in
 from loopchart.compare.experiment_file import ExperimentFile, TaskTable, Team

@@ -7,9 +7,9 @@ task's own copies of what was left out, and the oracle's files.
 import os
 from pathlib import Path, PurePosixPath
 
-from loopchart.actors.check_command import CheckParts
-from loopchart.actors.globs import Globs
-from loopchart.actors.protection import JUDGES_MODULES, Guard, Protection
+from loopchart.actors.workspace.check_command import CheckParts
+from loopchart.actors.workspace.globs import Globs
+from loopchart.actors.workspace.protection import JUDGES_MODULES, Guard, Protection
 from loopchart.compare.experiment import Task
 from loopchart.compare.folders import lay_over, link_target, open_up, walk
 from loopchart.compare.tracing import trace

@@ -9,7 +9,7 @@ from typing import Self
 
 from attrs import asdict, frozen
 
-from loopchart.actors.file_scan import digest
+from loopchart.actors.workspace.file_scan import digest
 from loopchart.audit.codec import load
 from loopchart.audit.errors import LogLocked, WriteFailed
 from loopchart.audit.lock import lock_for_writing

@@ -15,8 +15,8 @@ from typing import Any
 
 from attrs import frozen
 
-from loopchart.actors.process import OnTree
-from loopchart.actors.process_tree import TreeIdentity, stop_leftovers
+from loopchart.actors.process.command import OnTree
+from loopchart.actors.process.tree import TreeIdentity, stop_leftovers
 from loopchart.audit.lock import is_held, lock_for_writing
 from loopchart.compare.folders import remove
 

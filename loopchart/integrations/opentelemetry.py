@@ -13,7 +13,7 @@ from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
 from loopchart.engine.part import Part
 from loopchart.engine.records import MEMO_USAGE
-from loopchart.engine.table import Edge
+from loopchart.engine.table import Transition
 from loopchart.extras import needs_extra
 
 with needs_extra("otel"):
@@ -78,8 +78,8 @@ class Tracing(Listener):
         self._charge(answered, step.part, getattr(step.payload, "usage", None))
         if answered is not None:
             self._answer(answered, step)
-        for name, edge in ((step.part, step.edge), *step.moves):
-            self._move(self._run.parts[name], edge)
+        for name, transition in ((step.part, step.transition), *step.moves):
+            self._move(self._run.parts[name], transition)
         for call in step.calls:
             self._tries[call.number] = _Try(call)
         for call in step.withdrawn:
@@ -152,7 +152,9 @@ class Tracing(Listener):
 
     def _answer(self, each: _Try, step: Step) -> None:
         span = self._begin(each).span
-        span.set_attributes(_edge_attributes(step.edge) | {"loopchart.step": step.number})
+        span.set_attributes(
+            _transition_attributes(step.transition) | {"loopchart.step": step.number}
+        )
         if self._capture:
             span.set_attribute("loopchart.output", str(step.payload))
         timed_out = each.call.spec.timed_out
@@ -201,10 +203,10 @@ class Tracing(Listener):
         self._scopes[part] = scope
         return scope
 
-    def _move(self, part: Part, edge: Edge) -> None:
+    def _move(self, part: Part, transition: Transition) -> None:
         if part.parent is None:
             return
-        target = edge.target
+        target = transition.target
         if any(target is each.initial for each in part.machine.blueprint.part_tables.values()):
             self._end_part(part, target.name)  # a reset
             return
@@ -240,7 +242,7 @@ class Tracing(Listener):
         if rest is None or rest.kind is StateKind.FAILURE:
             self._fail(span, status, None if rest is None else rest.reason)
         for part in reversed(list(self._scopes)):
-            self._end_part(part, status if part is root else part.place.name)
+            self._end_part(part, status if part is root else part.state.name)
         self._resumed = True
 
     def _start(
@@ -265,13 +267,13 @@ class Tracing(Listener):
         span.set_status(trace.StatusCode.ERROR, (self._capture and message) or error_type)
 
 
-def _edge_attributes(edge: Edge) -> dict[str, Any]:
+def _transition_attributes(transition: Transition) -> dict[str, Any]:
     attributes = {
-        "loopchart.event": edge.event,
-        "loopchart.from": edge.source.name,
-        "loopchart.to": edge.target.name,
+        "loopchart.event": transition.event,
+        "loopchart.from": transition.source.name,
+        "loopchart.to": transition.target.name,
     }
-    return attributes | ({"loopchart.guard": edge.guard} if edge.guard else {})
+    return attributes | ({"loopchart.guard": transition.guard} if transition.guard else {})
 
 
 def _spend_attributes(prefix: str, spent: Spend) -> dict[str, Any]:

@@ -79,11 +79,15 @@ def graph_status(
 def _retry(run: Stepper[Any] | StrPath, command: Retry) -> RetryReport:
     holding = nullcontext(run) if isinstance(run, Stepper) else Stepper.open(run)
     with holding as stepper, _steady(stepper):
-        moves = [(node, edge) for node, edge in stepper.send(command).moves if node is not None]
+        moves = [
+            (node, transition)
+            for node, transition in stepper.send(command).moves
+            if node is not None
+        ]
         superseded = list(stepper.context.history.superseded_task_ids)
-    reset = [node for node, edge in moves if edge.event == "reset"]
-    ready = [node for node, edge in moves if edge.target.name == NodeStatus.READY]
-    launched = {node for node, edge in moves if edge.target.name == NodeStatus.RUNNING}
+    reset = [node for node, transition in moves if transition.event == "reset"]
+    ready = [node for node, transition in moves if transition.target.name == NodeStatus.READY]
+    launched = {node for node, transition in moves if transition.target.name == NodeStatus.RUNNING}
     return RetryReport(command.node_id, reset, ready, superseded, len(launched.intersection(reset)))
 
 

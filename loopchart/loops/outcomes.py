@@ -25,10 +25,10 @@ class OutcomeListener(Listener):
         self._run = run
 
     def stepped(self, step: Step) -> None:
-        for name, edge in ((step.part, step.edge), *step.moves):
+        for name, transition in ((step.part, step.transition), *step.moves):
             ctx = self._run.parts[name].context
-            if isinstance(ctx, GoalContext) and edge.target is not edge.source:
-                outcome = ctx.config.task_outcome(edge.target.name, ctx)
+            if isinstance(ctx, GoalContext) and transition.target is not transition.source:
+                outcome = ctx.config.task_outcome(transition.target.name, ctx)
                 if outcome is not None:
                     self._emit(outcome)
 

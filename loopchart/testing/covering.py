@@ -94,16 +94,16 @@ def _routes(space: Space) -> Iterator[Route]:
 
 def _scenario(machine: Machine[Any], route: Route) -> Scenario:
     player, names = new_player(machine, None), dict(transitions(machine))
-    story, edges, scriptable = [], set(), True
+    story, fired, scriptable = [], set(), True
     for number in route:
         move = player.move(number)
         scriptable &= len(player.run.pending) <= 1 and _is_an_actors_doing(move)
         story.append(str(move))
         step = player.take(move)
-        edges |= {step.edge, *(edge for _, edge in step.moves)}
+        fired |= {step.transition, *(transition for _, transition in step.moves)}
     rest = player.run.rest()
     assert rest is not None
-    taken = frozenset(names[edge] for edge in edges if edge in names)
+    taken = frozenset(names[transition] for transition in fired if transition in names)
     return Scenario(machine, tuple(story), taken, rest.status, scriptable, route)
 
 

@@ -73,7 +73,7 @@ class AutoLoop(Machine[AutoLoopResult]):
         reason = ctx.error
         if state == AutoLoopStatus.EXHAUSTED:
             reason = f"not verified as done by iteration {ctx.iterations}, the last allowed"
-        return Rest(state, self.blueprint.table.places[state].kind, reason)
+        return Rest(state, self.blueprint.table.states[state].kind, reason)
 
     def briefed(self, brief: Brief) -> Self:
         return evolve(self, initial_prompt=brief.around(self.initial_prompt))

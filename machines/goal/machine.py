@@ -124,7 +124,7 @@ class GoalLoop(Machine[GoalResult]):
 
     def result(self, state: str, ctx: GoalContext) -> GoalResult:
         status, spent = GoalStatus(state), ctx.spent
-        paused = self.blueprint.table.places[state].kind is StateKind.PAUSE
+        paused = self.blueprint.table.states[state].kind is StateKind.PAUSE
         return GoalResult(
             status,
             ctx.iterations,
@@ -144,7 +144,7 @@ class GoalLoop(Machine[GoalResult]):
         """None short of an ending, and for a self-report, which must never become a statistic."""
         if self.verification_kind is not VerificationKind.MECHANICAL:
             return None
-        if not self.blueprint.table.places[state].kind.is_ending:
+        if not self.blueprint.table.states[state].kind.is_ending:
             return None
         return TaskOutcome(
             self.task_signature or _signature(self.objective),
@@ -156,7 +156,7 @@ class GoalLoop(Machine[GoalResult]):
         )
 
     def rest(self, state: str, ctx: GoalContext) -> Rest:
-        kind = self.blueprint.table.places[state].kind
+        kind = self.blueprint.table.states[state].kind
         return Rest(state, kind, reason_for(GoalStatus(state), ctx))
 
     def briefed(self, brief: Brief) -> Self:

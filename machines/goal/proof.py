@@ -151,7 +151,7 @@ class _World:
         if self._at_boundary(ctx) or not (ctx.unchanged or ctx.told_to_restore or ctx.limit_waits):
             commands.append(_CANCEL)
         if ctx.iterations >= loop.max_iterations - 1 and state != "idle" and not ctx.limit_waits:
-            at_rest = loop.blueprint.table.places[state].resting
+            at_rest = loop.blueprint.table.states[state].resting
             # While a call runs, only its own deadline is touched by a raised limit.
             for name in loop.limits if at_rest else ("total_timeout_ms",):
                 if (limit := getattr(loop, name)) is not None:
@@ -224,7 +224,7 @@ def _declared(step: Step, _ctx: GoalContext, declared: bool) -> bool:
 
 
 def _both_gates(step: Step, _ctx: GoalContext, declared: bool) -> bool:
-    if step.edge.target.name != GoalStatus.ACHIEVED:
+    if step.transition.target.name != GoalStatus.ACHIEVED:
         return True
     verdict = step.payload
     passed = type(verdict) is GoalVerdict and verdict.done and not verdict.changed_protected_files

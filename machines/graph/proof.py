@@ -172,9 +172,9 @@ def _commands(ctx: GraphContext, state: str) -> list[object]:
 
 def _node_moves(step: Step) -> Iterator[tuple[str, str, str, str]]:
     """The part, event, source and target of each transition but the graph's own."""
-    for part, edge in ((step.part, step.edge), *step.moves):
+    for part, taken in ((step.part, step.transition), *step.moves):
         if part is not None:
-            yield part, edge.event, edge.source.name, edge.target.name
+            yield part, taken.event, taken.source.name, taken.target.name
 
 
 def _launches(step: Step, launched: frozenset[str]) -> tuple[frozenset[str], bool]:

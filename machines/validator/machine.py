@@ -150,7 +150,7 @@ class ValidatorLoop(Machine[ValidatorResult]):
         )
 
     def rest(self, state: str, ctx: ValidatorContext) -> Rest:
-        return Rest(state, self.blueprint.table.places[state].kind, ctx.reason)
+        return Rest(state, self.blueprint.table.states[state].kind, ctx.reason)
 
     def briefed(self, brief: Brief) -> Self:
         return evolve(self, briefing=brief.around(self.briefing))

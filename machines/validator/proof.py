@@ -96,7 +96,7 @@ def _row_is_obeyed(step: Step, ctx: ValidatorContext, faults: Tally) -> bool:
     if row.classification is Classification.PERMANENT or (
         row.classification is Classification.TRANSIENT_THEN_PERMANENT and is_spent
     ):
-        return not (step.calls or step.edge.target.edges)
+        return not (step.calls or step.transition.target.transitions)
     return not (is_spent and step.calls)
 
 

@@ -8,7 +8,7 @@ from support.scenarios import SCENARIOS
 
 from loopchart import fork, replay, run
 from loopchart.actors.criteria import parse_criteria
-from loopchart.actors.orphans import stop_orphans
+from loopchart.actors.process.orphans import stop_orphans
 from loopchart.amounts import format_duration
 from loopchart.audit import DamagedLog, LogError
 from loopchart.audit.format import seal

@@ -9,9 +9,10 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from loopchart.actors import output, process_tree
-from loopchart.actors.process import Ending, StopCommand, run_command
-from loopchart.actors.process_tree import stop_leftovers
+from loopchart.actors.process import output
+from loopchart.actors.process import tree as process_tree
+from loopchart.actors.process.command import Ending, StopCommand, run_command
+from loopchart.actors.process.tree import stop_leftovers
 
 
 def run(command, **options):
@@ -164,7 +165,7 @@ def test_concurrent_commands_leave_each_other_alone():
 
 DRIVER = """
 import asyncio, json
-from loopchart.actors.process import run_command
+from loopchart.actors.process.command import run_command
 asyncio.run(run_command(
     "env -i sleep 60 & a=$!; setsid sleep 60 & echo $a $! $$; wait",
     on_tree=lambda identity: print(json.dumps(identity), flush=True),

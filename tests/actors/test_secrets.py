@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loopchart.actors.output import MaskedStream
-from loopchart.actors.process import run_command
+from loopchart.actors.process.command import run_command
+from loopchart.actors.process.output import MaskedStream
 from loopchart.actors.secrets import Secrets
 from loopchart.engine.errors import ConfigError
 

@@ -7,8 +7,8 @@ import zlib
 
 import pytest
 
-from loopchart.actors.globs import Globs
-from loopchart.actors.workspace import Workspace
+from loopchart.actors.workspace.globs import Globs
+from loopchart.actors.workspace.inspection import Workspace
 from loopchart.engine.errors import ConfigError
 
 PYPROJECT = '[project]\ndependencies = []\n[tool.pytest.ini_options]\naddopts = "-q"\n'
@@ -77,7 +77,7 @@ def test_only_content_is_progress(begin, write, tmp_path):
 
 
 def test_an_edit_that_keeps_size_and_time_is_seen(write, tmp_path, monkeypatch):
-    monkeypatch.setattr("loopchart.actors.file_scan._FINE_TICK_NS", 0)
+    monkeypatch.setattr("loopchart.actors.workspace.file_scan._FINE_TICK_NS", 0)
     write("test_a.py", text="old")
     before = os.stat(tmp_path / "test_a.py")
     workspace = Workspace.begin(tmp_path)
@@ -343,7 +343,7 @@ def test_pytests_settings_above_the_workspace_as_far_as_the_repository_goes(writ
 
 
 def test_a_large_protected_file_is_compared_whole(write, tmp_path, monkeypatch):
-    monkeypatch.setattr("loopchart.actors.file_scan.WHOLE_FILE_BYTES", 2**20)
+    monkeypatch.setattr("loopchart.actors.workspace.file_scan.WHOLE_FILE_BYTES", 2**20)
     write("tests/data", text="old".center(3 * 2**20))
     workspace = Workspace.begin(tmp_path)
     write("tests/data", text="new".center(3 * 2**20))

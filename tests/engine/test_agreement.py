@@ -204,13 +204,16 @@ def test_the_graphs_charts(monkeypatch, events):
     """Their actions work on each other's contexts, so the two are compared at every choice."""
 
     def choose_both_ways(part, event, *times):
-        edge = choose(part, event, *times)
+        transition = choose(part, event, *times)
         chart = Graph.chart if part.name is None else Graph.part_charts["node"]
-        theirs = chart(SimpleNamespace(state=part.place.name), listeners=[StopAtTheChoice()])
+        theirs = chart(SimpleNamespace(state=part.state.name), listeners=[StopAtTheChoice()])
         with pytest.raises(Chosen) as chosen:
-            theirs.send(edge.event, ctx=part.context, payload=event)
-        assert chosen.value.args == (edge.target.name, [action for action, _ in edge.actions])
-        return edge
+            theirs.send(transition.event, ctx=part.context, payload=event)
+        assert chosen.value.args == (
+            transition.target.name,
+            [action for action, _ in transition.actions],
+        )
+        return transition
 
     choose = execution._choose
     with monkeypatch.context() as patch:

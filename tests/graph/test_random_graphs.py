@@ -99,11 +99,11 @@ class Referee:
         self.tokens = 0
 
     def check_step(self, step):
-        for part, edge in [(step.part, step.edge), *step.moves]:
-            source, target = edge.source.name, edge.target.name
+        for part, transition in [(step.part, step.transition), *step.moves]:
+            source, target = transition.source.name, transition.target.name
             if part not in self.nodes:
                 continue
-            if edge.event == "reset":
+            if transition.event == "reset":
                 assert source not in ("running", "blocked")
                 self.ended.discard(part)
                 self.forced.discard(part)
@@ -112,7 +112,7 @@ class Referee:
                 assert part not in self.ended
                 if target not in UNFINISHED:
                     self.ended.add(part)
-                if edge.event == "force":
+                if transition.event == "force":
                     self.forced.add(part)
         for call in step.calls:
             if call.actor == "worker":
@@ -209,20 +209,20 @@ def expected_ending(nodes, answers):
         if signal == "escalate"
     }
     for node in sorted(nodes, key=lambda node: node.id):
-        edges = []
+        transitions = []
         for source in (*node.needs, *node.on_condition):
             wanted = node.on_condition.get(source)
             if statuses[source] == "completed":
-                edges.append(wanted is None or answers[source] == (wanted == "truthy"))
+                transitions.append(wanted is None or answers[source] == (wanted == "truthy"))
             else:
-                edges.append(
+                transitions.append(
                     None if statuses[source] == "escalated" and source not in handled else False
                 )
         for source, signal in node.on_signal.items():
-            edges.append(statuses[source] == "escalated" and signal == "escalate")
-        if None in edges:
+            transitions.append(statuses[source] == "escalated" and signal == "escalate")
+        if None in transitions:
             statuses[node.id] = "escalated"
-        elif not (any if node.join == "settled" else all)(edges):
+        elif not (any if node.join == "settled" else all)(transitions):
             statuses[node.id] = "skipped"
         else:
             statuses[node.id] = "escalated" if type(answers[node.id]) is Escalate else "completed"

@@ -11,10 +11,10 @@ from loopchart.testing import VirtualClock, assert_replays, covering_scenarios
 
 class Taken(Listener):
     def __init__(self):
-        self.edges = set()
+        self.transitions = set()
 
     def stepped(self, step):
-        self.edges |= {step.edge, *(edge for _, edge in step.moves)}
+        self.transitions |= {step.transition, *(transition for _, transition in step.moves)}
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,9 @@ def test_they_cover_all_that_can_fire_and_real_runs_take_what_they_say(machine):
     for scenario in filter(lambda each: each.scriptable, scenarios):
         taken = Taken()
         run(machine, clock=VirtualClock(), listeners=[taken], **scenario.scripts())
-        assert {names[edge] for edge in taken.edges} == scenario.transitions, scenario.story
+        assert {names[transition] for transition in taken.transitions} == scenario.transitions, (
+            scenario.story
+        )
 
 
 def test_one_that_needs_an_operator_is_played_into_a_log(log):

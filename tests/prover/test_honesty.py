@@ -226,8 +226,8 @@ def test_a_stuck_state_and_a_raising_rule_are_violations(rule, bug, reason, monk
 
 
 def test_a_refused_outcome_is_a_violation(monkeypatch):
-    edges = Poller.blueprint.table.places["probing"].edges
-    monkeypatch.setitem(edges, "polled", edges["polled"][:2])
+    transitions = Poller.blueprint.table.states["probing"].transitions
+    monkeypatch.setitem(transitions, "polled", transitions["polled"][:2])
     assert "an outcome is refused" in prove(Poller()).reason
 
 

@@ -8,7 +8,7 @@ from attrs import evolve
 from loopchart.engine import Call, Context, Machine, Step
 from loopchart.engine.errors import LoopchartError
 from loopchart.engine.execution import Execution
-from loopchart.engine.table import Edge
+from loopchart.engine.table import Transition
 from loopchart.integrations.temporal.registry import Registry
 from loopchart.integrations.temporal.wire import Order
 
@@ -69,5 +69,5 @@ class Excerpt(Execution[Any]):
         self.pending.clear()
         self.call.answered = True
         self.records += 1
-        edge = Edge(part.place, name, part.place)
-        return Step(self.records, now_ms, event, answers, part.name, edge, [])
+        transition = Transition(part.state, name, part.state)
+        return Step(self.records, now_ms, event, answers, part.name, transition, [])

@@ -54,8 +54,8 @@ class Registry:
         for name, kind in self.machines.items():
             tables = {"": kind.blueprint.table, **kind.blueprint.part_tables}
             for chart, table in tables.items():
-                for state, place in table.places.items():
-                    self._known[f"state {state} of {name}/{chart}"] = place
+                for key, state in table.states.items():
+                    self._known[f"state {key} of {name}/{chart}"] = state
         self._keys = {id(known): key for key, known in self._known.items()}
 
     def find(self, name: str) -> type[Machine[Any]]:
@@ -197,7 +197,9 @@ def _classes(machines: dict[str, type[Machine[Any]]]) -> Iterator[type]:
         blueprint = kind.blueprint
         declared += (kind, kind.context, *blueprint.event_types.values())
         for table in (blueprint.table, *blueprint.part_tables.values()):
-            declared += (action for edge in table.edges for action, _ in edge.actions)
+            declared += (
+                action for transition in table.transitions for action, _ in transition.actions
+            )
     yield from _ALWAYS_KNOWN
     yield from (each for each in declared if isinstance(each, type))
     homes = {each.__module__ for each in declared}

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from loopchart.actors.protection import MANIFESTS, RUNNER_MODULES
+from loopchart.actors.workspace.protection import MANIFESTS, RUNNER_MODULES
 from loopchart.engine.errors import ConfigError
 
 _TOKEN = re.compile(

@@ -10,8 +10,8 @@ from typing import Any
 import attrs
 
 from loopchart.actors.agent import Agent, AgentFault, FaultKind, Reply, Turn, process_fault
-from loopchart.actors.output import cap
-from loopchart.actors.process import CommandResult, Ending, run_command
+from loopchart.actors.process.command import CommandResult, Ending, run_command
+from loopchart.actors.process.output import cap
 from loopchart.actors.structured import BadOutput, Schema, parse_json, validate
 from loopchart.actors.usage import TokenUsage
 

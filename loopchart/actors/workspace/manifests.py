@@ -8,7 +8,7 @@ from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
-from loopchart.actors.file_scan import digest
+from loopchart.actors.workspace.file_scan import digest
 
 
 def sections_digest(file: Path, tools: Set[str]) -> str | None:

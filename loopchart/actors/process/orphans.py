@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from loopchart.actors.process import OnTree
-from loopchart.actors.process_tree import TreeIdentity, stop_leftovers
+from loopchart.actors.process.command import OnTree
+from loopchart.actors.process.tree import TreeIdentity, stop_leftovers
 from loopchart.audit.errors import LogError
 from loopchart.engine.active_call import ActiveCall
 

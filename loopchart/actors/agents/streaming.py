@@ -25,8 +25,8 @@ from loopchart.actors.agent import (
     Turn,
     process_fault,
 )
-from loopchart.actors.output import cap
-from loopchart.actors.process import CommandResult, Ending, Stream, run_command
+from loopchart.actors.process.command import CommandResult, Ending, Stream, run_command
+from loopchart.actors.process.output import cap
 from loopchart.actors.structured import BadOutput, Schema, parse_json, validate
 from loopchart.actors.usage import TokenUsage
 

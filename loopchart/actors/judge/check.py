@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from loopchart.actors.changes import Inspection
-from loopchart.actors.process import Ending
+from loopchart.actors.process.command import Ending
 from loopchart.actors.seat import AgentFailed
 from loopchart.actors.site import Site
-from loopchart.actors.watched_workspace import WatchedWorkspace
+from loopchart.actors.workspace.changes import Inspection
+from loopchart.actors.workspace.watched import WatchedWorkspace
 
 DEFAULT_CHECK_SECONDS = 1800.0
 

@@ -8,8 +8,8 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
-from loopchart.actors.output import MAX_OUTPUT_CHARS, CappedText, JsonLines, MaskedStream
-from loopchart.actors.process_tree import ProcessTree, TreeIdentity
+from loopchart.actors.process.output import MAX_OUTPUT_CHARS, CappedText, JsonLines, MaskedStream
+from loopchart.actors.process.tree import ProcessTree, TreeIdentity
 from loopchart.actors.secrets import Secrets, storable
 
 Stream = Literal["stdout", "stderr"]

@@ -16,7 +16,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypedDict
 
-from loopchart.actors.file_scan import Listing
+from loopchart.actors.workspace.file_scan import Listing
 
 Lister = Callable[[str], Listing]
 

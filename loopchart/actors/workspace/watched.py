@@ -9,9 +9,9 @@ from weakref import WeakValueDictionary
 
 from attrs import define, field
 
-from loopchart.actors.changes import Inspection
 from loopchart.actors.site import Site
-from loopchart.actors.workspace import Workspace
+from loopchart.actors.workspace.changes import Inspection
+from loopchart.actors.workspace.inspection import Workspace
 from loopchart.engine.active_call import current_call
 
 _in_use: WeakValueDictionary[tuple[Path, str], Workspace] = WeakValueDictionary()

@@ -10,7 +10,7 @@ import msgspec
 from loopchart.engine.errors import ConfigError
 
 if TYPE_CHECKING:
-    from loopchart.actors.pytest_reach import Search
+    from loopchart.actors.workspace.pytest_reach import Search
 
 _FORMAT = "1:"
 _MAX_BYTES = 2**29

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from pathlib import Path
 from typing import Self
 
-from loopchart.actors.baseline import Baseline
-from loopchart.actors.changes import ChangeKind, Inspection, differences, listed
-from loopchart.actors.check_command import CheckParts
-from loopchart.actors.file_scan import CACHES, FileScanner, digest, tracked_by_git
-from loopchart.actors.protection import (
+from loopchart.actors.secrets import Secrets
+from loopchart.actors.workspace.baseline import Baseline
+from loopchart.actors.workspace.changes import ChangeKind, Inspection, differences, listed
+from loopchart.actors.workspace.check_command import CheckParts
+from loopchart.actors.workspace.file_scan import CACHES, FileScanner, digest, tracked_by_git
+from loopchart.actors.workspace.protection import (
     PYTEST_SETTINGS,
     Guard,
     Protection,
@@ -19,7 +20,6 @@ from loopchart.actors.protection import (
     module_of,
     python_folders,
 )
-from loopchart.actors.secrets import Secrets
 from loopchart.engine.errors import ConfigError
 
 # Enough to list changes. Protected files, where a collision could be sought, keep a full digest.
@@ -139,7 +139,7 @@ class Workspace:
     def _loaded_by_pytest(self) -> set[str]:
         if not self._start.searches:
             return set()
-        from loopchart.actors.pytest_reach import files_loaded
+        from loopchart.actors.workspace.pytest_reach import files_loaded
 
         root, listing = self._root, self._scanner.listing
         return {path for each in self._start.searches for path in files_loaded(root, each, listing)}
@@ -161,7 +161,7 @@ class Workspace:
     def _new_plugins(self) -> list[str]:
         if not self._start.plugin_folders:
             return []
-        from loopchart.actors.pytest_reach import plugin_declarations
+        from loopchart.actors.workspace.pytest_reach import plugin_declarations
 
         found = plugin_declarations(self._root, self._start.plugin_folders, self._scanner.listing)
         # To allow a manifest is to allow the metadata that is built from it.
@@ -192,7 +192,7 @@ class Workspace:
         self._shadows = Shadows(start.files, start.import_roots)
 
     def _record_pytests_reach(self, runs: Iterable[tuple[str, list[str]]]) -> None:
-        from loopchart.actors.pytest_reach import plugin_declarations, search_of
+        from loopchart.actors.workspace.pytest_reach import plugin_declarations, search_of
 
         start = self._start
         start.searches = [search_of(self._root, folder, args) for folder, args in runs]

@@ -7,15 +7,15 @@ from pathlib import Path
 import attrs
 
 from loopchart.actors.agent import AgentFault, Denial, FaultKind, Turn
-from loopchart.actors.output import cap
-from loopchart.actors.process import CommandResult
-from loopchart.actors.streaming_agent import (
+from loopchart.actors.agents.streaming import (
     DONE_SCHEMA,
     FAULT_OF_STATUS,
     Event,
     StreamingAgent,
     Transcript,
 )
+from loopchart.actors.process.command import CommandResult
+from loopchart.actors.process.output import cap
 from loopchart.actors.usage import TokenUsage
 
 # The server takes a schema only if it requires every property.

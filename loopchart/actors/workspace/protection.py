@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from enum import Enum, auto
 from pathlib import Path
 
-from loopchart.actors.globs import Globs
+from loopchart.actors.workspace.globs import Globs
 
 _TESTS = Globs(
     """
@@ -108,7 +108,7 @@ class Protection:
 
     def sections_digest(self, file: Path) -> str | None:
         """A digest of the settings that bear on the check, or None if the file has none."""
-        from loopchart.actors.manifests import sections_digest
+        from loopchart.actors.workspace.manifests import sections_digest
 
         return sections_digest(file, self._tools)
 

@@ -9,17 +9,17 @@ from pathlib import Path
 import attrs
 
 from loopchart.actors.agent import AgentFault, Denial, FaultKind, Turn
-from loopchart.actors.check_command import simple_commands
-from loopchart.actors.output import cap
-from loopchart.actors.process import StopCommand
-from loopchart.actors.streaming_agent import (
+from loopchart.actors.agents.streaming import (
     DONE_SCHEMA,
     FAULT_OF_STATUS,
     Event,
     StreamingAgent,
     Transcript,
 )
+from loopchart.actors.process.command import StopCommand
+from loopchart.actors.process.output import cap
 from loopchart.actors.usage import TokenUsage
+from loopchart.actors.workspace.check_command import simple_commands
 
 _EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
 # claude retries a refused key for three minutes. The first retries may be a login being renewed.

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from loopchart.actors.globs import Globs
+from loopchart.actors.workspace.globs import Globs
 
 CACHES = Globs(
     """

@@ -1,0 +1,1 @@
+"""The check that says whether the work is done."""
