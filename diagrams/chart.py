@@ -14,7 +14,7 @@ from textwrap import wrap
 
 from attrs import evolve, frozen
 
-from loopchart.diagrams.picture import Arrow, Box, Line, Picture, Row, Voice
+from loopchart.diagrams.picture import Arrow, Box, BoxRow, Line, Picture, TextRole
 from loopchart.engine import Legend, StateKind
 from loopchart.engine.table import Outline
 
@@ -30,7 +30,7 @@ class _Way:
 
     Attributes:
         rank: Its turn among the guards of its event, or 0 where their order decides nothing.
-        transitions: Their places in the outline.
+        transitions: Their indexes in the outline.
     """
 
     sources: tuple[str, ...]
@@ -54,7 +54,7 @@ def chart_picture(
     counts: Mapping[int, int] | None = None,
     legend: Legend | None = None,
 ) -> Picture:
-    """`counts` says how often a run took each transition, by its place in the outline."""
+    """`counts` says how often a run took each transition, by its index in the outline."""
     ways = _pooled(outline, _ways(outline, counts or {}))
     listed = any(way.rank > _MOST_GUARDS_ON_ARROWS for way in ways)
     picture = _picture(outline, outline.states, ways, listed, of_run=counts is not None)
@@ -93,11 +93,11 @@ def _picture(
     for sources, _ in bundles:
         if sources not in boxes:
             boxes[sources] = Box(_pool_lines(sources), None, rows=tuple(_rows(rows[sources])))
-    places = {sources: place for place, sources in enumerate(boxes)}
+    indexes = {sources: index for index, sources in enumerate(boxes)}
     arrows = tuple(
         Arrow(
-            places[sources],
-            places[target,],
+            indexes[sources],
+            indexes[target,],
             () if listed else tuple(_arrow_lines(bundle)),
             back=outline.states[sources[0]].is_ending,
             taken=any(way.count for way in bundle) if of_run else None,
@@ -105,7 +105,7 @@ def _picture(
         )
         for (sources, target), bundle in bundles.items()
     )
-    return Picture(outline.name, tuple(boxes.values()), arrows, places[outline.initial,])
+    return Picture(outline.name, tuple(boxes.values()), arrows, indexes[outline.initial,])
 
 
 def _ways(outline: Outline, counts: Mapping[int, int]) -> Iterator[_Way]:
@@ -146,13 +146,13 @@ def _pooled(outline: Outline, ways: Iterator[_Way]) -> list[_Way]:
 
 
 def _state_lines(name: str, kind: StateKind) -> tuple[Line, ...]:
-    title = ((Voice.NAME, name),)
-    return (title,) if kind is StateKind.ACTIVE else (title, ((Voice.ASIDE, kind.value),))
+    title = ((TextRole.NAME, name),)
+    return (title,) if kind is StateKind.ACTIVE else (title, ((TextRole.ASIDE, kind.value),))
 
 
 def _pool_lines(sources: tuple[str, ...]) -> tuple[Line, ...]:
     names = wrap(", ".join(sources), _ARROW_WIDTH, break_long_words=False, break_on_hyphens=False)
-    return (((Voice.ASIDE, "from any of"),), *(((Voice.PLAIN, line),) for line in names))
+    return (((TextRole.ASIDE, "from any of"),), *(((TextRole.PLAIN, line),) for line in names))
 
 
 def _arrow_lines(ways: Sequence[_Way]) -> Iterator[Line]:
@@ -160,22 +160,28 @@ def _arrow_lines(ways: Sequence[_Way]) -> Iterator[Line]:
     for way in ways:
         lines = _guard_lines(way, _ARROW_WIDTH)
         if way.event != event:
-            lines.insert(0, ((Voice.EVENT, event := way.event),))
+            lines.insert(0, ((TextRole.EVENT, event := way.event),))
         lines[-1] += _count(way)
         yield from lines
         if way.calls:
             yield _calls(way)
 
 
-def _rows(ways: Sequence[_Way]) -> Iterator[Row]:
+def _rows(ways: Sequence[_Way]) -> Iterator[BoxRow]:
     event = None
     for way in ways:
-        heading: Line = ((Voice.EVENT, way.event),)
+        heading: Line = ((TextRole.EVENT, way.event),)
         if way.guard and way.event != event:
-            yield Row((heading,))
+            yield BoxRow((heading,))
         event = way.event
-        outcome = ((Voice.PLAIN, "stays" if way.stays else way.target), *_calls(way), *_count(way))
-        yield Row(tuple(_guard_lines(way, _ROW_WIDTH)) or (heading,), outcome, way.transitions[0])
+        outcome = (
+            (TextRole.PLAIN, "stays" if way.stays else way.target),
+            *_calls(way),
+            *_count(way),
+        )
+        yield BoxRow(
+            tuple(_guard_lines(way, _ROW_WIDTH)) or (heading,), outcome, way.transitions[0]
+        )
 
 
 def _guard_lines(way: _Way, width: int) -> list[Line]:
@@ -188,12 +194,12 @@ def _guard_lines(way: _Way, width: int) -> list[Line]:
             texts[-1] = longer
         else:
             texts.append(f"\N{EN SPACE}\N{EN SPACE}and {clause}")
-    return [((Voice.GUARD, text),) for text in texts]
+    return [((TextRole.GUARD, text),) for text in texts]
 
 
 def _calls(way: _Way) -> Line:
-    return ((Voice.CALL, f"→ {', '.join(way.calls)}"),) if way.calls else ()
+    return ((TextRole.CALL, f"→ {', '.join(way.calls)}"),) if way.calls else ()
 
 
 def _count(way: _Way) -> Line:
-    return ((Voice.COUNT, f"×{way.count:,}"),) if way.count else ()
+    return ((TextRole.COUNT, f"×{way.count:,}"),) if way.count else ()

@@ -8,7 +8,7 @@ from textwrap import wrap
 from graphviz import Digraph
 
 from loopchart.diagrams import palette
-from loopchart.diagrams.picture import Arrow, Box, Line, Picture, Row, Voice, drawable
+from loopchart.diagrams.picture import Arrow, Box, BoxRow, Line, Picture, TextRole, drawable
 from loopchart.engine import Legend, StateKind
 
 _FONT = "Helvetica,Arial,sans-serif"
@@ -24,13 +24,13 @@ _SHAPES: dict[StateKind | None, dict[str, str]] = {
     None: {"style": "rounded,dotted"},
 }
 _MARKUP = {
-    Voice.NAME: '<font point-size="14">{}</font>',
-    Voice.PLAIN: "{}",
-    Voice.EVENT: "<b>{}</b>",
-    Voice.GUARD: f'<font color="{palette.GUARD}">{{}}</font>',
-    Voice.CALL: f'<font color="{palette.CALL}">{{}}</font>',
-    Voice.COUNT: f'<font color="{palette.CURRENT.line}"><b>{{}}</b></font>',
-    Voice.ASIDE: f'<font color="{palette.MUTED}" point-size="10">{{}}</font>',
+    TextRole.NAME: '<font point-size="14">{}</font>',
+    TextRole.PLAIN: "{}",
+    TextRole.EVENT: "<b>{}</b>",
+    TextRole.GUARD: f'<font color="{palette.GUARD}">{{}}</font>',
+    TextRole.CALL: f'<font color="{palette.CALL}">{{}}</font>',
+    TextRole.COUNT: f'<font color="{palette.CURRENT.line}"><b>{{}}</b></font>',
+    TextRole.ASIDE: f'<font color="{palette.MUTED}" point-size="10">{{}}</font>',
 }
 
 
@@ -68,14 +68,14 @@ def to_dot(picture: Picture) -> str:
         graph.attr(label=footer)
     # Ours start with an underscore, so no name can collide with them.
     keys = [
-        box.name if _PLAIN_NAME.fullmatch(box.name) else f"_{place}"
-        for place, box in enumerate(picture.boxes)
+        box.name if _PLAIN_NAME.fullmatch(box.name) else f"_{index}"
+        for index, box in enumerate(picture.boxes)
     ]
     if picture.initial is not None:
         graph.node("_start", "", shape="point", width="0.14", height="0.14", color=palette.INK)
         graph.edge("_start", keys[picture.initial])
-    for place, box in enumerate(picture.boxes):
-        graph.node(keys[place], _box_label(box), **{"class": f"box-{place}"}, **_box_look(box))
+    for index, box in enumerate(picture.boxes):
+        graph.node(keys[index], _box_label(box), **{"class": f"box-{index}"}, **_box_look(box))
     for arrow in picture.arrows:
         look = _arrow_look(arrow, picture)
         if arrow.transitions:
@@ -86,8 +86,8 @@ def to_dot(picture: Picture) -> str:
 
 
 def _box_look(box: Box) -> dict[str, str]:
-    paint = palette.PAINTS[box.kind]
-    look = {"color": paint.line, "fillcolor": paint.fill, **_SHAPES[box.kind]}
+    colours = palette.BY_KIND[box.kind]
+    look = {"color": colours.line, "fillcolor": colours.fill, **_SHAPES[box.kind]}
     if box.rows and "shape" in look:  # a polygon round a table would be mostly margin
         look |= {"shape": "box", "margin": "0.14,0.06"}
     if box.faint:
@@ -103,7 +103,7 @@ def _arrow_look(arrow: Arrow, picture: Picture) -> dict[str, str]:
     look = {}
     if picture.initial is not None and not arrow.lines:
         # With no label to part them, bare arrows are told apart by where they lead.
-        look = {"color": palette.PAINTS[picture.boxes[arrow.target].kind].line}
+        look = {"color": palette.BY_KIND[picture.boxes[arrow.target].kind].line}
     if arrow.back:
         look["style"] = "dashed"
     if arrow.taken:
@@ -118,7 +118,7 @@ def _box_label(box: Box) -> str:
     return f"<{_table([*title, *(each for row in box.rows for each in _row(row))], padding=1)}>"
 
 
-def _row(row: Row) -> Iterator[str]:
+def _row(row: BoxRow) -> Iterator[str]:
     # A cell takes no class. Its title reaches the SVG, but an old Graphviz wants an href as well.
     mark = "" if row.transition is None else f' href="" title="transition {row.transition}"'
     cell = f'<td align="left"{mark}>'
@@ -138,7 +138,7 @@ def _arrow_label(arrow: Arrow) -> str | None:
 def _footer(picture: Picture) -> str | None:
     rows = []
     if picture.key:
-        rows.append(f"<td>{_line(((Voice.ASIDE, picture.key),))}</td>")
+        rows.append(f"<td>{_line(((TextRole.ASIDE, picture.key),))}</td>")
     if picture.legend is not None:
         rows.append(f"<td><b>{_text(picture.legend.title)}</b></td>")
         rows.append(f"<td>{_legend_table(picture.legend)}</td>")
@@ -153,7 +153,7 @@ def _legend_table(legend: Legend) -> str:
             for cell in cells
         )
 
-    head = row(legend.columns, palette.PAINTS[StateKind.ACTIVE].fill)
+    head = row(legend.columns, palette.BY_KIND[StateKind.ACTIVE].fill)
     return _table([head, *(row(cells, "#ffffff") for cells in legend.rows)], padding=4)
 
 
@@ -163,7 +163,7 @@ def _table(rows: Iterable[str], padding: int, spacing: int = 0) -> str:
 
 
 def _line(line: Line) -> str:
-    return "  ".join(_MARKUP[voice].format(_text(text)) for voice, text in line)
+    return "  ".join(_MARKUP[role].format(_text(text)) for role, text in line)
 
 
 def _text(text: str) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from loopchart.diagrams import palette
-from loopchart.diagrams.picture import Box, Line, Picture, Voice, drawable
+from loopchart.diagrams.picture import Box, Line, Picture, TextRole, drawable
 from loopchart.engine import Legend, StateKind
 
 # Any other ASCII may be syntax to Mermaid, or to the Markdown and HTML that it reads in labels.
@@ -19,7 +19,7 @@ _SHAPES = {
     None: '["{}"]',
 }
 # Labels get no richer markup than this, tables least of all: Mermaid would show it as text.
-_MARKUP = {Voice.EVENT: "<b>{}</b>", Voice.ASIDE: "<i>{}</i>"}
+_MARKUP = {TextRole.EVENT: "<b>{}</b>", TextRole.ASIDE: "<i>{}</i>"}
 _SETTINGS = "---\nconfig:\n  flowchart:\n    wrappingWidth: 640\n---\n"
 
 
@@ -31,9 +31,9 @@ def to_mermaid(picture: Picture) -> str:
 
 
 def _body(picture: Picture) -> Iterator[str]:
-    for place, box in enumerate(picture.boxes):
+    for index, box in enumerate(picture.boxes):
         shape = _SHAPES[StateKind.ACTIVE if box.rows else box.kind]
-        yield f"n{place}{shape.format(_box_label(box))}:::{box.kind or 'pool'}"
+        yield f"n{index}{shape.format(_box_label(box))}:::{box.kind or 'pool'}"
     if picture.initial is not None:
         yield f'entry((" ")) --> n{picture.initial}'
         yield f"style entry fill:{palette.INK},stroke:{palette.INK}"
@@ -43,11 +43,11 @@ def _body(picture: Picture) -> Iterator[str]:
         yield f"n{arrow.source} {shaft}{label} n{arrow.target}"
     if picture.legend is not None:
         yield f'legend["{_legend_label(picture.legend)}"]:::pool'
-    for kind, paint in palette.PAINTS.items():
-        yield f"classDef {kind or 'pool'} fill:{paint.fill},stroke:{paint.line},color:{palette.INK}"
-    for place, box in enumerate(picture.boxes):
+    for kind, (line, fill) in palette.BY_KIND.items():
+        yield f"classDef {kind or 'pool'} fill:{fill},stroke:{line},color:{palette.INK}"
+    for index, box in enumerate(picture.boxes):
         if box.current:
-            yield f"style n{place} stroke:{palette.CURRENT.line},stroke-width:4px"
+            yield f"style n{index} stroke:{palette.CURRENT.line},stroke-width:4px"
 
 
 def _box_label(box: Box) -> str:
@@ -65,7 +65,7 @@ def _legend_label(legend: Legend) -> str:
 
 def _label(lines: tuple[Line, ...]) -> str:
     return "<br>".join(
-        " ".join(_MARKUP.get(voice, "{}").format(_text(text)) for voice, text in line)
+        " ".join(_MARKUP.get(role, "{}").format(_text(text)) for role, text in line)
         for line in lines
     )
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from loopchart.engine import StateKind
 
 
-class Paint(NamedTuple):
+class Colours(NamedTuple):
     line: str
     fill: str
 
@@ -15,13 +15,13 @@ MUTED = "#5d6675"
 FAINT = "#b9c0cc"
 GUARD = "#7a3e9d"
 CALL = "#0b6a85"
-CURRENT = Paint("#1d4ed8", "#dbe7ff")
+CURRENT = Colours("#1d4ed8", "#dbe7ff")
 
-PAINTS = {
-    StateKind.ACTIVE: Paint("#4b5565", "#f3f5f9"),
-    StateKind.SUCCESS: Paint("#177245", "#dcf5e5"),
-    StateKind.FAILURE: Paint("#b3261e", "#fde4e1"),
-    StateKind.ENDED: Paint(INK, "#dfe3ea"),
-    StateKind.PAUSE: Paint("#946200", "#fff1c7"),
-    None: Paint(MUTED, "#ffffff"),
+BY_KIND = {
+    StateKind.ACTIVE: Colours("#4b5565", "#f3f5f9"),
+    StateKind.SUCCESS: Colours("#177245", "#dcf5e5"),
+    StateKind.FAILURE: Colours("#b3261e", "#fde4e1"),
+    StateKind.ENDED: Colours(INK, "#dfe3ea"),
+    StateKind.PAUSE: Colours("#946200", "#fff1c7"),
+    None: Colours(MUTED, "#ffffff"),
 }

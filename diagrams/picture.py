@@ -15,8 +15,8 @@ _UNSEEN = re.compile(
 )
 
 
-class Voice(StrEnum):
-    """What a stretch of a label stands for. Each format sets each voice its own way."""
+class TextRole(StrEnum):
+    """What a stretch of a label stands for. Each format sets each role its own way."""
 
     NAME = "name"
     PLAIN = "plain"
@@ -27,12 +27,12 @@ class Voice(StrEnum):
     ASIDE = "aside"
 
 
-Line = tuple[tuple[Voice, str], ...]
+Line = tuple[tuple[TextRole, str], ...]
 
 
 @frozen
-class Row:
-    """A transition listed in its state's box, by its place in the outline, or else a heading."""
+class BoxRow:
+    """A transition listed in its state's box, by its index in the outline, or else a heading."""
 
     cause: tuple[Line, ...]
     outcome: Line = ()
@@ -51,14 +51,14 @@ class Box:
     lines: tuple[Line, ...]
     kind: StateKind | None = StateKind.ACTIVE
     name: str = ""
-    rows: tuple[Row, ...] = ()
+    rows: tuple[BoxRow, ...] = ()
     current: bool = False
     faint: bool = False
 
 
 @frozen
 class Arrow:
-    """`source` and `target` are places in the picture's boxes.
+    """`source` and `target` are indexes in the picture's boxes.
 
     Attributes:
         back: Whether it goes against the flow, out of an ending or to an ancestor. Drawn dashed.

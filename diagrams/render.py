@@ -99,11 +99,11 @@ def _load_fonts() -> None:
 def _length(picture: Picture) -> int:
     if picture.initial is not None:  # a chart is shallow, and has cycles
         return len(picture.arrows)
-    inputs: dict[int, list[int]] = {place: [] for place in range(len(picture.boxes))}
+    inputs: dict[int, list[int]] = {index: [] for index in range(len(picture.boxes))}
     for arrow in picture.arrows:
         if not arrow.back:
             inputs[arrow.target].append(arrow.source)
     ranks: dict[int, int] = {}
-    for place in TopologicalSorter(inputs).static_order():
-        ranks[place] = 1 + max((ranks[source] for source in inputs[place]), default=0)
+    for index in TopologicalSorter(inputs).static_order():
+        ranks[index] = 1 + max((ranks[source] for source in inputs[index]), default=0)
     return sum(abs(ranks[arrow.target] - ranks[arrow.source]) for arrow in picture.arrows)

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from loopchart.diagrams.picture import Arrow, Box, Line, Picture, Voice
+from loopchart.diagrams.picture import Arrow, Box, Line, Picture, TextRole
 from loopchart.engine import StateKind
 from loopchart.engine.table import Outline
 
 NODE_CHART = "node"
 SKIPPED = "skipped"
-"""A node that no way led to. It did not complete, but nothing went wrong."""
+"""A node that no edge led to. It did not complete, but nothing went wrong."""
 
 
-class WorkflowNode(msgspec.Struct):
+class NodeOutline(msgspec.Struct):
     """What is drawn of a `Node`. It is read alike from the object and from a log's header."""
 
     id: str
@@ -40,47 +40,47 @@ class WorkflowNode(msgspec.Struct):
         return [*self.needs, *self.on_signal, *self.on_condition]
 
 
-class _Graph(msgspec.Struct):
-    nodes: list[WorkflowNode]
+class _GraphConfig(msgspec.Struct):
+    nodes: list[NodeOutline]
 
 
-class Workflow(NamedTuple):
-    """`chart` is the place of the nodes' lifecycle among the run's charts."""
+class WorkflowOutline(NamedTuple):
+    """`chart` is the index of the nodes' lifecycle among the run's charts."""
 
-    nodes: list[WorkflowNode]
+    nodes: list[NodeOutline]
     chart: int
 
 
-def read_workflow(charts: Sequence[Outline], config: Any) -> Workflow | None:
+def read_workflow(charts: Sequence[Outline], config: Any) -> WorkflowOutline | None:
     """None unless `config`, a machine or its stored form, is a graph."""
     names = [chart.name for chart in charts]
     if NODE_CHART not in names[1:]:
         return None
     try:
-        nodes = msgspec.convert(config, _Graph, from_attributes=True).nodes
+        nodes = msgspec.convert(config, _GraphConfig, from_attributes=True).nodes
     except msgspec.ValidationError:  # a machine of the user's own, with a part of that name
         return None
-    return Workflow(nodes, names.index(NODE_CHART, 1))
+    return WorkflowOutline(nodes, names.index(NODE_CHART, 1))
 
 
 def workflow_picture(
-    nodes: Sequence[WorkflowNode], statuses: Mapping[str, str], kinds: Mapping[str, StateKind]
+    nodes: Sequence[NodeOutline], statuses: Mapping[str, str], kinds: Mapping[str, StateKind]
 ) -> Picture:
     """`statuses` has each node's state, or is empty if there is no run."""
-    places = {node.id: place for place, node in enumerate(nodes)}
-    arrows = tuple(arrow for node in nodes for arrow in _arrows(node, places))
+    indexes = {node.id: index for index, node in enumerate(nodes)}
+    arrows = tuple(arrow for node in nodes for arrow in _arrows(node, indexes))
     boxes = tuple(_box(node, statuses.get(node.id), kinds) for node in nodes)
     return Picture("workflow", boxes, arrows, sideways=True)
 
 
-def _box(node: WorkflowNode, state: str | None, kinds: Mapping[str, StateKind]) -> Box:
-    lines: list[Line] = [((Voice.NAME, node.id),), *((each,) for each in _traits(node))]
+def _box(node: NodeOutline, state: str | None, kinds: Mapping[str, StateKind]) -> Box:
+    lines: list[Line] = [((TextRole.NAME, node.id),), *((each,) for each in _traits(node))]
     if state is None:
         return Box(
             tuple(lines), StateKind.PAUSE if node.waits_for_person else StateKind.ACTIVE, node.id
         )
     return Box(
-        (*lines, ((Voice.ASIDE, state),)),
+        (*lines, ((TextRole.ASIDE, state),)),
         StateKind.ACTIVE if state == SKIPPED else kinds.get(state, StateKind.ACTIVE),
         node.id,
         current=state == "running",
@@ -88,29 +88,29 @@ def _box(node: WorkflowNode, state: str | None, kinds: Mapping[str, StateKind]) 
     )
 
 
-def _traits(node: WorkflowNode) -> Iterator[tuple[Voice, str]]:
+def _traits(node: NodeOutline) -> Iterator[tuple[TextRole, str]]:
     inputs = len(node.inputs)
     if node.quorum is not None:
-        yield Voice.GUARD, f"join: {node.quorum} of {inputs}"
+        yield TextRole.GUARD, f"join: {node.quorum} of {inputs}"
     elif inputs > 1:
-        yield Voice.GUARD, f"join: {node.join}"
+        yield TextRole.GUARD, f"join: {node.join}"
     if node.loop is not None:
         name = node.loop.get("machine") if isinstance(node.loop, dict) else node.loop.name
-        yield Voice.CALL, f"{name} loop"
+        yield TextRole.CALL, f"{name} loop"
     if node.max_retries:
-        yield Voice.CALL, f"retries: {node.max_retries}"
+        yield TextRole.CALL, f"retries: {node.max_retries}"
     if node.waits_for_person:
-        yield Voice.CALL, "human gate"
+        yield TextRole.CALL, "human gate"
 
 
-def _arrows(node: WorkflowNode, places: Mapping[str, int]) -> Iterator[Arrow]:
-    here = places[node.id]
+def _arrows(node: NodeOutline, indexes: Mapping[str, int]) -> Iterator[Arrow]:
+    here = indexes[node.id]
     for source in node.needs:
-        yield Arrow(places[source], here)
+        yield Arrow(indexes[source], here)
     for source, signal in node.on_signal.items():
-        yield Arrow(places[source], here, (((Voice.EVENT, f"on {signal}"),),))
+        yield Arrow(indexes[source], here, (((TextRole.EVENT, f"on {signal}"),),))
     for source, condition in node.on_condition.items():
-        yield Arrow(places[source], here, (((Voice.GUARD, f"[{condition}]"),),))
+        yield Arrow(indexes[source], here, (((TextRole.GUARD, f"[{condition}]"),),))
     if node.revises is not None:
         cap = "" if node.max_revisions is None else f", at most {node.max_revisions}×"
-        yield Arrow(here, places[node.revises], (((Voice.PLAIN, f"revises{cap}"),),), back=True)
+        yield Arrow(here, indexes[node.revises], (((TextRole.PLAIN, f"revises{cap}"),),), back=True)

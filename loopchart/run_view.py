@@ -56,6 +56,7 @@ class RunView(Generic[Result_co]):
 
     def _repr_mimebundle_(self, **_wanted: object) -> dict[str, str]:
         """A notebook shows the diagram, with the current state marked."""
-        from loopchart.drawing import notebook_bundle
+        from loopchart.diagrams.diagram import Diagram
+        from loopchart.diagrams.subjects import run_picture
 
-        return notebook_bundle(self)
+        return Diagram(run_picture(self._execution, None))._repr_mimebundle_()

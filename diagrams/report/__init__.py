@@ -1,1 +1,1 @@
-"""A run as one self-contained page: story.py reads the log, page.py puts the page together."""
+"""A run as one self-contained page: timeline.py reads the log, page.py puts the page together."""

@@ -33,16 +33,16 @@ function fieldList(fields) {
   ];
 }
 
-function passage(name, title, fields) {
+function fieldSection(name, title, fields) {
   return el(`section.${name}`, el("h3", title), fieldList(fields));
 }
 
 /** The guards that the chart tried first, and found false. */
-function passedOver(hop) {
-  const earlier = charts[hop.chart].transitions
-    .slice(0, hop.transition ?? 0)
-    .filter((each) => each.source === hop.from && each.event === hop.event)
-    .filter((each) => hop.guard !== `not ${each.guard}`);
+function passedOver(move) {
+  const earlier = charts[move.chart].transitions
+    .slice(0, move.transition ?? 0)
+    .filter((each) => each.source === move.from && each.event === move.event)
+    .filter((each) => move.guard !== `not ${each.guard}`);
   const list = el(
     "ul.guards",
     earlier.map((each) => el("li.passed-over", `✗ ${each.guard}`)),
@@ -51,12 +51,12 @@ function passedOver(hop) {
   return el("details", el("summary", `${earlier.length} guards before it were false`), list);
 }
 
-function hopLine(hop) {
+function moveLine(move) {
   return el(
-    "div.hop",
-    hop.part && el("span.part", hop.part),
-    [stateChip(hop.chart, hop.from), el("span.event", hop.event), targetChip(hop)],
-    hop.guard && [el("span.held", `✓ ${hop.guard}`), passedOver(hop)],
+    "div.move",
+    move.part && el("span.part", move.part),
+    [stateChip(move.chart, move.from), el("span.event", move.event), targetChip(move)],
+    move.guard && [el("span.held", `✓ ${move.guard}`), passedOver(move)],
   );
 }
 
@@ -80,8 +80,8 @@ function showDetail(step) {
   const facts = [moment(step.t), took, ...stepCost(step)].filter(Boolean);
   const source =
     call && !step.note ? `Output of ${call.actor}` : (step.event ?? step.note ?? "Settings");
-  const ownCount = step.hops.indexOf(mainHop(step)) + 1;
-  const [ownHops, furtherHops] = [step.hops.slice(0, ownCount), step.hops.slice(ownCount)];
+  const ownCount = step.moves.indexOf(mainMove(step)) + 1;
+  const [ownMoves, furtherMoves] = [step.moves.slice(0, ownCount), step.moves.slice(ownCount)];
   const callee = (each) => (each.part ? `${each.actor} for ${each.part}` : each.actor);
   fill(
     byId("detail"),
@@ -93,15 +93,15 @@ function showDetail(step) {
     el(
       "div.body",
       step.note && el("p", el("span.chip.note", step.note), " ", NOTES.get(step.note)),
-      some(ownHops, hopLine, "transition"),
+      some(ownMoves, moveLine, "transition"),
       step.rest?.reason && el("p.rest", step.rest.reason),
-      step.fields.length > 0 && passage("output", source, step.fields),
-      call && passage("asked", [`Sent to ${call.actor} at `, stepLink(call.askedAt)], call.fields),
-      furtherHops.length > 0 &&
-        el("section", el("h3", "It set off"), some(furtherHops, hopLine, "transition")),
+      step.fields.length > 0 && fieldSection("output", source, step.fields),
+      call && fieldSection("asked", [`Sent to ${call.actor} at `, stepLink(call.askedAt)], call.fields),
+      furtherMoves.length > 0 &&
+        el("section", el("h3", "It set off"), some(furtherMoves, moveLine, "transition")),
       some(
         step.calls,
-        (next) => passage("next", `Next, sent to ${callee(next)}`, next.fields),
+        (next) => fieldSection("next", `Next, sent to ${callee(next)}`, next.fields),
         "call",
       ),
       some(

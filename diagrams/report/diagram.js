@@ -3,15 +3,15 @@
 const MODES = { path: "Path taken", whole: "Whole chart", table: "Table" };
 const MOST_TRANSITIONS_TO_OPEN_WHOLE = 12;
 
-function transitionTable(place) {
-  const { transitions, counts } = charts[place];
+function transitionTable(index) {
+  const { transitions, counts } = charts[index];
   const head = ["From", "Event", "Guard", "To", "Calls", "Taken"].map((name) => el("th", name));
   const rows = transitions.map((each, at) => {
     const cells = [
-      stateChip(place, each.source),
+      stateChip(index, each.source),
       each.event,
       el("span.guard", each.guard),
-      stateChip(place, each.target),
+      stateChip(index, each.target),
       each.calls.join(", "),
       counts[at] > 0 && `×${count(counts[at])}`,
     ];
@@ -26,41 +26,41 @@ function transitionTable(place) {
 class ChartView {
   frame = el("div.frame.chart");
 
-  constructor(place) {
-    const { name, path, whole } = charts[place];
-    this.place = place;
+  constructor(index) {
+    const { name, path, whole } = charts[index];
+    this.index = index;
     this.name = name;
-    this.pictures = { path: takeDown(path), whole: takeDown(whole) };
+    this.pictures = { path: loadPicture(path), whole: loadPicture(whole) };
     this.table = el(
       "div.listing",
       whole.missing && el("p.notice", whole.missing),
-      transitionTable(place),
+      transitionTable(index),
     );
-    this.hops = steps.flatMap((step) => step.hops.filter((hop) => hop.chart === place));
+    this.moves = steps.flatMap((step) => step.moves.filter((move) => move.chart === index));
   }
 
   /** Many parts can follow one chart: show the step's own, or else the one that moved last. */
-  hopToShow(step) {
-    const own = [mainHop(step)?.part ?? step.part, nodeIn(step)].map((part) => hopAt(part, step));
-    const latest = this.hops[lastAtMost(this.hops, step.index, (hop) => hop.step.index)];
-    return own.find((hop) => hop?.chart === this.place) ?? latest;
+  moveToShow(step) {
+    const own = [mainMove(step)?.part ?? step.part, nodeIn(step)].map((part) => moveAt(part, step));
+    const latest = this.moves[lastAtMost(this.moves, step.index, (move) => move.step.index)];
+    return own.find((move) => move?.chart === this.index) ?? latest;
   }
 
   follow(step, mode) {
-    const shown = this.hopToShow(step);
+    const shown = this.moveToShow(step);
     const picture = this.pictures[mode];
     put(this.frame, picture?.svg ?? this.table);
     if (picture) fit(picture.svg, this.frame);
-    const ways = step.hops
-      .filter((hop) => hop.part === shown?.part)
-      .flatMap((hop) => [...this.frame.querySelectorAll(`.transition-${hop.transition}`)]);
-    markCurrent(this.frame, picture?.boxes.get(shown?.to ?? charts[this.place].initial), ways);
+    const taken = step.moves
+      .filter((move) => move.part === shown?.part)
+      .flatMap((move) => [...this.frame.querySelectorAll(`.transition-${move.transition}`)]);
+    markCurrent(this.frame, picture?.boxes.get(shown?.to ?? charts[this.index].initial), taken);
   }
 }
 
 class WorkflowView {
   name = "workflow";
-  picture = takeDown(run.workflow.picture);
+  picture = loadPicture(run.workflow.picture);
   frame = el(
     "div.frame.workflow",
     this.picture?.svg ?? el("p.notice", run.workflow.picture.missing),
@@ -101,7 +101,7 @@ function showStatus(box, state) {
 }
 
 function selectNextStepOf(node) {
-  const own = (histories.get(node) ?? []).map((hop) => hop.step);
+  const own = (histories.get(node) ?? []).map((move) => move.step);
   if (own.length > 0) select(own.find((step) => step.index > selected.index) ?? own[0]);
 }
 
@@ -120,7 +120,7 @@ function chooser(box, choices, first, onChoice) {
 }
 
 function showDiagram() {
-  const views = charts.map((_, place) => new ChartView(place));
+  const views = charts.map((_, index) => new ChartView(index));
   const workflow = run.workflow && new WorkflowView();
   const small = charts.every((chart) => chart.transitions.length <= MOST_TRANSITIONS_TO_OPEN_WHOLE);
   const caption = el("b");
@@ -128,11 +128,11 @@ function showDiagram() {
   let pinned = null;
 
   function follow(step) {
-    const own = views[(mainHop(step) ?? hopAt(step.part, step))?.chart ?? 0];
+    const own = views[(mainMove(step) ?? moveAt(step.part, step))?.chart ?? 0];
     const shown = pinned ? [pinned] : present([workflow?.picture && workflow, own]);
     put(byId("views"), ...shown.map((view) => view.frame));
     for (const view of shown) view.follow(step, mode);
-    fill(caption, mainHop(step)?.part ?? step.part ?? own.name);
+    fill(caption, mainMove(step)?.part ?? step.part ?? own.name);
   }
 
   if (views.length > 1) {

@@ -45,7 +45,7 @@ function duration(ms) {
   return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }
 
-/** The place of the last item whose key is at most `wanted`, or -1. */
+/** The index of the last item whose key is at most `wanted`, or -1. */
 function lastAtMost(items, wanted, key = (item) => item) {
   let [low, high] = [0, items.length];
   while (low < high) {
@@ -73,10 +73,10 @@ class Rows {
   }
 
   /** Scroll no further than it takes to show the row and its neighbours. */
-  reveal(place) {
+  reveal(index) {
     const { box, rowHeight } = this;
-    const lowest = (place + 2) * rowHeight - box.clientHeight;
-    box.scrollTop = Math.min(Math.max(box.scrollTop, lowest), (place - 1) * rowHeight);
+    const lowest = (index + 2) * rowHeight - box.clientHeight;
+    box.scrollTop = Math.min(Math.max(box.scrollTop, lowest), (index - 1) * rowHeight);
   }
 
   draw() {
@@ -85,9 +85,9 @@ class Rows {
     const first = Math.max(0, Math.floor(box.scrollTop / rowHeight) - 4);
     const end = Math.min(this.length, first + Math.ceil(box.clientHeight / rowHeight) + 8);
     const rows = [];
-    for (let place = first; place < end; place++) {
-      const row = this.makeRow(place);
-      Object.assign(row.style, { top: `${place * rowHeight}px`, height: `${rowHeight}px` });
+    for (let index = first; index < end; index++) {
+      const row = this.makeRow(index);
+      Object.assign(row.style, { top: `${index * rowHeight}px`, height: `${rowHeight}px` });
       rows.push(row);
     }
     fill(this.sheet, rows);

@@ -14,17 +14,17 @@ _LONGEST_LABEL = 120
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 Field = tuple[str, int]
-"""A label, and the place of its text among the page's texts."""
+"""A label, and the index of its text among the page's texts."""
 
 
 class Texts:
     """Every text on the page, each held once: a loop passes the same ones round and round."""
 
     def __init__(self) -> None:
-        self._places: dict[str, int] = {}
+        self._indexes: dict[str, int] = {}
 
     def all(self) -> list[str]:
-        return list(self._places)
+        return list(self._indexes)
 
     def fields(self, value: Any, allowance: int) -> list[Field]:
         """The value's leaves, cut to about `allowance` characters in all, longest first."""
@@ -33,11 +33,11 @@ class Texts:
             leaves[-1] = ("…", "The rest is in the log.")
         limit = min(_fair_limit([len(text) for _, text in leaves], allowance), MAX_TEXT_LENGTH)
         return [
-            (label[-_LONGEST_LABEL:], self._place(readable(text, limit))) for label, text in leaves
+            (label[-_LONGEST_LABEL:], self._index(readable(text, limit))) for label, text in leaves
         ]
 
-    def _place(self, text: str) -> int:
-        return self._places.setdefault(text, len(self._places))
+    def _index(self, text: str) -> int:
+        return self._indexes.setdefault(text, len(self._indexes))
 
 
 def readable(text: str, limit: int) -> str:

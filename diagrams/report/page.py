@@ -13,7 +13,7 @@ from loopchart.audit.format import encode
 from loopchart.diagrams.chart import chart_picture, path_picture
 from loopchart.diagrams.picture import Picture, drawable
 from loopchart.diagrams.render import CannotRender, to_svg
-from loopchart.diagrams.report.story import Story, readable_rest
+from loopchart.diagrams.report.timeline import Timeline, readable_rest
 from loopchart.diagrams.workflow import SKIPPED, read_workflow, workflow_picture
 from loopchart.engine import SLEEP, Rest, StateKind
 from loopchart.engine.table import Outline
@@ -23,13 +23,13 @@ _SCRIPTS = ("dom", "run", "summary", "timeline", "detail", "picture", "diagram",
 _STYLES = ("page", "diagram", "steps")
 
 
-class _Gallery:
+class _PictureTemplates:
     """The page's pictures, as templates."""
 
     def __init__(self) -> None:
         self.templates: list[str] = []
 
-    def hang(self, picture: Picture) -> dict[str, Any]:
+    def add(self, picture: Picture) -> dict[str, Any]:
         """What the script needs in order to show the picture, or to say why it cannot."""
         try:
             svg = to_svg(picture)
@@ -40,20 +40,20 @@ class _Gallery:
         return {"template": name, "boxes": [box.name for box in picture.boxes]}
 
 
-def report_page(story: Story, outcome: Rest) -> str:
-    header, gallery = story.reader.header, _Gallery()
+def report_page(timeline: Timeline, outcome: Rest) -> str:
+    header, pictures = timeline.reader.header, _PictureTemplates()
     run = {
         "id": header.run,
         "machine": header.machine,
         "parent": header.parent and {"run": header.parent.run, "step": header.parent.step},
         "outcome": readable_rest(outcome),
-        "last_hash": story.reader.last_hash,
-        "torn": bool(story.reader.torn),
-        "pending": sorted(story.pending),
-        "charts": [_chart(story, place, gallery) for place in range(len(header.charts))],
-        "workflow": _workflow(story, gallery),
-        "entries": story.entries,
-        "texts": story.texts.all(),
+        "last_hash": timeline.reader.last_hash,
+        "torn": bool(timeline.reader.torn),
+        "pending": sorted(timeline.pending),
+        "charts": [_chart(timeline, index, pictures) for index in range(len(header.charts))],
+        "workflow": _workflow(timeline, pictures),
+        "steps": timeline.steps,
+        "texts": timeline.texts.all(),
     }
     script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     style = "\n".join(_asset(f"{name}.css") for name in _STYLES)
@@ -65,40 +65,40 @@ def report_page(story: Story, outcome: Rest) -> str:
         title=html.escape(drawable(f"{outcome.status} · {header.machine} run {header.run}")),
         style=style,
         script=script,
-        pictures="\n".join(gallery.templates),
+        pictures="\n".join(pictures.templates),
         run=encode(run).decode().replace("<", "\\u003c"),  # so that no text can end its element
     )
 
 
-def _chart(story: Story, place: int, gallery: _Gallery) -> dict[str, Any]:
-    outline, counts = story.trail.charts[place], story.trail.counts[place]
+def _chart(timeline: Timeline, index: int, pictures: _PictureTemplates) -> dict[str, Any]:
+    outline, counts = timeline.trace.charts[index], timeline.trace.counts[index]
     # In a graph, a path shares its pane with the workflow, which leaves it a wide, low strip.
-    path = evolve(path_picture(outline, counts), sideways=len(story.trail.charts) > 1)
+    path = evolve(path_picture(outline, counts), sideways=len(timeline.trace.charts) > 1)
     return {
         "name": outline.name,
         "initial": outline.initial,
         "states": list(outline.states.items()),
         "transitions": outline.transitions,
         "counts": [counts[at] for at in range(len(outline.transitions))],
-        "path": gallery.hang(path),
-        "whole": gallery.hang(chart_picture(outline, counts=counts)),
+        "path": pictures.add(path),
+        "whole": pictures.add(chart_picture(outline, counts=counts)),
     }
 
 
-def _workflow(story: Story, gallery: _Gallery) -> dict[str, Any] | None:
-    header = story.reader.header
+def _workflow(timeline: Timeline, pictures: _PictureTemplates) -> dict[str, Any] | None:
+    header = timeline.reader.header
     if (workflow := read_workflow(header.charts, header.config)) is None:
         return None
-    nodes, place = workflow
-    chart = header.charts[place]
+    nodes, index = workflow
+    chart = header.charts[index]
     # The script writes each node's status in, so every box is made wide enough for any of them.
     widest = max(chart.states, key=len)
     picture = workflow_picture(nodes, {node.id: widest for node in nodes}, {})
     return {
-        "chart": place,
+        "chart": index,
         "nodes": [node.id for node in nodes],
         "idle": [*_idle_states(chart), SKIPPED],
-        "picture": gallery.hang(picture),
+        "picture": pictures.add(picture),
     }
 
 

@@ -4,7 +4,7 @@ const SMALLEST_SCALE = 0.8;
 const CSS_PIXELS_PER_POINT = 4 / 3;
 
 /** The picture's `<svg>`, and its boxes by name. Null if it could not be drawn. */
-function takeDown({ template, boxes }) {
+function loadPicture({ template, boxes }) {
   if (!template) return null;
   const svg = document.importNode(byId(template).content.querySelector("svg"), true);
   // Graphviz's ids would repeat between pictures, and its titles would show as tooltips.
@@ -16,12 +16,12 @@ function takeDown({ template, boxes }) {
   }
   return {
     svg,
-    boxes: new Map(boxes.map((name, place) => [name, svg.querySelector(`.box-${place}`)])),
+    boxes: new Map(boxes.map((name, index) => [name, svg.querySelector(`.box-${index}`)])),
   };
 }
 
 function put(frame, ...contents) {
-  const same = (content, place) => frame.children[place] === content;
+  const same = (content, index) => frame.children[index] === content;
   if (contents.length !== frame.children.length || !contents.every(same)) fill(frame, contents);
 }
 

@@ -55,20 +55,20 @@ const MEASURES = [
 ].filter(([measure]) => lastStep.total[measure] > 0);
 
 /** A stay in a state. Work has the colour of what came of it; an ending that no work led to is a dot. */
-function stayBar(hop, next) {
-  const tone = nodeTone(hop.to);
-  const ending = ["success", "failure", "ended"].includes(kindOf(nodeChart, hop.to));
-  if (ending && nodeTone(hop.from) !== "idle") return null;
-  if (hop.to === charts[nodeChart].initial) return null;
-  const until = ending ? hop.step : (next?.step ?? lastStep);
+function stayBar(move, next) {
+  const tone = nodeTone(move.to);
+  const ending = ["success", "failure", "ended"].includes(kindOf(nodeChart, move.to));
+  if (ending && nodeTone(move.from) !== "idle") return null;
+  if (move.to === charts[nodeChart].initial) return null;
+  const until = ending ? move.step : (next?.step ?? lastStep);
   const bar = el(ending ? "div.stay.dot" : "div.stay");
   const outcome = tone === "working" && next && nodeTone(next.to);
   bar.dataset.tone = outcome === "success" || outcome === "failure" ? outcome : tone;
-  bar.style.left = percent(across(hop.step));
-  bar.style.width = percent(across(until) - across(hop.step));
+  bar.style.left = percent(across(move.step));
+  bar.style.width = percent(across(until) - across(move.step));
   bar.title = ending
-    ? hop.to
-    : `${hop.to} for ${duration(until.elapsed - hop.step.elapsed)}${next ? `, then ${next.to}` : ""}`;
+    ? move.to
+    : `${move.to} for ${duration(until.elapsed - move.step.elapsed)}${next ? `, then ${next.to}` : ""}`;
   bar.addEventListener("click", (event) => {
     event.stopPropagation();
     select(until);
@@ -76,34 +76,34 @@ function stayBar(hop, next) {
   return bar;
 }
 
-function nodeRow(place) {
-  const name = nodeNames[place];
-  const changes = (histories.get(name) ?? []).filter((hop) => hop.from !== hop.to);
-  const bars = changes.map((hop, at) => stayBar(hop, changes[at + 1]));
+function nodeRow(index) {
+  const name = nodeNames[index];
+  const changes = (histories.get(name) ?? []).filter((move) => move.from !== move.to);
+  const bars = changes.map((move, at) => stayBar(move, changes[at + 1]));
   const label = button(".link", name, () => selectNextStepOf(name));
   label.title = `${name}: ${nodeState(name, selected)}`;
   return el("div.lane", label, track(bars, cursor()));
 }
 
 /** For each state, how many nodes were in it after each step that changed that number. */
-function takeCensus() {
+function countNodesByState() {
   const { states, initial } = charts[nodeChart];
   const opening = (state) => [{ index: 0, nodes: state === initial ? nodeNames.length : 0 }];
-  const census = new Map(states.map(([state]) => [state, opening(state)]));
-  for (const hop of steps.flatMap((step) => step.hops).filter(({ part }) => nodePlaces.has(part))) {
+  const counts = new Map(states.map(([state]) => [state, opening(state)]));
+  for (const move of steps.flatMap((step) => step.moves).filter(({ part }) => nodeIndexes.has(part))) {
     for (const [state, change] of [
-      [hop.from, -1],
-      [hop.to, 1],
+      [move.from, -1],
+      [move.to, 1],
     ]) {
-      const history = census.get(state);
-      history?.push({ index: hop.step.index, nodes: history.at(-1).nodes + change });
+      const history = counts.get(state);
+      history?.push({ index: move.step.index, nodes: history.at(-1).nodes + change });
     }
   }
-  return census;
+  return counts;
 }
 
-function nodeTally(census, step) {
-  return [...census]
+function nodeTally(counts, step) {
+  return [...counts]
     .map(([state, history]) => [
       state,
       history[lastAtMost(history, step.index, (each) => each.index)].nodes,
@@ -117,7 +117,7 @@ function showGantt() {
   const rows = new Rows(byId("gantt"), NODE_ROW_HEIGHT, nodeRow);
   rows.resize(nodeNames.length);
   watchers.push((step) => {
-    if (nodeIn(step) !== null) rows.reveal(nodePlaces.get(nodeIn(step)));
+    if (nodeIn(step) !== null) rows.reveal(nodeIndexes.get(nodeIn(step)));
     rows.draw();
   });
 }
@@ -130,10 +130,10 @@ function showPlots() {
     MEASURES.map(([measure, show]) => spendLane(measure, show)),
     axis(),
   );
-  const census = run.workflow ? takeCensus() : new Map();
+  const counts = run.workflow ? countNodesByState() : new Map();
   watchers.push((step) => {
     const spent = MEASURES.map(([measure, show]) => show(step.total[measure]));
-    const facts = [...nodeTally(census, step), ...spent];
+    const facts = [...nodeTally(counts, step), ...spent];
     fill(byId("so-far"), `At step ${count(step.n)}: ${facts.join(" · ")}`);
     for (const line of byId("spend").querySelectorAll(".cursor"))
       line.style.left = percent(across(step));

@@ -1,13 +1,13 @@
-// The run as story.py wrote it, indexed so that its state at any step is a binary search away.
+// The run as timeline.py wrote it, indexed so that its state at any step is a binary search away.
 
 const run = JSON.parse(byId("run").textContent);
-const steps = run.entries;
+const steps = run.steps;
 const lastStep = steps.at(-1);
 
 const charts = run.charts.map((chart) => ({ ...chart, kinds: new Map(chart.states) }));
 const kindOf = (chart, state) => charts[chart].kinds.get(state) ?? "active";
 
-/** For each part (null is the root), the hops that it took, in order. */
+/** For each part (null is the root), the moves that it took, in order. */
 const histories = new Map();
 /** For each call's id, the call, with the steps that asked for it and answered it. */
 const calls = new Map();
@@ -20,41 +20,41 @@ function indexSteps() {
     step.calls ??= [];
     step.totalBefore = total;
     step.total = total = step.spent ?? total;
-    step.hops = (step.hops ?? []).map(([move, chart, transition]) => {
-      const hop = { ...move, chart, transition, step };
-      if (!histories.has(hop.part)) histories.set(hop.part, []);
-      histories.get(hop.part).push(hop);
-      return hop;
+    step.moves = (step.moves ?? []).map(([logged, chart, transition]) => {
+      const move = { ...logged, chart, transition, step };
+      if (!histories.has(move.part)) histories.set(move.part, []);
+      histories.get(move.part).push(move);
+      return move;
     });
     for (const call of step.calls) calls.set(call.id, Object.assign(call, { askedAt: step }));
   }
 }
 indexSteps();
 
-/** The last hop that a part had taken by a step, if any. */
-function hopAt(part, step) {
+/** The last move that a part had taken by a step, if any. */
+function moveAt(part, step) {
   const history = histories.get(part) ?? [];
-  return history[lastAtMost(history, step.index, (hop) => hop.step.index)];
+  return history[lastAtMost(history, step.index, (move) => move.step.index)];
 }
 
 const nodeChart = run.workflow?.chart;
 const nodeNames = run.workflow?.nodes ?? [];
-const nodePlaces = new Map(nodeNames.map((name, place) => [name, place]));
-const nodeState = (name, step) => hopAt(name, step)?.to ?? charts[nodeChart].initial;
+const nodeIndexes = new Map(nodeNames.map((name, index) => [name, index]));
+const nodeState = (name, step) => moveAt(name, step)?.to ?? charts[nodeChart].initial;
 
-/** The hop that says most about a step. In a graph, a command goes through the root to a node. */
-function mainHop(step) {
-  const [first] = step.hops;
+/** The move that says most about a step. In a graph, a command goes through the root to a node. */
+function mainMove(step) {
+  const [first] = step.moves;
   if (first?.part !== null || first.from !== first.to) return first;
-  return step.hops.find((hop) => hop.part !== null) ?? first;
+  return step.moves.find((move) => move.part !== null) ?? first;
 }
 
 /** The node that a step is about, itself or through the loop nested in it, or null. */
 function nodeIn(step) {
-  const part = mainHop(step)?.part ?? step.part;
-  if (part === null || nodePlaces.has(part)) return part;
+  const part = mainMove(step)?.part ?? step.part;
+  if (part === null || nodeIndexes.has(part)) return part;
   const node = part.slice(0, part.lastIndexOf("/"));
-  return nodePlaces.has(node) ? node : null;
+  return nodeIndexes.has(node) ? node : null;
 }
 
 /** How a node's state looks: its kind, with the active ones told apart by what they wait for. */
@@ -80,9 +80,9 @@ function select(step) {
 const stateChip = (chart, state) => el(`span.chip.${kindOf(chart, state)}`, state);
 
 /** A graph is `complete` however it ended, so an ending takes its colour from the outcome. */
-function targetChip(hop) {
-  const ends = hop.part === null && hop.step.rest && kindOf(hop.chart, hop.to) !== "active";
-  return ends ? el(`span.chip.${hop.step.rest.kind}`, hop.to) : stateChip(hop.chart, hop.to);
+function targetChip(move) {
+  const ends = move.part === null && move.step.rest && kindOf(move.chart, move.to) !== "active";
+  return ends ? el(`span.chip.${move.step.rest.kind}`, move.to) : stateChip(move.chart, move.to);
 }
 
 const stepLink = (step, label = `step ${count(step.n)}`) =>

@@ -5,18 +5,18 @@ const MOST_NAMED = 6;
 function named(items, describe) {
   const shown = items
     .slice(0, MOST_NAMED)
-    .flatMap((item, place) => [place > 0 && ", ", ...describe(item)]);
+    .flatMap((item, index) => [index > 0 && ", ", ...describe(item)]);
   return [...shown, items.length > MOST_NAMED && ` and ${count(items.length - MOST_NAMED)} more`];
 }
 
 function decidingStep(step) {
-  const hop =
-    step.hops.findLast((each) => each.part === null && each.from !== each.to) ?? step.hops[0];
+  const move =
+    step.moves.findLast((each) => each.part === null && each.from !== each.to) ?? step.moves[0];
   return el(
     "p",
-    ["Decided at ", stepLink(step), ": ", el("code", hop.event), " in ", el("code", hop.from)],
-    hop.part && [" of ", el("b", hop.part)],
-    hop.guard && [", on the guard ", el("code.guard", hop.guard)],
+    ["Decided at ", stepLink(step), ": ", el("code", move.event), " in ", el("code", move.from)],
+    move.part && [" of ", el("b", move.part)],
+    move.guard && [", on the guard ", el("code.guard", move.guard)],
     ".",
   );
 }
@@ -28,19 +28,19 @@ function whereItStops() {
     return [stepLink(call.askedAt, call.part ? `${call.actor} for ${call.part}` : call.actor)];
   });
   const subject = run.outcome.kind === "active" ? "The run is in " : "The log stops in ";
-  return el("p", subject, el("code", hopAt(null, lastStep).to), ", waiting for ", waiting, ".");
+  return el("p", subject, el("code", moveAt(null, lastStep).to), ", waiting for ", waiting, ".");
 }
 
 function nodesOfKind(kind, lead) {
-  const hops = nodeNames.map((name) => hopAt(name, lastStep));
-  const found = hops.filter((hop) => hop && nodeTone(hop.to) === kind);
+  const moves = nodeNames.map((name) => moveAt(name, lastStep));
+  const found = moves.filter((move) => move && nodeTone(move.to) === kind);
   found.sort((one, other) => one.step.index - other.step.index);
   return (
     found.length > 0 &&
     el(
       "p",
       lead,
-      named(found, (hop) => [stepLink(hop.step, hop.part), ` (${hop.to})`]),
+      named(found, (move) => [stepLink(move.step, move.part), ` (${move.to})`]),
     )
   );
 }
@@ -51,7 +51,7 @@ function figure(label, value) {
 
 function showSummary() {
   const { status, kind, reason } = run.outcome;
-  const lastMove = steps.findLast((step) => step.hops.length > 0);
+  const lastMove = steps.findLast((step) => step.moves.length > 0);
   const { tokens, cost_usd: cost, unpriced_tokens: unpriced } = lastStep.total;
   const resumes = steps.filter((step) => step.note === "resumed").length;
   fill(

@@ -5,12 +5,12 @@ const PAGE_OF_STEPS = 20;
 
 let listed = steps;
 
-const placeInList = (step) => lastAtMost(listed, step.index, (each) => each.index);
+const indexInList = (step) => lastAtMost(listed, step.index, (each) => each.index);
 
-function stepRow(place) {
-  const step = listed[place];
-  const hop = mainHop(step);
-  const part = hop?.part ?? step.part;
+function stepRow(index) {
+  const step = listed[index];
+  const move = mainMove(step);
+  const part = move?.part ?? step.part;
   const row = el(
     "div.step",
     el("span.number", count(step.n)),
@@ -22,8 +22,8 @@ function stepRow(place) {
         el("span.chip.note", step.note),
         el("span", step.event ?? calls.get(step.call)?.actor),
       ],
-      hop && [el("span", hop.event), el("span.hint", "→"), targetChip(hop)],
-      hop?.guard && el("span.guard", `[${hop.guard}]`),
+      move && [el("span", move.event), el("span.hint", "→"), targetChip(move)],
+      move?.guard && el("span.guard", `[${move.guard}]`),
     ),
     el("span.hint", timed && step.n > 0 && duration(step.elapsed)),
   );
@@ -41,21 +41,21 @@ function stepsMatching(query) {
   return steps.filter(
     (step) =>
       [step.note, step.part, step.event].some(holds) ||
-      step.hops.some((hop) => [hop.part, hop.event, hop.to, hop.guard].some(holds)) ||
+      step.moves.some((move) => [move.part, move.event, move.to, move.guard].some(holds)) ||
       step.calls.some((call) => holds(call.actor) || inFields(call)) ||
       inFields(step),
   );
 }
 
-function moveBy(distance) {
-  const place = placeInList(selected);
+function selectBy(distance) {
+  const index = indexInList(selected);
   // A step that the filter hides lies between two that it shows.
-  const from = listed[place] !== selected && distance < 0 ? place + 1 : place;
+  const from = listed[index] !== selected && distance < 0 ? index + 1 : index;
   const step = listed[Math.max(0, Math.min(listed.length - 1, from + distance))];
   if (step) select(step);
 }
 
-const MOVES = new Map([
+const KEY_DISTANCES = new Map([
   ...["ArrowDown", "ArrowRight", "j"].map((key) => [key, 1]),
   ...["ArrowUp", "ArrowLeft", "k"].map((key) => [key, -1]),
   ["PageDown", PAGE_OF_STEPS],
@@ -72,7 +72,7 @@ function onKey(event) {
     if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
   }
   if (event.key === "/") filter.focus();
-  else if (MOVES.has(event.key)) moveBy(MOVES.get(event.key));
+  else if (KEY_DISTANCES.has(event.key)) selectBy(KEY_DISTANCES.get(event.key));
   else return;
   event.preventDefault();
 }
@@ -80,7 +80,7 @@ function onKey(event) {
 function showTimeline() {
   const rows = new Rows(byId("steps"), STEP_ROW_HEIGHT, stepRow);
   const follow = (step) => {
-    rows.reveal(placeInList(step));
+    rows.reveal(indexInList(step));
     rows.draw();
     rows.box.setAttribute("aria-activedescendant", `step-${step.n}`);
   };

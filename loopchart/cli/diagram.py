@@ -8,8 +8,9 @@ import click
 
 from loopchart.catalog import BUILT_IN
 from loopchart.cli.lookup import find_log, find_machine, is_workflow_file
+from loopchart.diagrams.diagram import FORMATS, Diagram
 from loopchart.diagrams.workflow import NODE_CHART
-from loopchart.drawing import FORMATS, Diagram, draw
+from loopchart.drawing import draw
 from loopchart.engine.errors import ConfigError, suggest
 
 # The built-in machine that has each built-in chart.

@@ -8,7 +8,7 @@ from loopchart.audit.errors import LogError
 from loopchart.audit.format import CallRecord, Record, Spent
 from loopchart.audit.reader import LogReader
 from loopchart.diagrams.report.fields import Field, Texts, readable
-from loopchart.diagrams.trail import Hop, Trail
+from loopchart.diagrams.trace import Trace, TracedMove
 from loopchart.engine import NoteKind, Rest
 
 MAX_RECORDS = 250_000
@@ -28,14 +28,14 @@ _ARGUMENT_NAMES = {
 }
 
 
-class CallEntry(Struct, omit_defaults=True):
+class TimelineCall(Struct, omit_defaults=True):
     id: int
     actor: str
     fields: list[Field]
     part: str | None = None
 
 
-class Entry(Struct, omit_defaults=True):
+class TimelineStep(Struct, omit_defaults=True):
     """A row of the timeline. `elapsed` is running time, which leaves out pauses and downtime."""
 
     n: int
@@ -46,15 +46,15 @@ class Entry(Struct, omit_defaults=True):
     part: str | None = None
     call: int | None = None
     event: str | None = None
-    hops: list[Hop] = []
-    calls: list[CallEntry] = []
+    moves: list[TracedMove] = []
+    calls: list[TimelineCall] = []
     withdrawn: list[int] = []
     spent: Spent | None = None
     rest: Rest | None = None
 
 
-class Story:
-    """Give it each record in turn. Entry 0 stands for the header, and shows the configuration.
+class Timeline:
+    """Give it each record in turn. Step 0 stands for the header, and shows the configuration.
 
     Attributes:
         pending: The calls that are still unanswered.
@@ -63,7 +63,7 @@ class Story:
     def __init__(self, reader: LogReader) -> None:
         header = reader.header
         self.reader = reader
-        self.trail = Trail(header)
+        self.trace = Trace(header)
         self.texts = Texts()
         self.pending: set[int] = set()
         self._time, self._elapsed = header.t, 0
@@ -73,7 +73,7 @@ class Story:
             for each in (header.meta, header.config)
             for field in self.texts.fields(each, self._allowance())
         ]
-        self.entries = [Entry(0, header.t, 0, settings)]
+        self.steps = [TimelineStep(0, header.t, 0, settings)]
 
     def read(self, record: Record) -> None:
         if record.n > MAX_RECORDS:
@@ -88,15 +88,15 @@ class Story:
             self.pending.update(call.id for call in record.calls)
             self.pending.difference_update([record.call, *record.withdrawn])
         if record.note not in _BOOKKEEPING:
-            self.entries.append(self._entry(record))
+            self.steps.append(self._step(record))
 
-    def _entry(self, record: Record) -> Entry:
+    def _step(self, record: Record) -> TimelineStep:
         allowance = self._allowance() // (1 + len(record.calls))
         calls = [
-            CallEntry(call.id, call.actor, self.texts.fields(_named(call), allowance), call.part)
+            TimelineCall(call.id, call.actor, self.texts.fields(_named(call), allowance), call.part)
             for call in record.calls
         ]
-        return Entry(
+        return TimelineStep(
             record.n,
             record.t,
             self._elapsed,
@@ -105,7 +105,7 @@ class Story:
             record.part,
             record.call,
             record.event,
-            self.trail.follow(record),
+            self.trace.follow(record),
             calls,
             record.withdrawn,
             record.spent,

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from loopchart.audit.format import Header, Move, Record
 
 
-class Hop(NamedTuple):
+class TracedMove(NamedTuple):
     """A transition that a part took.
 
-    `transition` is its place in the chart. It is None for one that the header does not have: a
+    `transition` is its index in the chart. It is None for one that the header does not have: a
     raised limit, or a transition that the chart gained before the run was resumed.
     """
 
@@ -18,8 +18,8 @@ class Hop(NamedTuple):
     transition: int | None
 
 
-class Trail:
-    """Where each part of a run stands, and the ways that it went. The root is the part None.
+class Trace:
+    """Where each part of a run stands, and the transitions that it took. The root is the part None.
 
     Attributes:
         counts: For each chart, how often each of its transitions was taken, by any part.
@@ -30,39 +30,39 @@ class Trail:
         self.states: dict[str | None, str] = {None: charts[0].initial}
         self.counts = [Counter[int]() for _ in charts]
         self._chart_of: dict[str | None, int] = {None: 0}
-        self._places = [
+        self._indexes = [
             {
-                (each.source, each.event, each.guard, each.target): place
-                for place, each in enumerate(chart.transitions)
+                (each.source, each.event, each.guard, each.target): index
+                for index, each in enumerate(chart.transitions)
             }
             for chart in charts
         ]
 
-    def follow(self, record: Record) -> list[Hop]:
+    def follow(self, record: Record) -> list[TracedMove]:
         if record.event is None or record.source is None or record.target is None:
             return []
         first = Move(record.part, record.event, record.source, record.target, record.guard)
-        return [self._hop(move) for move in (first, *record.moves)]
+        return [self._trace(move) for move in (first, *record.moves)]
 
-    def _hop(self, move: Move) -> Hop:
+    def _trace(self, move: Move) -> TracedMove:
         key = (move.source, move.event, move.guard, move.target)
         if move.part not in self._chart_of:
             self._chart_of[move.part] = self._find_chart(move.part or "", key)
         chart = self._chart_of[move.part]
-        transition = self._places[chart].get(key)
+        transition = self._indexes[chart].get(key)
         if transition is not None:
             self.counts[chart][transition] += 1
         self.states[move.part] = move.target
-        return Hop(move, chart, transition)
+        return TracedMove(move, chart, transition)
 
-    def _find_chart(self, part: str, first_hop: tuple[str, str, str | None, str]) -> int:
-        """A nested loop's part is named for its chart. Any other is known by its first hop."""
+    def _find_chart(self, part: str, first_move: tuple[str, str, str | None, str]) -> int:
+        """A nested loop's part is named for its chart. Any other is known by its first move."""
         _, slash, nested = part.partition("#")[0].rpartition("/")
         return max(
             range(len(self.charts)),
-            key=lambda place: (
-                first_hop in self._places[place],
-                bool(slash) and self.charts[place].name == nested,
-                place > 0,
+            key=lambda index: (
+                first_move in self._indexes[index],
+                bool(slash) and self.charts[index].name == nested,
+                index > 0,
             ),
         )
