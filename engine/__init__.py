@@ -1,8 +1,8 @@
 """The generic stepper. These names are what it takes to declare a loop of your own."""
 
-from loopchart.engine.effects import NESTED, SLEEP, Actor, Call, Nest, Send, calls
-from loopchart.engine.events import Cancel, Extend, Finished, Resume, Start, Woke
-from loopchart.engine.machine import Brief, Context, Legend, Machine, Rest
+from loopchart.engine.effects import NESTED, SLEEP, Actor, Call, Send, calls
+from loopchart.engine.events import Cancel, Extend, Finished, Resume, Start, TimedOut, Woke
+from loopchart.engine.machine import Brief, Context, Legend, Machine, Nest, Rest
 from loopchart.engine.records import Note, NoteKind, Step
 from loopchart.engine.states import Ended, Failure, Pause, StateKind, Success
 from loopchart.engine.usage import Spend, Usage
@@ -33,6 +33,7 @@ __all__ = [
     "StateKind",
     "Step",
     "Success",
+    "TimedOut",
     "Usage",
     "Woke",
     "calls",

@@ -81,12 +81,14 @@ class ActiveCall:
     @property
     def part(self) -> str | None:
         """Like `node`, but different for each loop that the node starts."""
-        return self.call.part.name
+        name: str | None = self.call.part.name
+        return name
 
     @property
     def machine(self) -> Machine[Any]:
         """The configuration of the loop that made the call, which may be a nested one."""
-        return self.call.part.machine
+        machine: Machine[Any] = self.call.part.machine
+        return machine
 
     @property
     def context(self) -> Any:

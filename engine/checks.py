@@ -1,7 +1,4 @@
-"""attrs validators for limits and amounts. None of them takes a bool for a number.
-
-They run for every event, so each is one flat test.
-"""
+"""attrs validators for limits and amounts. None of them takes a bool for a number."""
 
 from collections.abc import Callable
 from math import inf
@@ -41,13 +38,3 @@ def text(_instance: object, attribute: "Attribute[Any]", value: Any) -> None:
 def flag(_instance: object, attribute: "Attribute[Any]", value: Any) -> None:
     if type(value) is not bool:
         raise _bad(attribute, "True or False", value)
-
-
-def or_none(check: Check) -> Check:
-    """Like `attrs.validators.optional`, at a third of its cost."""
-
-    def check_unless_none(instance: object, attribute: "Attribute[Any]", value: Any) -> None:
-        if value is not None:
-            check(instance, attribute, value)
-
-    return check_unless_none

@@ -1,15 +1,11 @@
 """What an action can ask for by returning it: a call, a message, or a nested machine."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from attrs import define, frozen
 
 from loopchart.engine.events import Woke
-
-if TYPE_CHECKING:
-    from loopchart.engine.machine import Machine, Rest
-    from loopchart.engine.part import Part
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -67,26 +63,13 @@ class Call:
         budget_ms: How much running time all tries may take together, across resumes.
     """
 
-    __slots__ = (
-        "actor",
-        "answered",
-        "args",
-        "asked_at_ms",
-        "budget_ms",
-        "elapsed_ms",
-        "number",
-        "part",
-        "repeats",
-        "run_id",
-        "stale",
-        "timeout_ms",
-    )
-
     # The step fills these in when it takes the call from an action.
     actor: str
     number: int
     run_id: str
-    part: "Part"
+    spec: Actor
+    node: str | None  # the graph node that the call is made for, if any
+    part: Any  # the `Part` that asked, which in turn holds its calls
     asked_at_ms: int
     elapsed_ms: int
 
@@ -105,15 +88,6 @@ class Call:
         """Unique to this call and the same after a resume, so it serves as an idempotency key."""
         return f"{self.run_id}-{self.number}"
 
-    @property
-    def node(self) -> str | None:
-        """The graph node that the call is made for, if any."""
-        return self.part.node
-
-    @property
-    def spec(self) -> Actor:
-        return self.part.machine.blueprint.actors[self.actor]
-
     def __repr__(self) -> str:
         return f"<Call {getattr(self, 'actor', '')}{self.args!r:.200}>"
 
@@ -124,21 +98,3 @@ class Send:
 
     part: str | None
     event: object
-
-
-@define
-class Nest:
-    """Run a machine in place of a call. Its result comes back as `Finished`.
-
-    The step fills in the other fields.
-
-    Attributes:
-        part: Where a paused machine's `Resume` can be sent.
-        rest: The ending or pause that the latest `Finished` is about.
-        resumable: Whether that is a pause that takes `Resume`.
-    """
-
-    machine: "Machine[Any]"
-    part: str = ""
-    rest: "Rest | None" = None
-    resumable: bool = False

@@ -7,7 +7,7 @@ from attrs import frozen
 from loopchart.engine.usage import Usage
 
 
-@frozen(slots=False)  # quicker to build
+@frozen
 class Start:
     """A run's first event. `seed` is unique to the run, for a machine that must mint an id."""
 
@@ -43,6 +43,11 @@ class Woke:
 
 
 @frozen
+class TimedOut:
+    """A call was stopped at its deadline. Say so with `Actor(timed_out=TimedOut)`."""
+
+
+@frozen
 class Finished:
     """A nested machine came to an ending or a pause. Sent to the part that nested it."""
 
@@ -55,6 +60,7 @@ COMMON_EVENTS: dict[str, type] = {
     "resume": Resume,
     "extend": Extend,
     "woke": Woke,
+    "timed_out": TimedOut,
     "finished": Finished,
     "usage": Usage,
 }

@@ -11,10 +11,10 @@ from typing import Any, Generic
 
 from attrs import evolve
 
-from loopchart.engine.effects import NESTED, Call, Nest, Send
+from loopchart.engine.effects import NESTED, Call, Send
 from loopchart.engine.errors import ChartError, ConfigError, EventRefused, LoopchartError, suggest
 from loopchart.engine.events import Extend, Finished, Start
-from loopchart.engine.machine import Machine, Rest, Result_co
+from loopchart.engine.machine import Machine, Nest, Rest, Result_co
 from loopchart.engine.part import Part
 from loopchart.engine.records import MEMO_USAGE, Note, NoteKind, Step
 from loopchart.engine.states import StateKind
@@ -23,7 +23,6 @@ from loopchart.engine.usage import Usage
 
 MAX_MOVES_PER_PART = 1_000
 """Past this many transitions in one step, for each part, messages are taken to be circling."""
-_PAUSE = StateKind.PAUSE
 
 
 class Execution(Generic[Result_co]):
@@ -31,22 +30,6 @@ class Execution(Generic[Result_co]):
 
     A refused event changes nothing. After any other exception the state is not to be trusted.
     """
-
-    __slots__ = (
-        "_messages",
-        "calls_made",
-        "coordinates",
-        "elapsed_ms",
-        "memos",
-        "now_ms",
-        "parts",
-        "paused",
-        "pending",
-        "records",
-        "root",
-        "run_id",
-        "seed",
-    )
 
     def __init__(self, machine: Machine[Result_co], run_id: str) -> None:
         self.run_id = run_id
@@ -196,7 +179,9 @@ class Execution(Generic[Result_co]):
             part.state = target
             if part.parent is not None and not part.nested:
                 if target.resting or source.resting:
-                    self.paused += (target.kind is _PAUSE) - (source.kind is _PAUSE)
+                    self.paused += (target.kind is StateKind.PAUSE) - (
+                        source.kind is StateKind.PAUSE
+                    )
                 part.machine.entered(part.context, target.name)
         for action, actor in transition.actions:
             effect = action(part.context, event)
@@ -218,7 +203,8 @@ class Execution(Generic[Result_co]):
         if kind is Call and actor is not None:
             self.calls_made = effect.number = number = self.calls_made + 1
             effect.actor = actor
-            effect.part = part
+            effect.spec = part.machine.blueprint.actors[actor]
+            effect.part, effect.node = part, part.node
             effect.run_id = self.run_id
             effect.asked_at_ms = self.now_ms
             effect.elapsed_ms = self.elapsed_ms

@@ -20,8 +20,6 @@ Config = TypeVar("Config")
 Limit = TypeVar("Limit", int, float)
 Result_co = TypeVar("Result_co", covariant=True)
 
-_NOTHING_SPENT = Spend()
-
 
 @define
 class Context(Generic[Config]):
@@ -38,7 +36,7 @@ class Context(Generic[Config]):
     config: Config
     now_ms: int = field(default=0, kw_only=True)
     elapsed_ms: int = field(default=0, kw_only=True)
-    spent: Spend = field(default=_NOTHING_SPENT, kw_only=True)
+    spent: Spend = field(default=Spend(), kw_only=True)
 
 
 @frozen
@@ -225,6 +223,24 @@ class Machine(Shared, Generic[Result_co]):
     def _repr_mimebundle_(self, **_wanted: object) -> object:
         """A notebook shows the diagram. The drawer is found by name, being a layer above."""
         return resolve_name("loopchart.drawing:notebook_bundle")(self)
+
+
+@define
+class Nest:
+    """Run a machine in place of a call. Its result comes back as `Finished`.
+
+    The step fills in the other fields.
+
+    Attributes:
+        part: Where a paused machine's `Resume` can be sent.
+        rest: The ending or pause that the latest `Finished` is about.
+        resumable: Whether that is a pause that takes `Resume`.
+    """
+
+    machine: Machine[Any]
+    part: str = ""
+    rest: Rest | None = None
+    resumable: bool = False
 
 
 def _read_machine(machine: type[Machine[Any]]) -> Blueprint:

@@ -4,13 +4,13 @@ from typing import Any
 
 from attrs import define
 
-from loopchart.engine.effects import Call, Nest
-from loopchart.engine.machine import Context, Machine
+from loopchart.engine.effects import Call
+from loopchart.engine.machine import Context, Machine, Nest
 from loopchart.engine.states import StateKind
 from loopchart.engine.table import State
 
 
-@define(eq=False, repr=False, weakref_slot=False)
+@define(eq=False, repr=False)
 class Part:
     """The root of a run, one of its machine's `parts`, or a machine that a part nests.
 

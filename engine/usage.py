@@ -3,16 +3,17 @@
 from typing import NamedTuple
 
 from attrs import field, frozen
+from attrs.validators import optional
 
 from loopchart.engine import checks
 
 
-@frozen(slots=False)  # quicker to build
+@frozen
 class Usage:
     """What one call used. A cost of None is unknown, which is not zero."""
 
     tokens: int = field(default=0, validator=checks.count)
-    cost_usd: float | None = field(default=None, validator=checks.or_none(checks.amount))
+    cost_usd: float | None = field(default=None, validator=optional(checks.amount))
 
     @property
     def usage(self) -> "Usage":
@@ -33,4 +34,4 @@ class Spend(NamedTuple):
             unpriced_tokens += usage.tokens
         else:  # rounded, so that ten calls of $0.10 reach a budget of $1
             cost_usd = round(cost_usd + usage.cost_usd, 12)
-        return tuple.__new__(Spend, (tokens + usage.tokens, cost_usd, unpriced_tokens))
+        return Spend(tokens + usage.tokens, cost_usd, unpriced_tokens)

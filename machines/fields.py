@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import Any, TypeVar
 
 from attrs import Attribute
+from attrs.validators import optional
 
 from loopchart.engine import Usage, checks
 from loopchart.engine.errors import ConfigError
@@ -14,8 +15,6 @@ T = TypeVar("T")
 
 def member_of(kind: type[E], name: str, value: object) -> E:
     """The member that is, or is spelt as, `value`."""
-    if type(value) is kind:
-        return value
     try:
         return kind(value)  # type: ignore[arg-type]
     except ValueError:
@@ -24,8 +23,6 @@ def member_of(kind: type[E], name: str, value: object) -> E:
 
 def tuple_of(kind: type[T], name: str, value: object) -> tuple[T, ...]:
     """Takes a list too, but never a string for a sequence of them."""
-    if value == ():
-        return ()
     if isinstance(value, tuple | list) and all(isinstance(each, kind) for each in value):
         return tuple(value)
     raise ConfigError(f"{name} must be a list of {kind.__name__}, not {value!r:.80}")
@@ -40,10 +37,10 @@ def of_type(kind: type, *, or_none: bool = False) -> checks.Check:
     return check
 
 
-text_or_none = checks.or_none(checks.text)
-count_or_none = checks.or_none(checks.count)
-positive_or_none = checks.or_none(checks.positive_int)
-amount_or_none = checks.or_none(checks.amount)
+text_or_none: checks.Check = optional(checks.text)
+count_or_none: checks.Check = optional(checks.count)
+positive_or_none: checks.Check = optional(checks.positive_int)
+amount_or_none: checks.Check = optional(checks.amount)
 dict_or_none = of_type(dict, or_none=True)
 
 

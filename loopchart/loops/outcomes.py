@@ -10,7 +10,6 @@ from loopchart.engine import Step
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
 from loopchart.machines.goal import GoalLoop, TaskOutcome
-from loopchart.machines.goal.context import GoalContext
 
 _LOGGER = logging.getLogger("loopchart.outcomes")
 
@@ -26,9 +25,10 @@ class OutcomeListener(Listener):
 
     def stepped(self, step: Step) -> None:
         for name, transition in ((step.part, step.transition), *step.moves):
-            ctx = self._run.parts[name].context
-            if isinstance(ctx, GoalContext) and transition.target is not transition.source:
-                outcome = ctx.config.task_outcome(transition.target.name, ctx)
+            part = self._run.parts[name]
+            ctx: Any = part.context
+            if isinstance(part.machine, GoalLoop) and transition.target is not transition.source:
+                outcome = part.machine.task_outcome(transition.target.name, ctx)
                 if outcome is not None:
                     self._emit(outcome)
 

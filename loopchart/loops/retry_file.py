@@ -15,6 +15,7 @@ from loopchart.engine.errors import RunInterrupted
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
 from loopchart.machines.validator import VALIDATOR_RETRIES_AUDIT_FILE, AuditEntry, ValidatorLoop
+from loopchart.machines.validator.config import ValidatorConfig
 from loopchart.machines.validator.context import ValidatorContext
 
 Place = tuple[str | None, str | None]
@@ -26,7 +27,7 @@ def retry_file_if_wanted(loops: Sequence[ValidatorLoop]) -> Listener | None:
     return RetryFile(places) if places else None
 
 
-def _place(loop: ValidatorLoop) -> Place:
+def _place(loop: ValidatorConfig) -> Place:
     return loop.project_root, loop.started_in
 
 

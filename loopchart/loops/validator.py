@@ -19,7 +19,7 @@ from loopchart.machines.validator import (
     ValidatorLoop,
     ValidatorResult,
 )
-from loopchart.machines.validator.machine import DEFAULT_WORKER_TIMEOUT_MS
+from loopchart.machines.validator.config import DEFAULT_WORKER_TIMEOUT_MS
 from loopchart.machines.validator.values import Timestamp
 from loopchart.running import arun
 from loopchart.sessions import StrPath

@@ -4,20 +4,18 @@ Each iteration is one dispatch and one verdict. Only the verifier can end the lo
 is always asked, so the last allowed iteration can still complete.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import define
 from statemachine import State, StateMachine
 
 from loopchart.engine import Call, Context, Failure, Success, calls
+from loopchart.machines.auto.config import AutoLoopConfig
 from loopchart.machines.auto.values import Completed, Dispatched, Failed, NeedsContinuation
-
-if TYPE_CHECKING:
-    from loopchart.machines.auto.machine import AutoLoop  # noqa: F401
 
 
 @define
-class AutoLoopContext(Context["AutoLoop"]):
+class AutoLoopContext(Context[AutoLoopConfig]):
     iterations: int = 0
     next_prompt: str | None = None
     result: Any = None

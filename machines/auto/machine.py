@@ -1,14 +1,16 @@
-"""The auto-loop's configuration, and how its chart meets the engine."""
+"""How the auto-loop meets the engine."""
 
 from typing import Any, Self
 
-from attrs import Attribute, evolve, field, frozen
+from attrs import evolve, frozen
 
-from loopchart.engine import Actor, Call, Machine, Rest, checks
-from loopchart.engine.errors import ActorError, ConfigError, describe_error
+from loopchart.engine import Actor, Call, Machine, Rest
+from loopchart.engine.errors import ActorError, describe_error
 from loopchart.engine.machine import Brief
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.auto.chart import AutoLoopChart, AutoLoopContext
+from loopchart.machines.auto.config import ERROR_PREFIX, AutoLoopConfig
+from loopchart.machines.auto.proof import bound, declaration
 from loopchart.machines.auto.values import (
     AutoLoopResult,
     AutoLoopStatus,
@@ -18,22 +20,14 @@ from loopchart.machines.auto.values import (
     NeedsContinuation,
 )
 
-ERROR_PREFIX = "[Hivemind]"
-"""Starts the message of every infrastructure failure, for hosts that tell them apart by it."""
-_STATUSES = {status.value: status for status in AutoLoopStatus}
-
 
 @frozen
-class AutoLoop(Machine[AutoLoopResult]):
+class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult]):
     """Calls `dispatcher(prompt, attempt)`, then `verifier(result, attempt)`, up to a cap."""
-
-    initial_prompt: str = field(validator=checks.text)
-    max_iterations: int = field(default=10)
 
     name = "auto"
     chart = AutoLoopChart
     context = AutoLoopContext
-    limits = ("max_iterations",)
     events = {
         "dispatched": Dispatched,
         "completed": Completed,
@@ -45,29 +39,18 @@ class AutoLoop(Machine[AutoLoopResult]):
         "verifier": Actor(returns=(Completed, NeedsContinuation, Failed), is_check=True),
     }
 
-    @max_iterations.validator
-    def _check_cap(self, attribute: "Attribute[int]", value: object) -> None:
-        try:
-            checks.positive_int(self, attribute, value)
-        except ConfigError as error:
-            raise ConfigError(f"{ERROR_PREFIX} {error}") from None
-
     @classmethod
     def example(cls) -> Self:
         return cls("the task")
 
     def declaration(self) -> Declaration:
-        from loopchart.machines.auto.proof import declaration
-
         return declaration(self)
 
     def bound(self) -> Bound:
-        from loopchart.machines.auto.proof import bound
-
         return bound(self)
 
     def result(self, state: str, ctx: AutoLoopContext) -> AutoLoopResult:
-        return AutoLoopResult(_STATUSES[state], ctx.iterations, ctx.result, ctx.error)
+        return AutoLoopResult(AutoLoopStatus(state), ctx.iterations, ctx.result, ctx.error)
 
     def rest(self, state: str, ctx: AutoLoopContext) -> Rest:
         reason = ctx.error

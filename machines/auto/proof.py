@@ -2,15 +2,15 @@
 
 from loopchart.engine.prover import Bound, Declaration, Invariant, at_most
 from loopchart.machines.auto.chart import AutoLoopContext
-from loopchart.machines.auto.machine import AutoLoop
+from loopchart.machines.auto.config import AutoLoopConfig
 from loopchart.machines.auto.values import AutoLoopStatus, Completed, Failed, NeedsContinuation
 
 
-def bound(loop: AutoLoop) -> Bound:
+def bound(loop: AutoLoopConfig) -> Bound:
     return Bound({"dispatcher": loop.max_iterations, "verifier": loop.max_iterations})
 
 
-def declaration(_loop: AutoLoop) -> Declaration:
+def declaration(_loop: AutoLoopConfig) -> Declaration:
     return Declaration(
         outcomes={
             "dispatcher": ["work"],

@@ -8,21 +8,21 @@ from attrs import field, frozen
 from loopchart.engine import checks
 
 
-@frozen(slots=False)  # quicker to build, here and below
+@frozen
 class Dispatched:
     """Whatever the dispatcher returned."""
 
     result: Any
 
 
-@frozen(slots=False)
+@frozen
 class Completed:
     """The verifier's word that the task is done."""
 
     result: Any
 
 
-@frozen(slots=False)
+@frozen
 class NeedsContinuation:
     """The task is not done; dispatch `next_prompt`."""
 
@@ -30,7 +30,7 @@ class NeedsContinuation:
     next_prompt: str = field(validator=checks.text)
 
 
-@frozen(slots=False)
+@frozen
 class Failed:
     """The task itself failed, and another attempt would not help."""
 
@@ -44,7 +44,7 @@ class AutoLoopStatus(StrEnum):
     FAILED = "failed"
 
 
-@frozen(slots=False)
+@frozen
 class AutoLoopResult:
     """`iterations` counts dispatches. `final_result` is the one in the verifier's last verdict."""
 

@@ -3,7 +3,6 @@
 from hashlib import sha256
 
 from loopchart.engine import SLEEP, Call, Cancel, Start, calls
-from loopchart.machines.building import unchecked
 from loopchart.machines.goal import prompts
 from loopchart.machines.goal.context import GoalContext
 from loopchart.machines.goal.tasks import DECLARE_DONE_TOOL, TaskResult, TaskSpec
@@ -13,9 +12,6 @@ from loopchart.machines.goal.values import (
     GoalTurnState,
     GoalVerdict,
 )
-
-_new_spec, _new_turn_state = unchecked(TaskSpec), unchecked(GoalTurnState)
-_OWN_TOOLS = (DECLARE_DONE_TOOL,)
 
 # Calls
 
@@ -27,13 +23,13 @@ def run_task(ctx: GoalContext, payload: object) -> Call:
     template, objective = config.task_spec, config.objective
     by_tool = template.output_schema is None
     limits = ctx.task_limits()
-    spec = _new_spec(
+    spec = TaskSpec(
         objective if ctx.follow_up is None else f"{objective}\n\n{ctx.follow_up}",
         prompts.GOAL_COMPLETION_GUIDANCE if by_tool else prompts.SUBMIT_OUTPUT_GUIDANCE,
         ctx.session_id,
         ctx.iterations,
         template.model,
-        template.tools + _OWN_TOOLS if by_tool else template.tools,
+        (*template.tools, DECLARE_DONE_TOOL) if by_tool else template.tools,
         template.output_schema,
         limits,
         template.options,
@@ -51,7 +47,7 @@ def run_check(ctx: GoalContext, payload: object) -> Call:
     assert ctx.result is not None
     ctx.check_owed = True
     ctx.call_time_budget_ms = ctx.config.total_timeout_ms
-    state = _new_turn_state(ctx.result, ctx.iterations, ctx.session_id, ctx.spent.tokens)
+    state = GoalTurnState(ctx.result, ctx.iterations, ctx.session_id, ctx.spent.tokens)
     return Call(state, budget_ms=ctx.time_left_ms())
 
 

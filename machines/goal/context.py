@@ -1,17 +1,14 @@
 """What a goal run remembers, and the sums that follow from it."""
 
 from math import ceil
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from attrs import define
 
 from loopchart.engine import Context
-from loopchart.machines.building import unchecked
+from loopchart.machines.goal.config import GoalConfig
 from loopchart.machines.goal.tasks import TaskLimits, TaskResult
 from loopchart.machines.goal.values import GoalVerdict
-
-if TYPE_CHECKING:
-    from loopchart.machines.goal.machine import GoalLoop  # noqa: F401
 
 N = TypeVar("N", int, float)
 
@@ -19,11 +16,9 @@ FIRST_LIMIT_WAIT_MS = 60_000
 LIMIT_WAIT_FACTOR = 3
 """Six waits then add up to six hours, which outlasts the usual window of a usage limit."""
 
-_new_limits = unchecked(TaskLimits)
-
 
 @define
-class GoalContext(Context["GoalLoop"]):
+class GoalContext(Context[GoalConfig]):
     """Guards read only the first group of fields.
 
     Attributes:
@@ -78,7 +73,7 @@ class GoalContext(Context["GoalLoop"]):
             cost_usd = _lower(cost_usd, round(config.budget_cost_usd - self.spent.cost_usd, 12))
         if config.total_timeout_ms is not None:
             time_ms = _lower(time_ms, config.total_timeout_ms - self.elapsed_ms)
-        return _new_limits(tokens, cost_usd, own.max_turns, time_ms)
+        return TaskLimits(tokens, cost_usd, own.max_turns, time_ms)
 
     def limit_wait_ms(self, limited: TaskResult) -> int:
         if limited.retry_after_ms is not None:

@@ -4,8 +4,6 @@ from loopchart.machines.goal.context import GoalContext
 from loopchart.machines.goal.tasks import TaskResult, TaskStatus
 from loopchart.machines.goal.values import GoalVerdict
 
-_COMPLETED = TaskStatus.COMPLETED  # looking a member up on its enum costs as much as a guard
-
 # Of the run
 
 
@@ -35,7 +33,7 @@ def stalled(ctx: GoalContext, payload: object) -> bool:
 
 
 def declared_done(ctx: GoalContext, payload: TaskResult) -> bool:
-    if payload.status is not _COMPLETED:
+    if payload.status is not TaskStatus.COMPLETED:
         return False
     if ctx.config.task_spec.output_schema is None:
         return payload.declared_done

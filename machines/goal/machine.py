@@ -1,27 +1,20 @@
-"""The goal loop's configuration, and how its chart meets the engine."""
+"""How the goal loop meets the engine."""
 
 from hashlib import sha256
 from typing import Any, Self
 
-from attrs import Attribute, evolve, field, frozen
+from attrs import evolve, frozen
 
-from loopchart.engine import Actor, Brief, Call, Legend, Machine, Rest, StateKind, checks
-from loopchart.engine.errors import ActorError, ConfigError, describe_error
+from loopchart.engine import Actor, Brief, Call, Legend, Machine, Rest, StateKind, TimedOut
+from loopchart.engine.errors import ActorError, describe_error
 from loopchart.engine.prover import Bound, Declaration
-from loopchart.machines.fields import (
-    amount_or_none,
-    count_or_none,
-    member_of,
-    positive_or_none,
-    text_or_none,
-)
 from loopchart.machines.goal.chart import GoalChart
+from loopchart.machines.goal.config import GoalConfig
 from loopchart.machines.goal.context import GoalContext
+from loopchart.machines.goal.proof import bound, declaration
 from loopchart.machines.goal.reasons import reason_for
 from loopchart.machines.goal.tasks import (
-    DECLARE_DONE_TOOL_NAME,
     TaskResult,
-    TaskSpec,
 )
 from loopchart.machines.goal.values import (
     CheckFailed,
@@ -29,73 +22,28 @@ from loopchart.machines.goal.values import (
     GoalStatus,
     GoalVerdict,
     TaskOutcome,
-    TimedOut,
     VerificationKind,
 )
-
-_HOUR_MS = 3_600_000
 
 
 def _signature(objective: str) -> str:
     return f"goal:{sha256(objective.encode(errors='surrogatepass')).hexdigest()[:16]}"
 
 
-def _check_template(_loop: object, _attribute: "Attribute[TaskSpec]", spec: TaskSpec) -> None:
-    if not isinstance(spec, TaskSpec):
-        raise ConfigError(f"task_spec must be a TaskSpec, not {spec!r:.80}")
-    if spec.objective or spec.guidance or spec.iteration:
-        raise ConfigError("the loop sets each task's objective, guidance and iteration itself")
-    if spec.tools and any(tool.name == DECLARE_DONE_TOOL_NAME for tool in spec.tools):
-        raise ConfigError(f"the tool name {DECLARE_DONE_TOOL_NAME} is reserved for the loop's own")
-
-
-def _verification_kind(value: str) -> VerificationKind:
-    return member_of(VerificationKind, "verification_kind", value)
-
-
 @frozen
-class GoalLoop(Machine[GoalResult]):
+class GoalLoop(GoalConfig, Machine[GoalResult]):
     """Has a runner work on an objective until it declares done and an independent check agrees.
 
-    The actors are `runner`, with `run_task(spec)`, and `done_check(state, signal)`. None turns
-    a budget or the stall limit off.
-
-    Args:
-        verification_kind: What the check really does. Say `mechanical` only if no model decides.
-        task_spec: The template for every task.
-        task_signature: Groups task outcomes. By default it is a hash of the objective.
-        stall_limit: How many iterations in a row may leave the workspace unchanged.
-        max_limit_waits: How often in a row a rate limit is waited out before the run pauses.
-        max_limit_wait_ms: The longest such wait.
+    The actors are `runner`, with `run_task(spec)`, and `done_check(state, signal)`.
     """
-
-    objective: str = field(validator=checks.text)
-    max_iterations: int = field(default=10, validator=checks.positive_int)
-    verification_kind: VerificationKind = field(
-        default=VerificationKind.SELF_REPORT_ONLY,
-        kw_only=True,
-        converter=_verification_kind,
-    )
-    task_spec: TaskSpec = field(default=TaskSpec(), kw_only=True, validator=_check_template)
-    budget_tokens: int | None = field(default=None, kw_only=True, validator=count_or_none)
-    budget_cost_usd: float | None = field(default=None, kw_only=True, validator=amount_or_none)
-    total_timeout_ms: int | None = field(
-        default=24 * _HOUR_MS, kw_only=True, validator=count_or_none
-    )
-    task_signature: str | None = field(default=None, kw_only=True, validator=text_or_none)
-    stall_limit: int | None = field(default=3, kw_only=True, validator=positive_or_none)
-    max_limit_waits: int = field(default=6, kw_only=True, validator=checks.count)
-    max_limit_wait_ms: int = field(default=6 * _HOUR_MS, kw_only=True, validator=checks.count)
 
     name = "goal"
     chart = GoalChart
     context = GoalContext
-    limits = ("max_iterations", "budget_tokens", "budget_cost_usd", "total_timeout_ms")
     events = {
         "task_ended": TaskResult,
         "verdict": GoalVerdict,
         "check_failed": CheckFailed,
-        "timed_out": TimedOut,
     }
     actors = {
         "runner": Actor(returns=(TaskResult,), timed_out=TimedOut, method="run_task"),
@@ -113,13 +61,9 @@ class GoalLoop(Machine[GoalResult]):
         return cls("the goal")
 
     def declaration(self) -> Declaration:
-        from loopchart.machines.goal.proof import declaration
-
         return declaration(self)
 
     def bound(self) -> Bound:
-        from loopchart.machines.goal.proof import bound
-
         return bound(self)
 
     def result(self, state: str, ctx: GoalContext) -> GoalResult:

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 from attrs import evolve
 
-from loopchart.engine import SLEEP, Call, Cancel, Extend, Resume, Spend, Step, Usage
+from loopchart.engine import SLEEP, Call, Cancel, Extend, Resume, Spend, Step, TimedOut, Usage
 from loopchart.engine.prover import Bound, Declaration, Invariant, Slow
 from loopchart.engine.prover.declaration import nothing
+from loopchart.machines.goal.config import GoalConfig
 from loopchart.machines.goal.context import GoalContext
-from loopchart.machines.goal.machine import GoalLoop
 from loopchart.machines.goal.tasks import TaskResult, TaskStatus
-from loopchart.machines.goal.values import GoalStatus, GoalVerdict, TimedOut
+from loopchart.machines.goal.values import GoalStatus, GoalVerdict
 
 _SHORT = 10
 """Up to this many iterations, every mix is tried in all of them."""
@@ -28,7 +28,7 @@ _DONE: dict[str, Any] = {"declared_done": True, "output": "done"}
 _ACTOR = attrgetter("actor")
 
 
-def bound(loop: GoalLoop) -> Bound:
+def bound(loop: GoalConfig) -> Bound:
     """A rate-limited task is no iteration, so each iteration can have several."""
     iterations, total_ms = loop.max_iterations, loop.total_timeout_ms
     backoff_ms = iterations * loop.max_limit_waits * loop.max_limit_wait_ms
@@ -39,7 +39,7 @@ def bound(loop: GoalLoop) -> Bound:
     )
 
 
-def declaration(loop: GoalLoop) -> Declaration:
+def declaration(loop: GoalConfig) -> Declaration:
     world = _World(loop)
     assumptions = [
         "a call or wait uses none of a budget, or all that is left (not amid a row of waits)",
@@ -104,7 +104,7 @@ _NO_BUDGETS = _Left()
 class _World:
     """What the actors and the operator of one goal can do."""
 
-    def __init__(self, loop: GoalLoop) -> None:
+    def __init__(self, loop: GoalConfig) -> None:
         self._loop = loop
 
     def _at_boundary(self, ctx: GoalContext) -> bool:
@@ -151,7 +151,7 @@ class _World:
         if self._at_boundary(ctx) or not (ctx.unchanged or ctx.told_to_restore or ctx.limit_waits):
             commands.append(_CANCEL)
         if ctx.iterations >= loop.max_iterations - 1 and state != "idle" and not ctx.limit_waits:
-            at_rest = loop.blueprint.table.states[state].resting
+            at_rest = state in tuple(GoalStatus)
             # While a call runs, only its own deadline is touched by a raised limit.
             for name in loop.limits if at_rest else ("total_timeout_ms",):
                 if (limit := getattr(loop, name)) is not None:

@@ -9,7 +9,6 @@ from attrs import field, frozen
 from loopchart.engine import Usage, checks
 from loopchart.engine.active_call import current_call
 from loopchart.engine.cancel import CancelToken
-from loopchart.machines.building import sparse
 from loopchart.machines.fields import (
     amount_or_none,
     dict_or_none,
@@ -37,7 +36,7 @@ DECLARE_DONE_TOOL = Tool(
 )
 
 
-@frozen(weakref_slot=False)
+@frozen
 class TaskLimits:
     """What one task may use. None is no limit."""
 
@@ -51,7 +50,7 @@ def _tools(value: tuple[Tool, ...] | list[Tool]) -> tuple[Tool, ...]:
     return tuple_of(Tool, "tools", value)
 
 
-@frozen(weakref_slot=False)
+@frozen
 class TaskSpec:
     """One iteration's task.
 
@@ -114,8 +113,7 @@ def _messages(value: tuple[Any, ...] | list[Any]) -> tuple[Any, ...]:
     return tuple_of(object, "new_messages", value)
 
 
-@sparse
-@frozen(slots=False)
+@frozen
 class TaskResult:
     """What came of a task. One that stopped at its own limits has `completed`, undeclared.
 

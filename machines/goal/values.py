@@ -22,10 +22,10 @@ class GoalTurnState:
 
 
 def _files(value: tuple[str, ...] | list[str]) -> tuple[str, ...]:
-    return () if value == () else tuple_of(str, "changed_protected_files", value)
+    return tuple_of(str, "changed_protected_files", value)
 
 
-@frozen(slots=False)
+@frozen
 class GoalVerdict:
     """The check's answer.
 
@@ -49,11 +49,6 @@ class CheckFailed:
     """The check raised, or returned something that is no verdict."""
 
     error: str
-
-
-@frozen
-class TimedOut:
-    """A task or check was stopped at the end of the time budget that it started under."""
 
 
 class VerificationKind(StrEnum):
@@ -84,7 +79,7 @@ class TaskOutcome:
     error_code: str | None = None
 
 
-@frozen(slots=False)
+@frozen
 class GoalResult:
     """Where the goal ended or paused.
 

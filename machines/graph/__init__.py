@@ -2,7 +2,6 @@
 
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.conditions import Condition
-from loopchart.machines.graph.ledger import Signal
 from loopchart.machines.graph.machine import Graph
 from loopchart.machines.graph.node import Join, Node
 from loopchart.machines.graph.signals import (
@@ -13,8 +12,8 @@ from loopchart.machines.graph.signals import (
     Request,
     ReviseNeeded,
 )
-from loopchart.machines.graph.state import GraphOutcome, GraphPhase, NodeStatus
-from loopchart.machines.graph.status import GraphResult, GraphStatus, LedgerEntry, NodeResult
+from loopchart.machines.graph.state import GraphOutcome, GraphPhase, NodeResult, NodeStatus, Signal
+from loopchart.machines.graph.status import GraphResult, GraphStatus, LedgerEntry
 
 __all__ = [
     "Answer",

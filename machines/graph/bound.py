@@ -8,7 +8,8 @@ from typing import Any
 from loopchart.engine import Brief, Machine
 from loopchart.engine.machine import Share
 from loopchart.engine.prover import Bound
-from loopchart.machines.graph.machine import Graph
+from loopchart.engine.prover.verify import explored_bound
+from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.node import Join
 from loopchart.machines.graph.node_rules import MAX_DOUBLINGS, retry_wait_ms
 from loopchart.machines.graph.plan import forward_order
@@ -17,7 +18,7 @@ from loopchart.machines.graph.proof import can_be_explored
 _MOST_STATES_OF_AN_OWN_LOOP = 20_000
 
 
-def bound(graph: Graph) -> Bound | None:
+def bound(graph: GraphConfig) -> Bound | None:
     """A node is launched once, once for each retry, and once for each revision that resets it.
 
     The counters of retries and revisions outlive a reset, so these add and do not multiply.
@@ -59,8 +60,6 @@ def _bound_of_loop(
     briefed = loop if budget_ms is None else loop.briefed(Brief(share=Share(time_ms=budget_ms)))
     if (stated := briefed.bound()) is not None:
         return stated
-    from loopchart.engine.prover.verify import explored_bound
-
     if id(loop) not in explored:
         explored[id(loop)] = explored_bound(loop, _MOST_STATES_OF_AN_OWN_LOOP)
     return explored[id(loop)]
@@ -79,7 +78,7 @@ def _retry_waits_ms(retries: int, first_ms: float) -> int:
     return steady_ms + sum(retry_wait_ms(first_ms, used) for used in range(doubling))
 
 
-def _resets(graph: Graph) -> list[int]:
+def _resets(graph: GraphConfig) -> list[int]:
     """For each node, at least as many as the revisions that can reset it."""
     plan, resets = graph.plan, [0] * len(graph.nodes)
     for node in graph.nodes:

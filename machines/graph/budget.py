@@ -6,8 +6,6 @@ from loopchart.engine import Call, Spend
 from loopchart.engine.machine import Share
 from loopchart.machines.graph.state import GraphContext, NodeContext
 
-_UNLIMITED = Share()
-
 
 def node_refusal(node: NodeContext) -> str | None:
     """Why the node's own budget allows no launch, if it does not."""
@@ -55,11 +53,6 @@ def share_of(node: NodeContext) -> Share:
     """
     graph, own = node.graph, node.config
     limits = graph.config
-    if (
-        own.max_tokens is own.max_cost_usd is own.max_time_ms is None
-        and limits.max_tokens is limits.max_cost_usd is limits.max_time_ms is None
-    ):
-        return _UNLIMITED
     ways = min(limits.max_parallel, len(graph.running) + len(graph.frontier))
     mine = _left(own, node.spent, node.time_ms, 1)
     ours = _left(limits, graph.spent, graph.elapsed_ms, ways)
@@ -75,7 +68,7 @@ def loop_share(call: Call) -> Share:
     parent = call.part.parent
     if parent is not None and isinstance(parent.context, NodeContext):
         return share_of(parent.context)
-    return _UNLIMITED
+    return Share()
 
 
 def _left(limits: Any, spent: Spend, time_ms: int, ways: int) -> Share:

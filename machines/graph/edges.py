@@ -2,10 +2,6 @@
 
 from loopchart.engine.errors import describe_error
 from loopchart.machines.graph.state import (
-    FAILED,
-    FIRED,
-    NOT_TAKEN,
-    PENDING,
     UNFINISHED,
     Cause,
     EdgeState,
@@ -45,11 +41,11 @@ def spread_success(node: NodeContext) -> None:
         if edge in plan.on_signal:
             signal = plan.on_signal[edge]
             sent = signal == "answer" or signal == attempt.last_signal == "need_approval"
-            _resolve(graph, edge, FIRED if sent else NOT_TAKEN)
+            _resolve(graph, edge, EdgeState.FIRED if sent else EdgeState.NOT_TAKEN)
         elif edge in plan.on_condition:
             _test_condition(node, edge)
         else:
-            _resolve(graph, edge, FIRED)
+            _resolve(graph, edge, EdgeState.FIRED)
 
 
 def _test_condition(node: NodeContext, edge: int) -> None:
@@ -60,9 +56,9 @@ def _test_condition(node: NodeContext, edge: int) -> None:
     except Exception as error:
         reason = f"condition {name!r} could not test node {node_id!r}: {describe_error(error)}"
         graph.failures[node.number] = None
-        _resolve(graph, edge, FAILED, Cause(node_id, reason))
+        _resolve(graph, edge, EdgeState.FAILED, Cause(node_id, reason))
     else:
-        _resolve(graph, edge, FIRED if passed else NOT_TAKEN)
+        _resolve(graph, edge, EdgeState.FIRED if passed else EdgeState.NOT_TAKEN)
 
 
 def spread_failure(node: NodeContext) -> None:
@@ -72,11 +68,11 @@ def spread_failure(node: NodeContext) -> None:
     handlers = _handler_edges(node)
     for edge in outputs:
         if edge in handlers:
-            _resolve(graph, edge, FIRED)
+            _resolve(graph, edge, EdgeState.FIRED)
         elif handlers or on_signal.get(edge, "answer") not in ("answer", "need_approval"):
-            _resolve(graph, edge, NOT_TAKEN)
+            _resolve(graph, edge, EdgeState.NOT_TAKEN)
         else:
-            _resolve(graph, edge, FAILED, node.attempt.cause)
+            _resolve(graph, edge, EdgeState.FAILED, node.attempt.cause)
 
 
 def _handler_edges(node: NodeContext) -> set[int]:
@@ -89,7 +85,7 @@ def _handler_edges(node: NodeContext) -> set[int]:
 
 def spread_nothing(node: NodeContext) -> None:
     for edge in node.graph.plan.outputs[node.number]:
-        _resolve(node.graph, edge, NOT_TAKEN)
+        _resolve(node.graph, edge, EdgeState.NOT_TAKEN)
 
 
 def _resolve(graph: GraphContext, edge: int, state: EdgeState, cause: Cause | None = None) -> None:
@@ -97,12 +93,12 @@ def _resolve(graph: GraphContext, edge: int, state: EdgeState, cause: Cause | No
     target = graph.nodes[graph.plan.targets[edge]]
     attempt = target.attempt
     attempt.unresolved -= 1
-    if state is FIRED:
+    if state is EdgeState.FIRED:
         attempt.fired += 1
     elif cause is not None:
         attempt.failed = attempt.failed or {}
         attempt.failed[edge] = cause
-    if target.status is PENDING and is_decided(target):
+    if target.status is NodeStatus.PENDING and is_decided(target):
         graph.undecided.append(target)
 
 
@@ -114,7 +110,7 @@ def retract(node: NodeContext) -> None:
             graph.edges[edge] = None
             attempt = graph.target_of(edge).attempt
             attempt.unresolved += 1
-            attempt.fired -= state is FIRED
+            attempt.fired -= state is EdgeState.FIRED
             if attempt.failed:
                 attempt.failed.pop(edge, None)
     for edge in node.attempt.let_go:
@@ -149,7 +145,9 @@ def standing_failure(graph: GraphContext) -> Cause | None:
         reached = [(graph.nodes[origin], graph.nodes[origin].attempt.cause)]
         while reached:
             node, cause = reached.pop()
-            failed = [e for e in graph.plan.outputs[node.number] if graph.edges[e] is FAILED]
+            failed = [
+                e for e in graph.plan.outputs[node.number] if graph.edges[e] is EdgeState.FAILED
+            ]
             if not failed and not _handler_edges(node):
                 return cause
             for edge in failed:

@@ -1,28 +1,26 @@
-"""A graph's configuration, and how its two charts meet the engine."""
+"""How the graph meets the engine."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import Any, ClassVar, Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self
 
-from attrs import field, frozen
+from attrs import frozen
 
-from loopchart.engine import Actor, Call, Machine, Rest, StateKind, checks
-from loopchart.engine.errors import ConfigError, describe_error
+from loopchart.engine import Actor, Call, Machine, Rest, StateKind, TimedOut
+from loopchart.engine.errors import describe_error
 from loopchart.engine.prover import Bound, Declaration
-from loopchart.machines.fields import amount_or_none, count_or_none
 from loopchart.machines.graph import commands, ledger, scheduler, status
-from loopchart.machines.graph.conditions import BUILT_IN_CONDITIONS, NEGATION, Condition, Test
-from loopchart.machines.graph.node import Node, as_tuple
+from loopchart.machines.graph.bound import bound
+from loopchart.machines.graph.config import GraphConfig
+from loopchart.machines.graph.node import Node
 from loopchart.machines.graph.node_chart import NodeChart
 from loopchart.machines.graph.phase_chart import PhaseChart
-from loopchart.machines.graph.plan import Plan, make_plan
+from loopchart.machines.graph.proof import declaration
 from loopchart.machines.graph.signals import (
     Answer,
     Escalate,
     NeedApproval,
     Progress,
     ReviseNeeded,
-    TimedOut,
 )
 from loopchart.machines.graph.state import GraphContext, GraphOutcome, Messages, NodeContext
 
@@ -39,39 +37,19 @@ def _escalation(error: BaseException) -> Escalate:
 
 
 @frozen(repr=False)
-class Graph(Machine[status.GraphResult]):
-    """Calls `worker(request)` for each node as soon as its join holds.
-
-    Args:
-        max_parallel: How many nodes may run at once.
-        max_tokens, max_cost_usd, max_time_ms: The budget of the whole graph.
-        conditions: The tests that nodes name in `on_condition`.
-
-    Attributes:
-        tests: For a subclass to name pure functions of a result as further conditions.
-    """
-
-    nodes: tuple[Node, ...] = field(converter=as_tuple)
-    max_parallel: int = field(default=8, kw_only=True, validator=checks.positive_int)
-    max_tokens: int | None = field(default=None, kw_only=True, validator=count_or_none)
-    max_cost_usd: float | None = field(default=None, kw_only=True, validator=amount_or_none)
-    max_time_ms: int | None = field(default=None, kw_only=True, validator=count_or_none)
-    conditions: dict[str, Condition] = field(factory=dict, kw_only=True)
-
-    tests: ClassVar[Mapping[str, Test]] = {}
+class Graph(GraphConfig, Machine[status.GraphResult]):
+    """Calls `worker(request)` for each node as soon as its join holds."""
 
     name = "graph"
     chart = PhaseChart
     part_charts = {"node": NodeChart}
     context = GraphContext
-    limits = ("max_parallel", "max_tokens", "max_cost_usd", "max_time_ms")
     events = {
         "answer": Answer,
         "revise_needed": ReviseNeeded,
         "escalate": Escalate,
         "need_approval": NeedApproval,
         "progress": Progress,
-        "timed_out": TimedOut,
         "approve": commands.Approve,
         "reject": commands.RejectNode,
         "send_back": commands.SendBack,
@@ -94,26 +72,6 @@ class Graph(Machine[status.GraphResult]):
         )
     }
 
-    def __attrs_post_init__(self) -> None:
-        if type(self.nodes) is not tuple or not self.nodes:
-            raise ConfigError(f"nodes must be a list of at least one Node, not {self.nodes!r:.80}")
-        if not isinstance(self.conditions, dict):
-            raise ConfigError(f"conditions must be a dict by name, not {self.conditions!r:.80}")
-        for name, condition in self.conditions.items():
-            if not isinstance(name, str) or name.startswith(NEGATION):
-                raise ConfigError(f"{name!r:.80} cannot be the name of a condition")
-            if not isinstance(condition, Condition):
-                raise ConfigError(
-                    f"condition {name!r} must be a Condition(...), which a log can hold; "
-                    "a function of your own goes in the `tests` of a Graph subclass"
-                )
-        _ = self.plan
-
-    @cached_property
-    def plan(self) -> Plan:
-        """The nodes and edges by number."""
-        return make_plan(self.nodes, {**BUILT_IN_CONDITIONS, **self.tests, **self.conditions})
-
     @classmethod
     def example(cls) -> Self:
         return cls(
@@ -125,13 +83,9 @@ class Graph(Machine[status.GraphResult]):
         )
 
     def declaration(self) -> Declaration:
-        from loopchart.machines.graph.proof import declaration
-
         return declaration(self)
 
     def bound(self) -> Bound | None:
-        from loopchart.machines.graph.bound import bound
-
         return bound(self)
 
     def parts(self, ctx: GraphContext) -> Iterator[tuple[str, str, NodeContext]]:

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Callable
 from enum import StrEnum
-from itertools import compress
-from operator import attrgetter, is_not
 from typing import Any, Self
 
 from attrs import Attribute, field, fields, frozen
@@ -24,16 +22,13 @@ class Join(StrEnum):
     QUORUM = "quorum"
 
 
-_JOINS = tuple(Join)
-
-
 def as_tuple(items: Any) -> Any:
     """Leaves what is no list for the checks to refuse: a string is not a list of its letters."""
     is_list = hasattr(items, "__iter__") and not isinstance(items, (str, bytes, dict))
     return tuple(items) if is_list else items
 
 
-@frozen(weakref_slot=False)
+@frozen
 class Node(Shared):
     """A task for the graph's worker or, if it has a `loop`, for that machine.
 
@@ -82,11 +77,9 @@ class Node(Shared):
         if not isinstance(self.id, str) or not self.id:
             raise ConfigError(f"a node's id must be a string that is not empty: {self.id!r:.80}")
         try:
-            # Graphs can be large, and most settings are left as they are.
-            values = _read_settings(self)
-            for position in compress(_POSITIONS, map(is_not, values, _DEFAULTS)):
-                check, attribute = _CHECKS[position]
-                check(self, attribute, values[position])
+            for name, check in _CHECKS.items():
+                if (value := getattr(self, name)) is not _FIELDS[name].default:
+                    check(self, _FIELDS[name], value)
         except ConfigError as error:
             raise ConfigError(f"node {self.id!r}: {error}") from None
 
@@ -101,13 +94,13 @@ def _check_needs(node: Node, attribute: "Attribute[Any]", needs: Any) -> None:
     for need in needs:
         if not isinstance(need, str):
             raise ConfigError(f"needs must hold node ids, not {need!r:.80}")
-    if len(needs) > 1 and len(set(needs)) < len(needs):
+    if len(set(needs)) < len(needs):
         raise ConfigError(f"needs names {Counter(needs).most_common(1)[0][0]!r} more than once")
 
 
 def _check_edges(node: Node, attribute: "Attribute[Any]", edges: Any) -> None:
-    if not isinstance(edges, dict) or (
-        edges and not all(isinstance(text, str) for edge in edges.items() for text in edge)
+    if not isinstance(edges, dict) or not all(
+        isinstance(text, str) for edge in edges.items() for text in edge
     ):
         raise ConfigError(f"{attribute.name} must map node ids to names, not {edges!r:.80}")
 
@@ -123,9 +116,7 @@ def _check_signals(node: Node, attribute: "Attribute[Any]", edges: Any) -> None:
 
 
 def _check_join(node: Node, attribute: "Attribute[Any]", join: Any) -> None:
-    if type(join) is str and join == "all":  # the default, as every node of a log has it
-        return
-    if join not in _JOINS:
+    if join not in tuple(Join):
         raise ConfigError(f"join must be one of {', '.join(Join)}, not {join!r:.80}")
     if join == Join.QUORUM and node.quorum is None:
         raise ConfigError("a quorum join needs its number: set quorum")
@@ -164,7 +155,7 @@ def _check_data(node: Node, attribute: "Attribute[Any]", data: Any) -> None:
 
 
 _FIELDS = {attribute.name: attribute for attribute in fields(Node)}
-_CHECK_BY_FIELD: dict[str, Callable[[Any, Any, Any], None]] = {
+_CHECKS: dict[str, Callable[[Any, Any, Any], None]] = {
     "prompt": checks.text,
     "needs": _check_needs,
     "on_signal": _check_signals,
@@ -183,7 +174,3 @@ _CHECK_BY_FIELD: dict[str, Callable[[Any, Any, Any], None]] = {
     "loop": _check_loop,
     "data": _check_data,
 }
-_CHECKS = [(check, _FIELDS[name]) for name, check in _CHECK_BY_FIELD.items()]
-_DEFAULTS = [attribute.default for _, attribute in _CHECKS]
-_POSITIONS = range(len(_CHECKS))
-_read_settings = attrgetter(*_CHECK_BY_FIELD)

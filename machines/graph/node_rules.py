@@ -12,9 +12,9 @@ from loopchart.engine import (
     Resume,
     Send,
     StateKind,
+    TimedOut,
     calls,
 )
-from loopchart.machines.building import unchecked
 from loopchart.machines.graph import budget, edges, ledger, resets
 from loopchart.machines.graph.commands import CancelNode, RejectNode, SendBack
 from loopchart.machines.graph.signals import (
@@ -23,14 +23,11 @@ from loopchart.machines.graph.signals import (
     NeedApproval,
     Request,
     ReviseNeeded,
-    TimedOut,
 )
-from loopchart.machines.graph.state import FIRED, Attempt, Cause, NodeContext
+from loopchart.machines.graph.state import Attempt, Cause, EdgeState, NodeContext
 
 MAX_BACKOFF_MS = 300_000
 MAX_DOUBLINGS = 64
-
-_new_request = unchecked(Request)
 
 
 # Joins
@@ -104,11 +101,11 @@ def _request(ctx: NodeContext) -> Request:
     nodes, states, sources = graph.nodes, graph.edges, graph.plan.sources
     inputs: dict[str, Any] = {}
     for edge in graph.plan.inputs(ctx.number):
-        if states[edge] is FIRED:
+        if states[edge] is EdgeState.FIRED:
             source = nodes[sources[edge]]
             cause = source.attempt.cause
             inputs[source.config.id] = source.attempt.result if cause is None else cause.reason
-    return _new_request(
+    return Request(
         node.id,
         _begin_task(ctx),
         ctx.prompt,

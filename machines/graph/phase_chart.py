@@ -12,12 +12,11 @@ from loopchart.machines.graph import budget, edges, resets
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.node_rules import loop_paused
 from loopchart.machines.graph.state import (
-    BLOCKED,
-    RUNNING,
     UNFINISHED,
     GraphContext,
     GraphOutcome,
     NodeContext,
+    NodeStatus,
 )
 
 Verdict = Approve | RejectNode | SendBack
@@ -31,7 +30,7 @@ def _known_node(ctx: GraphContext, node_id: str) -> NodeContext:
 
 def awaits_verdict(ctx: GraphContext, payload: Verdict) -> None:
     node = _known_node(ctx, payload.node_id)
-    if node.status is not BLOCKED:
+    if node.status is not NodeStatus.BLOCKED:
         waiting = f"; waiting for one: {ctx.names_of(ctx.blocked)}" if ctx.blocked else ""
         raise EventRefused(
             f"node {payload.node_id!r} is {node.status}, so it takes no verdict{waiting}"
@@ -63,7 +62,7 @@ def scope_is_quiet(ctx: GraphContext, payload: Retry) -> None:
     scope = resets.scope_of(ctx, [_known_node(ctx, payload.node_id)])
     obstacles = [
         f"{node.config.id!r} is running (cancel it, or wait for it to end)"
-        if node.status is RUNNING
+        if node.status is NodeStatus.RUNNING
         else f"{node.config.id!r} is blocked (approve, reject or cancel it)"
         for node in resets.in_flight(scope.downstream)
     ]

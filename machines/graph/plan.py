@@ -1,6 +1,7 @@
 """A graph's shape, checked once. Nodes and edges go by number, so nothing here nests deeply."""
 
 from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from attrs import frozen
@@ -34,7 +35,7 @@ class Plan(Shared):
     sources: list[int]
     targets: list[int]
     first_input: list[int]
-    outputs: list[tuple[int, ...]]
+    outputs: list[list[int]]
     on_signal: dict[int, str]
     on_condition: dict[int, OnCondition]
 
@@ -44,7 +45,7 @@ class Plan(Shared):
 
 def make_plan(nodes: Sequence[Node], tests: Mapping[str, Test]) -> Plan:
     """Raises `ConfigError`, naming the node, if the nodes do not make a graph."""
-    plan = Plan(_number(nodes), [], [], [0], [], {}, {})
+    plan = Plan(_number(nodes), [], [], [0], [[] for _ in nodes], {}, {})
     numbers, sources, targets = plan.numbers, plan.sources, plan.targets
     for node, target in zip(nodes, numbers.values(), strict=True):
         try:
@@ -63,7 +64,8 @@ def make_plan(nodes: Sequence[Node], tests: Mapping[str, Test]) -> Plan:
             raise _unknown_node(node, key, need, numbers) from None
         targets += [target] * (len(sources) - len(targets))
         plan.first_input.append(len(sources))
-    _group_outputs(plan)
+    for edge, source in enumerate(sources):
+        plan.outputs[source].append(edge)
     _check_revisions(nodes, plan, forward_order(nodes, plan))
     return plan
 
@@ -95,49 +97,19 @@ def _condition(node: Node, text: str, tests: Mapping[str, Test]) -> OnCondition:
     return OnCondition(name, tests[name], wanted=name == text)
 
 
-def _group_outputs(plan: Plan) -> None:
-    # Tuples of numbers, unlike lists, cost the garbage collector nothing after its first look.
-    by_source = tuple(sorted(range(len(plan.sources)), key=plan.sources.__getitem__))
-    counts = [0] * len(plan.numbers)
-    for source in plan.sources:
-        counts[source] += 1
-    start = 0
-    for count in counts:
-        plan.outputs.append(by_source[start : start + count])
-        start += count
-
-
 def forward_order(nodes: Sequence[Node], plan: Plan) -> Sequence[int]:
     """The nodes in an order in which all edges lead forward. Refuses a cycle."""
-    if all(map(int.__lt__, plan.sources, plan.targets)):
-        return range(len(nodes))
-    waiting = [node.input_count for node in nodes]
-    order = [number for number, count in enumerate(waiting) if not count]
-    for number in order:
-        for edge in plan.outputs[number]:
-            waiting[target := plan.targets[edge]] -= 1
-            if not waiting[target]:
-                order.append(target)
-    if len(order) < len(nodes):
-        cycle = [nodes[number].id for number in _a_cycle(plan, waiting)]
-        if len(cycle) > _MAX_CYCLE_SHOWN:
-            cycle[_MAX_CYCLE_SHOWN - 2 : -2] = ["..."]
-        raise ConfigError(
-            f"node {cycle[0]!r} is in a cycle: {' -> '.join(cycle)}. "
-            "To send work back to an earlier node, use `revises`"
-        )
-    return order
-
-
-def _a_cycle(plan: Plan, waiting: list[int]) -> list[int]:
-    """Every node that is still waiting has an input that is too, so walking back comes round."""
-    path: dict[int, int] = {}
-    number = next(number for number, count in enumerate(waiting) if count)
-    while number not in path:
-        path[number] = len(path)
-        sources = (plan.sources[edge] for edge in plan.inputs(number))
-        number = next(source for source in sources if waiting[source])
-    return [number, *reversed(list(path)[path[number] :])]
+    needs = {node: [plan.sources[edge] for edge in plan.inputs(node)] for node in range(len(nodes))}
+    try:
+        return list(TopologicalSorter(needs).static_order())
+    except CycleError as error:
+        cycle = [nodes[number].id for number in error.args[1]]
+    if len(cycle) > _MAX_CYCLE_SHOWN:
+        cycle[_MAX_CYCLE_SHOWN - 2 : -2] = ["..."]
+    raise ConfigError(
+        f"node {cycle[0]!r} is in a cycle: {' -> '.join(cycle)}. "
+        "To send work back to an earlier node, use `revises`"
+    )
 
 
 def _check_revisions(nodes: Sequence[Node], plan: Plan, order: Sequence[int]) -> None:

@@ -8,17 +8,15 @@ from loopchart.engine import Call, Cancel, Extend, Step, Usage
 from loopchart.engine.prover import Declaration, Invariant, Slow
 from loopchart.engine.prover.declaration import View, nothing
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
-from loopchart.machines.graph.machine import Graph
+from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval, ReviseNeeded
 from loopchart.machines.graph.state import (
-    BLOCKED,
-    READY,
-    RUNNING,
     UNFINISHED,
     Attempt,
     Cause,
     GraphContext,
     NodeContext,
+    NodeStatus,
 )
 
 _UNORDERED = ("running", "blocked", "failures", "cancelled")
@@ -26,17 +24,17 @@ _MOST_NODES_EXPLORED = 6
 _MOST_STATES_EXPLORED = 4_000
 
 
-def _has_budget(graph: Graph, *names: str) -> bool:
+def _has_budget(graph: GraphConfig, *names: str) -> bool:
     return any(getattr(each, name) is not None for each in (graph, *graph.nodes) for name in names)
 
 
-def can_be_explored(graph: Graph) -> bool:
+def can_be_explored(graph: GraphConfig) -> bool:
     tests = {each.name for each in graph.plan.on_condition.values()}
     # Results that pass and fail a test of the user's own cannot be made up.
     own_tests = tests - {"truthy"} or tests & {*graph.conditions, *graph.tests}
     if own_tests or len(graph.nodes) > _MOST_NODES_EXPLORED:
         return False
-    loops = [loop for _, loop in graph.nested()]
+    loops = [node.loop for node in graph.nodes if node.loop is not None]
     # A loop's declared outcomes know nothing of the graph's conditions and budgets.
     if loops and (tests or _has_budget(graph, "max_tokens", "max_cost_usd", "max_time_ms")):
         return False
@@ -44,7 +42,7 @@ def can_be_explored(graph: Graph) -> bool:
     return all(loop.declaration().time_budget_ms is None for loop in loops)
 
 
-def declaration(graph: Graph) -> Declaration:
+def declaration(graph: GraphConfig) -> Declaration:
     if not can_be_explored(graph):
         return Declaration(explore_up_to=0)
     reads: dict[type, list[str]] = {
@@ -181,10 +179,12 @@ def _launches(step: Step, launched: frozenset[str]) -> tuple[frozenset[str], boo
     """The nodes that have run in their present activation, and whether one did so twice."""
     twice = False
     for node, event, source, target in _node_moves(step):
-        if event == "launch" and target == RUNNING:
+        if event == "launch" and target == NodeStatus.RUNNING:
             twice |= node in launched
             launched |= {node}
-        elif event == "reset" or (target == READY and source in (RUNNING, BLOCKED)):
+        elif event == "reset" or (
+            target == NodeStatus.READY and source in (NodeStatus.RUNNING, NodeStatus.BLOCKED)
+        ):
             launched -= {node}  # a reset, a retry or a person's word
     return launched, twice
 
@@ -203,7 +203,7 @@ def _resets_are_quiet(step: Step, _ctx: GraphContext, _memory: None) -> bool:
     """A revision or a raised budget may supersede a live node. An operator's retry may not."""
     forbidden = ("reset", "superseded") if type(step.payload) is Retry else ("reset",)
     return not any(
-        event in forbidden and source in (RUNNING, BLOCKED)
+        event in forbidden and source in (NodeStatus.RUNNING, NodeStatus.BLOCKED)
         for _, event, source, _ in _node_moves(step)
     )
 
@@ -214,4 +214,6 @@ def _no_deadlock(step: Step, ctx: GraphContext, _memory: None) -> bool:
     if ctx.outcome is not None:
         return not any(status in UNFINISHED for status in statuses)
     is_held = type(step.payload) is Retry and not step.payload.dispatch
-    return is_held or not ctx.frontier or statuses.count(RUNNING) >= ctx.config.max_parallel
+    return (
+        is_held or not ctx.frontier or statuses.count(NodeStatus.RUNNING) >= ctx.config.max_parallel
+    )

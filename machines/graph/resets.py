@@ -8,16 +8,7 @@ from typing import NamedTuple
 
 from loopchart.machines.graph import edges
 from loopchart.machines.graph.commands import Force, Reset, Superseded
-from loopchart.machines.graph.state import (
-    BLOCKED,
-    READY,
-    RUNNING,
-    GraphContext,
-    Messages,
-    NodeContext,
-)
-
-_FORCE, _RESET, _SUPERSEDED = Force(), Reset(), Superseded()
+from loopchart.machines.graph.state import GraphContext, Messages, NodeContext, NodeStatus
 
 
 class Scope(NamedTuple):
@@ -51,7 +42,11 @@ def scope_of(graph: GraphContext, targets: list[NodeContext]) -> Scope:
 
 
 def in_flight(nodes: Iterable[NodeContext]) -> list[NodeContext]:
-    return [node for node in nodes if node.status is RUNNING or node.status is BLOCKED]
+    return [
+        node
+        for node in nodes
+        if node.status is NodeStatus.RUNNING or node.status is NodeStatus.BLOCKED
+    ]
 
 
 def retry(target: NodeContext, instruction: str | None) -> Messages:
@@ -64,7 +59,7 @@ def retry(target: NodeContext, instruction: str | None) -> Messages:
     if block.strip() and not target.prompt.startswith(block):
         target.prompt = block + target.prompt
     yield from _reset(target.graph, scope)
-    yield target.config.id, _FORCE
+    yield target.config.id, Force()
 
 
 def revise(ancestor: NodeContext, feedback: str) -> Messages:
@@ -76,7 +71,7 @@ def revise(ancestor: NodeContext, feedback: str) -> Messages:
     yield from _supersede_and_reset(graph, scope)
     ancestor.attempt.feedback = feedback
     if had_run:
-        yield ancestor.config.id, _FORCE
+        yield ancestor.config.id, Force()
     else:  # the reviewer was reached by another way, so this one still needs its inputs
         graph.undecided.append(ancestor)
 
@@ -90,13 +85,13 @@ def readmit(graph: GraphContext) -> Messages:
     yield from _supersede_and_reset(graph, scope)
     for node, feedback in first:
         node.attempt.feedback = feedback
-        yield node.config.id, _FORCE
+        yield node.config.id, Force()
 
 
 def _supersede_and_reset(graph: GraphContext, scope: Scope) -> Messages:
     for node in scope.downstream:
-        if node.status in (READY, RUNNING, BLOCKED):
-            yield node.config.id, _SUPERSEDED
+        if node.status in (NodeStatus.READY, NodeStatus.RUNNING, NodeStatus.BLOCKED):
+            yield node.config.id, Superseded()
     yield from _reset(graph, scope)
 
 
@@ -106,5 +101,5 @@ def _reset(graph: GraphContext, scope: Scope) -> Messages:
     task_ids = (node.attempt.task_id for node in nodes)
     graph.history.superseded_task_ids = tuple(filter(None, task_ids))
     for node in nodes:
-        yield node.config.id, _RESET
+        yield node.config.id, Reset()
     graph.undecided += scope.reopened

@@ -7,19 +7,7 @@ from loopchart.machines.graph import budget, edges
 from loopchart.machines.graph.commands import Drained, InputsResolved, Launch, Unneeded
 from loopchart.machines.graph.ledger import touch
 from loopchart.machines.graph.signals import Escalate
-from loopchart.machines.graph.state import (
-    BLOCKED,
-    PENDING,
-    READY,
-    RUNNING,
-    GraphContext,
-    Messages,
-    NodeContext,
-    NodeStatus,
-)
-
-_STATUSES = {status.value: status for status in NodeStatus}
-_INPUTS_RESOLVED, _LAUNCH, _UNNEEDED = InputsResolved(), Launch(), Unneeded()
+from loopchart.machines.graph.state import GraphContext, Messages, NodeContext, NodeStatus
 
 
 def follow_ups(graph: GraphContext, asked: Sequence[Call]) -> Messages:
@@ -35,13 +23,13 @@ def follow_ups(graph: GraphContext, asked: Sequence[Call]) -> Messages:
         elif graph.undecided:
             batch, graph.undecided = graph.undecided, []
             for node in batch:
-                if node.status is PENDING and edges.is_decided(node):
-                    yield node.config.id, _INPUTS_RESOLVED
+                if node.status is NodeStatus.PENDING and edges.is_decided(node):
+                    yield node.config.id, InputsResolved()
         elif graph.losers:
             if edges.has_lost(node := graph.losers.pop()):
-                yield node.config.id, _UNNEEDED
+                yield node.config.id, Unneeded()
         elif graph.frontier and len(graph.running) < max_parallel:
-            yield graph.nodes[next(iter(graph.frontier))].config.id, _LAUNCH
+            yield graph.nodes[next(iter(graph.frontier))].config.id, Launch()
         else:
             break
     if graph.executing and not graph.unfinished:
@@ -50,22 +38,22 @@ def follow_ups(graph: GraphContext, asked: Sequence[Call]) -> Messages:
 
 def entered(node: NodeContext, state: str) -> None:
     graph, old = node.graph, node.status
-    node.status = new = _STATUSES[state]
+    node.status = new = NodeStatus(state)
     touch(node)
-    if old is READY:
+    if old is NodeStatus.READY:
         graph.frontier.pop(node.number, None)
         node.attempt.retry_at_ms = None
-    elif old is RUNNING:
+    elif old is NodeStatus.RUNNING:
         del graph.running[node.number]
         node.time_ms += node.elapsed_ms - node.attempt.launched_at_ms
-    elif old is BLOCKED:
+    elif old is NodeStatus.BLOCKED:
         del graph.blocked[node.number]
-    elif old is not PENDING:
+    elif old is not NodeStatus.PENDING:
         graph.unfinished += 1
-    if new is RUNNING:
+    if new is NodeStatus.RUNNING:
         graph.running[node.number] = None
         node.attempt.launched_at_ms = node.elapsed_ms
-    elif new is BLOCKED:
+    elif new is NodeStatus.BLOCKED:
         graph.blocked[node.number] = None
-    elif new is not READY and new is not PENDING:
+    elif new is not NodeStatus.READY and new is not NodeStatus.PENDING:
         graph.unfinished -= 1

@@ -103,8 +103,3 @@ class Progress:
 
     message: str = field(validator=checks.text)
     usage: Usage | None = field(default=None, validator=usage_or_none)
-
-
-@frozen
-class TimedOut:
-    """The node's watchdog ended its launch."""

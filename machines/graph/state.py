@@ -8,17 +8,14 @@ from collections import OrderedDict
 from collections.abc import Collection, Iterator
 from enum import StrEnum
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from attrs import define, field, frozen
 
 from loopchart.engine import Context, Nest
+from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.node import Node
 from loopchart.machines.graph.plan import Plan
-
-if TYPE_CHECKING:
-    from loopchart.machines.graph.machine import Graph  # noqa: F401
-    from loopchart.machines.graph.status import NodeResult
 
 _MAX_NAMED = 5
 
@@ -58,9 +55,7 @@ class EdgeState(StrEnum):
     FAILED = "failed"
 
 
-# Looking a member up on its enum takes as long as a function call.
-PENDING, READY, RUNNING, BLOCKED = UNFINISHED = tuple(NodeStatus)[:4]
-FIRED, NOT_TAKEN, FAILED = tuple(EdgeState)
+UNFINISHED = (NodeStatus.PENDING, NodeStatus.READY, NodeStatus.RUNNING, NodeStatus.BLOCKED)
 
 
 @frozen
@@ -71,11 +66,17 @@ class Cause:
     reason: str = field(eq=False)
 
 
-StoredSignal = tuple[str, Any, str | None, int, int]
-"""The fields of a `Signal`. The garbage collector stops visiting a plain tuple of plain values."""
+class Signal(NamedTuple):
+    """One entry of the ledger. `point` places it among all the changes of the run."""
+
+    name: str
+    payload: Any
+    task_id: str | None
+    time_ms: int
+    point: int
 
 
-@define(weakref_slot=False)
+@define
 class Attempt:
     """All that belongs to one lifecycle of a node. A reset replaces it whole.
 
@@ -103,10 +104,10 @@ class Attempt:
     reason: str | None = field(default=None, eq=False)
     feedback: str | None = field(default=None, eq=False)
     last_error: str | None = field(default=None, eq=False)
-    signals: tuple[StoredSignal, ...] = field(default=(), eq=False)
+    signals: tuple[Signal, ...] = field(default=(), eq=False)
 
 
-@define(weakref_slot=False, repr=False)
+@define(repr=False)
 class NodeContext(Context[Node]):
     """Its `spent` and its counters only grow.
 
@@ -122,7 +123,7 @@ class NodeContext(Context[Node]):
     quorum: int | None
     attempt: Attempt
     prompt: str = field(eq=False)
-    status: NodeStatus = PENDING
+    status: NodeStatus = NodeStatus.PENDING
     released: dict[int, bool] | None = None
     retries_used: int = 0
     revisions_used: int = 0
@@ -134,6 +135,37 @@ class NodeContext(Context[Node]):
 
     def __repr__(self) -> str:
         return f"<node {self.config.id!r} {self.status}>"
+
+
+@frozen
+class NodeResult:
+    """One node. The fields from `sessions_spawned` on cover all its lifecycles, and only grow.
+
+    Attributes:
+        result: Its answer; while it is blocked, the answer that awaits a verdict.
+        reason: Why it failed, was skipped or cancelled, or is waiting.
+        cause: The id of the node where its failure began, which may be its own.
+        signals: The latest payload of each signal in this lifecycle.
+        retry_at_ms: When its backoff ends, in milliseconds since the epoch.
+        sessions_spawned: How often it was launched.
+        traversal_count: How often a revision sent it round again.
+        retry_count: How often it was the target of a manual retry.
+    """
+
+    status: NodeStatus
+    result: Any
+    reason: str | None
+    cause: str | None
+    prompt: str
+    task_id: str | None
+    signals: dict[str, Any]
+    retry_at_ms: int | None
+    sessions_spawned: int
+    tokens_consumed: int
+    cost_usd: float
+    time_ms: int
+    traversal_count: int
+    retry_count: int
 
 
 @define(eq=False, repr=False)
@@ -149,13 +181,13 @@ class History:
 
     point: int = 0
     changed: dict[int, int] = field(factory=dict)
-    results: "dict[str, NodeResult]" = field(factory=dict)
+    results: dict[str, NodeResult] = field(factory=dict)
     results_point: int = 0
     superseded_task_ids: tuple[str, ...] = ()
 
 
 @define(repr=False)
-class GraphContext(Context["Graph"]):
+class GraphContext(Context[GraphConfig]):
     """The dicts with no values are sets of node numbers that keep their order.
 
     Attributes:

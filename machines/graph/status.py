@@ -5,49 +5,15 @@ from typing import Any
 
 from attrs import frozen
 
-from loopchart.machines.building import unchecked
 from loopchart.machines.graph import ledger
 from loopchart.machines.graph.state import (
     GraphContext,
     GraphOutcome,
     GraphPhase,
     NodeContext,
-    NodeStatus,
+    NodeResult,
+    Signal,
 )
-
-
-@frozen(weakref_slot=False)
-class NodeResult:
-    """One node. The fields from `sessions_spawned` on cover all its lifecycles, and only grow.
-
-    Attributes:
-        result: Its answer; while it is blocked, the answer that awaits a verdict.
-        reason: Why it failed, was skipped or cancelled, or is waiting.
-        cause: The id of the node where its failure began, which may be its own.
-        signals: The latest payload of each signal in this lifecycle.
-        retry_at_ms: When its backoff ends, in milliseconds since the epoch.
-        sessions_spawned: How often it was launched.
-        traversal_count: How often a revision sent it round again.
-        retry_count: How often it was the target of a manual retry.
-    """
-
-    status: NodeStatus
-    result: Any
-    reason: str | None
-    cause: str | None
-    prompt: str
-    task_id: str | None
-    signals: dict[str, Any]
-    retry_at_ms: int | None
-    sessions_spawned: int
-    tokens_consumed: int
-    cost_usd: float
-    time_ms: int
-    traversal_count: int
-    retry_count: int
-
-
-_new_node_result = unchecked(NodeResult)
 
 
 @frozen(repr=False)
@@ -72,7 +38,7 @@ class LedgerEntry:
 
     signals: dict[str, Any]
     last_signal_at: int
-    history: tuple[ledger.Signal, ...]
+    history: tuple[Signal, ...]
 
 
 @frozen
@@ -147,7 +113,7 @@ def _all_nodes(graph: GraphContext) -> dict[str, NodeResult]:
 
 def _node_result(node: NodeContext) -> NodeResult:
     attempt = node.attempt
-    return _new_node_result(
+    return NodeResult(
         node.status,
         attempt.result,
         attempt.reason,

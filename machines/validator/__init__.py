@@ -1,5 +1,10 @@
 """The validator loop: validate a worker's task, retry what can be retried, or escalate."""
 
+from loopchart.machines.validator.config import (
+    DEFAULT_SUBAGENT_TIMEOUT_MS,
+    DEFAULT_VALIDATOR_RETRY_MAX,
+    VALIDATOR_RETRIES_AUDIT_FILE,
+)
 from loopchart.machines.validator.faults import (
     MAX_N_ROWS,
     BackoffKind,
@@ -10,12 +15,7 @@ from loopchart.machines.validator.faults import (
     FaultRow,
     resolve_backoff_ms,
 )
-from loopchart.machines.validator.machine import (
-    DEFAULT_SUBAGENT_TIMEOUT_MS,
-    DEFAULT_VALIDATOR_RETRY_MAX,
-    VALIDATOR_RETRIES_AUDIT_FILE,
-    ValidatorLoop,
-)
+from loopchart.machines.validator.machine import ValidatorLoop
 from loopchart.machines.validator.values import (
     Attest,
     AuditEntry,

@@ -8,7 +8,6 @@ work. A fault is looked up in the table, whose rows have caps and waits of their
 from statemachine import State, StateMachine
 
 from loopchart.engine import SLEEP, Call, Failure, Success, calls
-from loopchart.machines.building import unchecked
 from loopchart.machines.validator.context import ValidatorContext
 from loopchart.machines.validator.faults import (
     BackoffKind,
@@ -25,8 +24,6 @@ from loopchart.machines.validator.values import (
     SpawnRequest,
     WorkerRespawnContext,
 )
-
-_new_request = unchecked(SpawnRequest)
 
 
 def _row(ctx: ValidatorContext, fault: Fault) -> FaultRow:
@@ -85,7 +82,7 @@ def spawn_validator(ctx: ValidatorContext, payload: object) -> Call:
     ctx.attempt += 1
     ctx.spawns_since_respawn += 1
     rejected = WorkerRespawnContext(ctx.verdict) if type(ctx.verdict) is Reject else None
-    request = _new_request(
+    request = SpawnRequest(
         config.worker_task_id, ctx.spawns_since_respawn, ctx.downgrade, rejected, config.briefing
     )
     ctx.verdict = ctx.fault = None

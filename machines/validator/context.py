@@ -1,13 +1,11 @@
 """What a validator run remembers, and how it writes its audit rows."""
 
 from datetime import UTC, datetime
-from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from attrs import define, field
 
 from loopchart.engine import Context
-from loopchart.machines.building import unchecked
+from loopchart.machines.validator.config import ValidatorConfig
 from loopchart.machines.validator.values import (
     Attest,
     AuditEntry,
@@ -16,14 +14,9 @@ from loopchart.machines.validator.values import (
     RetryDecision,
 )
 
-if TYPE_CHECKING:
-    from loopchart.machines.validator.machine import ValidatorLoop  # noqa: F401
-
-_new_entry = unchecked(AuditEntry)
-
 
 @define
-class ValidatorContext(Context["ValidatorLoop"]):
+class ValidatorContext(Context[ValidatorConfig]):
     """Guards read only the first four fields.
 
     Attributes:
@@ -64,7 +57,7 @@ class ValidatorContext(Context["ValidatorLoop"]):
             family, classification = row.family, row.classification
         timestamp, self.timestamp = self.timestamp or _iso_time(self.now_ms), None
         self.attempts.append(
-            _new_entry(
+            AuditEntry(
                 timestamp,
                 config.worker_task_id,
                 self.attempt,
@@ -79,7 +72,6 @@ class ValidatorContext(Context["ValidatorLoop"]):
         )
 
 
-@lru_cache(maxsize=1)  # formatting costs as much as a step, and fast rows share a millisecond
 def _iso_time(time_ms: int) -> str:
     seconds, ms = divmod(time_ms, 1000)
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{ms:03}Z"

@@ -2,9 +2,9 @@
 
 from loopchart.engine import Extend, Step
 from loopchart.engine.prover import Bound, Declaration, Invariant, at_most
+from loopchart.machines.validator.config import ValidatorConfig
 from loopchart.machines.validator.context import ValidatorContext
 from loopchart.machines.validator.faults import Classification, resolve_backoff_ms
-from loopchart.machines.validator.machine import ValidatorLoop
 from loopchart.machines.validator.values import (
     Attest,
     Fault,
@@ -18,7 +18,7 @@ Tally = tuple[str, ...]
 """The row of each fault so far, sorted."""
 
 
-def bound(loop: ValidatorLoop) -> Bound:
+def bound(loop: ValidatorConfig) -> Bound:
     """Between two spawns comes one respawn or one wait, whichever is longer."""
     spawns = loop.validator_retry_max
     gaps = spawns - 1
@@ -37,7 +37,7 @@ def bound(loop: ValidatorLoop) -> Bound:
     )
 
 
-def declaration(loop: ValidatorLoop) -> Declaration:
+def declaration(loop: ValidatorConfig) -> Declaration:
     return Declaration(
         outcomes={
             "spawn_validator": [

@@ -30,11 +30,22 @@ from loopchart import (
     Usage,
     ValidatorLoop,
 )
-from loopchart.engine import Call, Cancel, Context, Machine, Pause, Resume, Start, Woke, execution
+from loopchart.engine import (
+    Call,
+    Cancel,
+    Context,
+    Machine,
+    Pause,
+    Resume,
+    Start,
+    TimedOut,
+    Woke,
+    execution,
+)
 from loopchart.engine.errors import ChartError
 from loopchart.machines.auto import Dispatched
 from loopchart.machines.goal import TaskStatus
-from loopchart.machines.goal.values import CheckFailed, TimedOut
+from loopchart.machines.goal.values import CheckFailed
 from loopchart.machines.graph import (
     Answer,
     Approve,

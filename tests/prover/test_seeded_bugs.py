@@ -61,8 +61,8 @@ BUGS = {
         *("achieve the goal", 3),
     ),
     "a budget that is just spent allows a task": (
-        *(GOAL, goal.budget_spent),
-        lambda ctx, payload: ctx.spent.tokens > 100 or ctx.time_left_ms() <= 0,
+        *(GoalLoop("x", 2, budget_cost_usd=1, total_timeout_ms=None), goal.budget_spent),
+        lambda ctx, payload: ctx.spent.cost_usd > 1 or ctx.spent.unpriced_tokens,
         *("spent budget", 2),
     ),
     "rate limits are waited out for free": (

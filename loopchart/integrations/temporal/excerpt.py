@@ -18,7 +18,7 @@ def order_for(call: Call, run: Execution[Any], now_ms: int, registry: Registry) 
     lone = copy(call)
     lone.part = evolve(call.part, parent=None, nested=False, calls=(), child=None, nest=None)
     if machine.part_charts:  # a whole graph with each of its calls would cost its size squared
-        lone.part.machine = lone.part.context = None  # type: ignore[assignment]
+        lone.part.machine = lone.part.context = None
     frozen = registry.freeze((lone, run.memos, run.elapsed_at(now_ms)))
     return Order(machine.name, call.actor, frozen)
 

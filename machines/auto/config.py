@@ -1,0 +1,28 @@
+"""The auto-loop's configuration."""
+
+from typing import ClassVar
+
+from attrs import Attribute, field, frozen
+
+from loopchart.engine import checks
+from loopchart.engine.errors import ConfigError
+
+ERROR_PREFIX = "[Hivemind]"
+"""Starts the message of every infrastructure failure, for hosts that tell them apart by it."""
+
+
+@frozen
+class AutoLoopConfig:
+    """The fields of `AutoLoop`, which its rules read."""
+
+    initial_prompt: str = field(validator=checks.text)
+    max_iterations: int = field(default=10)
+
+    limits: ClassVar[tuple[str, ...]] = ("max_iterations",)
+
+    @max_iterations.validator
+    def _check_cap(self, attribute: "Attribute[int]", value: object) -> None:
+        try:
+            checks.positive_int(self, attribute, value)
+        except ConfigError as error:
+            raise ConfigError(f"{ERROR_PREFIX} {error}") from None
