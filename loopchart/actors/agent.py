@@ -20,7 +20,7 @@ Session = Mapping[str, Any]
 """Opaque JSON: which conversation to continue, and how much of its spend is already counted."""
 
 
-class FaultKind(StrEnum):
+class AgentFaultKind(StrEnum):
     RATE_LIMIT = "rate_limit"
     """A rate, usage or quota limit: worth waiting for."""
     AUTH = "auth"
@@ -39,10 +39,14 @@ class FaultKind(StrEnum):
 class AgentFault:
     """Why a turn gave no answer. It is never inferred from what the model wrote."""
 
-    kind: FaultKind
+    kind: AgentFaultKind
     message: str
     retry_after: float | None = None
     """Seconds, when the agent said."""
+
+
+class AgentFailed(Exception):
+    """The agent, or the check, broke down. That says nothing about the task."""
 
 
 @attrs.frozen
@@ -159,10 +163,10 @@ class Agent(ABC):
 
 
 _FAULT_OF_ENDING = {
-    Ending.NOT_STARTED: FaultKind.MISSING_PROGRAM,
-    Ending.OUT_OF_MEMORY: FaultKind.OUT_OF_MEMORY,
-    Ending.TIMEOUT: FaultKind.TIMEOUT,
-    Ending.IDLE: FaultKind.IDLE,
+    Ending.NOT_STARTED: AgentFaultKind.MISSING_PROGRAM,
+    Ending.OUT_OF_MEMORY: AgentFaultKind.OUT_OF_MEMORY,
+    Ending.TIMEOUT: AgentFaultKind.TIMEOUT,
+    Ending.IDLE: AgentFaultKind.IDLE,
 }
 
 
@@ -171,4 +175,4 @@ def process_fault(result: CommandResult) -> AgentFault | None:
     if result.ok:
         return None
     message = f"the agent {result.description}\n{cap(result.stderr, 2000)}".strip()
-    return AgentFault(_FAULT_OF_ENDING.get(result.ending, FaultKind.EXIT), message)
+    return AgentFault(_FAULT_OF_ENDING.get(result.ending, AgentFaultKind.EXIT), message)

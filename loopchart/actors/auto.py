@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 from attrs import asdict
 
-from loopchart.actors.agent import FaultKind
+from loopchart.actors.agent import AgentFailed, AgentFaultKind
+from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.judge.check import Check
-from loopchart.actors.seat import AgentFailed, Seat
 from loopchart.engine.active_call import current_call
 from loopchart.machines.auto import AutoLoop, Completed, Failed, NeedsContinuation
 from loopchart.machines.fence import fenced
@@ -15,16 +15,16 @@ Result = dict[str, Any]
 
 
 class AutoActors(NamedTuple):
-    """Pass its two methods as `dispatcher=` and `verifier=`."""
+    """The auto-loop's `dispatcher` and `verifier`."""
 
-    seat: Seat
+    session: AgentSession
     check: Check
 
     async def dispatcher(self, prompt: str, attempt: int) -> Result:
         await self.check.workspace.take_baseline()
-        reply = await self.seat.patient_turn(prompt)
+        reply = await self.session.patient_turn(prompt)
         # A turn that stops at its share of dollars is an attempt, and its work stands.
-        if reply.fault is not None and reply.fault.kind is not FaultKind.BUDGET:
+        if reply.fault is not None and reply.fault.kind is not AgentFaultKind.BUDGET:
             raise AgentFailed(reply.fault.message)
         denials = [asdict(denial) for denial in reply.denials]
         return {"answer": reply.text, "blocked": reply.blocked, "denials": denials}

@@ -2,9 +2,9 @@
 
 from attrs import define, evolve, field
 
-from loopchart.actors.agent import FaultKind, Reply
+from loopchart.actors.agent import AgentFailed, AgentFaultKind, Reply
+from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.judge.check import Check
-from loopchart.actors.seat import AgentFailed, Seat
 from loopchart.actors.workspace.changes import Inspection
 from loopchart.engine.active_call import current_call
 from loopchart.engine.cancel import CancelToken
@@ -12,24 +12,24 @@ from loopchart.machines.goal import GoalTurnState, GoalVerdict, TaskResult, Task
 from loopchart.machines.goal.context import GoalContext
 
 CUT_SHORT = {
-    FaultKind.TIMEOUT,
-    FaultKind.IDLE,
-    FaultKind.BUDGET,
-    FaultKind.MAX_TURNS,
-    FaultKind.BAD_OUTPUT,
+    AgentFaultKind.TIMEOUT,
+    AgentFaultKind.IDLE,
+    AgentFaultKind.BUDGET,
+    AgentFaultKind.MAX_TURNS,
+    AgentFaultKind.BAD_OUTPUT,
 }
 """Such a turn is an iteration that declared nothing. Its work stands, and the loop goes on."""
 
 
 @define
 class GoalActors:
-    """Pass its two methods as `runner=` and `done_check=`.
+    """The goal loop's `runner` and `done_check`.
 
     Spend goes into the log as each turn ends, so it shows in the goal's totals and not in
     `TaskResult`.
     """
 
-    seat: Seat
+    session: AgentSession
     check: Check
     _after_turn: Inspection | None = field(default=None, init=False)
 
@@ -45,7 +45,7 @@ class GoalActors:
         # Before each turn too, so that what the check itself writes is not taken for progress.
         before = await self.check.workspace.inspect()
         limits = goal.task_limits()
-        reply = await self.seat.turn(
+        reply = await self.session.turn(
             spec.objective,
             ask_done=spec.output_schema is None,
             schema=spec.output_schema,
@@ -55,7 +55,9 @@ class GoalActors:
         )
         result = self._as_result(reply)
         if goal.config.budget_tokens is not None and not (reply.fault or reply.usage.tokens):
-            self.seat.site.notice("the agent reported no tokens, so none count against the budget")
+            self.session.folder.notice(
+                "the agent reported no tokens, so none count against the budget"
+            )
         after = self._after_turn = await self.check.workspace.inspect()
         last = state.get("fingerprint", before.fingerprint)
         fingerprint = last if after.fingerprint == before.fingerprint else after.fingerprint
@@ -85,12 +87,12 @@ class GoalActors:
                 output=reply.output,
                 reason=reply.blocked,
             )
-        if fault.kind is FaultKind.RATE_LIMIT:
+        if fault.kind is AgentFaultKind.RATE_LIMIT:
             retry_after_ms = None if fault.retry_after is None else fault.retry_after * 1000
             return TaskResult(
                 TaskStatus.RATE_LIMITED, reason=fault.message, retry_after_ms=retry_after_ms
             )
         if fault.kind not in CUT_SHORT:
             raise AgentFailed(fault.message)
-        self.seat.site.notice(fault.message)
+        self.session.folder.notice(fault.message)
         return TaskResult(text=reply.text, reason=fault.message)

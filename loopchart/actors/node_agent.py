@@ -5,10 +5,10 @@ from typing import Any
 
 from attrs import asdict, evolve, frozen
 
-from loopchart.actors.agent import AgentFault, FaultKind, Reply, Turn
+from loopchart.actors.agent import AgentFault, AgentFaultKind, Reply, Turn
+from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.agents.command import CommandAgent, read_report
 from loopchart.actors.process.output import MAX_OUTPUT_CHARS, cap
-from loopchart.actors.seat import Seat
 from loopchart.actors.structured import BadOutput, Schema, closed_object, parse_json, validate
 from loopchart.machines.graph import Answer, Escalate, NeedApproval, ReviseNeeded
 
@@ -26,7 +26,11 @@ LOOPCHART_REPORT_FILE."""
 
 
 async def ask_agent(
-    seat: Seat, prompt: str, reviews: str | None, answers_json: bool, max_cost: float | None
+    session: AgentSession,
+    prompt: str,
+    reviews: str | None,
+    answers_json: bool,
+    max_cost: float | None,
 ) -> tuple[Signal, str]:
     """The agent's signal, and its text. `reviews` is the node that it may send round again."""
     meanings = dict(_MEANINGS)
@@ -35,10 +39,12 @@ async def ask_agent(
         meanings["revise_needed"] = f"node {reviews!r} must work again, and the text tells it how"
     listed = "\n".join(f"- {signal}: {meaning}" for signal, meaning in meanings.items())
     prompt += "\n\nYour answer must be one JSON value, and nothing else." * answers_json
-    is_command = isinstance(seat.agent, CommandAgent)
+    is_command = isinstance(session.agent, CommandAgent)
     if is_command:
-        seat = evolve(seat, agent=_CommandThatMaySignal(**asdict(seat.agent, recurse=False)))
-    reply = await seat.patient_turn(
+        session = evolve(
+            session, agent=_CommandThatMaySignal(**asdict(session.agent, recurse=False))
+        )
+    reply = await session.patient_turn(
         f"{prompt}\n\nThe signals that you can end with:\n{listed}",
         fresh=True,
         schema=closed_object(
@@ -48,8 +54,13 @@ async def ask_agent(
     )
     fault = reply.fault
     # A reviewer's verdict is never guessed. Any other agent's work stands without a signal.
-    if fault and fault.kind is FaultKind.BAD_OUTPUT and reply.text and not (is_command or reviews):
-        seat.site.notice("the agent gave no signal, so its last message is its answer")
+    if (
+        fault
+        and fault.kind is AgentFaultKind.BAD_OUTPUT
+        and reply.text
+        and not (is_command or reviews)
+    ):
+        session.folder.notice("the agent gave no signal, so its last message is its answer")
     elif fault:
         return Escalate(fault.message), reply.text
     if reply.blocked:
@@ -96,5 +107,5 @@ class _CommandThatMaySignal(CommandAgent):
                 validate(output, turn.schema)
         except BadOutput as error:
             message = f"the agent's signal (LOOPCHART_REPORT_FILE) is refused: {error}"
-            return evolve(reply, fault=AgentFault(FaultKind.BAD_OUTPUT, message))
+            return evolve(reply, fault=AgentFault(AgentFaultKind.BAD_OUTPUT, message))
         return evolve(reply, output=output)

@@ -4,15 +4,23 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from loopchart.actors.agent import FaultKind, Reply
+from loopchart.actors.agent import AgentFaultKind, Reply
+from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.criteria import Criteria
-from loopchart.actors.seat import Seat
 from loopchart.actors.structured import closed_object
 from loopchart.actors.workspace.watched import WatchedWorkspace
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import RunInterrupted
 from loopchart.machines.fence import fenced
-from loopchart.machines.validator import Attest, Fault, Finding, FindingStatus, Reject, SpawnRequest
+from loopchart.machines.validator import (
+    Attest,
+    Fault,
+    Finding,
+    FindingStatus,
+    Reject,
+    SpawnRequest,
+    ValidatorLoop,
+)
 
 _TEXT = {"type": "string"}
 _FINDING = closed_object(
@@ -28,12 +36,12 @@ VERDICT_SCHEMA = closed_object(
 )
 
 _ROW_OF_FAULT = {
-    FaultKind.TIMEOUT: "timeout",
-    FaultKind.IDLE: "timeout",
-    FaultKind.BAD_OUTPUT: "conduit-drop",
-    FaultKind.MAX_TURNS: "conduit-drop",
-    FaultKind.MISSING_PROGRAM: "tool-not-resolved",
-    FaultKind.OUT_OF_MEMORY: "validator-OOM",
+    AgentFaultKind.TIMEOUT: "timeout",
+    AgentFaultKind.IDLE: "timeout",
+    AgentFaultKind.BAD_OUTPUT: "conduit-drop",
+    AgentFaultKind.MAX_TURNS: "conduit-drop",
+    AgentFaultKind.MISSING_PROGRAM: "tool-not-resolved",
+    AgentFaultKind.OUT_OF_MEMORY: "validator-OOM",
 }
 _NO_CRITERIA = "validator-rejected-no-acs"
 _BASELINE_ALLOWANCE_MS = 60_000
@@ -41,16 +49,16 @@ _BASELINE_ALLOWANCE_MS = 60_000
 
 @frozen
 class ValidatorActors:
-    """Pass its two methods as `spawn_validator=` and `respawn_worker=`.
+    """The validator loop's `spawn_validator` and `respawn_worker`.
 
     Attributes:
-        task: The worker does this before the first validation. Without one, the work that is
-            already there is validated.
+        task: The worker does this before the first validation. A workflow node's loop brings
+            its own. Without one, the work that is already there is validated.
         downgrade_model: The validator's model for the spawn after it ran out of memory.
     """
 
-    worker: Seat
-    validator: Seat
+    worker: AgentSession
+    validator: AgentSession
     criteria: Criteria
     workspace: WatchedWorkspace
     task: str | None = None
@@ -60,7 +68,7 @@ class ValidatorActors:
         if not self.criteria.items:
             return Fault(_NO_CRITERIA, "there are no acceptance criteria")
         await self._do_task_once()
-        task = "" if self.task is None else f"Its task was:\n\n{self.task}\n\n"
+        task = "" if self._task is None else f"Its task was:\n\n{self._task}\n\n"
         reply = await self.validator.patient_turn(
             f"Judge another agent's work in this folder, and change nothing. {task}"
             "Give one finding for each acceptance criterion, under its id, from evidence that you "
@@ -81,11 +89,20 @@ class ValidatorActors:
         feedback = "A validator rejected the work. Put it right. " + fenced(report, "Its report")
         return _fault_in(await self._work(f"\n\n{feedback}"))
 
+    @property
+    def _task(self) -> str | None:
+        """A node's is known only once the node is launched with its inputs."""
+        call = current_call()
+        if call.node is None:
+            return self.task
+        assert isinstance(call.machine, ValidatorLoop)
+        return call.machine.briefing
+
     async def _do_task_once(self) -> None:
         """The chart starts at the validation, so the worker's first turn goes ahead of that."""
         call = current_call()
         key = f"task done:{call.part or ''}"
-        if self.task is None or call.recall(key):
+        if self._task is None or call.recall(key):
             return
         call.extend_timeout(1000 * (self.worker.timeout or 0) + _BASELINE_ALLOWANCE_MS)
         if fault := _fault_in(await self._work("")):
@@ -94,10 +111,10 @@ class ValidatorActors:
 
     async def _work(self, feedback: str) -> Reply:
         await self.workspace.take_baseline()
-        brief = f"{self.task or ''}\n\nThe work must meet these criteria:\n\n{self.criteria}"
+        brief = f"{self._task or ''}\n\nThe work must meet these criteria:\n\n{self.criteria}"
         reply = await self.worker.patient_turn(f"{brief.lstrip()}{feedback}\n")
         # A turn that stops at its share of dollars has not broken down, and its work stands.
-        stopped = reply.fault is not None and reply.fault.kind is FaultKind.BUDGET
+        stopped = reply.fault is not None and reply.fault.kind is AgentFaultKind.BUDGET
         return evolve(reply, fault=None) if stopped else reply
 
     def _verdict(self, output: dict[str, Any]) -> Attest | Reject | Fault:

@@ -11,10 +11,10 @@ import click
 from loopchart.actors.secrets import Secrets, storable
 from loopchart.amounts import format_dollars, format_duration
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.launch import Fact
 from loopchart.cli.options import json_option
 from loopchart.cli.signals import Signalled, run_until_signalled
 from loopchart.cli.terminal import (
+    Fact,
     counted,
     facts,
     one_line,

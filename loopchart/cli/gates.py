@@ -11,18 +11,16 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
-from loopchart.actors.graph import QUESTION
 from loopchart.actors.secrets import Secrets
-from loopchart.cli.node_table import as_text, graph_of
-from loopchart.cli.progress import Progress
+from loopchart.cli.node_table import graph_of, under_review
+from loopchart.cli.progress import ProgressDisplay
 from loopchart.cli.terminal import inert, one_line, styled
 from loopchart.engine.errors import EventRefused
-from loopchart.machines.graph import Approve, NodeStatus, RejectNode, SendBack
+from loopchart.machines.graph import Approve, Graph, NodeStatus, RejectNode, SendBack
 from loopchart.machines.graph.state import NodeContext
-from loopchart.stepper import Stepper
+from loopchart.runs.open_run import OpenRun
 
 _LINES_SHOWN = 200
-_LONGEST_LINE = 2000
 _CHOICES = "[a]pprove, [r]eject REASON, [s]end back FEEDBACK, or [l]ater"
 _ANSWER = re.compile(
     r"(?:(?P<approve>a|approve|y|yes)|(?P<later>l|later)"
@@ -44,30 +42,19 @@ def someone_can_answer() -> bool:
         return True  # not our controlling terminal, so there is no job control
 
 
-def under_review(node: NodeContext, most_lines: int) -> str:
-    """A blocked node's question, and the answer that awaits the verdict."""
-    attempt = node.attempt
-    asked = dict.fromkeys(filter(None, (node.config.data.get(QUESTION), attempt.reason)))
-    answer = attempt.result
-    if isinstance(answer, dict) and answer and all(type(each) is str for each in answer.values()):
-        answer = "\n".join(f"{name}: {text}" for name, text in answer.items())
-    heading = ": ".join([node.config.id, *(asked or ["waits for a verdict"])])
-    lines = f"{heading}\n{as_text(answer)}".rstrip().split("\n")
-    shown = [lines[0][:_LONGEST_LINE], *(f"│ {line[:_LONGEST_LINE]}" for line in lines[1:])]
-    if len(lines) > most_lines or max(map(len, lines)) > _LONGEST_LINE:
-        return "\n".join([*shown[:most_lines], "[cut short; `loopchart report` has all of it]"])
-    return "\n".join(shown)
+def awaits_answer(run: OpenRun) -> bool:
+    """Whether a node waits at a gate, and a person is here to ask."""
+    is_graph = isinstance(run.stepper.machine, Graph)
+    return is_graph and bool(graph_of(run.execution).blocked) and someone_can_answer()
 
 
 class Gates:
-    """Asks about one blocked node at a time. `refuse` raises for a verdict that makes no sense."""
+    """The questions at a graph's gates, asked one at a time."""
 
-    def __init__(
-        self, stepper: Stepper[Any], progress: Progress, refuse: Callable[[Any, object], None]
-    ) -> None:
-        self._stepper = stepper
+    def __init__(self, run: OpenRun, progress: ProgressDisplay) -> None:
+        self._run = run
+        self._stepper = run.stepper
         self._progress = progress
-        self._refuse = refuse
         self._keyboard = _Keyboard(self._show, self._answer)
         self._asking: tuple[NodeContext, str | None] | None = None
         self._put_off: set[str | None] = set()
@@ -98,7 +85,7 @@ class Gates:
             if node.status is NodeStatus.BLOCKED and node.attempt.task_id == task_id:
                 return
             self._stop_asking()
-        graph = graph_of(self._progress.run)
+        graph = graph_of(self._run.execution)
         if not graph.blocked or not someone_can_answer():
             return
         for node in map(graph.nodes.__getitem__, graph.blocked):
@@ -127,8 +114,7 @@ class Gates:
                 self._stop_asking()
             else:
                 verdict = _verdict(match, node.config.id, task_id)
-                self._refuse(self._stepper.machine, verdict)
-                self._stepper.send(verdict)
+                self._run.send(verdict)
         except EventRefused as refusal:
             self._progress.print([styled(refusal, fg="red")])
         except Exception:

@@ -11,9 +11,9 @@ from typing import Any, TypeGuard
 import click
 
 from loopchart.catalog import BUILT_IN
-from loopchart.cli import store
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError, LoopchartError, describe_error, suggest
+from loopchart.runs.store import RunStore
 
 
 def is_workflow_file(name: str) -> bool:
@@ -21,21 +21,7 @@ def is_workflow_file(name: str) -> bool:
 
 
 def find_log(run: str) -> Path:
-    """A log's path, `last`, or a run's id or the start of one."""
-    if os.path.exists(run) and (run != "last" or os.path.isfile(run)):
-        return Path(run)
-    if run == "last":
-        found = store.entries(store.current_folder())[:1]
-    else:
-        found = (
-            run and (store.entries(store.current_folder(), run) or store.entries(None, run))
-        ) or []
-    if len(found) > 1:
-        raise ConfigError(f"{run!r} could be any of: {', '.join(each.run for each in found)}")
-    if not found:
-        missing = "this folder has no runs" if run == "last" else f"no run or log is named {run!r}"
-        raise ConfigError(f"{missing}; `loopchart runs` lists the runs")
-    return Path(found[0].log)
+    return RunStore().find_log(run)
 
 
 def find_machine(name: str) -> Machine[Any]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from loopchart.actors.graph import QUESTION
 from loopchart.amounts import format_duration, format_spend
 from loopchart.cli.terminal import COLOURS, one_line
 from loopchart.engine.clock import SYSTEM_CLOCK
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _CLOSING_ROWS = 40
 _LONGEST_NAME = 30
+_LONGEST_LINE = 2000
 _STATUS_WIDTH = max(map(len, NodeStatus))
 _QUIET = (NodeStatus.PENDING, NodeStatus.SKIPPED)
 
@@ -32,6 +34,21 @@ def as_text(answer: object) -> str:
     if answer is None or isinstance(answer, str):
         return answer or ""
     return json.dumps(answer, ensure_ascii=False, indent=2)
+
+
+def under_review(node: NodeContext, most_lines: int) -> str:
+    """A blocked node's question, and the answer that awaits the verdict."""
+    attempt = node.attempt
+    asked = dict.fromkeys(filter(None, (node.config.data.get(QUESTION), attempt.reason)))
+    answer = attempt.result
+    if isinstance(answer, dict) and answer and all(type(each) is str for each in answer.values()):
+        answer = "\n".join(f"{name}: {text}" for name, text in answer.items())
+    heading = ": ".join([node.config.id, *(asked or ["waits for a verdict"])])
+    lines = f"{heading}\n{as_text(answer)}".rstrip().split("\n")
+    shown = [lines[0][:_LONGEST_LINE], *(f"│ {line[:_LONGEST_LINE]}" for line in lines[1:])]
+    if len(lines) > most_lines or max(map(len, lines)) > _LONGEST_LINE:
+        return "\n".join([*shown[:most_lines], "[cut short; `loopchart report` has all of it]"])
+    return "\n".join(shown)
 
 
 def loop_progress(ctx: Any) -> str:

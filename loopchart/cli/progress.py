@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from loopchart.actors.site import Watcher
+from loopchart.actors.work_folder import Watcher
 from loopchart.amounts import format_duration, format_spend
-from loopchart.cli.launch import Launch
+from loopchart.cli.presenters.base import Presenter
 from loopchart.cli.terminal import COLOURS, inert, one_line, styled, tell
 from loopchart.engine import SLEEP, Call, Note, NoteKind, Step
 from loopchart.engine.clock import SYSTEM_CLOCK
@@ -30,16 +30,16 @@ _NOTED = {
 }
 
 
-class Progress(Listener, Watcher):
-    """Use it as a context manager around the driving.
+class ProgressDisplay(Listener, Watcher):
+    """The display of a run at work. Use it as a context manager around the driving.
 
     Attributes:
         notices: The last few, for the closing summary.
         on_step: Called after each step has been shown.
     """
 
-    def __init__(self, launch: Launch) -> None:
-        self._launch = launch
+    def __init__(self, presenter: Presenter) -> None:
+        self._presenter = presenter
         self._live: Live | None = None
         self._unfinished: dict[str | None, str] = {}
         self._unprinted: list[str] = []
@@ -85,7 +85,7 @@ class Progress(Listener, Watcher):
             + styled(f"  {remark}".rstrip(), dim=True)
             for part, transition in moves
             if (transition.target is not transition.source or part in calling)
-            and (remark := self._launch.remark(self.run, step, part, transition)) is not None
+            and (remark := self._presenter.remark(self.run, step, part, transition)) is not None
         ]
         lines += [
             self._stamp(call.part.name) + f"next try in {format_duration(call.args[0])}"
@@ -173,9 +173,9 @@ class Progress(Listener, Watcher):
 
         run = self.run
         spent = format_spend(run.root.context.spent)
-        parts = (run.root.state.name, self._launch.progress(run), self._elapsed(), spent)
+        parts = (run.root.state.name, self._presenter.progress(run), self._elapsed(), spent)
         self._spinner.update(text=Text(inert(" · ".join(filter(None, parts)))))
-        view = self._launch.live_view(run)
+        view = self._presenter.live_view(run)
         question = Text.from_ansi(self._question) if self._question else None
         return Group(*(each for each in (view, self._spinner, question) if each is not None))
 

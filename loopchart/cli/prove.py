@@ -9,7 +9,6 @@ import click
 from attrs import evolve
 
 from loopchart import proving
-from loopchart.cli import store
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options, limits_given
 from loopchart.cli.lookup import find_machine, is_workflow_file
@@ -19,10 +18,11 @@ from loopchart.cli.worst_case import first_turns
 from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.prover.proof import Proof, Verdict
+from loopchart.runs.store import RunStore
 from loopchart.sessions import new_run_id
 
 if TYPE_CHECKING:
-    from loopchart.actors.graph import Job
+    from loopchart.actors.recipe import Recipe
     from loopchart.workflow import Workflow
 
 _WIDTH = 84
@@ -56,7 +56,7 @@ def prove(name: str, max_states: int, log: Path | None, as_json: bool, **options
     """
     if log is not None and log.exists():
         raise ConfigError(f"{log} exists already; name a new file for the counterexample")
-    log = log or store.default_log(Path.cwd(), f"counterexample-{new_run_id()}")
+    log = log or RunStore().default_log(Path.cwd(), f"counterexample-{new_run_id()}")
     if name == "node":
         if any(value is not None for value in options.values()):
             raise ConfigError("the node chart has no limits of its own; prove a workflow file")
@@ -68,7 +68,7 @@ def prove(name: str, max_states: int, log: Path | None, as_json: bool, **options
             machine = evolve(machine, **limits)
         proof = proving.prove(machine, max_states=max_states, log=log)
         if proof and workflow is not None:
-            proof = _with_agents(proof, name, workflow.jobs, machine)
+            proof = _with_agents(proof, workflow.recipe, machine)
     if as_json:
         print_json(proof)
     else:
@@ -82,14 +82,14 @@ def _read_workflow(file: str) -> "Workflow":
     return load_workflow(file)
 
 
-def _with_agents(proof: Proof, file: str, jobs: "tuple[Job, ...]", graph: Any) -> Proof:
+def _with_agents(proof: Proof, recipe: "Recipe", graph: Any) -> Proof:
     """Adds what a workflow's agents do within a call, where the search does not see it."""
-    from loopchart.cli.graph import GraphLaunch
+    from loopchart.cli.presenters.graph import GraphPresenter
 
     time_ms = proof.max_time_ms
-    if time_ms is not None and (turn_ms := GraphLaunch(file, jobs).first_turn_ms(graph)):
+    if time_ms is not None and (turn_ms := GraphPresenter(recipe).first_turn_ms(graph)):
         time_ms += turn_ms * first_turns(graph.bound().calls)
-    waits = [_WAITS_WITHIN_A_CALL] if any(job.agent for job in jobs) else []
+    waits = [_WAITS_WITHIN_A_CALL] if any(job.agent for job in recipe.jobs) else []
     return evolve(proof, max_time_ms=time_ms, assumptions=(*proof.assumptions, *waits))
 
 

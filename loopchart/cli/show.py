@@ -3,7 +3,6 @@
 import re
 import shutil
 import sys
-import time
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
@@ -12,15 +11,14 @@ import click
 
 from loopchart.amounts import format_duration, format_spend
 from loopchart.audit.format import Move, Record
-from loopchart.audit.lock import is_held
 from loopchart.audit.reader import LogReader
 from loopchart.audit.standing import Standing
 from loopchart.cli.lookup import find_log
 from loopchart.cli.terminal import COLOURS, excerpt, facts, inert, one_line, styled
 from loopchart.engine import NoteKind
 from loopchart.engine.errors import ConfigError, suggest
+from loopchart.runs import listing
 
-_POLL_SECONDS = 0.2
 _BOOKKEEPING = {NoteKind.MEMO, NoteKind.HEARTBEAT}
 _MARGIN = " " * 15
 
@@ -60,7 +58,7 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
 
         timeline = _Timeline(node, full=steps is not None)
         last_step = 0
-        for record in _following(reader) if follow else reader:
+        for record in listing.follow(reader) if follow else reader:
             standing.read(record)
             last_step = record.n
             timeline.read(record)
@@ -82,15 +80,6 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
             ("last hash", reader.last_hash),
         ]
         click.echo(facts(row for row in closing if row[1]))
-
-
-def _following(reader: LogReader) -> Iterator[Record]:
-    while True:
-        live = is_held(reader.path)
-        yield from reader
-        if not live:
-            return
-        time.sleep(_POLL_SECONDS)
 
 
 class _Timeline:

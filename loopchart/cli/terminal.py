@@ -8,6 +8,9 @@ from typing import Any
 
 import click
 
+Fact = tuple[str, object]
+"""A label and its value."""
+
 _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONGEST_LINE = 1000
@@ -67,7 +70,7 @@ def complain(error: object) -> None:
     tell(styled("error: ", fg="red", bold=True) + inert(error))
 
 
-def facts(rows: Iterable[tuple[str, object]]) -> str:
+def facts(rows: Iterable[Fact]) -> str:
     """Labelled values in two columns, `styled`."""
     margin = "\n" + " " * _MARGIN
     return "\n".join(

@@ -10,15 +10,14 @@ from typing import Any, TypeVar
 
 from attrs import define, evolve
 
-from loopchart.actors.judge.check import Check
+from loopchart.actors.agent_session import spend_is_partial
 from loopchart.actors.process.command import Ending, run_command
 from loopchart.actors.process.output import cap
-from loopchart.actors.seat import spend_is_partial
-from loopchart.actors.workspace.inspection import Workspace
+from loopchart.actors.recipe import CheckSettings, Recipe
 from loopchart.compare.arms import describe_budget, machine_for
 from loopchart.compare.budget import Arm, exceeds
+from loopchart.compare.cell_actors import ASKED, CellActors, CellFolder, cell_goal_actors
 from loopchart.compare.context import RunnerCtx, assert_distinct_envs
-from loopchart.compare.crew import ASKED, CellSite, Crew
 from loopchart.compare.experiment import Cell, Experiment, Task
 from loopchart.compare.folders import lay_over, remove
 from loopchart.compare.grading import lay_out_grading
@@ -70,10 +69,10 @@ class CellRun:
         assert_distinct_envs(work, grader)
         try:
             await _in_thread(lambda: lay_over(task.folder, work))
-            crew = await _in_thread(lambda: self._crew(work))
+            actors = await _in_thread(lambda: self._actors(work))
             meta = {"compare": {"run_id": ctx.run_id, **cell._asdict(), "arm": cell.arm.value}}
             with Stepper[Any](machine, log=self._results.folder / row.log, meta=meta) as run:
-                row = await self._work(row, run, crew)
+                row = await self._work(row, run, actors)
             if not work.is_dir():  # whatever broke down then, it was the agents' own doing
                 row = evolve(row, infrastructure_error=None, status="failed")
             if row.infrastructure_error is None:
@@ -86,25 +85,24 @@ class CellRun:
                 await _in_thread(partial(remove, home))
         return row
 
-    def _crew(self, work: Path) -> Crew:
-        task, site = self._task, CellSite(work, scratch=self._scratch)
-        return Crew(
-            self._experiment.agent.seat(site, check=task.check),
-            Check(task.check, site),
-            Workspace.begin(work, check=task.check, allow=task.allow),
+    def _actors(self, work: Path) -> CellActors:
+        check = CheckSettings(self._task.check, allow=self._task.allow)
+        recipe = Recipe(agent=self._experiment.agent, check=check)
+        return CellActors(
+            cell_goal_actors(recipe, CellFolder(work, scratch=self._scratch)),
             supervised=self._cell.arm is Arm.SUP,
             supervisor=self._experiment.supervisor,
         )
 
-    async def _work(self, row: Row, run: Stepper[Any], crew: Crew) -> Row:
+    async def _work(self, row: Row, run: Stepper[Any], actors: CellActors) -> Row:
         """The machine runs on real time, so that its deadlines hold."""
         budget, clock = self._ctx.budget, self._ctx.clock
         began, reviews = time.monotonic(), 0
         try:
             if isinstance(run.machine, Graph):
-                reviews = await _lead_team(run, run.machine, crew)
+                reviews = await _lead_team(run, run.machine, actors)
             else:
-                await _see_goal_through(run, crew)
+                await _see_goal_through(run, actors)
             if GoalStatus.SUSPENDED in (run.state, *run.part_states.values()):
                 raise RunInterrupted("the agent's rate or usage limit outlasted the cell's time")
         except RunInterrupted as error:
@@ -114,8 +112,8 @@ class CellRun:
             claimed = GoalStatus.ACHIEVED in (run.state, *run.part_states.values())
             row = evolve(row, status=run.rest.status, claimed_success=claimed)
         real_ms = round((time.monotonic() - began) * 1000)
-        if crew.supervised:
-            reviews = max(0, crew.turns - budget.sup_auto_budget)
+        if actors.supervised:
+            reviews = max(0, actors.turns - budget.sup_auto_budget)
         before_review = clock.now()
         clock.advance_clock(reviews * self._experiment.file.review.time)  # the only place
         review_ms, spent = clock.now() - before_review, run.spent
@@ -127,7 +125,7 @@ class CellRun:
             tokens=spent.tokens,
             cost_usd=spent.cost_usd,
             cost_incomplete=bool(spent.unpriced_tokens) or spend_is_partial(run._execution.memos),
-            turns=crew.turns,
+            turns=actors.turns,
             reviews=reviews,
             review_ms=review_ms,
             real_ms=real_ms,
@@ -151,17 +149,17 @@ class CellRun:
         return evolve(row, graded_success=result.ok, oracle_report=report)
 
 
-async def _see_goal_through(run: Stepper[Any], crew: Crew) -> None:
+async def _see_goal_through(run: Stepper[Any], actors: CellActors) -> None:
     """Each question that is answered has used up a round, so this ends."""
-    while (await arun(run, **crew.actors(team=False))).checkpoint_token == ASKED:
+    while (await arun(run, **actors.by_name(team=False))).checkpoint_token == ASKED:
         run.send(Resume())
 
 
-async def _lead_team(run: Stepper[Any], graph: Graph, crew: Crew) -> int:
+async def _lead_team(run: Stepper[Any], graph: Graph, actors: CellActors) -> int:
     """Returns how many gates were reviewed."""
     gates, reviews = {node.id for node in graph.nodes if node.gate}, 0
     while True:
-        result = await arun(run, **crew.actors(team=len(graph.nodes) > 1))
+        result = await arun(run, **actors.by_name(team=len(graph.nodes) > 1))
         waiting = [name for name in gates if result.nodes[name].status is NodeStatus.BLOCKED]
         if not waiting:
             return reviews

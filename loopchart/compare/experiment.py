@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from attrs import asdict, frozen
 
-from loopchart.actors.settings import REPORTED, AgentSettings
+from loopchart.actors.recipe import REPORTED, AgentSettings
 from loopchart.actors.workspace.file_scan import digest
 from loopchart.actors.workspace.inspection import Workspace
 from loopchart.compare.budget import Arm, BenchBudget

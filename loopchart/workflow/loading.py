@@ -1,4 +1,4 @@
-"""Turns a workflow file into a graph, and the jobs that say what its nodes run."""
+"""Turns a workflow file into a graph, and the recipe that says what its nodes run."""
 
 import os
 from pathlib import Path
@@ -6,9 +6,9 @@ from typing import Any
 
 from attrs import frozen
 
-from loopchart.actors.graph import JOB, Job
+from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
-from loopchart.engine.errors import ConfigError
+from loopchart.engine.errors import ConfigError, suggest
 from loopchart.machines.graph import Condition, Graph
 from loopchart.toml_file import fault, in_file, json_schema, read_toml
 from loopchart.workflow.nodes import NodeReader, given
@@ -21,10 +21,20 @@ MAX_CHARACTERS = 64 << 20
 
 @frozen
 class Workflow:
-    """Each node's `data` holds the number of its job. Nodes that run alike share one."""
+    """A graph, and the recipe of its actors."""
 
     graph: Graph
-    jobs: tuple[Job, ...]
+    recipe: Recipe
+
+    def require_folders(self) -> None:
+        """From the current folder. A node with inputs is let off, as another may make its own."""
+        for node in self.graph.nodes:
+            written = self.recipe.job_of(node).folder
+            folder = Path(os.path.expanduser(written))
+            if not node.input_count and not os.path.isdir(folder):
+                beside = map(str, folder.parent.glob("*/")) if os.path.isdir(folder.parent) else ()
+                why = f"there is no folder {written!r}{suggest(written, beside)}"
+                raise ConfigError(f"{self.recipe.file}: {fault(('nodes', node.id, 'folder'), why)}")
 
 
 def load_workflow(path: str | os.PathLike[str], **limits: Any) -> Workflow:
@@ -35,7 +45,7 @@ def load_workflow(path: str | os.PathLike[str], **limits: Any) -> Workflow:
     """
     file = read_toml(path, WorkflowFile)
     try:
-        return _workflow(file, Path(path).parent, limits)
+        return _workflow(file, os.fspath(path), limits)
     except ConfigError as error:
         raise in_file(path, error) from None
 
@@ -44,13 +54,13 @@ def workflow_schema() -> dict[str, Any]:
     return json_schema(WorkflowFile, "loopchart workflow")
 
 
-def _workflow(file: WorkflowFile, home: Path, limits: dict[str, Any]) -> Workflow:
+def _workflow(file: WorkflowFile, path: str, limits: dict[str, Any]) -> Workflow:
     if not file.nodes:
         raise fault(("nodes",), "is empty; add a table such as [nodes.build]")
     secrets, nodes, size = Secrets(), [], 0
-    jobs: dict[str, tuple[int, Job]] = {}
+    jobs: dict[str, tuple[int, Recipe]] = {}
     for name in file.nodes:
-        reader = NodeReader(name, file, home, secrets)
+        reader = NodeReader(name, file, Path(path).parent, secrets)
         job = reader.job()
         number, _ = jobs.setdefault(written_out := repr(job), (len(jobs), job))
         nodes.append(reader.node(number))
@@ -67,7 +77,7 @@ def _workflow(file: WorkflowFile, home: Path, limits: dict[str, Any]) -> Workflo
     conditions = {name: _condition(name, table) for name, table in file.conditions.items()}
     workflow = Workflow(
         Graph(nodes, conditions=conditions, **own_limits | limits),
-        tuple(job for _, job in jobs.values()),
+        Recipe(file=path, jobs=tuple(job for _, job in jobs.values())),
     )
     _require_costs(workflow)
     _require_testable_answers(workflow, file)
@@ -88,7 +98,7 @@ def _condition(name: str, table: ConditionTable) -> Condition:
 def _require_costs(workflow: Workflow) -> None:
     for node in workflow.graph.nodes:
         if node.max_cost_usd is not None or workflow.graph.max_cost_usd is not None:
-            job = workflow.jobs[node.data[JOB]]
+            job = workflow.recipe.job_of(node)
             for key, agent in (("prices", job.agent), ("validator_prices", job.validator)):
                 try:
                     if agent is not None:

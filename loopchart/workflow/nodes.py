@@ -6,11 +6,11 @@ from typing import Any
 
 from attrs import fields_dict
 
+from loopchart.actors.agent_session import DEFAULT_TURN_SECONDS
 from loopchart.actors.criteria import Criteria, parse_criteria
-from loopchart.actors.graph import JOB, QUESTION, Job
-from loopchart.actors.seat import DEFAULT_TURN_SECONDS
+from loopchart.actors.graph import QUESTION
+from loopchart.actors.recipe import JOB, AgentSettings, CheckSettings, Recipe
 from loopchart.actors.secrets import Secrets
-from loopchart.actors.settings import AgentSettings, CheckSettings
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.auto import AutoLoop
@@ -69,7 +69,7 @@ def given(**settings: Any) -> dict[str, Any]:
 
 
 class NodeReader:
-    """`home` is the workflow file's folder."""
+    """The reader of one node's table. `home` is the workflow file's folder."""
 
     def __init__(self, name: str, file: WorkflowFile, home: Path, secrets: Secrets) -> None:
         self._name = name
@@ -87,19 +87,21 @@ class NodeReader:
             self._kind = Kind.AGENT
         self._refuse_idle_keys()
 
-    def job(self) -> Job:
+    def job(self) -> Recipe:
         kind, table = self._kind, self._table
         if kind is Kind.GATE:
-            return Job()
+            return Recipe()
         folder = self._get("folder") or "."
         answers_json = table.output == "json"
         if kind is Kind.COMMAND:
-            return Job(folder, self._required("command"), answers_json=answers_json)
+            return Recipe(
+                folder=folder, command=self._required("command"), answers_json=answers_json
+            )
         if table.prompt is table.prompt_file is None:
             raise self._fault("prompt", "is missing; a node needs a prompt, a command or a gate")
         judged = kind is Kind.VALIDATOR
-        return Job(
-            folder,
+        return Recipe(
+            folder=folder,
             agent=self._agent("agent", "model", "prices"),
             check=self._check() if kind in _CHECKED else None,
             validator=(

@@ -111,7 +111,7 @@ def test_a_check_whose_pipe_hides_its_exit_code_is_refused(sh):
         with pytest.raises(ConfigError, match=r"nodes.a.check: .* always exits 0"):
             flow(check)
     for check in ("app | grep -q ok", "app | tee out && test -s out", "test $(app | head -1)"):
-        assert flow(check).jobs[0].check.command == check
+        assert flow(check).recipe.jobs[0].check.command == check
 
 
 def test_criteria_that_are_too_long_are_refused_unread():

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from loopchart.actors.agent import FaultKind, Turn
+from loopchart.actors.agent import AgentFaultKind, Turn
 from loopchart.actors.agents import agent_for
 from loopchart.actors.usage import Prices, TokenUsage
 from loopchart.engine.errors import ConfigError
@@ -51,13 +51,13 @@ def test_a_declaration_holds_for_one_turn(tmp_path):
 @pytest.mark.parametrize(
     ("command", "options", "kind"),
     [
-        ("echo rate limit 429 >&2; exit 1", {}, FaultKind.EXIT),
-        ("no-such-program-here", {}, FaultKind.MISSING_PROGRAM),
-        ("kill -9 $$", {}, FaultKind.OUT_OF_MEMORY),
-        ("sleep 60", {"timeout": 0.1}, FaultKind.TIMEOUT),
-        ("sleep 60", {"idle_timeout": 0.1}, FaultKind.IDLE),
-        ('mkfifo "$LOOPCHART_REPORT_FILE"', {}, FaultKind.BAD_OUTPUT),
-        ("true", {"schema": VERDICT}, FaultKind.BAD_OUTPUT),
+        ("echo rate limit 429 >&2; exit 1", {}, AgentFaultKind.EXIT),
+        ("no-such-program-here", {}, AgentFaultKind.MISSING_PROGRAM),
+        ("kill -9 $$", {}, AgentFaultKind.OUT_OF_MEMORY),
+        ("sleep 60", {"timeout": 0.1}, AgentFaultKind.TIMEOUT),
+        ("sleep 60", {"idle_timeout": 0.1}, AgentFaultKind.IDLE),
+        ('mkfifo "$LOOPCHART_REPORT_FILE"', {}, AgentFaultKind.BAD_OUTPUT),
+        ("true", {"schema": VERDICT}, AgentFaultKind.BAD_OUTPUT),
     ],
 )
 def test_a_fault_is_never_a_verdict(command, options, kind):
@@ -93,7 +93,7 @@ def test_blocked_outweighs_done(reporting, monkeypatch):
 def test_a_rate_limit_is_reported_whatever_the_exit_code(reporting):
     report = {"rate_limited": True, "retry_after": 90, "usage": {"cost_usd": 0.5}}
     reply = run(reporting(report, then="exit 1"))
-    assert (reply.fault.kind, reply.fault.retry_after) == (FaultKind.RATE_LIMIT, 90)
+    assert (reply.fault.kind, reply.fault.retry_after) == (AgentFaultKind.RATE_LIMIT, 90)
     assert reply.usage.cost_usd == 0.5
 
 
@@ -121,7 +121,7 @@ def test_structured_output_as_editors_save_it(reporting, encoding):
 )
 def test_a_bad_report_is_refused_with_its_cause(reporting, report, cause):
     fault = run(reporting(report), schema=VERDICT).fault
-    assert fault.kind is FaultKind.BAD_OUTPUT
+    assert fault.kind is AgentFaultKind.BAD_OUTPUT
     assert cause in fault.message
 
 

@@ -7,7 +7,7 @@ import pytest
 from support import cli
 from support.model_server import Answer, Refuse, Shell, Write
 
-from loopchart.actors.agent import FaultKind, Turn
+from loopchart.actors.agent import AgentFaultKind, Turn
 from loopchart.actors.agents import agent_for
 
 pytestmark = pytest.mark.agents
@@ -84,7 +84,7 @@ def test_spend_before_a_rate_limit_is_counted_once(name, model, project):
     model.script += [Write(str(project / "answer.txt"), "42\n"), limit, DONE]
     first = take_turn(agent_for(name), project, idle_timeout=8)
     second = take_turn(agent_for(name), project, session=first.session)
-    assert first.fault.kind is FaultKind.RATE_LIMIT
+    assert first.fault.kind is AgentFaultKind.RATE_LIMIT
     assert second.done
     assert first.usage.tokens + second.usage.tokens == 2 * TOKENS_PER_REQUEST[name]
 
@@ -95,4 +95,4 @@ def test_a_lost_session_is_named(name, model, project):
     session = take_turn(agent_for(name), project).session
     lost = {**session, "id": "00000000-0000-4000-8000-000000000000"}
     reply = take_turn(agent_for(name), project, session=lost)
-    assert (reply.fault.kind, reply.session) == (FaultKind.UNKNOWN_SESSION, None)
+    assert (reply.fault.kind, reply.session) == (AgentFaultKind.UNKNOWN_SESSION, None)

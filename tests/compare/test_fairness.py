@@ -1,12 +1,12 @@
 """The fairness root: one budget, one clock for review, and two folders."""
 
 import math
+from types import SimpleNamespace
 
 import pytest
 from attrs import asdict, evolve
 
 from loopchart import ConfigError, GoalLoop
-from loopchart.actors.site import Site
 from loopchart.compare import (
     BenchBudget,
     assert_budget_match,
@@ -111,7 +111,14 @@ def test_one_folder_by_any_path_is_one_environment(tmp_path):
     work = tmp_path / "work"
     work.mkdir()
     (tmp_path / "link").symlink_to(work)
-    for same in (work, f"{work}/../work/", tmp_path / "link", work / "in", tmp_path, Site(work)):
+    for same in (
+        work,
+        f"{work}/../work/",
+        tmp_path / "link",
+        work / "in",
+        tmp_path,
+        SimpleNamespace(folder=work),
+    ):
         with pytest.raises(ConfigError, match="distinct"):
             assert_distinct_envs(work, same)
     with pytest.raises(ConfigError, match="distinct"):

@@ -76,13 +76,13 @@ def test_every_part_of_a_file_reaches_the_graph(load):
     assert (fix.loop.max_iterations, fix.loop.stall_limit, fix.max_retries) == (5, None, 1)
     assert (docs.loop.validator_retry_max, page.on_signal) == (2, {"fix": "escalate"})
     assert (ship.gate, ship.join, ship.max_retries) == (True, "quorum", 0)
-    jobs = workflow.jobs
+    jobs = workflow.recipe.jobs
     assert (jobs[1].check.command, jobs[1].check.protect) == ("make test", ("golden/**",))
     assert jobs[2].criteria.items == {"AC1": "It is short.", "AC2": "It is true."}
 
 
 def test_a_default_model_is_not_given_to_another_agent(load):
-    assert [job.agent.model for job in load(EVERYTHING).jobs[:3]] == ["opus", None, "opus"]
+    assert [job.agent.model for job in load(EVERYTHING).recipe.jobs[:3]] == ["opus", None, "opus"]
 
 
 def test_defaults_are_finite_and_limits_given_replace_the_files(load):
@@ -99,7 +99,7 @@ def test_prompts_and_criteria_are_read_from_beside_the_file(load, tmp_path):
         'prompt_file = "task.md"\ncriteria = "criteria.md"'
     )
     assert workflow.graph.nodes[0].prompt == "One\nTwo"
-    assert len(workflow.jobs[0].criteria.items) == 2
+    assert len(workflow.recipe.jobs[0].criteria.items) == 2
 
 
 def test_a_file_saved_on_windows_means_the_same(load):

@@ -9,8 +9,8 @@ import pytest
 from support.cli import report
 
 from loopchart import replay, resume, run
-from loopchart.actors.graph import GraphActors
-from loopchart.actors.site import Site
+from loopchart.actors.wiring import build_actors
+from loopchart.actors.work_folder import WorkFolder
 from loopchart.engine.virtual_clock import VirtualClock
 from loopchart.machines.graph import Approve, SendBack
 from loopchart.workflow import load_workflow
@@ -28,7 +28,7 @@ def flow(sh, log):
             for name, keys in nodes.items()
         ]
         workflow = load_workflow(sh.write("../flow.toml", "\n".join([top, *tables])))
-        actors = GraphActors(workflow.graph, workflow.jobs, Site(sh.folder)).by_name()
+        actors = build_actors(workflow.graph, workflow.recipe, WorkFolder(sh.folder))
         flow.send = lambda command: resume(log, command, fsync=False, **actors)
         options = {"clock": clock} if clock else {}
         result = run(workflow.graph, log=log, fsync=False, **options, **actors)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import attrs
 
-from loopchart.actors.agent import AgentFault, Denial, FaultKind, Turn
+from loopchart.actors.agent import AgentFault, AgentFaultKind, Denial, Turn
 from loopchart.actors.agents.streaming import (
     DONE_SCHEMA,
     FAULT_OF_STATUS,
@@ -29,13 +29,13 @@ _STREAMED_COUNTS = (
     "output_tokens",
 )
 _FAULT_OF_FIELD = {
-    "error_max_budget_usd": FaultKind.BUDGET,
-    "error_max_turns": FaultKind.MAX_TURNS,
-    "error_max_structured_output_retries": FaultKind.BAD_OUTPUT,
-    "resume_target_not_found": FaultKind.UNKNOWN_SESSION,
-    "authentication_failed": FaultKind.AUTH,
-    "rate_limit": FaultKind.RATE_LIMIT,
-    "billing_error": FaultKind.RATE_LIMIT,
+    "error_max_budget_usd": AgentFaultKind.BUDGET,
+    "error_max_turns": AgentFaultKind.MAX_TURNS,
+    "error_max_structured_output_retries": AgentFaultKind.BAD_OUTPUT,
+    "resume_target_not_found": AgentFaultKind.UNKNOWN_SESSION,
+    "authentication_failed": AgentFaultKind.AUTH,
+    "rate_limit": AgentFaultKind.RATE_LIMIT,
+    "billing_error": AgentFaultKind.RATE_LIMIT,
 }
 
 
@@ -112,7 +112,7 @@ class _ClaudeTranscript(Transcript):
         kind = _kind_of(event.get("error_status"), event.get("error"))
         message = f"claude's request failed: {event.get('error')} ({event.get('error_status')})"
         self.retrying = AgentFault(kind, message, event["retry_delay_ms"] / 1000)
-        if kind is FaultKind.AUTH and event["attempt"] >= _AUTH_ATTEMPTS:
+        if kind is AgentFaultKind.AUTH and event["attempt"] >= _AUTH_ATTEMPTS:
             self.failure = AgentFault(kind, f"{message}; check its login or API key")
             raise StopCommand
         return f"{message}; retrying"
@@ -147,7 +147,7 @@ class _ClaudeTranscript(Transcript):
             fields = event["subtype"], event.get("startup_failure_reason"), self._api_error
             kind = _kind_of(event.get("api_error_status"), *fields)
             message = event.get("result") or "; ".join(event.get("errors") or [event["subtype"]])
-            retry_after = self._retry_after if kind is FaultKind.RATE_LIMIT else None
+            retry_after = self._retry_after if kind is AgentFaultKind.RATE_LIMIT else None
             self.failure = AgentFault(kind, f"claude: {cap(message, 2000)}", retry_after)
             return
         self.completed = True
@@ -156,9 +156,9 @@ class _ClaudeTranscript(Transcript):
             self.structured = json.dumps(event["structured_output"])
 
 
-def _kind_of(status: int | None, *fields: str | None) -> FaultKind:
+def _kind_of(status: int | None, *fields: str | None) -> AgentFaultKind:
     named = (_FAULT_OF_FIELD[field] for field in fields if field in _FAULT_OF_FIELD)
-    return next(named, FAULT_OF_STATUS.get(status or 0, FaultKind.EXIT))
+    return next(named, FAULT_OF_STATUS.get(status or 0, AgentFaultKind.EXIT))
 
 
 def _usage(by_model: Event, cost: float | None) -> TokenUsage:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import attrs
 
-from loopchart.actors.agent import AgentFault, Denial, FaultKind, Turn
+from loopchart.actors.agent import AgentFault, AgentFaultKind, Denial, Turn
 from loopchart.actors.agents.streaming import (
     DONE_SCHEMA,
     FAULT_OF_STATUS,
@@ -74,7 +74,7 @@ class _CodexTranscript(Transcript):
     def fault(self, result: CommandResult) -> AgentFault | None:
         # No event is printed for this one, and no model has spoken yet.
         if self.session_id is None and "no rollout found for thread id" in result.stderr:
-            return AgentFault(FaultKind.UNKNOWN_SESSION, f"codex: {result.stderr.strip()}")
+            return AgentFault(AgentFaultKind.UNKNOWN_SESSION, f"codex: {result.stderr.strip()}")
         return super().fault(result)
 
     def _read_item(self, item: Event) -> str | None:
@@ -91,7 +91,7 @@ class _CodexTranscript(Transcript):
 
 
 def _fault_of(message: str) -> AgentFault:
-    kind = FaultKind.RATE_LIMIT if _USAGE_LIMIT.search(message) else FaultKind.EXIT
+    kind = AgentFaultKind.RATE_LIMIT if _USAGE_LIMIT.search(message) else AgentFaultKind.EXIT
     if status := _STATUS.search(message):
         kind = FAULT_OF_STATUS.get(int(status[1]), kind)
     return AgentFault(kind, f"codex: {cap(message, 2000)}")

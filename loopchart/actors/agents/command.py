@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from loopchart.actors.agent import Agent, AgentFault, FaultKind, Reply, Turn, process_fault
+from loopchart.actors.agent import Agent, AgentFault, AgentFaultKind, Reply, Turn, process_fault
 from loopchart.actors.process.command import CommandResult, Ending, run_command
 from loopchart.actors.process.output import cap
 from loopchart.actors.structured import BadOutput, Schema, parse_json, validate
@@ -117,14 +117,14 @@ class CommandAgent(Agent):
                 validate(report, _REPORT_SCHEMA)
             if report.get("rate_limited"):
                 message = "the agent reported a rate limit"
-                fault = AgentFault(FaultKind.RATE_LIMIT, message, report.get("retry_after"))
+                fault = AgentFault(AgentFaultKind.RATE_LIMIT, message, report.get("retry_after"))
             blocked = cap(report.get("blocked") or "").strip() or None
             if turn.schema is not None and not fault and not blocked:
                 validate(report, {"required": ["output"]})
                 validate(report["output"], turn.schema)
         except BadOutput as error:
             message = f"the agent's report (LOOPCHART_REPORT_FILE) is refused: {error}"
-            fault = fault or AgentFault(FaultKind.BAD_OUTPUT, message)
+            fault = fault or AgentFault(AgentFaultKind.BAD_OUTPUT, message)
         if fault:
             return Reply(result.stdout, usage=usage, fault=fault)
         if blocked:

@@ -18,8 +18,8 @@ import attrs
 from loopchart.actors.agent import (
     Agent,
     AgentFault,
+    AgentFaultKind,
     Denial,
-    FaultKind,
     Reply,
     Session,
     Turn,
@@ -43,10 +43,10 @@ DONE_SCHEMA: Schema = {
     "additionalProperties": False,
 }
 FAULT_OF_STATUS = {
-    401: FaultKind.AUTH,
-    403: FaultKind.AUTH,
-    429: FaultKind.RATE_LIMIT,
-    529: FaultKind.RATE_LIMIT,
+    401: AgentFaultKind.AUTH,
+    403: AgentFaultKind.AUTH,
+    429: AgentFaultKind.RATE_LIMIT,
+    529: AgentFaultKind.RATE_LIMIT,
 }
 
 _DONE_GUIDANCE = """\
@@ -85,10 +85,11 @@ class Transcript(ABC):
         stopped_by_us = result.ending in (Ending.TIMEOUT, Ending.IDLE)
         if self.completed and (result.ok or stopped_by_us):
             return None
-        if self.retrying and self.retrying.kind is not FaultKind.EXIT:
+        if self.retrying and self.retrying.kind is not AgentFaultKind.EXIT:
             return self.retrying
         return process_fault(result) or AgentFault(
-            FaultKind.EXIT, f"the agent ended without a result\n{cap(result.output, 2000)}".strip()
+            AgentFaultKind.EXIT,
+            f"the agent ended without a result\n{cap(result.output, 2000)}".strip(),
         )
 
 
@@ -164,7 +165,7 @@ class StreamingAgent(Agent):
             denials=tuple(dict.fromkeys(transcript.denials)),
             fault=fault,
         )
-        if fault and fault.kind is FaultKind.UNKNOWN_SESSION:
+        if fault and fault.kind is AgentFaultKind.UNKNOWN_SESSION:
             return attrs.evolve(reply, session=None)
         return reply if fault else _with_answer(reply, turn, transcript.structured)
 
@@ -210,7 +211,7 @@ def _with_answer(reply: Reply, turn: Turn, structured: str | None) -> Reply:
         if turn.ask_done:
             return reply  # the work stands; the agent just has not declared anything
         message = f"the agent's structured output is refused: {error}"
-        return attrs.evolve(reply, fault=AgentFault(FaultKind.BAD_OUTPUT, message))
+        return attrs.evolve(reply, fault=AgentFault(AgentFaultKind.BAD_OUTPUT, message))
     if not turn.ask_done:
         return attrs.evolve(reply, output=answer)
     blocked = cap(answer.get("blocked") or "").strip() or None

@@ -1,12 +1,11 @@
 """A shell command as the judge of "done", over a workspace whose tests the agent may not touch."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from loopchart.actors.agent import AgentFailed
 from loopchart.actors.process.command import Ending
-from loopchart.actors.seat import AgentFailed
-from loopchart.actors.site import Site
+from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.changes import Inspection
 from loopchart.actors.workspace.watched import WatchedWorkspace
 
@@ -22,28 +21,26 @@ class CheckResult(NamedTuple):
 
 
 class Check:
-    """Exit 0 passes.
+    """A shell command that judges the work. Exit 0 passes.
 
     Args:
         timeout: In seconds. A check that takes longer has not passed.
         protect: Globs of more files that the agent may not change or create.
         allow: Globs of files that it may, whatever else says so.
-        ignore: Paths that are no part of the work, such as the run's log.
     """
 
     def __init__(
         self,
         command: str,
-        site: Site | None = None,
+        folder: WorkFolder,
         *,
         timeout: float | None = DEFAULT_CHECK_SECONDS,
         protect: Sequence[str] = (),
         allow: Sequence[str] = (),
-        ignore: Sequence[str | os.PathLike[str]] = (),
     ) -> None:
         self.command = command
         self.timeout = timeout
-        self.workspace = WatchedWorkspace(site or Site(), command, protect, allow, ignore)
+        self.workspace = WatchedWorkspace(folder, command, protect, allow)
 
     async def run(self, inspected: Inspection | None = None) -> CheckResult:
         """Raises `AgentFailed` if the command cannot be started.
@@ -53,7 +50,7 @@ class Check:
         """
         # First, because a tampered test could put itself right as it runs.
         inspected = inspected or await self.workspace.inspect()
-        result = await self.workspace.site.run(self.command, timeout=self.timeout)
+        result = await self.workspace.folder.run(self.command, timeout=self.timeout)
         report = f"The check {result.description}.\n{result.output}".rstrip()
         if result.ending is Ending.NOT_STARTED:
             raise AgentFailed(report)

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from attrs import define, field
 
-from loopchart.actors.site import Site
+from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.changes import Inspection
 from loopchart.actors.workspace.inspection import Workspace
 from loopchart.engine.active_call import current_call
@@ -22,7 +22,7 @@ _in_use: WeakValueDictionary[tuple[Path, str], Workspace] = WeakValueDictionary(
 class WatchedWorkspace:
     """The arguments are those of `Workspace.begin`."""
 
-    site: Site
+    folder: WorkFolder
     check: str | None = None
     protect: Sequence[str] = ()
     allow: Sequence[str] = ()
@@ -37,11 +37,11 @@ class WatchedWorkspace:
             return await asyncio.to_thread(self._restored, baseline)
         workspace = await asyncio.to_thread(
             Workspace.begin,
-            self.site.folder,
+            self.folder.path,
             check=self.check,
             protect=self.protect,
             allow=self.allow,
-            ignore=self.ignore,
+            ignore=[*self.folder.own_files, *self.ignore],
         )
         call.remember(key, baseline := workspace.baseline)
         self._hold(baseline, workspace)
@@ -57,16 +57,16 @@ class WatchedWorkspace:
         baseline = memos.get(_baseline_key(node))
         if baseline is None:
             return None
-        return (_in_use.get((self.site.folder, baseline)) or self._restored(baseline)).inspect()
+        return (_in_use.get((self.folder.path, baseline)) or self._restored(baseline)).inspect()
 
     def _restored(self, baseline: str) -> Workspace:
         if self._opened is None or self._opened[0] != baseline:
-            return self._hold(baseline, Workspace.restore(self.site.folder, baseline))
+            return self._hold(baseline, Workspace.restore(self.folder.path, baseline))
         return self._opened[1]
 
     def _hold(self, baseline: str, workspace: Workspace) -> Workspace:
         self._opened = (baseline, workspace)
-        _in_use[self.site.folder, baseline] = workspace
+        _in_use[self.folder.path, baseline] = workspace
         return workspace
 
 

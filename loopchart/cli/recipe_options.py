@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from loopchart.actors.settings import AgentSettings, CheckSettings
+from loopchart.actors.recipe import AgentSettings, CheckSettings
 from loopchart.amounts import format_duration
 from loopchart.cli.options import COMMAND, DURATION_SECONDS, F, together
 from loopchart.engine.errors import ConfigError

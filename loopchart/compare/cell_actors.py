@@ -6,12 +6,13 @@ from typing import Any
 
 from attrs import define, evolve, field, frozen
 
+from loopchart.actors.agent import AgentFailed
 from loopchart.actors.goal import CUT_SHORT, GoalActors
-from loopchart.actors.judge.check import Check
 from loopchart.actors.process.command import Ending, OnOutput, OnTree
 from loopchart.actors.process.tree import TreeIdentity
-from loopchart.actors.seat import AgentFailed, Seat
-from loopchart.actors.site import Site
+from loopchart.actors.recipe import Recipe
+from loopchart.actors.wiring import goal_actors
+from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.inspection import Workspace
 from loopchart.actors.workspace.watched import WatchedWorkspace
 from loopchart.compare.budget import leaf_task_spec
@@ -29,14 +30,14 @@ _NO_USAGE = "the agent reported no cost for a turn, so the budget cannot be kept
 
 
 @frozen
-class CellSite(Site):
-    """Notes every process for the next batch, which needs no log of a dead one to stop them."""
+class CellFolder(WorkFolder):
+    """A work folder that notes every process, so that the next batch can stop it with no log."""
 
     scratch: Scratch = field(kw_only=True)
 
     @asynccontextmanager
     async def supervision(self) -> AsyncIterator[tuple[OnOutput, OnTree]]:
-        async with Site.supervision(self) as (on_output, log_tree):
+        async with WorkFolder.supervision(self) as (on_output, log_tree):
             with self.scratch.noting_trees() as note_tree:
 
                 def on_tree(tree: TreeIdentity) -> None:
@@ -56,9 +57,18 @@ class _SinceTheStart(WatchedWorkspace):
         return self.start
 
 
+def cell_goal_actors(recipe: Recipe, folder: CellFolder) -> GoalActors:
+    """The goal's actors, with the files as they are now for the originals."""
+    goal = goal_actors(recipe, folder)
+    watched = goal.check.workspace
+    start = Workspace.begin(folder.path, check=watched.check, allow=watched.allow)
+    goal.check.workspace = _SinceTheStart(folder, start=start)
+    return goal
+
+
 @define
-class Crew:
-    """A breakdown interrupts the run, so that it is never taken for a failure at the task.
+class CellActors:
+    """One cell's actors. A breakdown interrupts the run, and is no failure at the task.
 
     Attributes:
         supervised: Whether an agent that is blocked can ask, rather than give up.
@@ -66,19 +76,12 @@ class Crew:
         turns: How many turns the agents have taken.
     """
 
-    _seat: Seat
-    _check: Check
-    _start: Workspace
+    _goal: GoalActors
     supervised: bool
     supervisor: str | None
     turns: int = field(default=0, init=False)
-    _goal: GoalActors = field(init=False)
 
-    def __attrs_post_init__(self) -> None:
-        self._check.workspace = _SinceTheStart(self._seat.site, start=self._start)
-        self._goal = GoalActors(self._seat, self._check)
-
-    def actors(self, team: bool) -> dict[str, Any]:
+    def by_name(self, team: bool) -> dict[str, Any]:
         return {"runner": self._run_task, "done_check": self._judge} | (
             {"worker": self._work} if team else {}
         )
@@ -104,13 +107,15 @@ class Crew:
             verdict = await self._goal.done_check(state, signal)
         except AgentFailed as error:
             # An agent that broke its own check has failed, and must not drop out of the figures.
-            if changed := (await self._check.workspace.inspect()).violations:
+            if changed := (await self._goal.check.workspace.inspect()).violations:
                 files = tuple(map(str, changed))
                 return GoalVerdict(False, str(error), changed_protected_files=files)
             raise RunInterrupted(str(error)) from error
         if not (self.supervised and self.supervisor and verdict.done):
             return verdict
-        review = await self._seat.site.run(self.supervisor, stdin=state.result.text, timeout=None)
+        review = await self._goal.session.folder.run(
+            self.supervisor, stdin=state.result.text, timeout=None
+        )
         report = f"The supervisor's review {review.description}.\n{review.output}".rstrip()
         if review.ending is not Ending.EXITED:
             raise RunInterrupted(report)
@@ -119,8 +124,8 @@ class Crew:
     async def _work(self, request: Request) -> str:
         """One turn of a worker that is not the lead. Whatever it leaves, the lead takes up."""
         limits, share = leaf_task_spec(**request.data).limits, request.share
-        seat = evolve(self._seat, timeout=(share.time_ms or 0) / 1000)
-        reply = await seat.patient_turn(
+        session = evolve(self._goal.session, timeout=(share.time_ms or 0) / 1000)
+        reply = await session.patient_turn(
             request.full_prompt,
             max_cost=share.cap("cost_usd", limits.max_cost_usd),
             max_turns=limits.max_turns,

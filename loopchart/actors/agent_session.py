@@ -5,23 +5,20 @@ from typing import Any
 
 from attrs import field, frozen
 
-from loopchart.actors.agent import Agent, FaultKind, Reply, Turn
+from loopchart.actors.agent import Agent, AgentFaultKind, Reply, Turn
 from loopchart.actors.secrets import Secrets
-from loopchart.actors.site import Site
+from loopchart.actors.work_folder import WorkFolder
 from loopchart.amounts import format_duration
 from loopchart.engine import Call, Usage
 from loopchart.engine.active_call import ActiveCall, Stop, current_call
 from loopchart.engine.errors import RunInterrupted
+from loopchart.machines.graph.budget import loop_share
 
 DEFAULT_TURN_SECONDS = 3600.0
 DEFAULT_IDLE_SECONDS = 1800.0
 DEFAULT_LIMIT_WAIT_SECONDS = 6 * 3600.0
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 30.0, 900.0
 _PARTIAL_TURNS = "turns with partial usage"
-
-
-class AgentFailed(Exception):
-    """The agent, or the check, broke down. That says nothing about the task."""
 
 
 def spend_is_partial(memos: Mapping[str, Any]) -> bool:
@@ -48,14 +45,12 @@ def _count(call: ActiveCall, session_key: str, reply: Reply) -> None:
 def _dollars_left(call: Call) -> float | None:
     if not call.part.nested:
         return None
-    from loopchart.machines.graph.budget import loop_share
-
     return loop_share(call).cost_usd
 
 
 @frozen(eq=False)
-class Seat:
-    """Attributes are in seconds.
+class AgentSession:
+    """An agent at work in a folder, with its time limits in seconds.
 
     Attributes:
         timeout: For one turn.
@@ -64,7 +59,7 @@ class Seat:
     """
 
     agent: Agent
-    site: Site = field(factory=Site)
+    folder: WorkFolder = field(factory=WorkFolder)
     timeout: float | None = DEFAULT_TURN_SECONDS
     idle_timeout: float | None = DEFAULT_IDLE_SECONDS
     limit_wait: float = DEFAULT_LIMIT_WAIT_SECONDS
@@ -85,11 +80,11 @@ class Seat:
             if call.stopped is Stop.TIMED_OUT:  # an interrupted turn is counted on its resume
                 _count(call, key, so_far)
 
-        async with self.site.supervision() as (on_output, on_tree):
+        async with self.folder.supervision() as (on_output, on_tree):
             reply = await self.agent.run(
                 Turn(
                     Secrets().refill(prompt),
-                    self.site.folder,
+                    self.folder.path,
                     session,
                     timeout=self.timeout,
                     idle_timeout=self.idle_timeout,
@@ -102,9 +97,9 @@ class Seat:
             )
         _count(call, key, reply)
         for denial in reply.denials:
-            self.site.notice(f"permission denied: {denial.action}. The agent needs {denial.fix}")
-        if session and reply.fault and reply.fault.kind is FaultKind.UNKNOWN_SESSION:
-            self.site.notice("the agent has lost its session, so it starts a new one")
+            self.folder.notice(f"permission denied: {denial.action}. The agent needs {denial.fix}")
+        if session and reply.fault and reply.fault.kind is AgentFaultKind.UNKNOWN_SESSION:
+            self.folder.notice("the agent has lost its session, so it starts a new one")
             return await self.turn(prompt, fresh=fresh, **request)
         return reply
 
@@ -116,12 +111,12 @@ class Seat:
             share: dict[str, Any] = {"max_cost": _dollars_left(call.call)}
             reply = await self.turn(prompt, **share | request)
             fault = reply.fault
-            if fault is None or fault.kind is not FaultKind.RATE_LIMIT:
+            if fault is None or fault.kind is not AgentFaultKind.RATE_LIMIT:
                 return reply
             wait = backoff if fault.retry_after is None else max(fault.retry_after, backoff / 30)
             waited, backoff = waited + wait, min(backoff * 2, _LONGEST_WAIT_SECONDS)
             if waited > self.limit_wait:
                 raise RunInterrupted(f"the agent's rate or usage limit lasts: {fault.message}")
-            self.site.notice(f"rate limited; trying again in {format_duration(wait * 1000)}")
+            self.folder.notice(f"rate limited; trying again in {format_duration(wait * 1000)}")
             call.extend_timeout(call.clock.now_ms() - began_ms + wait * 1000)
             await call.clock.sleep(wait * 1000)

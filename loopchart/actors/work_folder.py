@@ -1,11 +1,12 @@
-"""Where a loop's commands run, and who watches them."""
+"""The folder in which a loop's commands run, and who watches them."""
 
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Self
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from loopchart.actors.process.command import CommandResult, OnOutput, OnTree, run_command
 from loopchart.actors.process.orphans import recording_trees, stop_orphans
@@ -13,7 +14,7 @@ from loopchart.engine.active_call import current_call
 
 
 class Watcher:
-    """Override these to see commands at work. `node` is None outside a graph."""
+    """What hears commands at work: override its methods. `node` is None outside a graph."""
 
     def output(self, node: str | None, text: str) -> None:
         """Masked output, as it arrives."""
@@ -27,9 +28,20 @@ def _absolute(folder: str | os.PathLike[str]) -> Path:
 
 
 @frozen(eq=False)
-class Site:
-    folder: Path = field(default=Path(), converter=_absolute)
+class WorkFolder:
+    """The folder that a run works in, with what its actors need of this process.
+
+    Attributes:
+        own_files: Paths that are no part of the work, should they lie in it, such as the log.
+    """
+
+    path: Path = field(default=Path(), converter=_absolute)
     watcher: Watcher = field(factory=Watcher)
+    own_files: tuple[Path, ...] = ()
+
+    def joined(self, folder: str) -> Self:
+        """The folder that a recipe names, from this one."""
+        return evolve(self, path=self.path / os.path.expanduser(folder))
 
     @asynccontextmanager
     async def supervision(self) -> AsyncIterator[tuple[OnOutput, OnTree]]:
@@ -44,7 +56,7 @@ class Site:
         async with self.supervision() as (on_output, on_tree):
             return await run_command(
                 command,
-                folder=self.folder,
+                folder=self.path,
                 stdin=stdin,
                 timeout=timeout,
                 on_output=on_output,

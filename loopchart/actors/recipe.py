@@ -1,0 +1,141 @@
+"""The recipe: what a run's real actors are built from, as plain data.
+
+The command line, a workflow file and a comparison each write one, a log's header keeps it, and
+`wiring.py` builds the actors from it. A new field needs a default, which stored runs will get.
+"""
+
+import shlex
+
+from attrs import field, frozen
+
+from loopchart.actors.agent import Agent
+from loopchart.actors.agent_session import (
+    DEFAULT_IDLE_SECONDS,
+    DEFAULT_LIMIT_WAIT_SECONDS,
+    DEFAULT_TURN_SECONDS,
+    AgentSession,
+)
+from loopchart.actors.agents import agent_for
+from loopchart.actors.criteria import Criteria
+from loopchart.actors.judge.check import DEFAULT_CHECK_SECONDS, Check
+from loopchart.actors.usage import Prices
+from loopchart.actors.work_folder import WorkFolder
+from loopchart.actors.workspace.check_command import require_own_exit_code
+from loopchart.engine.errors import ConfigError
+from loopchart.machines.graph import Node
+
+REPORTED = "reported"
+JOB = "job"
+"""The key in a node's `data` for the number of its job."""
+
+
+def _prices(text: str | None) -> Prices | None:
+    if text is None or text == REPORTED:
+        return None
+    try:
+        return Prices(*(float(price.strip().removeprefix("$")) for price in text.split(",")))
+    except (TypeError, ValueError):
+        raise ConfigError(
+            f"the prices {text!r} must be dollars per million tokens, as IN,OUT or "
+            f"IN,OUT,CACHE_READ,CACHE_WRITE, or else the word {REPORTED}"
+        ) from None
+
+
+@frozen
+class AgentSettings:
+    """An agent, whose `name` is `claude`, `codex` or a shell command. Times are in seconds."""
+
+    name: str
+    model: str | None = None
+    args: tuple[str, ...] = ()
+    prices: str | None = field(default=None, validator=lambda _self, _field, text: _prices(text))
+    timeout: float = DEFAULT_TURN_SECONDS
+    idle_timeout: float = DEFAULT_IDLE_SECONDS
+    limit_wait: float = DEFAULT_LIMIT_WAIT_SECONDS
+
+    def build(self, *, check: str | None = None, read_only: bool = False) -> Agent:
+        return agent_for(
+            self.name,
+            model=self.model,
+            args=self.args,
+            check=check,
+            prices=_prices(self.prices),
+            read_only=read_only,
+            promises_cost=self.prices == REPORTED,
+        )
+
+    def session(
+        self, folder: WorkFolder, *, check: str | None = None, read_only: bool = False
+    ) -> AgentSession:
+        agent = self.build(check=check, read_only=read_only)
+        return AgentSession(agent, folder, self.timeout, self.idle_timeout, self.limit_wait)
+
+    def require_cost(self) -> None:
+        """Refuse a dollar budget that nothing could be counted against."""
+        if not self.build().reports_cost:
+            raise ConfigError(
+                f"the agent {self.name!r} reports no cost, so a budget in dollars would do "
+                f"nothing. Give its prices (IN,OUT per million tokens; or {REPORTED}, if its "
+                "report file holds cost_usd), or limit tokens or time instead"
+            )
+
+    def __str__(self) -> str:
+        model = f" (model {self.model})" if self.model else ""
+        return f"{self.name} {shlex.join(self.args)}".rstrip() + model
+
+
+@frozen
+class CheckSettings:
+    """A check, and the globs of files that the agent may not, and may, change."""
+
+    command: str = field(validator=lambda _self, _field, text: require_own_exit_code(text))
+    timeout: float = DEFAULT_CHECK_SECONDS
+    protect: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+
+    def build(self, folder: WorkFolder) -> Check:
+        return Check(
+            self.command, folder, timeout=self.timeout, protect=self.protect, allow=self.allow
+        )
+
+
+@frozen(kw_only=True)
+class Recipe:
+    """What one loop, one workflow or one of its nodes runs.
+
+    Attributes:
+        folder: Where it works, from the run's folder.
+        agent: Does the work.
+        check: Judges it, in an auto or goal loop.
+        validator: Judges it by `criteria`, in a validator loop.
+        task: What the agent does before the first validation.
+        downgrade_model: The validator's model after it has run out of memory.
+        command: What a node runs in place of an agent. With neither, it only asks a person.
+        answers_json: Whether a node's answer is read as JSON.
+        file: The workflow file, as its name was typed.
+        jobs: The recipes of a workflow's nodes. Nodes that run alike share one.
+    """
+
+    folder: str = "."
+    agent: AgentSettings | None = None
+    check: CheckSettings | None = None
+
+    validator: AgentSettings | None = None
+    criteria: Criteria | None = None
+    task: str | None = None
+    downgrade_model: str | None = None
+
+    command: str | None = None
+    answers_json: bool = False
+    read_only: bool = False
+
+    file: str | None = None
+    jobs: "tuple[Recipe, ...]" = ()
+
+    @property
+    def only_asks(self) -> bool:
+        return self.command is None and self.agent is None
+
+    def job_of(self, node: Node) -> "Recipe":
+        number: int = node.data[JOB]
+        return self.jobs[number]

@@ -1,0 +1,78 @@
+"""Builds a built-in machine's real actors from a recipe. Nothing else does."""
+
+from typing import Any
+
+from loopchart.actors.agent_session import AgentSession
+from loopchart.actors.auto import AutoActors
+from loopchart.actors.goal import GoalActors
+from loopchart.actors.graph import GraphActors
+from loopchart.actors.judge.check import Check
+from loopchart.actors.recipe import Recipe
+from loopchart.actors.secrets import Secrets
+from loopchart.actors.validator import ValidatorActors
+from loopchart.actors.work_folder import WorkFolder
+from loopchart.actors.workspace.watched import WatchedWorkspace
+from loopchart.engine import Machine
+from loopchart.engine.errors import ConfigError
+from loopchart.machines.auto import AutoLoop
+from loopchart.machines.goal import GoalLoop
+from loopchart.machines.graph import Graph
+from loopchart.machines.validator import VALIDATOR_RETRIES_AUDIT_FILE, ValidatorLoop
+
+
+def build_actors(machine: Machine[Any], recipe: Recipe, folder: WorkFolder) -> dict[str, Any]:
+    """The actors by name, for `run` or `resume`. A node's loop is built like one on its own.
+
+    Raises:
+        ConfigError: The recipe lacks what the machine needs, or a secret is not set.
+    """
+    folder = folder.joined(recipe.folder)
+    if isinstance(machine, Graph):
+        return _graph_actors(machine, recipe, folder)
+    actors = _LOOP_ACTORS[machine.name](recipe, folder)
+    return {name: getattr(actors, name) for name in machine.actors}
+
+
+def auto_actors(recipe: Recipe, folder: WorkFolder) -> AutoActors:
+    return AutoActors(*_agent_and_check(recipe, folder))
+
+
+def goal_actors(recipe: Recipe, folder: WorkFolder) -> GoalActors:
+    return GoalActors(*_agent_and_check(recipe, folder))
+
+
+def validator_actors(recipe: Recipe, folder: WorkFolder) -> ValidatorActors:
+    if recipe.agent is None or recipe.validator is None or recipe.criteria is None:
+        raise ConfigError("a validator loop needs an agent, a validator and criteria")
+    return ValidatorActors(
+        recipe.agent.session(folder),
+        recipe.validator.session(folder, read_only=True),
+        recipe.criteria,
+        WatchedWorkspace(folder, ignore=[VALIDATOR_RETRIES_AUDIT_FILE]),
+        recipe.task,
+        recipe.downgrade_model,
+    )
+
+
+_LOOP_ACTORS = {
+    AutoLoop.name: auto_actors,
+    GoalLoop.name: goal_actors,
+    ValidatorLoop.name: validator_actors,
+}
+
+
+def _agent_and_check(recipe: Recipe, folder: WorkFolder) -> tuple[AgentSession, Check]:
+    if recipe.agent is None or recipe.check is None:
+        raise ConfigError("an auto or goal loop needs an agent and a check")
+    return recipe.agent.session(folder, check=recipe.check.command), recipe.check.build(folder)
+
+
+def _graph_actors(graph: Graph, recipe: Recipe, folder: WorkFolder) -> dict[str, Any]:
+    actors: dict[str, Any] = {"worker": GraphActors(graph, recipe, folder).worker}
+    refill = Secrets().refill
+    for node in graph.nodes:
+        refill(node.prompt)  # a secret that is not set must show before any spend
+        if node.loop is not None:
+            for name, actor in build_actors(node.loop, recipe.job_of(node), folder).items():
+                actors.setdefault(name, {})[node.id] = actor
+    return actors

@@ -1,0 +1,102 @@
+"""What the command line asks of each loop's presenter, and the wording that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from attrs import frozen
+
+from loopchart.actors.recipe import Recipe
+from loopchart.actors.secrets import Secrets
+from loopchart.actors.work_folder import WorkFolder
+from loopchart.actors.workspace.watched import WatchedWorkspace
+from loopchart.cli.terminal import Fact
+from loopchart.cli.worst_case import worst_case_line
+from loopchart.engine import Machine, Step
+from loopchart.engine.errors import ConfigError
+from loopchart.engine.execution import Execution
+from loopchart.engine.table import Transition
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+T = TypeVar("T")
+
+_FILES_LISTED, _TESTS_LISTED = 12, 100
+_READ_NEW_TESTS = "read these before you merge: a new test can make the others pass"
+
+
+@frozen
+class Presenter(ABC):
+    """The words for one kind of loop, run by this recipe."""
+
+    recipe: Recipe
+
+    def opening_facts(self, machine: Machine[Any]) -> list[Fact]:
+        hide = Secrets().hide
+        commands = [(label, hide(str(command))) for label, command in self.commands(machine)]
+        worst_case = worst_case_line(machine, self.first_turn_ms(machine))
+        return [*commands, ("limits", ", ".join(self.limits(machine))), ("worst case", worst_case)]
+
+    @abstractmethod
+    def commands(self, machine: Any) -> Iterable[Fact]:
+        """Every command that the run can execute, each with a label."""
+
+    @abstractmethod
+    def limits(self, machine: Any) -> Iterable[str]:
+        """The limits in force, each in a few words."""
+
+    def first_turn_ms(self, machine: Any) -> int | None:
+        """The limit on a worker's turn ahead of a validator loop, if there is such a turn."""
+        return None
+
+    def progress(self, run: Execution[Any]) -> str:
+        """How far along it is, such as `iteration 2/10`."""
+        return ""
+
+    def remark(
+        self, run: Execution[Any], step: Step, part: str | None, transition: Transition
+    ) -> str | None:
+        """What to print after the state that a part has entered. None leaves the line out."""
+        return self.progress(run) if part is None else ""
+
+    def live_view(self, run: Execution[Any]) -> "RenderableType | None":
+        """What to keep on a terminal's screen, above the status line."""
+        return None
+
+    def closing_facts(self, run: Execution[Any], folder: WorkFolder) -> Iterable[Fact]:
+        return ()
+
+    def next_command(self, run: Execution[Any], name: str) -> str | None:
+        """What a person would type next about the run called `name`, at rest, if not `show`."""
+        return None
+
+
+def required(setting: T | None) -> T:
+    """Only a log that was edited lacks a setting that its loop needs."""
+    if setting is None:
+        raise ConfigError("the commands in this log cannot be read: one is missing")
+    return setting
+
+
+def file_facts(folder: WorkFolder, run: Execution[Any]) -> Iterable[Fact]:
+    try:
+        inspection = WatchedWorkspace(folder).inspect_stored(run.memos)
+    except ConfigError as error:
+        return [("changed", f"unknown: {error}")]
+    if inspection is None:
+        return [("changed", "no files")]
+    changed = _first_of([str(change) for change in inspection.changes], _FILES_LISTED)
+    return [("changed", changed or "no files"), *new_test_facts(inspection.new_tests)]
+
+
+def new_test_facts(paths: Sequence[str]) -> list[Fact]:
+    """Apart from the other changes, among which they could be cut off."""
+    if not paths:
+        return []
+    return [("new tests", f"{_first_of(paths, _TESTS_LISTED)}\n{_READ_NEW_TESTS}")]
+
+
+def _first_of(names: Sequence[str], most: int) -> str:
+    more = [f"and {len(names) - most:,} more"] if len(names) > most else []
+    return "\n".join([*names[:most], *more])

@@ -1,0 +1,118 @@
+"""The words for `auto` and `goal`: one agent, one check, and a cap on iterations."""
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+from attrs import frozen
+
+from loopchart.actors.recipe import AgentSettings, CheckSettings
+from loopchart.actors.secrets import Secrets
+from loopchart.actors.work_folder import WorkFolder
+from loopchart.amounts import format_dollars, format_duration
+from loopchart.cli.limit_options import doubled_limit
+from loopchart.cli.presenters.base import Presenter, file_facts, required
+from loopchart.cli.terminal import Fact, counted, excerpt, one_line
+from loopchart.engine import StateKind, Step
+from loopchart.engine.execution import Execution
+from loopchart.engine.table import Transition
+from loopchart.machines.auto import AutoLoopStatus
+from loopchart.machines.goal import GoalLoop, GoalStatus, GoalVerdict
+
+_LINES_OF_A_CHECK = 4
+
+
+@frozen
+class CheckedPresenter(Presenter):
+    @property
+    def agent(self) -> AgentSettings:
+        return required(self.recipe.agent)
+
+    @property
+    def check(self) -> CheckSettings:
+        return required(self.recipe.check)
+
+    @abstractmethod
+    def last_check(self, ctx: Any) -> str | None:
+        """How the check ended when it last ran, or why it has not."""
+
+    def commands(self, machine: Any) -> Iterable[Fact]:
+        return [("agent", self.agent), ("check", self.check.command)]
+
+    def limits(self, machine: Any) -> Iterable[str]:
+        yield counted(machine.max_iterations, "iteration")
+        yield f"{format_duration(self.agent.timeout * 1000)} a turn"
+        yield f"{format_duration(self.agent.idle_timeout * 1000)} of silence"
+        yield f"{format_duration(self.check.timeout * 1000)} a check"
+
+    def progress(self, run: Execution[Any]) -> str:
+        ctx: Any = run.root.context
+        return f"iteration {ctx.iterations}/{ctx.config.max_iterations}"
+
+    def closing_facts(self, run: Execution[Any], folder: WorkFolder) -> Iterable[Fact]:
+        ctx: Any = run.root.context
+        passed = run.root.state.kind is StateKind.SUCCESS
+        verified = f"`{self.check.command}` exited 0, with no protected file changed"
+        yield "verified", Secrets().hide(verified) if passed else "no"
+        if not passed and (report := self.last_check(ctx)):
+            yield "last check", excerpt(report, _LINES_OF_A_CHECK)
+        yield "iterations", f"{ctx.iterations} of {ctx.config.max_iterations}"
+        yield from file_facts(folder, run)
+
+
+@frozen
+class AutoPresenter(CheckedPresenter):
+    def last_check(self, ctx: Any) -> str | None:
+        return ctx.result.get("check") if isinstance(ctx.result, dict) else None
+
+    def next_command(self, run: Execution[Any], name: str) -> str | None:
+        if run.root.state.name != AutoLoopStatus.EXHAUSTED:
+            return None
+        return f"loopchart resume {name} {doubled_limit(run, 'max_iterations')}"
+
+
+@frozen
+class GoalPresenter(CheckedPresenter):
+    def limits(self, machine: GoalLoop) -> Iterable[str]:
+        yield from super().limits(machine)
+        if machine.stall_limit is not None:
+            yield f"{counted(machine.stall_limit, 'iteration')} without a change"
+        if machine.total_timeout_ms is not None:
+            yield f"{format_duration(machine.total_timeout_ms)} in all"
+        overshoot = " (a single call may overshoot)"
+        if machine.budget_tokens is not None:
+            yield f"{machine.budget_tokens:,} tokens{overshoot}"
+        if machine.budget_cost_usd is not None:
+            enforced = self.agent.build().enforces_budget
+            yield format_dollars(machine.budget_cost_usd) + ("" if enforced else overshoot)
+
+    def remark(
+        self, run: Execution[Any], step: Step, part: str | None, transition: Transition
+    ) -> str | None:
+        if transition.target.name == "waiting":
+            return "for a rate or usage limit to lift"
+        progress = self.progress(run)
+        if transition.target is transition.source and transition.event == "task_ended":
+            return f"{progress}: the agent has not declared done"
+        if isinstance(step.payload, GoalVerdict) and step.payload.changed_protected_files:
+            files = one_line(", ".join(step.payload.changed_protected_files))
+            return f"{progress}: protected files changed: {files}"
+        return progress
+
+    def last_check(self, ctx: Any) -> str | None:
+        if ctx.verdict is not None:
+            return str(ctx.verdict.reason)
+        if ctx.check_owed or ctx.error_code or not ctx.iterations:
+            return None
+        return "none: it runs when the agent declares done, which it has not"
+
+    def next_command(self, run: Execution[Any], name: str) -> str | None:
+        ctx: Any = run.root.context
+        if run.root.state.kind is StateKind.PAUSE:
+            return f"loopchart resume {name}"
+        if run.root.state.name == GoalStatus.BUDGET:
+            limit = (not ctx.check_owed and ctx.spent_budget()) or "total_timeout_ms"
+            return f"loopchart resume {name} {doubled_limit(run, limit)}"
+        if run.root.state.name == GoalStatus.MAX_ITERATIONS:
+            return f"loopchart resume {name} {doubled_limit(run, 'max_iterations')}"
+        return None

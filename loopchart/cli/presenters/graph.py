@@ -1,0 +1,135 @@
+"""The words for a workflow."""
+
+import os
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from attrs import frozen
+
+from loopchart.actors.work_folder import WorkFolder
+from loopchart.actors.workspace.watched import WatchedWorkspace, nodes_with_baselines
+from loopchart.amounts import format_dollars, format_duration
+from loopchart.cli import node_table
+from loopchart.cli.limit_options import doubled_limit
+from loopchart.cli.presenters.base import Presenter, new_test_facts
+from loopchart.cli.terminal import Fact, counted, one_line
+from loopchart.engine import Step
+from loopchart.engine.errors import ConfigError
+from loopchart.engine.execution import Execution
+from loopchart.engine.table import Transition
+from loopchart.machines.graph import Graph, NodeStatus, ReviseNeeded
+from loopchart.machines.graph.budget import node_refusal
+from loopchart.machines.graph.edges import standing_failure
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_GATES_LISTED = 3
+_LINES_OF_A_GATE = 20
+
+
+@frozen
+class GraphPresenter(Presenter):
+    def commands(self, machine: Graph) -> Iterable[Fact]:
+        listed: dict[str, dict[str, None]] = {}
+        for job in self.recipe.jobs:
+            where = "" if job.folder == "." else f"  (in {job.folder})"
+            for label, command in (
+                ("agent", job.agent),
+                ("validator", job.validator),
+                ("check", job.check and job.check.command),
+                ("command", job.command),
+            ):
+                if command is not None:
+                    listed.setdefault(label, {})[f"{str(command).strip()}{where}"] = None
+        return [(label, "\n".join(commands)) for label, commands in listed.items()]
+
+    def limits(self, machine: Graph) -> Iterable[str]:
+        yield f"{counted(len(machine.nodes), 'node')}, at most {machine.max_parallel:,} at a time"
+        if machine.max_time_ms is not None:
+            yield f"{format_duration(machine.max_time_ms)} in all"
+        if machine.max_tokens is not None:
+            yield f"{machine.max_tokens:,} tokens"
+        if machine.max_cost_usd is not None:
+            yield format_dollars(machine.max_cost_usd)
+
+    def first_turn_ms(self, machine: Graph) -> int | None:
+        workers = (job.agent for job in self.recipe.jobs if job.validator is not None)
+        return max((round(each.timeout * 1000) for each in workers if each), default=None)
+
+    def progress(self, run: Execution[Any]) -> str:
+        ctx = node_table.graph_of(run)
+        return f"{len(ctx.nodes) - ctx.unfinished:,}/{len(ctx.nodes):,} finished"
+
+    def remark(
+        self, run: Execution[Any], step: Step, part: str | None, transition: Transition
+    ) -> str | None:
+        if part is None or transition.target.name in (NodeStatus.PENDING, NodeStatus.READY):
+            retried = part == step.part and transition.event in ("escalate", "timed_out")
+            return one_line(getattr(step.payload, "reason", "it timed out")) if retried else None
+        if run.parts[part].nested:
+            return node_table.loop_progress(run.parts[part].context)
+        if part == step.part and isinstance(step.payload, ReviseNeeded):
+            return one_line(f"asks for a revision: {step.payload.feedback}")
+        return one_line(node_table.graph_of(run).node(part).attempt.reason or "")
+
+    def live_view(self, run: Execution[Any]) -> "RenderableType":
+        return node_table.LiveTable(run)
+
+    def closing_facts(self, run: Execution[Any], folder: WorkFolder) -> Iterable[Fact]:
+        yield "nodes", node_table.closing_table(run)
+        yield from new_test_facts(self._new_tests(run, folder))
+        ctx = node_table.graph_of(run)
+        for number in list(ctx.blocked)[:_GATES_LISTED]:
+            yield "to approve", node_table.under_review(ctx.nodes[number], _LINES_OF_A_GATE)
+
+    def _new_tests(self, run: Execution[Any], folder: WorkFolder) -> list[str]:
+        """In each folder, since the first loop there began."""
+        graph = node_table.graph_of(run).config
+        first_in: dict[Path, str] = {}
+        for node in nodes_with_baselines(run.memos):
+            job = self.recipe.job_of(graph.nodes[graph.plan.numbers[node]])
+            first_in.setdefault(Path(os.path.expanduser(job.folder)), node)
+        tests = []
+        for path, node in first_in.items():
+            with suppress(ConfigError):  # a later node may have removed the folder
+                found = WatchedWorkspace(folder.joined(str(path))).inspect_stored(run.memos, node)
+                tests += [str(path / test) for test in (found.new_tests if found else ())]
+        return list(dict.fromkeys(tests))
+
+    def next_command(self, run: Execution[Any], name: str) -> str | None:
+        return "\n".join(f"loopchart {words}" for words in _next_words(run, name)) or None
+
+
+def _next_words(run: Execution[Any], name: str) -> Iterator[str]:
+    ctx = node_table.graph_of(run)
+
+    def on_node(command: str, node_id: str) -> str:
+        return f"{command} {name} {'-- ' * node_id.startswith('-')}{shlex.quote(node_id)}"
+
+    if ctx.blocked:
+        for number in list(ctx.blocked)[:_GATES_LISTED]:
+            yield on_node("approve", ctx.nodes[number].config.id)
+            yield on_node("reject", ctx.nodes[number].config.id)
+    elif ctx.refused:
+        limits, spent = ctx.config, ctx.spent
+        used = {
+            "max_tokens": spent.tokens,
+            "max_cost_usd": spent.cost_usd,
+            "max_time_ms": ctx.elapsed_ms,
+        }
+        if flags := [
+            doubled_limit(run, field)
+            for field, amount in used.items()
+            if getattr(limits, field) is not None and amount >= getattr(limits, field)
+        ]:
+            yield f"resume {name} {' '.join(flags)}"
+    elif (cause := standing_failure(ctx)) is not None:
+        node = ctx.node(cause.node_id)
+        # Asking a reviewer again about the same work would get the same verdict.
+        target = node.config.revises if node.status is NodeStatus.DONE else None
+        if node_refusal(node) is None:
+            yield on_node("retry", target or cause.node_id)

@@ -1,0 +1,189 @@
+"""A stored run that this process holds: started or taken up, commanded, and driven."""
+
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any, Self
+
+from loopchart.actors.process.orphans import stop_orphans
+from loopchart.actors.recipe import Recipe
+from loopchart.actors.wiring import build_actors
+from loopchart.actors.work_folder import Watcher
+from loopchart.engine import Cancel, Extend, Machine, StateKind
+from loopchart.engine.clock import SYSTEM_CLOCK
+from loopchart.engine.errors import ConfigError, EventRefused
+from loopchart.engine.execution import Execution
+from loopchart.engine.listener import Listener
+from loopchart.engine.session import DEFAULT_MAX_REPEATS
+from loopchart.history import replay
+from loopchart.machines.graph import Graph, SendBack
+from loopchart.running import carry_on
+from loopchart.runs.store import RunStore, real_path
+from loopchart.runs.stored_run import StoredRun, header_meta, work_folder
+from loopchart.sessions import new_run_id
+from loopchart.stepper import Stepper
+
+
+class Needs(Enum):
+    """What it takes to carry a run on. Only `DRIVING` runs the commands in its log."""
+
+    NOTHING = auto()
+    """It has ended, or waits for a command."""
+    STOPPING = auto()
+    """It is to be cancelled, and its chart cannot end so: `stop_orphans` is all there is to do."""
+    SENDING = auto()
+    """The command sets off no call, so `send` is enough."""
+    DRIVING = auto()
+    """`prepare`, then `drive`."""
+
+
+class OpenRun:
+    """A run whose log this process has locked. Close it to release the log.
+
+    Attributes:
+        recipe: With placeholders for its secrets.
+    """
+
+    def __init__(self, stored: StoredRun, stepper: Stepper[Any], watcher: Watcher) -> None:
+        self.stored = stored
+        self.stepper = stepper
+        self.recipe = stored.recipe()
+        self.folder = work_folder(stored.store, stored.log, stored.folder, watcher)
+        self._actors: dict[str, Any] | None = None
+
+    @classmethod
+    def start(
+        cls,
+        store: RunStore,
+        machine: Machine[Any],
+        recipe: Recipe,
+        folder: Path,
+        *,
+        log: Path | None = None,
+        watcher: Watcher,
+        listeners: Iterable[Listener] = (),
+        meta: dict[str, Any] | None = None,
+    ) -> Self:
+        """Store a new run, ready to `drive`. If it could not be driven, nothing is stored."""
+        run_id, meta = new_run_id(), header_meta(recipe, folder) | (meta or {})
+        default_log = store.default_log(folder, run_id)  # refuses a store that cannot be written
+        log = real_path(log or default_log)
+        actors = build_actors(machine, recipe, work_folder(store, log, folder, watcher))
+        with ExitStack() as on_error:
+            stepper = Stepper(machine, log=log, listeners=listeners, meta=meta, run_id=run_id)
+            on_error.enter_context(stepper)
+            store.register(folder, log)
+            run = cls(StoredRun.read(store, log), stepper, watcher)
+            on_error.pop_all()
+        run._actors = actors
+        return run
+
+    @classmethod
+    def take_up(
+        cls, stored: StoredRun, *, watcher: Watcher, listeners: Iterable[Listener] = ()
+    ) -> Self:
+        """Open a run where its log ends. Raises `LogLocked` if it is live."""
+        with ExitStack() as on_error:
+            stepper = on_error.enter_context(Stepper.open(stored.log, listeners=listeners))
+            run = cls(stored, stepper, watcher)
+            on_error.pop_all()
+        return run
+
+    @property
+    def execution(self) -> Execution[Any]:
+        """To read, and never to step."""
+        return self.stepper._execution
+
+    @property
+    def has_ended(self) -> bool:
+        rest = self.stepper.rest
+        return rest is not None and rest.kind is not StateKind.PAUSE
+
+    def needs(self, command: object = None) -> Needs:
+        """Changes nothing. Raises `EventRefused` for a command that the run would not take."""
+        under_way = self.stepper.rest is None
+        if command is None:
+            return Needs.DRIVING if under_way or self.execution.awaits_resume else Needs.NOTHING
+        can_cancel = "cancel" in self.execution.root.state.transitions
+        if isinstance(command, Cancel) and under_way and not can_cancel:
+            return Needs.STOPPING
+        self._refuse_unheard_feedback(command)
+        trial = replay(self.stored.log)._execution
+        try:
+            trial.advance(command, SYSTEM_CLOCK.now_ms())
+        except EventRefused as refusal:
+            rest = self.stepper.rest
+            out_of_place = refusal.event not in refusal.allowed and not isinstance(command, Extend)
+            if rest is not None and self.has_ended and out_of_place:
+                raise EventRefused(f"the run has ended already, as {rest.status}") from None
+            raise
+        return Needs.DRIVING if trial.pending else Needs.SENDING
+
+    def send(self, command: object) -> None:
+        """Record a command. It needs no trust, no folder and no secrets."""
+        self._refuse_unheard_feedback(command)
+        self.stepper.send(command)
+
+    def prepare(self, *, trust: bool = False) -> None:
+        """Build the actors of a run that was taken up.
+
+        Args:
+            trust: A person has seen the recipe, and accepts it though the store does not.
+        """
+        if not (trust or self.stored.trusted):
+            raise ConfigError("this log was not written here, so its commands are not run")
+        if not self.folder.path.is_dir():
+            raise ConfigError(f"the run's folder, {self.folder.path}, is gone")
+        recipe = self.stored.recipe(with_secrets=True)
+        self._actors = build_actors(self.stepper.machine, recipe, self.folder)
+
+    async def drive(self, command: object = None, max_repeats: int = DEFAULT_MAX_REPEATS) -> None:
+        """Send the command, if any, and make calls until the run ends or waits."""
+        if self._actors is None:
+            self.prepare()
+        assert self._actors is not None
+        with self._surviving_deletion():
+            await carry_on(self.stepper, command, max_repeats, None, self._actors)
+
+    async def stop_orphans(self) -> None:
+        """Stop whatever a killed driver of this run left running."""
+        if stopped := await stop_orphans(self.stepper.run_id, self.execution.memos.get):
+            processes = "1 process" if stopped == 1 else f"{stopped:,} processes"
+            self.folder.watcher.notice(None, f"stopped {processes} left by the last driver")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.stepper.close()
+
+    def _refuse_unheard_feedback(self, command: object) -> None:
+        """The chart allows it, but this recipe's actors could not honour it."""
+        graph = self.stepper.machine
+        if not (isinstance(command, SendBack) and isinstance(graph, Graph)):
+            return
+        if command.node_id in graph.plan.numbers:
+            node = graph.nodes[graph.plan.numbers[command.node_id]]
+            if node.revises is None and self.recipe.job_of(node).only_asks:
+                raise EventRefused(
+                    f"node {node.id!r} has no prompt and no `revises`, so nobody would get the "
+                    "feedback; reject it, and retry an earlier node with --modify-prompt"
+                )
+
+    @contextmanager
+    def _surviving_deletion(self) -> Iterator[None]:
+        """A log inside the work folder is within reach of an agent's `git clean`."""
+        log = self.stored.log
+        with log.open("rb") as original:
+            try:
+                yield
+            finally:
+                if not log.exists():
+                    log.parent.mkdir(parents=True, exist_ok=True)
+                    log.touch(0o600)
+                    with log.open("wb") as restored:
+                        shutil.copyfileobj(original, restored)
+                    notice = "the log was deleted during the run, and has been put back"
+                    self.folder.watcher.notice(None, notice)

@@ -1,0 +1,115 @@
+"""The run store: the default place for logs, and the index of the runs started on this machine.
+
+An entry in the index also vouches for a log's header, which holds the commands that resuming
+would run.
+"""
+
+import json
+import os
+from collections.abc import Iterator
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple
+
+from attrs import field, frozen
+from platformdirs import user_state_path
+
+from loopchart.audit.format import Header
+from loopchart.audit.reader import LogReader
+from loopchart.engine.errors import ConfigError
+
+
+class IndexEntry(NamedTuple):
+    """A run in the index. `header_hash` is None if its commands came from somebody else's log."""
+
+    run: str
+    log: str
+    started_ms: int
+    header_hash: str | None
+
+
+def state_folder() -> Path:
+    chosen = os.environ.get("LOOPCHART_STATE_DIR")
+    return Path(chosen).absolute() if chosen else user_state_path("loopchart")
+
+
+def current_folder() -> Path:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        raise ConfigError("the current folder has been deleted; `cd` to one that exists") from None
+
+
+def real_path(log: Path) -> Path:
+    """One spelling for a log, to show and to find it by."""
+    return Path(os.path.realpath(log))
+
+
+@frozen
+class RunStore:
+    """The runs kept under `root`, grouped by the `folder` in which each was started."""
+
+    root: Path = field(factory=state_folder)
+
+    def runs_folder(self, folder: Path) -> Path:
+        """Where the runs of a folder are kept. It is made if need be."""
+        runs = self.root / "runs" / _key(folder)
+        try:
+            runs.parent.mkdir(0o700, parents=True, exist_ok=True)
+            runs.mkdir(0o700, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(
+                f"cannot keep runs in {self.root}: {error.strerror}; "
+                "LOOPCHART_STATE_DIR chooses another folder"
+            ) from None
+        return runs
+
+    def default_log(self, folder: Path, run_id: str) -> Path:
+        return self.runs_folder(folder) / f"{run_id}.jsonl"
+
+    def register(self, folder: Path, log: Path, *, trusted: bool = True) -> None:
+        with LogReader(log) as reader:
+            header = reader.header
+        entry = IndexEntry(header.run, str(log), header.t, header.hash if trusted else None)
+        path = self.runs_folder(folder) / f"{entry.run}.json"
+        draft = path.with_suffix(".draft")
+        draft.touch(0o600)
+        draft.write_text(json.dumps(entry._asdict()))
+        draft.replace(path)
+
+    def entries(self, folder: Path | None = None, id_prefix: str = "") -> list[IndexEntry]:
+        """The runs of one folder, or of all, whose logs still exist. The newest is first."""
+        found = (entry for entry in self._read(folder, id_prefix) if os.path.exists(entry.log))
+        return sorted(found, key=lambda entry: entry.started_ms, reverse=True)
+
+    def trusts(self, header: Header) -> bool:
+        """Whether this very header, and so its commands, was written here."""
+        return any(entry.header_hash == header.hash for entry in self._read(None, header.run))
+
+    def find_log(self, run: str) -> Path:
+        """The log for a path, a run's id or the start of one, or this folder's `last`."""
+        if os.path.exists(run) and (run != "last" or os.path.isfile(run)):
+            return Path(run)
+        if run == "last":
+            found = self.entries(current_folder())[:1]
+        else:
+            found = (self.entries(current_folder(), run) or self.entries(None, run)) if run else []
+        if len(found) > 1:
+            raise ConfigError(f"{run!r} could be any of: {', '.join(each.run for each in found)}")
+        if not found:
+            why = "this folder has no runs" if run == "last" else f"no run or log is named {run!r}"
+            raise ConfigError(f"{why}; `loopchart runs` lists the runs")
+        return Path(found[0].log)
+
+    def _read(self, folder: Path | None, id_prefix: str) -> Iterator[IndexEntry]:
+        if id_prefix and not id_prefix.isalnum():
+            return
+        for path in self.root.glob(f"runs/{_key(folder) if folder else '*'}/{id_prefix}*.json"):
+            try:
+                yield IndexEntry(**json.loads(path.read_bytes()))
+            except (OSError, ValueError, TypeError):
+                continue  # an unreadable entry hides one run from the list, and vouches for none
+
+
+def _key(folder: Path) -> str:
+    return sha256(os.fsencode(folder.resolve())).hexdigest()[:16]

@@ -1,0 +1,110 @@
+"""A stored run as its log's header describes it. The header keeps the recipe, to resume with."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+from attrs import asdict, frozen
+
+from loopchart.actors.recipe import Recipe
+from loopchart.actors.secrets import Secrets
+from loopchart.actors.work_folder import Watcher, WorkFolder
+from loopchart.audit.codec import load
+from loopchart.audit.forking import fork_log
+from loopchart.audit.format import Header
+from loopchart.audit.reader import LogReader
+from loopchart.catalog import BUILT_IN
+from loopchart.engine.clock import SYSTEM_CLOCK
+from loopchart.engine.errors import ConfigError
+from loopchart.runs.store import RunStore, current_folder, real_path
+from loopchart.sessions import new_run_id
+
+_RECIPE = "launch"
+"""The recipe's key in a header's `meta`."""
+
+
+@frozen
+class StoredRun:
+    """A log and its header. Reading one takes no lock and runs nothing."""
+
+    store: RunStore
+    log: Path
+    header: Header
+
+    @classmethod
+    def read(cls, store: RunStore, log: Path) -> Self:
+        with LogReader(log) as reader:
+            return cls(store, real_path(log), reader.header)
+
+    @property
+    def indexed(self) -> bool:
+        """Whether its id finds this log."""
+        entries = self.store.entries(None, self.header.run)
+        return any(Path(each.log) == self.log for each in entries)
+
+    @property
+    def trusted(self) -> bool:
+        """Whether its commands may be run without asking."""
+        return self.store.trusts(self.header)
+
+    @property
+    def has_recipe(self) -> bool:
+        """False for a run that was started from Python, with actors of its own."""
+        meta = self.header.meta
+        stored = meta.get(_RECIPE) is not None and isinstance(meta.get("folder"), str)
+        return stored and self.header.machine in BUILT_IN
+
+    @property
+    def folder(self) -> Path:
+        """Where it was started."""
+        return Path(self._meta()["folder"])
+
+    def recipe(self, *, with_secrets: bool = False) -> Recipe:
+        """Secrets stay placeholders, fit to show, unless they are asked for."""
+        stored = self._meta()[_RECIPE]
+        if with_secrets:
+            stored = _map_text(stored, Secrets().refill)
+        if isinstance(stored, dict) and "worker" in stored:  # as 0.1 stored a validator loop's
+            stored = {"agent" if key == "worker" else key: item for key, item in stored.items()}
+        try:
+            recipe: Recipe = load(stored, Recipe)
+        except ValueError as error:
+            raise ConfigError(f"the commands in this log cannot be read: {error}") from None
+        return recipe
+
+    def fork(self, step: int, log: Path | None = None) -> Self:
+        """A new run of the current folder, with this one's history up to `step`."""
+        run_id, folder = new_run_id(), current_folder()
+        log = real_path(log or self.store.default_log(folder, run_id))
+        fork_log(self.log, step, log, run_id, SYSTEM_CLOCK.now_ms())
+        self.store.register(folder, log, trusted=self.trusted)
+        return self.read(self.store, log)
+
+    def _meta(self) -> dict[str, Any]:
+        if not self.has_recipe:
+            raise ConfigError(
+                "this run was started from Python, so the log holds no commands to run; "
+                "go on with loopchart.resume(log, **actors)"
+            )
+        return self.header.meta
+
+
+def header_meta(recipe: Recipe, folder: Path) -> dict[str, Any]:
+    """What `StoredRun` reads back. It holds no secret."""
+    if str(folder).encode(errors="replace").decode() != str(folder):
+        raise ConfigError(f"a log cannot name the folder {folder}, whose path is not UTF-8")
+    stored = _map_text(asdict(recipe), Secrets().hide)
+    title = {"title": stored["file"]} if recipe.file else {}
+    return {"folder": str(folder), _RECIPE: stored, **title}
+
+
+def work_folder(store: RunStore, log: Path, folder: Path, watcher: Watcher) -> WorkFolder:
+    return WorkFolder(folder, watcher, own_files=(log, Path(f"{log}.torn"), store.root))
+
+
+def _map_text(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_text(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_text(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
