@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from loopchart.engine import Note, NoteKind, Rest, Spend, Step
 from loopchart.engine.execution import Execution
-from loopchart.engine.table import Outline
+from loopchart.engine.outline import Outline
 
 FORMAT_VERSION = 1
 MAX_LINE_BYTES = 128 * 2**20
@@ -189,5 +189,5 @@ def json_schema() -> dict[str, Any]:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "One line of a loopchart log",
         "oneOf": list(lines),
-        "$defs": definitions,
+        "$defs": decode(encode(definitions)),  # which makes lists of the tuples
     }

@@ -21,7 +21,7 @@ from loopchart.audit.format import (
     seal,
 )
 from loopchart.audit.nesting import nests_beyond
-from loopchart.engine.table import Outline
+from loopchart.engine.outline import Outline
 
 _HEADER_START = b'{"loopchart":'
 _TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
@@ -110,7 +110,7 @@ class LogReader:
         self._require_shallow(header.config, header.meta)
         if abs(header.t) > _LATEST_START_MS:
             raise self._damage("its time is out of range")
-        if not header.charts or not all(map(_is_whole, header.charts)):
+        if not header.charts or not all(map(Outline.is_whole, header.charts)):
             raise self._damage("a chart is missing, or names a state that it does not have")
         return header
 
@@ -183,11 +183,6 @@ class LogReader:
 def _may_be_deep(line: bytes) -> bool:
     """Counting a short line's brackets is quicker than walking its values."""
     return len(line) >= LONG_TEXT or line.count(b"{") + line.count(b"[") > MAX_NESTING
-
-
-def _is_whole(chart: Outline) -> bool:
-    ends = {name for each in chart.transitions for name in (each.source, each.target)}
-    return {chart.initial, *ends} <= chart.states.keys()
 
 
 def _is_json(text: bytes) -> bool:

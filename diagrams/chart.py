@@ -16,7 +16,7 @@ from attrs import evolve, frozen
 
 from loopchart.diagrams.picture import Arrow, Box, BoxRow, Line, Picture, TextRole
 from loopchart.engine import Legend, StateKind
-from loopchart.engine.table import Outline
+from loopchart.engine.outline import Outline
 
 _FEWEST_STATES_TO_POOL = 3
 _MOST_GUARDS_ON_ARROWS = 8

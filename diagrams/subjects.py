@@ -12,7 +12,7 @@ from loopchart.diagrams.workflow import read_workflow, workflow_picture
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.engine.execution import Execution
-from loopchart.engine.table import Outline
+from loopchart.engine.outline import Outline
 
 
 def machine_picture(

@@ -7,7 +7,7 @@ import msgspec
 
 from loopchart.diagrams.picture import Arrow, Box, Line, Picture, TextRole
 from loopchart.engine import StateKind
-from loopchart.engine.table import Outline
+from loopchart.engine.outline import Outline
 
 NODE_CHART = "node"
 SKIPPED = "skipped"

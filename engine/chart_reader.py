@@ -1,6 +1,6 @@
 """Reads a python-statemachine class into a table, refusing what the table would not honour.
 
-This is the only module that knows the library's insides.
+Only this module, `outline_reader` and `callback_names` know the library's insides.
 """
 
 import inspect
@@ -14,8 +14,9 @@ from statemachine.callbacks import CallbackSpec
 from statemachine.transition import Transition as DeclaredTransition
 
 from loopchart.engine.errors import ChartError
+from loopchart.engine.outline_reader import walk_transitions
 from loopchart.engine.states import StateKind
-from loopchart.engine.table import Rule, State, Table, Transition
+from loopchart.engine.table import State, Table, Transition
 
 _SEMANTICS = (
     "allow_event_without_transition",
@@ -33,10 +34,11 @@ def read_chart(chart: type[StateMachine]) -> Table:
         raise ChartError(f"{getattr(chart, '__name__', chart)}: {fault}")
     states = {state.id: _state(state) for state in chart.states}
     transitions = [
-        _add_transition(states[state.id], str(event), states[transition.targets[0].id], transition)
+        _add_transition(
+            states[state.id], event, label, states[transition.targets[0].id], transition
+        )
         for state in chart.states
-        for transition in state.transitions
-        for event in transition.events
+        for transition, event, label in walk_transitions(state)
     ]
     initial = next(states[state.id] for state in chart.states if state.initial)
     table = Table(initial, {each.name: each for each in states.values()}, tuple(transitions))
@@ -51,14 +53,9 @@ def _state(state: DeclaredState) -> State:
 
 
 def _add_transition(
-    source: State, event: str, target: State, declared: DeclaredTransition
+    source: State, event: str, label: str | None, target: State, declared: DeclaredTransition
 ) -> Transition:
-    earlier = source.transitions.get(event, ())
     guards = tuple((spec.func, spec.expected_value) for spec in _declared(declared.cond))
-    label = _in_words(guards)
-    if earlier and not guards:
-        only = earlier[0].guards if len(earlier) == 1 else ()
-        label = _in_words([(only[0][0], not only[0][1])]) if len(only) == 1 else "else"
     transition = Transition(
         source,
         event,
@@ -68,13 +65,8 @@ def _add_transition(
         guards,
         tuple((spec.func, getattr(spec.func, "calls", None)) for spec in _declared(declared.on)),
     )
-    source.transitions[event] = (*earlier, transition)
+    source.transitions[event] = (*source.transitions.get(event, ()), transition)
     return transition
-
-
-def _in_words(guards: Iterable[tuple[Rule, bool]]) -> str | None:
-    words = (guard.__name__ if wanted else f"not {guard.__name__}" for guard, wanted in guards)
-    return " and ".join(words) or None
 
 
 def _declared(*groups: Iterable[CallbackSpec]) -> list[Any]:

@@ -11,9 +11,11 @@ from loopchart.engine.chart_reader import read_chart
 from loopchart.engine.effects import NESTED, SLEEP, SLEEPER, Actor, Call
 from loopchart.engine.errors import ActorError, ChartError, ConfigError, describe_error, suggest
 from loopchart.engine.events import COMMON_EVENTS
+from loopchart.engine.outline import Outline
+from loopchart.engine.outline_reader import read_outline
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.engine.states import StateKind
-from loopchart.engine.table import Outline, Shared, Table
+from loopchart.engine.table import Shared, Table
 from loopchart.engine.usage import Spend
 
 Config = TypeVar("Config")
@@ -247,11 +249,11 @@ def _read_machine(machine: type[Machine[Any]]) -> Blueprint:
     table = read_chart(machine.chart)
     part_tables = {name: read_chart(chart) for name, chart in machine.part_charts.items()}
     event_types = {**COMMON_EVENTS, **machine.events}
-    tables = {machine.name: table, **part_tables}
+    charts = {machine.name: machine.chart, **machine.part_charts}
     blueprint = Blueprint(
         table,
         part_tables,
-        tuple(each.outline(name) for name, each in tables.items()),
+        tuple(read_outline(chart, name) for name, chart in charts.items()),
         event_types,
         {payload: name for name, payload in event_types.items()},
         {SLEEP: SLEEPER, **machine.actors},

@@ -47,46 +47,8 @@ class Transition(Shared):
         return f"{self.source.name} --{self.event}{guard}--> {self.target.name}"
 
 
-@frozen
-class TransitionOutline:
-    source: str
-    event: str
-    guard: str | None
-    actions: tuple[str, ...]
-    calls: tuple[str, ...]
-    target: str
-
-
-@frozen
-class Outline:
-    """A chart as plain data: all that a diagram needs. A log's header holds it."""
-
-    name: str
-    initial: str
-    states: dict[str, StateKind]
-    transitions: tuple[TransitionOutline, ...]
-
-
 @frozen(eq=False, repr=False)
 class Table(Shared):
     initial: State
     states: dict[str, State]
     transitions: tuple[Transition, ...]
-
-    def outline(self, name: str) -> Outline:
-        return Outline(
-            name,
-            self.initial.name,
-            {state.name: state.kind for state in self.states.values()},
-            tuple(
-                TransitionOutline(
-                    transition.source.name,
-                    transition.event,
-                    transition.guard,
-                    tuple(action.__name__ for action, _ in transition.actions),
-                    tuple(actor for _, actor in transition.actions if actor),
-                    transition.target.name,
-                )
-                for transition in self.transitions
-            ),
-        )

@@ -16,7 +16,7 @@ from loopchart.diagrams.render import CannotRender, to_svg
 from loopchart.diagrams.report.timeline import Timeline, readable_rest
 from loopchart.diagrams.workflow import SKIPPED, read_workflow, workflow_picture
 from loopchart.engine import SLEEP, Rest, StateKind
-from loopchart.engine.table import Outline
+from loopchart.engine.outline import Outline
 
 # One module in the page, so each may use what the ones before it define.
 _SCRIPTS = ("dom", "run", "summary", "timeline", "detail", "picture", "diagram", "plots", "main")
