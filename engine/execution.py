@@ -6,7 +6,9 @@ taken in order within the same step, so a step is all or nothing in the log. Not
 a clock or touches the world: the time is an argument.
 """
 
+import operator
 from collections import deque
+from collections.abc import Callable
 from typing import Any, Generic
 
 from attrs import evolve
@@ -29,9 +31,16 @@ class Execution(Generic[Result_co]):
     """The whole state of one run.
 
     A refused event changes nothing. After any other exception the state is not to be trusted.
+
+    Attributes:
+        decide, perform: The step runs a machine's own code through these alone: guards and
+            validators through the first, actions and hooks through the second. The prover puts
+            its own in their place.
     """
 
     def __init__(self, machine: Machine[Result_co], run_id: str) -> None:
+        self.decide: Callable[..., Any] = operator.call
+        self.perform: Callable[..., Any] = operator.call
         self.run_id = run_id
         self.seed: str | None = None
         self.records = self.calls_made = self.now_ms = self.elapsed_ms = 0
@@ -100,7 +109,7 @@ class Execution(Generic[Result_co]):
         if usage is not None and type(usage) is Usage:
             ctx.spent = ctx.spent.plus(usage)
         try:
-            transition = _choose(part, event, now_ms, elapsed_ms)
+            transition = _choose(self.decide, part, event, now_ms, elapsed_ms)
         except EventRefused:
             ctx.now_ms, ctx.elapsed_ms, ctx.spent, ctx.config, part.elapsed_mark = before
             raise
@@ -167,8 +176,8 @@ class Execution(Generic[Result_co]):
         if type(usage) is Usage:
             _charge(part, usage)
         if part.nested:
-            part.machine.observe(part.context, event, None, late)
-        self.machine.observe(self.root.context, event, part.node, late)
+            self.perform(part.machine.observe, part.context, event, None, late)
+        self.perform(self.machine.observe, self.root.context, event, part.node, late)
         return name
 
     def _follow(self, part: Part, transition: Transition, event: object, step: Step) -> None:
@@ -182,9 +191,9 @@ class Execution(Generic[Result_co]):
                     self.paused += (target.kind is StateKind.PAUSE) - (
                         source.kind is StateKind.PAUSE
                     )
-                part.machine.entered(part.context, target.name)
+                self.perform(part.machine.entered, part.context, target.name)
         for action, actor in transition.actions:
-            effect = action(part.context, event)
+            effect = self.perform(action, part.context, event)
             if effect is not None:
                 self._accept(effect, part, actor, step)
         if part.nested and target.resting:
@@ -194,9 +203,9 @@ class Execution(Generic[Result_co]):
         parent, state = child.parent, child.state.name
         assert parent is not None
         assert parent.nest is not None
-        parent.nest.rest = child.machine.rest(state, child.context)
+        parent.nest.rest = self.perform(child.machine.rest, state, child.context)
         parent.nest.resumable = child.awaits_resume
-        self._post(parent, Finished(child.machine.result(state, child.context)))
+        self._post(parent, Finished(self.perform(child.machine.result, state, child.context)))
 
     def _accept(self, effect: Any, part: Part, actor: str | None, step: Step) -> None:
         kind = type(effect)
@@ -269,7 +278,7 @@ class Execution(Generic[Result_co]):
             if not root.state.resting:  # follow-ups are decided on the whole run's time
                 ctx.elapsed_ms += self.elapsed_ms - root.elapsed_mark
             ctx.now_ms, root.elapsed_mark = self.now_ms, self.elapsed_ms
-            for name, event in root.machine.follow_ups(ctx, step.calls):
+            for name, event in self.perform(root.machine.follow_ups, ctx, step.calls):
                 self._deliver(parts[name], event, step, moves)
 
     def _deliver(
@@ -280,7 +289,7 @@ class Execution(Generic[Result_co]):
             # A nested machine hears nothing once its parent has moved on.
             if not part.nested or part.parent is None or part.parent.child is part:
                 try:
-                    transition = _choose(part, event, self.now_ms, self.elapsed_ms)
+                    transition = _choose(self.decide, part, event, self.now_ms, self.elapsed_ms)
                 except EventRefused as refusal:
                     raise ChartError(f"a message within step {step.number}: {refusal}") from None
                 moves.append((part.name, transition))
@@ -295,7 +304,9 @@ class Execution(Generic[Result_co]):
             part, event = self._messages.popleft()
 
 
-def _choose(part: Part, event: Any, now_ms: int, elapsed_ms: int) -> Transition:
+def _choose(
+    decide: Callable[..., Any], part: Part, event: Any, now_ms: int, elapsed_ms: int
+) -> Transition:
     """Bring the part's time up to date, and pick the first transition whose guards pass."""
     ctx, state = part.context, part.state
     ctx.now_ms = now_ms
@@ -310,9 +321,9 @@ def _choose(part: Part, event: Any, now_ms: int, elapsed_ms: int) -> Transition:
         for transition in state.transitions.get(name, ()):
             if transition.validators:
                 for validator in transition.validators:
-                    validator(ctx, event)
+                    decide(validator, ctx, event)
             for guard, wanted in transition.guards:
-                if (not guard(ctx, event)) is wanted:
+                if (not decide(guard, ctx, event)) is wanted:
                     break
             else:
                 return transition

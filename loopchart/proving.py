@@ -19,7 +19,7 @@ from loopchart.engine.prover import Bound
 from loopchart.sessions import StrPath, new_run_id, require_machine
 
 if TYPE_CHECKING:
-    from loopchart.engine.prover.moves import Player
+    from loopchart.engine.prover.moves import Simulator
     from loopchart.engine.prover.proof import Proof
 
 DEFAULT_MAX_STATES = 200_000
@@ -94,9 +94,9 @@ def rounded_up(ms: float) -> str:
     return format_duration(-(-ms // unit) * unit)
 
 
-def new_player(machine: Machine[Any], log: StrPath | None) -> "Player":
+def new_simulator(machine: Machine[Any], log: StrPath | None) -> "Simulator":
     """For a run that touches nothing but its log: not even a machine's own audit files."""
-    from loopchart.engine.prover.moves import Player, declarations_of
+    from loopchart.engine.prover.moves import Simulator, declarations_of
 
     run_id, now_ms, writer = new_run_id(), SYSTEM_CLOCK.now_ms(), None
     if log is not None:
@@ -104,15 +104,15 @@ def new_player(machine: Machine[Any], log: StrPath | None) -> "Player":
 
         machine, header = new_header(machine, run_id, now_ms, None)
         writer = LogWriter.start(Path(log), header, False)
-    return Player(Execution(machine, run_id), declarations_of(machine), writer, now_ms)
+    return Simulator(Execution(machine, run_id), declarations_of(machine), writer, now_ms)
 
 
 def _write(log: StrPath, machine: Machine[Any], route: list[int]) -> str:
     from loopchart.engine.prover.verify import trace
 
-    player = new_player(machine, log)
+    simulator = new_simulator(machine, log)
     try:
-        list(trace(player, route))
+        list(trace(simulator, route))
     finally:
-        player.session.close()
+        simulator.session.close()
     return str(log)

@@ -6,14 +6,14 @@ that it leads to, with its calls' deadlines and waits, must stay the same.
 """
 
 from loopchart.engine.prover.samples import literals_of, other_values
-from loopchart.engine.prover.search import Search, Undeclared
-from loopchart.engine.prover.space import Firing
+from loopchart.engine.prover.search import Explorer, Undeclared
+from loopchart.engine.prover.space import Edge
 from loopchart.engine.prover.watch import undeclared_field
 
 _MAX_SEEN = 3
 
 
-def check_flows(search: Search) -> None:
+def check_flows(search: Explorer) -> None:
     """Call it while the search is `watching`. Raises `Undeclared`."""
     trials = [_Trial(search, firing) for firing in search.sampled_firings()]
     seen: dict[tuple[type, str], list[object]] = {}
@@ -36,12 +36,12 @@ def check_flows(search: Search) -> None:
 
 
 class _Trial:
-    def __init__(self, search: Search, firing: Firing) -> None:
+    def __init__(self, search: Explorer, firing: Edge) -> None:
         self._search = search
         self._restore = search.snapshots[firing.state].restore
         self.firing = firing
         self._restore()
-        self._move = search.player.move(firing.move)
+        self._move = search.simulator.move(firing.move)
         passed_on: list[tuple[object, str]] = []
         search.watch.passed_on = passed_on
         step = search.take(self._move)

@@ -29,7 +29,7 @@ class Declarations(NamedTuple):
     nested: dict[tuple[str | None, type], Declaration]
 
 
-class Move(NamedTuple):
+class Input(NamedTuple):
     """A call's outcome, `after_ms` from when it was asked for; or with no call, a command."""
 
     call: Call | None
@@ -90,7 +90,7 @@ class _SetClock(Clock):
         return self.time_ms
 
 
-class Player:
+class Simulator:
     """Plays moves through a real session, which makes events of returns, raises and timeouts.
 
     A move is known by its number: from 0 up among the outcomes, and from -1 down among the
@@ -110,24 +110,24 @@ class Player:
         self._clock = _SetClock(start_ms)
         self.session = Session(run, self._clock, journal)
 
-    def move(self, number: int) -> Move:
+    def move(self, number: int) -> Input:
         return self.outcomes()[number] if number >= 0 else self.commands()[~number]
 
-    def outcomes(self) -> list[Move]:
+    def outcomes(self) -> list[Input]:
         """Of every pending call, since any of them can end first."""
         run = self.run
         if not run.started:
-            return [Move(None, Start(run.run_id))]
+            return [Input(None, Start(run.run_id))]
         own = [part for part in run.parts.values() if not part.nested]
         return [move for part in own for call in _calls(part) for move in self._outcomes(call)]
 
-    def commands(self) -> list[Move]:
+    def commands(self) -> list[Input]:
         root, declared = self.run.root, self._declarations.root.commands
         if callable(declared):
             declared = declared(root.context, root.state.name)
-        return [Move(None, each) for each in (_usual(root) if declared is None else declared)]
+        return [Input(None, each) for each in (_usual(root) if declared is None else declared)]
 
-    def take(self, move: Move) -> Step:
+    def take(self, move: Input) -> Step:
         call, value, after_ms = move
         session = self.session
         session.unusable = None  # a search puts the run back after a step that broke
@@ -144,7 +144,7 @@ class Player:
         assert step is not None
         return step
 
-    def _outcomes(self, call: Call) -> list[Move]:
+    def _outcomes(self, call: Call) -> list[Input]:
         part, spec, longest_ms = call.part, call.spec, deadline_ms(call)
         declared = self._declaration(part).outcomes.get(call.actor)
         if declared is None:
@@ -156,15 +156,15 @@ class Player:
                 why = describe_error(error)
                 raise ChartError(f"the outcomes of {call.actor} raised {why}") from error
         moves = [
-            Move(call, each.outcome, each.ms) if type(each) is Slow else Move(call, each)
+            Input(call, each.outcome, each.ms) if type(each) is Slow else Input(call, each)
             for each in declared
         ]
         if not moves:
             raise missing_outcome(part.machine, call.actor, spec.returns[0])
         if spec.raised is not None:
-            moves.append(Move(call, _RAISED))
+            moves.append(Input(call, _RAISED))
         if longest_ms < inf and (spec.timed_out or spec.raised):
-            moves.append(Move(call, TIMEOUT, longest_ms))
+            moves.append(Input(call, TIMEOUT, longest_ms))
         return moves
 
     def _declaration(self, part: Part) -> Declaration:

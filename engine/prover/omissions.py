@@ -12,20 +12,20 @@ from typing import Any
 import attrs
 
 from loopchart.engine.prover.fields import Fields
-from loopchart.engine.prover.moves import Move
+from loopchart.engine.prover.moves import Input
 from loopchart.engine.prover.samples import errors_named_by, literals_of, other_values
-from loopchart.engine.prover.search import Search
+from loopchart.engine.prover.search import Explorer
 from loopchart.engine.usage import Usage
 
 
-def unlisted_outcomes(search: Search) -> list[Move]:
+def unlisted_outcomes(search: Explorer) -> list[Input]:
     """Call it while the search is `watching`."""
     listed = {name for name, each in search.declaration.outcomes.items() if not callable(each)}
     literals = literals_of(search.machine.blueprint.table.transitions)
-    found: dict[tuple[str, str, float], Move] = {}
+    found: dict[tuple[str, str, float], Input] = {}
     for state in dict.fromkeys(firing.state for firing in search.sampled_firings()):
         search.snapshots[state].restore()
-        moves = search.player.outcomes()
+        moves = search.simulator.outcomes()
         if not any(move.call and move.call.actor in listed for move in moves):
             continue
         known, variants = set(), {}
@@ -44,13 +44,13 @@ def unlisted_outcomes(search: Search) -> list[Move]:
     return list(found.values())
 
 
-def _take(search: Search, state: int, move: Move) -> tuple[object, Hashable]:
+def _take(search: Explorer, state: int, move: Input) -> tuple[object, Hashable]:
     search.snapshots[state].restore()
     step = search.take(move)
     return step.payload, (step.transition, search.reached())
 
 
-def _variants(move: Move, fields: Fields, literals: list[object]) -> Iterator[Move]:
+def _variants(move: Input, fields: Fields, literals: list[object]) -> Iterator[Input]:
     event: Any = move.value
     changes = [
         (name, other)
@@ -64,6 +64,6 @@ def _variants(move: Move, fields: Fields, literals: list[object]) -> Iterator[Mo
         with suppress(Exception):  # the field's own validator rules the value out
             yield move._replace(value=attrs.evolve(event, **{name: other}))
     assert move.call is not None
-    yield from (Move(move.call, error) for error in errors_named_by(move.call.spec.raised))
+    yield from (Input(move.call, error) for error in errors_named_by(move.call.spec.raised))
     if move.after_ms:
         yield move._replace(after_ms=0)

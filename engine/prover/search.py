@@ -19,10 +19,10 @@ from loopchart.engine.errors import (
 )
 from loopchart.engine.machine import Machine
 from loopchart.engine.prover.fields import Fields
-from loopchart.engine.prover.moves import Declarations, Move, Player, deadline_ms
+from loopchart.engine.prover.moves import Declarations, Input, Simulator, deadline_ms
 from loopchart.engine.prover.snapshot import Camera, Snapshot
-from loopchart.engine.prover.space import Arcs, Cost, Firing, Route, Space
-from loopchart.engine.prover.watch import Watch, WatchedExecution
+from loopchart.engine.prover.space import Arcs, Cost, Edge, Route, Space
+from loopchart.engine.prover.watch import Watch, watched_execution
 from loopchart.engine.records import Step
 from loopchart.engine.states import StateKind
 from loopchart.engine.table import Transition
@@ -50,7 +50,7 @@ class TooLarge(Stop):
     """The search reached its limit."""
 
 
-class Search:
+class Explorer:
     """One run, put back into each of its states in turn.
 
     Attributes:
@@ -67,13 +67,13 @@ class Search:
         self.declaration = self.declarations.root
         self.fields = Fields([self.declaration, *self.declarations.nested.values()])
         self.watch = Watch(self.fields)
-        self.run = WatchedExecution(machine, "proof", self.watch)
-        self.player = Player(self.run, self.declarations)
+        self.run = watched_execution(machine, self.watch)
+        self.simulator = Simulator(self.run, self.declarations)
         self.machines = [machine, *(inner for _, inner in machine.nested())]
         actors = (name for each in self.machines for name in each.actors if each.needs_actor(name))
         self.space = Space(tuple(dict.fromkeys(actors)))
         self.endings: dict[str, StateKind] = {}
-        self.last_fired: dict[Transition, Firing] = {}
+        self.last_fired: dict[Transition, Edge] = {}
         self.returned: dict[tuple[type[Machine[Any]], str], set[type]] = {}
         self.snapshots: dict[int, Snapshot] = {}
         self.latest_deadline_ms = 0.0
@@ -83,7 +83,7 @@ class Search:
         self._memories: list[tuple[Hashable, ...]] = []
         self._free: Cost = (0,) * (len(self.space.actors) + 2)
         self._commands_sent = 0
-        self._untried: dict[int, list[Move]] = {}
+        self._untried: dict[int, list[Input]] = {}
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -116,14 +116,14 @@ class Search:
             self._commands_sent += 1
             agenda = sorted((depths[state], state, True) for state in self._untried)
 
-    def _open_commands(self) -> list[Move]:
+    def _open_commands(self) -> list[Input]:
         is_last = self._commands_sent == self.declaration.max_commands
-        return [] if is_last else self.player.commands()
+        return [] if is_last else self.simulator.commands()
 
-    def take(self, move: Move) -> Step:
+    def take(self, move: Input) -> Step:
         self.watch.armed = True
         try:
-            return self.player.take(move)
+            return self.simulator.take(move)
         finally:
             self.watch.armed = False
 
@@ -132,7 +132,7 @@ class Search:
         state = self.run.root.state
         return self.fields.key_of(self.run) if state.transitions else state
 
-    def sampled_firings(self) -> list[Firing]:
+    def sampled_firings(self) -> list[Edge]:
         """The first and the last of each transition."""
         return list(dict.fromkeys([*self.space.fired.values(), *self.last_fired.values()]))
 
@@ -142,7 +142,7 @@ class Search:
         if by_operator:
             moves = [(~number, move) for number, move in enumerate(self._untried.pop(state))]
         else:
-            moves = list(enumerate(self.player.outcomes()))
+            moves = list(enumerate(self.simulator.outcomes()))
         arcs: Arcs = {}
         for number, move in moves:
             if number not in (0, -1):
@@ -160,7 +160,7 @@ class Search:
         elif arcs:
             self.space.commands[state] = arcs
 
-    def _step(self, move: Move, by_operator: bool) -> Step | None:
+    def _step(self, move: Input, by_operator: bool) -> Step | None:
         """None if a command is refused."""
         step, fault = None, None
         try:
@@ -191,7 +191,7 @@ class Search:
                 self._check_rest()
             commands = commands if is_resting else self._open_commands()
             target = self._numbers[key] = self._add(state, number, memory, commands)
-        firing, fired = Firing(state, number, target), self.space.fired
+        firing, fired = Edge(state, number, target), self.space.fired
         for _, transition in ((None, step.transition), *step.moves):
             if transition.source.transitions.get(
                 transition.event
@@ -204,7 +204,7 @@ class Search:
         return target
 
     def _add(
-        self, origin: int, move: int, memory: tuple[Hashable, ...], commands: list[Move] | None
+        self, origin: int, move: int, memory: tuple[Hashable, ...], commands: list[Input] | None
     ) -> int:
         if len(self._memories) >= self._max_states:
             raise TooLarge(f"the search stopped at its limit of {self._max_states:,} states")

@@ -20,7 +20,7 @@ Arcs = dict[tuple[int, Cost], int]
 Route = list[int]
 
 
-class Firing(NamedTuple):
+class Edge(NamedTuple):
     state: int
     move: int
     target: int
@@ -42,7 +42,7 @@ class Space:
     depths: list[int] = field(factory=list)
     arcs: list[Arcs] = field(factory=list)
     commands: dict[int, Arcs] = field(factory=dict)
-    fired: dict[Transition, Firing] = field(factory=dict)
+    fired: dict[Transition, Edge] = field(factory=dict)
 
     def add(self, origin: int, move: int) -> int:
         self.depths.append(self.depths[origin] + 1 if self.depths else 0)

@@ -14,15 +14,15 @@ from loopchart.engine.machine import Machine
 from loopchart.engine.prover.declaration import Bound, Slow
 from loopchart.engine.prover.flows import check_flows
 from loopchart.engine.prover.moves import (
-    Move,
-    Player,
+    Input,
+    Simulator,
     declaration_of,
     declarations_of,
     missing_outcome,
 )
 from loopchart.engine.prover.omissions import unlisted_outcomes
 from loopchart.engine.prover.proof import Counterexample, Proof, TraceStep, Verdict
-from loopchart.engine.prover.search import Search, Stop, TooLarge, Violated
+from loopchart.engine.prover.search import Explorer, Stop, TooLarge, Violated
 from loopchart.engine.prover.space import Cost, Route, Space
 from loopchart.engine.records import Step
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
@@ -58,7 +58,7 @@ def verify(machine: Machine[Any], max_states: int, record: Recorder | None = Non
     if explore_up_to == 0:
         return Findings(_composed(machine, loops.values()))
     limit = min(max_states, explore_up_to or max_states)
-    search = Search(machine, declarations_of(machine), limit)
+    search = Explorer(machine, declarations_of(machine), limit)
     try:
         with search.watching():
             proof = _proved(search, _explore(search))
@@ -77,14 +77,14 @@ def verify(machine: Machine[Any], max_states: int, record: Recorder | None = Non
     return Findings(proof, search.space)
 
 
-def _harm_of(move: Move, search: Search, proof: Proof) -> str | None:
+def _harm_of(move: Input, search: Explorer, proof: Proof) -> str | None:
     """What the proof gets wrong, if an actor can also have this outcome."""
     assert move.call is not None
     actor, outcomes = move.call.actor, dict(search.declaration.outcomes)
     listed: Any = outcomes[actor]
     outcomes[actor] = [*listed, Slow(move.after_ms, move.value)]
     declarations = search.declarations._replace(root=search.declaration._replace(outcomes=outcomes))
-    trial = Search(search.machine, declarations, _LEAST_STATES_OF_A_TRIAL + 4 * proof.states)
+    trial = Explorer(search.machine, declarations, _LEAST_STATES_OF_A_TRIAL + 4 * proof.states)
     try:
         with trial.watching():
             wider = _proved(trial, _explore(trial))
@@ -110,7 +110,7 @@ def _blamed_on(node: str | None, proof: Proof, machine: Machine[Any]) -> Proof:
     )
 
 
-def _explore(search: Search) -> list[int]:
+def _explore(search: Explorer) -> list[int]:
     space, too_large = search.space, None
     _check_numbers_vary(search)
     try:
@@ -133,7 +133,7 @@ def _explore(search: Search) -> list[int]:
     return order
 
 
-def _check_numbers_vary(search: Search) -> None:
+def _check_numbers_vary(search: Explorer) -> None:
     """A budget that no outcome spends would be proved without ever being tried."""
     listed = [each for each in search.declaration.outcomes.values() if not callable(each)]
     if len(listed) < len(search.declaration.outcomes):
@@ -153,7 +153,7 @@ def _check_numbers_vary(search: Search) -> None:
         )
 
 
-def _proved(search: Search, order: list[int]) -> Proof:
+def _proved(search: Explorer, order: list[int]) -> Proof:
     machine, space, declaration = search.machine, search.space, search.declaration
     worst = list(islice(space.worst_costs(order), declaration.max_commands + 1))
     budget_ms = declaration.time_budget_ms
@@ -190,7 +190,7 @@ def transitions(machine: Machine[Any]) -> Iterator[tuple[Transition, str]]:
         yield from ((transition, f"{chart}: {transition}") for transition in table.transitions)
 
 
-def _assumptions(search: Search) -> tuple[str, ...]:
+def _assumptions(search: Explorer) -> tuple[str, ...]:
     declarations = [search.declaration, *search.declarations.nested.values()]
     declared = (text for each in declarations for text in each.assumptions)
     return (*_ASSUMPTIONS, *_OF_A_SEARCH, *dict.fromkeys(declared))
@@ -225,12 +225,12 @@ def _check_bound(bound: Bound, most: Cost, space: Space, worst: list[Cost]) -> N
             raise Violated(f"a run can pass the machine's own bound of {limit:,} {what}", route)
 
 
-def _failed(search: Search, stop: Stop, record: Recorder | None) -> Proof:
+def _failed(search: Explorer, stop: Stop, record: Recorder | None) -> Proof:
     machine, route, counterexample = search.machine, stop.route, None
     if route is not None:
-        player = Player(Execution(machine, "proof"), declarations_of(machine))
+        simulator = Simulator(Execution(machine, "proof"), declarations_of(machine))
         counterexample = Counterexample(
-            tuple(trace(player, route)),
+            tuple(trace(simulator, route)),
             len(route) - stop.cycle if stop.cycle else None,
             log=None if record is None else record(machine, route),
         )
@@ -244,18 +244,18 @@ def _failed(search: Search, stop: Stop, record: Recorder | None) -> Proof:
     )
 
 
-def trace(player: Player, route: Route) -> Iterator[TraceStep]:
+def trace(simulator: Simulator, route: Route) -> Iterator[TraceStep]:
     """Play a route whose last move may be one that the chart refuses, or breaks on."""
     for position, number in enumerate(route, 1):
-        move = player.move(number)
+        move = simulator.move(number)
         try:
-            step = player.take(move)
+            step = simulator.take(move)
         except Exception:
             if position < len(route):
                 raise
             yield TraceStep(str(move))
         else:
-            player.session.commit()
+            simulator.session.commit()
             yield _in_words(str(move), step)
 
 

@@ -5,31 +5,24 @@ object as it is, so it sees reads through helpers, aliases and nested objects al
 another thread gets the same values as ever.
 """
 
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from inspect import getattr_static
-from types import FrameType, MemberDescriptorType
+from types import GeneratorType, MemberDescriptorType
 from typing import Any
 
-from loopchart.engine import execution
 from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
-from loopchart.engine.part import Part
 from loopchart.engine.prover.fields import Fields
-from loopchart.engine.records import Step
-from loopchart.engine.table import Shared, Transition
+from loopchart.engine.table import Shared
 
 _ONE_AT_A_TIME = threading.RLock()
-_ENGINE = vars(execution)
-_CHOOSES = execution._choose.__code__
-_ACTS = Execution._follow.__code__
-_COORDINATES = Execution._settle.__code__
+_HOOKS = ("entered", "follow_ups")
 
 
 class Watch(Shared):
-    """Knows the step's stage from the stack: choosing, acting or coordinating.
+    """Learns from the step's seam which rule is running, and whether it decides.
 
     Attributes:
         armed: Whether reads are looked at now.
@@ -42,6 +35,7 @@ class Watch(Shared):
     def __init__(self, fields: Fields) -> None:
         self._fields = fields
         self._thread = threading.get_ident()
+        self._running: tuple[str, bool] | None = None
         self.armed = False
         self.judge: str | None = None
         self.trespass: str | None = None
@@ -71,28 +65,33 @@ class Watch(Shared):
             if self.armed and threading.get_ident() == self._thread:
                 if (fake := self.fake) is not None and fake[0] is owner and fake[1] == name:
                     return fake[2]
-                self._look_at(owner, name, sys._getframe(1))
+                self._look_at(owner, name)
             return get(owner)
 
         return property(read, put)
 
-    def _look_at(self, owner: object, name: str, reader: FrameType) -> None:
-        if reader.f_globals is _ENGINE:
-            return
-        if reader.f_code.co_name == "__init__" and reader.f_locals.get("self") is owner:
-            return
+    def run(self, decides: bool, rule: Callable[..., Any], *args: object) -> Any:
+        answer = self._as((rule.__name__, decides), rule, *args)
+        if isinstance(answer, GeneratorType):
+            return iter(lambda: self._as((rule.__name__, decides), next, answer), None)
+        return answer
+
+    def _as(self, running: tuple[str, bool], function: Callable[..., Any], *args: object) -> Any:
+        self._running = running
+        try:
+            return function(*args)
+        finally:
+            self._running = None
+
+    def _look_at(self, owner: object, name: str) -> None:
         if self.judge is not None:
             self._accuse(f"the invariant {self.judge!r}", owner, name)
-            return
-        rule, caller = reader, reader.f_back
-        while caller is not None and caller.f_globals is not _ENGINE:
-            rule, caller = caller, caller.f_back
-        stage, rule_name = None if caller is None else caller.f_code, rule.f_code.co_name
-        is_hook = stage is _COORDINATES or (stage is _ACTS and rule_name == "entered")
-        if stage is _CHOOSES or (is_hook and not self._fields.is_carried(type(owner), name)):
-            self._accuse(f"`{rule_name}`", owner, name)
-        elif self.passed_on is not None and (is_hook or stage is _ACTS):
-            self.passed_on.append((owner, name))
+        elif self._running is not None:
+            rule, decides = self._running
+            if decides or (rule in _HOOKS and not self._fields.is_carried(type(owner), name)):
+                self._accuse(f"`{rule}`", owner, name)
+            elif self.passed_on is not None and rule not in ("rest", "result"):
+                self.passed_on.append((owner, name))
 
     def _accuse(self, who: str, owner: object, name: str) -> None:
         self.trespass = self.trespass or f"{who} reads {undeclared_field(owner, name)}"
@@ -114,18 +113,8 @@ def _accessors(
     )
 
 
-class WatchedExecution(Execution[Any]):
-    """The real step. It only spares the watch from tracing what actions are free to read."""
-
-    __slots__ = ("_watch",)
-
-    def __init__(self, machine: Machine[Any], run_id: str, watch: Watch) -> None:
-        super().__init__(machine, run_id)
-        self._watch = watch
-
-    def _follow(self, part: Part, transition: Transition, event: object, step: Step) -> None:
-        watch = self._watch
-        armed = watch.armed
-        watch.armed = armed and (self.coordinates or watch.passed_on is not None)
-        Execution._follow(self, part, transition, event, step)
-        watch.armed = armed
+def watched_execution(machine: Machine[Any], watch: Watch) -> Execution[Any]:
+    run = Execution(machine, "proof")
+    run.decide = lambda *call: watch.run(True, *call)
+    run.perform = lambda *call: watch.run(False, *call)
+    return run

@@ -8,10 +8,10 @@ from attrs import field, frozen
 from loopchart.engine import SLEEP, Machine, Start
 from loopchart.engine.errors import ChartError, ConfigError
 from loopchart.engine.prover import Slow
-from loopchart.engine.prover.moves import TIMEOUT, Move, deadline_ms
+from loopchart.engine.prover.moves import TIMEOUT, Input, deadline_ms
 from loopchart.engine.prover.space import Route, Space
 from loopchart.engine.prover.verify import transitions, verify
-from loopchart.proving import DEFAULT_MAX_STATES, new_player
+from loopchart.proving import DEFAULT_MAX_STATES, new_simulator
 from loopchart.sessions import StrPath, require_machine
 from loopchart.testing.scripts import Script
 
@@ -43,25 +43,25 @@ class Scenario:
         outcomes: dict[str, list[object]] = {
             actor: [] for each in machines for actor in each.blueprint.actors
         }
-        player = new_player(self.machine, None)
+        simulator = new_simulator(self.machine, None)
         for number in self._route:
-            call, value, after_ms = move = player.move(number)
+            call, value, after_ms = move = simulator.move(number)
             if call is not None:
                 late = Slow(after_ms + 1) if value is TIMEOUT else Slow(after_ms, value)
                 outcomes[call.actor].append(late if after_ms else value)
-            player.take(move)
+            simulator.take(move)
         return {actor: Script(*each) for actor, each in outcomes.items()}
 
     def play(self, log: StrPath | None = None) -> Any:
         """Step the machine through it, and give the result. This works for every scenario."""
-        player = new_player(self.machine, log)
+        simulator = new_simulator(self.machine, log)
         try:
             for number in self._route:
-                player.take(player.move(number))
-            player.session.commit()
-            return player.run.result()
+                simulator.take(simulator.move(number))
+            simulator.session.commit()
+            return simulator.run.result()
         finally:
-            player.session.close()
+            simulator.session.close()
 
 
 def covering_scenarios(
@@ -93,21 +93,21 @@ def _routes(space: Space) -> Iterator[Route]:
 
 
 def _scenario(machine: Machine[Any], route: Route) -> Scenario:
-    player, names = new_player(machine, None), dict(transitions(machine))
+    simulator, names = new_simulator(machine, None), dict(transitions(machine))
     story, fired, scriptable = [], set(), True
     for number in route:
-        move = player.move(number)
-        scriptable &= len(player.run.pending) <= 1 and _is_an_actors_doing(move)
+        move = simulator.move(number)
+        scriptable &= len(simulator.run.pending) <= 1 and _is_an_actors_doing(move)
         story.append(str(move))
-        step = player.take(move)
+        step = simulator.take(move)
         fired |= {step.transition, *(transition for _, transition in step.moves)}
-    rest = player.run.rest()
+    rest = simulator.run.rest()
     assert rest is not None
     taken = frozenset(names[transition] for transition in fired if transition in names)
     return Scenario(machine, tuple(story), taken, rest.status, scriptable, route)
 
 
-def _is_an_actors_doing(move: Move) -> bool:
+def _is_an_actors_doing(move: Input) -> bool:
     call, value, after_ms = move
     if call is None:
         return type(value) is Start
