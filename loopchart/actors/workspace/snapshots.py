@@ -1,0 +1,251 @@
+"""Snapshots of the files that a run works on."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from loopchart.actors.workspace.capture import Capture, State, Statuses, listing_options
+from loopchart.actors.workspace.changes import Change, ChangeKind
+from loopchart.actors.workspace.git import GitFailed, WorkspaceError, folders_of, split
+from loopchart.actors.workspace.repositories import committed_trees, root_of
+from loopchart.actors.workspace.restoring import TreeEntry, remove_files, write_files
+from loopchart.actors.workspace.store import Manifest, Store, link_or_copy
+
+_KINDS = {"A": ChangeKind.ADDED, "D": ChangeKind.DELETED}
+_TRIES = 3
+_Path = str | os.PathLike[str]
+
+
+class Restored(NamedTuple):
+    """What `Snapshots.restore` did.
+
+    Attributes:
+        before: The snapshot that undoes it.
+        after: The files as they are now.
+        not_restored: Each file that still differs from what was asked for, with the reason.
+    """
+
+    before: str
+    after: str
+    not_restored: dict[str, str]
+
+
+class Snapshots:
+    """The snapshots in one store. Each is named by a hash, which is equal for equal files.
+
+    They cover `root`: the repository around the folder, or else the folder. Paths are relative
+    to that, and where a method takes `paths`, a folder stands for all that is in it. The methods
+    block, and threads and processes may share a store.
+
+    Args:
+        store: Its folder, which the first snapshot makes.
+        folder: The work folder. A store that has a snapshot remembers its own.
+        ignore: Paths that are no part of the work, such as a log. The store remembers them.
+        check: A command that judges the work. A nested checkout that it names is part of the work.
+    """
+
+    def __init__(
+        self, store: _Path, folder: _Path = ".", *, ignore: Iterable[_Path] = (), check: str = ""
+    ) -> None:
+        self._store = Store(Path(store).resolve())
+        self._folder = Path(folder).absolute()
+        self._ignore = [self._store.path, *((self._folder / path).resolve() for path in ignore)]
+        self._check = check
+
+    @property
+    def store(self) -> Path:
+        return self._store.path
+
+    @cached_property
+    def root(self) -> Path:
+        state = State.of(self._store)
+        return Path(state.root) if state else root_of(self._folder)
+
+    def __contains__(self, snapshot: str) -> bool:
+        return self._store.has(snapshot)
+
+    def take(self) -> str:
+        """Store the files as they are now."""
+        with self._locked():
+            return self._take()
+
+    def changes(self, before: str, after: str) -> tuple[Change, ...]:
+        """The files that differ, by path. Those that were left out count too."""
+        old, new = self._store.manifest(before), self._store.manifest(after)
+        found = {change.path: change for change, _ in self._differences(old, new)}
+        for path in {*old.modes, *new.modes} - found.keys():
+            if old.modes.get(path) != new.modes.get(path):
+                found[path] = Change(path, ChangeKind.MODIFIED)
+        for path in {*old.left_out, *new.left_out}:
+            was, now = old.left_out.get(path), new.left_out.get(path)
+            if was != now:
+                one_sided = ChangeKind.ADDED if now else ChangeKind.DELETED
+                in_both = path in found or (was and now)
+                found[path] = Change(path, ChangeKind.MODIFIED if in_both else one_sided)
+        return tuple(found[path] for path in sorted(found))
+
+    def diff(
+        self, before: str, after: str, paths: Iterable[str] | None = None, *, binary: bool = False
+    ) -> bytes:
+        """A unified diff. With `binary` it holds binary files too, in the form of `git apply`."""
+        old, new = self._store.manifest(before), self._store.manifest(after)
+        chosen = None if paths is None else list(paths)
+        if chosen == []:
+            return b""
+        # A file that has outgrown the cap is not in the tree, but it has not been deleted.
+        unknown = [f":(exclude,literal){path}" for path in {*old.left_out, *new.left_out}]
+        wanted = [f":(literal){path}" for path in chosen or ()]
+        options = ["-r", "--patch", *["--binary"] * binary, old.tree, new.tree]
+        git = self._store.git.using(GIT_LITERAL_PATHSPECS="0")
+        return git.run("diff-tree", *options, "--", *wanted, *unknown)
+
+    def files(self, snapshot: str) -> list[str]:
+        return [entry.path for entry in self._entries(self._store.manifest(snapshot))]
+
+    def left_out(self, snapshot: str) -> dict[str, str]:
+        """The files that it lists but does not hold, each with the reason."""
+        return {path: each.reason for path, each in self._store.manifest(snapshot).left_out.items()}
+
+    def read(self, snapshot: str, path: str) -> bytes | None:
+        """A file's content, or a link's target. None if the snapshot holds no such file."""
+        tree = self._store.manifest(snapshot).tree
+        try:
+            return self._store.git.run("cat-file", "blob", f"{tree}:{path}")
+        except GitFailed:
+            return None
+
+    def export(self, snapshot: str, folder: _Path, paths: Iterable[str] | None = None) -> None:
+        """Write the files into another folder, over any of the same name. Nothing is deleted."""
+        manifest, is_chosen = self._store.manifest(snapshot), _chooser(paths)
+        entries = [entry for entry in self._entries(manifest) if is_chosen(entry.path)]
+        os.makedirs(folder, exist_ok=True)
+        for path, reason in self._write(manifest, entries, Path(folder)).items():
+            raise WorkspaceError(f"cannot put {path!r} into {os.fspath(folder)}: {reason}")
+
+    def restore(
+        self,
+        snapshot: str,
+        paths: Iterable[str] | None = None,
+        *,
+        on_saved: Callable[[str], object] | None = None,
+    ) -> Restored:
+        """Make the files, or some of them, as they were. Files added since then are deleted.
+
+        It takes a snapshot first, and never deletes or overwrites what that does not hold. If it
+        is killed, every file is whole, and calling it again finishes the job.
+
+        Args:
+            on_saved: Gets that snapshot before any file changes, to note it somewhere safe.
+        """
+        target, is_chosen = self._store.manifest(snapshot), _chooser(paths)
+        with self._locked():
+            before = self._take()
+            if on_saved:
+                on_saved(before)
+            reasons = self._put_back(self._store.manifest(before), target, is_chosen)
+            after = self._take()
+        differing = [each.path for each in self.changes(after, snapshot) if is_chosen(each.path)]
+        unexplained = "it could not be changed, or something has changed it again"
+        return Restored(before, after, {path: reasons.get(path, unexplained) for path in differing})
+
+    def ignored_commits(self) -> dict[str, str]:
+        """For each ignored repository inside the root, a hash of what is committed in it."""
+        with self._locked():
+            if (state := State.of(self._store)) is None:
+                return {}
+            options = "--ignored", "--directory", *listing_options(self._store, state)
+            listed = split(self._store.git_in(self.root, state.index).run("ls-files", *options))
+        folders = {path[:-1] for path in listed if path.endswith("/")}
+        return committed_trees(self.root, sorted(folders.difference(state.skipped)))
+
+    def copy_to(self, store: _Path) -> None:
+        """Give another run these snapshots and ignore rules. The two share their disk space."""
+        with self._locked():
+            others = shutil.ignore_patterns("lock", "*.draft", "*.lock", "rewinds.json")
+            shutil.copytree(self.store, store, ignore=others, copy_function=link_or_copy)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            with self._store.locked():
+                yield
+        except OSError as error:
+            raise WorkspaceError(f"cannot keep snapshots in {self.store}: {error}") from None
+
+    def _take(self) -> str:
+        root = self.root
+        skipped = [str(path.relative_to(root)) for path in self._ignore if root in path.parents]
+        for _ in range(_TRIES - 1):
+            with suppress(GitFailed):  # as it does on a file that changes while it is read
+                return Capture(self._store, root, skipped, self._check).take()
+        return Capture(self._store, root, skipped, self._check).take()
+
+    def _put_back(
+        self, now: Manifest, target: Manifest, is_chosen: Callable[[str], bool]
+    ) -> dict[str, str]:
+        """Returns the reasons why files were passed over."""
+        state = State.of(self._store)
+        assert state is not None
+        reasons = {path: f"it was not saved: {e.reason}" for path, e in target.left_out.items()}
+        for path, each in now.left_out.items():
+            reasons.setdefault(path, f"it cannot be saved first: {each.reason}")
+        differences = self._differences(now, target)
+        listed = {change.path for change, _ in differences}
+        if modes := {path for path, _ in now.modes.items() ^ target.modes.items()} - listed:
+            same = [entry for entry in self._entries(target) if entry.path in modes]
+            differences += [(Change(entry.path, ChangeKind.MODIFIED), entry) for entry in same]
+        skipped = _chooser(state.skipped)
+        doomed, wanted, statuses = [], [], Statuses(self.root)
+        for change, entry in differences:
+            if change.path in reasons or not is_chosen(change.path) or skipped(change.path):
+                continue
+            if change.kind is ChangeKind.DELETED:
+                doomed.append(change.path)
+            elif change.kind is ChangeKind.ADDED and statuses.of_files([change.path]):
+                reasons[change.path] = "a file that no snapshot holds is in its place"
+            else:
+                wanted.append(entry)
+        # The user's shell may stand in the work folder.
+        standing = [os.path.relpath(self._folder.resolve() / "x", self.root)]
+        remove_files(self.root, doomed, folders_of([*standing, *(each.path for each in wanted)]))
+        return reasons | self._write(target, wanted, self.root)
+
+    def _write(self, manifest: Manifest, entries: list[TreeEntry], root: Path) -> dict[str, str]:
+        state = State.of(self._store)
+        return write_files(
+            self._store, manifest, entries, root, state.folder_modes if state else {}
+        )
+
+    def _entries(self, manifest: Manifest) -> list[TreeEntry]:
+        lines = split(self._store.git.run("ls-tree", "-r", "-z", manifest.tree))
+        described = (line.split("\t", 1) for line in lines)
+        return [TreeEntry(path, about[:6], about[-40:]) for about, path in described]
+
+    def _differences(self, old: Manifest, new: Manifest) -> list[tuple[Change, TreeEntry]]:
+        """Each comes with the file's entry in `new`."""
+        if old.tree == new.tree:
+            return []
+        options = "-r", "-z", "--raw", "--numstat", "--no-renames"
+        fields = split(self._store.git.run("diff-tree", *options, old.tree, new.tree))
+        count = len(fields) // 3  # two raw fields for each file, and then its line counts
+        found = []
+        for about, counts in zip(fields[: 2 * count : 2], fields[2 * count :], strict=True):
+            _, git_mode, _, blob, status = about.split()
+            added, removed, path = counts.split("\t", 2)
+            lines = (0, 0) if added == "-" else (int(added), int(removed))
+            change = Change(path, _KINDS.get(status, ChangeKind.MODIFIED), *lines)
+            found.append((change, TreeEntry(path, git_mode, blob)))
+        return found
+
+
+def _chooser(paths: Iterable[str] | None) -> Callable[[str], bool]:
+    """Picks these paths, what is in them, and a file or link that stands where their folder was."""
+    if paths is None:
+        return lambda path: True
+    chosen = {path.rstrip("/") for path in paths}
+    reached = chosen | folders_of(chosen)
+    return lambda path: path in reached or not chosen.isdisjoint(folders_of([path]))
