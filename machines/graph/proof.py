@@ -103,6 +103,7 @@ def declaration(graph: GraphConfig) -> Declaration:
             NodeContext: ["prompt", "retry_count", "traversal_count"],
             Attempt: ["feedback"],
             Cancel: ["reason"],
+            CancelNode: ["reason"],
         },
         invariants=[
             Invariant("no node runs twice in one activation", _once, _launched, frozenset()),
