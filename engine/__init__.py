@@ -3,6 +3,7 @@
 from loopchart.engine.effects import NESTED, SLEEP, Actor, Call, Send, calls
 from loopchart.engine.events import Cancel, Extend, Finished, Resume, Start, TimedOut, Woke
 from loopchart.engine.machine import Brief, Context, Legend, Machine, Nest, Rest
+from loopchart.engine.migration import Migration
 from loopchart.engine.records import Note, NoteKind, Step
 from loopchart.engine.states import Ended, Failure, Pause, StateKind, Success
 from loopchart.engine.usage import Spend, Usage
@@ -21,6 +22,7 @@ __all__ = [
     "Finished",
     "Legend",
     "Machine",
+    "Migration",
     "Nest",
     "Note",
     "NoteKind",

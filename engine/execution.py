@@ -109,7 +109,7 @@ class Execution(Generic[Result_co]):
         if usage is not None and type(usage) is Usage:
             ctx.spent = ctx.spent.plus(usage)
         try:
-            transition = _choose(self.decide, part, event, now_ms, elapsed_ms)
+            transition = _choose(self, part, event, now_ms, elapsed_ms)
         except EventRefused:
             ctx.now_ms, ctx.elapsed_ms, ctx.spent, ctx.config, part.elapsed_mark = before
             raise
@@ -168,6 +168,24 @@ class Execution(Generic[Result_co]):
         self.now_ms = now_ms
         self.records += 1
         return Note(self.records, now_ms, kind, call, part, event, payload)
+
+    def select(self, part: Part, name: str, event: object) -> Transition | None:
+        """The first transition on the event `name` whose guards pass. Every choice is made here.
+
+        Replay overrides it, to follow the records of an older version.
+        """
+        ctx, state, decide = part.context, part.state, self.decide
+        for transition in state.transitions.get(name, ()):
+            for validator in transition.validators:
+                decide(validator, ctx, event)
+            for guard, wanted in transition.guards:
+                if (not decide(guard, ctx, event)) is wanted:
+                    break
+            else:
+                return transition
+        if name == "extend" and not state.kind.is_ending:
+            return Transition(state, name, state)
+        return None
 
     def _observe(self, part: Part, event: object, now_ms: int, late: bool) -> str:
         name = _name_of(part, event)
@@ -289,7 +307,7 @@ class Execution(Generic[Result_co]):
             # A nested machine hears nothing once its parent has moved on.
             if not part.nested or part.parent is None or part.parent.child is part:
                 try:
-                    transition = _choose(self.decide, part, event, self.now_ms, self.elapsed_ms)
+                    transition = _choose(self, part, event, self.now_ms, self.elapsed_ms)
                 except EventRefused as refusal:
                     raise ChartError(f"a message within step {step.number}: {refusal}") from None
                 moves.append((part.name, transition))
@@ -305,9 +323,9 @@ class Execution(Generic[Result_co]):
 
 
 def _choose(
-    decide: Callable[..., Any], part: Part, event: Any, now_ms: int, elapsed_ms: int
+    run: Execution[Any], part: Part, event: Any, now_ms: int, elapsed_ms: int
 ) -> Transition:
-    """Bring the part's time up to date, and pick the first transition whose guards pass."""
+    """Bring the part's time up to date, and select a transition or refuse the event."""
     ctx, state = part.context, part.state
     ctx.now_ms = now_ms
     if elapsed_ms != part.elapsed_mark:
@@ -318,17 +336,8 @@ def _choose(
     try:
         if type(event) is Extend:
             ctx.config = _with_limits(ctx.config, event.limits)
-        for transition in state.transitions.get(name, ()):
-            if transition.validators:
-                for validator in transition.validators:
-                    decide(validator, ctx, event)
-            for guard, wanted in transition.guards:
-                if (not decide(guard, ctx, event)) is wanted:
-                    break
-            else:
-                return transition
-        if type(event) is Extend and not state.kind.is_ending:
-            return Transition(state, name, state)
+        if (transition := run.select(part, name, event)) is not None:
+            return transition
         where = f"state {state.name!r}" + (f" of {part.name!r}" if part.name else "")
         why = "passes no guard" if name in state.transitions else "is not allowed"
         allowed = ", ".join(state.transitions) or "nothing, the run is over"

@@ -11,6 +11,7 @@ from loopchart.engine.chart_reader import read_chart
 from loopchart.engine.effects import NESTED, SLEEP, SLEEPER, Actor, Call
 from loopchart.engine.errors import ActorError, ChartError, ConfigError, describe_error, suggest
 from loopchart.engine.events import COMMON_EVENTS
+from loopchart.engine.migration import Migration, migration_faults
 from loopchart.engine.outline import Outline
 from loopchart.engine.outline_reader import read_outline
 from loopchart.engine.prover import Bound, Declaration
@@ -107,6 +108,8 @@ class Machine(Shared, Generic[Result_co]):
 
     Attributes:
         name: What logs call the machine. The class's name by default.
+        version: Raise it when decisions, states or fields change. Wording may change freely.
+        migrations: How to read older logs: one for each step up, by the version that it leads from.
         chart: Its states and transitions. The initial state takes `start`.
         context: The `Context` subclass that its guards and actions get.
         events: The payload class of each of the chart's own events.
@@ -118,6 +121,8 @@ class Machine(Shared, Generic[Result_co]):
     __slots__ = ()
 
     name: ClassVar[str]
+    version: ClassVar[int] = 1
+    migrations: ClassVar[Mapping[int, Migration]] = {}
     chart: ClassVar[type[StateMachine]]
     context: ClassVar[type[Context[Any]]] = Context
     events: ClassVar[Mapping[str, type]] = {}
@@ -207,8 +212,8 @@ class Machine(Shared, Generic[Result_co]):
 
     def outlines(self) -> tuple[Outline, ...]:
         """Every chart that a run can step, the root's first."""
-        inner = {each.name: each.blueprint.outlines[0] for _, each in self.nested()}
-        return (*self.blueprint.outlines, *inner.values())
+        _, *inner = classes_of(self).values()
+        return (*self.blueprint.outlines, *(each.blueprint.outlines[0] for each in inner))
 
     def observe(self, ctx: Any, event: object, node: str | None, late: bool) -> None:
         """Take note of an event that moves nothing: a running call's report, or a late outcome.
@@ -245,6 +250,24 @@ class Nest:
     resumable: bool = False
 
 
+def by_name(classes: Iterable[type[Machine[Any]]]) -> dict[str, type[Machine[Any]]]:
+    """Refuses two classes under one name, since a log tells them apart by nothing else."""
+    found: dict[str, type[Machine[Any]]] = {}
+    for each in classes:
+        if (other := found.setdefault(each.name, each)) is not each:
+            raise ConfigError(
+                f"two classes are named {each.name!r}: {other.__module__}.{other.__qualname__} "
+                f"and {each.__module__}.{each.__qualname__}. A log could not tell them apart, so "
+                'give one a `name = "..."` of its own'
+            )
+    return found
+
+
+def classes_of(machine: Machine[Any]) -> dict[str, type[Machine[Any]]]:
+    """By name, a machine's own class and then those that it can nest."""
+    return by_name([type(machine), *(type(each) for _, each in machine.nested())])
+
+
 def _read_machine(machine: type[Machine[Any]]) -> Blueprint:
     table = read_chart(machine.chart)
     part_tables = {name: read_chart(chart) for name, chart in machine.part_charts.items()}
@@ -258,7 +281,10 @@ def _read_machine(machine: type[Machine[Any]]) -> Blueprint:
         {payload: name for name, payload in event_types.items()},
         {SLEEP: SLEEPER, **machine.actors},
     )
-    for fault in _machine_faults(blueprint):
+    for fault in (
+        *_machine_faults(blueprint),
+        *migration_faults(machine.version, machine.migrations),
+    ):
         raise ChartError(f"{machine.__name__}: {fault}")
     return blueprint
 

@@ -42,6 +42,12 @@ def command(*args):
     return done.stdout
 
 
+def relocate(stored, folder, log):
+    """Copies a log as if its run had been started in this folder. Gives the header's hash."""
+    header = stored.read_bytes().splitlines()[0].replace(b"/tmp/project", bytes(folder))
+    return write_chained(log, [json.loads(header), *records(stored)])[0]
+
+
 def install(stored, folder, state_folder):
     """Puts the run's files, log and index entry where that release would have, for this folder."""
     facts = facts_of(stored)
@@ -50,10 +56,8 @@ def install(stored, folder, state_folder):
         (folder / name).write_text(text)
     runs = state_folder / "runs" / sha256(os.fsencode(folder.resolve())).hexdigest()[:16]
     runs.mkdir(parents=True)
-    header = json.loads(stored.read_bytes().splitlines()[0].replace(b"/tmp/project", bytes(folder)))
-    log = runs / f"{header['run']}.jsonl"
-    hashes = write_chained(log, [header, *records(stored)])
-    entry = facts["entry"] | {"log": str(log), "header_hash": hashes[0]}
+    log = runs / f"{facts['entry']['run']}.jsonl"
+    entry = facts["entry"] | {"log": str(log), "header_hash": relocate(stored, folder, log)}
     log.with_suffix(".json").write_text(json.dumps(entry))
     return log
 
@@ -105,9 +109,10 @@ def test_it_replays_whole_to_the_same_ending_totals_and_result(stored):
 
 @each_log(lambda facts: "then" not in facts)
 def test_resuming_a_finished_one_gives_its_result_and_changes_nothing(stored, log):
-    shutil.copy(stored, log)
+    relocate(stored, log.parent, log)
+    before = log.read_bytes()
     assert resume(log, machine=Errand) == replay(stored, machine=Errand).result
-    assert log.read_bytes() == stored.read_bytes()
+    assert log.read_bytes() == before
 
 
 @each_log()

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from attrs import evolve, frozen
 
-from loopchart.engine import Actor, Call, Machine, Rest
+from loopchart.engine import Actor, Call, Machine, Migration, Rest
 from loopchart.engine.errors import ActorError, describe_error
 from loopchart.engine.machine import Brief
 from loopchart.engine.prover import Bound, Declaration
@@ -26,6 +26,8 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult]):
     """Calls `dispatcher(prompt, attempt)`, then `verifier(result, attempt)`, up to a cap."""
 
     name = "auto"
+    version = 2
+    migrations = {1: Migration()}
     chart = AutoLoopChart
     context = AutoLoopContext
     events = {

@@ -5,7 +5,17 @@ from typing import Any, Self
 
 from attrs import evolve, frozen
 
-from loopchart.engine import Actor, Brief, Call, Legend, Machine, Rest, StateKind, TimedOut
+from loopchart.engine import (
+    Actor,
+    Brief,
+    Call,
+    Legend,
+    Machine,
+    Migration,
+    Rest,
+    StateKind,
+    TimedOut,
+)
 from loopchart.engine.errors import ActorError, describe_error
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.goal.chart import GoalChart
@@ -38,6 +48,8 @@ class GoalLoop(GoalConfig, Machine[GoalResult]):
     """
 
     name = "goal"
+    version = 2
+    migrations = {1: Migration()}
     chart = GoalChart
     context = GoalContext
     events = {

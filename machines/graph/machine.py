@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from attrs import frozen
 
-from loopchart.engine import Actor, Call, Machine, Rest, StateKind, TimedOut
+from loopchart.engine import Actor, Call, Machine, Migration, Rest, StateKind, TimedOut
 from loopchart.engine.errors import describe_error
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.graph import commands, ledger, scheduler, status
@@ -41,6 +41,8 @@ class Graph(GraphConfig, Machine[status.GraphResult]):
     """Calls `worker(request)` for each node as soon as its join holds."""
 
     name = "graph"
+    version = 2
+    migrations = {1: Migration()}
     chart = PhaseChart
     part_charts = {"node": NodeChart}
     context = GraphContext

@@ -4,7 +4,7 @@ from typing import Self
 
 from attrs import evolve, frozen
 
-from loopchart.engine import Actor, Brief, Legend, Machine, Rest
+from loopchart.engine import Actor, Brief, Legend, Machine, Migration, Rest
 from loopchart.engine.errors import describe_error
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.validator.chart import ValidatorChart
@@ -44,6 +44,8 @@ class ValidatorLoop(ValidatorConfig, Machine[ValidatorResult]):
     """
 
     name = "validator"
+    version = 2
+    migrations = {1: Migration()}
     chart = ValidatorChart
     context = ValidatorContext
     events = {

@@ -214,8 +214,8 @@ COMMANDS = [
 def test_the_graphs_charts(monkeypatch, events):
     """Their actions work on each other's contexts, so the two are compared at every choice."""
 
-    def choose_both_ways(part, event, *times):
-        transition = choose(part, event, *times)
+    def choose_both_ways(run, part, event, *times):
+        transition = choose(run, part, event, *times)
         chart = Graph.chart if part.name is None else Graph.part_charts["node"]
         theirs = chart(SimpleNamespace(state=part.state.name), listeners=[StopAtTheChoice()])
         with pytest.raises(Chosen) as chosen:
