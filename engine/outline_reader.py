@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from inspect import getattr_static
-from typing import Any
+from typing import Any, TypeGuard
 
 from statemachine import State as DeclaredState
 from statemachine import StateChart
@@ -22,6 +22,9 @@ from loopchart.engine.outline import (
 )
 from loopchart.engine.states import StateKind
 
+BareChart = type[StateChart[Any]] | StateChart[Any]
+"""A chart that belongs to no machine, or an instance of one."""
+
 # These run for every state or transition, so they tell none from another.
 _CALLED_EVERYWHERE = {
     *("on_enter_state", "on_exit_state", "on_invoke_state"),
@@ -34,8 +37,12 @@ def read_outline(chart: type[StateChart[Any]], name: str) -> Outline:
     return _OutlineReader(chart).outline(name)
 
 
-def read_bare_outline(chart: type[StateChart[Any]] | StateChart[Any]) -> tuple[Outline, set[str]]:
-    """A chart that belongs to no machine and, for an instance, the states that it is in."""
+def is_bare_chart(value: object) -> TypeGuard[BareChart]:
+    return issubclass(value if isinstance(value, type) else type(value), StateChart)
+
+
+def read_bare_outline(chart: BareChart) -> tuple[Outline, set[str]]:
+    """Its outline and, for an instance, the states that it is in."""
     kind = chart if isinstance(chart, type) else type(chart)
     if not kind.states:
         raise ChartError(f"{kind.__name__} has no states to draw")
