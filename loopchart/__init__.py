@@ -1,84 +1,50 @@
 """AI-agent loops as explicit state machines: bounded, honest, durable and reviewable."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
+import typing as _typing
 
-if TYPE_CHECKING:
-    from loopchart.audit.errors import LogError as LogError
-    from loopchart.drawing import draw as draw
-    from loopchart.drawing import write_report as write_report
-    from loopchart.engine.active_call import current_call as current_call
-    from loopchart.engine.cancel import CancelToken as CancelToken
-    from loopchart.engine.errors import ActorError as ActorError
-    from loopchart.engine.errors import ConfigError as ConfigError
-    from loopchart.engine.errors import EventRefused as EventRefused
-    from loopchart.engine.errors import LoopchartError as LoopchartError
-    from loopchart.engine.errors import RunInterrupted as RunInterrupted
-    from loopchart.engine.events import Extend as Extend
-    from loopchart.engine.listener import Listener as Listener
-    from loopchart.engine.usage import Usage as Usage
-    from loopchart.history import fork as fork
-    from loopchart.history import replay as replay
-    from loopchart.loops.auto import run_auto_loop as run_auto_loop
-    from loopchart.loops.goal import run_goal as run_goal
-    from loopchart.loops.graph import reset_node_for_retry as reset_node_for_retry
-    from loopchart.loops.graph import retry_node as retry_node
-    from loopchart.loops.validator import run_validator_max_n as run_validator_max_n
-    from loopchart.machines.auto import AutoLoop as AutoLoop
-    from loopchart.machines.auto import Completed as Completed
-    from loopchart.machines.auto import Failed as Failed
-    from loopchart.machines.auto import NeedsContinuation as NeedsContinuation
-    from loopchart.machines.goal import GoalLoop as GoalLoop
-    from loopchart.machines.goal import GoalVerdict as GoalVerdict
-    from loopchart.machines.goal import TaskResult as TaskResult
-    from loopchart.machines.goal import TaskSpec as TaskSpec
-    from loopchart.machines.graph import Graph as Graph
-    from loopchart.machines.graph import Node as Node
-    from loopchart.machines.validator import Attest as Attest
-    from loopchart.machines.validator import Fault as Fault
-    from loopchart.machines.validator import Reject as Reject
-    from loopchart.machines.validator import ValidatorLoop as ValidatorLoop
-    from loopchart.machines.validator import resolve_backoff_ms as resolve_backoff_ms
-    from loopchart.proving import prove as prove
-    from loopchart.running import aresume as aresume
-    from loopchart.running import arun as arun
-    from loopchart.running import asteps as asteps
-    from loopchart.running import resume as resume
-    from loopchart.running import run as run
-    from loopchart.running import steps as steps
-    from loopchart.stepper import Stepper as Stepper
-else:
-    # Each name is imported when first used, so that a command loads only the loop that it runs.
-    _NAMES_BY_MODULE = {
-        "audit.errors": "LogError",
-        "drawing": "draw write_report",
-        "engine.active_call": "current_call",
-        "engine.cancel": "CancelToken",
-        "engine.errors": "ActorError ConfigError EventRefused LoopchartError RunInterrupted",
-        "engine.events": "Extend",
-        "engine.listener": "Listener",
-        "engine.usage": "Usage",
-        "history": "fork replay",
-        "loops.auto": "run_auto_loop",
-        "loops.goal": "run_goal",
-        "loops.graph": "reset_node_for_retry retry_node",
-        "loops.validator": "run_validator_max_n",
-        "machines.auto": "AutoLoop Completed Failed NeedsContinuation",
-        "machines.goal": "GoalLoop GoalVerdict TaskResult TaskSpec",
-        "machines.graph": "Graph Node",
-        "machines.validator": "Attest Fault Reject ValidatorLoop resolve_backoff_ms",
-        "proving": "prove",
-        "running": "aresume arun asteps resume run steps",
-        "stepper": "Stepper",
-    }
-    _MODULES = {name: home for home, names in _NAMES_BY_MODULE.items() for name in names.split()}
-    __all__ = sorted(_MODULES)
+from loopchart.audit.errors import LogError as LogError
+from loopchart.drawing import draw as draw
+from loopchart.drawing import write_report as write_report
+from loopchart.engine.active_call import current_call as current_call
+from loopchart.engine.cancel import CancelToken as CancelToken
+from loopchart.engine.errors import ActorError as ActorError
+from loopchart.engine.errors import ConfigError as ConfigError
+from loopchart.engine.errors import EventRefused as EventRefused
+from loopchart.engine.errors import LoopchartError as LoopchartError
+from loopchart.engine.errors import RunInterrupted as RunInterrupted
+from loopchart.engine.events import Extend as Extend
+from loopchart.engine.listener import Listener as Listener
+from loopchart.engine.usage import Usage as Usage
+from loopchart.history import fork as fork
+from loopchart.history import replay as replay
+from loopchart.loops.auto import run_auto_loop as run_auto_loop
+from loopchart.loops.goal import run_goal as run_goal
+from loopchart.loops.graph import reset_node_for_retry as reset_node_for_retry
+from loopchart.loops.graph import retry_node as retry_node
+from loopchart.loops.validator import run_validator_max_n as run_validator_max_n
+from loopchart.machines.auto import AutoLoop as AutoLoop
+from loopchart.machines.auto import Completed as Completed
+from loopchart.machines.auto import Failed as Failed
+from loopchart.machines.auto import NeedsContinuation as NeedsContinuation
+from loopchart.machines.goal import GoalLoop as GoalLoop
+from loopchart.machines.goal import GoalVerdict as GoalVerdict
+from loopchart.machines.goal import TaskResult as TaskResult
+from loopchart.machines.goal import TaskSpec as TaskSpec
+from loopchart.machines.graph import Graph as Graph
+from loopchart.machines.graph import Node as Node
+from loopchart.machines.validator import Attest as Attest
+from loopchart.machines.validator import Fault as Fault
+from loopchart.machines.validator import Reject as Reject
+from loopchart.machines.validator import ValidatorLoop as ValidatorLoop
+from loopchart.machines.validator import resolve_backoff_ms as resolve_backoff_ms
+from loopchart.proving import prove as prove
+from loopchart.running import aresume as aresume
+from loopchart.running import arun as arun
+from loopchart.running import asteps as asteps
+from loopchart.running import resume as resume
+from loopchart.running import run as run
+from loopchart.running import steps as steps
+from loopchart.stepper import Stepper as Stepper
 
-    def __getattr__(name):
-        if name not in _MODULES:
-            raise AttributeError(f"module 'loopchart' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"loopchart.{_MODULES[name]}"), name)
-        return value
-
-    def __dir__():
-        return __all__
+if not _typing.TYPE_CHECKING:  # type checkers read `as` above, and cannot follow this
+    __all__ = sorted(name for name, value in globals().items() if callable(value))

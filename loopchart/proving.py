@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import evolve
 
-from loopchart.amounts import format_duration
 from loopchart.engine import Machine
+from loopchart.engine.amounts import format_duration
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution

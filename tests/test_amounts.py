@@ -1,14 +1,9 @@
 import pytest
 
 from loopchart import ConfigError
-from loopchart.amounts import (
-    format_cost,
-    format_duration,
-    parse_count,
-    parse_dollars,
-    parse_duration_ms,
-)
 from loopchart.engine import Spend
+from loopchart.engine.amounts import format_cost, format_duration
+from loopchart.workflow.amounts import parse_count, parse_dollars, parse_duration_ms
 
 
 @pytest.mark.parametrize(

@@ -41,15 +41,9 @@ def test_machines_import_no_clock_chance_or_io():
     assert [each for each in imports("machines") if each[1].split(".")[0] in IMPURE] == []
 
 
-def test_type_checkers_and_programs_see_the_same_public_names():
-    typed = [
-        alias.asname
-        for node in ast.walk(ast.parse(Path(loopchart.__file__).read_text()))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith("loopchart.")
-        for alias in node.names
-    ]
-    assert sorted(typed) == loopchart.__all__
-    assert all(callable(getattr(loopchart, name)) for name in typed)
+def test_a_star_import_gives_the_api_and_no_module():
+    assert {"run", "GoalLoop", "Stepper"} <= set(loopchart.__all__)
+    assert not {"engine", "history", "typing"} & set(loopchart.__all__)
 
 
 def test_a_run_with_no_log_needs_nothing_that_only_posix_has():

@@ -153,8 +153,8 @@ class Agent(ABC):
             return await self._run(turn, Path(path))
 
     @abstractmethod
-    async def _run(self, turn: Turn, scratch: Path) -> Reply:
-        """Take the turn. `scratch` is an empty, private folder that lasts as long as it does."""
+    async def _run(self, turn: Turn, temp_folder: Path) -> Reply:
+        """Take the turn. `temp_folder` is empty and private, and lasts as long as the turn."""
 
     def _priced(self, usage: TokenUsage) -> TokenUsage:
         if usage.cost_usd is None and self.prices:

@@ -8,9 +8,9 @@ from attrs import field, frozen
 from loopchart.actors.agent import Agent, AgentFaultKind, Reply, Turn
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.amounts import format_duration
 from loopchart.engine import Call, Usage
 from loopchart.engine.active_call import ActiveCall, Stop, current_call
+from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import RunInterrupted
 from loopchart.machines.graph.budget import loop_share
 

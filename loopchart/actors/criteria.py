@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from textwrap import dedent
 
 from attrs import frozen
+from markdown_it import MarkdownIt
 
 from loopchart.engine.errors import ConfigError
 
@@ -51,8 +52,6 @@ def parse_criteria(text: str) -> Criteria:
 
 def _blocks(text: str, dedented: bool = False) -> Iterator[tuple[bool, str]]:
     """Each top-level list item or stretch of prose, and whether it is an item."""
-    from markdown_it import MarkdownIt
-
     lines = text.splitlines()
     # A line that starts with `<title>` or `[docs]:` would be taken for markup, and be lost.
     parser = MarkdownIt().disable(["html_block", "reference", "inline"])

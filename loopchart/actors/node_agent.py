@@ -97,11 +97,11 @@ class _CommandThatMaySignal(CommandAgent):
     def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
         return _OPTIONAL_OUTPUT_GUIDANCE
 
-    async def _run(self, turn: Turn, scratch: Path) -> Reply:
-        reply = await super()._run(evolve(turn, schema=None), scratch)
+    async def _run(self, turn: Turn, temp_folder: Path) -> Reply:
+        reply = await super()._run(evolve(turn, schema=None), temp_folder)
         if reply.fault or reply.blocked or turn.schema is None:
             return reply
-        output: Any = read_report(scratch / "report.json").get("output")
+        output: Any = read_report(temp_folder / "report.json").get("output")
         try:
             if output is not None:
                 validate(output, turn.schema)

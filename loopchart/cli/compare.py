@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 import click
 
 from loopchart.actors.secrets import Secrets, storable
-from loopchart.amounts import format_dollars, format_duration
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.options import json_option
 from loopchart.cli.signals import Signalled, run_until_signalled
@@ -27,13 +26,14 @@ from loopchart.cli.terminal import (
 from loopchart.compare import set_s1_debug_git
 from loopchart.compare.batch import preflight, run_batch
 from loopchart.compare.experiment import Cell, Experiment, read_experiment
-from loopchart.compare.rows import Results, Row
-from loopchart.extras import needs_extra
+from loopchart.compare.rows import CellResult, Results
+from loopchart.engine.amounts import format_dollars, format_duration
+from loopchart.integrations.extras import needs_extra
 
 if TYPE_CHECKING:
     from rich.status import Status
 
-    from loopchart.compare.verdict import Verdict
+    from loopchart.compare.verdict import Comparison
 
 
 @click.command()
@@ -77,7 +77,7 @@ def compare(
         return ExitCode.SUCCESS
     with Results(out) as results:
         tell(styled(f"compare {file}", bold=True) + "\n" + facts(plan) + "\n")
-        progress = _Progress(len(experiment.cells()))
+        progress = _BatchDisplay(len(experiment.cells()))
         batch = run_batch(experiment, results, parallel or experiment.file.parallel, progress)
         try:
             with progress.live():
@@ -121,7 +121,7 @@ def _plan(experiment: Experiment) -> list[Fact]:
     ]
 
 
-class _Progress:
+class _BatchDisplay:
     """A line for each finished cell and, on a terminal, the cells that are at work."""
 
     def __init__(self, total: int) -> None:
@@ -148,7 +148,7 @@ class _Progress:
         self._running.append(cell)
         self._show_running()
 
-    def finished(self, row: Row) -> None:
+    def finished(self, row: CellResult) -> None:
         self._done += 1
         self._running.remove(row.cell)
         self._show_running()
@@ -187,7 +187,9 @@ class _Progress:
             self._status.console.print(Text.from_ansi(line), soft_wrap=True)
 
 
-def _write_verdict(rows: list[Row], title: str, plan: list[Fact], page: Path) -> "Verdict":
+def _write_verdict(
+    rows: list[CellResult], title: str, plan: list[Fact], page: Path
+) -> "Comparison":
     from loopchart.compare.page import verdict_page
     from loopchart.compare.verdict import judge
 
@@ -198,10 +200,10 @@ def _write_verdict(rows: list[Row], title: str, plan: list[Fact], page: Path) ->
     return verdict
 
 
-def _print_verdict(verdict: "Verdict") -> None:
+def _print_verdict(verdict: "Comparison") -> None:
     from loopchart.compare import wording
 
-    def show(table: wording.Table) -> None:
+    def show(table: wording.TextTable) -> None:
         if table.rows:
             say()
             print_table(

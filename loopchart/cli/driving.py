@@ -13,7 +13,6 @@ from attrs import evolve, frozen
 from loopchart.actors.agent import AgentFailed
 from loopchart.actors.agent_session import spend_is_partial
 from loopchart.actors.recipe import Recipe
-from loopchart.amounts import format_cost, format_dollars, format_duration
 from loopchart.audit import LogLocked, WriteFailed
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_rest
 from loopchart.cli.gates import Gates, awaits_answer
@@ -37,6 +36,7 @@ from loopchart.cli.terminal import (
     tell,
 )
 from loopchart.engine import Extend, Machine, Rest, StateKind
+from loopchart.engine.amounts import format_cost, format_dollars, format_duration
 from loopchart.engine.errors import ConfigError, RepeatLimit, RunInterrupted
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.machines.graph import Graph

@@ -1,10 +1,10 @@
 """Each kind of ending has its own exit code. docs/command-line.md lists them."""
 
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from loopchart.engine import Rest
+from loopchart.audit import DamagedLog, ReplayMismatch, WriteFailed
+from loopchart.engine import Rest
+from loopchart.engine.errors import LoopchartError, RunInterrupted
 
 
 class ExitCode(IntEnum):
@@ -47,16 +47,13 @@ _BY_STATUS = {
 _BY_KIND = {"success": ExitCode.SUCCESS, "pause": ExitCode.WAITING}
 
 
-def exit_code_of_rest(rest: "Rest") -> ExitCode:
+def exit_code_of_rest(rest: Rest) -> ExitCode:
     by_kind = _BY_KIND.get(rest.kind, ExitCode.FAILED)
     return by_kind and _BY_STATUS.get(rest.status, by_kind)
 
 
 def exit_code_of_error(error: BaseException) -> ExitCode | None:
     """None for an error that is a bug in loopchart, and deserves its traceback."""
-    from loopchart.audit import DamagedLog, ReplayMismatch, WriteFailed
-    from loopchart.engine.errors import LoopchartError, RunInterrupted
-
     for kinds, code in (
         (DamagedLog, ExitCode.LOG_DAMAGED),
         (ReplayMismatch, ExitCode.REPLAY_DIFFERS),

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import attrs
 import click
 
-from loopchart.amounts import format_duration
 from loopchart.cli.options import COUNT, DOLLARS, DURATION_MS, F, together
 from loopchart.engine import Machine
+from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 

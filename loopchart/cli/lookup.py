@@ -5,6 +5,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
+from traceback import extract_tb
 from types import ModuleType
 from typing import Any, TypeGuard
 
@@ -14,6 +15,7 @@ from loopchart.catalog import BUILT_IN
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError, LoopchartError, describe_error, suggest
 from loopchart.runs.store import RunStore
+from loopchart.workflow import load_workflow
 
 
 def is_workflow_file(name: str) -> bool:
@@ -27,8 +29,6 @@ def find_log(run: str) -> Path:
 def find_machine(name: str) -> Machine[Any]:
     """A built-in machine, a workflow file, or `module:Name` for a class or an instance."""
     if is_workflow_file(name):
-        from loopchart.workflow import load_workflow
-
         return load_workflow(name).graph
     found = _import_machine(BUILT_IN.get(name, name))
     return found.example() if isinstance(found, type) else found
@@ -75,8 +75,6 @@ def _import_module(source: str) -> ModuleType:
     except LoopchartError:
         raise
     except Exception as error:
-        from traceback import extract_tb
-
         bodies = [each for each in extract_tb(error.__traceback__) if each.name == "<module>"]
         place = f" ({bodies[0].filename}, line {bodies[0].lineno})" if bodies else ""
         raise ConfigError(f"cannot load {source}{place}: {describe_error(error)}") from None

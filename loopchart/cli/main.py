@@ -1,6 +1,5 @@
 """The `loopchart` command. Each subcommand is imported only when it is used."""
 
-import gc
 import os
 import signal
 import sys
@@ -9,9 +8,9 @@ from io import TextIOWrapper
 
 import click
 
-from loopchart.cli import shortcuts
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_error
 from loopchart.cli.terminal import complain
+from loopchart.engine.errors import suggest
 
 # The module of each command, in the order that --help lists them.
 _COMMANDS = {
@@ -42,16 +41,8 @@ class _LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
-            from loopchart.engine.errors import suggest
-
             ctx.fail(f"No such command {cmd_name!r}{suggest(cmd_name, _COMMANDS)}.")
-        # Imports make many objects and no garbage, and collecting is a tenth of a short run.
-        gc.disable()
-        try:
-            module = import_module(f"loopchart.cli.{_COMMANDS[cmd_name]}")
-        finally:
-            gc.freeze()
-            gc.enable()
+        module = import_module(f"loopchart.cli.{_COMMANDS[cmd_name]}")
         command: click.Command = getattr(module, cmd_name)
         if command.epilog is None and any(each.name in ("run", "runs") for each in command.params):
             command.epilog = _RUN
@@ -87,11 +78,7 @@ def main() -> None:
     _mend_streams()
     if hasattr(signal, "SIGCHLD"):  # if a parent left it ignored, every exit code would be lost
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    takes_shortcuts = len(sys.argv) > 1 and sys.argv[1] in shortcuts.COMMANDS
     try:
-        if takes_shortcuts:
-            gc.disable()  # until the command has been imported
-            shortcuts.import_asyncio_without_tls()
         code = cli(prog_name="loopchart", standalone_mode=False)
         sys.stdout.flush()
     except click.ClickException as error:
@@ -111,6 +98,4 @@ def main() -> None:
         if code is None:
             raise
         complain(error)
-    if takes_shortcuts:
-        shortcuts.exit_without_unloading(code or 0)
     sys.exit(code)

@@ -4,18 +4,19 @@ import json
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.text import Text
 
 from loopchart.actors.graph import QUESTION
-from loopchart.amounts import format_duration, format_spend
 from loopchart.cli.terminal import COLOURS, one_line
+from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.execution import Execution
 from loopchart.machines.graph import NodeStatus
 from loopchart.machines.graph.state import GraphContext, NodeContext
-
-if TYPE_CHECKING:
-    from rich.console import Console, ConsoleOptions, RenderResult
 
 _CLOSING_ROWS = 40
 _LONGEST_NAME = 30
@@ -79,9 +80,7 @@ class LiveTable:
     def __init__(self, run: Execution[Any]) -> None:
         self._run = run
 
-    def __rich_console__(self, console: "Console", options: "ConsoleOptions") -> "RenderResult":
-        from rich.text import Text
-
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         run, graph = self._run, graph_of(self._run)
         nodes = _worth_showing(graph, max(1, options.size.height // 2 - 1))
         yield Text()
@@ -109,8 +108,6 @@ def _worth_showing(graph: GraphContext, rows: int) -> list[NodeContext]:
 
 
 def _named(nodes: list[NodeContext]) -> Iterator[tuple[str, NodeContext]]:
-    from rich.cells import cell_len, set_cell_size
-
     names = [one_line(node.config.id, _LONGEST_NAME) for node in nodes]
     width = max(map(cell_len, names), default=0)
     return zip((set_cell_size(name, width) for name in names), nodes, strict=True)

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 import click
 
-from loopchart.amounts import parse_count, parse_dollars, parse_duration_ms
 from loopchart.engine.errors import ConfigError
-from loopchart.text_file import read_text
+from loopchart.workflow.amounts import parse_count, parse_dollars, parse_duration_ms
+from loopchart.workflow.text_file import read_text
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -5,20 +5,21 @@ import sys
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
 
 from loopchart.actors.work_folder import Watcher
-from loopchart.amounts import format_duration, format_spend
 from loopchart.cli.presenters.base import Presenter
 from loopchart.cli.terminal import COLOURS, inert, one_line, styled, tell
 from loopchart.engine import SLEEP, Call, Note, NoteKind, Step
+from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-    from rich.live import Live
 
 _LONGEST_LINE = 4000
 _NOTICES_KEPT = 5
@@ -49,10 +50,6 @@ class ProgressDisplay(Listener, Watcher):
 
     def __enter__(self) -> None:
         if sys.stderr.isatty():
-            from rich.console import Console
-            from rich.live import Live
-            from rich.spinner import Spinner
-
             self._spinner = Spinner("dots", style="cyan")
             self._live = Live(
                 console=Console(stderr=True),
@@ -134,8 +131,6 @@ class ProgressDisplay(Listener, Watcher):
     def _flush(self) -> None:
         lines, self._unprinted = self._unprinted, []
         if lines and self._live is not None:
-            from rich.text import Text
-
             with suppress(OSError):
                 self._live.refresh()
                 self._live.console.print(Text.from_ansi("\n".join(lines)), soft_wrap=True)
@@ -167,10 +162,7 @@ class ProgressDisplay(Listener, Watcher):
         name = "" if part is None else f"{one_line(part)}: "
         return styled(f"{self._elapsed():>8} ", dim=True) + name
 
-    def _status(self) -> "RenderableType":
-        from rich.console import Group
-        from rich.text import Text
-
+    def _status(self) -> RenderableType:
         run = self.run
         spent = format_spend(run.root.context.spent)
         parts = (run.root.state.name, self._presenter.progress(run), self._elapsed(), spent)

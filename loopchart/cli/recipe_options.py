@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from loopchart.actors.recipe import AgentSettings, CheckSettings
-from loopchart.amounts import format_duration
 from loopchart.cli.options import COMMAND, DURATION_SECONDS, F, together
+from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import ConfigError
 
 

@@ -2,8 +2,8 @@
 
 import click
 
-from loopchart.amounts import format_duration, format_spend
 from loopchart.cli.terminal import COLOURS, one_line, print_json, print_table, say, styled
+from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.runs.listing import list_runs
 from loopchart.runs.store import RunStore, current_folder

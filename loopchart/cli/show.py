@@ -9,13 +9,13 @@ from typing import Any
 
 import click
 
-from loopchart.amounts import format_duration, format_spend
 from loopchart.audit.format import Move, Record
 from loopchart.audit.reader import LogReader
 from loopchart.audit.standing import Standing
 from loopchart.cli.lookup import find_log
 from loopchart.cli.terminal import COLOURS, excerpt, facts, inert, one_line, styled
 from loopchart.engine import NoteKind
+from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.runs import listing
 

@@ -1,12 +1,18 @@
 """All text reaches the terminal through here, so that none of it can act as an escape code."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from textwrap import fill
 from typing import Any
 
+import attrs
 import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
 Fact = tuple[str, object]
 """A label and its value."""
@@ -85,17 +91,11 @@ def fitted(prose: str) -> str:
         width = os.get_terminal_size(2).columns - _MARGIN
     except OSError:
         return prose
-    from textwrap import fill
-
     return fill(prose, width) if width > _MARGIN else prose
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]], long: int = 1) -> None:
     """Print `styled` cells on standard output. On a terminal, the last `long` columns wrap."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
     table = Table(box=None, pad_edge=False, header_style="dim")
     for column in columns:
         table.add_column(column, no_wrap=column not in columns[-long:], overflow="fold")
@@ -109,14 +109,10 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]], long: int
 
 def print_json(value: object) -> None:
     """One object on one line of standard output, in ASCII."""
-    import json
-
     click.echo(json.dumps(_plain(value), default=str))
 
 
 def _plain(value: Any) -> Any:
-    import attrs
-
     if attrs.has(type(value)):
         value = attrs.asdict(value, recurse=False)
     elif hasattr(value, "_asdict"):

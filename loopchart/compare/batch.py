@@ -12,8 +12,8 @@ from loopchart.compare.budget import require_budget_match
 from loopchart.compare.cell import CellRun
 from loopchart.compare.context import RunnerCtx, make_bench_clock
 from loopchart.compare.experiment import Cell, Experiment, located
-from loopchart.compare.rows import Results, Row
-from loopchart.compare.scratch import Scratch, clear_leftovers, open_scratch
+from loopchart.compare.rows import CellResult, Results
+from loopchart.compare.temp_folders import TempFolders, clear_leftovers, open_temp_folders
 from loopchart.engine.errors import ConfigError
 from loopchart.sessions import new_run_id
 
@@ -24,7 +24,7 @@ class BatchWatcher(Protocol):
 
     def started(self, cell: Cell) -> None: ...
 
-    def finished(self, row: Row) -> None: ...
+    def finished(self, row: CellResult) -> None: ...
 
 
 def preflight(experiment: Experiment, out: Path) -> None:
@@ -43,7 +43,7 @@ def preflight(experiment: Experiment, out: Path) -> None:
 
 async def run_batch(
     experiment: Experiment, results: Results, parallel: int, watcher: BatchWatcher
-) -> list[Row]:
+) -> list[CellResult]:
     """Returns a row for every cell. One that had an infrastructure failure is run again."""
     notes, cells = results.folder / "live", experiment.cells()
     stopped = await clear_leftovers(notes)
@@ -57,18 +57,18 @@ async def run_batch(
     git_sha = await _git_sha(experiment.path.absolute().parent)
     queue = iter(due)
 
-    async def take_cells(scratch: Scratch) -> None:
+    async def take_cells(temp: TempFolders) -> None:
         for number, cell in queue:
             watcher.started(cell)
             ctx = RunnerCtx(experiment.budget, make_bench_clock(), run_id, git_sha)
-            row = await CellRun(experiment, cell, ctx, results, scratch, f"cell-{number}").run()
+            row = await CellRun(experiment, cell, ctx, results, temp, f"cell-{number}").run()
             results.append(row)
             watcher.finished(row)
 
     try:
-        async with open_scratch(notes) as scratch, asyncio.TaskGroup() as lanes:
+        async with open_temp_folders(notes) as temp, asyncio.TaskGroup() as lanes:
             for _ in range(min(parallel, len(due))):
-                lanes.create_task(take_cells(scratch))
+                lanes.create_task(take_cells(temp))
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     finished = [results.rows[cell] for cell in cells]
@@ -76,11 +76,13 @@ async def run_batch(
     return finished
 
 
-def _guard(rows: Iterable[Row]) -> None:
+def _guard(rows: Iterable[CellResult]) -> None:
     require_budget_match({"arm": r.arm, "task_id": r.task_id, "budget": r.budget} for r in rows)
 
 
-def _require_same_experiment(experiment: Experiment, rows: Iterable[Row], path: Path) -> None:
+def _require_same_experiment(
+    experiment: Experiment, rows: Iterable[CellResult], path: Path
+) -> None:
     """More tasks, arms or repeats may be added. Results may be neither mixed nor dropped."""
     cells = set(experiment.cells())
     for row in rows:

@@ -21,8 +21,8 @@ from loopchart.compare.context import RunnerCtx, assert_distinct_envs
 from loopchart.compare.experiment import Cell, Experiment, Task
 from loopchart.compare.folders import lay_over, remove
 from loopchart.compare.grading import lay_out_grading
-from loopchart.compare.rows import Results, Row
-from loopchart.compare.scratch import Scratch
+from loopchart.compare.rows import CellResult, Results
+from loopchart.compare.temp_folders import TempFolders
 from loopchart.compare.tracing import trace
 from loopchart.engine import Resume
 from loopchart.engine.errors import ConfigError, RunInterrupted
@@ -44,18 +44,18 @@ class CellRun:
     _cell: Cell
     _ctx: RunnerCtx
     _results: Results
-    _scratch: Scratch
+    _temp: TempFolders
     _name: str
 
     @property
     def _task(self) -> Task:
         return self._experiment.tasks[self._cell.task_id]
 
-    async def run(self) -> Row:
+    async def run(self) -> CellResult:
         """A breakdown of the agent, the check, the oracle or a copy is a row that says so."""
         cell, task, ctx = self._cell, self._task, self._ctx
         machine = machine_for(cell.arm, task, self._experiment)
-        row = Row(
+        row = CellResult(
             **cell._asdict(),
             log=self._results.new_log(cell),
             budget=describe_budget(cell.arm, machine, ctx.budget),
@@ -64,7 +64,7 @@ class CellRun:
             git_sha=ctx.git_sha,
             fingerprint=task.fingerprint,
         )
-        homes = self._scratch.work / self._name, self._scratch.grading / self._name
+        homes = self._temp.work / self._name, self._temp.grading / self._name
         work, grader = (home / task.folder.name for home in homes)
         assert_distinct_envs(work, grader)
         try:
@@ -89,12 +89,12 @@ class CellRun:
         check = CheckSettings(self._task.check, allow=self._task.allow)
         recipe = Recipe(agent=self._experiment.agent, check=check)
         return CellActors(
-            cell_goal_actors(recipe, CellFolder(work, scratch=self._scratch)),
+            cell_goal_actors(recipe, CellFolder(work, temp=self._temp)),
             supervised=self._cell.arm is Arm.SUP,
             supervisor=self._experiment.supervisor,
         )
 
-    async def _work(self, row: Row, run: Stepper[Any], actors: CellActors) -> Row:
+    async def _work(self, row: CellResult, run: Stepper[Any], actors: CellActors) -> CellResult:
         """The machine runs on real time, so that its deadlines hold."""
         budget, clock = self._ctx.budget, self._ctx.clock
         began, reviews = time.monotonic(), 0
@@ -132,8 +132,8 @@ class CellRun:
             wall_ms=real_ms + review_ms,
         )
 
-    async def _grade(self, row: Row, grader: Path) -> Row:
-        with self._scratch.noting_trees() as on_tree:
+    async def _grade(self, row: CellResult, grader: Path) -> CellResult:
+        with self._temp.noting_trees() as on_tree:
             result = await run_command(
                 self._task.oracle,
                 folder=grader,

@@ -16,7 +16,7 @@ from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.inspection import Workspace
 from loopchart.actors.workspace.watched import WatchedWorkspace
 from loopchart.compare.budget import leaf_task_spec
-from loopchart.compare.scratch import Scratch
+from loopchart.compare.temp_folders import TempFolders
 from loopchart.engine.cancel import CancelToken
 from loopchart.engine.errors import RunInterrupted
 from loopchart.machines.goal import GoalTurnState, GoalVerdict, TaskResult, TaskSpec, TaskStatus
@@ -33,12 +33,12 @@ _NO_USAGE = "the agent reported no cost for a turn, so the budget cannot be kept
 class CellFolder(WorkFolder):
     """A work folder that notes every process, so that the next batch can stop it with no log."""
 
-    scratch: Scratch = field(kw_only=True)
+    temp: TempFolders = field(kw_only=True)
 
     @asynccontextmanager
     async def supervision(self) -> AsyncIterator[tuple[OnOutput, OnTree]]:
         async with WorkFolder.supervision(self) as (on_output, log_tree):
-            with self.scratch.noting_trees() as note_tree:
+            with self.temp.noting_trees() as note_tree:
 
                 def on_tree(tree: TreeIdentity) -> None:
                     note_tree(tree)

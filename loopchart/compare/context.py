@@ -11,7 +11,7 @@ from loopchart.engine.virtual_clock import VirtualClock
 
 
 class BenchClock(VirtualClock):
-    """Counts modelled review. Only the harness advances it, and no machine runs on it."""
+    """Counts modelled review. Only the comparison advances it, and no machine runs on it."""
 
     def now(self) -> int:
         return self.now_ms()

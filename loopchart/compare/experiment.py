@@ -20,7 +20,7 @@ from loopchart.compare.context import assert_distinct_envs, lies_in
 from loopchart.compare.experiment_file import ExperimentFile, TaskTable, Team
 from loopchart.compare.folders import require_self_contained
 from loopchart.engine.errors import ConfigError
-from loopchart.toml_file import fault, in_file, read_toml
+from loopchart.workflow.toml_file import fault, in_file, read_toml
 
 DEFAULT_MODEL = "default"
 """The model id in a budget when the file leaves the choice to the agent."""
@@ -75,7 +75,7 @@ class Experiment:
         return cells
 
     def require_hidden(self, path: Path, what: str) -> None:
-        """Refuse a path of the harness's own that would be copied along with a task or oracle."""
+        """Refuse a path of our own that would be copied along with a task or oracle."""
         for name, task in self.tasks.items():
             for folder in filter(None, (task.folder, task.oracle_folder)):
                 if lies_in(path, folder):

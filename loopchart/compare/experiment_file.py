@@ -5,7 +5,7 @@ from attrs import Factory, frozen
 from loopchart.actors.workspace.check_command import require_own_exit_code
 from loopchart.compare.budget import Arm
 from loopchart.engine.errors import ConfigError, suggest
-from loopchart.toml_file import Count, Dollars, Duration, fault, key
+from loopchart.workflow.toml_file import Count, Dollars, Duration, fault, key
 
 MAX_CELLS = 100_000
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from loopchart.extras import needs_extra
+from loopchart.integrations.extras import needs_extra
 
 with needs_extra("compare"):
     from scipy.stats import ttest_1samp

@@ -6,7 +6,7 @@ from importlib.resources import files
 
 from loopchart.compare import wording
 from loopchart.compare.intervals import Interval
-from loopchart.compare.verdict import Verdict
+from loopchart.compare.verdict import Comparison
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
 _STYLE_HOMES = ("loopchart.diagrams.report", "loopchart.compare")
@@ -15,7 +15,7 @@ _Lane = tuple[str, Interval | None, str]
 """A label, its interval and its tone."""
 
 
-def verdict_page(verdict: Verdict, title: str, setup: Iterable[tuple[str, object]]) -> str:
+def verdict_page(verdict: Comparison, title: str, setup: Iterable[tuple[str, object]]) -> str:
     sheets = (each for home in _STYLE_HOMES for each in sorted(files(home).iterdir(), key=str))
     style = "".join(each.read_text("utf-8") for each in sheets if each.name.endswith(".css"))
     conclusions = "".join(
@@ -31,7 +31,7 @@ def verdict_page(verdict: Verdict, title: str, setup: Iterable[tuple[str, object
         _table("Infrastructure failures", "left out of every figure", failures, "prose"),
         _table("Tasks", "successes among graded cells", wording.task_table(verdict), "prose"),
         _table(
-            "Setup", "", wording.Table((), [(name, str(fact)) for name, fact in setup]), "prose"
+            "Setup", "", wording.TextTable((), [(name, str(fact)) for name, fact in setup]), "prose"
         ),
         f'<footer class="hint">{escape(" ".join(wording.notes(verdict)))}</footer>',
     ]
@@ -59,7 +59,7 @@ def _card(title: str, hint: str, body: str) -> str:
     return f'<section class="card">{bar}{body}</section>\n'
 
 
-def _table(title: str, hint: str, table: wording.Table, kind: str = "") -> str:
+def _table(title: str, hint: str, table: wording.TextTable, kind: str = "") -> str:
     def line(tag: str, cells: Iterable[str]) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
@@ -68,7 +68,7 @@ def _table(title: str, hint: str, table: wording.Table, kind: str = "") -> str:
     return _card(title, hint, body) if table.rows else ""
 
 
-def _plots(verdict: Verdict) -> str:
+def _plots(verdict: Comparison) -> str:
     level = f"{verdict.confidence:.0%}"
     rates: list[_Lane] = [(each.arm.name, each.success, "working") for each in verdict.arms]
     plots = _card("Success rate", f"{level} intervals", _plot(rates, 0, "{:.0%}".format))

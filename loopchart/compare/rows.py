@@ -19,7 +19,7 @@ from loopchart.engine.errors import ConfigError
 
 
 @frozen(kw_only=True)
-class Row:
+class CellResult:
     """What came of one cell. docs/compare.md describes the fields."""
 
     task_id: str
@@ -70,7 +70,7 @@ class Results:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.path = folder / "rows.jsonl"
-        self.rows: dict[Cell, Row] = {}
+        self.rows: dict[Cell, CellResult] = {}
         if folder.exists() and any(folder.iterdir()) and not self.path.exists():
             raise ConfigError(f"{folder} holds other files; give --out a new or an empty folder")
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -91,7 +91,7 @@ class Results:
     def __exit__(self, *_exception: object) -> None:
         self._file.close()
 
-    def append(self, row: Row) -> None:
+    def append(self, row: CellResult) -> None:
         self._write(json.dumps(asdict(row), allow_nan=False).encode() + b"\n")
         self.rows[row.cell] = row
 
@@ -113,7 +113,7 @@ class Results:
             if not line.strip():
                 continue
             try:
-                row: Row = load(json.loads(line), Row)
+                row: CellResult = load(json.loads(line), CellResult)
             except ValueError as error:
                 if number < len(lines):
                     raise ConfigError(f"{self.path}, line {number}, is no row: {error}") from None

@@ -1,4 +1,4 @@
-"""The debug trace: what the harness copies, leaves out, runs and grades, on standard error."""
+"""The debug trace: what a comparison copies, leaves out, runs and grades, on standard error."""
 
 import sys
 

@@ -9,15 +9,15 @@ from attrs import frozen
 
 from loopchart.compare.budget import Arm
 from loopchart.compare.intervals import Interval, bounded_mean
-from loopchart.compare.rows import Row
+from loopchart.compare.rows import CellResult
 
 CONFIDENCE = 0.95
 
-_ByTask = dict[str, list[Row]]
+_ByTask = dict[str, list[CellResult]]
 
 
 @frozen
-class Means:
+class MeanCosts:
     """For one cell, with every task weighing the same; or the difference of two such."""
 
     cost_usd: float
@@ -38,7 +38,7 @@ class ArmSummary:
     false_claims: int
     over_budget: int
     infrastructure_failures: int
-    means: Means | None
+    means: MeanCosts | None
     cost_incomplete: int
 
 
@@ -55,13 +55,13 @@ class Difference:
     baseline: Arm
     tasks: int
     success: Interval | None
-    means: Means | None
+    means: MeanCosts | None
     better: Arm | None
     cost_incomplete: bool = False
 
 
 @frozen
-class Verdict:
+class Comparison:
     """The intervals of the `differences` hold all together at the `confidence`.
 
     Attributes:
@@ -73,10 +73,10 @@ class Verdict:
     arms: tuple[ArmSummary, ...]
     differences: tuple[Difference, ...]
     by_task: dict[str, dict[Arm, tuple[int, int]]]
-    infrastructure_failures: tuple[Row, ...]
+    infrastructure_failures: tuple[CellResult, ...]
 
 
-def judge(rows: Sequence[Row]) -> Verdict:
+def judge(rows: Sequence[CellResult]) -> Comparison:
     arms = [arm for arm in Arm if any(row.arm is arm for row in rows)]
     failed = tuple(row for row in rows if row.infrastructure_error is not None)
     graded: dict[Arm, _ByTask] = {arm: defaultdict(list) for arm in arms}
@@ -85,7 +85,7 @@ def judge(rows: Sequence[Row]) -> Verdict:
             graded[row.arm][row.task_id].append(row)
     pairs = list(combinations(arms, 2))
     level = 1 - (1 - CONFIDENCE) / max(1, len(pairs))  # Bonferroni
-    return Verdict(
+    return Comparison(
         any(row.stand_in for row in rows),
         CONFIDENCE,
         tuple(_summary(arm, graded[arm], sum(row.arm is arm for row in failed)) for arm in arms),
@@ -98,16 +98,18 @@ def judge(rows: Sequence[Row]) -> Verdict:
     )
 
 
-def _tally(repeats: list[Row]) -> tuple[int, int]:
+def _tally(repeats: list[CellResult]) -> tuple[int, int]:
     return sum(row.success for row in repeats), len(repeats)
 
 
-def _mean(repeats: list[Row], name: str) -> float:
+def _mean(repeats: list[CellResult], name: str) -> float:
     return fmean(getattr(row, name) for row in repeats)
 
 
-def _means(scores: Callable[[str], list[float]]) -> Means:
-    return Means(*(fmean(scores(name)) for name in ("cost_usd", "tokens", "review_ms", "wall_ms")))
+def _means(scores: Callable[[str], list[float]]) -> MeanCosts:
+    return MeanCosts(
+        *(fmean(scores(name)) for name in ("cost_usd", "tokens", "review_ms", "wall_ms"))
+    )
 
 
 def _summary(arm: Arm, tasks: _ByTask, failures: int) -> ArmSummary:

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from loopchart.amounts import format_dollars, format_duration
 from loopchart.compare.intervals import Interval
-from loopchart.compare.verdict import Difference, Means, Verdict
+from loopchart.compare.verdict import Comparison, Difference, MeanCosts
+from loopchart.engine.amounts import format_dollars, format_duration
 
 STAND_IN = "These are stand-in agents. The results say nothing about real ones."
 
@@ -14,14 +14,14 @@ _MEANS = ("cost", "tokens", "review", "wall")
 _UNKNOWN = "n/a"
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     columns: tuple[str, ...]
     rows: list[tuple[str, ...]]
 
 
-def arm_table(verdict: Verdict) -> Table:
+def arm_table(verdict: Comparison) -> TextTable:
     success = f"success ({verdict.confidence:.0%} CI)"
-    return Table(
+    return TextTable(
         ("arm", success, "false claims", "overspent", *_MEANS),
         [
             (
@@ -36,8 +36,8 @@ def arm_table(verdict: Verdict) -> Table:
     )
 
 
-def difference_table(verdict: Verdict) -> Table:
-    return Table(
+def difference_table(verdict: Comparison) -> TextTable:
+    return TextTable(
         ("difference", "tasks", "success, in points", *_MEANS),
         [
             (
@@ -51,8 +51,8 @@ def difference_table(verdict: Verdict) -> Table:
     )
 
 
-def task_table(verdict: Verdict) -> Table:
-    return Table(
+def task_table(verdict: Comparison) -> TextTable:
+    return TextTable(
         ("task", *(each.arm.name for each in verdict.arms)),
         [
             (task, *(f"{passed} of {cells}" for passed, cells in arms.values()))
@@ -61,11 +61,11 @@ def task_table(verdict: Verdict) -> Table:
     )
 
 
-def failure_table(verdict: Verdict) -> Table:
+def failure_table(verdict: Comparison) -> TextTable:
     by_cause = defaultdict(list)
     for row in verdict.infrastructure_failures:
         by_cause[row.infrastructure_error or ""].append(row)
-    return Table(
+    return TextTable(
         ("cells", "such as", "cause"),
         [(str(len(rows)), str(rows[0].cell), cause) for cause, rows in by_cause.items()],
     )
@@ -82,7 +82,7 @@ def conclusion(difference: Difference) -> str:
     return f"{arm} succeeds {more} often than {baseline}, on {tasks}."
 
 
-def notes(verdict: Verdict) -> list[str]:
+def notes(verdict: Comparison) -> list[str]:
     said = ["Cost, tokens and times are means per cell. Wall time includes modelled review."]
     if any(each.over_budget for each in verdict.arms):
         said.append("A cell that overspent the budget is no success, whatever its grade.")
@@ -115,7 +115,7 @@ def points(interval: Interval | None) -> str:
     return "{} ({} to {})".format(*(_signed(each * 100, "{:.0f}".format) for each in interval))
 
 
-def _means(means: Means | None, cost_incomplete: bool, signed: bool) -> list[str]:
+def _means(means: MeanCosts | None, cost_incomplete: bool, signed: bool) -> list[str]:
     if means is None:
         return [_UNKNOWN] * len(_MEANS)
     amounts: list[tuple[float, Callable[[float], str]]] = [

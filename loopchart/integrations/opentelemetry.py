@@ -14,7 +14,7 @@ from loopchart.engine.listener import Listener
 from loopchart.engine.part import Part
 from loopchart.engine.records import MEMO_USAGE
 from loopchart.engine.table import Transition
-from loopchart.extras import needs_extra
+from loopchart.integrations.extras import needs_extra
 
 with needs_extra("otel"):
     from opentelemetry import context, trace

@@ -7,6 +7,7 @@ from typing import Any
 from attrs import frozen
 
 from loopchart.engine.errors import ConfigError
+from loopchart.history import replay
 from loopchart.machines.graph import Graph, GraphStatus, NodeStatus, Retry
 from loopchart.machines.graph.status import status_of
 from loopchart.run_view import RunView
@@ -69,8 +70,6 @@ def graph_status(
     if since is not None and (type(since) is not int or since < 0):
         raise ConfigError(f"since must be the point of an earlier status, not {since!r:.80}")
     if not isinstance(run, RunView):
-        from loopchart.history import replay  # a run with no log never loads the serialisers
-
         run = replay(run)
     with _steady(run):
         return status_of(run.state, run.context, since, include_history)

@@ -10,9 +10,9 @@ from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.machines.graph import Condition, Graph
-from loopchart.toml_file import fault, in_file, json_schema, read_toml
 from loopchart.workflow.nodes import NodeReader, given
 from loopchart.workflow.tables import ConditionTable, WorkflowFile
+from loopchart.workflow.toml_file import fault, in_file, json_schema, read_toml
 
 DEFAULT_MAX_TIME_MS = 24 * 3_600_000
 MAX_CHARACTERS = 64 << 20

@@ -17,9 +17,9 @@ from loopchart.machines.auto import AutoLoop
 from loopchart.machines.goal import GoalLoop, VerificationKind
 from loopchart.machines.graph import Node
 from loopchart.machines.validator import ValidatorLoop
-from loopchart.text_file import read_text
-from loopchart.toml_file import fault
 from loopchart.workflow.tables import Defaults, WorkflowFile
+from loopchart.workflow.text_file import read_text
+from loopchart.workflow.toml_file import fault
 
 DEFAULT_TIMEOUT_MS = round(DEFAULT_TURN_SECONDS * 1000)
 _ASKING_TIMEOUT_MS = 60_000

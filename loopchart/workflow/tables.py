@@ -8,7 +8,7 @@ from typing import Any, Literal
 from attrs import Factory, frozen
 
 from loopchart.machines.graph import Join
-from loopchart.toml_file import Count, Dollars, Duration, key
+from loopchart.workflow.toml_file import Count, Dollars, Duration, key
 
 Signal = Literal["answer", "escalate", "need_approval", "revise_needed", "timeout"]
 

@@ -9,13 +9,13 @@ from support.scenarios import SCENARIOS
 from loopchart import fork, replay, run
 from loopchart.actors.criteria import parse_criteria
 from loopchart.actors.process.orphans import stop_orphans
-from loopchart.amounts import format_duration
 from loopchart.audit import DamagedLog, LogError
 from loopchart.audit.format import seal
 from loopchart.audit.reader import LogReader
+from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import ConfigError
-from loopchart.text_file import read_text
 from loopchart.workflow import load_workflow
+from loopchart.workflow.text_file import read_text
 
 DEEP = json.loads("[" * 600 + "]" * 600)
 STRAY_CHART = {"name": "auto", "initial": "gone", "states": {}, "transitions": []}

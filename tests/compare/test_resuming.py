@@ -10,7 +10,7 @@ from support.experiments import SOLVER, Unwatched, run_experiment, write_experim
 
 from loopchart import ConfigError
 from loopchart.compare.rows import Results
-from loopchart.compare.scratch import clear_leftovers
+from loopchart.compare.temp_folders import clear_leftovers
 
 SOLO = 'arms = ["solo"]\nrepeats = 2\nparallel = 1'
 

@@ -8,13 +8,13 @@ import pytest
 from loopchart.compare import Arm, RowBudget
 from loopchart.compare.intervals import bounded_mean
 from loopchart.compare.page import verdict_page
-from loopchart.compare.rows import Row
+from loopchart.compare.rows import CellResult
 from loopchart.compare.verdict import judge
 from loopchart.compare.wording import conclusion
 
 
 def row(arm, task, passed, repeat=1, **fields):
-    return Row(
+    return CellResult(
         task_id=str(task),
         repeat=repeat,
         arm=arm,

@@ -9,8 +9,8 @@ import pytest
 from jsonschema import Draft7Validator
 
 from loopchart.engine.errors import ConfigError
-from loopchart.toml_file import MAX_BYTES
 from loopchart.workflow import load_workflow, workflow_schema
+from loopchart.workflow.toml_file import MAX_BYTES
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = (ROOT / "examples/workflow/workflow.toml").read_text()

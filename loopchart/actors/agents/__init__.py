@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 
 from loopchart.actors.agent import Agent
+from loopchart.actors.agents.claude import ClaudeAgent
+from loopchart.actors.agents.codex import CodexAgent
 from loopchart.actors.agents.command import CommandAgent
 from loopchart.actors.usage import Prices
 from loopchart.engine.errors import ConfigError
@@ -34,13 +36,9 @@ def agent_for(
         case "":
             raise ConfigError("the agent is empty: give claude, codex or a shell command")
         case "claude":
-            from loopchart.actors.agents.claude import ClaudeAgent
-
             return ClaudeAgent(
                 model=model, args=args, check=check, prices=prices, read_only=read_only
             )
         case "codex":
-            from loopchart.actors.agents.codex import CodexAgent
-
             return CodexAgent(model=model, args=args, prices=prices, read_only=read_only)
     return CommandAgent(name, args, promises_cost, model=model, prices=prices)

@@ -57,7 +57,7 @@ class ClaudeAgent(StreamingAgent):
     def _transcript(self) -> Transcript:
         return _ClaudeTranscript()
 
-    def _argv(self, turn: Turn, session_id: str | None, scratch: Path) -> list[str]:
+    def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
         argv = [self.program, "-p", "--output-format", "stream-json", "--verbose", *self.args]
         if not self._user_gave("--permission-mode", "--dangerously-skip-permissions"):
             argv += ["--permission-mode", "default" if self.read_only else "acceptEdits"]

@@ -35,7 +35,7 @@ class CodexAgent(StreamingAgent):
     def _transcript(self) -> Transcript:
         return _CodexTranscript()
 
-    def _argv(self, turn: Turn, session_id: str | None, scratch: Path) -> list[str]:
+    def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
         argv = [self.program, "exec", *self.args, "--json"]
         if not self._user_gave("--skip-git-repo-check"):
             argv.append("--skip-git-repo-check")
@@ -44,7 +44,7 @@ class CodexAgent(StreamingAgent):
         if turn.model:
             argv += ["--model", turn.model]
         if (schema := _STRICT_DONE_SCHEMA if turn.ask_done else turn.schema) is not None:
-            schema_file = scratch / "schema.json"
+            schema_file = temp_folder / "schema.json"
             schema_file.write_text(json.dumps(schema), encoding="utf-8")
             argv += ["--output-schema", str(schema_file)]
         # Options have to come before `resume`.

@@ -72,8 +72,8 @@ class CommandAgent(Agent):
             return _OUTPUT_GUIDANCE + json.dumps(schema)
         return _DONE_GUIDANCE if ask_done else ""
 
-    async def _run(self, turn: Turn, scratch: Path) -> Reply:
-        done_file, report_file = scratch / "done", scratch / "report.json"
+    async def _run(self, turn: Turn, temp_folder: Path) -> Reply:
+        done_file, report_file = temp_folder / "done", temp_folder / "report.json"
         try:
             result = await self._run_command(turn, done_file, report_file)
         except asyncio.CancelledError:

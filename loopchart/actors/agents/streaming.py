@@ -108,7 +108,7 @@ class StreamingAgent(Agent):
     read_only: bool = False
 
     @abstractmethod
-    def _argv(self, turn: Turn, session_id: str | None, scratch: Path) -> list[str]:
+    def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
         """The command line. A resumed session forgets its flags, so it has all of them."""
 
     @abstractmethod
@@ -122,7 +122,7 @@ class StreamingAgent(Agent):
     def _user_gave(self, *flags: str) -> bool:
         return any(arg.partition("=")[0] in flags for arg in self.args)
 
-    async def _run(self, turn: Turn, scratch: Path) -> Reply:
+    async def _run(self, turn: Turn, temp_folder: Path) -> Reply:
         transcript = self._transcript()
         session = turn.session
 
@@ -145,7 +145,7 @@ class StreamingAgent(Agent):
 
         try:
             result = await run_command(
-                self._argv(turn, session["id"] if session else None, scratch),
+                self._argv(turn, session["id"] if session else None, temp_folder),
                 folder=turn.folder,
                 stdin=turn.prompt,
                 timeout=turn.timeout,

@@ -19,10 +19,9 @@ from collections import defaultdict
 from collections.abc import Set
 from contextlib import suppress
 from hashlib import sha256
-from typing import TYPE_CHECKING, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
-if TYPE_CHECKING:
-    import psutil
+import psutil
 
 GRACE_SECONDS = 3.0
 _POLL_SECONDS = 0.02
@@ -84,8 +83,6 @@ async def _stop(search: _Search) -> int:
 
 
 def _terminate_then_kill(search: _Search) -> int:
-    import psutil
-
     asked: set[psutil.Process] = set()
     kill_at = time.monotonic() + GRACE_SECONDS
     # A process stuck in the kernel, or one of another user, must not hang the driver.
@@ -119,8 +116,6 @@ class _Search:
         return self._look()
 
     def _look(self) -> list[psutil.Process]:
-        import psutil
-
         found = []
         children = defaultdict(list)
         for pid in _all_pids() - self._strangers:
@@ -181,6 +176,4 @@ def _limit_on_locks(pid: int, set_to: int | None = None) -> int | None:
 def _all_pids() -> set[int]:
     if sys.platform == "linux":  # spares the common path the import of psutil
         return {int(name) for name in os.listdir("/proc") if name.isdigit()}
-    import psutil
-
     return set(psutil.pids())

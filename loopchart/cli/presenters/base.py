@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from attrs import frozen
+from rich.console import RenderableType
 
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
@@ -16,9 +17,6 @@ from loopchart.engine import Machine, Step
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
 T = TypeVar("T")
 
@@ -60,7 +58,7 @@ class Presenter(ABC):
         """What to print after the state that a part has entered. None leaves the line out."""
         return self.progress(run) if part is None else ""
 
-    def live_view(self, run: Execution[Any]) -> "RenderableType | None":
+    def live_view(self, run: Execution[Any]) -> RenderableType | None:
         """What to keep on a terminal's screen, above the status line."""
         return None
 

@@ -9,11 +9,11 @@ from attrs import frozen
 from loopchart.actors.recipe import AgentSettings, CheckSettings
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.amounts import format_dollars, format_duration
 from loopchart.cli.limit_options import doubled_limit
 from loopchart.cli.presenters.base import Presenter, file_facts, required
 from loopchart.cli.terminal import Fact, counted, excerpt, one_line
 from loopchart.engine import StateKind, Step
+from loopchart.engine.amounts import format_dollars, format_duration
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
 from loopchart.machines.auto import AutoLoopStatus

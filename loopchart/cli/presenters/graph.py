@@ -5,27 +5,25 @@ import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import frozen
+from rich.console import RenderableType
 
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.watched import WatchedWorkspace, nodes_with_baselines
-from loopchart.amounts import format_dollars, format_duration
 from loopchart.cli import node_table
 from loopchart.cli.limit_options import doubled_limit
 from loopchart.cli.presenters.base import Presenter, new_test_facts
 from loopchart.cli.terminal import Fact, counted, one_line
 from loopchart.engine import Step
+from loopchart.engine.amounts import format_dollars, format_duration
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
 from loopchart.machines.graph import Graph, NodeStatus, ReviseNeeded
 from loopchart.machines.graph.budget import node_refusal
 from loopchart.machines.graph.edges import standing_failure
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
 
 _GATES_LISTED = 3
 _LINES_OF_A_GATE = 20
@@ -76,7 +74,7 @@ class GraphPresenter(Presenter):
             return one_line(f"asks for a revision: {step.payload.feedback}")
         return one_line(node_table.graph_of(run).node(part).attempt.reason or "")
 
-    def live_view(self, run: Execution[Any]) -> "RenderableType":
+    def live_view(self, run: Execution[Any]) -> RenderableType:
         return node_table.LiveTable(run)
 
     def closing_facts(self, run: Execution[Any], folder: WorkFolder) -> Iterable[Fact]:

@@ -7,11 +7,11 @@ from attrs import frozen
 
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.amounts import format_duration
 from loopchart.cli.limit_options import doubled_limit
 from loopchart.cli.presenters.base import Presenter, file_facts, required
 from loopchart.cli.terminal import Fact, counted, one_line
 from loopchart.engine import Step
+from loopchart.engine.amounts import format_duration
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
 from loopchart.machines.validator import Attest, Fault, Reject, ValidatorLoop

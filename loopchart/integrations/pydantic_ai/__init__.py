@@ -1,6 +1,6 @@
 """A Pydantic AI `Agent` as a goal's runner, a validator or a graph's worker."""
 
-from loopchart.extras import needs_extra
+from loopchart.integrations.extras import needs_extra
 
 with needs_extra("pydantic-ai"):
     from loopchart.integrations.pydantic_ai.goal import goal_runner, pending_approvals

@@ -17,7 +17,12 @@ from pydantic_ai import (
 )
 
 from loopchart.engine.errors import ConfigError
-from loopchart.integrations.pydantic_ai.turn import AnyAgent, Harness, Turn, describe_calls
+from loopchart.integrations.pydantic_ai.turn import (
+    AgentRunner,
+    AnyAgent,
+    TurnResult,
+    describe_calls,
+)
 from loopchart.machines.goal import (
     DECLARE_DONE_TOOL_NAME,
     GoalResult,
@@ -42,14 +47,14 @@ def goal_runner(
             gives it for each. It is asked only on going on, so each new request pauses first.
         **run_options: For `agent.run`, such as `deps` and `model_settings`.
     """
-    harness = Harness(agent, run_options)
+    agent_runner = AgentRunner(agent, run_options)
     if not (approve is None or callable(approve) or isinstance(approve, Verdict)):
         raise ConfigError(f"approve must be a bool, ToolDenied or function, not {approve!r:.80}")
 
     async def run_task(spec: TaskSpec) -> TaskResult:
         declarations: list[bool] = []
         schema = spec.output_schema
-        turn = await harness.turn(
+        turn = await agent_runner.turn(
             spec.objective,
             spec.limits,
             history=spec.messages,
@@ -71,7 +76,7 @@ def goal_runner(
             nested_tokens=turn.nested_tokens,
             cost_usd=turn.usage.cost_usd,
             new_messages=tuple(turn.messages),
-            **_standing(turn),
+            **_continuation(turn),
         )
 
     return run_task
@@ -99,14 +104,14 @@ def _tools(spec: TaskSpec, on_declared: Callable[[], None]) -> list[Tool[Any]]:
     ]
 
 
-def _standing(turn: Turn) -> dict[str, Any]:
+def _continuation(turn: TurnResult) -> dict[str, Any]:
     if turn.waiting is not None:
         return _review(turn.waiting)
     # A turn that left no message has not acted on its verdicts, so those calls still wait.
-    standing: dict[str, Any] = {"session_state": {} if turn.messages else None}
+    fields: dict[str, Any] = {"session_state": {} if turn.messages else None}
     if (limit := turn.rate_limit) is None:
-        return standing | {"reason": turn.cut_short}
-    return standing | {
+        return fields | {"reason": turn.cut_short}
+    return fields | {
         "status": TaskStatus.RATE_LIMITED,
         "reason": str(limit),
         "retry_after_ms": None if limit.retry_after is None else limit.retry_after * 1000,

@@ -7,7 +7,7 @@ from attrs import evolve
 from pydantic_ai import Tool
 
 from loopchart.engine.active_call import CURRENT_CALL
-from loopchart.integrations.pydantic_ai.turn import AnyAgent, Harness, describe_calls
+from loopchart.integrations.pydantic_ai.turn import AgentRunner, AnyAgent, describe_calls
 from loopchart.machines.graph import Answer, Escalate, Request, ReviseNeeded
 
 Signal = Answer | Escalate | ReviseNeeded
@@ -19,7 +19,7 @@ def graph_worker(agent: AnyAgent, **run_options: Any) -> Callable[[Request], Awa
     Args:
         **run_options: For `agent.run`, such as `deps` and `model_settings`.
     """
-    harness = Harness(agent, run_options)
+    agent_runner = AgentRunner(agent, run_options)
 
     async def work(request: Request) -> Signal:
         signals: list[Escalate | ReviseNeeded] = []
@@ -38,7 +38,7 @@ def graph_worker(agent: AnyAgent, **run_options: Any) -> Callable[[Request], Awa
         call = CURRENT_CALL.get(None)
         if call is None or call.context.config.revises is not None:
             tools.append(Tool(ask_for_revision, name="AskForRevision"))
-        turn = await harness.turn(request.full_prompt, request.share, tools=tools)
+        turn = await agent_runner.turn(request.full_prompt, request.share, tools=tools)
         if signals:
             return evolve(signals[-1], usage=turn.usage)
         if turn.waiting is not None:

@@ -50,7 +50,7 @@ _TOO_MANY_REQUESTS = 429
 
 
 @define
-class Turn:
+class TurnResult:
     """What came of a run.
 
     Attributes:
@@ -76,7 +76,7 @@ class Turn:
 
 
 @frozen
-class Harness:
+class AgentRunner:
     """An agent, and the options that the host wants passed to each `agent.run`."""
 
     agent: AnyAgent
@@ -102,8 +102,8 @@ class Harness:
         model: str | None = None,
         session_id: str | None = None,
         stop_at_rate_limit: bool = True,
-    ) -> Turn:
-        """Run the agent. An error that `Turn` has no field for is raised, once spend is counted.
+    ) -> TurnResult:
+        """Run the agent. An error with no field in the result is raised, once spend is counted.
 
         Args:
             waiting: The tool calls that the history ends in. `decide` answers them, in place of
@@ -123,7 +123,7 @@ class Harness:
         elif decide is not None:
             options |= {"message_history": past, "deferred_tool_results": decide(waiting)}
         else:
-            return Turn(meter.usage, 0, [], waiting=waiting)
+            return TurnResult(meter.usage, 0, [], waiting=waiting)
 
         ending: dict[str, Any]
         with capture_run_messages() as captured:
@@ -149,7 +149,9 @@ class Harness:
 
         new, usage = _work_in(captured, run_id), meter.usage
         own = sum(each.usage.total_tokens for each in new if isinstance(each, ModelResponse))
-        return Turn(usage, max(0, usage.tokens - own), meter.messages + _as_json(new), **ending)
+        return TurnResult(
+            usage, max(0, usage.tokens - own), meter.messages + _as_json(new), **ending
+        )
 
     def _output_type(self, outputs: Sequence[Any]) -> Any:
         # The library refuses another output type for an agent with output validators.

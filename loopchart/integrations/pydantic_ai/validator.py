@@ -8,7 +8,7 @@ from pydantic_ai.exceptions import FallbackExceptionGroup, ModelAPIError
 
 from loopchart.actors.criteria import parse_criteria
 from loopchart.engine.errors import ConfigError, describe_error
-from loopchart.integrations.pydantic_ai.turn import AnyAgent, Harness, describe_calls
+from loopchart.integrations.pydantic_ai.turn import AgentRunner, AnyAgent, describe_calls
 from loopchart.machines.validator import Attest, Fault, Finding, FindingStatus, Reject, SpawnRequest
 
 
@@ -27,7 +27,7 @@ def validator(
         criteria: A Markdown list, or one criterion to a line. Each must get a finding.
         **run_options: For `agent.run`, such as `deps` and `model_settings`.
     """
-    harness, wanted = Harness(agent, run_options), parse_criteria(criteria)
+    agent_runner, wanted = AgentRunner(agent, run_options), parse_criteria(criteria)
     if not wanted.items:
         raise ConfigError("a validator needs at least one acceptance criterion")
     each_criterion: dict[str, Any] = dict.fromkeys(wanted.items, Judgement)
@@ -45,7 +45,7 @@ def validator(
             f"{request.briefing}"
         )
         try:
-            turn = await harness.turn(prompt.rstrip(), outputs=[verdict_type])
+            turn = await agent_runner.turn(prompt.rstrip(), outputs=[verdict_type])
         except (ModelAPIError, FallbackExceptionGroup) as error:
             return Fault("validator-unreachable", describe_error(error))
         if turn.waiting is not None:

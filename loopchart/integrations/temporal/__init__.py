@@ -1,6 +1,6 @@
 """Runs any machine as a Temporal workflow. docs/temporal.md is the manual."""
 
-from loopchart.extras import needs_extra
+from loopchart.integrations.extras import needs_extra
 
 with needs_extra("temporal"):
     from loopchart.integrations.temporal.client import TemporalRun, start

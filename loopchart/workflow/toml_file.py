@@ -22,9 +22,9 @@ from cattrs.errors import ForbiddenExtraKeysError
 from cattrs.gen import make_dict_structure_fn
 
 from loopchart.actors.secrets import Secrets
-from loopchart.amounts import parse_count, parse_dollars, parse_duration_ms
 from loopchart.engine.errors import ConfigError, suggest
-from loopchart.text_file import read_text
+from loopchart.workflow.amounts import parse_count, parse_dollars, parse_duration_ms
+from loopchart.workflow.text_file import read_text
 
 T = TypeVar("T")
 Place = tuple[str | int, ...]

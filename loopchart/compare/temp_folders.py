@@ -22,7 +22,7 @@ from loopchart.compare.folders import remove
 
 
 @frozen
-class Scratch:
+class TempFolders:
     """The agents' folders go under `work` and the oracles' under `grading`, which lie apart."""
 
     work: Path
@@ -46,7 +46,7 @@ class Scratch:
 
 
 @asynccontextmanager
-async def open_scratch(notes: Path) -> AsyncIterator[Scratch]:
+async def open_temp_folders(notes: Path) -> AsyncIterator[TempFolders]:
     notes.mkdir(0o700, exist_ok=True)
     try:
         with ExitStack() as held:
@@ -54,7 +54,7 @@ async def open_scratch(notes: Path) -> AsyncIterator[Scratch]:
             # So that the private folders of agents' turns are cleared after a kill as well.
             held.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
             tempfile.tempdir = str(work)
-            yield Scratch(work, grading, notes)
+            yield TempFolders(work, grading, notes)
     finally:
         await clear_leftovers(notes)
 
