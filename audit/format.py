@@ -2,7 +2,7 @@
 
 from binascii import hexlify
 from hashlib import sha256
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Struct, field
@@ -21,6 +21,9 @@ _HASH_KEY = b',"hash":"'
 SEAL_LENGTH = len(_HASH_KEY) + HASH_LENGTH + len(b'"}')
 
 Path = tuple[str | int, ...]
+_Count = Annotated[int, msgspec.Meta(ge=0)]
+Piece = str | tuple[int, str, _Count, _Count]
+"""New JSON text, or a range of an earlier value's: its record, place, start and length."""
 
 encode = msgspec.json.Encoder().encode
 decode = msgspec.json.Decoder().decode
@@ -47,6 +50,7 @@ class Header(Struct, omit_defaults=True):
     charts: tuple[Outline, ...]
     meta: dict[str, Any] = {}
     parent: Parent | None = None
+    typed: bool = False
     hash: str = ""
 
 
@@ -80,7 +84,7 @@ class Spent(Struct, gc=False):
 
 
 class Copy(Struct, gc=False):
-    """A long text that is left out at `to`, because record `n`'s payload has it at `from`."""
+    """In format 1, a long text left out at `to`, since record `n`'s payload has it at `from`."""
 
     target: Path = field(name="to")
     n: int
@@ -105,6 +109,9 @@ class Record(Struct, omit_defaults=True, gc=False):
     withdrawn: list[int] = []
     spent: Spent | None = None
     rest: Rest | None = None
+    result: Any = None
+    typed: bool = False
+    deltas: dict[str, list[Piece]] = {}
     copies: list[Copy] = []
     hash: str = ""
 

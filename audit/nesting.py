@@ -2,6 +2,26 @@
 
 from typing import Any
 
+from loopchart.audit.format import MAX_NESTING
+
+TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
+_AS_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+
+
+def require_shallow(json: bytes) -> None:
+    """Raises `ValueError` if this JSON text could exhaust the stack of whoever walks its data.
+
+    It allows twice the limit, since a value lies some levels down in its line.
+    """
+    unescaped = json.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in json else json
+    structure = unescaped.translate(_AS_SQUARE, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(structure.split(b'"')[::2])
+    for _ in range(2 * MAX_NESTING):
+        if not (brackets := brackets.replace(b"[]", b"")):
+            return
+    raise ValueError(TOO_DEEP)
+
 
 def nests_beyond(levels: int, *values: Any) -> bool:
     """Whether any of these values has more than `levels` lists and dicts, one within another."""

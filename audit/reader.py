@@ -10,21 +10,21 @@ from typing import Any, Self
 import msgspec
 
 from loopchart.audit.copies import LONG_TEXT, RecentTexts
+from loopchart.audit.deltas import LONG_VALUE, RecentValues, places
 from loopchart.audit.errors import DamagedLog, LogError
 from loopchart.audit.format import (
     FORMAT_VERSION,
     MAX_LINE_BYTES,
-    MAX_NESTING,
     SEAL_LENGTH,
     Header,
     Record,
     seal,
 )
-from loopchart.audit.nesting import nests_beyond
+from loopchart.audit.nesting import TOO_DEEP, require_shallow
+from loopchart.audit.tags import TYPE_IN_JSON, escape
 from loopchart.engine.outline import Outline
 
 _HEADER_START = b'{"loopchart":'
-_TOO_DEEP = f"it is nested more than {MAX_NESTING} levels deep"
 _LATEST_START_MS = 6 * 10**13  # every calendar library can show a date within this of 1970
 _LATEST_MS = 2**63
 _SHALLOW_BYTES = 1024  # a shorter line cannot nest deeply enough to exhaust the stack
@@ -44,6 +44,7 @@ class LogReader:
         body: That line's text, up to its hash.
         offset: Where the last line that verified ends.
         torn: What follows that, if a write was cut short there.
+        recent: The values that the next record may refer to.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -51,6 +52,7 @@ class LogReader:
         self.line = self.offset = self._records = 0
         self.body = self.torn = self._hash = b""
         self.ends_in_newline = True
+        self.recent = RecentValues()
         self._texts = RecentTexts()
         try:
             self._file = BufferedReader(FileIO(path), 2**18)
@@ -74,10 +76,7 @@ class LogReader:
                 raise self._damage(f"it is not a well-formed record number {self._records}")
             if not -_LATEST_MS < record.t < _LATEST_MS:
                 raise self._damage("its time is out of range")
-            if len(line) > _SHALLOW_BYTES and _may_be_deep(line):
-                self._require_shallow(record.payload, *(call.args for call in record.calls))
-            if self._texts.records or len(line) >= LONG_TEXT or record.copies:
-                self._restore_texts(record, len(line) >= LONG_TEXT)
+            self._restore_values(record, line)
             yield record
 
     def close(self) -> None:
@@ -107,7 +106,8 @@ class LogReader:
             raise LogError(f"{self.path} holds no run: it has no complete first line")
         self._refuse_newer_format(first)
         header: Header = self._parse(_decode_header, first)
-        self._require_shallow(header.config, header.meta)
+        if not header.typed and TYPE_IN_JSON in first:
+            header.config = escape(header.config)
         if abs(header.t) > _LATEST_START_MS:
             raise self._damage("its time is out of range")
         if not header.charts or not all(map(Outline.is_whole, header.charts)):
@@ -157,32 +157,32 @@ class LogReader:
         if self._file.seekable():  # so that a live run's line is read again once it is whole
             self._file.seek(self.offset)
 
-    def _require_shallow(self, *values: Any) -> None:
-        # Twice the limit, since a value lies some levels down in its event or configuration.
-        if nests_beyond(2 * MAX_NESTING, *values):
-            raise self._damage(_TOO_DEEP)
-
-    def _restore_texts(self, record: Record, is_long: bool) -> None:
+    def _restore_values(self, record: Record, line: bytes) -> None:
+        """Give a record its values whole, as today's format has them."""
         try:
-            self._texts.restore(record, is_long)
-        except (LookupError, TypeError):
-            raise self._damage("one of its copies leads nowhere") from None
+            if len(line) >= LONG_VALUE or record.deltas:
+                self.recent.restore(record, line)
+            if self.header.loopchart == 1 and (len(line) >= LONG_TEXT or record.copies):
+                self._texts.restore(record)
+        except ValueError as error:
+            raise self._damage(str(error)) from None
+        if not record.typed and TYPE_IN_JSON in line:
+            for _, holder, name in places(record):
+                setattr(holder, name, escape(getattr(holder, name)))
 
     def _parse(self, decode: Any, line: bytes) -> Any:
         try:
-            return decode(line)
-        except (msgspec.DecodeError, UnicodeError) as error:
+            parsed = decode(line)
+            if len(line) > _SHALLOW_BYTES:
+                require_shallow(line)
+            return parsed
+        except ValueError as error:
             raise self._damage(str(error)) from None
         except RecursionError:
-            raise self._damage(_TOO_DEEP) from None
+            raise self._damage(TOO_DEEP) from None
 
     def _damage(self, why: str) -> DamagedLog:
         return DamagedLog(f"{self.path} is damaged at line {self.line}: {why}", self.line)
-
-
-def _may_be_deep(line: bytes) -> bool:
-    """Counting a short line's brackets is quicker than walking its values."""
-    return len(line) >= LONG_TEXT or line.count(b"{") + line.count(b"[") > MAX_NESTING
 
 
 def _is_json(text: bytes) -> bool:

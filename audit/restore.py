@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import to_builtins
 from msgspec.structs import replace
 
-from loopchart.audit.codec import FindMachine, load, load_machine
-from loopchart.audit.copies import LONG_TEXT, take_out_long_texts
+from loopchart.audit.class_names import UnknownClass
+from loopchart.audit.codec import Codec
 from loopchart.audit.errors import LogError, ReplayMismatch
 from loopchart.audit.format import Record, decode, encode, to_record
 from loopchart.audit.reader import LogReader
+from loopchart.audit.tags import plain
 from loopchart.engine import Note, Step
 from loopchart.engine.errors import describe_error
 from loopchart.engine.execution import Execution
@@ -21,24 +21,30 @@ _IGNORED_WITHIN = {"moves": "guard", "rest": "reason"}
 _EXCERPT_LENGTH = 240
 
 
-def fresh_execution(reader: LogReader, find_machine: FindMachine) -> Execution[Any]:
+def fresh_execution(reader: LogReader, codec: Codec) -> Execution[Any]:
     """The run of this log as it was before its first record."""
     header = reader.header
     try:
-        machine = load_machine(header.machine, header.config, find_machine)
+        machine = codec.load_machine(header.machine, header.config)
     except ValueError as error:
         raise LogError(f"the configuration in {reader.path} cannot be loaded: {error}") from None
     return Execution(machine, header.run)
 
 
-def replay_records(reader: LogReader, run: Execution[Any]) -> Iterator[Step | Note]:
+def replay_records(reader: LogReader, run: Execution[Any], codec: Codec) -> Iterator[Step | Note]:
     """Take the log's records one by one. Raises `ReplayMismatch` at the first that differs."""
     for record in reader:
         spent_before = run.root.context.spent
         try:
-            taken = _take(run, record)
+            taken = _take(run, record, codec)
             replayed = to_record(taken, record.payload, run, spent_before)
-            is_same = _is_same(replayed, record, reader.body)
+            for asked in replayed.calls:
+                asked.args = codec.dump_args(asked.args)
+            is_same = _bare(replayed) == _bare(record)
+        except UnknownClass as error:
+            raise UnknownClass(
+                f"cannot read line {reader.line} of {reader.path}: {error}"
+            ) from None
         except Exception as error:
             raise _mismatch(reader, record, {"error": describe_error(error)}) from error
         if not is_same and (actual := _essentials(replayed)) != _essentials(record):
@@ -46,8 +52,8 @@ def replay_records(reader: LogReader, run: Execution[Any]) -> Iterator[Step | No
         yield taken
 
 
-def _take(run: Execution[Any], record: Record) -> Step | Note:
-    payload = record.payload
+def _take(run: Execution[Any], record: Record, codec: Codec) -> Step | Note:
+    kind: Any = Any
     if record.event is not None:
         part = run.parts.get(record.part)
         if part is None:
@@ -55,26 +61,18 @@ def _take(run: Execution[Any], record: Record) -> Step | Note:
         kind = part.machine.blueprint.event_types.get(record.event)
         if kind is None:
             raise LookupError(f"{part.machine.name} has no event {record.event!r}")
-        payload = load(payload, kind)
+    payload = codec.load(record.payload, kind)
     if record.note is not None:
         return run.note(record.note, record.t, record.call, record.part, payload)
     return run.advance(payload, record.t, None if record.call is None else run.pending[record.call])
 
 
-def _is_same(replayed: Record, recorded: Record, line_body: bytes) -> bool:
-    """The quick test, which most records pass. It writes no long text out again."""
-    if len(line_body) < LONG_TEXT and b'"copies":' not in line_body:
-        return encode(replayed)[:-1] == line_body
-    one, other = (take_out_long_texts(to_builtins(_bare(each))) for each in (replayed, recorded))
-    return one == other
-
-
 def _bare(record: Record) -> Record:
-    return replace(record, payload=None, hash="")
+    return replace(record, payload=None, typed=False, hash="")
 
 
 def _essentials(record: Record) -> dict[str, Any]:
-    fields = decode(encode(_bare(record)))
+    fields = plain(decode(encode(_bare(record))))
     for name, ignored in _IGNORED_WITHIN.items():
         value = fields.get(name, [])
         for each in value if isinstance(value, list) else [value]:

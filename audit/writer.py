@@ -8,20 +8,16 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any, Self
 
-from msgspec import to_builtins
-
-from loopchart.audit.codec import detached, round_trip, round_trip_machine, to_json
-from loopchart.audit.copies import LONG_TEXT, RecentTexts, Texts, put_back, take_out_long_texts
+from loopchart.audit.codec import Codec, detached
+from loopchart.audit.deltas import LONG_VALUE, RecentValues
 from loopchart.audit.errors import LogError, WriteFailed
 from loopchart.audit.format import (
     FORMAT_VERSION,
     HASH_LENGTH,
     MAX_LINE_BYTES,
     SEAL_LENGTH,
-    Copy,
     Header,
     Record,
-    decode,
     encode,
     fingerprint,
     seal,
@@ -29,8 +25,9 @@ from loopchart.audit.format import (
 )
 from loopchart.audit.lock import lock_for_writing, unlock
 from loopchart.audit.reader import LogReader
+from loopchart.audit.tags import TYPE_IN_JSON
 from loopchart.engine import Machine, Note, Spend, Step
-from loopchart.engine.errors import ChartError
+from loopchart.engine.errors import ChartError, UnloggableValue
 from loopchart.engine.execution import Execution
 
 _sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has no fdatasync
@@ -43,9 +40,10 @@ def new_header(
     machine: Machine[Any], run_id: str, time_ms: int, meta: dict[str, Any] | None = None
 ) -> tuple[Machine[Any], Header]:
     """A new run's header, and the machine as a reader of that header will get it."""
-    machine, config = round_trip_machine(machine)
+    codec = Codec()
+    machine, config = codec.round_trip_machine(machine)
     charts = machine.outlines()
-    meta = round_trip(meta)[0] if meta else {}
+    meta = codec.dump(meta) if meta else {}
     name = machine.name
     return machine, Header(
         FORMAT_VERSION, run_id, time_ms, name, fingerprint(charts), config, charts, meta
@@ -69,20 +67,22 @@ class LogWriter:
         "_lacks_newline",
         "_locked_by",
         "_queued",
+        "_recent",
         "_spent",
-        "_texts",
         "_writing",
+        "codec",
         "path",
     )
 
     def __init__(self, path: Path, fsync: bool, create: bool = False) -> None:
         """Open and lock a log. Nothing is written until `start` or `continue_after`."""
         self.path = path
+        self.codec = Codec()
         self._fsync = fsync
         self._hash = self._committed_hash = b""
         self._queued: list[bytes | memoryview] = []
         self._spent = Spend()
-        self._texts = RecentTexts()
+        self._recent = RecentValues()
         self._is_new = self._lacks_newline = False
         self._failure: BaseException | None = None
         self._writing = threading.RLock()
@@ -126,6 +126,7 @@ class LogWriter:
         """Go on from the end of what `reader` has read. A torn end moves to `<log>.torn`."""
         self._hash = self._committed_hash = reader.last_hash.encode()
         self._spent = run.root.context.spent
+        self._recent = reader.recent
         if reader.torn:
             try:
                 flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
@@ -146,45 +147,29 @@ class LogWriter:
         return self._fsync and _last_sync_seconds > _SLOW_SYNC_SECONDS
 
     def admit(self, payload: Any) -> tuple[Any, Any]:
-        return round_trip(payload, self._store)
-
-    def _store(self, data: Any) -> tuple[Any, Any]:
-        """Most payloads are short, and are stored as bare JSON."""
-        copies: list[Copy] = []
-        fresh = self._texts.leave_out(data, ("payload",), copies) if self._texts.records else data
-        json = to_json(fresh)
-        if len(json) < LONG_TEXT and not copies:
-            return decode(json), json
-        # A text that could be encoded comes back the same, so only the rest is read back.
-        rest, texts = take_out_long_texts(data)
-        read_back = decode(encode(rest))
-        put_back(read_back, texts.items())
-        return read_back, (json, copies, texts)
+        return self.codec.round_trip(payload)
 
     def append(self, record: Step | Note, stored_payload: Any, run: Execution[Any]) -> None:
         line = to_record(record, stored_payload, run, self._spent)
         self._spent = run.root.context.spent
         try:
-            if self._texts.records or type(stored_payload) is tuple:
-                self._leave_out_repeats(line)
+            for asked in line.calls:
+                asked.args = self.codec.dump_args(asked.args)
             self.queue(line)
-        except (TypeError, UnicodeError) as error:
+        except (UnloggableValue, TypeError, ValueError) as error:
             raise ChartError(f"the calls of step {line.n} cannot be logged: {error}") from None
         if isinstance(record, Step):
             for call in record.calls:
                 call.args = detached(call.args)
 
-    def _leave_out_repeats(self, line: Record) -> None:
-        texts: Texts = {}
-        if type(line.payload) is tuple:
-            line.payload, line.copies, texts = line.payload
-        self._texts.keep(line.n, texts)
-        for at, call in enumerate(line.calls):
-            path = ("calls", at, "args")
-            call.args = self._texts.leave_out(to_builtins(call.args), path, line.copies)
-
     def queue(self, line: Header | Record) -> None:
-        body = memoryview(encode(line))[:-1]
+        text = encode(line)
+        line.typed = TYPE_IN_JSON in text
+        if len(text) >= LONG_VALUE and isinstance(line, Record):
+            self._recent.shorten(line)
+        if line.typed or len(text) >= LONG_VALUE:
+            text = encode(line)
+        body = memoryview(text)[:-1]
         if len(body) + SEAL_LENGTH > MAX_LINE_BYTES:
             raise LogError(f"a line of {self.path} would pass {MAX_LINE_BYTES >> 20} MiB")
         self._hash, ending = seal(self._hash, body)

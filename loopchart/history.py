@@ -1,10 +1,12 @@
 """Looks back at a stored run: replay it, stop at any step, or fork it there."""
 
 import sys
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
+from loopchart.audit.codec import Codec
 from loopchart.audit.errors import LogError
 from loopchart.audit.forking import fork_log
 from loopchart.audit.format import Header, fingerprint
@@ -57,18 +59,29 @@ class Replay(RunView[Result_co]):
 
 
 @overload
-def replay(log: StrPath, *, machine: type[Machine[R]], until: int | None = None) -> Replay[R]: ...
+def replay(
+    log: StrPath, *, machine: type[Machine[R]], types: Iterable[type] = (), until: int | None = None
+) -> Replay[R]: ...
 @overload
 def replay(
-    log: StrPath, *, machine: MachineClasses = None, until: int | None = None
+    log: StrPath,
+    *,
+    machine: MachineClasses = None,
+    types: Iterable[type] = (),
+    until: int | None = None,
 ) -> Replay[Any]: ...
 def replay(
-    log: StrPath, *, machine: MachineClasses = None, until: int | None = None
+    log: StrPath,
+    *,
+    machine: MachineClasses = None,
+    types: Iterable[type] = (),
+    until: int | None = None,
 ) -> Replay[Any]:
     """Run a log's events through today's chart, calling no actor.
 
     Args:
         machine: The run's class if it is not built in, or several if it nests others.
+        types: Your classes that its values are of, unless an annotation leads to them.
         until: Stop after this step, to see the state and context as they were then.
 
     Raises:
@@ -78,8 +91,11 @@ def replay(
     if until is not None:
         _require_step(until)
     with LogReader(log) as reader:
-        execution = fresh_execution(reader, machine_finder(machine))
-        for _ in islice(replay_records(reader, execution), until and min(until, sys.maxsize)):
+        codec = Codec(types, machine_finder(machine))
+        execution = fresh_execution(reader, codec)
+        for _ in islice(
+            replay_records(reader, execution, codec), until and min(until, sys.maxsize)
+        ):
             pass
         if until is not None and execution.records < until:
             raise LogError(f"{log} has no step {until}: its last is {execution.records}")

@@ -161,6 +161,7 @@ def resume(
     /,
     *,
     machine: type[Machine[R]],
+    types: Iterable[type] = ...,
     max_repeats: int = ...,
     fsync: bool = ...,
     clock: Clock = ...,
@@ -175,6 +176,7 @@ def resume(
     /,
     *,
     machine: MachineClasses = None,
+    types: Iterable[type] = ...,
     max_repeats: int = ...,
     fsync: bool = ...,
     clock: Clock = ...,
@@ -188,6 +190,7 @@ def resume(
     /,
     *,
     machine: MachineClasses = None,
+    types: Iterable[type] = (),
     max_repeats: int = DEFAULT_MAX_REPEATS,
     fsync: bool = True,
     clock: Clock = SYSTEM_CLOCK,
@@ -202,9 +205,12 @@ def resume(
     Args:
         command: An event to send first, such as `Extend({"max_iterations": 20})`.
         machine: The run's class, if it is not built in.
+        types: Your classes that its values are of, unless an annotation leads to them.
         max_repeats: How often one interrupted call may be made again.
     """
-    with Stepper.open(log, machine=machine, fsync=fsync, clock=clock, listeners=listeners) as held:
+    with Stepper.open(
+        log, machine=machine, types=types, fsync=fsync, clock=clock, listeners=listeners
+    ) as held:
         if _is_over(held, command):
             return held.result
         return _run_to_rest(_reopen(SyncDriver, held, command, max_repeats, cancel, actors))
@@ -217,6 +223,7 @@ async def aresume(
     /,
     *,
     machine: type[Machine[R]],
+    types: Iterable[type] = ...,
     max_repeats: int = ...,
     fsync: bool = ...,
     clock: Clock = ...,
@@ -231,6 +238,7 @@ async def aresume(
     /,
     *,
     machine: MachineClasses = None,
+    types: Iterable[type] = ...,
     max_repeats: int = ...,
     fsync: bool = ...,
     clock: Clock = ...,
@@ -244,6 +252,7 @@ async def aresume(
     /,
     *,
     machine: MachineClasses = None,
+    types: Iterable[type] = (),
     max_repeats: int = DEFAULT_MAX_REPEATS,
     fsync: bool = True,
     clock: Clock = SYSTEM_CLOCK,
@@ -252,7 +261,9 @@ async def aresume(
     **actors: Any,
 ) -> Any:
     """Like `resume`, as `arun` is like `run`."""
-    with Stepper.open(log, machine=machine, fsync=fsync, clock=clock, listeners=listeners) as held:
+    with Stepper.open(
+        log, machine=machine, types=types, fsync=fsync, clock=clock, listeners=listeners
+    ) as held:
         return await carry_on(held, command, max_repeats, cancel, actors)
 
 

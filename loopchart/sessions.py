@@ -59,8 +59,14 @@ def new_session(
 
 
 def stored_session(
-    log: StrPath, machine: MachineClasses, fsync: bool, clock: Clock, listeners: Iterable[Listener]
+    log: StrPath,
+    machine: MachineClasses,
+    fsync: bool,
+    clock: Clock,
+    listeners: Iterable[Listener],
+    types: Iterable[type] = (),
 ) -> Session[Any]:
+    from loopchart.audit.codec import Codec
     from loopchart.audit.reader import LogReader
     from loopchart.audit.restore import fresh_execution, replay_records
     from loopchart.audit.writer import LogWriter
@@ -69,8 +75,9 @@ def stored_session(
     writer = LogWriter(Path(log), fsync)
     try:
         with LogReader(log) as reader:
-            execution = fresh_execution(reader, machine_finder(machine))
-            for _ in replay_records(reader, execution):
+            writer.codec = codec = Codec(types, machine_finder(machine))
+            execution = fresh_execution(reader, codec)
+            for _ in replay_records(reader, execution, codec):
                 pass
             writer.continue_after(reader, execution)
         audience = _audience(execution.machine, listeners)

@@ -51,6 +51,7 @@ class Stepper(RunView[Result_co]):
         log: StrPath,
         *,
         machine: type[Machine[R]],
+        types: Iterable[type] = ...,
         fsync: bool = ...,
         clock: Clock = ...,
         listeners: Iterable[Listener] = ...,
@@ -62,6 +63,7 @@ class Stepper(RunView[Result_co]):
         log: StrPath,
         *,
         machine: MachineClasses = None,
+        types: Iterable[type] = ...,
         fsync: bool = ...,
         clock: Clock = ...,
         listeners: Iterable[Listener] = ...,
@@ -72,13 +74,14 @@ class Stepper(RunView[Result_co]):
         log: StrPath,
         *,
         machine: MachineClasses = None,
+        types: Iterable[type] = (),
         fsync: bool = True,
         clock: Clock = SYSTEM_CLOCK,
         listeners: Iterable[Listener] = (),
     ) -> "Stepper[Any]":
-        """Take up a stored run where its log ends. `machine` is its class, if not built in."""
+        """Take up a stored run where its log ends. `machine` and `types` are as for `resume`."""
         stepper = cls.__new__(cls)
-        stepper._hold(stored_session(log, machine, fsync, clock, listeners))
+        stepper._hold(stored_session(log, machine, fsync, clock, listeners, types))
         return stepper
 
     @property

@@ -7,6 +7,7 @@ from msgspec import Struct
 from loopchart.audit.errors import LogError
 from loopchart.audit.format import CallRecord, Record, Spent
 from loopchart.audit.reader import LogReader
+from loopchart.audit.tags import plain
 from loopchart.diagrams.report.fields import Field, Texts, readable
 from loopchart.diagrams.trace import Trace, TracedMove
 from loopchart.engine import NoteKind, Rest
@@ -71,7 +72,7 @@ class Timeline:
         settings = [
             field
             for each in (header.meta, header.config)
-            for field in self.texts.fields(each, self._allowance())
+            for field in self.texts.fields(plain(each), self._allowance())
         ]
         self.steps = [TimelineStep(0, header.t, 0, settings)]
 
@@ -93,14 +94,16 @@ class Timeline:
     def _step(self, record: Record) -> TimelineStep:
         allowance = self._allowance() // (1 + len(record.calls))
         calls = [
-            TimelineCall(call.id, call.actor, self.texts.fields(_named(call), allowance), call.part)
+            TimelineCall(
+                call.id, call.actor, self.texts.fields(plain(_named(call)), allowance), call.part
+            )
             for call in record.calls
         ]
         return TimelineStep(
             record.n,
             record.t,
             self._elapsed,
-            self.texts.fields(record.payload, allowance),
+            self.texts.fields(plain(record.payload), allowance),
             record.note,
             record.part,
             record.call,

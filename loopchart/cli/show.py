@@ -12,6 +12,7 @@ import click
 from loopchart.audit.format import Move, Record
 from loopchart.audit.reader import LogReader
 from loopchart.audit.standing import Standing
+from loopchart.audit.tags import plain
 from loopchart.cli.lookup import find_log
 from loopchart.cli.terminal import COLOURS, excerpt, facts, inert, one_line, styled
 from loopchart.engine import NoteKind
@@ -132,7 +133,7 @@ class _Timeline:
         return node is None or part == node or (part or "").startswith(f"{node}/")
 
     def _texts(self, value: Any) -> Iterator[str]:
-        leaves = list(_leaves(value, ""))
+        leaves = list(_leaves(plain(value), ""))
         if self._full:
             for name, leaf in leaves:
                 text = inert(leaf).rstrip().replace("\n", f"\n{_MARGIN}    ")

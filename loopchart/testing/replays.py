@@ -1,5 +1,6 @@
 """A stored log as a regression test."""
 
+from collections.abc import Iterable
 from typing import Any, TypeVar, overload
 
 from loopchart.audit.errors import LogError
@@ -12,14 +13,18 @@ R = TypeVar("R")
 
 
 @overload
-def assert_replays(log: StrPath, *, machine: type[Machine[R]]) -> R: ...
+def assert_replays(log: StrPath, *, machine: type[Machine[R]], types: Iterable[type] = ()) -> R: ...
 @overload
-def assert_replays(log: StrPath, *, machine: MachineClasses = None) -> Any: ...
-def assert_replays(log: StrPath, *, machine: MachineClasses = None) -> Any:
+def assert_replays(
+    log: StrPath, *, machine: MachineClasses = None, types: Iterable[type] = ()
+) -> Any: ...
+def assert_replays(
+    log: StrPath, *, machine: MachineClasses = None, types: Iterable[type] = ()
+) -> Any:
     """Fail unless today's chart takes the log's every step and comes to rest. Gives the result."""
     __tracebackhide__ = True
     try:
-        replayed = replay(log, machine=machine)
+        replayed = replay(log, machine=machine, types=types)
     except LogError as error:
         raise AssertionError(str(error)) from None
     if replayed.rest is None:

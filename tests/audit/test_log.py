@@ -1,6 +1,5 @@
 """Writing: ahead of the calls, exact, private, and by one writer."""
 
-import datetime
 import errno
 import json
 import logging
@@ -116,19 +115,14 @@ def holding_itself():
 @pytest.mark.parametrize(
     ("value", "path"),
     [
-        ((1, 2), "Dispatched.result"),
-        ({"a": [0, {1}]}, "Dispatched.result['a'][1]"),
-        ({1: "a"}, "Dispatched.result[1]"),
-        ([float("nan")], "Dispatched.result[0]"),
-        ({"when": datetime.date(2027, 1, 1)}, "Dispatched.result['when']"),
-        ({"usage": Usage()}, "Dispatched.result['usage']"),
-        (b"bytes", "Dispatched.result"),
-        (["\ud800"], "Dispatched.result[0]"),
+        ({"a": (0, {print})}, "Dispatched.result['a'][1][0]"),
+        ({object(): "a"}, "Dispatched.result[<object"),
+        (Completed([sys.stdin]), "Dispatched.result.result[0]"),
         (object(), "Dispatched.result"),
         (json.loads("[" * 150 + "]" * 150), "Dispatched.result[0][0]"),
         (holding_itself(), "Dispatched.result[0][0]"),
     ],
-    ids=range(11),
+    ids=range(6),
 )
 def test_a_value_that_cannot_round_trip_is_named_and_carried_and_the_run_resumes(value, path, log):
     with pytest.raises(UnloggableValue) as caught:
@@ -141,8 +135,10 @@ def test_a_value_that_cannot_round_trip_is_named_and_carried_and_the_run_resumes
 
 
 def test_a_typed_field_is_never_coerced(log):
-    with pytest.raises(UnloggableValue, match="expected str, not None"):
-        run(Errand(), fetch=Script(Missed(None)), log=log)
+    with Stepper(Errand(), log=log) as stepper:
+        [call] = stepper.start().calls
+        assert stepper.answer(call, Missed(None)).payload == Missed(None)
+    assert replay(log, machine=Errand).context == stepper.context
 
 
 JSON = st.recursive(

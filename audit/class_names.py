@@ -1,0 +1,72 @@
+"""The classes that one run's log may name. A name is looked up here, and never imported."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from loopchart.audit.annotations import STANDARD_CLASSES, Declared, name_of, reachable
+from loopchart.audit.errors import LogError
+from loopchart.engine import Machine
+from loopchart.engine.errors import ConfigError
+
+
+class UnknownClass(LogError):
+    """A stored value is of a class that the reader was not given."""
+
+
+class ClassNames:
+    """Knows the classes that were named, those that were written, and those in annotations."""
+
+    def __init__(self, types: Iterable[type] = ()) -> None:
+        self._known: dict[str, type] = dict(STANDARD_CLASSES)
+        self._roots: dict[Any, None] = {}
+        self._reachable: set[type] | None = None
+        for kind in [types] if isinstance(types, type | str) else types:
+            if not isinstance(kind, type):
+                raise ConfigError(f"types= takes classes, not {kind!r:.80}")
+            if (other := self._known.setdefault(name_of(kind), kind)) is not kind:
+                raise ConfigError(_two_classes(kind, other))
+            self._roots[kind] = None
+
+    def add_machine(self, machine: type[Machine[Any]]) -> None:
+        if machine not in self._roots:
+            events = machine.blueprint.event_types.values()
+            self._roots |= dict.fromkeys([machine, machine.context, *events])
+            self._reachable = None
+
+    def name(self, kind: type, declared: Declared) -> str:
+        """The name to write. Raises `ValueError` if a reader would take it for another class."""
+        name = name_of(kind)
+        other = declared.classes.get(name) or self._known.setdefault(name, kind)
+        if other is not kind:
+            raise ValueError(_two_classes(kind, other))
+        return name
+
+    def find(self, name: str, declared: Declared) -> type:
+        if kind := declared.classes.get(name) or self._known.get(name):
+            return kind
+        if self._reachable is None:
+            self._reachable = reachable(self._roots)
+        found = [each for each in self._reachable if name_of(each) == name]
+        if len(found) == 1:
+            return self._known.setdefault(name, found[0])
+        generic, has_arguments, _ = name.partition("[")
+        if has_arguments and not found:  # pydantic's Page[Item] equals a Page
+            return self.find(generic, declared)
+        why = f"could be {' or '.join(sorted(map(_in_full, found)))}" if found else "is not known"
+        short = name.rpartition(".")[2]
+        raise UnknownClass(
+            f"the log holds a value of the class {name!r:.80}, which {why}. A log imports "
+            f"nothing, so name the class: types=[{short:.80}], or --type module:{short:.80} on "
+            "the command line"
+        )
+
+
+def _two_classes(one: type, other: type) -> str:
+    return (
+        f"two classes are called {name_of(one)!r}, {_in_full(one)} and {_in_full(other)}, and a "
+        "log could not tell them apart; rename one"
+    )
+
+
+def _in_full(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"

@@ -1,0 +1,164 @@
+"""Stores a long value as its difference from recent ones, so that a log grows linearly.
+
+A conversation is passed to every call, a little longer each time, and an actor's output comes
+straight back as the next call's argument. Such a value is left out of its record. The record's
+`deltas` give its JSON text in pieces: new text, and ranges of the JSON text of earlier values.
+Writer and reader each keep the same recent values, by the same rule.
+"""
+
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from loopchart.audit.format import MAX_LINE_BYTES, Piece, Record, decode, encode
+from loopchart.audit.matching import likeness, matches
+from loopchart.audit.nesting import require_shallow
+
+LONG_VALUE = 1024
+"""The bytes of JSON from which a value is kept for later ones to refer to."""
+
+# These five are part of the format.
+_MOST_KEPT = 4096
+_MOST_KEPT_BYTES = 64 * 2**20
+_SUPERSEDED_WITHIN = 256
+_FREE_EXPANSION = 2 * 2**20
+_EXPANSION_PER_BYTE = 16
+
+_LATEST_SAMPLED = 64
+_LIKELIEST = 8
+
+_Key = tuple[int, str]
+
+
+class _RawCall(msgspec.Struct):
+    args: Raw
+
+
+class _RawValues(msgspec.Struct):
+    """A line's values as they are written. Another release might spell the same JSON otherwise."""
+
+    payload: Raw = Raw()
+    result: Raw = Raw()
+    calls: list[_RawCall] = []
+
+
+_decode_raw = msgspec.json.Decoder(_RawValues).decode
+
+
+def places(record: Record | _RawValues) -> Iterator[tuple[str, Any, str]]:
+    """Where a record holds values: the name of each place, its holder and the attribute."""
+    yield "payload", record, "payload"
+    for at, call in enumerate(record.calls):
+        yield f"calls.{at}", call, "args"
+    yield "result", record, "result"
+
+
+class RecentValues:
+    """The JSON text of the long values that the next record may refer to."""
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[_Key, bytes] = OrderedDict()
+        self._kept_bytes = self._written_bytes = 0
+        self._of_part: defaultdict[str | None, deque[_Key]] = defaultdict(lambda: deque(maxlen=4))
+
+    def shorten(self, record: Record) -> None:
+        """Move to `deltas` each value that mostly repeats."""
+        expanded = 0
+        for place, holder, name in places(record):
+            text, part = encode(getattr(holder, name)), _part(holder, place)
+            if len(text) < LONG_VALUE:
+                continue
+            pieces: list[Piece] = []
+            if expanded + len(text) <= self._most_expanded():
+                pieces = _pieces(text, self._likely_sources(text, part))
+            if pieces and len(encode(pieces)) < len(text) * 3 // 4:
+                expanded += len(text)
+                record.deltas[place] = pieces
+                setattr(holder, name, None)
+            else:
+                pieces = []
+            self._keep((record.n, place), text, pieces, part)
+
+    def restore(self, record: Record, line: bytes) -> None:
+        """Put back the values of a record that was just read. Raises `ValueError`."""
+        deltas, record.deltas, expanded = record.deltas, {}, 0
+        written = (getattr(holder, name) for _, holder, name in places(_decode_raw(line)))
+        for (place, holder, name), raw in zip(places(record), written, strict=True):
+            if pieces := deltas.pop(place, []):
+                expanded += sum(len(each) if type(each) is str else each[3] for each in pieces)  # type: ignore[misc]
+                if expanded > self._most_expanded():
+                    raise ValueError("its deltas stand for more text than a log this long can")
+                text = b"".join(map(self._text_of, pieces))
+                require_shallow(text)
+                setattr(holder, name, decode(text))
+            elif len(raw) >= LONG_VALUE:
+                text = bytes(raw)
+            else:
+                continue
+            self._keep((record.n, place), text, pieces, _part(holder, place))
+        if deltas:
+            raise ValueError("one of its deltas is for a value that it does not have")
+
+    def _most_expanded(self) -> int:
+        """For one record. Otherwise a few lines that each double a value would fill the memory."""
+        return min(_FREE_EXPANSION + _EXPANSION_PER_BYTE * self._written_bytes, MAX_LINE_BYTES)
+
+    def _text_of(self, piece: Piece) -> bytes:
+        if isinstance(piece, str):
+            return piece.encode()
+        number, place, start, length = piece
+        source = self._kept.get((number, place), b"")
+        if start + length > len(source):
+            raise ValueError("one of its deltas leads nowhere")
+        return source[start : start + length]
+
+    def _likely_sources(self, text: bytes, part: str | None) -> dict[_Key, bytes]:
+        kept = self._kept
+        latest = list(islice(reversed(kept), _LATEST_SAMPLED))
+        near = [key for key in (*latest[:2], *reversed(self._of_part[part])) if key in kept]
+        alike = sorted(
+            ((likeness(text, kept[key]), key) for key in latest if key not in near), reverse=True
+        )
+        far = [key for length, key in alike[:_LIKELIEST] if length >= LONG_VALUE // 2]
+        return {key: kept[key] for key in (*near, *far)}
+
+    def _keep(self, key: _Key, text: bytes, pieces: list[Piece], part: str | None) -> None:
+        """Keep a value. Forget those that it holds nearly whole, and then the oldest."""
+        kept = self._kept
+        copied: Counter[_Key] = Counter()
+        for piece in pieces:
+            if not isinstance(piece, str):
+                copied[piece[:2]] += piece[3]
+        for source, length in copied.items():
+            if abs(len(kept[source]) - length) <= _SUPERSEDED_WITHIN:
+                self._kept_bytes -= len(kept.pop(source))
+        kept[key] = text
+        self._kept_bytes += len(text)
+        self._written_bytes += len(text) - copied.total()
+        self._of_part[part].append(key)
+        while len(kept) > _MOST_KEPT or self._kept_bytes > _MOST_KEPT_BYTES:
+            self._kept_bytes -= len(kept.popitem(last=False)[1])
+
+
+def _part(holder: Any, place: str) -> str | None:
+    """Whose value it is. A result is like the last result, whichever part's step led to it."""
+    part: str | None = holder.part
+    return "/" if place == "result" else part
+
+
+def _pieces(text: bytes, sources: dict[_Key, bytes]) -> list[Piece]:
+    """Nothing, if the sources have none of it."""
+    pieces: list[Piece] = []
+    done = 0
+    for length, at, (number, place), start in matches(text, sources):
+        if at > done:
+            pieces.append(text[done:at].decode())
+        pieces.append((number, place, start, length))
+        done = at + length
+    if 0 < done < len(text):
+        pieces.append(text[done:].decode())
+    return pieces

@@ -1,0 +1,90 @@
+"""Finds the stretches of a text that earlier texts have already, in about linear time."""
+
+from collections.abc import Iterator, Mapping
+from typing import Generic, NamedTuple, TypeVar
+
+Key = TypeVar("Key")
+
+_PROBE = 32
+_SHORTEST = 64  # a shorter match saves less than its reference costs
+_SCANS = 256  # searching gives up after this many times the text's length
+
+
+class Match(NamedTuple, Generic[Key]):
+    """`text[at : at + length]` stands in the text `source` from `start`."""
+
+    length: int
+    at: int
+    source: Key
+    start: int
+
+
+def likeness(text: bytes, earlier: bytes) -> int:
+    """The length of the stretch around the middle of `earlier` that `text` has too."""
+    middle = len(earlier) // 2
+    at = text.find(earlier[middle : middle + _PROBE])
+    return 0 if at < 0 else _widen(text, at, 0, None, earlier, middle).length
+
+
+def matches(text: bytes, sources: Mapping[Key, bytes]) -> Iterator[Match[Key]]:
+    """Matches that do not overlap, in order, each of whole UTF-8 characters.
+
+    After each miss it probes twice as far on, and a hit is widened backwards over what was
+    skipped. So new text costs few searches, however long it is.
+    """
+    done = at = 0
+    stride, budget = _PROBE, _SCANS * len(text) + 2**24
+    cursors = dict.fromkeys(sources, 0)
+    last_probe = len(text) - _PROBE
+    while at <= last_probe and budget > 0:
+        probe, best = text[at : at + _PROBE], None
+        for key, source in sources.items():
+            # A text that was edited goes on where its last match ended.
+            cursor = cursors[key]
+            start = source.find(probe, cursor)
+            budget -= 1000 + (len(source) if start < 0 else start - cursor)
+            if start < 0 and (start := source.find(probe, 0, cursor + _PROBE)) < 0:
+                continue
+            match = _widen(text, at, done, key, source, start)
+            if best is None or match.length > best.length:
+                best = match
+        if best is not None and best.length >= _SHORTEST:
+            yield best
+            done = best.at + best.length
+            at, stride = max(done, at + 1), _PROBE
+            cursors[best.source] = best.start + best.length
+        elif at == last_probe:
+            return
+        else:
+            at += min(stride, max((last_probe - at) // 2, _PROBE), last_probe - at)
+            stride *= 2
+
+
+def _widen(text: bytes, at: int, floor: int, key: Key, source: bytes, start: int) -> Match[Key]:
+    before = _shared(text, at, source, start, min(at - floor, start), backwards=True)
+    end = at + _shared(text, at, source, start, min(len(text) - at, len(source) - start))
+    while before > at - end and _is_within_character(text, at - before):
+        before -= 1
+    while end > at - before and _is_within_character(text, end):
+        end -= 1
+    return Match(end - at + before, at - before, key, start - before)
+
+
+def _shared(
+    text: bytes, at: int, source: bytes, start: int, most: int, backwards: bool = False
+) -> int:
+    """How many bytes agree from these two places on. It gallops, and then bisects."""
+    length, step, is_growing = 0, _PROBE, True
+    while step and length < most:
+        step = min(step, most - length)
+        offset = -length - step if backwards else length
+        if text.startswith(source[start + offset : start + offset + step], at + offset):
+            length += step
+            step = step * 4 if is_growing else step
+        else:
+            step, is_growing = step // 2, False
+    return length
+
+
+def _is_within_character(text: bytes, at: int) -> bool:
+    return at < len(text) and text[at] & 0xC0 == 0x80
