@@ -17,7 +17,7 @@ from loopchart.audit.scalars import STANDARD_SCALARS, scalar_of
 from loopchart.audit.structs import is_model, struct_of
 from loopchart.engine import Machine
 
-ATOMS = frozenset({str, int, float, bool, NoneType})
+ATOMS: frozenset[type] = frozenset({str, int, float, bool, NoneType})
 SEQUENCES = (list, tuple, set, frozenset, deque)
 MAPPINGS = (dict, MappingProxyType)
 
