@@ -1,8 +1,9 @@
 """The generic stepper. These names are what it takes to declare a loop of your own."""
 
+from loopchart.engine.context import Context, RunResult
 from loopchart.engine.effects import NESTED, SLEEP, Actor, Call, Send, calls
 from loopchart.engine.events import Cancel, Extend, Finished, Resume, Start, TimedOut, Woke
-from loopchart.engine.machine import Brief, Context, Legend, Machine, Nest, Rest
+from loopchart.engine.machine import Brief, Legend, Machine, Nest, Rest
 from loopchart.engine.migration import Migration
 from loopchart.engine.records import Note, NoteKind, Step
 from loopchart.engine.states import Ended, Failure, Pause, StateKind, Success
@@ -29,6 +30,7 @@ __all__ = [
     "Pause",
     "Rest",
     "Resume",
+    "RunResult",
     "Send",
     "Spend",
     "Start",

@@ -1,145 +1,189 @@
 """Reads a python-statemachine class into a table, refusing what the table would not honour.
 
-Only this module, `outline_reader` and `callback_names` know the library's insides.
+Nesting is worked out here, once. The table has only the innermost states, each with the
+transitions that it inherits after its own, and each transition has every action that it runs:
+those of the states it leaves, then its own, then those of the states it enters.
+
+Only this module, `chart_faults`, `outline_reader` and `callback_names` know the library's insides.
 """
 
-import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
 from statemachine import State as DeclaredState
-from statemachine import StateMachine
-from statemachine.callbacks import CallbackSpec
+from statemachine import StateChart
 from statemachine.transition import Transition as DeclaredTransition
 
+from loopchart.engine.chart_faults import chart_faults, given_rules
+from loopchart.engine.effects import actor_of
 from loopchart.engine.errors import ChartError
-from loopchart.engine.outline_reader import walk_transitions
+from loopchart.engine.outline import EVENTLESS
+from loopchart.engine.outline_reader import state_kind, walk_states, walk_transitions
 from loopchart.engine.states import StateKind
-from loopchart.engine.table import State, Table, Transition
-
-_SEMANTICS = (
-    "allow_event_without_transition",
-    "atomic_configuration_update",
-    "catch_errors_as_events",
-    "enable_self_transition_entries",
-)
-_USE_ON = "pass a function as `on=` of a transition"
+from loopchart.engine.table import DONE, Rule, State, Table, Transition
 
 
 @cache
-def read_chart(chart: type[StateMachine]) -> Table:
+def read_chart(chart: type[StateChart[Any]]) -> Table:
     """Raises `ChartError`, with the fix, for the first fault in the chart."""
-    for fault in _chart_faults(chart):
+    for fault in chart_faults(chart):
         raise ChartError(f"{getattr(chart, '__name__', chart)}: {fault}")
-    states = {state.id: _state(state) for state in chart.states}
-    transitions = [
-        _add_transition(
-            states[state.id], event, label, states[transition.targets[0].id], transition
-        )
-        for state in chart.states
-        for transition, event, label in walk_transitions(state)
-    ]
-    initial = next(states[state.id] for state in chart.states if state.initial)
-    table = Table(initial, {each.name: each for each in states.values()}, tuple(transitions))
-    for fault in _table_faults(table):
+    reader = _TableReader(chart)
+    table = reader.table()
+    for fault in (*reader.faults(), *_dead_ends(table)):
         raise ChartError(f"{chart.__name__}: {fault}")
     return table
 
 
-def _state(state: DeclaredState) -> State:
-    kind = getattr(state, "kind", StateKind.ACTIVE)
-    return State(str(state.value), kind, resting=kind is not StateKind.ACTIVE)
+class _TableReader:
+    def __init__(self, chart: type[StateChart[Any]]) -> None:
+        self.chart = chart
+        self.innermost = [state for state in walk_states(chart.states) if not state.states]
+        self.states = {_name(state): _new_state(state) for state in self.innermost}
+        # A declared transition may be overridden in some of the states that inherit it, not in all.
+        self.kept: set[tuple[DeclaredTransition, str]] = set()
+        self.overridden: dict[tuple[DeclaredTransition, str], str] = {}
+        self.entered_first = _entered(next(each for each in chart.states if each.initial), [])
+        self.initial = self.states[_name(self.entered_first[-1])]
+
+    def table(self) -> Table:
+        for state in self.innermost:
+            self._add_transitions(state)
+        initial, states = self.initial, self.states
+        if self._acts_on_entry() and "start" not in initial.transitions:
+            initial = self._state_before_start()
+            states = {initial.name: initial, **states}
+        rows = (row for state in states.values() for row in state.transitions.values())
+        return Table(initial, states, tuple(each for row in rows for each in row))
+
+    def faults(self) -> Iterator[str]:
+        for declared, fault in self.overridden.items():
+            if declared not in self.kept:
+                yield fault
+        if self._acts_on_entry() and "start" in self.initial.transitions:
+            yield (
+                f"the initial state {self.initial.name!r} waits for `start`, so no enter action "
+                "or eventless transition can run before it; move them, or remove `start`"
+            )
+
+    def _acts_on_entry(self) -> bool:
+        has_action = any(given_rules(state.enter) for state in self.entered_first)
+        return has_action or self.initial.may_move_on
+
+    def _state_before_start(self) -> State:
+        """Where a run stands until its first event enters the chart's own initial state."""
+        names = {_name(state) for state in walk_states(self.chart.states)}
+        idle = State("not started" if "idle" in names else "idle", StateKind.ACTIVE, False)
+        start = Transition(idle, "start", self.initial)
+        _set_actions(start, (), (), self.entered_first)
+        idle.transitions["start"] = (start,)
+        return idle
+
+    def _add_transitions(self, inner: DeclaredState) -> None:
+        state = self.states[_name(inner)]
+        rows = [row for each in _lineage(inner) for row in walk_transitions(each)]
+        for declared, event, label in sorted(rows, key=lambda row: row[1] != EVENTLESS):
+            transition = self._transition(inner, declared, event, label)
+            if (fault := _why_never_taken(transition)) is not None:
+                self.overridden.setdefault((declared, event), fault)
+                continue
+            self.kept.add((declared, event))
+            state.transitions[event] = (*state.transitions.get(event, ()), transition)
+        state.may_move_on = EVENTLESS in state.transitions or _done_event(inner) is not None
+
+    def _transition(
+        self, inner: DeclaredState, declared: DeclaredTransition, event: str, label: str | None
+    ) -> Transition:
+        left, entered = self._left_and_entered(inner, declared)
+        transition = Transition(
+            self.states[_name(inner)],
+            event,
+            self.states[_name(entered[-1] if entered else inner)],
+            label,
+            tuple(given_rules(declared.validators)),
+            tuple((spec.func, bool(spec.expected_value)) for spec in declared.cond),
+        )
+        _set_actions(transition, left, given_rules(declared.on), entered)
+        return transition
+
+    def _left_and_entered(
+        self, inner: DeclaredState, declared: DeclaredTransition
+    ) -> tuple[list[DeclaredState], list[DeclaredState]]:
+        """The states that a transition leaves and enters, each in the order in which it does."""
+        if declared.target is None:
+            return [], []
+        if declared.internal:
+            return [], [inner] if self.chart.enable_self_transition_entries else []
+        around_target = list(declared.target.ancestors())
+        staying = [each for each in declared.source.ancestors() if each in around_target]
+        left = [each for each in _lineage(inner) if each not in staying]
+        return left, _entered(declared.target, staying)
 
 
-def _add_transition(
-    source: State, event: str, label: str | None, target: State, declared: DeclaredTransition
-) -> Transition:
-    guards = tuple((spec.func, spec.expected_value) for spec in _declared(declared.cond))
-    transition = Transition(
-        source,
-        event,
-        target,
-        label,
-        tuple(spec.func for spec in _declared(declared.validators)),
-        guards,
-        tuple((spec.func, getattr(spec.func, "calls", None)) for spec in _declared(declared.on)),
-    )
-    source.transitions[event] = (*source.transitions.get(event, ()), transition)
-    return transition
+def _name(state: DeclaredState) -> str:
+    return str(state.value)
 
 
-def _declared(*groups: Iterable[CallbackSpec]) -> list[Any]:
-    return [spec for group in groups for spec in group if not spec.is_convention]
+def _new_state(state: DeclaredState) -> State:
+    kind = state_kind(state)
+    within = frozenset(map(_name, _lineage(state)))
+    return State(_name(state), kind, kind is not StateKind.ACTIVE, within)
 
 
-def _chart_faults(chart: type[StateMachine]) -> Iterator[str]:
-    if not (isinstance(chart, type) and issubclass(chart, StateMachine) and chart.states):
-        yield "a chart is a class that derives from statemachine.StateMachine and has states"
-    if any(getattr(base, "states", None) for base in chart.__bases__):
-        yield "adding to a chart by subclassing changes the parent too; declare a new chart"
-    for setting in _SEMANTICS:
-        if getattr(chart, setting) != getattr(StateMachine, setting):
-            yield f"`{setting}` cannot be changed; remove it"
-    if chart._class_listeners or hasattr(chart, "prepare_event"):
-        yield "listeners and prepare_event are not called; pass `listeners=` to the run"
-    for event in chart._events:
-        if event.delay or event.internal:
-            yield f"event {event.id!r} is delayed or internal; wait by calling the `sleep` actor"
-        if not event.id.isidentifier():
-            yield f"event {event.id!r} would match by prefix; use a plain name without `error_`"
-    for state in chart.states:
-        yield from _state_faults(chart, state)
+def _lineage(state: DeclaredState) -> list[DeclaredState]:
+    return [state, *state.ancestors()]
 
 
-def _state_faults(chart: type[StateMachine], state: DeclaredState) -> Iterator[str]:
-    if state.states or state.parallel or state.history or state.is_history:
-        yield f"state {state.id!r} is nested, parallel or history; use flat states"
-    if state.final and not hasattr(state, "kind"):
-        yield f"final state {state.id!r} must be declared as Success() or Failure()"
-    if _declared(state.enter, state.exit, state.invoke):
-        yield f"state {state.id!r} has an enter, exit or invoke callback; {_USE_ON}"
-    for holder in (state, *state.transitions):
-        for name in sorted(holder._specs.conventional_specs):
-            if hasattr(chart, name):
-                yield f"`{name}` would be called by its name alone; rename it, or {_USE_ON}"
-    for transition in state.transitions:
-        for fault in _transition_faults(transition):
-            yield f"a transition from {state.id!r} {fault}"
+def _entered(target: DeclaredState, staying: list[DeclaredState]) -> list[DeclaredState]:
+    entered = [each for each in reversed(_lineage(target)) if each not in staying]
+    while entered[-1].states:
+        entered += next(each.targets for each in entered[-1].transitions if each.initial)
+    return entered
 
 
-def _transition_faults(transition: DeclaredTransition) -> Iterator[str]:
-    if not list(transition.events):
-        yield "has no event; assign it to a name in the class"
-    if len(transition.targets) != 1:
-        yield "must have exactly one target; use `.to.itself()` to stay"
-    if _declared(transition.before, transition.after):
-        yield f"has a `before` or `after` callback; {_USE_ON}"
-    for spec in _declared(transition.validators, transition.cond, transition.on):
-        rule = spec.func
-        if not inspect.isfunction(rule) or rule.__name__ == "<lambda>":
-            yield f"uses {rule!r}; pass a function made with `def`, whose name the diagram shows"
-        if inspect.iscoroutinefunction(rule):
-            yield f"uses async `{rule.__name__}`; rules are pure, so return a Call instead"
-        if tuple(inspect.signature(rule).parameters) != ("ctx", "payload"):
-            yield f"uses `{rule.__name__}`, which must take exactly (ctx, payload)"
+def _done_event(state: DeclaredState) -> str | None:
+    return DONE + state.parent.id if state.final and state.parent is not None else None
 
 
-def _table_faults(table: Table) -> Iterator[str]:
-    for transition in table.transitions:
-        rivals = transition.source.transitions[transition.event]
-        for earlier in rivals[: rivals.index(transition)]:
-            if set(earlier.guards) <= set(transition.guards):
-                yield (
-                    f"`{transition}` can never fire, because `{earlier}` was created first; "
-                    "create the guarded transition before the unguarded one"
-                )
+def _set_actions(
+    transition: Transition,
+    left: Sequence[DeclaredState],
+    own: Sequence[Rule],
+    entered: Sequence[DeclaredState],
+) -> None:
+    exits = given_rules(*(state.exit for state in left))
+    entries = [(action, _name(state)) for state in entered for action in given_rules(state.enter)]
+    actions = (*exits, *own, *(action for action, _ in entries))
+    transition.actions = tuple((action, actor_of(action)) for action in actions)
+    transition.owners = dict(entries)
+    transition.raises = _done_event(entered[-1]) if entered else None
+    # Going round to a state with no enter action is how a chart gathers its calls one by one.
+    if not (len(left) == 1 and transition.target is transition.source and not entries):
+        transition.leaves = frozenset(map(_name, left))
+
+
+def _why_never_taken(transition: Transition) -> str | None:
+    state = transition.source
+    for earlier in state.transitions.get(transition.event, ()):
+        if set(earlier.guards) <= set(transition.guards):
+            return (
+                f"`{transition}` can never fire, because `{earlier}` is tried first; "
+                "create the guarded transition before the unguarded one"
+            )
+    for earlier in state.transitions.get(EVENTLESS, ()):
+        if not earlier.guards:
+            return (
+                f"`{transition}` can never fire, because `{earlier}` has no event and no guard; "
+                "assign that one to a name in the class, or give it a guard"
+            )
+    return None
+
+
+def _dead_ends(table: Table) -> Iterator[str]:
     can_rest = {state for state in table.states.values() if state.resting}
     while (
-        found := {
-            transition.source for transition in table.transitions if transition.target in can_rest
-        }
-        - can_rest
+        found := {each.source for each in table.transitions if each.target in can_rest} - can_rest
     ):
         can_rest |= found
     for state in table.states.values():

@@ -1,10 +1,12 @@
 """What an action can ask for by returning it: a call, a message, or a nested machine."""
 
 from collections.abc import Callable
+from inspect import isfunction, signature
 from typing import Any, TypeVar
 
 from attrs import define, frozen
 
+from loopchart.engine.annotations import RETURN, annotated_classes
 from loopchart.engine.events import Woke
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -16,7 +18,7 @@ NESTED = "nested loop"
 
 
 def calls(actor: str) -> Callable[[F], F]:
-    """Name the actor that an action's `Call` goes to. The step and the diagram both read it."""
+    """Name the actor that an action's `Call` goes to, if it is not named like the action."""
 
     def mark(action: F) -> F:
         action.calls = actor  # type: ignore[attr-defined]
@@ -30,7 +32,8 @@ class Actor:
     """How the things that an actor can do become events.
 
     Args:
-        returns: The event classes that it can return.
+        returns: The event classes that it can return. By default, those that the chart
+            takes while it waits for this actor.
         wrap: Makes an event of any other return value. Without it, or if it raises, that value
             counts as an exception from the actor.
         raised: Makes an event of an exception. Without it, an exception interrupts the run.
@@ -40,7 +43,7 @@ class Actor:
         is_check: Whether it only checks finished work, and so is called on a graph's spent budget.
     """
 
-    returns: tuple[type, ...]
+    returns: tuple[type, ...] = ()
     wrap: Callable[[Any], object] | None = None
     raised: Callable[[BaseException], object] | None = None
     timed_out: Callable[[], object] | None = None
@@ -55,8 +58,8 @@ SLEEPER = Actor(returns=(Woke,), wrap=lambda _returned: Woke())
 class Call:
     """A request to call an actor with `args`.
 
-    A call belongs to the state that its transition leads to: leaving that state by another
-    event withdraws it.
+    The call of an enter action belongs to that action's state, and any other to the state in
+    which its step ends. Leaving that state before the call is answered withdraws it.
 
     Args:
         timeout_ms: How long each try may take.
@@ -70,6 +73,7 @@ class Call:
     spec: Actor
     node: str | None  # the graph node that the call is made for, if any
     part: Any  # the `Part` that asked, which in turn holds its calls
+    owner: str | None  # the state whose enter action asked
     asked_at_ms: int
     elapsed_ms: int
 
@@ -90,6 +94,18 @@ class Call:
 
     def __repr__(self) -> str:
         return f"<Call {getattr(self, 'actor', '')}{self.args!r:.200}>"
+
+
+def actor_of(action: Any) -> str | None:
+    """The actor that `calls` names or, for an action annotated `-> Call`, its namesake."""
+    if isinstance(marked := getattr(action, "calls", None), str):
+        return marked
+    is_rule = isfunction(action) and len(signature(action).parameters) == 2
+    return (
+        action.__name__
+        if is_rule and Call in annotated_classes(action, RETURN, deep=True)
+        else None
+    )
 
 
 @define

@@ -1,30 +1,31 @@
 """The one pure step. Running, replay, resume, the prover and Temporal all go through it.
 
 An event goes to the part whose call it answers, or else to the root. That part's chart picks a
-transition, whose actions update the context and return effects. Messages between parts are
-taken in order within the same step, so a step is all or nothing in the log. Nothing here reads
-a clock or touches the world: the time is an argument.
+transition, whose actions update the context and return effects. Eventless transitions, and then
+messages between parts, are taken in order within the same step, so a step is all or nothing in
+the log. Nothing here reads a clock or touches the world: the time is an argument.
 """
 
 import operator
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic
 
-from attrs import evolve
-
+from loopchart.engine.context import new_context
 from loopchart.engine.effects import NESTED, Call, Send
-from loopchart.engine.errors import ChartError, ConfigError, EventRefused, LoopchartError, suggest
+from loopchart.engine.errors import ChartError, EventRefused, LoopchartError, suggest
 from loopchart.engine.events import Extend, Finished, Start
 from loopchart.engine.machine import Machine, Nest, Rest, Result_co
+from loopchart.engine.outline import EVENTLESS
 from loopchart.engine.part import Part
 from loopchart.engine.records import MEMO_USAGE, Note, NoteKind, Step
 from loopchart.engine.states import StateKind
 from loopchart.engine.table import Transition
 from loopchart.engine.usage import Usage
+from loopchart.engine.value_fields import with_fields
 
 MAX_MOVES_PER_PART = 1_000
-"""Past this many transitions in one step, for each part, messages are taken to be circling."""
+"""Past this many transitions in one step, for each part, the chart is taken to be circling."""
 
 
 class Execution(Generic[Result_co]):
@@ -50,7 +51,9 @@ class Execution(Generic[Result_co]):
         self.paused = 0  # how many of the root's own parts wait for a person
         self._messages: deque[tuple[Part, object]] | None = None
         blueprint = machine.blueprint
-        self.root = root = Part(None, machine, blueprint.table.initial, machine.context(machine))
+        self.root = root = Part(
+            None, machine, blueprint.table.initial, new_context(machine.context, machine)
+        )
         self.parts: dict[str | None, Part] = {None: root}
         for name, chart, context in machine.parts(root.context):
             initial = blueprint.part_tables[chart].initial
@@ -128,7 +131,7 @@ class Execution(Generic[Result_co]):
             part.machine = ctx.config
         step = Step(self.records, now_ms, event, answers, part.name, transition, [])
         try:
-            self._follow(part, transition, event, step)
+            self._take(part, transition, event, step)
             if self._messages is not None or self.coordinates:
                 self._settle(step)
         except EventRefused as refusal:
@@ -198,24 +201,44 @@ class Execution(Generic[Result_co]):
         self.perform(self.machine.observe, self.root.context, event, part.node, late)
         return name
 
+    def _take(self, part: Part, transition: Transition, event: object, step: Step) -> None:
+        """Follow a transition, and then those that need no event. They all get its event."""
+        self._follow(part, transition, event, step)
+        if part.state.may_move_on:
+            done = [transition.raises] if transition.raises else []
+            while (following := self._next_automatic(part, event, done)) is not None:
+                self._record_move(part, following, step)
+                self._follow(part, following, event, step)
+                if following.raises:
+                    done.append(following.raises)
+        if part.nested and part.state.resting:
+            self._report_rest(part)
+
+    def _next_automatic(self, part: Part, event: object, done: list[str]) -> Transition | None:
+        """An eventless transition goes before the news that a compound state is done."""
+        transition = self.select(part, EVENTLESS, event) if part.state.may_move_on else None
+        while transition is None and done:
+            transition = self.select(part, done.pop(0), event)
+        return transition
+
+    def _record_move(self, part: Part, transition: Transition, step: Step) -> None:
+        step.moves.append((part.name, transition))
+        if len(step.moves) > MAX_MOVES_PER_PART * len(self.parts):
+            raise ChartError(f"step {step.number} never settles: it keeps taking `{transition}`")
+
     def _follow(self, part: Part, transition: Transition, event: object, step: Step) -> None:
         source, target = transition.source, transition.target
+        if (part.calls or part.child is not None) and transition.leaves:
+            self._leave(part, transition, step)
         if target is not source:
-            if part.calls or part.child is not None:
-                self._withdraw(part, step)
             part.state = target
             if part.parent is not None and not part.nested:
-                if target.resting or source.resting:
-                    self.paused += (target.kind is StateKind.PAUSE) - (
-                        source.kind is StateKind.PAUSE
-                    )
+                self.paused += (target.kind is StateKind.PAUSE) - (source.kind is StateKind.PAUSE)
                 self.perform(part.machine.entered, part.context, target.name)
         for action, actor in transition.actions:
             effect = self.perform(action, part.context, event)
             if effect is not None:
-                self._accept(effect, part, actor, step)
-        if part.nested and target.resting:
-            self._report_rest(part)
+                self._accept(effect, part, actor, transition.owners.get(action), step)
 
     def _report_rest(self, child: Part) -> None:
         parent, state = child.parent, child.state.name
@@ -225,13 +248,15 @@ class Execution(Generic[Result_co]):
         parent.nest.resumable = child.awaits_resume
         self._post(parent, Finished(self.perform(child.machine.result, state, child.context)))
 
-    def _accept(self, effect: Any, part: Part, actor: str | None, step: Step) -> None:
+    def _accept(
+        self, effect: Any, part: Part, actor: str | None, owner: str | None, step: Step
+    ) -> None:
         kind = type(effect)
         if kind is Call and actor is not None:
             self.calls_made = effect.number = number = self.calls_made + 1
             effect.actor = actor
             effect.spec = part.machine.blueprint.actors[actor]
-            effect.part, effect.node = part, part.node
+            effect.part, effect.node, effect.owner = part, part.node, owner
             effect.run_id = self.run_id
             effect.asked_at_ms = self.now_ms
             effect.elapsed_ms = self.elapsed_ms
@@ -242,13 +267,14 @@ class Execution(Generic[Result_co]):
             self._post(self.parts[effect.part], effect.event)
         elif kind is list or kind is tuple:
             for each in effect:
-                self._accept(each, part, actor, step)
+                self._accept(each, part, actor, owner, step)
         elif kind is Nest and actor == NESTED:
+            effect.owner = owner
             self._nest(effect, part)
         else:
             raise ChartError(
                 f"an action on the way to {part.state.name!r} returned {effect!r:.80}. An action "
-                'returns nothing, or a Call if it is marked with @calls("actor")'
+                'returns nothing, or a Call if it is marked with @calls("actor") or `-> Call`'
             )
 
     def _nest(self, nest: Nest, parent: Part) -> None:
@@ -261,22 +287,41 @@ class Execution(Generic[Result_co]):
             again = f"#{parent.children_started}" if parent.children_started > 1 else ""
             name = f"{parent.name or ''}/{machine.name}{again}"
         nest.part, parent.nest = name, nest
-        initial, context = machine.blueprint.table.initial, machine.context(machine)
+        initial, context = machine.blueprint.table.initial, new_context(machine.context, machine)
         parent.child = self.parts[name] = Part(
             name, machine, initial, context, parent.node, parent, True, self.elapsed_ms
         )
         self._post(parent.child, Start(f"{self.seed}/{name}"))
 
-    def _withdraw(self, part: Part, step: Step) -> None:
-        if part.calls:
-            for call in part.calls:
-                del self.pending[call.number]
-            if not isinstance(step.withdrawn, list):
-                step.withdrawn = []
-            step.withdrawn.extend(part.calls)
-            part.calls = ()
-        if part.child is not None and not part.child.state.resting:
-            self._withdraw(part.child, step)
+    def _leave(self, part: Part, transition: Transition, step: Step) -> None:
+        """Withdraw the calls and the nested machine that belong to the states being left."""
+
+        def is_left(owner: str | None, is_new: bool) -> bool:
+            if owner is not None:
+                return owner in transition.leaves
+            return not (is_new and transition.is_automatic)  # it goes along to where the step ends
+
+        calls = [call for call in part.calls if is_left(call.owner, call in step.calls)]
+        self._withdraw(part, calls, step)
+        if transition.is_automatic:  # nobody need hear of a call that was never made
+            unmade = [call for call in calls if call in step.calls]
+            step.calls = [call for call in step.calls if call not in unmade]
+            step.withdrawn = [call for call in step.withdrawn if call not in unmade]
+        if (child := part.child) is not None and part.nest is not None:
+            is_new = child.state is child.machine.blueprint.table.initial
+            if is_left(part.nest.owner, is_new):
+                self._stop_child(part, step)
+
+    def _withdraw(self, part: Part, calls: Sequence[Call], step: Step) -> None:
+        for call in calls:
+            del self.pending[call.number]
+        step.withdrawn.extend(calls)
+        part.calls = tuple(call for call in part.calls if call.number in self.pending)
+
+    def _stop_child(self, part: Part, step: Step) -> None:
+        if (child := part.child) is not None and not child.state.resting:
+            self._withdraw(child, child.calls, step)
+            self._stop_child(child, step)
             part.child = None
 
     def _post(self, part: Part, event: object) -> None:
@@ -286,22 +331,18 @@ class Execution(Generic[Result_co]):
 
     def _settle(self, step: Step) -> None:
         """Take the messages that the step has set off, and then the machine's follow-ups."""
-        moves: list[tuple[str | None, Transition]] = []
-        step.moves = moves
         root, parts = self.root, self.parts
         if self._messages is not None:
-            self._deliver(*self._messages.popleft(), step, moves)
+            self._deliver(*self._messages.popleft(), step)
         if self.coordinates:
             ctx = root.context
             if not root.state.resting:  # follow-ups are decided on the whole run's time
                 ctx.elapsed_ms += self.elapsed_ms - root.elapsed_mark
             ctx.now_ms, root.elapsed_mark = self.now_ms, self.elapsed_ms
             for name, event in self.perform(root.machine.follow_ups, ctx, step.calls):
-                self._deliver(parts[name], event, step, moves)
+                self._deliver(parts[name], event, step)
 
-    def _deliver(
-        self, part: Part, event: object, step: Step, moves: list[tuple[str | None, Transition]]
-    ) -> None:
+    def _deliver(self, part: Part, event: object, step: Step) -> None:
         """Take one message, and then all that are waiting."""
         while True:
             # A nested machine hears nothing once its parent has moved on.
@@ -310,12 +351,8 @@ class Execution(Generic[Result_co]):
                     transition = _choose(self, part, event, self.now_ms, self.elapsed_ms)
                 except EventRefused as refusal:
                     raise ChartError(f"a message within step {step.number}: {refusal}") from None
-                moves.append((part.name, transition))
-                if len(moves) > MAX_MOVES_PER_PART * len(self.parts):
-                    raise ChartError(
-                        f"step {step.number} never settles: it keeps taking `{transition}`"
-                    )
-                self._follow(part, transition, event, step)
+                self._record_move(part, transition, step)
+                self._take(part, transition, event, step)
             if not self._messages:
                 self._messages = None
                 return
@@ -340,10 +377,10 @@ def _choose(
             return transition
         where = f"state {state.name!r}" + (f" of {part.name!r}" if part.name else "")
         why = "passes no guard" if name in state.transitions else "is not allowed"
-        allowed = ", ".join(state.transitions) or "nothing, the run is over"
+        allowed = ", ".join(state.events) or "nothing, the run is over"
         raise EventRefused(f"event {name!r} {why} in {where}; allowed: {allowed}")
     except EventRefused as refusal:
-        refusal.state, refusal.event, refusal.allowed = state.name, name, tuple(state.transitions)
+        refusal.state, refusal.event, refusal.allowed = state.name, name, state.events
         raise
 
 
@@ -351,14 +388,12 @@ def _name_of(part: Part, event: object) -> str:
     blueprint = part.machine.blueprint
     if type(event) in blueprint.event_names:
         return blueprint.event_names[type(event)]
-    allowed = [
-        f"{name} ({blueprint.event_types[name].__name__})" for name in part.state.transitions
-    ]
+    allowed = [f"{name} ({blueprint.event_types[name].__name__})" for name in part.state.events]
     refusal = EventRefused(
         f"{event!r:.80} is not an event of {part.machine.name}; allowed in state "
         f"{part.state.name!r}: {', '.join(allowed) or 'nothing, the run is over'}"
     )
-    refusal.state, refusal.allowed = part.state.name, tuple(part.state.transitions)
+    refusal.state, refusal.allowed = part.state.name, part.state.events
     raise refusal
 
 
@@ -374,8 +409,8 @@ def _with_limits(machine: Any, limits: dict[str, Any]) -> Any:
                 f"it has: {', '.join(machine.limits) or 'none'}"
             )
     try:
-        raised = evolve(machine, **limits)
-    except ConfigError as error:
+        raised = with_fields(machine, limits)
+    except ValueError as error:
         raise EventRefused(str(error)) from None
     for name, new in limits.items():
         old = getattr(machine, name)

@@ -2,44 +2,24 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pkgutil import resolve_name
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, cast
 
-from attrs import define, field, frozen, has
-from statemachine import StateMachine
+from attrs import define, frozen
+from typing_extensions import TypeVar
 
-from loopchart.engine.chart_reader import read_chart
-from loopchart.engine.effects import NESTED, SLEEP, SLEEPER, Actor, Call
-from loopchart.engine.errors import ActorError, ChartError, ConfigError, describe_error, suggest
-from loopchart.engine.events import COMMON_EVENTS
+from loopchart.engine.context import Context, RunResult, own_values
+from loopchart.engine.definition import Chart, Definition, read_definition
+from loopchart.engine.effects import SLEEP, Actor, Call
+from loopchart.engine.errors import ActorError, ChartError, ConfigError, describe_error
 from loopchart.engine.migration import Migration, migration_faults
 from loopchart.engine.outline import Outline
-from loopchart.engine.outline_reader import read_outline
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.engine.states import StateKind
-from loopchart.engine.table import Shared, Table
-from loopchart.engine.usage import Spend
+from loopchart.engine.table import Shared
 
-Config = TypeVar("Config")
 Limit = TypeVar("Limit", int, float)
-Result_co = TypeVar("Result_co", covariant=True)
-
-
-@define
-class Context(Generic[Config]):
-    """What a run remembers. Subclass it to add fields, which actions update in place.
-
-    The step keeps these up to date before any guard runs.
-
-    Attributes:
-        now_ms: The event's time, in milliseconds since the epoch.
-        elapsed_ms: Running time so far. Pauses and the gaps between resumes are left out.
-        spent: The usage of every call so far, late and nested ones included.
-    """
-
-    config: Config
-    now_ms: int = field(default=0, kw_only=True)
-    elapsed_ms: int = field(default=0, kw_only=True)
-    spent: Spend = field(default=Spend(), kw_only=True)
+Result_co = TypeVar("Result_co", covariant=True, default=Any)
+Context_co = TypeVar("Context_co", covariant=True, default=Any)
 
 
 @frozen
@@ -91,26 +71,18 @@ class Brief:
         return "\n\n".join(filter(None, (self.instruction, prompt, self.material)))
 
 
-@frozen(eq=False, repr=False)
-class Blueprint(Shared):
-    """A machine class, read and checked once."""
+class Machine(Shared, Generic[Result_co, Context_co]):
+    """Subclass it with the loop's configuration as fields: by attrs, as a dataclass or a model.
 
-    table: Table
-    part_tables: dict[str, Table]
-    outlines: tuple[Outline, ...]
-    event_types: dict[str, type]
-    event_names: dict[type, str]
-    actors: dict[str, Actor]
-
-
-class Machine(Shared, Generic[Result_co]):
-    """Subclass it as a frozen attrs class whose fields are the loop's configuration.
+    Only `chart` is needed. `context`, `events` and `actors` need name only what cannot be
+    inferred from the chart and its rules' annotations. The type parameters are the result's
+    class and the context's.
 
     Attributes:
         name: What logs call the machine. The class's name by default.
         version: Raise it when decisions, states or fields change. Wording may change freely.
         migrations: How to read older logs: one for each step up, by the version that it leads from.
-        chart: Its states and transitions. The initial state takes `start`.
+        chart: Its states and transitions.
         context: The `Context` subclass that its guards and actions get.
         events: The payload class of each of the chart's own events.
         actors: The actors that its actions call.
@@ -123,24 +95,34 @@ class Machine(Shared, Generic[Result_co]):
     name: ClassVar[str]
     version: ClassVar[int] = 1
     migrations: ClassVar[Mapping[int, Migration]] = {}
-    chart: ClassVar[type[StateMachine]]
+    chart: ClassVar[Chart]
     context: ClassVar[type[Context[Any]]] = Context
     events: ClassVar[Mapping[str, type]] = {}
     actors: ClassVar[Mapping[str, Actor]] = {}
     limits: ClassVar[tuple[str, ...]] = ()
-    part_charts: ClassVar[Mapping[str, type[StateMachine]]] = {}
-    blueprint: ClassVar[Blueprint]
+    part_charts: ClassVar[Mapping[str, Chart]] = {}
+    blueprint: ClassVar[Definition]
+    _written: ClassVar[dict[str, Any]] = {"context": None, "actors": {}}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        if "blueprint" in vars(cls):  # a decorator is making the class again, with slots
+            return
+        cls._written = {
+            name: vars(cls)[name] for name in ("context", "actors") if name in vars(cls)
+        }
         if hasattr(cls, "chart"):
-            cls.blueprint = _read_machine(cls)
+            cls.blueprint = definition = _read_machine(cls)
+            cls.context = definition.context
+            actors = {name: each for name, each in definition.actors.items() if name != SLEEP}
+            if actors != cls.actors:
+                cls.actors = actors
 
     def result(self, state: str, ctx: Any) -> Result_co:
         """What a run returns when it rests in `state`."""
-        raise ChartError(f"{type(self).__name__} must define result(self, state, ctx)")
+        return cast(Result_co, RunResult(state, own_values(ctx)))
 
     def rest(self, state: str, ctx: Any) -> Rest:
         """The result in a word and a reason, for the log and the command line."""
@@ -199,8 +181,8 @@ class Machine(Shared, Generic[Result_co]):
         return self
 
     def answer(self, result: Any) -> Any:
-        """What a nested run that ended well hands on. A logged run needs it to be JSON-like."""
-        return result
+        """What a nested run that ended well hands on. A logged run needs it to be loggable."""
+        return result.values if isinstance(result, RunResult) else result
 
     def nested(self) -> Iterable[tuple[str | None, "Machine[Any]"]]:
         """Each machine that this configuration can nest, with the part that nests it."""
@@ -239,13 +221,15 @@ class Nest:
     The step fills in the other fields.
 
     Attributes:
-        part: Where a paused machine's `Resume` can be sent.
+        part: Where the event that a paused machine waits for can be sent.
+        owner: The state whose enter action asked for it.
         rest: The ending or pause that the latest `Finished` is about.
         resumable: Whether that is a pause that takes `Resume`.
     """
 
     machine: Machine[Any]
     part: str = ""
+    owner: str | None = None
     rest: Rest | None = None
     resumable: bool = False
 
@@ -268,44 +252,19 @@ def classes_of(machine: Machine[Any]) -> dict[str, type[Machine[Any]]]:
     return by_name([type(machine), *(type(each) for _, each in machine.nested())])
 
 
-def _read_machine(machine: type[Machine[Any]]) -> Blueprint:
-    table = read_chart(machine.chart)
-    part_tables = {name: read_chart(chart) for name, chart in machine.part_charts.items()}
-    event_types = {**COMMON_EVENTS, **machine.events}
-    charts = {machine.name: machine.chart, **machine.part_charts}
-    blueprint = Blueprint(
-        table,
-        part_tables,
-        tuple(read_outline(chart, name) for name, chart in charts.items()),
-        event_types,
-        {payload: name for name, payload in event_types.items()},
-        {SLEEP: SLEEPER, **machine.actors},
-    )
-    for fault in (
-        *_machine_faults(blueprint),
-        *migration_faults(machine.version, machine.migrations),
-    ):
-        raise ChartError(f"{machine.__name__}: {fault}")
-    return blueprint
+def _read_machine(machine: type[Machine[Any]]) -> Definition:
+    try:
+        for fault in migration_faults(machine.version, machine.migrations):
+            raise ChartError(fault)
+        context, actors = _as_written(machine, "context"), _as_written(machine, "actors")
+        return read_definition(
+            machine.name, machine.chart, machine.part_charts, context, machine.events, actors
+        )
+    except ChartError as error:
+        raise ChartError(f"{machine.__name__}: {error}") from None
 
 
-def _machine_faults(blueprint: Blueprint) -> Iterable[str]:
-    events, actors = blueprint.event_types, blueprint.actors
-    if "start" not in blueprint.table.initial.transitions:
-        yield f"the initial state {blueprint.table.initial.name!r} needs a `start` transition"
-    for name, payload in events.items():
-        if not has(payload):
-            yield f"the payload of event {name!r} must be an attrs class"
-        if (other := blueprint.event_names[payload]) != name:
-            yield f"events {name!r} and {other!r} share {payload.__name__}; give each its own class"
-    for outline in blueprint.outlines:
-        for transition in outline.transitions:
-            if (name := transition.event) not in events:
-                yield f"add event {name!r} to `events`, with its class{suggest(name, events)}"
-            for name in transition.calls:
-                if name not in actors and name != NESTED:
-                    yield f"add actor {name!r} to `actors`{suggest(name, actors)}"
-    for name, actor in actors.items():
-        for payload in actor.returns:
-            if payload not in blueprint.event_names:
-                yield f"actor {name!r} returns {payload.__name__}, which is not in `events`"
+def _as_written(machine: type, name: str) -> Any:
+    """A subclass inherits what its bases say, and not what was inferred from their charts."""
+    bodies = (vars(base).get("_written", vars(base)) for base in machine.__mro__)
+    return next(body[name] for body in bodies if name in body)

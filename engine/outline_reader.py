@@ -12,6 +12,7 @@ from statemachine.transition import Transition as DeclaredTransition
 from statemachine.utils import humanize_id
 
 from loopchart.engine.callback_names import callback_name, guard_label
+from loopchart.engine.effects import actor_of
 from loopchart.engine.errors import ChartError
 from loopchart.engine.outline import (
     EVENTLESS,
@@ -213,5 +214,4 @@ def _names(callbacks: Iterable[Any]) -> tuple[str, ...]:
 
 
 def _actors(actions: Iterable[Any]) -> tuple[str, ...]:
-    actors = (getattr(action, "calls", None) for action in actions)
-    return tuple(actor for actor in actors if isinstance(actor, str))
+    return tuple(filter(None, map(actor_of, actions)))

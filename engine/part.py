@@ -4,8 +4,9 @@ from typing import Any
 
 from attrs import define
 
+from loopchart.engine.context import Context
 from loopchart.engine.effects import Call
-from loopchart.engine.machine import Context, Machine, Nest
+from loopchart.engine.machine import Machine, Nest
 from loopchart.engine.states import StateKind
 from loopchart.engine.table import State
 

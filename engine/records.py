@@ -1,16 +1,15 @@
 """What a run's history is made of: steps, which move it, and notes, which do not."""
 
-from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any
 
-from attrs import define
+from attrs import define, field
 
 from loopchart.engine.effects import Call
 from loopchart.engine.table import Transition
 
 
-@define(eq=False, weakref_slot=False)
+@define(eq=False)
 class Step:
     """One event from outside, and everything that followed from it.
 
@@ -30,8 +29,8 @@ class Step:
     part: str | None
     transition: Transition
     calls: list[Call]
-    moves: Sequence[tuple[str | None, Transition]] = ()
-    withdrawn: Sequence[Call] = ()
+    moves: list[tuple[str | None, Transition]] = field(factory=list)
+    withdrawn: list[Call] = field(factory=list)
 
     @property
     def event(self) -> str:
@@ -43,7 +42,19 @@ class Step:
 
     @property
     def target(self) -> str:
-        return self.transition.target.name
+        """Where the part stood after the event, and after any eventless transitions."""
+        return self.changes[0][1].target.name
+
+    @property
+    def changes(self) -> list[tuple[str | None, Transition]]:
+        """Every transition of the step, each joined with the eventless ones that followed it."""
+        joined = [(self.part, self.transition)]
+        for part, move in self.moves:
+            if move.is_automatic:
+                before = joined.pop()[1]
+                move = Transition(before.source, before.event, move.target, before.guard)
+            joined.append((part, move))
+        return joined
 
     @property
     def guard(self) -> str | None:
@@ -66,7 +77,7 @@ class NoteKind(StrEnum):
     HEARTBEAT = "heartbeat"  # keeps the running time true if the process is killed
 
 
-@define(eq=False, weakref_slot=False)
+@define(eq=False)
 class Note:
     """Something that happened beside the chart. `payload` is an event if `event` names one."""
 

@@ -19,7 +19,10 @@ class StateKind(StrEnum):
 
 
 class Ended(State):
-    """An ending that is neither good nor bad in itself. `Machine.rest` can say how it went."""
+    """An ending that is neither good nor bad in itself. A plain final state is one too.
+
+    `Machine.rest` can say how it went.
+    """
 
     kind: ClassVar = StateKind.ENDED
 

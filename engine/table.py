@@ -5,10 +5,13 @@ from typing import Any, Self
 
 from attrs import define, field, frozen
 
+from loopchart.engine.outline import EVENTLESS
 from loopchart.engine.states import StateKind
 
 Rule = Callable[[Any, Any], Any]
 """A guard, validator or action: a pure function of a context and an event's payload."""
+DONE = "done_state_"
+"""With a compound state's name, the event that follows on entering a final state within it."""
 
 
 class Shared:
@@ -22,29 +25,58 @@ class Shared:
 
 @define(eq=False, repr=False)
 class State(Shared):
-    """A state, with its ways out by event name."""
+    """An innermost state, with its own and its inherited transitions by event name.
+
+    Attributes:
+        within: Its own name, and those of the compound states round it.
+        may_move_on: Whether it has an eventless transition, or finishes a compound state.
+    """
 
     name: str
     kind: StateKind
     resting: bool
+    within: frozenset[str] = frozenset()
     transitions: dict[str, tuple["Transition", ...]] = field(factory=dict)
+    may_move_on: bool = False
+
+    @property
+    def events(self) -> tuple[str, ...]:
+        """Those that it takes from outside."""
+        return tuple(name for name, row in self.transitions.items() if not row[0].is_automatic)
 
 
 @define(eq=False, repr=False)
 class Transition(Shared):
-    """A transition. `guard` says in words why it is the one taken."""
+    """A transition between innermost states.
+
+    Attributes:
+        guard: Says in words why it is the one taken.
+        guards: Each with the answer that lets the event pass.
+        actions: Exit actions, its own, and enter actions, each with the actor that it calls.
+        owners: The state of each enter action, to which that action's calls belong.
+        leaves: The states whose calls it withdraws.
+        raises: The `DONE` event of the compound state that it finishes.
+    """
 
     source: State
     event: str
     target: State
     guard: str | None = None
     validators: tuple[Rule, ...] = ()
-    guards: tuple[tuple[Rule, bool], ...] = ()  # each with the answer that lets the event pass
-    actions: tuple[tuple[Rule, str | None], ...] = ()  # each with the actor that it calls
+    guards: tuple[tuple[Rule, bool], ...] = ()
+    actions: tuple[tuple[Rule, str | None], ...] = ()
+    owners: dict[Rule, str] = field(factory=dict)
+    leaves: frozenset[str] = frozenset()
+    raises: str | None = None
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether the chart takes it by itself, in the step of the transition before it."""
+        return self.event == EVENTLESS or self.event.startswith(DONE)
 
     def __repr__(self) -> str:
-        guard = f" [{self.guard}]" if self.guard else ""
-        return f"{self.source.name} --{self.event}{guard}--> {self.target.name}"
+        label = " ".join(filter(None, (self.event, self.guard and f"[{self.guard}]")))
+        return f"{self.source.name} --{label}--> {self.target.name}"
 
 
 @frozen(eq=False, repr=False)

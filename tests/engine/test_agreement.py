@@ -2,13 +2,15 @@
 
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
+from random import Random
 from types import SimpleNamespace
 
 import pytest
 from attrs import define, field, frozen, make_class
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
-from statemachine import State, StateMachine
+from statemachine import State, StateChart, StateMachine
 from statemachine.exceptions import InvalidDefinition, TransitionNotAllowed
 from support.errand import Errand, Fetched, Missed
 
@@ -60,27 +62,58 @@ from loopchart.machines.validator import MAX_N_ROWS, Respawned
 from loopchart.testing import VirtualClock
 
 
-def call_arguments(returned):
-    if isinstance(returned, list):
-        return [args for each in returned for args in call_arguments(each)]
-    return [returned.args] if isinstance(returned, Call) else []
+class Injected:
+    """The library gives an eventless transition no arguments; we give it the step's event."""
+
+    def __init__(self, ctx):
+        self.arguments = {"ctx": ctx}
+
+    def prepare_event(self):
+        return self.arguments
+
+
+def call_arguments(act):
+    """Of the calls that are asked for. The library drops what an enter action returns."""
+    asked, build = [], Call.__init__
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            Call,
+            "__init__",
+            lambda *args, **limits: asked.append(args[1:]) or build(*args, **limits),
+        )
+        act()
+    return asked
 
 
 def assert_agreement(machine, events):
     ours = Stepper(machine, clock=VirtualClock())
-    theirs, ctx = machine.chart(SimpleNamespace(state=None)), deepcopy(ours.context)
+    ctx, table = deepcopy(ours.context), machine.blueprint.table
+    injected, theirs = Injected(ctx), None
+
+    def send(event):
+        nonlocal theirs
+        injected.arguments["payload"] = event
+        if theirs is None:
+            theirs = machine.chart(SimpleNamespace(state=None), listeners=[injected])
+            # To us an event with no transition is refused, in a StateChart too.
+            theirs.allow_event_without_transition = False
+            if "start" not in machine.chart.events:
+                return
+        theirs.send(machine.blueprint.event_names[type(event)])
+
     for event in [Start("seed"), *events]:
-        name = machine.blueprint.event_names[type(event)]
         try:
-            returned = theirs.send(name, ctx=ctx, payload=event)
+            asked = call_arguments(partial(send, event))
         except TransitionNotAllowed:
             with pytest.raises(EventRefused):
                 ours.send(event)
         else:
-            assert [call.args for call in ours.send(event).calls] == call_arguments(returned)
-        assert (ours.state, ours.context) == (theirs.model.state, ctx)
-    if not ours.pending and ours.state != "idle":
-        assert ours.result == machine.result(theirs.model.state, ctx)
+            step = ours.send(event)
+            assert ([call.args for call in step.calls], step.target) == (asked, ours.state)
+        assert table.states[ours.state].within == set(theirs.configuration_values)
+        assert ours.context == ctx
+    if not ours.pending and table.states[ours.state].resting:
+        assert ours.result == machine.result(ours.state, ctx)
 
 
 CAPS = st.integers(1, 4)
@@ -164,7 +197,7 @@ def test_random_charts(transitions, events):
     try:
 
         @frozen
-        class Random(Machine):
+        class Flat(Machine):
             chart = type("RandomChart", (StateMachine,), body)
             context = Trail
             events = PAYLOADS
@@ -174,7 +207,68 @@ def test_random_charts(transitions, events):
 
     except (ChartError, InvalidDefinition):
         reject()
-    assert_agreement(Random(), [PAYLOADS[name](size) for name, size in events])
+    assert_agreement(Flat(), [PAYLOADS[name](size) for name, size in events])
+
+
+def seldom(ctx, payload):
+    return len(ctx.taken) % 5 == 0
+
+
+def fresh(ctx, payload):
+    """Lets a chain of eventless transitions end, since each one leaves a mark."""
+    return len(ctx.taken) < 40
+
+
+def random_statechart(chance):
+    marks, states = iter(range(1000)), []
+
+    def actions(begins=False):
+        return [action(next(marks)) for _ in range(begins + chance.choice([0, 1, 1, 2]))]
+
+    def new_state(depth, first):
+        rules = {"enter": actions(begins=first and not depth), "exit": actions()}
+        if depth < 2 and chance.random() < 0.45:
+            inner = [new_state(depth + 1, at == 0) for at in range(chance.randint(1, 3))]
+            chance.choice([each for each in inner if not each.final])._initial = True
+            state = State(states=inner, **rules)
+        else:
+            is_final = not first and chance.random() < 0.25
+            state = State(final=True, **rules) if is_final else Pause(**rules)
+        states.append(state)
+        return state._set_id(f"s{len(states)}")
+
+    body = {each.id: each for each in [new_state(0, at == 0) for at in range(3)]}
+    rows = []
+    for source in (each for each in states if not each.final):
+        done = [f"done_state_{source.id}"] * any(each.final for each in source.states)
+        rows += [(source, event) for event in [*chance.sample([*PAYLOADS, ""], 2), *done]]
+    for source, event in rows:
+        cond = chance.sample([odd, seldom, large][: 2 + (event in PAYLOADS)], chance.randint(0, 1))
+        target = chance.choice([*states, source, None])
+        made = source.to(
+            target,
+            cond=cond if event in PAYLOADS else [*cond, fresh],
+            on=[action(next(marks)), *actions()],
+            internal=target is source and chance.random() < 0.5,
+        )
+        if event:
+            body[event] = made | body[event] if event in body else made
+    checks = ("disconnected_states", "trap_states", "final_reachability")
+    body |= {f"validate_{check}": False for check in checks}
+    return type("RandomChart", (chance.choice([StateChart, StateMachine]),), body)
+
+
+def test_random_statecharts():
+    agreed = []
+    for seed in range(250):
+        chance = Random(seed)
+        body = {"chart": random_statechart(chance), "context": Trail, "events": PAYLOADS}
+        with suppress(ChartError):
+            agreed.append((type("Nested", (Machine,), body), chance))
+    for machine, chance in agreed:
+        kinds = chance.choices(list(PAYLOADS.values()), k=12)
+        assert_agreement(machine(), [kind(chance.randint(0, 3)) for kind in kinds])
+    assert len(agreed) > 60
 
 
 class Chosen(Exception):

@@ -1,0 +1,33 @@
+"""Reads the classes that a guard's or an action's annotations name."""
+
+import inspect
+from collections.abc import Callable
+from types import SimpleNamespace, UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
+
+CONTEXT, PAYLOAD, RETURN = 0, 1, 2
+"""The places of a rule's annotations."""
+
+
+def annotated_classes(rule: Callable[..., Any], place: int, deep: bool = False) -> set[type]:
+    """Empty if the annotation is missing, allows anything, or names what is not yet defined.
+
+    Args:
+        deep: Whether to take the items of a container, such as `list[Call]`, in place of it.
+    """
+    rule = inspect.unwrap(rule)
+    name = (*inspect.signature(rule).parameters, "return")[place]
+    # One at a time, so that a name which cannot be resolved spoils no other annotation.
+    alone = SimpleNamespace(__annotations__={name: rule.__annotations__.get(name, Any)})
+    try:
+        return _classes(get_type_hints(alone, rule.__globals__)[name], deep)
+    except (NameError, AttributeError, TypeError, SyntaxError):
+        return set()
+
+
+def _classes(annotation: Any, deep: bool) -> set[type]:
+    origin = get_origin(annotation)
+    if origin in (Union, UnionType) or (deep and origin in (list, tuple)):
+        return {kind for each in get_args(annotation) for kind in _classes(each, deep)}
+    kind = origin or annotation
+    return {kind} if isinstance(kind, type) and kind not in (Any, object, type(None)) else set()

@@ -1,0 +1,90 @@
+"""A machine class, read and checked once."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from attrs import frozen
+from msgspec.structs import replace
+from statemachine import StateChart
+
+from loopchart.engine.chart_reader import read_chart
+from loopchart.engine.context import Context
+from loopchart.engine.effects import SLEEP, SLEEPER, Actor
+from loopchart.engine.errors import ChartError
+from loopchart.engine.inference import infer_actors, infer_context, infer_events
+from loopchart.engine.outline import Outline, TransitionOutline
+from loopchart.engine.outline_reader import read_outline
+from loopchart.engine.table import Shared, Table
+
+Chart = type[StateChart[Any]]
+
+
+@frozen(eq=False, repr=False)
+class Definition(Shared):
+    """All that a machine class says, and all that follows from its chart and annotations."""
+
+    table: Table
+    part_tables: dict[str, Table]
+    outlines: tuple[Outline, ...]
+    context: type[Context[Any]]
+    event_types: dict[str, type]
+    event_names: dict[type, str]
+    actors: dict[str, Actor]
+
+
+def read_definition(
+    name: str,
+    chart: Chart,
+    part_charts: Mapping[str, Chart],
+    context: type[Context[Any]] | None,
+    events: Mapping[str, type],
+    actors: Mapping[str, Actor],
+) -> Definition:
+    """Raises `ChartError`, with the fix, for the first fault."""
+    table = read_chart(chart)
+    part_tables = {part: read_chart(each) for part, each in part_charts.items()}
+    tables = [table, *part_tables.values()]
+    if "start" not in table.initial.transitions:
+        raise ChartError(
+            f"the initial state {table.initial.name!r} needs a `start` transition, "
+            "or an `enter=` action that makes the first call"
+        )
+    event_types = infer_events(tables, events, chart.__module__)
+    definition = Definition(
+        table,
+        part_tables,
+        tuple(_outline(each, part) for part, each in {name: chart, **part_charts}.items()),
+        context or infer_context(table, Context),
+        event_types,
+        {payload: event for event, payload in event_types.items()},
+        {SLEEP: SLEEPER, **infer_actors(tables, actors, event_types)},
+    )
+    for fault in _faults(definition):
+        raise ChartError(fault)
+    return definition
+
+
+def _outline(chart: Chart, name: str) -> Outline:
+    """With the state before `start`, if the table had to add one."""
+    outline, idle = read_outline(chart, name), read_chart(chart).initial
+    if idle.name in outline.states:
+        return outline
+    start = TransitionOutline(idle.name, "start", None, (), (), outline.initial)
+    return replace(
+        outline,
+        initial=idle.name,
+        states={idle.name: idle.kind, **outline.states},
+        transitions=(start, *outline.transitions),
+    )
+
+
+def _faults(definition: Definition) -> Iterator[str]:
+    for name, payload in definition.event_types.items():
+        if not isinstance(payload, type):
+            yield f"the payload of event {name!r} must be a class, not {payload!r:.80}"
+        if (other := definition.event_names[payload]) != name:
+            yield f"events {name!r} and {other!r} share {payload.__name__}; give each its own class"
+    for name, actor in definition.actors.items():
+        for payload in actor.returns:
+            if payload not in definition.event_names:
+                yield f"actor {name!r} returns {payload.__name__}, which is not in `events`"
