@@ -7,8 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
 
 from loopchart.actors.secrets import Secrets, storable
+from loopchart.cli.background_output import BackgroundOutput
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.options import json_option
 from loopchart.cli.signals import Signalled, run_until_signalled
@@ -31,8 +35,6 @@ from loopchart.engine.amounts import format_dollars, format_duration
 from loopchart.integrations.extras import needs_extra
 
 if TYPE_CHECKING:
-    from rich.status import Status
-
     from loopchart.compare.verdict import Comparison
 
 
@@ -75,7 +77,7 @@ def compare(
     if dry_run:
         print_json(dict(plan)) if as_json else click.echo(facts(plan))
         return ExitCode.SUCCESS
-    with Results(out) as results:
+    with Results(out) as results, BackgroundOutput() as output:
         tell(styled(f"compare {file}", bold=True) + "\n" + facts(plan) + "\n")
         progress = _BatchDisplay(len(experiment.cells()))
         batch = run_batch(experiment, results, parallel or experiment.file.parallel, progress)
@@ -83,6 +85,7 @@ def compare(
             with progress.live():
                 rows = run_until_signalled(batch)
         except Signalled as stopped:
+            output.hurry()
             if as_json:
                 print_json({"status": "interrupted", "error": str(stopped)})
             tell(styled(f"{stopped}; the same command goes on from here", fg="yellow"))
@@ -132,8 +135,6 @@ class _BatchDisplay:
 
     def live(self) -> AbstractContextManager[object]:
         if sys.stderr.isatty():
-            from rich.console import Console
-
             self._status = Console(stderr=True).status("", spinner_style="cyan")
         return self._status or nullcontext()
 
@@ -174,17 +175,16 @@ class _BatchDisplay:
 
     def _show_running(self) -> None:
         if self._status is not None:
-            from rich.text import Text
-
             self._status.update(Text(one_line(", ".join(map(str, self._running)), 200)))
 
     def _print(self, line: str) -> None:
         if self._status is None:
             tell(line)
         else:
-            from rich.text import Text
-
             self._status.console.print(Text.from_ansi(line), soft_wrap=True)
+
+
+# What follows needs scipy, which is an extra and slow to load.
 
 
 def _write_verdict(

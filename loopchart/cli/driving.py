@@ -14,6 +14,7 @@ from loopchart.actors.agent import AgentFailed
 from loopchart.actors.agent_session import spend_is_partial
 from loopchart.actors.recipe import Recipe
 from loopchart.audit import LogLocked, WriteFailed
+from loopchart.cli.background_output import BackgroundOutput, dropped_lines
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_rest
 from loopchart.cli.gates import Gates, awaits_answer
 from loopchart.cli.limit_options import limits_given, require_raised
@@ -171,19 +172,23 @@ class _Foreground:
     _as_json: bool
 
     def drive(self, command: object = None, max_repeats: int = DEFAULT_MAX_REPEATS) -> ExitCode:
-        try:
-            with self._progress:
-                run_until_signalled(self._drive(command, max_repeats))
-        except Signalled as stopped:
-            if self._run.stepper.rest is None:  # otherwise it was only asking a person
-                self.sum_up_interruption(str(stopped))
-                return stopped.exit_code
-        except (RunInterrupted, WriteFailed) as error:
-            cause = error.__cause__
-            flags = f" --max-repeats {max_repeats + 3}" if isinstance(error, RepeatLimit) else ""
-            self.sum_up_interruption(str(cause if isinstance(cause, AgentFailed) else error), flags)
-            return ExitCode.INTERRUPTED
-        return self.sum_up()
+        with BackgroundOutput() as output:
+            try:
+                run_until_signalled(self._drive(command, max_repeats, output))
+            except Signalled as stopped:
+                output.hurry()
+                if self._run.stepper.rest is None:  # otherwise it was only asking a person
+                    self.sum_up_interruption(str(stopped))
+                    return stopped.exit_code
+            except (RunInterrupted, WriteFailed) as error:
+                cause = error.__cause__ if isinstance(error.__cause__, AgentFailed) else error
+                flags = f" --max-repeats {max_repeats + 3}" * isinstance(error, RepeatLimit)
+                output.catch_up()
+                self.sum_up_interruption(str(cause), flags)
+                return ExitCode.INTERRUPTED
+            if unwritten := output.catch_up():
+                self._progress.notices.append(f"up to {dropped_lines(unwritten)}")
+            return self.sum_up()
 
     def sum_up(self) -> ExitCode:
         rest = self._run.stepper.rest
@@ -211,17 +216,18 @@ class _Foreground:
         interrupted = Rest("interrupted", StateKind.PAUSE, why)
         tell(self._summary(interrupted, f"loopchart resume {self._name}{flags}"))
 
-    async def _drive(self, command: object, max_repeats: int) -> None:
+    async def _drive(self, command: object, max_repeats: int, output: BackgroundOutput) -> None:
         run, unsent = self._run, [command]
-        await run.stop_orphans()
 
         async def to_rest() -> None:
             await run.drive(unsent.pop() if unsent else None, max_repeats)
 
-        if isinstance(run.stepper.machine, Graph):
-            await Gates(run, self._progress).attend(to_rest)
-        else:
-            await to_rest()
+        with self._progress.live(output):
+            await run.stop_orphans()
+            if isinstance(run.stepper.machine, Graph):
+                await Gates(run, self._progress).attend(to_rest)
+            else:
+                await to_rest()
 
     def _summary(self, rest: Rest, next_command: str) -> str:
         run = self._run.execution

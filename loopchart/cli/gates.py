@@ -157,7 +157,8 @@ class _Keyboard:
     def listen(self) -> None:
         self._saved_mode, self._typed = termios.tcgetattr(sys.stdin), ""
         # Flushing drops what was typed before the question, which is no answer to it.
-        tty.setcbreak(sys.stdin, termios.TCSAFLUSH)
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        tty.setcbreak(sys.stdin, termios.TCSANOW)  # any other moment waits for a paused terminal
         asyncio.get_running_loop().add_reader(sys.stdin, self._read)
         self._on_edit("")
 

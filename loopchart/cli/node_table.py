@@ -72,10 +72,7 @@ def closing_table(run: Execution[Any]) -> str:
 
 
 class LiveTable:
-    """Takes at most half the screen, and costs the same for a graph of any size.
-
-    Another thread draws it while the run moves, so it copies each collection in one call.
-    """
+    """The nodes at work. It takes at most half the screen, and costs the same for any graph."""
 
     def __init__(self, run: Execution[Any]) -> None:
         self._run = run
@@ -85,7 +82,9 @@ class LiveTable:
         nodes = _worth_showing(graph, max(1, options.size.height // 2 - 1))
         yield Text()
         for name, node in _named(nodes):
-            colour = "dim" if node.status in _QUIET else COLOURS[_place(run, node).kind]
+            colour = (
+                "dim" if node.status in _QUIET else COLOURS[run.parts[node.config.id].state.kind]
+            )
             notes = (format_spend(node.spent), _why(run, node, options.max_width))
             yield Text.assemble(
                 f"  {name}  ",
@@ -103,7 +102,7 @@ def _worth_showing(graph: GraphContext, rows: int) -> list[NodeContext]:
     if len(graph.nodes) <= rows:
         return graph.nodes
     groups = (graph.blocked, graph.running, graph.failures, graph.cancelled, graph.frontier)
-    numbers = dict.fromkeys(number for group in groups for number in list(islice(group, rows)))
+    numbers = dict.fromkeys(number for group in groups for number in islice(group, rows))
     return [graph.nodes[number] for number in sorted(islice(numbers, rows))]
 
 
@@ -111,10 +110,6 @@ def _named(nodes: list[NodeContext]) -> Iterator[tuple[str, NodeContext]]:
     names = [one_line(node.config.id, _LONGEST_NAME) for node in nodes]
     width = max(map(cell_len, names), default=0)
     return zip((set_cell_size(name, width) for name in names), nodes, strict=True)
-
-
-def _place(run: Execution[Any], node: NodeContext) -> Any:
-    return run.parts[node.config.id].state
 
 
 def _running_time(run: Execution[Any], node: NodeContext) -> str:

@@ -3,8 +3,8 @@
 import asyncio
 import sys
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from rich.console import Console, Group, RenderableType
@@ -13,6 +13,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from loopchart.actors.work_folder import Watcher
+from loopchart.cli.background_output import BackgroundOutput, Backlog
 from loopchart.cli.presenters.base import Presenter
 from loopchart.cli.terminal import COLOURS, inert, one_line, styled, tell
 from loopchart.engine import SLEEP, Call, Note, NoteKind, Step
@@ -24,7 +25,8 @@ from loopchart.engine.listener import Listener
 _LONGEST_LINE = 4000
 _NOTICES_KEPT = 5
 _LIVE_LINES_PER_FLUSH = 40
-_LIVE_FLUSH_SECONDS = 0.05
+_LIVE_BACKLOG_BYTES = 256 << 10
+_FRAME_SECONDS, _BURST_SECONDS = 0.25, 0.03
 _NOTED = {
     NoteKind.REPEATED: "making an interrupted call again",
     NoteKind.LATE: "an outcome came too late to count",
@@ -32,7 +34,7 @@ _NOTED = {
 
 
 class ProgressDisplay(Listener, Watcher):
-    """The display of a run at work. Use it as a context manager around the driving.
+    """The display of a run at work.
 
     Attributes:
         notices: The last few, for the closing summary.
@@ -43,30 +45,36 @@ class ProgressDisplay(Listener, Watcher):
         self._presenter = presenter
         self._live: Live | None = None
         self._unfinished: dict[str | None, str] = {}
-        self._unprinted: list[str] = []
+        self._unprinted = Backlog(_LIVE_BACKLOG_BYTES)
+        self._spinner = Spinner("dots", style="cyan")
         self._question = ""
         self.on_step: Callable[[], None] | None = None
         self.notices: deque[str] = deque(maxlen=_NOTICES_KEPT)
 
-    def __enter__(self) -> None:
+    @contextmanager
+    def live(self, output: BackgroundOutput) -> Iterator[None]:
+        """Wrap the driving in it, within the event loop."""
+        self._output = output
         if sys.stderr.isatty():
-            self._spinner = Spinner("dots", style="cyan")
             self._live = Live(
                 console=Console(stderr=True),
                 get_renderable=self._status,
+                auto_refresh=False,
                 transient=True,
                 redirect_stdout=False,
                 redirect_stderr=False,
             )
             self._live.start()
-
-    def __exit__(self, *_exception: object) -> None:
-        self._flush()
-        live, self._live = self._live, None
-        if live is not None:
-            with suppress(OSError):
-                live.stop()
-        self._finish_lines(list(self._unfinished))
+            self._draw_in(0)
+        try:
+            yield
+        finally:
+            if self._live is not None:
+                self._next_frame.cancel()
+                self._draw(self._live)
+                self._live.stop()
+                self._live = None
+            self._finish_lines(list(self._unfinished))
 
     def opened(self, run: Execution[Any]) -> None:
         self.run = run
@@ -117,23 +125,36 @@ class ProgressDisplay(Listener, Watcher):
         if self._live is None:
             tell("\n".join(lines))
             return
-        if not self._unprinted:  # each print redraws the live view, so a burst shares one
-            asyncio.get_running_loop().call_later(_LIVE_FLUSH_SECONDS, self._flush)
-        self._unprinted += lines
+        if not self._unprinted:
+            self._draw_soon()
+        self._unprinted.add("".join(f"{line}\n" for line in lines).encode())
 
     def ask(self, question: str) -> None:
         """Keep a `styled` question below the live status. An empty one takes it away."""
         self._question = question
         if self._live is not None:
-            with suppress(OSError):
-                self._live.refresh()
+            self._draw_soon()
 
-    def _flush(self) -> None:
-        lines, self._unprinted = self._unprinted, []
-        if lines and self._live is not None:
-            with suppress(OSError):
-                self._live.refresh()
-                self._live.console.print(Text.from_ansi("\n".join(lines)), soft_wrap=True)
+    def _draw_soon(self) -> None:
+        """Not at once, so that a burst of lines shares one frame."""
+        if self._next_frame.when() > asyncio.get_running_loop().time() + _BURST_SECONDS:
+            self._next_frame.cancel()
+            self._draw_in(_BURST_SECONDS)
+
+    def _draw_in(self, seconds: float) -> None:
+        def draw() -> None:
+            # A paused terminal gets no frames, which would all be stale when it went on.
+            behind = self._output.is_behind
+            self._draw_in(_BURST_SECONDS if behind else _FRAME_SECONDS)
+            if self._live is not None and not behind:
+                self._draw(self._live)
+
+        self._next_frame = asyncio.get_running_loop().call_later(seconds, draw)
+
+    def _draw(self, live: Live) -> None:
+        live.refresh()
+        if lines := self._unprinted.take().decode().removesuffix("\n"):
+            live.console.print(Text.from_ansi(lines), soft_wrap=True)
 
     def _finish_lines(self, nodes: list[str | None]) -> None:
         for node in nodes:
