@@ -1,205 +1,184 @@
 """The picture of a chart, made from its outline alone.
 
 Arrows that crowd a picture are spared in three ways. Transitions between the same two states
-share one. So do those that many states have alike, such as `cancel`. A transition that stays in
-its state is a row in that state's box.
+share one. So do those that many states have alike, such as `cancel`. A transition from a state
+to itself is a row in that state's box.
 
 Where one event has a long run of guards, their order is what a reader needs, and labels strewn
 over a dozen arrows hide it. In such a chart every box lists its transitions, and arrows are bare.
+
+Neither Graphviz nor Mermaid can draw an arrow between a box and one that lies within it. So a
+transition inwards starts at a small box inside, and one outwards goes by a junction outside.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from textwrap import wrap
 
-from attrs import evolve, frozen
+from attrs import evolve
 
-from loopchart.diagrams.picture import Arrow, Box, BoxRow, Line, Picture, TextRole
+from loopchart.diagrams.edges import (
+    ARROW_WIDTH,
+    ChartEdge,
+    action_rows,
+    arrow_lines,
+    chart_edges,
+    merge_sources,
+    transition_rows,
+)
+from loopchart.diagrams.picture import Arrow, Box, Line, Picture, Shape, TextRole
 from loopchart.engine import Legend, StateKind
-from loopchart.engine.outline import Outline
+from loopchart.engine.outline import EVENTLESS, Outline
 
-_FEWEST_STATES_TO_POOL = 3
 _MOST_GUARDS_ON_ARROWS = 8
-_ARROW_WIDTH = 32
-_ROW_WIDTH = 48
+_HISTORY_MARKS = {"shallow": "H", "deep": "H*"}
 
-
-@frozen
-class _Way:
-    """A transition, or several that differ only in their sources.
-
-    Attributes:
-        rank: Its turn among the guards of its event, or 0 where their order decides nothing.
-        transitions: Their indexes in the outline.
-    """
-
-    sources: tuple[str, ...]
-    event: str
-    rank: int
-    guard: str | None
-    calls: tuple[str, ...]
-    target: str
-    transitions: tuple[int, ...]
-    count: int
-
-    @property
-    def stays(self) -> bool:
-        return self.sources == (self.target,)
+_Names = tuple[str, ...]
 
 
 def chart_picture(
     outline: Outline,
     *,
-    current: str | None = None,
+    current: Collection[str] = (),
     counts: Mapping[int, int] | None = None,
     legend: Legend | None = None,
+    bare: bool = False,
 ) -> Picture:
-    """`counts` says how often a run took each transition, by its index in the outline."""
-    ways = _pooled(outline, _ways(outline, counts or {}))
-    listed = any(way.rank > _MOST_GUARDS_ON_ARROWS for way in ways)
-    picture = _picture(outline, outline.states, ways, listed, of_run=counts is not None)
-    key = [f"event  [guard]  {'next state  ' if listed else ''}→ actor called"]
-    if any(way.rank for way in ways):
+    """The whole chart.
+
+    Args:
+        counts: How often a run took each transition, by its index in the outline.
+        bare: Whether the chart belongs to no machine, and so has actions to show but no actors.
+    """
+    edges = list(merge_sources(outline, chart_edges(outline, counts or {}, actions=bare)))
+    listed = any(edge.rank > _MOST_GUARDS_ON_ARROWS for edge in edges)
+    reached = None if counts is None else _reached(outline, edges)
+    picture = _PictureBuilder(outline, listed, reached, bare).build(outline.states, edges)
+    effect = "/ action" if bare else "→ actor called"
+    key = [f"event  [guard]  {'next state  ' if listed else ''}{effect}"]
+    if any(edge.rank for edge in edges):
         key.append("numbered guards are tried in order")
     if any(arrow.back for arrow in picture.arrows):
         key.append("dashed: out of an ending")
-    boxes = tuple(evolve(box, current=box.name == current) for box in picture.boxes)
-    return evolve(picture, boxes=boxes, key="  ·  ".join(key), legend=legend)
+    active = {outer for name in current for outer in outline.lineage(name)}
+    boxes = tuple(evolve(box, current=box.name in active) for box in picture.boxes)
+    return evolve(picture, boxes=boxes, key=tuple(key), legend=legend)
 
 
 def path_picture(outline: Outline, counts: Mapping[int, int]) -> Picture:
     """Only the states that a run reached and the transitions that it took."""
-    ways = [way for way in _ways(outline, counts) if way.count]
-    seen = {outline.initial, *(name for way in ways for name in (*way.sources, way.target))}
-    states = [name for name in outline.states if name in seen]
-    return _picture(outline, states, ways, listed=False, of_run=True)
+    edges = [edge for edge in chart_edges(outline, counts, actions=False) if edge.count]
+    reached = _reached(outline, edges)
+    # A run that was resumed under a new version begins in the middle of that version's chart.
+    reached |= {name for edge in edges for name in outline.lineage(edge.sources[0])}
+    states = [name for name in outline.states if name in reached]
+    return _PictureBuilder(outline, False, reached, False).build(states, edges)
 
 
-def _picture(
-    outline: Outline, states: Iterable[str], ways: Sequence[_Way], listed: bool, of_run: bool
-) -> Picture:
-    rows, bundles = defaultdict(list), defaultdict(list)
-    for way in ways:
-        if way.stays or listed:
-            rows[way.sources].append(way)
-        if not way.stays:
-            bundles[way.sources, way.target].append(way)
-    reached = {outline.initial, *(way.target for way in ways if way.count)}
-    boxes: dict[tuple[str, ...], Box] = {}
-    for name in states:
-        kind, faint = outline.states[name], of_run and name not in reached
-        own_rows = tuple(_rows(rows[name,]))
-        boxes[name,] = Box(_state_lines(name, kind), kind, name, own_rows, faint=faint)
-    for sources, _ in bundles:
-        if sources not in boxes:
-            boxes[sources] = Box(_pool_lines(sources), None, rows=tuple(_rows(rows[sources])))
-    indexes = {sources: index for index, sources in enumerate(boxes)}
-    arrows = tuple(
-        Arrow(
-            indexes[sources],
-            indexes[target,],
-            () if listed else tuple(_arrow_lines(bundle)),
+def _reached(outline: Outline, edges: Iterable[ChartEdge]) -> set[str]:
+    targets = [outline.initial, *(name for edge in edges if edge.count for name in edge.targets)]
+    return {name for target in targets for name in outline.lineage(outline.entered(target))}
+
+
+class _PictureBuilder:
+    """`reached` has the states that a run came to, or is None if there is no run."""
+
+    def __init__(
+        self, outline: Outline, listed: bool, reached: set[str] | None, bare: bool
+    ) -> None:
+        self.outline, self.listed, self.reached, self.bare = outline, listed, reached, bare
+        self.boxes: list[Box] = []
+        self.indexes: dict[str | None, int] = {}
+        self.rows: dict[_Names, list[ChartEdge]] = defaultdict(list)
+        self.source_boxes: dict[_Names, int] = {}
+
+    def build(self, states: Collection[str], edges: Iterable[ChartEdge]) -> Picture:
+        bundles: dict[tuple[_Names, _Names], list[ChartEdge]] = defaultdict(list)
+        for edge in edges:
+            if edge.is_loop or self.listed:
+                self.rows[edge.sources].append(edge)
+            if not edge.is_loop:
+                bundles[edge.sources, edge.targets].append(edge)
+        self.indexes = {name: index for index, name in enumerate(states)}
+        self.boxes = [self._state_box(name) for name in states]
+        arrows = tuple(arrow for bundle in bundles.values() for arrow in self._arrows(bundle))
+        initial = self.indexes[self.outline.initial]
+        return Picture(self.outline.name, tuple(self.boxes), arrows, initial)
+
+    def _state_box(self, name: str) -> Box:
+        state, kind = self.outline.state(name), self.outline.states[name]
+        lines: list[Line] = [((TextRole.NAME, name),)]
+        shape = Shape.STATE
+        if state.history:
+            shape, lines = Shape.HISTORY, [((TextRole.NAME, _HISTORY_MARKS[state.history]),)]
+        elif state.parallel:
+            shape, lines = Shape.PARALLEL, [(*lines[0], (TextRole.ASIDE, "parallel"))]
+        elif kind is not StateKind.ACTIVE:
+            word = "final" if self.bare and kind is StateKind.ENDED else kind.value
+            lines.append(((TextRole.ASIDE, word),))
+        return Box(
+            tuple(lines),
+            kind,
+            name,
+            (*action_rows(state), *transition_rows(self.rows[name,])),
+            faint=self.reached is not None and name not in self.reached,
+            shape=shape,
+            parent=self.indexes.get(state.parent),
+            initial=tuple(self.indexes[each] for each in state.initial if each in self.indexes),
+        )
+
+    def _arrows(self, bundle: Sequence[ChartEdge]) -> Iterator[Arrow]:
+        outline, sources, targets = self.outline, bundle[0].sources, bundle[0].targets
+        ends = heads = [self.indexes[name] for name in targets]
+        around_head = outline.state(targets[0]).parent
+        if len(targets) > 1 or targets[0] in outline.lineage(outline.state(sources[0]).parent):
+            around_head = self._around(targets)
+            junction = Box((), shape=Shape.JUNCTION, parent=self.indexes.get(around_head))
+            heads = [self._add(junction)]
+        is_default = outline.state(sources[0]).history and bundle[0].event == EVENTLESS
+        if is_default:
+            bundle = [evolve(edge, event="default") for edge in bundle]
+        arrow = Arrow(
+            self._tail(sources, inwards=sources[0] in outline.lineage(around_head)),
+            heads[0],
+            () if self.listed else tuple(arrow_lines(bundle)),
             back=outline.states[sources[0]].is_ending,
-            taken=any(way.count for way in bundle) if of_run else None,
-            transitions=tuple(index for way in bundle for index in way.transitions),
+            taken=None if self.reached is None else any(edge.count for edge in bundle),
+            transitions=tuple(index for edge in bundle for index in edge.transitions),
         )
-        for (sources, target), bundle in bundles.items()
-    )
-    return Picture(outline.name, tuple(boxes.values()), arrows, indexes[outline.initial,])
+        yield arrow
+        if heads is not ends:
+            yield from (evolve(arrow, source=heads[0], target=end, lines=()) for end in ends)
 
+    def _around(self, names: _Names) -> str | None:
+        """The innermost state that holds them all."""
+        first, *others = (
+            list(self.outline.lineage(self.outline.state(name).parent)) for name in names
+        )
+        return next((name for name in first if all(name in other for other in others)), None)
 
-def _ways(outline: Outline, counts: Mapping[int, int]) -> Iterator[_Way]:
-    rivals = defaultdict(list)
-    for index, each in enumerate(outline.transitions):
-        rivals[each.source, each.event].append((index, each))
-    for (source, event), group in rivals.items():
-        guards = [each.guard for _, each in group]
-        opposites = len(guards) == 2 and any(f"not {guard}" in guards for guard in guards)
-        for turn, (index, each) in enumerate(group, 1):
-            rank = 0 if len(group) == 1 or opposites else turn
-            count = counts.get(index, 0)
-            yield _Way((source,), event, rank, each.guard, each.calls, each.target, (index,), count)
-
-
-def _pooled(outline: Outline, ways: Iterator[_Way]) -> list[_Way]:
-    """Only an unguarded way is pooled: a guarded one is read beside its rivals."""
-    alike: dict[object, list[_Way]] = defaultdict(list)
-    for way in ways:
-        ending = outline.states[way.sources[0]].is_ending
-        alike[way if way.guard or way.stays else (way.event, way.calls, way.target, ending)] += [
-            way
-        ]
-    pooled = []
-    for group in alike.values():
-        if len(group) < _FEWEST_STATES_TO_POOL:
-            pooled += group
-        else:
-            pooled.append(
-                evolve(
-                    group[0],
-                    sources=tuple(way.sources[0] for way in group),
-                    transitions=tuple(way.transitions[0] for way in group),
-                    count=sum(way.count for way in group),
-                )
+    def _tail(self, sources: _Names, inwards: bool) -> int:
+        if len(sources) == 1 and not inwards:
+            return self.indexes[sources[0]]
+        if sources not in self.source_boxes:
+            parent: str | None
+            if len(sources) == 1:
+                lead, parent, rows = "from anywhere in", sources[0], []
+            else:
+                lead, parent = "from any of", self.outline.state(sources[0]).parent
+                rows = self.rows[sources]
+            names = wrap(
+                ", ".join(sources), ARROW_WIDTH, break_long_words=False, break_on_hyphens=False
             )
-    return pooled
+            box = Box(
+                (((TextRole.ASIDE, lead),), *(((TextRole.PLAIN, line),) for line in names)),
+                rows=tuple(transition_rows(rows)),
+                shape=Shape.SOURCES,
+                parent=self.indexes.get(parent),
+            )
+            self.source_boxes[sources] = self._add(box)
+        return self.source_boxes[sources]
 
-
-def _state_lines(name: str, kind: StateKind) -> tuple[Line, ...]:
-    title = ((TextRole.NAME, name),)
-    return (title,) if kind is StateKind.ACTIVE else (title, ((TextRole.ASIDE, kind.value),))
-
-
-def _pool_lines(sources: tuple[str, ...]) -> tuple[Line, ...]:
-    names = wrap(", ".join(sources), _ARROW_WIDTH, break_long_words=False, break_on_hyphens=False)
-    return (((TextRole.ASIDE, "from any of"),), *(((TextRole.PLAIN, line),) for line in names))
-
-
-def _arrow_lines(ways: Sequence[_Way]) -> Iterator[Line]:
-    event = None
-    for way in ways:
-        lines = _guard_lines(way, _ARROW_WIDTH)
-        if way.event != event:
-            lines.insert(0, ((TextRole.EVENT, event := way.event),))
-        lines[-1] += _count(way)
-        yield from lines
-        if way.calls:
-            yield _calls(way)
-
-
-def _rows(ways: Sequence[_Way]) -> Iterator[BoxRow]:
-    event = None
-    for way in ways:
-        heading: Line = ((TextRole.EVENT, way.event),)
-        if way.guard and way.event != event:
-            yield BoxRow((heading,))
-        event = way.event
-        outcome = (
-            (TextRole.PLAIN, "stays" if way.stays else way.target),
-            *_calls(way),
-            *_count(way),
-        )
-        yield BoxRow(
-            tuple(_guard_lines(way, _ROW_WIDTH)) or (heading,), outcome, way.transitions[0]
-        )
-
-
-def _guard_lines(way: _Way, width: int) -> list[Line]:
-    if way.guard is None:
-        return []
-    first, *others = f"[{way.guard}]".split(" and ")
-    texts = [f"{way.rank}. {first}" if way.rank else first]
-    for clause in others:
-        if len(longer := f"{texts[-1]} and {clause}") <= width:
-            texts[-1] = longer
-        else:
-            texts.append(f"\N{EN SPACE}\N{EN SPACE}and {clause}")
-    return [((TextRole.GUARD, text),) for text in texts]
-
-
-def _calls(way: _Way) -> Line:
-    return ((TextRole.CALL, f"→ {', '.join(way.calls)}"),) if way.calls else ()
-
-
-def _count(way: _Way) -> Line:
-    return ((TextRole.COUNT, f"×{way.count:,}"),) if way.count else ()
+    def _add(self, box: Box) -> int:
+        self.boxes.append(box)
+        return len(self.boxes) - 1

@@ -8,21 +8,26 @@ from textwrap import wrap
 from graphviz import Digraph
 
 from loopchart.diagrams import palette
-from loopchart.diagrams.picture import Arrow, Box, BoxRow, Line, Picture, TextRole, drawable
+from loopchart.diagrams.picture import Arrow, Box, BoxRow, Line, Picture, Shape, TextRole, drawable
+from loopchart.diagrams.ranking import Ranking
 from loopchart.engine import Legend, StateKind
 
 _FONT = "Helvetica,Arial,sans-serif"
 _PLAIN_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,80}")
 _LEGEND_CELL_WIDTH = 60
 
-_SHAPES: dict[StateKind | None, dict[str, str]] = {
+_LOOK_OF_KIND: dict[StateKind, dict[str, str]] = {
     StateKind.ACTIVE: {},
     StateKind.SUCCESS: {"peripheries": "2"},
     StateKind.FAILURE: {"shape": "octagon", "style": "filled", "margin": "0.02,0"},
     StateKind.ENDED: {"style": "filled"},
     StateKind.PAUSE: {"shape": "hexagon", "style": "filled", "margin": "0.02,0"},
-    None: {"style": "rounded,dotted"},
 }
+_LOOK_OF_SHAPE = {
+    Shape.SOURCES: {"style": "rounded,dotted"},
+    Shape.HISTORY: {"shape": "circle", "style": "filled", "margin": "0"},
+}
+_FAINT = {"color": palette.FAINT, "fillcolor": palette.BLANK.fill, "fontcolor": palette.MUTED}
 _MARKUP = {
     TextRole.NAME: '<font point-size="14">{}</font>',
     TextRole.PLAIN: "{}",
@@ -66,37 +71,121 @@ def to_dot(picture: Picture) -> str:
     )
     if footer := _footer(picture):
         graph.attr(label=footer)
-    # Ours start with an underscore, so no name can collide with them.
-    keys = [
-        box.name if _PLAIN_NAME.fullmatch(box.name) else f"_{index}"
-        for index, box in enumerate(picture.boxes)
-    ]
-    if picture.initial is not None:
-        graph.node("_start", "", shape="point", width="0.14", height="0.14", color=palette.INK)
-        graph.edge("_start", keys[picture.initial])
-    for index, box in enumerate(picture.boxes):
-        graph.node(keys[index], _box_label(box), **{"class": f"box-{index}"}, **_box_look(box))
+    ranking = Ranking(picture) if len(picture.children) > 1 else None
+    if ranking:
+        graph.attr(compound="true", newrank="true")
+    _add_boxes(graph, picture, None)
+    for parent, box in enumerate(picture.boxes):
+        for initial in box.initial:
+            _add_start_edge(graph, picture, parent, initial)
+        if box.shape is Shape.PARALLEL and parent in picture.children:
+            with graph.subgraph(graph_attr={"rank": "same"}) as tops:
+                for region in picture.children[parent]:
+                    if picture.is_region(picture.boxes[region]):
+                        tops.node(_top_key(picture, region))
     for arrow in picture.arrows:
-        look = _arrow_look(arrow, picture)
-        if arrow.transitions:
-            look["class"] = " ".join(f"transition-{index}" for index in arrow.transitions)
-        graph.edge(keys[arrow.source], keys[arrow.target], _arrow_label(arrow), **look)
+        _add_arrow(graph, picture, arrow, ranking)
     source: str = graph.source
     return source
 
 
-def _box_look(box: Box) -> dict[str, str]:
-    colours = palette.BY_KIND[box.kind]
-    look = {"color": colours.line, "fillcolor": colours.fill, **_SHAPES[box.kind]}
+def _add_boxes(graph: Digraph, picture: Picture, parent: int | None) -> None:
+    if parent is not None and picture.boxes[parent].initial:
+        graph.node(_start_key(parent), "", **_point(0.14))
+    elif parent is None and picture.initial is not None:
+        graph.node(_start_key(None), "", **_point(0.14))
+        if len(picture.children) == 1:
+            _add_start_edge(graph, picture, None, picture.initial)
+    for index in picture.children[parent]:
+        box, mark = picture.boxes[index], {"class": f"box-{index}"}
+        if index in picture.children:
+            with graph.subgraph(name=_cluster_key(index)) as cluster:
+                label = _box_label(box, ' align="left"')
+                cluster.attr(label=label, **mark, **_cluster_look(box, picture))
+                _add_boxes(cluster, picture, index)
+        elif box.shape is Shape.JUNCTION:
+            graph.node(_key(picture, index), "", **_point(0.06))
+        else:
+            graph.node(_key(picture, index), _box_label(box), **mark, **_box_look(box, picture))
+    if parent is None and picture.initial is not None and len(picture.children) > 1:
+        _add_start_edge(graph, picture, None, picture.initial)
+
+
+def _add_start_edge(graph: Digraph, picture: Picture, parent: int | None, target: int) -> None:
+    graph.edge(_start_key(parent), _top_key(picture, target), **_cut(picture, "lhead", target))
+
+
+def _add_arrow(graph: Digraph, picture: Picture, arrow: Arrow, ranking: Ranking | None) -> None:
+    """An edge joins two nodes. At a cluster, it aims at the nearest one inside and is cut short."""
+    look = _arrow_look(arrow, picture)
+    if arrow.transitions:
+        look["class"] = " ".join(f"transition-{index}" for index in arrow.transitions)
+    upper, lower = arrow.source, arrow.target
+    if ranking and ranking.points_up(arrow):
+        upper, lower, look["dir"] = lower, upper, "back"
+    if picture.boxes[arrow.target].shape is Shape.JUNCTION:
+        look["dir"] = "none"
+    look |= _cut(picture, "ltail", upper) | _cut(picture, "lhead", lower)
+    tail = _key(picture, ranking.lowest(upper) if ranking else upper)
+    graph.edge(tail, _top_key(picture, lower), _arrow_label(arrow), **look)
+
+
+def _cut(picture: Picture, end: str, index: int) -> dict[str, str]:
+    return {end: _cluster_key(index)} if index in picture.children else {}
+
+
+def _top_key(picture: Picture, index: int) -> str:
+    while index in picture.children and not picture.boxes[index].initial:
+        index = picture.children[index][0]
+    return _start_key(index) if index in picture.children else _key(picture, index)
+
+
+def _key(picture: Picture, index: int) -> str:
+    """Ours start with an underscore, so no name can collide with them."""
+    name = picture.boxes[index].name
+    return name if _PLAIN_NAME.fullmatch(name) else f"_{index}"
+
+
+def _start_key(parent: int | None) -> str:
+    return "_start" if parent is None else f"_start{parent}"
+
+
+def _cluster_key(index: int) -> str:
+    return f"cluster_{index}"
+
+
+def _point(size: float) -> dict[str, str]:
+    return {"shape": "point", "width": str(size), "height": str(size), "color": palette.INK}
+
+
+def _box_look(box: Box, picture: Picture) -> dict[str, str]:
+    line, fill = palette.BLANK if box.shape is Shape.SOURCES else palette.BY_KIND[box.kind]
+    look = {"color": line, "fillcolor": fill, **_LOOK_OF_KIND[box.kind]}
     if box.rows and "shape" in look:  # a polygon round a table would be mostly margin
         look |= {"shape": "box", "margin": "0.14,0.06"}
+    look |= _LOOK_OF_SHAPE.get(box.shape, {})
+    if picture.is_region(box):
+        look["style"] = "rounded,filled,dashed"
     if box.faint:
-        look |= {"color": palette.FAINT, "fillcolor": "#ffffff", "fontcolor": palette.MUTED}
+        look |= _FAINT
     if box.current:
         look["penwidth"] = "3"
         if box.kind is StateKind.ACTIVE:
             look |= {"color": palette.CURRENT.line, "fillcolor": palette.CURRENT.fill}
     return look
+
+
+def _cluster_look(box: Box, picture: Picture) -> dict[str, str]:
+    """A cluster inherits from the one round it, so each sets all that any does."""
+    return {
+        "style": f"rounded,filled{',dashed' if picture.is_region(box) else ''}",
+        "color": palette.CURRENT.line if box.current else palette.COMPOUND.line,
+        "fillcolor": palette.COMPOUND.fill,
+        "fontcolor": palette.INK,
+        "labelloc": "t",
+        "labeljust": "l",
+        "margin": "12",
+    } | (_FAINT if box.faint and not box.current else {})
 
 
 def _arrow_look(arrow: Arrow, picture: Picture) -> dict[str, str]:
@@ -113,8 +202,8 @@ def _arrow_look(arrow: Arrow, picture: Picture) -> dict[str, str]:
     return look
 
 
-def _box_label(box: Box) -> str:
-    title = (f'<td colspan="3">{_line(line)}</td>' for line in box.lines)
+def _box_label(box: Box, align: str = "") -> str:
+    title = (f'<td colspan="3"{align}>{_line(line)}</td>' for line in box.lines)
     return f"<{_table([*title, *(each for row in box.rows for each in _row(row))], padding=1)}>"
 
 
@@ -138,7 +227,8 @@ def _arrow_label(arrow: Arrow) -> str | None:
 def _footer(picture: Picture) -> str | None:
     rows = []
     if picture.key:
-        rows.append(f"<td>{_line(((TextRole.ASIDE, picture.key),))}</td>")
+        key = "  ·  ".join(picture.key)
+        rows.append(f"<td>{_line(((TextRole.ASIDE, key),))}</td>")
     if picture.legend is not None:
         rows.append(f"<td><b>{_text(picture.legend.title)}</b></td>")
         rows.append(f"<td>{_legend_table(picture.legend)}</td>")

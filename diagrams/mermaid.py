@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from loopchart.diagrams import palette
-from loopchart.diagrams.picture import Box, Line, Picture, TextRole, drawable
+from loopchart.diagrams.picture import Box, Line, Picture, Shape, TextRole, drawable
 from loopchart.engine import Legend, StateKind
 
 # Any other ASCII may be syntax to Mermaid, or to the Markdown and HTML that it reads in labels.
@@ -16,46 +16,101 @@ _SHAPES = {
     StateKind.FAILURE: '[["{}"]]',
     StateKind.ENDED: '["{}"]',
     StateKind.PAUSE: '{{{{"{}"}}}}',
-    None: '["{}"]',
 }
+_CLASSES = {
+    **{kind.value: colours for kind, colours in palette.BY_KIND.items()},
+    "blank": palette.BLANK,
+    "note": palette.Colours("none", "none"),
+    "point": palette.Colours(palette.INK, palette.INK),
+}
+_HEADLESS = {"-->": "---", "==>": "===", "-.->": "-.-"}
 # Labels get no richer markup than this, tables least of all: Mermaid would show it as text.
 _MARKUP = {TextRole.EVENT: "<b>{}</b>", TextRole.ASIDE: "<i>{}</i>"}
 _SETTINGS = "---\nconfig:\n  flowchart:\n    wrappingWidth: 640\n---\n"
 
 
 def to_mermaid(picture: Picture) -> str:
-    direction = "LR" if picture.sideways else "TB"
     body = "".join(f"    {line}\n" for line in _body(picture))
     wide = picture.legend is not None or any(box.rows for box in picture.boxes)
-    return f"{_SETTINGS if wide else ''}flowchart {direction}\n{body}"
+    return f"{_SETTINGS if wide else ''}flowchart {_direction(picture)}\n{body}"
 
 
 def _body(picture: Picture) -> Iterator[str]:
-    for index, box in enumerate(picture.boxes):
-        shape = _SHAPES[StateKind.ACTIVE if box.rows else box.kind]
-        yield f"n{index}{shape.format(_box_label(box))}:::{box.kind or 'pool'}"
-    if picture.initial is not None:
-        yield f'entry((" ")) --> n{picture.initial}'
-        yield f"style entry fill:{palette.INK},stroke:{palette.INK}"
+    yield from _boxes(picture, None)
+    starts = [(f"entry{index}", box.initial) for index, box in enumerate(picture.boxes)]
+    for start, targets in [
+        ("entry", () if picture.initial is None else (picture.initial,)),
+        *starts,
+    ]:
+        yield from (f"{start} --> n{target}" for target in targets)
     for arrow in picture.arrows:
         shaft = "-.->" if arrow.back else "==>" if arrow.taken else "-->"
+        if picture.boxes[arrow.target].shape is Shape.JUNCTION:
+            shaft = _HEADLESS[shaft]
         label = f'|"{_label(arrow.lines)}"|' if arrow.lines else ""
         yield f"n{arrow.source} {shaft}{label} n{arrow.target}"
     if picture.legend is not None:
-        yield f'legend["{_legend_label(picture.legend)}"]:::pool'
-    for kind, (line, fill) in palette.BY_KIND.items():
-        yield f"classDef {kind or 'pool'} fill:{fill},stroke:{line},color:{palette.INK}"
-    for index, box in enumerate(picture.boxes):
-        if box.current:
-            yield f"style n{index} stroke:{palette.CURRENT.line},stroke-width:4px"
+        yield f'legend["{_legend_label(picture.legend)}"]:::blank'
+    for name, (line, fill) in _CLASSES.items():
+        yield f"classDef {name} fill:{fill},stroke:{line},color:{palette.INK}"
+    for index in range(len(picture.boxes)):
+        if style := _style(picture, index):
+            yield f"style n{index} {','.join(f'{key}:{value}' for key, value in style.items())}"
 
 
-def _box_label(box: Box) -> str:
-    rows = (
-        f"{_label(row.cause)}: {_label((row.outcome,))}" if row.outcome else _label(row.cause)
-        for row in box.rows
-    )
-    return "<br>".join([_label(box.lines), *rows])
+def _style(picture: Picture, index: int) -> dict[str, str]:
+    """Once a subgraph has a style, Mermaid forgets its class, so the style says it all."""
+    box, holds_others = picture.boxes[index], index in picture.children
+    style = {}
+    if box.current:
+        style = {"stroke": palette.CURRENT.line, "stroke-width": "2px" if holds_others else "4px"}
+    if holds_others:
+        line, fill = palette.COMPOUND
+        style = {"fill": fill, "stroke": line, "color": palette.INK} | style
+    if picture.is_region(box):
+        style["stroke-dasharray"] = "6 4"
+    return style
+
+
+def _boxes(picture: Picture, parent: int | None) -> Iterator[str]:
+    if parent is None and picture.initial is not None:
+        yield 'entry((" ")):::point'
+    for index in picture.children[parent]:
+        box = picture.boxes[index]
+        if index not in picture.children:
+            yield f"n{index}{_node(box)}"
+            continue
+        yield f'subgraph n{index}["{_label(box.lines)}"]'
+        yield f"    direction {_direction(picture)}"
+        if box.initial:
+            yield f'    entry{index}((" ")):::point'
+        yield from (f"    {line}" for line in _boxes(picture, index))
+        if box.rows:  # a title of several lines would be drawn over what lies below it
+            yield f'    rows{index}["{"<br>".join(_rows(box))}"]:::note'
+        yield "end"
+
+
+def _node(box: Box) -> str:
+    label = "<br>".join([_label(box.lines), *_rows(box)])
+    match box.shape:
+        case Shape.JUNCTION:
+            return '((" ")):::blank'
+        case Shape.HISTORY:
+            return f'(("{label}")):::active'
+        case Shape.SOURCES:
+            return f'["{label}"]:::blank'
+    return f"{_SHAPES[StateKind.ACTIVE if box.rows else box.kind].format(label)}:::{box.kind}"
+
+
+def _rows(box: Box) -> Iterator[str]:
+    for row in box.rows:
+        outcome = _label((row.outcome,)) if row.outcome else ""
+        joint = "" if not outcome else " " if row.transition is None else ": "
+        yield f"{_label(row.cause)}{joint}{outcome}"
+
+
+def _direction(picture: Picture) -> str:
+    return "LR" if picture.sideways else "TB"
 
 
 def _legend_label(legend: Legend) -> str:

@@ -16,6 +16,8 @@ FAINT = "#b9c0cc"
 GUARD = "#7a3e9d"
 CALL = "#0b6a85"
 CURRENT = Colours("#1d4ed8", "#dbe7ff")
+BLANK = Colours(MUTED, "#ffffff")
+COMPOUND = Colours("#8791a3", "#fbfcfe")
 
 BY_KIND = {
     StateKind.ACTIVE: Colours("#4b5565", "#f3f5f9"),
@@ -23,5 +25,4 @@ BY_KIND = {
     StateKind.FAILURE: Colours("#b3261e", "#fde4e1"),
     StateKind.ENDED: Colours(INK, "#dfe3ea"),
     StateKind.PAUSE: Colours("#946200", "#fff1c7"),
-    None: Colours(MUTED, "#ffffff"),
 }

@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import cached_property
 
 from attrs import frozen
 
@@ -30,9 +31,17 @@ class TextRole(StrEnum):
 Line = tuple[tuple[TextRole, str], ...]
 
 
+class Shape(StrEnum):
+    STATE = "state"  # or a workflow's node. One that holds other boxes is a compound state
+    PARALLEL = "parallel"
+    HISTORY = "history"
+    JUNCTION = "junction"  # a point at which an arrow turns or forks
+    SOURCES = "sources"  # stands for several states, at the tail of an arrow
+
+
 @frozen
 class BoxRow:
-    """A transition listed in its state's box, by its index in the outline, or else a heading."""
+    """A state's action, a heading, or a transition with its index in the outline."""
 
     cause: tuple[Line, ...]
     outcome: Line = ()
@@ -41,19 +50,23 @@ class BoxRow:
 
 @frozen
 class Box:
-    """A state, or a workflow's node.
+    """Whatever an arrow can start or end at.
 
     Attributes:
-        kind: None for a box that stands for several states at once.
         faint: Whether the run never came here.
+        parent: The index of the box that it lies in, which comes before it.
+        initial: The indexes of the boxes within it that are entered with it.
     """
 
     lines: tuple[Line, ...]
-    kind: StateKind | None = StateKind.ACTIVE
+    kind: StateKind = StateKind.ACTIVE
     name: str = ""
     rows: tuple[BoxRow, ...] = ()
     current: bool = False
     faint: bool = False
+    shape: Shape = Shape.STATE
+    parent: int | None = None
+    initial: tuple[int, ...] = ()
 
 
 @frozen
@@ -74,7 +87,7 @@ class Arrow:
     transitions: tuple[int, ...] = ()
 
 
-@frozen
+@frozen(slots=False)
 class Picture:
     """`initial` is the box at which a chart starts. A workflow has none."""
 
@@ -83,8 +96,22 @@ class Picture:
     arrows: tuple[Arrow, ...]
     initial: int | None = None
     sideways: bool = False
-    key: str = ""
+    key: tuple[str, ...] = ()
     legend: Legend | None = None
+
+    @cached_property
+    def children(self) -> dict[int | None, list[int]]:
+        """The boxes in each box that holds any, and under None the outermost."""
+        children: dict[int | None, list[int]] = {None: []}
+        for index, box in enumerate(self.boxes):
+            children.setdefault(box.parent, []).append(index)
+        return children
+
+    def is_region(self, box: Box) -> bool:
+        is_state = box.shape in (Shape.STATE, Shape.PARALLEL)
+        return (
+            is_state and box.parent is not None and self.boxes[box.parent].shape is Shape.PARALLEL
+        )
 
 
 def drawable(text: str) -> str:

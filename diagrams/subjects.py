@@ -1,8 +1,10 @@
-"""Chooses the picture of a machine, a run or a log."""
+"""Chooses the picture of a machine, a bare chart, a run or a log."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from attrs import evolve
 
 from loopchart.audit.reader import LogReader
 from loopchart.diagrams.chart import chart_picture
@@ -13,6 +15,7 @@ from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.engine.execution import Execution
 from loopchart.engine.outline import Outline
+from loopchart.engine.outline_reader import BareChart, read_bare_outline
 
 
 def machine_picture(
@@ -22,10 +25,14 @@ def machine_picture(
     charts = machine.outlines()
     if chart is None and (workflow := _workflow(charts, machine, states)):
         return workflow
-    index = _index_of(chart, charts)
-    if index == 0:
-        return chart_picture(charts[0], current=states.get(None), legend=machine.legend())
-    return chart_picture(charts[index])
+    if (outline := _named(chart, charts)) is not charts[0]:
+        return chart_picture(outline)
+    return chart_picture(outline, current=[states[None]] if states else [], legend=machine.legend())
+
+
+def bare_picture(bare: BareChart, chart: str | None) -> Picture:
+    outline, current = read_bare_outline(bare)
+    return chart_picture(_named(chart, [outline]), current=current, bare=True)
 
 
 def run_picture(run: Execution[Any], chart: str | None) -> Picture:
@@ -34,15 +41,23 @@ def run_picture(run: Execution[Any], chart: str | None) -> Picture:
 
 
 def log_picture(log: Path, chart: str | None) -> Picture:
+    """A chart that changed during the run is drawn as it was when the run last moved in it."""
     with LogReader(log) as reader:
         header, trace = reader.header, Trace(reader.header)
         for record in reader:
             trace.follow(record)
-    if chart is None and (workflow := _workflow(header.charts, header.config, trace.states)):
+    charts = [each.outline for each in trace.charts]
+    if chart is None and (workflow := _workflow(charts, header.config, trace.states)):
         return workflow
-    index = _index_of(chart, header.charts)
-    current = trace.states[None] if index == 0 else None
-    return chart_picture(header.charts[index], current=current, counts=trace.counts[index])
+    outline = _named(chart, charts)
+    versions = trace.versions(outline.name)
+    drawn = next((each for each in reversed(versions) if each.counts), versions[0])
+    current = [trace.states[None]] if outline is charts[0] else []
+    picture = chart_picture(drawn.outline, current=current, counts=drawn.counts)
+    if drawn.since:
+        note = f"counted from step {drawn.since:,}, when the run went over to this chart"
+        return evolve(picture, key=(*picture.key, note))
+    return picture
 
 
 def _workflow(
@@ -50,15 +65,15 @@ def _workflow(
 ) -> Picture | None:
     if (workflow := read_workflow(charts, config)) is None:
         return None
-    nodes, lifecycle = workflow.nodes, charts[workflow.chart]
-    statuses = {node.id: states.get(node.id, lifecycle.initial) for node in nodes if states}
-    return workflow_picture(nodes, statuses, lifecycle.states)
+    nodes = workflow.nodes
+    statuses = {node.id: states.get(node.id, workflow.initial) for node in nodes if states}
+    return workflow_picture(nodes, statuses, workflow.kinds)
 
 
-def _index_of(chart: str | None, charts: Sequence[Outline]) -> int:
-    names = [each.name for each in charts]
+def _named(chart: str | None, charts: Sequence[Outline]) -> Outline:
+    names = list(dict.fromkeys(each.name for each in charts))
     if chart is not None and chart not in names:
         raise ConfigError(
             f"{names[0]} has no chart {chart!r}{suggest(chart, names)}; it has: {', '.join(names)}"
         )
-    return 0 if chart is None else names.index(chart)
+    return next(each for each in charts if chart in (None, each.name))

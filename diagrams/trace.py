@@ -1,16 +1,17 @@
-"""Follows a log's records through the charts in its header, with none of the machine's code."""
+"""Follows a log's records through the charts that it holds, with none of the machine's code."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from loopchart.audit.format import Header, Move, Record
+from loopchart.engine.outline import Outline
 
 
 class TracedMove(NamedTuple):
-    """A transition that a part took.
+    """A transition that a part took, with its chart's index in the trace and its own in the chart.
 
-    `transition` is its index in the chart. It is None for one that the header does not have: a
-    raised limit, or a transition that the chart gained before the run was resumed.
+    `transition` is None for one that the chart does not have, such as a raised limit.
     """
 
     move: Move
@@ -18,25 +19,46 @@ class TracedMove(NamedTuple):
     transition: int | None
 
 
+class TracedChart:
+    """One version of a chart.
+
+    Attributes:
+        since: The record from which it was in force, or 0 for the header.
+        counts: How often each of its transitions was taken, by any part.
+    """
+
+    def __init__(self, outline: Outline, since: int) -> None:
+        self.outline, self.since = outline, since
+        self.counts = Counter[int]()
+        self._indexes: dict[tuple[str, str, str | None], list[int]] = defaultdict(list)
+        for index, each in enumerate(outline.transitions):
+            self._indexes[each.source, each.event, each.guard].append(index)
+
+    def find(self, move: Move) -> int | None:
+        """A log names innermost states. The transition may be of a compound state round either."""
+        outline = self.outline
+        for source in outline.lineage(move.source):
+            for index in self._indexes.get((source, move.event, move.guard), ()):
+                each = outline.transitions[index]
+                stays = each.internal and each.target == source and move.target == move.source
+                if stays or outline.entered(each.target) == move.target:
+                    return index
+        return None
+
+
 class Trace:
     """Where each part of a run stands, and the transitions that it took. The root is the part None.
 
     Attributes:
-        counts: For each chart, how often each of its transitions was taken, by any part.
+        charts: The header's, and then each that a newer version of the machine changed or added.
     """
 
     def __init__(self, header: Header) -> None:
-        self.charts = charts = header.charts
-        self.states: dict[str | None, str] = {None: charts[0].initial}
-        self.counts = [Counter[int]() for _ in charts]
+        self.charts = [TracedChart(outline, 0) for outline in header.charts]
+        root = header.charts[0]
+        self.states: dict[str | None, str] = {None: root.entered(root.initial)}
+        self._in_force = list(range(len(self.charts)))
         self._chart_of: dict[str | None, int] = {None: 0}
-        self._indexes = [
-            {
-                (each.source, each.event, each.guard, each.target): index
-                for index, each in enumerate(chart.transitions)
-            }
-            for chart in charts
-        ]
 
     def follow(self, record: Record) -> list[TracedMove]:
         if record.event is None or record.source is None or record.target is None:
@@ -44,25 +66,38 @@ class Trace:
         first = Move(record.part, record.event, record.source, record.target, record.guard)
         return [self._trace(move) for move in (first, *record.moves)]
 
-    def _trace(self, move: Move) -> TracedMove:
-        key = (move.source, move.event, move.guard, move.target)
-        if move.part not in self._chart_of:
-            self._chart_of[move.part] = self._find_chart(move.part or "", key)
-        chart = self._chart_of[move.part]
-        transition = self._indexes[chart].get(key)
-        if transition is not None:
-            self.counts[chart][transition] += 1
-        self.states[move.part] = move.target
-        return TracedMove(move, chart, transition)
+    def versions(self, name: str) -> list[TracedChart]:
+        return [chart for chart in self.charts if chart.outline.name == name]
 
-    def _find_chart(self, part: str, first_move: tuple[str, str, str | None, str]) -> int:
+    def _upgrade(self, outlines: Sequence[Outline], since: int) -> None:
+        before = {self.charts[index].outline.name: index for index in self._in_force}
+        self._in_force = []
+        for outline in outlines:
+            index = before.get(outline.name)
+            if index is None or self.charts[index].outline != outline:
+                index = len(self.charts)
+                self.charts.append(TracedChart(outline, since))
+            self._in_force.append(index)
+        self._chart_of = {None: self._in_force[0]}
+
+    def _trace(self, move: Move) -> TracedMove:
+        if move.part not in self._chart_of:
+            self._chart_of[move.part] = self._find_chart(move)
+        index = self._chart_of[move.part]
+        transition = self.charts[index].find(move)
+        if transition is not None:
+            self.charts[index].counts[transition] += 1
+        self.states[move.part] = move.target
+        return TracedMove(move, index, transition)
+
+    def _find_chart(self, first: Move) -> int:
         """A nested loop's part is named for its chart. Any other is known by its first move."""
-        _, slash, nested = part.partition("#")[0].rpartition("/")
+        _, slash, nested = (first.part or "").partition("#")[0].rpartition("/")
         return max(
-            range(len(self.charts)),
+            self._in_force,
             key=lambda index: (
-                first_move in self._indexes[index],
-                bool(slash) and self.charts[index].name == nested,
-                index > 0,
+                self.charts[index].find(first) is not None,
+                bool(slash) and self.charts[index].outline.name == nested,
+                index != self._in_force[0],
             ),
         )

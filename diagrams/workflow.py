@@ -45,22 +45,35 @@ class _GraphConfig(msgspec.Struct):
 
 
 class WorkflowOutline(NamedTuple):
-    """`chart` is the index of the nodes' lifecycle among the run's charts."""
+    """`lifecycles` has each version of the nodes' chart, oldest first."""
 
     nodes: list[NodeOutline]
-    chart: int
+    lifecycles: list[Outline]
+
+    @property
+    def initial(self) -> str:
+        return self.lifecycles[0].entered(self.lifecycles[0].initial)
+
+    @property
+    def kinds(self) -> dict[str, StateKind]:
+        """Of each state that a node can be in."""
+        return {
+            name: kind
+            for chart in self.lifecycles
+            for name, kind in chart.states.items()
+            if not chart.state(name).initial
+        }
 
 
 def read_workflow(charts: Sequence[Outline], config: Any) -> WorkflowOutline | None:
     """None unless `config`, a machine or its stored form, is a graph."""
-    names = [chart.name for chart in charts]
-    if NODE_CHART not in names[1:]:
+    if not (lifecycles := [chart for chart in charts[1:] if chart.name == NODE_CHART]):
         return None
     try:
         nodes = msgspec.convert(config, _GraphConfig, from_attributes=True).nodes
     except msgspec.ValidationError:  # a machine of the user's own, with a part of that name
         return None
-    return WorkflowOutline(nodes, names.index(NODE_CHART, 1))
+    return WorkflowOutline(nodes, lifecycles)
 
 
 def workflow_picture(

@@ -1,7 +1,6 @@
 """A machine ties a chart to its configuration, context, events, actors and result."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pkgutil import resolve_name
 from typing import Any, ClassVar, Generic, Self, cast
 
 from attrs import define, frozen
@@ -208,10 +207,6 @@ class Machine(Shared, Generic[Result_co, Context_co]):
         return ActorError(
             f"{call.actor} failed on call {call.number}: {describe_error(cause)}", call.actor
         )
-
-    def _repr_mimebundle_(self, **_wanted: object) -> object:
-        """A notebook shows the diagram. The drawer is found by name, being a layer above."""
-        return resolve_name("loopchart.drawing:notebook_bundle")(self)
 
 
 @define

@@ -6,16 +6,20 @@ from typing import Any
 
 from loopchart.audit.reader import LogReader
 from loopchart.diagrams.diagram import Diagram, write_file
-from loopchart.diagrams.subjects import log_picture, machine_picture, run_picture
+from loopchart.diagrams.subjects import bare_picture, log_picture, machine_picture, run_picture
 from loopchart.engine import Machine
+from loopchart.engine.errors import ConfigError
+from loopchart.engine.outline_reader import BareChart, is_bare_chart
 from loopchart.run_view import RunView
 from loopchart.sessions import StrPath, require_machine
 
-Drawable = Machine[Any] | type[Machine[Any]] | RunView[Any] | StrPath
+Drawable = Machine[Any] | type[Machine[Any]] | RunView[Any] | BareChart | StrPath
 
 
 def draw(subject: Drawable, *, chart: str | None = None) -> Diagram:
     """The diagram of a machine or its class, of a stepper or replay, or of the log at a path.
+
+    Any python-statemachine class or instance is drawn too, whether or not it could run here.
 
     A `Graph` and its runs are drawn as their nodes and edges. A run has its current state
     marked; a log also shows the path taken, and needs none of its machine's code.
@@ -29,8 +33,14 @@ def draw(subject: Drawable, *, chart: str | None = None) -> Diagram:
         return Diagram(run_picture(subject._execution, chart))
     if isinstance(subject, type) and issubclass(subject, Machine):
         return Diagram(machine_picture(subject.example(), chart or subject.name, {}))
-    require_machine(subject)
-    return Diagram(machine_picture(subject, chart, {}))
+    if isinstance(subject, Machine):
+        require_machine(subject)
+        return Diagram(machine_picture(subject, chart, {}))
+    if is_bare_chart(subject):
+        return Diagram(bare_picture(subject, chart))
+    raise ConfigError(
+        f"expected a machine, a run, a log's path or a StateChart, not {subject!r:.80}"
+    )
 
 
 def write_report(log: StrPath, path: StrPath) -> None:
@@ -47,5 +57,9 @@ def write_report(log: StrPath, path: StrPath) -> None:
     write_file(Path(path), report_page(timeline, standing.rest()).encode(), private=True)
 
 
-def notebook_bundle(subject: Drawable) -> dict[str, str]:
-    return draw(subject)._repr_mimebundle_()
+def _show_in_notebook(machine: Machine[Any], **_wanted: object) -> dict[str, str]:
+    return draw(machine)._repr_mimebundle_()
+
+
+# The engine knows nothing of diagrams, so a machine gets this method from here.
+Machine._repr_mimebundle_ = _show_in_notebook  # type: ignore[attr-defined]

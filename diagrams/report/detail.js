@@ -37,11 +37,16 @@ function fieldSection(name, title, fields) {
   return el(`section.${name}`, el("h3", title), fieldList(fields));
 }
 
-/** The guards that the chart tried first, and found false. */
+/** The guards that the chart tried first, and found false: an inner state's before an outer one's. */
 function passedOver(move) {
-  const earlier = charts[move.chart].transitions
-    .slice(0, move.transition ?? 0)
-    .filter((each) => each.source === move.from && each.event === move.event)
+  const { transitions, parents } = charts[move.chart];
+  const lineage = [];
+  for (let state = move.from; state; state = parents.get(state)) lineage.push(state);
+  const inOrder = lineage.flatMap((state) =>
+    transitions.filter((each) => each.source === state && each.event === move.event),
+  );
+  const earlier = inOrder
+    .slice(0, Math.max(0, inOrder.indexOf(transitions[move.transition])))
     .filter((each) => move.guard !== `not ${each.guard}`);
   const list = el(
     "ul.guards",
@@ -55,8 +60,9 @@ function moveLine(move) {
   return el(
     "div.move",
     move.part && el("span.part", move.part),
-    [stateChip(move.chart, move.from), el("span.event", move.event), targetChip(move)],
-    move.guard && [el("span.held", `✓ ${move.guard}`), passedOver(move)],
+    [stateChip(move.chart, move.from), el(move.event ? "span.event" : "span.event.hint", eventName(move)), targetChip(move)],
+    move.guard && el("span.held", `✓ ${move.guard}`),
+    passedOver(move),
   );
 }
 
@@ -80,7 +86,7 @@ function showDetail(step) {
   const facts = [moment(step.t), took, ...stepCost(step)].filter(Boolean);
   const source =
     call && !step.note ? `Output of ${call.actor}` : (step.event ?? step.note ?? "Settings");
-  const ownCount = step.moves.indexOf(mainMove(step)) + 1;
+  const ownCount = step.moves.indexOf(mainMove(step)?.chain.at(-1)) + 1;
   const [ownMoves, furtherMoves] = [step.moves.slice(0, ownCount), step.moves.slice(ownCount)];
   const callee = (each) => (each.part ? `${each.actor} for ${each.part}` : each.actor);
   fill(
@@ -93,6 +99,9 @@ function showDetail(step) {
     el(
       "div.body",
       step.note && el("p", el("span.chip.note", step.note), " ", NOTES.get(step.note)),
+      step.n > 0 &&
+        charts.some((chart) => chart.since === step.n) &&
+        el("p", "From here on, the run follows the charts of a newer version of its machine."),
       some(ownMoves, moveLine, "transition"),
       step.rest?.reason && el("p.rest", step.rest.reason),
       step.fields.length > 0 && fieldSection("output", source, step.fields),

@@ -9,7 +9,7 @@ function transitionTable(index) {
   const rows = transitions.map((each, at) => {
     const cells = [
       stateChip(index, each.source),
-      each.event,
+      eventName(each),
       el("span.guard", each.guard),
       stateChip(index, each.target),
       each.calls.join(", "),
@@ -27,9 +27,9 @@ class ChartView {
   frame = el("div.frame.chart");
 
   constructor(index) {
-    const { name, path, whole } = charts[index];
+    const { name, since, path, whole } = charts[index];
     this.index = index;
-    this.name = name;
+    this.name = since ? `${name}, from step ${count(since)}` : name;
     this.pictures = { path: loadPicture(path), whole: loadPicture(whole) };
     this.table = el(
       "div.listing",

@@ -14,9 +14,10 @@ from loopchart.diagrams.chart import chart_picture, path_picture
 from loopchart.diagrams.picture import Picture, drawable
 from loopchart.diagrams.render import CannotRender, to_svg
 from loopchart.diagrams.report.timeline import Timeline, readable_rest
-from loopchart.diagrams.workflow import SKIPPED, read_workflow, workflow_picture
+from loopchart.diagrams.trace import TracedChart
+from loopchart.diagrams.workflow import SKIPPED, WorkflowOutline, read_workflow, workflow_picture
 from loopchart.engine import SLEEP, Rest, StateKind
-from loopchart.engine.outline import Outline
+from loopchart.engine.outline import Outline, TransitionOutline
 
 # One module in the page, so each may use what the ones before it define.
 _SCRIPTS = ("dom", "run", "summary", "timeline", "detail", "picture", "diagram", "plots", "main")
@@ -42,6 +43,10 @@ class _PictureTemplates:
 
 def report_page(timeline: Timeline, outcome: Rest) -> str:
     header, pictures = timeline.reader.header, _PictureTemplates()
+    charts = timeline.trace.charts
+    workflow = read_workflow([chart.outline for chart in charts], header.config)
+    # In a graph, a path shares its pane with the workflow, which leaves it a wide, low strip.
+    sideways = len(header.charts) > 1
     run = {
         "id": header.run,
         "machine": header.machine,
@@ -50,8 +55,8 @@ def report_page(timeline: Timeline, outcome: Rest) -> str:
         "last_hash": timeline.reader.last_hash,
         "torn": bool(timeline.reader.torn),
         "pending": sorted(timeline.pending),
-        "charts": [_chart(timeline, index, pictures) for index in range(len(header.charts))],
-        "workflow": _workflow(timeline, pictures),
+        "charts": [_chart(chart, sideways, pictures) for chart in charts],
+        "workflow": workflow and _workflow(workflow, pictures),
         "steps": timeline.steps,
         "texts": timeline.texts.all(),
     }
@@ -70,43 +75,59 @@ def report_page(timeline: Timeline, outcome: Rest) -> str:
     )
 
 
-def _chart(timeline: Timeline, index: int, pictures: _PictureTemplates) -> dict[str, Any]:
-    outline, counts = timeline.trace.charts[index], timeline.trace.counts[index]
-    # In a graph, a path shares its pane with the workflow, which leaves it a wide, low strip.
-    path = evolve(path_picture(outline, counts), sideways=len(timeline.trace.charts) > 1)
+def _chart(chart: TracedChart, sideways: bool, pictures: _PictureTemplates) -> dict[str, Any]:
+    outline, counts = chart.outline, chart.counts
     return {
         "name": outline.name,
-        "initial": outline.initial,
+        "since": chart.since,
+        "initial": outline.entered(outline.initial),
         "states": list(outline.states.items()),
-        "transitions": outline.transitions,
+        "parents": [(name, state.parent) for name, state in outline.details.items()],
+        "transitions": [
+            {
+                "source": each.source,
+                "event": each.event,
+                "guard": each.guard,
+                "target": each.target,
+                "calls": _calls(outline, each),
+            }
+            for each in outline.transitions
+        ],
         "counts": [counts[at] for at in range(len(outline.transitions))],
-        "path": pictures.add(path),
+        "path": pictures.add(evolve(path_picture(outline, counts), sideways=sideways)),
         "whole": pictures.add(chart_picture(outline, counts=counts)),
     }
 
 
-def _workflow(timeline: Timeline, pictures: _PictureTemplates) -> dict[str, Any] | None:
-    header = timeline.reader.header
-    if (workflow := read_workflow(header.charts, header.config)) is None:
-        return None
-    nodes, index = workflow
-    chart = header.charts[index]
+def _workflow(workflow: WorkflowOutline, pictures: _PictureTemplates) -> dict[str, Any]:
+    nodes, kinds = workflow.nodes, workflow.kinds
     # The script writes each node's status in, so every box is made wide enough for any of them.
-    widest = max(chart.states, key=len)
+    widest = max(kinds, key=len)
     picture = workflow_picture(nodes, {node.id: widest for node in nodes}, {})
+    working = {
+        chart.entered(each.target)
+        for chart in workflow.lifecycles
+        for each in chart.transitions
+        if set(_calls(chart, each)) - {SLEEP}
+    }
+    active = [name for name, kind in kinds.items() if kind is StateKind.ACTIVE]
     return {
-        "chart": index,
         "nodes": [node.id for node in nodes],
-        "idle": [*_idle_states(chart), SKIPPED],
+        "initial": workflow.initial,
+        "states": list(kinds.items()),
+        "idle": [*(name for name in active if name not in working), SKIPPED],
         "picture": pictures.add(picture),
     }
 
 
-def _idle_states(chart: Outline) -> list[str]:
-    """The active states in which no actor is at work."""
-    working = {each.target for each in chart.transitions if set(each.calls) - {SLEEP}}
-    active = (name for name, kind in chart.states.items() if kind is StateKind.ACTIVE)
-    return [name for name in active if name not in working]
+def _calls(chart: Outline, transition: TransitionOutline) -> list[str]:
+    """The actors that it calls, itself or by entering states."""
+    if transition.internal and transition.target == transition.source:
+        return list(transition.calls)
+    kept = set(chart.lineage(transition.source)) - {transition.target}
+    entered = [name for name in chart.lineage(chart.entered(transition.target)) if name not in kept]
+    on_entry = (actor for name in reversed(entered) for actor in chart.state(name).enter_calls)
+    return [*transition.calls, *on_entry]
 
 
 def _asset(name: str) -> str:

@@ -57,9 +57,9 @@ const MEASURES = [
 /** A stay in a state. Work has the colour of what came of it; an ending that no work led to is a dot. */
 function stayBar(move, next) {
   const tone = nodeTone(move.to);
-  const ending = ["success", "failure", "ended"].includes(kindOf(nodeChart, move.to));
+  const ending = ["success", "failure", "ended"].includes(nodeKinds.get(move.to));
   if (ending && nodeTone(move.from) !== "idle") return null;
-  if (move.to === charts[nodeChart].initial) return null;
+  if (move.to === run.workflow.initial) return null;
   const until = ending ? move.step : (next?.step ?? lastStep);
   const bar = el(ending ? "div.stay.dot" : "div.stay");
   const outcome = tone === "working" && next && nodeTone(next.to);
@@ -76,9 +76,17 @@ function stayBar(move, next) {
   return bar;
 }
 
+/** A node's changes of state, less the states that it only passed through. */
+function stateChanges(name) {
+  const settled = (histories.get(name) ?? []).filter((move) => move === move.chain.at(-1));
+  return settled
+    .map(({ to, step }, at) => ({ from: settled[at - 1]?.to ?? run.workflow.initial, to, step }))
+    .filter(({ from, to }) => from !== to);
+}
+
 function nodeRow(index) {
   const name = nodeNames[index];
-  const changes = (histories.get(name) ?? []).filter((move) => move.from !== move.to);
+  const changes = stateChanges(name);
   const bars = changes.map((move, at) => stayBar(move, changes[at + 1]));
   const label = button(".link", name, () => selectNextStepOf(name));
   label.title = `${name}: ${nodeState(name, selected)}`;
@@ -87,10 +95,11 @@ function nodeRow(index) {
 
 /** For each state, how many nodes were in it after each step that changed that number. */
 function countNodesByState() {
-  const { states, initial } = charts[nodeChart];
+  const { states, initial } = run.workflow;
   const opening = (state) => [{ index: 0, nodes: state === initial ? nodeNames.length : 0 }];
   const counts = new Map(states.map(([state]) => [state, opening(state)]));
-  for (const move of steps.flatMap((step) => step.moves).filter(({ part }) => nodeIndexes.has(part))) {
+  const changes = nodeNames.flatMap(stateChanges);
+  for (const move of changes.sort((one, other) => one.step.index - other.step.index)) {
     for (const [state, change] of [
       [move.from, -1],
       [move.to, 1],

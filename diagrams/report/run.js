@@ -4,13 +4,36 @@ const run = JSON.parse(byId("run").textContent);
 const steps = run.steps;
 const lastStep = steps.at(-1);
 
-const charts = run.charts.map((chart) => ({ ...chart, kinds: new Map(chart.states) }));
+const charts = run.charts.map((chart) => ({
+  ...chart,
+  kinds: new Map(chart.states),
+  parents: new Map(chart.parents),
+}));
 const kindOf = (chart, state) => charts[chart].kinds.get(state) ?? "active";
 
 /** For each part (null is the root), the moves that it took, in order. */
 const histories = new Map();
 /** For each call's id, the call, with the steps that asked for it and answered it. */
 const calls = new Map();
+
+/**
+ * An eventless transition, or a compound state's finishing, goes on from its part's move before.
+ * Each move gets its `chain`: the move that an event caused, and all that went on from it.
+ */
+function linkChains(moves) {
+  const chains = new Map();
+  for (const move of moves) {
+    const goesOn = move.event === "" || move.event.startsWith("done_state_");
+    move.chain = (goesOn && chains.get(move.part)) || [];
+    move.chain.push(move);
+    chains.set(move.part, move.chain);
+  }
+}
+
+const eventName = ({ event }) => event || "always";
+const changesState = (move) => move.chain[0].from !== move.chain.at(-1).to;
+/** The guard that settled where a chain of moves ended, if any did. */
+const decidingGuard = (move) => move.chain.findLast((each) => each.guard)?.guard;
 
 function indexSteps() {
   let total = { tokens: 0, cost_usd: 0, unpriced_tokens: 0 };
@@ -26,6 +49,7 @@ function indexSteps() {
       histories.get(move.part).push(move);
       return move;
     });
+    linkChains(step.moves);
     for (const call of step.calls) calls.set(call.id, Object.assign(call, { askedAt: step }));
   }
 }
@@ -37,15 +61,15 @@ function moveAt(part, step) {
   return history[lastAtMost(history, step.index, (move) => move.step.index)];
 }
 
-const nodeChart = run.workflow?.chart;
+const nodeKinds = new Map(run.workflow?.states);
 const nodeNames = run.workflow?.nodes ?? [];
 const nodeIndexes = new Map(nodeNames.map((name, index) => [name, index]));
-const nodeState = (name, step) => moveAt(name, step)?.to ?? charts[nodeChart].initial;
+const nodeState = (name, step) => moveAt(name, step)?.to ?? run.workflow.initial;
 
 /** The move that says most about a step. In a graph, a command goes through the root to a node. */
 function mainMove(step) {
   const [first] = step.moves;
-  if (first?.part !== null || first.from !== first.to) return first;
+  if (first?.part !== null || changesState(first)) return first;
   return step.moves.find((move) => move.part !== null) ?? first;
 }
 
@@ -59,7 +83,7 @@ function nodeIn(step) {
 
 /** How a node's state looks: its kind, with the active ones told apart by what they wait for. */
 function nodeTone(state) {
-  const kind = kindOf(nodeChart, state);
+  const kind = nodeKinds.get(state) ?? "active";
   if (run.workflow.idle.includes(state)) return "idle";
   return kind === "active" ? "working" : kind;
 }

@@ -10,13 +10,14 @@ function named(items, describe) {
 }
 
 function decidingStep(step) {
-  const move =
-    step.moves.findLast((each) => each.part === null && each.from !== each.to) ?? step.moves[0];
+  const last = step.moves.findLast((each) => each.part === null && changesState(each));
+  const [move] = (last ?? step.moves[0]).chain;
+  const guard = decidingGuard(move);
   return el(
     "p",
     ["Decided at ", stepLink(step), ": ", el("code", move.event), " in ", el("code", move.from)],
     move.part && [" of ", el("b", move.part)],
-    move.guard && [", on the guard ", el("code.guard", move.guard)],
+    guard && [", on the guard ", el("code.guard", guard)],
     ".",
   );
 }

@@ -11,6 +11,7 @@ function stepRow(index) {
   const step = listed[index];
   const move = mainMove(step);
   const part = move?.part ?? step.part;
+  const guard = move && decidingGuard(move);
   const row = el(
     "div.step",
     el("span.number", count(step.n)),
@@ -22,8 +23,8 @@ function stepRow(index) {
         el("span.chip.note", step.note),
         el("span", step.event ?? calls.get(step.call)?.actor),
       ],
-      move && [el("span", move.event), el("span.hint", "→"), targetChip(move)],
-      move?.guard && el("span.guard", `[${move.guard}]`),
+      move && [el("span", move.event), el("span.hint", "→"), targetChip(move.chain.at(-1))],
+      guard && el("span.guard", `[${guard}]`),
     ),
     el("span.hint", timed && step.n > 0 && duration(step.elapsed)),
   );

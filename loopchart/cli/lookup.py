@@ -2,12 +2,13 @@
 
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 from traceback import extract_tb
 from types import ModuleType
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, TypeVar
 
 import click
 
@@ -16,6 +17,8 @@ from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError, LoopchartError, describe_error, suggest
 from loopchart.runs.store import RunStore
 from loopchart.workflow import load_workflow
+
+T = TypeVar("T")
 
 
 def is_workflow_file(name: str) -> bool:
@@ -44,18 +47,24 @@ def _import_machine(name: str) -> Machine[Any] | type[Machine[Any]]:
             f"no machine is named {name!r}{suggest(name, BUILT_IN)}; give one of "
             f"{', '.join(BUILT_IN)}, a workflow file, or module:Class"
         )
+    return import_named(name, is_machine, "a Machine", "class with `chart = ...`")
+
+
+def import_named(name: str, fits: Callable[[object], TypeGuard[T]], wanted: str, example: str) -> T:
+    """What `module:Name` names. If that does not fit, the error lists what would."""
+    source, _, attribute = name.partition(":")
     module = _import_module(source)
     found: object = module
     for key in attribute.split("."):
         found = getattr(found, key, None)
-    if _is_machine(found):
+    if fits(found):
         return found
-    own = [f"{source}:{key}" for key, value in vars(module).items() if _is_machine(value)]
-    choices = f"name one of {', '.join(own)}" if own else "it has no class with `chart = ...`"
-    raise ConfigError(f"{name} is not a Machine; {choices}")
+    own = [f"{source}:{key}" for key, value in vars(module).items() if fits(value)]
+    choices = f"name one of {', '.join(own)}" if own else f"it has no {example}"
+    raise ConfigError(f"{name} is not {wanted}; {choices}")
 
 
-def _is_machine(value: object) -> TypeGuard[Machine[Any] | type[Machine[Any]]]:
+def is_machine(value: object) -> TypeGuard[Machine[Any] | type[Machine[Any]]]:
     kind = value if isinstance(value, type) else type(value)
     return issubclass(kind, Machine) and kind is not Machine
 
