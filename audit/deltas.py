@@ -93,8 +93,8 @@ class RecentValues:
                 if expanded > self._most_expanded():
                     raise ValueError("its deltas stand for more text than a log this long can")
                 text = b"".join(map(self._text_of, pieces))
-                require_shallow(text)
                 setattr(holder, name, decode(text))
+                require_shallow(text)
             elif len(raw) >= LONG_VALUE:
                 text = bytes(raw)
             else:

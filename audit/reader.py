@@ -166,6 +166,8 @@ class LogReader:
                 self._texts.restore(record)
         except ValueError as error:
             raise self._damage(str(error)) from None
+        except RecursionError:
+            raise self._damage(TOO_DEEP) from None
         if not record.typed and TYPE_IN_JSON in line:
             for _, holder, name in places(record):
                 setattr(holder, name, escape(getattr(holder, name)))

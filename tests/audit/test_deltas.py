@@ -1,0 +1,143 @@
+"""A value that mostly repeats an earlier one is stored as its difference."""
+
+import json
+import random
+import tracemalloc
+from hashlib import sha256
+
+import pydantic
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from loopchart import AutoLoop, Completed, Graph, NeedsContinuation, Node, Stepper, fork, replay
+from loopchart.audit import DamagedLog
+from loopchart.audit.reader import LogReader
+
+TURNS = 60
+LINES_PER_TURN_BYTES = 1000
+
+
+class Message(pydantic.BaseModel):
+    role: str
+    content: str
+
+
+def words(seed, length=1000):
+    rng = random.Random(str(seed))
+    return "".join(
+        rng.choices(["the ", "tests ", 'say "no"', "é", "\n", "日本", *"xyz"], k=length // 3)
+    )
+
+
+def size_of(value):
+    return len(json.dumps(value, default=dict, ensure_ascii=False).encode())
+
+
+GROWTH = {
+    "dicts": ([], lambda talk, n: [*talk, {"role": "user", "content": words(n, 300)}]),
+    "models": ([], lambda talk, n: [*talk, Message(role="user", content=words(n, 300))]),
+    "text": ("", lambda talk, n: talk + words(n)),
+    "newest first": ("", lambda talk, n: words(n) + talk),
+    "identical": ([], lambda talk, n: [*talk, "x" * 1000]),
+    "in a frame": ({"all": ""}, lambda talk, n: {"n": n, "all": talk["all"] + words(n), "z": n}),
+}
+
+
+@pytest.mark.parametrize("shape", GROWTH)
+def test_a_conversation_that_is_passed_and_returned_whole_is_stored_once(shape, log):
+    talk, grow = GROWTH[shape]
+    Stepper(AutoLoop("go", TURNS), log=log, fsync=False).close()
+    for turns in (range(TURNS // 2), range(TURNS // 2, TURNS)):
+        with Stepper.open(log, types=[Message], fsync=False) as stepper:
+            for turn in turns:
+                [call] = stepper.pending or stepper.start().calls
+                [call] = stepper.answer(call, talk := grow(talk, turn)).calls
+                stepper.answer(call, NeedsContinuation(call.args[0], "more"))
+    assert log.stat().st_size < 1.4 * size_of(talk) + TURNS * LINES_PER_TURN_BYTES + 10_000
+    assert replay(log, types=[Message]).result.final_result == talk
+
+
+def test_parallel_nodes_each_store_their_own_conversation_once(log):
+    names, turns = [f"n{n}" for n in range(80)], 6
+    nodes = [Node(name, loop=AutoLoop("go", turns)) for name in names]
+    talks = dict.fromkeys(names, words("shared", 2000))
+    with Stepper(Graph(nodes, max_parallel=80), log=log, fsync=False) as stepper:
+        stepper.start()
+        while stepper.pending:
+            for call in list(stepper.pending):
+                if call.actor == "dispatcher":
+                    talks[call.node] += words(call.id, 3000)
+                    stepper.answer(call, talks[call.node])
+                elif call.args[1] < turns:
+                    stepper.answer(call, NeedsContinuation(call.args[0], "more"))
+                else:
+                    stepper.answer(call, Completed(call.args[0]))
+    assert log.stat().st_size < 1.3 * size_of(talks) + 80 * turns * 1.5 * LINES_PER_TURN_BYTES
+    assert {name: node.result for name, node in replay(log).result.nodes.items()} == talks
+
+
+EDIT = st.tuples(
+    st.integers(0, 3000), st.integers(0, 300), st.sampled_from(["", "é", "è", '"', "本"])
+)
+
+
+@given(st.lists(st.lists(EDIT, max_size=4), min_size=1, max_size=5), st.booleans())
+def test_any_edits_read_back_exactly_and_fork(tmp_path_factory, rounds, is_repetitive):
+    folder = tmp_path_factory.mktemp("log")
+    text, texts = "é日" * 1500 if is_repetitive else words(0, 3000), []
+    with Stepper(AutoLoop("go", len(rounds)), log=folder / "log", fsync=False) as stepper:
+        stepper.start()
+        for edits in rounds:
+            for at, cut, new in edits:
+                text = text[:at] + new + text[at + cut :]
+            texts.append(text)
+            [call] = stepper.answer(stepper.pending[0], text).calls
+            stepper.answer(call, NeedsContinuation(None, "more"))
+    fork(folder / "log", 2 * len(rounds), folder / "fork")
+    with LogReader(folder / "fork") as reader:
+        assert [each.payload["result"] for each in reader if each.event == "dispatched"] == texts
+
+
+def with_deltas(log, *all_deltas):
+    """A soundly chained log: a long payload in record 2, and then a note for each of these."""
+    with Stepper(AutoLoop("go"), log=log) as stepper:
+        stepper.answer(stepper.start().calls[0], "x" * 2000)
+    last = stepper.last_hash
+    with log.open("a") as file:
+        for n, deltas in enumerate(all_deltas, 3):
+            body = json.dumps({"n": n, "t": 0, "note": "dropped", "deltas": deltas})[:-1]
+            last = sha256((last + body).encode()).hexdigest()[:32]
+            file.write(f'{body},"hash":"{last}"}}\n')
+    return log
+
+
+@pytest.mark.parametrize(
+    ("deltas", "why"),
+    [
+        ({"payload": [[9, "payload", 0, 5]]}, "leads nowhere"),
+        ({"payload": [[2, "calls.0", 5, 9000]]}, "leads nowhere"),
+        ({"payload": [[2, "calls.0", -1, 1]]}, ">= 0"),
+        ({"payload": [[2, "calls.0", 0, 9]]}, "truncated"),
+        ({"calls.3": ["1"]}, "does not have"),
+        ({"payload": ["[" * 300, "]" * 300]}, "nested"),
+    ],
+)
+def test_a_bad_delta_is_damage(deltas, why, log):
+    with pytest.raises(DamagedLog, match=f"line 4: .*{why}"):
+        replay(with_deltas(log, deltas))
+
+
+def test_deltas_that_double_a_value_cannot_fill_the_memory(log):
+    doubling = [{"payload": ['"', [2, "calls.0", 2, 2000], '"']}]
+    for n in range(3, 40):
+        half = [n, "payload", 1, 2000 * 2 ** (n - 3)]
+        doubling.append({"payload": ['"', half, half, '"']})
+    with_deltas(log, *doubling)
+    tracemalloc.start()
+    try:
+        with pytest.raises(DamagedLog, match="more text than"):
+            replay(log)
+        assert tracemalloc.get_traced_memory()[1] < 20 * 2**20
+    finally:
+        tracemalloc.stop()
