@@ -26,7 +26,7 @@ def plain(data: Any) -> Any:
         value = data[VALUE]
         return _plain_values(value) if type(value) is dict else plain(value)
     if type(pairs := data.get(ITEMS)) is list and all(map(_is_pair, pairs)):
-        return {_as_key(plain(key)): plain(item) for key, item in pairs}
+        return {as_key(plain(key)): plain(item) for key, item in pairs}
     fields = {key: plain(item) for key, item in data.items() if key not in (TYPE, UNSET, EXTRA)}
     extra = plain(data.get(EXTRA))
     return fields | extra if type(extra) is dict else fields
@@ -51,5 +51,5 @@ def _is_pair(data: Any) -> bool:
     return type(data) is list and len(data) == 2
 
 
-def _as_key(data: Any) -> str:
+def as_key(data: Any) -> str:
     return data if type(data) is str else encode(data).decode()

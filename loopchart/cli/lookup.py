@@ -104,3 +104,19 @@ own_machines = click.option(
     callback=_machine_classes,
     help="The class of a machine of your own that the log was written by.",
 )
+
+
+def _is_class(value: object) -> TypeGuard[type]:
+    return isinstance(value, type)
+
+
+own_types = click.option(
+    "--type",
+    "types",
+    metavar="MODULE:CLASS",
+    multiple=True,
+    callback=lambda _ctx, _option, names: [
+        import_named(name, _is_class, "a class", "class") for name in names
+    ],
+    help="A class of your own that the log's values are of.",
+)

@@ -9,7 +9,7 @@ from loopchart import history
 from loopchart.audit import LogError
 from loopchart.catalog import MachineClasses
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_error
-from loopchart.cli.lookup import find_log, own_machines
+from loopchart.cli.lookup import find_log, own_machines, own_types
 from loopchart.cli.terminal import complain, facts, print_json, styled
 from loopchart.engine.errors import ConfigError
 
@@ -32,9 +32,14 @@ _MILDEST_FIRST = list(_VERDICTS)
     help="Stop after this step, and print the state and context there.",
 )
 @own_machines
+@own_types
 @click.option("--json", "as_json", is_flag=True, help="Print one object for each log.")
 def replay(
-    runs: tuple[str, ...], until: int | None, machines: MachineClasses, as_json: bool
+    runs: tuple[str, ...],
+    until: int | None,
+    machines: MachineClasses,
+    types: list[type],
+    as_json: bool,
 ) -> ExitCode:
     """Check that today's charts take the steps that logs recorded.
 
@@ -44,7 +49,7 @@ def replay(
     codes = []
     for log in [log for run in runs for log in _logs(run)]:
         try:
-            replayed = history.replay(log, machine=machines, until=until)
+            replayed = history.replay(log, machine=machines, types=types, until=until)
         except LogError as error:
             code = exit_code_of_error(error) or ExitCode.BAD_INPUT
             complain(error)

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from textwrap import fill
 from typing import Any
@@ -13,6 +13,10 @@ import click
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from loopchart.audit.codec import Codec
+from loopchart.audit.tags import as_key, plain
+from loopchart.engine.errors import UnloggableValue
 
 Fact = tuple[str, object]
 """A label and its value."""
@@ -109,14 +113,20 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]], long: int
 
 def print_json(value: object) -> None:
     """One object on one line of standard output, in ASCII."""
-    click.echo(json.dumps(_plain(value), default=str))
+    click.echo(json.dumps(_plain(value)))
 
 
 def _plain(value: Any) -> Any:
+    """As a log has it, less the tags. A context can hold what no log can, which is described."""
     if attrs.has(type(value)):
         value = attrs.asdict(value, recurse=False)
     elif hasattr(value, "_asdict"):
         value = value._asdict()
-    if hasattr(value, "items"):
-        return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list | tuple) else value
+    if isinstance(value, Mapping):
+        return {as_key(_plain(key)): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    try:
+        return value if isinstance(value, str) else plain(Codec().dump(value))
+    except UnloggableValue:
+        return str(value)

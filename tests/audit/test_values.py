@@ -281,3 +281,29 @@ assert "pydantic" not in sys.modules
             [sys.executable, "-c", program, tmp_path / seed], env=environment, check=True
         )
     assert records(tmp_path / "1")[1]["payload"] == records(tmp_path / "2")[1]["payload"]
+
+
+def test_the_command_line_shows_values_with_no_class_and_replays_them_with_one(tmp_path):
+    (tmp_path / "app.py").write_text("""
+import dataclasses, datetime, loopchart
+@dataclasses.dataclass
+class Plan:
+    steps: dict
+if __name__ == "__main__":
+    plan = Plan({1: ("write it down", datetime.date(2027, 1, 4))})
+    loopchart.run(loopchart.AutoLoop("go"), dispatcher=lambda *_: plan,
+                  verifier=lambda r, _: loopchart.Completed(r), log="run.jsonl")
+""")
+
+    def output(*args):
+        done = subprocess.run([sys.executable, *args], cwd=tmp_path, capture_output=True, text=True)
+        return done.stdout + done.stderr
+
+    output("app.py")
+    shown = output("-m", "loopchart", "show", "run.jsonl", "--step", "2")
+    assert "write it down" in shown
+    assert "$" not in shown
+    assert "--type module:Plan" in output("-m", "loopchart", "replay", "run.jsonl")
+    replayed = output("-m", "loopchart", "replay", "run.jsonl", "--type", "app:Plan", "--json")
+    final = json.loads(replayed)["result"]["final_result"]
+    assert final == {"steps": {"1": ["write it down", "2027-01-04"]}}
