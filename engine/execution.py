@@ -177,18 +177,11 @@ class Execution(Generic[Result_co]):
 
         Replay overrides it, to follow the records of an older version.
         """
-        ctx, state, decide = part.context, part.state, self.decide
-        for transition in state.transitions.get(name, ()):
-            for validator in transition.validators:
-                decide(validator, ctx, event)
-            for guard, wanted in transition.guards:
-                if (not decide(guard, ctx, event)) is wanted:
-                    break
-            else:
-                return transition
-        if name == "extend" and not state.kind.is_ending:
+        state = part.state
+        transition = state.first_enabled(name, part.context, event, self.decide)
+        if transition is None and name == "extend" and not state.kind.is_ending:
             return Transition(state, name, state)
-        return None
+        return transition
 
     def _observe(self, part: Part, event: object, now_ms: int, late: bool) -> str:
         name = _name_of(part, event)
@@ -246,6 +239,7 @@ class Execution(Generic[Result_co]):
         assert parent.nest is not None
         parent.nest.rest = self.perform(child.machine.rest, state, child.context)
         parent.nest.resumable = child.awaits_resume
+        parent.nest.state, parent.nest.context = child.state, child.context
         self._post(parent, Finished(self.perform(child.machine.result, state, child.context)))
 
     def _accept(

@@ -9,12 +9,18 @@ from typing_extensions import TypeVar
 from loopchart.engine.context import Context, RunResult, own_values
 from loopchart.engine.definition import Chart, Definition, read_definition
 from loopchart.engine.effects import SLEEP, Actor, Call
-from loopchart.engine.errors import ActorError, ChartError, ConfigError, describe_error
+from loopchart.engine.errors import (
+    ActorError,
+    ChartError,
+    ConfigError,
+    EventRefused,
+    describe_error,
+)
 from loopchart.engine.migration import Migration, migration_faults
 from loopchart.engine.outline import Outline
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.engine.states import StateKind
-from loopchart.engine.table import Shared
+from loopchart.engine.table import Shared, State
 
 Limit = TypeVar("Limit", int, float)
 Result_co = TypeVar("Result_co", covariant=True, default=Any)
@@ -220,6 +226,7 @@ class Nest:
         owner: The state whose enter action asked for it.
         rest: The ending or pause that the latest `Finished` is about.
         resumable: Whether that is a pause that takes `Resume`.
+        state, context: The nested machine's, as it rests there.
     """
 
     machine: Machine[Any]
@@ -227,6 +234,19 @@ class Nest:
     owner: str | None = None
     rest: Rest | None = None
     resumable: bool = False
+    state: State | None = None
+    context: Any = None
+
+    def check(self, event: object) -> None:
+        """Raises `EventRefused` unless the machine takes the event where it rests."""
+        assert self.state is not None
+        kinds = self.machine.blueprint.event_types
+        taken = {kinds[name]: name for name in self.state.events if name != "extend"}
+        if (name := taken.get(type(event))) is None:
+            wanted = " or ".join(kind.__name__ for kind in taken) or "no event"
+            raise EventRefused(f"it takes {wanted}, not {type(event).__name__}")
+        if self.state.first_enabled(name, self.context, event) is None:
+            raise EventRefused(f"{event!r:.80} passes none of its guards")
 
 
 def by_name(classes: Iterable[type[Machine[Any]]]) -> dict[str, type[Machine[Any]]]:

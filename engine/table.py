@@ -1,5 +1,6 @@
 """A chart as the step reads it: for each state and event, the transitions in priority order."""
 
+import operator
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -43,6 +44,20 @@ class State(Shared):
     def events(self) -> tuple[str, ...]:
         """Those that it takes from outside."""
         return tuple(name for name, row in self.transitions.items() if not row[0].is_automatic)
+
+    def first_enabled(
+        self, name: str, ctx: object, event: object, decide: Callable[..., Any] = operator.call
+    ) -> "Transition | None":
+        """The first transition on the event `name` whose guards pass. A validator may raise."""
+        for transition in self.transitions.get(name, ()):
+            for validator in transition.validators:
+                decide(validator, ctx, event)
+            for guard, wanted in transition.guards:
+                if (not decide(guard, ctx, event)) is wanted:
+                    break
+            else:
+                return transition
+        return None
 
 
 @define(eq=False, repr=False)

@@ -82,7 +82,7 @@ class ProgressDisplay(Listener, Watcher):
 
     def stepped(self, step: Step) -> None:
         self._finish_lines([self.run.parts[step.part].node])
-        moves = ((step.part, step.transition), *step.moves)
+        moves = step.changes
         calling = {call.part.name for call in step.calls if call.actor != SLEEP}
         lines = [
             self._stamp(part)

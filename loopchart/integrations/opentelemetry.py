@@ -78,7 +78,7 @@ class Tracing(Listener):
         self._charge(answered, step.part, getattr(step.payload, "usage", None))
         if answered is not None:
             self._answer(answered, step)
-        for name, transition in ((step.part, step.transition), *step.moves):
+        for name, transition in step.changes:
             self._move(self._run.parts[name], transition)
         for call in step.calls:
             self._tries[call.number] = _Try(call)

@@ -7,7 +7,7 @@ from loopchart.machines.auto import AutoLoop, AutoLoopResult, Completed, Failed,
 from loopchart.running import arun
 
 T = TypeVar("T")
-Verdict = Completed | NeedsContinuation | Failed
+Verdict = Completed[T] | NeedsContinuation[T] | Failed[T]
 
 
 async def run_auto_loop(
@@ -15,9 +15,9 @@ async def run_auto_loop(
     max_iterations: int,
     *,
     dispatcher: Callable[[str, int], Awaitable[T]] | Callable[[str, int], T],
-    verifier: Callable[[T, int], Verdict | Awaitable[Verdict]],
+    verifier: Callable[[T, int], Verdict[T] | Awaitable[Verdict[T]]],
     **options: Any,
-) -> AutoLoopResult:
+) -> AutoLoopResult[T]:
     """`arun` for an `AutoLoop`; `options` are those of `arun`."""
-    loop = AutoLoop(initial_prompt, max_iterations)
+    loop: AutoLoop[T] = AutoLoop(initial_prompt, max_iterations)
     return await arun(loop, dispatcher=dispatcher, verifier=verifier, **options)

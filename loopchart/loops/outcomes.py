@@ -24,7 +24,7 @@ class OutcomeListener(Listener):
         self._run = run
 
     def stepped(self, step: Step) -> None:
-        for name, transition in ((step.part, step.transition), *step.moves):
+        for name, transition in step.changes:
             part = self._run.parts[name]
             ctx: Any = part.context
             if isinstance(part.machine, GoalLoop) and transition.target is not transition.source:

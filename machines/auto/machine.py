@@ -18,26 +18,23 @@ from loopchart.machines.auto.values import (
     Dispatched,
     Failed,
     NeedsContinuation,
+    T,
 )
 
 
 @frozen
-class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult]):
-    """Calls `dispatcher(prompt, attempt)`, then `verifier(result, attempt)`, up to a cap."""
+class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
+    """Calls `dispatcher(prompt, attempt)`, then `verifier(result, attempt)`, up to a cap.
+
+    `AutoLoop[Draft]` gives the type of the results.
+    """
 
     name = "auto"
     version = 2
     migrations = {1: Migration()}
     chart = AutoLoopChart
-    context = AutoLoopContext
-    events = {
-        "dispatched": Dispatched,
-        "completed": Completed,
-        "needs_continuation": NeedsContinuation,
-        "failed": Failed,
-    }
     actors = {
-        "dispatcher": Actor(returns=(Dispatched,), wrap=Dispatched),
+        "dispatcher": Actor(wrap=Dispatched),
         "verifier": Actor(returns=(Completed, NeedsContinuation, Failed), is_check=True),
     }
 
@@ -51,7 +48,7 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult]):
     def bound(self) -> Bound:
         return bound(self)
 
-    def result(self, state: str, ctx: AutoLoopContext) -> AutoLoopResult:
+    def result(self, state: str, ctx: AutoLoopContext) -> AutoLoopResult[T]:
         return AutoLoopResult(AutoLoopStatus(state), ctx.iterations, ctx.result, ctx.error)
 
     def rest(self, state: str, ctx: AutoLoopContext) -> Rest:
@@ -63,7 +60,7 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult]):
     def briefed(self, brief: Brief) -> Self:
         return evolve(self, initial_prompt=brief.around(self.initial_prompt))
 
-    def answer(self, result: AutoLoopResult) -> Any:
+    def answer(self, result: AutoLoopResult[T]) -> Any:
         return result.final_result
 
     def actor_error(self, call: Call, cause: BaseException) -> ActorError:

@@ -1,40 +1,44 @@
 """What the auto-loop's actors return, and what the loop returns."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Generic
 
 from attrs import field, frozen
+from typing_extensions import TypeVar
 
 from loopchart.engine import checks
 
+T = TypeVar("T", covariant=True, default=Any)
+"""What the dispatcher makes."""
+
 
 @frozen
-class Dispatched:
+class Dispatched(Generic[T]):
     """Whatever the dispatcher returned."""
 
-    result: Any
+    result: T
 
 
 @frozen
-class Completed:
+class Completed(Generic[T]):
     """The verifier's word that the task is done."""
 
-    result: Any
+    result: T
 
 
 @frozen
-class NeedsContinuation:
+class NeedsContinuation(Generic[T]):
     """The task is not done; dispatch `next_prompt`."""
 
-    result: Any
+    result: T
     next_prompt: str = field(validator=checks.text)
 
 
 @frozen
-class Failed:
+class Failed(Generic[T]):
     """The task itself failed, and another attempt would not help."""
 
-    result: Any
+    result: T
     error: str = field(validator=checks.text)
 
 
@@ -45,10 +49,10 @@ class AutoLoopStatus(StrEnum):
 
 
 @frozen
-class AutoLoopResult:
+class AutoLoopResult(Generic[T]):
     """`iterations` counts dispatches. `final_result` is the one in the verifier's last verdict."""
 
     status: AutoLoopStatus
     iterations: int
-    final_result: Any = None
+    final_result: T | None = None
     error: str | None = None

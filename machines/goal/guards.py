@@ -1,4 +1,4 @@
-"""The questions that the goal's chart asks. Each is asked before the event's actions run."""
+"""The questions that the goal's chart asks. Each is asked before its transition's actions run."""
 
 from loopchart.machines.goal.context import GoalContext
 from loopchart.machines.goal.tasks import TaskResult, TaskStatus
@@ -17,6 +17,11 @@ def budget_spent(ctx: GoalContext, payload: object) -> bool:
 
 def time_budget_raised(ctx: GoalContext, payload: object) -> bool:
     return ctx.config.total_timeout_ms != ctx.call_time_budget_ms
+
+
+def task_can_go_on(ctx: GoalContext, payload: object) -> bool:
+    """A task that was stopped at a deadline which has since been moved is the same iteration."""
+    return time_budget_raised(ctx, payload) and not budget_spent(ctx, payload)
 
 
 def check_owed(ctx: GoalContext, payload: object) -> bool:
@@ -60,8 +65,8 @@ def task_needs_review(ctx: GoalContext, payload: TaskResult) -> bool:
     return payload.status is TaskStatus.NEEDS_REVIEW
 
 
-def rate_limited(ctx: GoalContext, payload: TaskResult) -> bool:
-    return payload.status is TaskStatus.RATE_LIMITED
+def rate_limited(ctx: GoalContext, payload: object) -> bool:
+    return isinstance(payload, TaskResult) and payload.status is TaskStatus.RATE_LIMITED
 
 
 def wait_fits(ctx: GoalContext, payload: TaskResult) -> bool:

@@ -41,7 +41,7 @@ def _signature(objective: str) -> str:
 
 
 @frozen
-class GoalLoop(GoalConfig, Machine[GoalResult]):
+class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
     """Has a runner work on an objective until it declares done and an independent check agrees.
 
     The actors are `runner`, with `run_task(spec)`, and `done_check(state, signal)`.

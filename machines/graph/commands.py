@@ -3,6 +3,8 @@
 `Cancel` and `Extend`, which every machine knows, are commands for a graph too.
 """
 
+from typing import Any
+
 from attrs import field, frozen
 
 from loopchart.engine import checks
@@ -14,9 +16,11 @@ class Approve:
     """Complete a blocked node, or let its paused loop go on.
 
     Give the `task_id` that was reviewed, and the verdict is refused if the node has run since.
+    `event` is for a loop whose pause waits for an event of its own, in place of `Resume`.
     """
 
     node_id: str = field(validator=checks.text)
+    event: Any = field(default=None, kw_only=True)
     task_id: str | None = field(default=None, kw_only=True, validator=text_or_none)
 
 

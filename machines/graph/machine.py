@@ -37,7 +37,7 @@ def _escalation(error: BaseException) -> Escalate:
 
 
 @frozen(repr=False)
-class Graph(GraphConfig, Machine[status.GraphResult]):
+class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
     """Calls `worker(request)` for each node as soon as its join holds."""
 
     name = "graph"

@@ -70,7 +70,7 @@ class NodeChart(StateMachine):
         | running.to(running, on=do.signal_timeout)
     )
 
-    approve = blocked.to(ready, cond=do.loop_paused, on=do.queue) | blocked.to(
+    approve = blocked.to(ready, cond=do.loop_paused, on=[do.keep_event, do.queue]) | blocked.to(
         completed, on=do.succeed
     )
     send_back = blocked.to(ready, on=[do.take_feedback, do.queue])

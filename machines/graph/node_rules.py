@@ -16,7 +16,7 @@ from loopchart.engine import (
     calls,
 )
 from loopchart.machines.graph import budget, edges, ledger, resets
-from loopchart.machines.graph.commands import CancelNode, RejectNode, SendBack
+from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, SendBack
 from loopchart.machines.graph.signals import (
     Answer,
     Escalate,
@@ -295,10 +295,15 @@ def start_loop(ctx: NodeContext, payload: object) -> Nest:
     return nest
 
 
+def keep_event(ctx: NodeContext, payload: Approve) -> None:
+    ctx.attempt.event = payload.event
+
+
 def resume_loop(ctx: NodeContext, payload: object) -> Send:
     assert ctx.attempt.nest is not None
     _begin_task(ctx)
-    return Send(ctx.attempt.nest.part, Resume())
+    event, ctx.attempt.event = ctx.attempt.event, None
+    return Send(ctx.attempt.nest.part, Resume() if event is None else event)
 
 
 @calls(SLEEP)

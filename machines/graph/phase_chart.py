@@ -6,7 +6,7 @@ out in full. Only the operator reopens a complete graph.
 
 from statemachine import State, StateMachine
 
-from loopchart.engine import SLEEP, Call, Cancel, Ended, Send, calls
+from loopchart.engine import SLEEP, Call, Cancel, Ended, Resume, Send, calls
 from loopchart.engine.errors import EventRefused, suggest
 from loopchart.machines.graph import budget, edges, resets
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
@@ -45,11 +45,17 @@ def awaits_verdict(ctx: GraphContext, payload: Verdict) -> None:
 def can_go_on(ctx: GraphContext, payload: Approve) -> None:
     node = ctx.node(payload.node_id)
     nest = node.attempt.nest
-    if nest is not None and loop_paused(node, payload) and not nest.resumable:
+    if nest is None or not loop_paused(node, payload):
+        if payload.event is not None:
+            raise EventRefused(f"node {payload.node_id!r} has no paused loop to take the event")
+        return
+    try:
+        nest.check(Resume() if payload.event is None else payload.event)
+    except EventRefused as refusal:
         raise EventRefused(
-            f"the loop of node {payload.node_id!r} is in a pause that takes no `resume`; "
-            "send the node back to start its loop again, or reject it"
-        )
+            f"the loop of node {payload.node_id!r} cannot go on from its pause: {refusal}. Give "
+            "it one with Approve(..., event=), send the node back to start again, or reject it"
+        ) from None
 
 
 def is_unfinished(ctx: GraphContext, payload: CancelNode) -> None:

@@ -59,7 +59,8 @@ def declaration(graph: GraphConfig) -> Declaration:
         Answer: ["result"],
         NeedApproval: ["result"],
         ReviseNeeded: ["feedback"],
-        **{verdict: ["node_id", "task_id"] for verdict in (Approve, RejectNode, SendBack)},
+        **{verdict: ["node_id", "task_id"] for verdict in (RejectNode, SendBack)},
+        Approve: ["node_id", "task_id", "event"],
         CancelNode: ["node_id"],
         Retry: ["node_id", "dispatch"],
     }
@@ -75,6 +76,7 @@ def declaration(graph: GraphConfig) -> Declaration:
             if graph.plan.on_condition
             else nothing,
             "nest": _loop_rest,
+            "event": nothing,
         },
     }
     # A sum decides only if there is a budget to hold it against.

@@ -85,6 +85,7 @@ class Attempt:
         let_go: The incoming edges that were still unresolved when the node stopped waiting.
         lost: Whether it was cancelled for losing a race.
         last_signal: How its latest launch ended.
+        event: What its paused loop is told at the next launch.
         retry_at_ms: When its backoff ends.
         launched_at_ms: The node's running time at its latest launch.
     """
@@ -97,6 +98,7 @@ class Attempt:
     cause: Cause | None = None
     last_signal: str | None = None
     nest: Nest | None = None
+    event: Any = None
     result: Any = None
     retry_at_ms: int | None = None
     launched_at_ms: int = 0

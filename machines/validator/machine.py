@@ -37,7 +37,7 @@ def _respawned(returned: object) -> Respawned:
 
 
 @frozen
-class ValidatorLoop(ValidatorConfig, Machine[ValidatorResult]):
+class ValidatorLoop(ValidatorConfig, Machine[ValidatorResult, ValidatorContext]):
     """Has a worker's task validated, and the worker respawned until it passes, up to a cap.
 
     The actors are `spawn_validator(request)` and `respawn_worker(task_id, rejection, attempt)`.

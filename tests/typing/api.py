@@ -59,7 +59,7 @@ async def adispatch(prompt: str, attempt: int) -> str:
     return "draft"
 
 
-def verify(draft: str, attempt: int) -> Completed | NeedsContinuation:
+def verify(draft: str, attempt: int) -> Completed[str] | NeedsContinuation[str]:
     return Completed(draft) if attempt == 2 else NeedsContinuation(draft, "again")
 
 
@@ -101,6 +101,7 @@ async def results_follow_from_the_machine() -> None:
     assert_type(loopchart.run(Editing(max_rounds=1)), Article)
     if run(goal).status == "achieved" or run(auto).status == "completed":
         print("a status compares with its text")
+    assert_type(run(AutoLoop[str]("go")).final_result, str | None)
     run(AutoLoop)  # type: ignore[arg-type]
     AutoLoop("x", max_iteration=3)  # type: ignore[call-arg]
     loopchart.rnu  # type: ignore[attr-defined]  # noqa: B018
@@ -109,7 +110,7 @@ async def results_follow_from_the_machine() -> None:
 async def entry_points_check_their_actors() -> None:
     for_sync = await run_auto_loop("go", 3, dispatcher=dispatch, verifier=verify)
     for_async = await run_auto_loop("go", 3, dispatcher=adispatch, verifier=verify)
-    assert_type((for_sync, for_async), tuple[AutoLoopResult, AutoLoopResult])
+    assert_type((for_sync, for_async), tuple[AutoLoopResult[str], AutoLoopResult[str]])
     assert_type(await run_goal(Agent(), GoalLoop("go"), done_check=done_check), GoalResult)
     judged = await run_validator_max_n("T1", spawn_validator=judge, respawn_worker=respawn)
     assert_type(judged, ValidatorResult)
