@@ -21,7 +21,7 @@ _OWN_ID = re.compile(r"\**([A-Za-z]{1,8}[-_]?\d+(?:\.\d+)*)\**\s*[:.)]\**\s+(.+)
 
 @frozen
 class Criteria:
-    """`items` holds each criterion under its id. `notes` is the prose around a list of them."""
+    """Acceptance criteria: `items` by their ids, and as `notes` the prose around their list."""
 
     items: dict[str, str]
     notes: str = ""

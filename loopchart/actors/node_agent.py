@@ -92,7 +92,7 @@ def _as_signal(name: str, text: str, answers_json: bool) -> Signal:
 
 @frozen
 class _CommandThatMaySignal(CommandAgent):
-    """Its structured output is optional, so a command that just prints needs no protocol."""
+    """A command whose structured output is optional, so that one that just prints will do."""
 
     def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
         return _OPTIONAL_OUTPUT_GUIDANCE

@@ -90,7 +90,7 @@ class Secrets:
 
 
 class _Replacements:
-    """Replaces fixed strings in one pass, the longest first."""
+    """Fixed strings to replace in one pass, the longest first."""
 
     def __init__(self, table: Mapping[str, str]) -> None:
         self._table = table

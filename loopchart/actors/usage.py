@@ -11,7 +11,7 @@ from loopchart.engine.errors import ConfigError
 
 @attrs.frozen
 class TokenUsage:
-    """Spend. No token is in two of the counts. `cost_usd` is in dollars, and None when unknown."""
+    """What a turn spent. No token is in two counts. `cost_usd` is None when it is unknown."""
 
     input_tokens: int = 0
     cache_read_tokens: int = 0

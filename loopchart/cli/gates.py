@@ -139,7 +139,7 @@ def _verdict(answer: re.Match[str], node_id: str, task_id: str | None) -> object
 
 
 class _Keyboard:
-    """Reads a line without the terminal's echo, which the live table would draw over.
+    """A reader of lines, without the terminal's echo, which the live table would draw over.
 
     Args:
         on_line: Gets None at the end of input.

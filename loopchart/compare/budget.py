@@ -17,7 +17,7 @@ _TEAM_SUM = "team_worker_budget_sum_usd"
 
 
 class Arm(StrEnum):
-    """`Arm(name)` takes a name in any case."""
+    """One way to work on a task. `Arm(name)` takes a name in any case."""
 
     SOLO = "solo"
     SUP = "sup"

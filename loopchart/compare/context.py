@@ -11,7 +11,7 @@ from loopchart.engine.virtual_clock import VirtualClock
 
 
 class BenchClock(VirtualClock):
-    """Counts modelled review. Only the comparison advances it, and no machine runs on it."""
+    """The clock of modelled review. Only the comparison advances it, and no machine runs on it."""
 
     def now(self) -> int:
         return self.now_ms()
@@ -26,7 +26,7 @@ def make_bench_clock(start_epoch_ms: int = 0) -> BenchClock:
 
 @frozen
 class RunnerCtx:
-    """`run_id` names the whole batch, across resumes. `git_sha` is the commit that it ran at."""
+    """What every arm of a batch shares. `run_id` lasts across resumes; `git_sha` is its commit."""
 
     budget: BenchBudget
     clock: BenchClock

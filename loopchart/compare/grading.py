@@ -33,7 +33,7 @@ def lay_out_grading(task: Task, work: Path, grader: Path) -> None:
 
 
 class _Judge:
-    """Tells the work from what grades it."""
+    """The rule that tells the work from what grades it."""
 
     def __init__(self, task: Task, work: Path) -> None:
         self._original, self._work = task.folder, work

@@ -61,7 +61,7 @@ class CellResult:
 
 
 class Results:
-    """Holds the folder's lock until it is closed, so that one batch runs at a time.
+    """A folder of results, locked until it is closed so that one batch runs at a time.
 
     Attributes:
         rows: The latest row of each cell. A cell has several only after infrastructure failures.

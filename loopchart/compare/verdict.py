@@ -18,7 +18,7 @@ _ByTask = dict[str, list[CellResult]]
 
 @frozen
 class MeanCosts:
-    """For one cell, with every task weighing the same; or the difference of two such."""
+    """The mean costs of a cell, with every task weighing the same; or a difference of two."""
 
     cost_usd: float
     tokens: float
@@ -28,7 +28,7 @@ class MeanCosts:
 
 @frozen
 class ArmSummary:
-    """Counts are of graded cells. `success` and `means` are None if there are none."""
+    """One arm's figures over its graded cells. With none, `success` and `means` are None."""
 
     arm: Arm
     tasks: int

@@ -18,16 +18,16 @@ from loopchart.machines.validator import VALIDATOR_RETRIES_AUDIT_FILE, AuditEntr
 from loopchart.machines.validator.config import ValidatorConfig
 from loopchart.machines.validator.context import ValidatorContext
 
-Place = tuple[str | None, str | None]
+Location = tuple[str | None, str | None]
 """The settings that say where a loop's retry file is."""
 
 
 def retry_file_if_wanted(loops: Sequence[ValidatorLoop]) -> Listener | None:
-    places = {_place(loop) for loop in loops if not loop.suppress_audit}
-    return RetryFile(places) if places else None
+    locations = {_location(loop) for loop in loops if not loop.suppress_audit}
+    return RetryFile(locations) if locations else None
 
 
-def _place(loop: ValidatorConfig) -> Place:
+def _location(loop: ValidatorConfig) -> Location:
     return loop.project_root, loop.started_in
 
 
@@ -47,8 +47,8 @@ def _project_around(start: str | None) -> Path:
 class RetryFile(Listener):
     """A row is appended once its step is in the log. A resume adds those that a crash left out."""
 
-    def __init__(self, places: set[Place]) -> None:
-        self._paths = {place: _path(*place) for place in places}
+    def __init__(self, locations: set[Location]) -> None:
+        self._paths = {each: _path(*each) for each in locations}
         self._rows_seen: dict[str | None, int] = {}
 
     def opened(self, run: Execution[Any]) -> None:
@@ -73,7 +73,7 @@ class RetryFile(Listener):
             rows = ctx.attempts[self._rows_seen.get(name, 0) :]
             self._rows_seen[name] = len(ctx.attempts)
             for row in rows:
-                yield self._paths[_place(ctx.config)], _line(row)
+                yield self._paths[_location(ctx.config)], _line(row)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ MAX_LINE_BYTES = 32 * 2**20
 
 
 class CappedText:
-    """Collects text; past the limit it keeps the head and the tail, and says what it left out."""
+    """A buffer of text. Past the limit it keeps the head and tail, and says what it left out."""
 
     def __init__(self, limit: int = MAX_OUTPUT_CHARS) -> None:
         self._head_limit = limit // 2
@@ -49,7 +49,7 @@ def cap(text: str, limit: int = MAX_OUTPUT_CHARS) -> str:
 
 
 class MaskedStream:
-    """Turns chunks of bytes into masked text, wherever the chunks happen to be cut."""
+    """A decoder from chunks of bytes to masked text, wherever the chunks happen to be cut."""
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets
@@ -66,7 +66,7 @@ class MaskedStream:
 
 
 class JsonLines:
-    """Turns chunks of bytes into masked JSON objects, skipping other and overlong lines."""
+    """A decoder from chunks of bytes to masked JSON objects. It skips other and overlong lines."""
 
     def __init__(self, secrets: Secrets) -> None:
         self._secrets = secrets

@@ -31,7 +31,7 @@ _RLIMIT_LOCKS = 10
 
 
 class TreeIdentity(TypedDict):
-    """Names a process tree, as JSON. The tag is known before the first process starts."""
+    """The name of a process tree, as JSON. The tag is known before the first process starts."""
 
     tag: str
     pid: NotRequired[int]
@@ -100,7 +100,7 @@ def _terminate_then_kill(search: _Search) -> int:
 
 
 class _Search:
-    """Lists a tree's live processes, and remembers them when their parents die."""
+    """A search for a tree's live processes, which remembers them when their parents die."""
 
     def __init__(self, identity: TreeIdentity, strangers: Set[int], session: int | None) -> None:
         self._identity = identity

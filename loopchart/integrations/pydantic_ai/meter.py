@@ -16,7 +16,7 @@ from loopchart.engine.active_call import CURRENT_CALL
 
 
 class _WatchedUsage(RunUsage):
-    """Delegates that are given `usage=ctx.usage` add to this same object, so it sees them too."""
+    """Usage that reports its changes, including those of delegates given `usage=ctx.usage`."""
 
     __slots__ = ("on_response",)  # the library adds up and serialises whatever is in `__dict__`
     on_response: Callable[[RunUsage | RequestUsage], None]
