@@ -5,7 +5,6 @@ import stat
 import threading
 from io import FileIO
 from pathlib import Path
-from time import perf_counter
 from typing import Any, Self
 
 from loopchart.audit.codec import Codec, detached
@@ -32,8 +31,6 @@ from loopchart.engine.execution import Execution
 
 _sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has no fdatasync
 _LAST_HASH = slice(-HASH_LENGTH - len(b'"}\n'), -len(b'"}\n'))
-_SLOW_SYNC_SECONDS = 0.001
-_last_sync_seconds = 0.0  # of any log, since a new one is most likely on the same disk
 
 
 def new_header(
@@ -142,9 +139,8 @@ class LogWriter:
         """Of the last line that is safely written."""
         return self._committed_hash.decode()
 
-    @property
-    def is_slow(self) -> bool:
-        return self._fsync and _last_sync_seconds > _SLOW_SYNC_SECONDS
+    def repair(self) -> None:
+        """A file that is open for appending needs none."""
 
     def admit(self, payload: Any) -> tuple[Any, Any]:
         return self.codec.round_trip(payload)
@@ -188,7 +184,6 @@ class LogWriter:
                 raise self._failure
 
     def _write(self, sync: bool) -> None:
-        global _last_sync_seconds
         pieces = self._queued[:]
         del self._queued[: len(pieces)]
         data = b"".join(pieces)
@@ -198,9 +193,7 @@ class LogWriter:
         while (written := self._file.write(data)) < len(data):
             data = data[written:]
         if sync:
-            began = perf_counter()
             _sync_data(self._file.fileno())
-            _last_sync_seconds = perf_counter() - began
             if self._is_new:
                 _sync_folder(self.path.parent)
         self._is_new = False

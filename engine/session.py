@@ -1,12 +1,13 @@
 """A run as one process holds it: the pure step, plus a clock, a journal and listeners."""
 
-import sys
 import threading
-from bisect import bisect_right
-from collections.abc import Sequence
-from operator import attrgetter
-from typing import Any, Generic, Protocol
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import wait
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
 
+from loopchart.engine.call_queue import CallQueue
 from loopchart.engine.clock import Clock
 from loopchart.engine.effects import SLEEP, Call
 from loopchart.engine.errors import (
@@ -20,13 +21,18 @@ from loopchart.engine.errors import (
 )
 from loopchart.engine.events import Start
 from loopchart.engine.execution import Execution
+from loopchart.engine.inbox import Inbox, Request
 from loopchart.engine.listener import Listener
 from loopchart.engine.machine import Result_co
+from loopchart.engine.outcome import Outcome, StopReason, as_event
 from loopchart.engine.records import Note, NoteKind, Step
 
+T = TypeVar("T")
+
 DEFAULT_MAX_REPEATS = 3
+_MAX_CLOCK_DRIFT_MS = 2_000
+_OWNER_PATIENCE_SECONDS = 1
 _CLOSED = LoopchartError()
-_number_of = attrgetter("number")
 
 
 class Journal(Protocol):
@@ -35,10 +41,6 @@ class Journal(Protocol):
     @property
     def last_hash(self) -> str: ...
 
-    @property
-    def is_slow(self) -> bool:
-        """Whether `commit` is worth a thread of its own, where it runs without the lock."""
-
     def admit(self, payload: Any) -> tuple[Any, Any]:
         """The payload as replay will see it, and its stored form. Raises `UnloggableValue`."""
 
@@ -46,44 +48,27 @@ class Journal(Protocol):
         """Queue a record, just after the run has taken it."""
 
     def commit(self) -> None:
-        """Return only when all queued records are safely stored."""
+        """Return only when all queued records are safely stored. Any thread may call it."""
+
+    def repair(self) -> None:
+        """Put the stored records back, if something has removed or replaced them."""
 
     def close(self) -> None: ...
 
 
-class CallMaker:
-    """What makes a run's calls, and so must learn of those that others' events ask for."""
-
-    def saw(self, step: Step) -> None:
-        raise NotImplementedError
-
-    def wake(self) -> None:
-        """Called from any thread when there is something new to attend to."""
-
-
 class Session(Generic[Result_co]):
-    """Any thread may call `note`, `report`, `commit` and `close`. Hold `lock` for the rest.
+    """Only the run's owner uses it, and holds `lock` meanwhile. Everybody else calls `ask`.
 
     Records are queued until `commit`, so that calls which end together share one sync. Whoever
     makes a call must commit first.
 
     Args:
         restored: Whether the execution comes from a log, so that the next record is a resume.
-    """
 
-    __slots__ = (
-        "_unheard",
-        "clock",
-        "committed_calls",
-        "committed_records",
-        "driver",
-        "execution",
-        "journal",
-        "listeners",
-        "lock",
-        "stopped",
-        "unusable",
-    )
+    Attributes:
+        queue, inbox: The driver's, while there is one.
+        unusable: Why nothing more can be recorded.
+    """
 
     def __init__(
         self,
@@ -96,14 +81,16 @@ class Session(Generic[Result_co]):
         self.execution = execution
         self.clock = clock
         self.journal = journal
-        self.listeners = listeners
+        self.listeners = tuple(listeners)
         self.lock = threading.RLock()
+        self.queue: CallQueue[Any] | None = None
+        self.inbox: Inbox | None = None
         self.stopped = restored
         self.unusable: BaseException | None = None
-        # With nobody to store or hear them, records count as committed in advance.
-        self.committed_calls = self.committed_records = 0 if journal or listeners else sys.maxsize
-        self.driver: CallMaker | None = None
-        self._unheard: list[Step | Note] = []
+        self.has_unsynced = False
+        self._unheard: deque[Step | Note] = deque()
+        self._is_telling = False
+        self._set_time_of_day()
         try:
             for listener in listeners:
                 listener.opened(execution)
@@ -111,122 +98,146 @@ class Session(Generic[Result_co]):
             self.close()
             raise
 
+    def ask(self, action: Callable[..., T], *args: object) -> T:
+        """Have the run's owner do this, from any thread. Returns once it is stored.
+
+        The caller acts for the owner where waiting would be a deadlock: when there is none, when
+        it is within an inline actor, or when its event loop is the caller's own or is blocked.
+        """
+        with self.lock:
+            if self.inbox is None or not self.inbox.is_read_elsewhere:
+                return self._act(action, *args)
+            self.inbox.post(request := Request(partial(action, *args)))
+        wait([request.reply], _OWNER_PATIENCE_SECONDS)
+        if not request.reply.cancel():
+            result: T = request.reply.result()
+            return result
+        with self.lock:
+            return self._act(action, *args)
+
+    def _act(self, action: Callable[..., T], *args: object) -> T:
+        try:
+            return action(*args)
+        finally:
+            if self.inbox is not None:  # a driver must hear of new calls, and of a failed write
+                self.inbox.post()
+            if not self.unusable:
+                self.commit()
+
+    # Time
+
+    def now_ms(self) -> int:
+        """The time of day, but moving as steady time does, so that no jump is running time."""
+        return self.clock.steady_ms() + self._epoch_ms
+
+    def follow_time_of_day(self) -> None:
+        """After a jump or a suspension, go on at the true time and leave the gap out."""
+        if abs(self.clock.now_ms() - self.now_ms()) > _MAX_CLOCK_DRIFT_MS:
+            self.note(NoteKind.HEARTBEAT)
+            self._set_time_of_day()
+            self.note(NoteKind.RESUMED)
+
+    def _set_time_of_day(self) -> None:
+        self._epoch_ms = self.clock.now_ms() - self.clock.steady_ms()
+
+    # Records
+
     def start(self) -> Step:
         return self.take(Start(self.execution.run_id))
 
     def take(self, event: object, answers: Call | None = None) -> Step:
         if self.unusable or self.stopped:
             self._wake()
+        if not self.execution.pending:  # no running time is passing
+            self._set_time_of_day()
+        step = self._record(event, self.execution.advance, answers)
+        if self.queue is not None:
+            self.queue.update(step)
+        return step
+
+    def note(self, kind: NoteKind, call: Call | None = None, payload: object = None) -> None:
+        """A report from a call that is no longer pending is noted as late."""
+        self._wake()
+        number, part = (None, None) if call is None else (call.number, call.part.name)
+        if kind is NoteKind.REPORTED and call is not None and not self._is_pending(call):
+            kind = NoteKind.LATE
+
+        def take_note(payload: object, now_ms: int, _answers: None) -> Note:
+            return self.execution.note(kind, now_ms, number, part, payload)
+
+        self._record(payload, take_note, None)
+
+    def _record(self, payload: Any, take: Callable[[Any, int, Any], T], answers: Call | None) -> T:
         journal, stored = self.journal, None
-        if journal is not None:
-            event, stored = journal.admit(event)
+        if journal is not None and payload is not None:
+            payload, stored = journal.admit(payload)
         try:
-            step = self.execution.advance(event, self.clock.now_ms(), answers)
+            record: Any = take(payload, self.now_ms(), answers)
             if journal is not None:
-                journal.append(step, stored, self.execution)
+                journal.append(record, stored, self.execution)
+                self.has_unsynced = True
         except EventRefused:
             raise
         except BaseException as error:
             self._break(error)
             raise
         if self.listeners:
-            self._unheard.append(step)
-        if self.driver is not None:
-            self.driver.saw(step)
-        return step
-
-    def note(self, kind: NoteKind, call: Call | None = None, payload: object = None) -> None:
-        with self.lock:
-            if self.unusable or self.stopped:
-                self._wake()
-            journal, stored = self.journal, None
-            if journal is not None and payload is not None:
-                payload, stored = journal.admit(payload)
-            number, part = (None, None) if call is None else (call.number, call.part.name)
-            try:
-                note = self.execution.note(kind, self.clock.now_ms(), number, part, payload)
-                if journal is not None:
-                    journal.append(note, stored, self.execution)
-            except EventRefused:
-                raise
-            except BaseException as error:
-                self._break(error)
-                raise
-            if self.listeners:
-                self._unheard.append(note)
+            self._unheard.append(record)
+        return record  # type: ignore[no-any-return]
 
     def commit(self) -> None:
-        with self.lock:
-            if self.unusable:
-                self._wake()
-            run = self.execution
-            if self.committed_records >= run.records:
-                return
-            if self.journal is not None:
-                try:
-                    self.journal.commit()
-                except BaseException as error:
-                    self.unusable = self.unusable or error
-                    raise
-            self.acknowledge(run.calls_made, run.records)
+        """Store the queued records, and then tell the listeners."""
+        if self.unusable:
+            self._wake()
+        if self.has_unsynced and self.journal is not None:
+            try:
+                self.journal.commit()
+            except BaseException as error:
+                self.unusable = error
+                raise
+            self.has_unsynced = False
+        if self._unheard and not self._is_telling:
+            self._tell_listeners()
 
-    def acknowledge(self, calls: int, records: int) -> None:
-        """Take note that the journal has stored this many, and tell the listeners."""
-        if records <= self.committed_records:
-            return
-        self.committed_calls, self.committed_records = calls, records
-        if self.listeners:
-            stored = bisect_right(self._unheard, records, key=_number_of)
-            heard, self._unheard = self._unheard[:stored], self._unheard[stored:]
-            for record in heard:
+    def _tell_listeners(self) -> None:
+        self._is_telling = True  # a listener may send a command, which the others hear of in turn
+        try:
+            while self._unheard:
+                record = self._unheard.popleft()
                 for listener in self.listeners:
                     if isinstance(record, Step):
                         listener.stepped(record)
                     else:
                         listener.noted(record)
+        finally:
+            self._is_telling = False
 
-    def answer(self, call: Call, value: object) -> Step | None:
-        """Take what an actor returned. Returns None if the call was no longer pending."""
-        if self.execution.pending.get(call.number) is not call:
-            self.set_aside(call, value)
-            return None
+    # The ends of calls
+
+    def settle(self, outcome: Outcome) -> Step | None:
+        """Take the end of a call. Returns None if that moves nothing.
+
+        Raises:
+            RunInterrupted: The chart has no event for it. The call stays pending.
+        """
+        call, stopped = outcome.call, outcome.stopped
+        if stopped is not None or not self._is_pending(call):
+            if outcome.error is None:
+                self.set_aside(call, outcome.value)
+            elif stopped is None:
+                self.note(NoteKind.DROPPED, call, {"error": describe_error(outcome.error)})
+            if stopped is not StopReason.TIMED_OUT or not self._is_pending(call):
+                return None
         try:
-            event = _as_event(call, value)
-        except Exception as error:
-            return self.fail(call, error)
-        try:
-            return self.take(event, call)
-        except UnloggableValue as error:
-            error.value = value
-            self.interrupt(call, error)
+            step = self.take(outcome.event(), call)
+        except RunInterrupted as interruption:
+            if isinstance(interruption, UnloggableValue) and outcome.error is None:
+                interruption.value = outcome.value
+            self.interrupt(call, outcome.error or interruption)
             raise
-
-    def fail(self, call: Call, error: BaseException) -> Step | None:
-        """Take what an actor raised: as an event if its chart has one, or else stop the run."""
-        if self.execution.pending.get(call.number) is not call:
-            self.note(NoteKind.DROPPED, call, {"error": describe_error(error)})
-            return None
-        raised = call.spec.raised
-        if raised is not None and not isinstance(error, RunInterrupted):
-            return self.take(raised(error), call)
-        self.interrupt(call, error)
-        if isinstance(error, RunInterrupted):
-            raise error
-        raise call.part.machine.actor_error(call, error) from error
-
-    def time_out(self, call: Call) -> Step | None:
-        timed_out = call.spec.timed_out
-        if timed_out is None or call.number not in self.execution.pending:
-            return self.fail(call, TimeoutError("no outcome before the deadline"))
-        step = self.take(timed_out(), call)
-        call.answered = False  # the actor's own outcome may still come, and its usage counts
+        if stopped is not None:
+            call.answered = False  # the actor's own outcome may still come, and its usage counts
         return step
-
-    def report(self, call: Call, event: object) -> None:
-        """Record an event from a call that has not ended."""
-        with self.lock:
-            running = self.execution.pending.get(call.number) is call
-            self.note(NoteKind.REPORTED if running else NoteKind.LATE, call, event)
 
     def set_aside(self, call: Call, value: object) -> None:
         """Record an outcome that is too late to move anything. The first one's usage counts."""
@@ -235,9 +246,9 @@ class Session(Generic[Result_co]):
         if call.answered or self.execution.parts.get(call.part.name) is not call.part:
             self.note(NoteKind.DROPPED, call, {"error": "the call has had its outcome"})
             return
-        call.answered = call.number not in self.execution.pending
+        call.answered = not self._is_pending(call)
         try:
-            self.note(NoteKind.LATE, call, _as_event(call, value))
+            self.note(NoteKind.LATE, call, as_event(call, value))
         except Exception as error:
             self.note(NoteKind.DROPPED, call, {"error": describe_error(error)})
 
@@ -268,6 +279,9 @@ class Session(Generic[Result_co]):
             for listener in listeners:
                 listener.closed()
 
+    def _is_pending(self, call: Call) -> bool:
+        return self.execution.pending.get(call.number) is call
+
     def _wake(self) -> None:
         if self.unusable is _CLOSED:
             raise LoopchartError("this run is closed; open its log again to step it")
@@ -275,6 +289,7 @@ class Session(Generic[Result_co]):
             raise self.unusable
         if self.stopped:
             self.stopped = False
+            self._set_time_of_day()
             self.note(NoteKind.RESUMED)
 
     def _break(self, error: BaseException) -> None:
@@ -284,13 +299,3 @@ class Session(Generic[Result_co]):
             name = self.execution.machine.name
             self.unusable = ChartError(f"a rule of {name} raised {describe_error(error)}")
             raise self.unusable from error
-
-
-def _as_event(call: Call, value: object) -> object:
-    spec = call.part.machine.blueprint.actors[call.actor]
-    if type(value) in spec.returns:
-        return value
-    if spec.wrap is None:
-        wanted = " or ".join(event.__name__ for event in spec.returns)
-        raise TypeError(f"{call.actor} must return {wanted}, not {value!r:.80}")
-    return spec.wrap(value)

@@ -51,11 +51,11 @@ class VirtualClock(Clock):
         for timer in sorted(due, key=lambda timer: timer.due_ms):
             timer.loop.call_soon_threadsafe(timer.callback)
 
-    def call_at(self, time_ms: float, callback: Callable[[], object]) -> Timer:
-        timer = _VirtualTimer(time_ms, asyncio.get_running_loop(), callback)
+    def call_at(self, steady_ms: float, callback: Callable[[], object]) -> Timer:
+        timer = _VirtualTimer(steady_ms, asyncio.get_running_loop(), callback)
         with self._lock:
             self._timers.append(timer)
-            if time_ms <= self._now_ms:
+            if steady_ms <= self._now_ms:
                 self.advance(0)
         return timer
 

@@ -5,20 +5,19 @@ from typing import Any, TypeVar, overload
 
 from loopchart.catalog import MachineClasses
 from loopchart.engine import Machine, Resume, Step
-from loopchart.engine.async_driver import AsyncDriver
+from loopchart.engine.actors import Actors
+from loopchart.engine.blocking_driver import BlockingDriver
 from loopchart.engine.cancel import CancelToken
-from loopchart.engine.cast import Cast
 from loopchart.engine.clock import SYSTEM_CLOCK, Clock
-from loopchart.engine.driver import NOT_AT_REST
+from loopchart.engine.driver import Driver
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.listener import Listener
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
-from loopchart.engine.sync_driver import SyncDriver
 from loopchart.sessions import StrPath, new_session, require_machine
 from loopchart.stepper import Stepper
 
 R = TypeVar("R")
-D = TypeVar("D", bound=AsyncDriver)
+D = TypeVar("D", bound=Driver)
 
 
 def _open_driver(
@@ -42,33 +41,37 @@ def _open_driver(
         if log is not None or not fsync or listeners or clock is not SYSTEM_CLOCK:
             raise ConfigError("give log, fsync, clock and listeners to the Stepper itself")
         session = subject._session
-        cast = Cast(subject.machine, actors, session.clock)
+        bound = Actors(subject.machine, actors, session.clock)
     else:
         owns_session = True
         require_machine(subject)
-        cast = Cast(subject, actors, clock)
+        bound = Actors(subject, actors, clock)
         session = new_session(subject, log, fsync, clock, listeners)
-    driver = kind(session, cast, cancel, iterating, owns_session)
+    driver = kind(session, bound, cancel, iterating, owns_session)
     driver.open(max_repeats, command)
     return driver
 
 
-def _run_to_rest(driver: SyncDriver) -> Any:
+def _run_to_rest(driver: BlockingDriver) -> Any:
     try:
         while True:
             driver.advance_blocking()
-            if (result := driver.result()) is not NOT_AT_REST:
-                return result
+            with driver.session.lock:
+                if driver.is_done:
+                    driver.raise_failure()
+                    return driver.session.execution.result()
     finally:
         driver.close_blocking()
 
 
-async def _arun_to_rest(driver: AsyncDriver) -> Any:
+async def _arun_to_rest(driver: Driver) -> Any:
     try:
         while True:
             await driver.advance()
-            if (result := driver.result()) is not NOT_AT_REST:
-                return result
+            with driver.session.lock:
+                if driver.is_done:
+                    driver.raise_failure()
+                    return driver.session.execution.result()
     finally:
         driver.release()
 
@@ -96,7 +99,7 @@ def run(
     Raises:
         RunInterrupted: The run stopped short of an ending, and can be resumed.
     """
-    driver = _open_driver(SyncDriver, machine, actors, log, fsync, clock, listeners, cancel)
+    driver = _open_driver(BlockingDriver, machine, actors, log, fsync, clock, listeners, cancel)
     result: R = _run_to_rest(driver)
     return result
 
@@ -113,7 +116,7 @@ async def arun(
     **actors: Any,
 ) -> R:
     """Like `run`. Sync actors get threads, and cancelling the task interrupts the run."""
-    driver = _open_driver(AsyncDriver, machine, actors, log, fsync, clock, listeners, cancel)
+    driver = _open_driver(Driver, machine, actors, log, fsync, clock, listeners, cancel)
     result: R = await _arun_to_rest(driver)
     return result
 
@@ -125,14 +128,16 @@ def steps(
 
     For a log, a clock, the state or the result, pass a `Stepper`.
     """
-    driver = _open_driver(SyncDriver, machine, actors, None, True, SYSTEM_CLOCK, (), cancel, True)
+    driver = _open_driver(
+        BlockingDriver, machine, actors, None, True, SYSTEM_CLOCK, (), cancel, True
+    )
     try:
         while True:
             driver.advance_blocking()
-            if not (taken := driver.hand_over()):
+            if not (taken := driver.hand_over()) and driver.is_done:
                 break
             yield from taken
-        driver.finish()
+        driver.raise_failure()
     finally:
         driver.close_blocking()
 
@@ -141,15 +146,15 @@ async def asteps(
     machine: Machine[Any] | Stepper[Any], /, *, cancel: CancelToken | None = None, **actors: Any
 ) -> AsyncGenerator[Step, None]:
     """Like `steps`. To stop early with calls in flight, wrap it in `contextlib.aclosing`."""
-    driver = _open_driver(AsyncDriver, machine, actors, None, True, SYSTEM_CLOCK, (), cancel, True)
+    driver = _open_driver(Driver, machine, actors, None, True, SYSTEM_CLOCK, (), cancel, True)
     try:
         while True:
             await driver.advance()
-            if not (taken := driver.hand_over()):
+            if not (taken := driver.hand_over()) and driver.is_done:
                 break
             for step in taken:
                 yield step
-        driver.finish()
+        driver.raise_failure()
     finally:
         await driver.close()
 
@@ -213,7 +218,7 @@ def resume(
     ) as held:
         if _is_over(held, command):
             return held.result
-        return _run_to_rest(_reopen(SyncDriver, held, command, max_repeats, cancel, actors))
+        return _run_to_rest(_reopen(BlockingDriver, held, command, max_repeats, cancel, actors))
 
 
 @overload
@@ -277,9 +282,7 @@ async def carry_on(
     """`aresume` for a run that is open already."""
     if _is_over(held, command):
         return held.result
-    result: R = await _arun_to_rest(
-        _reopen(AsyncDriver, held, command, max_repeats, cancel, actors)
-    )
+    result: R = await _arun_to_rest(_reopen(Driver, held, command, max_repeats, cancel, actors))
     return result
 
 

@@ -1,20 +1,19 @@
 """A run that host code holds and steps by hand."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Self, TypeVar, overload
 
 from loopchart.catalog import MachineClasses
-from loopchart.engine import Call, Machine, Step
+from loopchart.engine import Call, Machine, NoteKind, Step
 from loopchart.engine.clock import SYSTEM_CLOCK, Clock
-from loopchart.engine.errors import RunInterrupted
 from loopchart.engine.listener import Listener
 from loopchart.engine.machine import Result_co
+from loopchart.engine.outcome import Outcome
 from loopchart.engine.session import Session
 from loopchart.run_view import RunView
 from loopchart.sessions import StrPath, new_session, require_machine, stored_session
 
 R = TypeVar("R")
-T = TypeVar("T")
 
 
 class Stepper(RunView[Result_co]):
@@ -97,7 +96,7 @@ class Stepper(RunView[Result_co]):
         return None if journal is None else journal.last_hash
 
     def start(self) -> Step:
-        return self._do(self._session.start)
+        return self._session.ask(self._session.start)
 
     def send(self, event: object) -> Step:
         """Send a command, or the outcome of the one pending call that can return this event.
@@ -111,22 +110,22 @@ class Stepper(RunView[Result_co]):
             ]
             return self._session.take(event, calls[0] if len(calls) == 1 else None)
 
-        return self._do(take)
+        return self._session.ask(take)
 
     def answer(self, call: Call, value: object = None) -> Step | None:
         """Give what the actor returned. A late or second answer is noted, and returns None."""
-        return self._do(self._session.answer, call, value)
+        return self._session.ask(self._session.settle, Outcome(call, value))
 
     def fail(self, call: Call, error: BaseException) -> Step | None:
         """Give what the actor raised. If that interrupts the run, the call stays pending."""
-        return self._do(self._session.fail, call, error)
+        return self._session.ask(self._session.settle, Outcome(call, error=error))
 
     def time_out(self, call: Call) -> Step | None:
-        return self._do(self._session.time_out, call)
+        return self._session.ask(self._session.settle, Outcome.timed_out(call))
 
     def report(self, call: Call, event: object) -> None:
         """Give an event, such as `Usage`, from a call that is still running."""
-        self._do(self._session.report, call, event)
+        self._session.ask(self._session.note, NoteKind.REPORTED, call, event)
 
     def close(self) -> None:
         self._session.close()
@@ -140,17 +139,3 @@ class Stepper(RunView[Result_co]):
     def _hold(self, session: Session[Result_co]) -> None:
         self._session = session
         self._execution = session.execution
-
-    def _do(self, action: Callable[..., T], *args: object) -> T:
-        session = self._session
-        with session.lock:
-            try:
-                taken = action(*args)
-                session.commit()
-            except RunInterrupted:
-                session.commit()
-                raise
-            finally:
-                if session.driver is not None:  # a driver must hear of a failed write too
-                    session.driver.wake()
-            return taken

@@ -12,6 +12,7 @@ from loopchart.engine.errors import ChartError, describe_error, suggest
 from loopchart.engine.events import Cancel, Extend, Resume, Start
 from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
+from loopchart.engine.outcome import Outcome
 from loopchart.engine.part import Part
 from loopchart.engine.prover.declaration import Declaration, Slow
 from loopchart.engine.records import Step
@@ -136,11 +137,11 @@ class Simulator:
         if call is None:
             return session.take(value)
         if value is TIMEOUT:
-            step = session.time_out(call)
+            step = session.settle(Outcome.timed_out(call))
         elif isinstance(value, Exception):
-            step = session.fail(call, value)
+            step = session.settle(Outcome(call, error=value))
         else:
-            step = session.answer(call, value)
+            step = session.settle(Outcome(call, value))
         assert step is not None
         return step
 

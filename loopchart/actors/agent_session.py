@@ -9,9 +9,10 @@ from loopchart.actors.agent import Agent, AgentFaultKind, Reply, Turn
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.engine import Call, Usage
-from loopchart.engine.active_call import ActiveCall, Stop, current_call
+from loopchart.engine.active_call import ActiveCall, current_call
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import RunInterrupted
+from loopchart.engine.outcome import StopReason
 from loopchart.machines.graph.budget import loop_share
 
 DEFAULT_TURN_SECONDS = 3600.0
@@ -77,7 +78,7 @@ class AgentSession:
         session = call.recall(key)
 
         def on_cancel(so_far: Reply) -> None:
-            if call.stopped is Stop.TIMED_OUT:  # an interrupted turn is counted on its resume
+            if call.stopped is StopReason.TIMED_OUT:  # an interrupted turn is counted on its resume
                 _count(call, key, so_far)
 
         async with self.folder.supervision() as (on_output, on_tree):

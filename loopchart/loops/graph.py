@@ -6,6 +6,7 @@ from typing import Any
 
 from attrs import frozen
 
+from loopchart.engine import Step
 from loopchart.engine.errors import ConfigError
 from loopchart.history import replay
 from loopchart.machines.graph import Graph, GraphStatus, NodeStatus, Retry
@@ -77,13 +78,14 @@ def graph_status(
 
 def _retry(run: Stepper[Any] | StrPath, command: Retry) -> RetryReport:
     holding = nullcontext(run) if isinstance(run, Stepper) else Stepper.open(run)
-    with holding as stepper, _steady(stepper):
-        moves = [
-            (node, transition)
-            for node, transition in stepper.send(command).moves
-            if node is not None
-        ]
-        superseded = list(stepper.context.history.superseded_task_ids)
+    with holding as stepper:
+
+        def send() -> tuple[Step, list[str]]:
+            with _steady(stepper):
+                return stepper.send(command), list(stepper.context.history.superseded_task_ids)
+
+        step, superseded = stepper._session.ask(send)
+    moves = [(node, transition) for node, transition in step.moves if node is not None]
     reset = [node for node, transition in moves if transition.event == "reset"]
     ready = [node for node, transition in moves if transition.target.name == NodeStatus.READY]
     launched = {node for node, transition in moves if transition.target.name == NodeStatus.RUNNING}

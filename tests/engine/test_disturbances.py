@@ -52,7 +52,7 @@ def random_graph(random):
     return Graph(nodes, max_parallel=random.choice([1, 2, 8]))
 
 
-class Crew(Listener):
+class Workers(Listener):
     """Workers that note each promise of the driver's which they see broken."""
 
     def __init__(self, random, max_parallel):
@@ -157,19 +157,19 @@ def our_threads():
 def test_a_disturbed_run_loses_nothing_and_leaves_nothing_behind(drive, worker, seed, log, caplog):
     random, token, threads_before = Random(seed), CancelToken(), our_threads()
     graph = random_graph(random)
-    crew = Crew(random, graph.max_parallel)
-    work = getattr(crew, worker)
-    with Stepper(graph, log=log, fsync=False, listeners=[crew]) as stepper:
+    workers = Workers(random, graph.max_parallel)
+    work = getattr(workers, worker)
+    with Stepper(graph, log=log, fsync=False, listeners=[workers]) as stepper:
         stepper.start()
         meddler = threading.Thread(target=meddle, args=(stepper, Random(seed), token))
         meddler.start()
         try:
             drive(stepper, random, worker=work, cancel=token)
-            assert crew.running.total() == 0
+            assert workers.running.total() == 0
         finally:
             meddler.join()
         result = run(stepper, worker=work)
-    assert crew.broken == []
+    assert workers.broken == []
     assert replay(log).result == result
     assert [each.message for each in caplog.records if each.name == "asyncio"] == []
     wait_until(lambda: our_threads() <= threads_before, seconds=5)

@@ -42,12 +42,9 @@ class SlowDisk:
 
 
 @pytest.fixture
-def disk(monkeypatch, tmp_path):
+def disk(monkeypatch):
     disk = SlowDisk()
     monkeypatch.setattr(writer, "_sync_data", disk.sync)
-    with Stepper(AutoLoop("shows that the disk is slow"), log=tmp_path / "first") as stepper:
-        stepper.start()
-    disk.threads.clear()
     return disk
 
 

@@ -155,7 +155,7 @@ def test_leaving_an_iteration_stops_the_calls_in_flight(log):
         ({"dispatcher": print, "verifier": "pytest"}, "must be callable"),
     ],
 )
-def test_a_bad_cast_is_refused_before_a_log_is_made(actors, message, log):
+def test_bad_actors_are_refused_before_a_log_is_made(actors, message, log):
     with pytest.raises(ConfigError, match=message):
         run(AutoLoop("go"), log=log, **actors)
     assert not log.exists()

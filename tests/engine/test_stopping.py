@@ -31,7 +31,7 @@ from loopchart import (
     run,
 )
 from loopchart.audit import writer
-from loopchart.engine import Machine, Pause, Resume, Success, lane
+from loopchart.engine import Machine, Pause, Resume, Success, active_call
 from loopchart.engine.errors import ChartError
 from loopchart.machines.graph import Approve, CancelNode, Retry
 
@@ -125,7 +125,7 @@ def test_a_loser_that_unwinds_holds_back_only_what_would_pass_max_parallel(max_p
     assert happened == expected
 
 
-def test_no_call_starts_after_another_lanes_write_has_failed(log, monkeypatch):
+def test_no_call_starts_after_another_calls_write_has_failed(log, monkeypatch):
     called, disk_full = [], asyncio.Event()
 
     def fail(descriptor):
@@ -270,7 +270,7 @@ def test_a_call_has_the_hosts_context_and_not_that_of_the_thread_that_approved()
 
 @pytest.mark.parametrize("writer_is", ["a command", "an abandoned thread"])
 def test_a_write_that_fails_on_another_thread_stops_the_run(log, monkeypatch, writer_is):
-    monkeypatch.setattr(lane, "THREAD_GRACE_SECONDS", 0)
+    monkeypatch.setattr(active_call, "THREAD_GRACE_SECONDS", 0)
     disk_full, stopped = threading.Event(), []
 
     def fail(descriptor):

@@ -1,8 +1,7 @@
-"""Sync actors on threads, where one thread makes call after call."""
+"""Sync actors on threads."""
 
 import asyncio
 import contextlib
-import logging
 import threading
 import time
 from contextvars import ContextVar
@@ -28,12 +27,6 @@ from loopchart import (
 from loopchart.engine import Cancel
 
 MINUTE = 60_000
-
-
-@pytest.fixture(autouse=True)
-def no_log_handlers(monkeypatch):
-    """With pytest's handlers, the mirror would keep every step of `arun` on the event loop."""
-    monkeypatch.setattr(logging.getLogger("loopchart"), "propagate", False)
 
 
 both_drivers = pytest.mark.parametrize("drive", [run, run_async])
@@ -111,23 +104,6 @@ def test_each_step_is_in_the_log_before_the_next_call(drive, log):
     assert [node.result for node in result.nodes.values()] == [[name] for name in result.nodes]
 
 
-def test_under_arun_listeners_and_a_held_stepper_are_stepped_on_the_event_loop():
-    threads = set()
-
-    class Watcher(Listener):
-        def stepped(self, step):
-            threads.add(threading.current_thread())
-
-    class Watched(Graph):
-        def entered(self, ctx, state):
-            threads.add(threading.current_thread())
-            super().entered(ctx, state)
-
-    run_async(chain(None, None, None), worker=lambda request: 1, listeners=[Watcher()])
-    run_async(Stepper(Watched(chain(None, None, None).nodes)), worker=lambda request: 1)
-    assert threads == {threading.current_thread()}
-
-
 @pytest.mark.parametrize("by_token", [True, False])
 def test_actors_that_never_wait_can_be_stopped_and_do_not_starve_the_host(by_token):
     attempts, token = [], CancelToken()
@@ -153,7 +129,7 @@ def test_actors_that_never_wait_can_be_stopped_and_do_not_starve_the_host(by_tok
 
 
 @both_drivers
-def test_two_nodes_overlap_after_a_call_that_its_thread_handed_back(drive):
+def test_two_nodes_overlap_within_a_listeners_contexts(drive):
     both_in = threading.Barrier(2, timeout=5)
 
     class Wrapper(Listener):
@@ -167,7 +143,7 @@ def test_two_nodes_overlap_after_a_call_that_its_thread_handed_back(drive):
     assert drive(Graph(nodes), worker=work, listeners=[Wrapper()]).outcome == "succeeded"
 
 
-def test_a_slow_listener_does_not_keep_a_command_from_the_lock():
+def test_a_slow_listener_does_not_hold_up_a_command():
     class Slow(Listener):
         def stepped(self, step):
             time.sleep(0.003)

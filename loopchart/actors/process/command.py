@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 from loopchart.actors.process.output import MAX_OUTPUT_CHARS, CappedText, JsonLines, MaskedStream
 from loopchart.actors.process.tree import ProcessTree, TreeIdentity
 from loopchart.actors.secrets import Secrets, storable
+from loopchart.engine.suspension import SUSPENSIONS
 
 Stream = Literal["stdout", "stderr"]
 OnOutput = Callable[[Stream, str], object]
@@ -121,7 +122,8 @@ async def run_command(
         if on_tree:
             on_tree(tree.identity)
         _send(transport, stdin)
-        cut_short = await watcher.wait(timeout, idle_timeout)
+        with SUSPENSIONS:
+            cut_short = await watcher.wait(timeout, idle_timeout)
     finally:
         try:
             await tree.stop()
@@ -184,7 +186,7 @@ class _Watcher(asyncio.SubprocessProtocol):
         self._on_record = on_record
         self._streams = {fd: MaskedStream(secrets) for fd in (_STDOUT, _STDERR)}
         self._records = JsonLines(secrets)
-        self._last_output = self._loop.time()
+        self._last_output = SUSPENSIONS.awake_seconds()
         self._over: asyncio.Future[None] = self._loop.create_future()
         self.closed: asyncio.Future[None] = self._loop.create_future()
         self.kept = {fd: CappedText(limit) for fd in self._streams}
@@ -193,9 +195,9 @@ class _Watcher(asyncio.SubprocessProtocol):
 
     async def wait(self, total: float | None, idle: float | None) -> tuple[Ending, str] | None:
         """Wait for the command to exit, or return why it has to be stopped."""
-        began = self._last_output = self._loop.time()
+        began = self._last_output = SUSPENSIONS.awake_seconds()
         while not self._over.done():
-            now = self._loop.time()
+            now = SUSPENSIONS.awake_seconds()
             waits = []
             for limit, since, ending, words in (
                 (total, began, Ending.TIMEOUT, "timed out after"),
@@ -212,7 +214,7 @@ class _Watcher(asyncio.SubprocessProtocol):
         return None
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self._last_output = self._loop.time()
+        self._last_output = SUSPENSIONS.awake_seconds()
         text = self._streams[fd].feed(data)
         self.kept[fd].add(text)
         self.both.add(text)

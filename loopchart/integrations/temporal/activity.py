@@ -1,7 +1,7 @@
 """Makes one call on a worker.
 
-The local driver does it, on an excerpt of the run. So deadlines, threads, signals and the meaning
-of an exception are the same as anywhere, and what it would write to a log goes to the workflow.
+The code that makes a local call does it, so deadlines, threads, signals and the meaning of an
+exception are the same as anywhere. What a local run would write to its log goes to the workflow.
 """
 
 import asyncio
@@ -9,21 +9,27 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from msgspec import Raw
 from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.service import RPCError
 
 from loopchart.audit.codec import round_trip
-from loopchart.engine import Note, NoteKind, Step
-from loopchart.engine.active_call import Stop
-from loopchart.engine.async_driver import AsyncDriver
-from loopchart.engine.clock import SYSTEM_CLOCK
-from loopchart.engine.errors import ActorError, ConfigError, LoopchartError, RunInterrupted
-from loopchart.engine.execution import Execution
-from loopchart.engine.session import Session
+from loopchart.engine import Call, NoteKind
+from loopchart.engine.active_call import ActiveCall
+from loopchart.engine.actors import BoundActor
+from loopchart.engine.clock import SYSTEM_CLOCK, Clock
+from loopchart.engine.errors import (
+    ActorError,
+    ConfigError,
+    EventRefused,
+    LoopchartError,
+    RunInterrupted,
+    describe_error,
+)
+from loopchart.engine.outcome import Outcome, StopReason, as_event
+from loopchart.engine.threads import DaemonThreads
 from loopchart.integrations.temporal import wire
-from loopchart.integrations.temporal.excerpt import Excerpt
+from loopchart.integrations.temporal.excerpt import unpack_call
 from loopchart.integrations.temporal.troupe import Troupe
 from loopchart.integrations.temporal.wire import Entry, Order, Report, Stoppage
 
@@ -31,8 +37,6 @@ _SIGNAL_SPACING_SECONDS = 0.25
 """Each signal waits this much longer than the last, so a talkative call cannot fill the history."""
 _ENTRY_OVERHEAD_BYTES = 100
 _MAX_MESSAGE_LENGTH = 4000
-_LEFT_TO_THE_WORKFLOW = (NoteKind.HEARTBEAT, NoteKind.INTERRUPTED)
-_NOTHING = Raw(b"null")
 
 
 class _WorkerStopped(RunInterrupted):
@@ -40,12 +44,15 @@ class _WorkerStopped(RunInterrupted):
 
 
 class Relay:
-    """The journal of an excerpt. Entries are signalled while the call runs, the rest returned."""
+    """Stands for the run on a worker. Entries are signalled while the call runs, or returned."""
 
-    last_hash = ""
-    is_slow = False
+    clock: Clock = SYSTEM_CLOCK
+    is_cancelling = False
 
     def __init__(self) -> None:
+        self.memos: dict[str, Any] = {}
+        self.elapsed_before_ms = 0
+        self.threads = DaemonThreads()
         self._info = activity.info()
         self._client = activity.client()
         self._loop = asyncio.get_running_loop()
@@ -60,22 +67,46 @@ class Relay:
     def ran_ms(self) -> int:
         return int((monotonic() - self._began) * 1000)
 
-    def admit(self, payload: Any) -> tuple[Any, Any]:
+    def elapsed_ms(self) -> int:
+        return self.elapsed_before_ms + self.ran_ms
+
+    def record(self, kind: NoteKind, call: Call, payload: object) -> None:
+        """Cannot wait for the server: an async actor calls it on the loop that would send."""
+        stored = self._add(kind, call, payload)
+        if kind is NoteKind.MEMO:
+            self.memos.update(stored)
+        self._loop.call_soon_threadsafe(self._start_sender)
+
+    def conclude(self, outcome: Outcome) -> None:
+        """Raises `RunInterrupted` if the call is to stay pending."""
+        call = outcome.call
+        if outcome.error is not None and not isinstance(outcome.error, Exception):
+            raise outcome.error
+        if outcome.abandoned is not None:
+            self._add(NoteKind.ABANDONED, call, None)
+        if outcome.stopped is not None and outcome.error is None:
+            try:
+                self._add(NoteKind.LATE, call, as_event(call, outcome.value))
+            except Exception as error:
+                self._add(NoteKind.DROPPED, call, {"error": describe_error(error)})
+        if outcome.stopped is StopReason.HALTED:
+            raise _WorkerStopped("the worker had to let go of the call")
+        if outcome.stopped is not StopReason.WITHDRAWN:
+            self._add(None, call, outcome.event())
+
+    def _add(self, note: NoteKind | None, call: Call, payload: object) -> Any:
+        event, machine = None, call.part.machine
+        if note in (None, NoteKind.REPORTED, NoteKind.LATE):
+            event = machine.blueprint.event_names.get(type(payload))
+            if event is None:
+                raise EventRefused(f"{payload!r:.80} is not an event of {machine.name}")
         payload, stored = round_trip(payload)
         wire.require_fit(len(stored), f"the actor's {type(payload).__name__}", wire.KEEP_ELSEWHERE)
-        return payload, stored
-
-    def append(self, record: Step | Note, stored_payload: Any, run: Execution[Any]) -> None:
-        note = record.kind if isinstance(record, Note) else None
-        if note not in _LEFT_TO_THE_WORKFLOW:
-            self._unsent.append(Entry(note, record.event, stored_payload or _NOTHING))
-            if note is NoteKind.REPORTED or note is NoteKind.MEMO:
-                self._loop.call_soon_threadsafe(self._start_sender)
-
-    def commit(self) -> None:
-        """Cannot wait for the server: an async actor calls it on the loop that would send."""
+        self._unsent.append(Entry(note, event, stored))
+        return payload
 
     def close(self) -> None:
+        self.threads.close()
         self._over = True
         if self._sender is not None:
             self._sender.cancel()
@@ -142,31 +173,20 @@ class Calls:
             relay.stop_heartbeats()
 
     async def _drive(self, order: Order, relay: Relay) -> None:
-        if self._troupe.actors.get(order.actor) is None:
-            raise ConfigError(f"a worker lacks the actor {order.actor!r}: pass {order.actor}=")
-        excerpt = Excerpt(order, self._troupe.registry, SYSTEM_CLOCK.now_ms())
-        session = Session(excerpt, SYSTEM_CLOCK, relay)
-        driver = AsyncDriver(session, self._troupe.cast(excerpt.understudy), None, False, True)
-        driver.open(max_repeats=0)
-        driving = asyncio.create_task(driver.advance())
         try:
-            while not driving.done():
+            if (actor := self._troupe.actors.get(order.actor)) is None:
+                raise ConfigError(f"a worker lacks the actor {order.actor!r}: pass {order.actor}=")
+            call, relay.memos, relay.elapsed_before_ms = unpack_call(order, self._troupe.registry)
+            actor = actor[call.node] if isinstance(actor, dict) else actor
+            active = ActiveCall(call, BoundActor.of(actor, call.spec), relay)
+            task = asyncio.create_task(active.make())
+            while not task.done():
                 try:
-                    await asyncio.wait([driving])
+                    await asyncio.wait([task])
                 except asyncio.CancelledError:
-                    _stop(driver)
-            driving.result()
-            driver.finish()
+                    details = activity.cancellation_details()
+                    withdrawn = details is not None and details.cancel_requested
+                    active.stop(StopReason.WITHDRAWN if withdrawn else StopReason.HALTED)
+            relay.conclude(task.result())
         finally:
-            await driver.close()
-
-
-def _stop(driver: AsyncDriver) -> None:
-    details = activity.cancellation_details()
-    if details is None or not details.cancel_requested:
-        driver.halt(_WorkerStopped("the worker had to let go of the call"))
-        return
-    with driver.session.lock:
-        driver.pending.clear()
-        for job in list(driver.active.values()):
-            driver.stop(job, Stop.WITHDRAWN)
+            relay.close()

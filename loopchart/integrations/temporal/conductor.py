@@ -20,10 +20,12 @@ from temporalio.exceptions import ActivityError
 from temporalio.exceptions import TimeoutError as ActivityTimeout
 
 from loopchart.audit.codec import load
-from loopchart.engine import SLEEP, Call, Cancel, NoteKind, StateKind, Step
+from loopchart.engine import SLEEP, Call, Cancel, NoteKind, StateKind
+from loopchart.engine.call_queue import CallQueue
 from loopchart.engine.clock import Clock
 from loopchart.engine.errors import EventRefused, LoopchartError, RepeatLimit, RunInterrupted
-from loopchart.engine.session import CallMaker, Session
+from loopchart.engine.outcome import Outcome, StopReason
+from loopchart.engine.session import Session
 from loopchart.integrations.temporal import wire
 from loopchart.integrations.temporal.excerpt import order_for
 from loopchart.integrations.temporal.registry import Registry
@@ -57,8 +59,13 @@ class Flight:
     ran_ms: int = 0
     stopping: bool = False
 
+    def stop(self, why: StopReason) -> None:
+        if not self.stopping:
+            self.stopping = True
+            self.handle.cancel()
 
-class Conductor(CallMaker):
+
+class Conductor:
     """Drives a session for as long as one workflow run lasts.
 
     Attributes:
@@ -72,7 +79,7 @@ class Conductor(CallMaker):
     ) -> None:
         self._session, self._clock, self._run, self._registry = session, clock, run, registry
         self._pending = session.execution.pending
-        self._ready = deque(self._pending.values())
+        self._queue: CallQueue[Flight] = CallQueue(session.execution)
         self._timers: dict[Call, asyncio.TimerHandle] = {}
         self._woken: deque[Call] = deque()
         self._stuck: dict[Call, LoopchartError] = {}
@@ -83,7 +90,7 @@ class Conductor(CallMaker):
         self.failure: LoopchartError | None = None
         self.cancelled = False
         self.renews_early = True
-        session.driver = self
+        session.queue = self._queue
 
     def hear(self, report: Report) -> None:
         self._reports.append(report)
@@ -98,14 +105,13 @@ class Conductor(CallMaker):
                 await workflow.wait_condition(self._needs_attention)
             except asyncio.CancelledError:
                 self._guarded(self._cancel)
-        if self.failure is not None or self._stuck:
-            raise self.failure or next(iter(self._stuck.values()))
+        if (failure := self.failure or self._first_stuck()) is not None:
+            raise failure
         return self._has_ended()
 
     def _halt(self, cause: LoopchartError) -> None:
         self.failure = self.failure or cause
-        for flight in self.flights.values():
-            self._stop(flight)
+        self._queue.stop_all()
 
     def _cancel(self) -> None:
         try:
@@ -123,32 +129,31 @@ class Conductor(CallMaker):
             return False
         if self.failure is not None or self._must_renew():
             return True
-        if self._stuck:
-            return not self._ready and all(call.actor == SLEEP for call in self._timers)
+        if self._first_stuck() is not None:
+            repeats = (call for call in self._timers if call.actor != SLEEP)
+            return self._queue.next_call() is None and not any(repeats)
         return self._has_ended()
 
     def _must_renew(self) -> bool:
         suggested = workflow.info().is_continue_as_new_suggested()
         return (suggested and self.renews_early) or history_is_nearly_full()
 
-    def _can_launch(self) -> bool:
-        """New calls may wait for stopped ones to unwind, or for the history to be renewed."""
-        if not self._ready or self.failure is not None or len(self.flights) >= _MAX_FLIGHTS:
-            return False
-        stopped = [flight.call for flight in self.flights.values() if flight.stopping]
-        machine = self._session.execution.machine
-        if stopped and machine.must_wait(self._ready[0], stopped, len(self.flights)):
-            return False
-        return not self._must_renew()
+    def _next_call(self) -> Call | None:
+        """New calls may also wait for the history to be renewed."""
+        if self.failure is not None or len(self.flights) >= _MAX_FLIGHTS or self._must_renew():
+            return None
+        return self._queue.next_call()
 
     def _needs_attention(self) -> bool:
         news = self._reports or self._landed or self._woken
-        return bool(news) or self._can_launch() or self._is_done()
+        return bool(news) or self._next_call() is not None or self._is_done()
 
     async def _attend(self) -> None:
         flights = self.flights.copy()
         endings = [_ending(name, self.flights.pop(name)) for name in self._landed]
         reports = [each for each in (*self._reports, *endings) if each.activity in flights]
+        for name in self._landed:
+            self._queue.ended(flights[name].call)
         self._landed.clear()
         self._reports.clear()
         self._guarded(self._keep_time, flights, reports)
@@ -158,8 +163,9 @@ class Conductor(CallMaker):
             self._guarded(self._follow_up, flights[report.activity].call, report.stoppage)
         while self._woken:
             self._guarded(self._wake, self._woken.popleft())
-        while self._can_launch():
-            self._guarded(self._launch, self._ready.popleft())
+        self._forget_withdrawn()
+        while (call := self._next_call()) is not None:
+            self._guarded(self._launch, call)
             if self._unflushed_bytes > wire.MAX_MESSAGE_BYTES // 2:
                 # All that one workflow task asks for goes to the server in one message, of 4 MiB.
                 self._unflushed_bytes = 0
@@ -172,25 +178,13 @@ class Conductor(CallMaker):
         except LoopchartError as error:
             self._halt(error)
 
-    def saw(self, step: Step) -> None:
-        for call in step.calls:
-            if call.actor == SLEEP:
-                self._sleep(call)
-            else:
-                self._ready.append(call)
-        for call in step.withdrawn:
-            self._stuck.pop(call, None)
-            if (timer := self._timers.pop(call, None)) is not None:
-                timer.cancel()
-        if step.withdrawn:
-            for flight in self.flights.values():
-                if flight.call.number not in self._pending:
-                    self._stop(flight)
+    def _forget_withdrawn(self) -> None:
+        for call in [each for each in self._timers if each.number not in self._pending]:
+            self._timers.pop(call).cancel()
 
-    def _stop(self, flight: Flight) -> None:
-        if not flight.stopping:
-            flight.stopping = True
-            flight.handle.cancel()
+    def _first_stuck(self) -> LoopchartError | None:
+        errors = (error for call, error in self._stuck.items() if call.number in self._pending)
+        return next(errors, None)
 
     def _sleep(self, call: Call) -> None:
         self._set_timer(call, call.asked_at_ms + call.args[0] - self._clock.now_ms())
@@ -202,16 +196,17 @@ class Conductor(CallMaker):
     def _wake(self, call: Call) -> None:
         if self._timers.pop(call, None) is None or self.failure is not None:
             return
+        if call.number not in self._pending:
+            return
         if call.actor != SLEEP:
-            self._ready.append(call)
+            self._queue.waiting.append(call)
             return
         if not self.flights:
             self._leave_out_outage(int(call.asked_at_ms + call.args[0]))
-        self._session.answer(call, None)
+        self._session.settle(Outcome(call))
 
     def _launch(self, call: Call) -> None:
-        if call.number not in self._pending:
-            return
+        self._queue.waiting.remove(call)
         if call.actor == SLEEP:
             self._sleep(call)
             return
@@ -237,7 +232,7 @@ class Conductor(CallMaker):
             retry_policy=_ONCE,
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
-        self.flights[name] = Flight(call, handle)
+        self.flights[name] = self._queue.running[call.number] = Flight(call, handle)
         handle.add_done_callback(lambda _: self._landed.append(name))
 
     def _keep_time(self, flights: dict[str, Flight], reports: list[Report]) -> None:
@@ -266,9 +261,7 @@ class Conductor(CallMaker):
         session, payload = self._session, msgspec.json.decode(entry.payload)
         if entry.event is not None:
             payload = load(payload, call.part.machine.blueprint.event_types[entry.event])
-        if entry.note is NoteKind.REPORTED:
-            session.report(call, payload)
-        elif entry.note is not None:
+        if entry.note is not None:
             session.note(entry.note, call, payload)
         elif call.number in self._pending:
             session.take(payload, call)

@@ -13,7 +13,6 @@ class Segment:
     """A journal in memory, which Temporal rebuilds by replay. Lines get their hashes on export."""
 
     last_hash = ""
-    is_slow = False
     admit = staticmethod(round_trip)
 
     def __init__(self, spent: Spend) -> None:
@@ -34,6 +33,9 @@ class Segment:
 
     def commit(self) -> None:
         """The history is stored before any activity starts."""
+
+    def repair(self) -> None:
+        pass
 
     def close(self) -> None:
         pass

@@ -6,7 +6,7 @@ from typing import Any
 from attrs import frozen
 
 from loopchart.engine import SLEEP, Machine
-from loopchart.engine.cast import Cast
+from loopchart.engine.actors import Actors
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.integrations.temporal.registry import Registry
@@ -31,11 +31,11 @@ class Troupe:
                     f"they take: {', '.join(sorted(known))}"
                 )
 
-    def cast(self, machine: Machine[Any]) -> Cast:
+    def cast(self, machine: Machine[Any]) -> Actors:
         """Raises `ConfigError` if an actor that the machine needs is missing."""
         wanted = _actor_names([machine, *(inner for _, inner in machine.nested())])
         actors = {name: actor for name, actor in self.actors.items() if name in wanted}
-        return Cast(machine, actors, SYSTEM_CLOCK)
+        return Actors(machine, actors, SYSTEM_CLOCK)
 
 
 def _actor_names(machines: Iterable[Machine[Any] | type[Machine[Any]]]) -> set[str]:

@@ -1,0 +1,67 @@
+"""The actors that a host injects, checked against what the machine calls."""
+
+from collections.abc import Callable, Mapping
+from inspect import iscoroutinefunction
+from typing import Any
+
+from attrs import frozen
+
+from loopchart.engine.clock import Clock
+from loopchart.engine.effects import SLEEP, Actor, Call
+from loopchart.engine.errors import ConfigError, suggest
+from loopchart.engine.machine import Machine
+
+
+@frozen
+class BoundActor:
+    """The function that serves an actor's calls."""
+
+    function: Callable[..., Any]
+    is_async: bool
+    takes_signal: bool
+
+    @classmethod
+    def of(cls, injected: Any, spec: Actor) -> "BoundActor":
+        function = injected if spec.method is None else getattr(injected, spec.method, injected)
+        is_async = iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
+        return cls(function, is_async, spec.takes_signal)
+
+
+class Actors:
+    """Each actor is a callable. That of a nested loop may be a dict of them, by node id."""
+
+    def __init__(self, machine: Machine[Any], actors: Mapping[str, Any], clock: Clock) -> None:
+        self._actors = {**actors, SLEEP: actors.get(SLEEP) or clock.sleep}
+        self._bound: dict[tuple[type, str], BoundActor] = {}
+        machines = [(None, machine), *machine.nested()]
+        known = {name for _, each in machines for name in each.blueprint.actors}
+        for name in actors:
+            if name not in known:
+                raise ConfigError(
+                    f"{machine.name} has no actor {name!r}{suggest(name, known)}; "
+                    f"it takes: {', '.join(sorted(known))}"
+                )
+        for node, each in machines:
+            self._require_all(each, node)
+
+    def bind(self, call: Call) -> BoundActor:
+        key = type(call.part.machine), call.actor
+        if key not in self._bound:
+            actor = self._actors[call.actor]
+            if isinstance(actor, dict):
+                return BoundActor.of(actor[call.node], call.spec)
+            self._bound[key] = BoundActor.of(actor, call.spec)
+        return self._bound[key]
+
+    def _require_all(self, machine: Machine[Any], node: str | None) -> None:
+        for name, spec in machine.blueprint.actors.items():
+            actor = self._actors.get(name)
+            if node is not None and isinstance(actor, dict):
+                actor = actor.get(node)
+            if callable(actor) or not machine.needs_actor(name):
+                continue
+            if actor is None:
+                where = "" if node is None else f" in node {node!r}"
+                raise ConfigError(f"{machine.name}{where} needs the actor {name!r}: pass {name}=")
+            if not (spec.method and hasattr(actor, spec.method)):
+                raise ConfigError(f"the actor {name!r} must be callable, not {actor!r:.80}")
