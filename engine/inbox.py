@@ -25,9 +25,14 @@ class Request:
 
 
 class Inbox:
-    """A queue with one reader. A message of None only wakes it."""
+    """A queue with one reader. A message of None only wakes it.
 
-    def __init__(self) -> None:
+    Args:
+        read: Takes the messages that are there.
+    """
+
+    def __init__(self, read: Callable[[], None]) -> None:
+        self._read = read
         self.messages: deque[Outcome | Request | None] = deque()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread = self._reads = 0
@@ -44,6 +49,11 @@ class Inbox:
     def is_read_elsewhere(self) -> bool:
         """Whether there is a reader, on a thread other than the caller's."""
         return self._loop is not None and self._thread != get_ident()
+
+    def catch_up(self) -> None:
+        """On the reader's thread, have what came earlier taken before the caller acts."""
+        if self.messages and self._loop is not None and self._thread == get_ident():
+            self._read()
 
     def put(self, message: Outcome | Request | None) -> None:
         """From the reader's thread."""

@@ -57,7 +57,7 @@ class Owner:
         self.clock = session.clock
         self.actors = actors
         self.queue: CallQueue[ActiveCall] = CallQueue(session.execution)
-        self.inbox = Inbox()
+        self.inbox = Inbox(self.read_inbox)
         self.failure: BaseException | None = None
         self.halted = False
         self._cancel = cancel
@@ -93,13 +93,11 @@ class Owner:
         inbox.open()
         with SUSPENSIONS, _Upkeep(self):
             while True:
+                self.read_inbox()
                 try:
-                    self.read_inbox()
                     if session.has_unsynced and session.journal is not None:
                         await self.sync(session.journal)
-                except GeneratorExit:
-                    raise  # the loop is gone, and this coroutine is being collected
-                except BaseException as error:
+                except (Exception, asyncio.CancelledError) as error:
                     self.halt(error)
                 self.commit()
                 self.start_calls()
@@ -117,13 +115,16 @@ class Owner:
     def read_inbox(self) -> None:
         messages = self.inbox.messages
         with self.session.lock:
-            self.take_cancellation()
-            while messages:
-                message = messages.popleft()
-                if isinstance(message, Outcome):
-                    self.take_outcome(message)
-                elif message is not None:
-                    self._serve_request(message)
+            try:
+                self.take_cancellation()
+                while messages:
+                    message = messages.popleft()
+                    if isinstance(message, Outcome):
+                        self.take_outcome(message)
+                    elif message is not None:
+                        self._serve_request(message)
+            except BaseException as error:
+                self.halt(error)
 
     async def sync(self, journal: Journal) -> None:
         """A chance to wait for the disk without blocking, ahead of `commit`."""

@@ -117,6 +117,8 @@ class Session(Generic[Result_co]):
 
     def _act(self, action: Callable[..., T], *args: object) -> T:
         try:
+            if self.inbox is not None:
+                self.inbox.catch_up()
             return action(*args)
         finally:
             if self.inbox is not None:  # a driver must hear of new calls, and of a failed write
