@@ -52,6 +52,8 @@ class Registry:
         self.classes = tuple(dict.fromkeys(_classes(self.machines)))
         self._known: dict[str, object] = {_key(kind): kind for kind in self.classes}
         for name, kind in self.machines.items():
+            for actor, spec in kind.blueprint.actors.items():
+                self._known[f"actor {actor} of {name}"] = spec
             tables = {"": kind.blueprint.table, **kind.blueprint.part_tables}
             for chart, table in tables.items():
                 for key, state in table.states.items():
