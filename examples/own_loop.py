@@ -1,6 +1,6 @@
 """A loop of your own: draft a text and have it reviewed, until it is approved or rounds run out.
 
-Declaring it is all it takes to get running, stepping, the log, resume, replay, a diagram, a proof.
+It says outright what evaluator_optimizer.py leaves to be inferred, and has a limit to raise.
 """
 
 import sys
