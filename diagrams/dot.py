@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from textwrap import wrap
 
 from graphviz import Digraph
@@ -77,12 +77,7 @@ def to_dot(picture: Picture) -> str:
     _add_boxes(graph, picture, None)
     for parent, box in enumerate(picture.boxes):
         for initial in box.initial:
-            _add_start_edge(graph, picture, parent, initial)
-        if box.shape is Shape.PARALLEL and parent in picture.children:
-            with graph.subgraph(graph_attr={"rank": "same"}) as tops:
-                for region in picture.children[parent]:
-                    if picture.is_region(picture.boxes[region]):
-                        tops.node(_top_key(picture, region))
+            _add_edge(graph, picture, _start_key(parent), initial)
     for arrow in picture.arrows:
         _add_arrow(graph, picture, arrow, ranking)
     source: str = graph.source
@@ -94,8 +89,7 @@ def _add_boxes(graph: Digraph, picture: Picture, parent: int | None) -> None:
         graph.node(_start_key(parent), "", **_point(0.14))
     elif parent is None and picture.initial is not None:
         graph.node(_start_key(None), "", **_point(0.14))
-        if len(picture.children) == 1:
-            _add_start_edge(graph, picture, None, picture.initial)
+        _add_edge(graph, picture, _start_key(None), picture.initial)
     for index in picture.children[parent]:
         box, mark = picture.boxes[index], {"class": f"box-{index}"}
         if index in picture.children:
@@ -107,16 +101,9 @@ def _add_boxes(graph: Digraph, picture: Picture, parent: int | None) -> None:
             graph.node(_key(picture, index), "", **_point(0.06))
         else:
             graph.node(_key(picture, index), _box_label(box), **mark, **_box_look(box, picture))
-    if parent is None and picture.initial is not None and len(picture.children) > 1:
-        _add_start_edge(graph, picture, None, picture.initial)
-
-
-def _add_start_edge(graph: Digraph, picture: Picture, parent: int | None, target: int) -> None:
-    graph.edge(_start_key(parent), _top_key(picture, target), **_cut(picture, "lhead", target))
 
 
 def _add_arrow(graph: Digraph, picture: Picture, arrow: Arrow, ranking: Ranking | None) -> None:
-    """An edge joins two nodes. At a cluster, it aims at the nearest one inside and is cut short."""
     look = _arrow_look(arrow, picture)
     if arrow.transitions:
         look["class"] = " ".join(f"transition-{index}" for index in arrow.transitions)
@@ -125,19 +112,36 @@ def _add_arrow(graph: Digraph, picture: Picture, arrow: Arrow, ranking: Ranking 
         upper, lower, look["dir"] = lower, upper, "back"
     if picture.boxes[arrow.target].shape is Shape.JUNCTION:
         look["dir"] = "none"
-    look |= _cut(picture, "ltail", upper) | _cut(picture, "lhead", lower)
+    if upper in picture.children:
+        look["ltail"] = _cluster_key(upper)
     tail = _key(picture, ranking.lowest(upper) if ranking else upper)
-    graph.edge(tail, _top_key(picture, lower), _arrow_label(arrow), **look)
+    _add_edge(graph, picture, tail, lower, _arrow_label(arrow), look)
 
 
-def _cut(picture: Picture, end: str, index: int) -> dict[str, str]:
-    return {end: _cluster_key(index)} if index in picture.children else {}
+def _add_edge(
+    graph: Digraph,
+    picture: Picture,
+    tail: str,
+    target: int,
+    label: str | None = None,
+    look: Mapping[str, str] = {},
+) -> None:
+    """An edge joins two nodes. At a cluster, it aims at the nearest one inside and is cut short."""
+    cut = {"lhead": _cluster_key(target)} if target in picture.children else {}
+    head, *other_regions = _top_keys(picture, target)
+    graph.edge(tail, head, label, **look, **cut)
+    for top in other_regions:  # `rank=same` would level them too, but can break the layout
+        graph.edge(tail, top, style="invis")
 
 
-def _top_key(picture: Picture, index: int) -> str:
-    while index in picture.children and not picture.boxes[index].initial:
-        index = picture.children[index][0]
-    return _start_key(index) if index in picture.children else _key(picture, index)
+def _top_keys(picture: Picture, index: int) -> list[str]:
+    if index not in picture.children:
+        return [_key(picture, index)]
+    if picture.boxes[index].initial:
+        return [_start_key(index)]
+    inner = picture.children[index]
+    regions = [each for each in inner if picture.is_region(picture.boxes[each])]
+    return [key for each in regions or inner[:1] for key in _top_keys(picture, each)]
 
 
 def _key(picture: Picture, index: int) -> str:

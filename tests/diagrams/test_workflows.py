@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.graphviz_tools import (
+    AWKWARD_NAMES,
     drawn,
     hide_pygraphviz,
     is_dashed,
@@ -18,12 +19,6 @@ from support.reported_runs import RELEASE, run_release_to_its_gate
 
 from loopchart import Graph, LoopchartError, Node, Stepper, replay
 from loopchart.drawing import draw
-
-AWKWARD_NAMES = [
-    *["node", "edge", "graph", "end", "_start", "_1", "a:b", "<x>", "</td>", "]", "]]", "]]>"],
-    *['say "hi"', "it's", "back\\", "\\N \\G\\n", "&amp; &#60;", "日本語", "עברית", "a|b;#c"],
-    *["%%{init}%%", "**b** _i_ `c`", "$$x$$", "fa:fa-user", "--> x", "<script>1</script>"],
-]
 
 
 def chain(names):

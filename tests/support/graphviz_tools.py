@@ -1,6 +1,7 @@
 """Ways to read back what Graphviz made of a diagram."""
 
 import os
+import re
 import shutil
 import sys
 from xml.etree import ElementTree
@@ -8,6 +9,11 @@ from xml.etree import ElementTree
 import pytest
 
 SVG = "{http://www.w3.org/2000/svg}"
+AWKWARD_NAMES = [
+    *["node", "edge", "graph", "end", "_start", "_1", "a:b", "<x>", "</td>", "]", "]]", "]]>"],
+    *['say "hi"', "it's", "back\\", "\\N \\G\\n", "&amp; &#60;", "日本語", "עברית", "a|b;#c"],
+    *["%%{init}%%", "**b** _i_ `c`", "$$x$$", "fa:fa-user", "--> x", "<script>1</script>"],
+]
 
 
 def require_program(*names):
@@ -40,6 +46,29 @@ def drawn(diagram, kind):
     return {
         group.findtext(f"{SVG}title"): group for group in groups if kind in group.get("class", "")
     }
+
+
+def boxes(diagram, by=lambda box: texts(box)[0]):
+    """The SVG's states, compound ones included, by their first line of text."""
+    groups = ElementTree.fromstring(diagram.svg()).iter(f"{SVG}g")
+    return {by(group): group for group in groups if " box-" in group.get("class", "")}
+
+
+def arrows(diagram):
+    groups = ElementTree.fromstring(diagram.svg()).iter(f"{SVG}g")
+    return [group for group in groups if group.get("class", "").startswith("edge")]
+
+
+def lies_within(inner, outer):
+    (left, top, right, bottom), around = _bounds(inner), _bounds(outer)
+    return around[0] < left and around[1] < top and right < around[2] and bottom < around[3]
+
+
+def _bounds(box):
+    shape = next(each for each in box if each.tag != f"{SVG}title")
+    corners = shape.get("d") or shape.get("points") or f"{shape.get('cx')},{shape.get('cy')}"
+    numbers = [float(each) for each in re.findall(r"-?[\d.]+", corners)]
+    return min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2])
 
 
 def said(element):
