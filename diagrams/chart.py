@@ -15,7 +15,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from textwrap import wrap
 
-from attrs import evolve
+from attrs import Factory, define, evolve
 
 from loopchart.diagrams.edges import (
     ARROW_WIDTH,
@@ -42,18 +42,20 @@ def chart_picture(
     current: Collection[str] = (),
     counts: Mapping[int, int] | None = None,
     legend: Legend | None = None,
+    titles: Mapping[str, str] = {},
     bare: bool = False,
 ) -> Picture:
     """The whole chart.
 
     Args:
         counts: How often a run took each transition, by its index in the outline.
+        titles: Words to put under the names of some states.
         bare: Whether the chart belongs to no machine, and so has actions to show but no actors.
     """
     edges = list(merge_sources(outline, chart_edges(outline, counts or {}, actions=bare)))
     listed = any(edge.rank > _MOST_GUARDS_ON_ARROWS for edge in edges)
     reached = None if counts is None else _reached(outline, edges)
-    picture = _PictureBuilder(outline, listed, reached, bare).build(outline.states, edges)
+    picture = _PictureBuilder(outline, reached, listed, titles, bare).build(outline.states, edges)
     effect = "/ action" if bare else "→ actor called"
     key = [f"event  [guard]  {'next state  ' if listed else ''}{effect}"]
     if any(edge.rank for edge in edges):
@@ -72,7 +74,7 @@ def path_picture(outline: Outline, counts: Mapping[int, int]) -> Picture:
     # A run that was resumed under a new version begins in the middle of that version's chart.
     reached |= {name for edge in edges for name in outline.lineage(edge.sources[0])}
     states = [name for name in outline.states if name in reached]
-    return _PictureBuilder(outline, False, reached, False).build(states, edges)
+    return _PictureBuilder(outline, reached).build(states, edges)
 
 
 def _reached(outline: Outline, edges: Iterable[ChartEdge]) -> set[str]:
@@ -80,17 +82,19 @@ def _reached(outline: Outline, edges: Iterable[ChartEdge]) -> set[str]:
     return {name for target in targets for name in outline.lineage(outline.entered(target))}
 
 
+@define
 class _PictureBuilder:
     """`reached` has the states that a run came to, or is None if there is no run."""
 
-    def __init__(
-        self, outline: Outline, listed: bool, reached: set[str] | None, bare: bool
-    ) -> None:
-        self.outline, self.listed, self.reached, self.bare = outline, listed, reached, bare
-        self.boxes: list[Box] = []
-        self.indexes: dict[str | None, int] = {}
-        self.rows: dict[_Names, list[ChartEdge]] = defaultdict(list)
-        self.source_boxes: dict[_Names, int] = {}
+    outline: Outline
+    reached: set[str] | None
+    listed: bool = False
+    titles: Mapping[str, str] = Factory(dict)
+    bare: bool = False
+    boxes: list[Box] = Factory(list)
+    indexes: dict[str | None, int] = Factory(dict)
+    rows: dict[_Names, list[ChartEdge]] = Factory(lambda: defaultdict(list))
+    source_boxes: dict[_Names, int] = Factory(dict)
 
     def build(self, states: Collection[str], edges: Iterable[ChartEdge]) -> Picture:
         bundles: dict[tuple[_Names, _Names], list[ChartEdge]] = defaultdict(list)
@@ -108,11 +112,13 @@ class _PictureBuilder:
     def _state_box(self, name: str) -> Box:
         state, kind = self.outline.state(name), self.outline.states[name]
         lines: list[Line] = [((TextRole.NAME, name),)]
+        if name in self.titles:
+            lines.append(((TextRole.PLAIN, self.titles[name]),))
         shape = Shape.STATE
         if state.history:
             shape, lines = Shape.HISTORY, [((TextRole.NAME, _HISTORY_MARKS[state.history]),)]
         elif state.parallel:
-            shape, lines = Shape.PARALLEL, [(*lines[0], (TextRole.ASIDE, "parallel"))]
+            shape, lines[0] = Shape.PARALLEL, (*lines[0], (TextRole.ASIDE, "parallel"))
         elif kind is not StateKind.ACTIVE:
             word = "final" if self.bare and kind is StateKind.ENDED else kind.value
             lines.append(((TextRole.ASIDE, word),))

@@ -8,7 +8,10 @@ from loopchart.diagrams.picture import Box, Line, Picture, Shape, TextRole, draw
 from loopchart.engine import Legend, StateKind
 
 # Any other ASCII may be syntax to Mermaid, or to the Markdown and HTML that it reads in labels.
-_MEANINGFUL = re.compile(r"[^A-Za-z0-9 ,_\x80-\U0010ffff]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
+# It takes any line that has `direction TB` in it for that statement, even inside quotes.
+_MEANINGFUL = re.compile(
+    r"[^A-Za-z0-9 ,_\x80-\U0010ffff]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|d(?=irection\b)"
+)
 
 _SHAPES = {
     StateKind.ACTIVE: '("{}")',
@@ -80,13 +83,14 @@ def _boxes(picture: Picture, parent: int | None) -> Iterator[str]:
         if index not in picture.children:
             yield f"n{index}{_node(box)}"
             continue
-        yield f'subgraph n{index}["{_label(box.lines)}"]'
+        yield f'subgraph n{index}["{_label(box.lines[:1])}"]'
         yield f"    direction {_direction(picture)}"
         if box.initial:
             yield f'    entry{index}((" ")):::point'
         yield from (f"    {line}" for line in _boxes(picture, index))
-        if box.rows:  # a title of several lines would be drawn over what lies below it
-            yield f'    rows{index}["{"<br>".join(_rows(box))}"]:::note'
+        # A title of several lines would be drawn over what lies below it.
+        if rest := [*(_label((line,)) for line in box.lines[1:]), *_rows(box)]:
+            yield f'    rows{index}["{"<br>".join(rest)}"]:::note'
         yield "end"
 
 

@@ -50,7 +50,7 @@ def _lay_out(picture: Picture, image_format: str, settings: str = "") -> bytes:
         raise CannotRender(
             f"{boxes:,} nodes with {arrows:,} edges are too many to lay out (the limits are "
             f"{MAX_BOXES:,} and {MAX_ARROWS:,}, or fewer if many edges are long); "
-            "DOT and Mermaid have no limit"
+            "it can still be written as DOT or Mermaid"
         )
     if length > _LENGTH_TO_HURRY:
         settings += f" {_HURRY}"

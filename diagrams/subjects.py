@@ -31,8 +31,8 @@ def machine_picture(
 
 
 def bare_picture(bare: BareChart, chart: str | None) -> Picture:
-    outline, current = read_bare_outline(bare)
-    return chart_picture(_named(chart, [outline]), current=current, bare=True)
+    outline, titles, current = read_bare_outline(bare)
+    return chart_picture(_named(chart, [outline]), current=current, titles=titles, bare=True)
 
 
 def run_picture(run: Execution[Any], chart: str | None) -> Picture:

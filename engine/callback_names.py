@@ -19,7 +19,7 @@ def callback_name(callback: Any) -> str:
     handler = getattr(callback, "_invoke_handler", None)
     if type(handler).__module__ == "statemachine.contrib.timeout":
         return repr(handler)
-    name = str(callback.__name__)
+    name = str(getattr(callback, "__name__", type(callback).__name__))
     return _lambda_body(callback.__code__) if name == "<lambda>" else name
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from inspect import getattr_static
-from typing import Any, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 from statemachine import State as DeclaredState
 from statemachine import StateChart
@@ -33,6 +33,14 @@ _CALLED_EVERYWHERE = {
 }
 
 
+class BareOutline(NamedTuple):
+    """`titles` are the names that states were given for people. Only an instance has `current`."""
+
+    outline: Outline
+    titles: dict[str, str]
+    current: set[str]
+
+
 def read_outline(chart: type[StateChart[Any]], name: str) -> Outline:
     """A machine's chart. Its states are named by their values, as in a log."""
     return _OutlineReader(chart).outline(name)
@@ -42,8 +50,7 @@ def is_bare_chart(value: object) -> TypeGuard[BareChart]:
     return issubclass(value if isinstance(value, type) else type(value), StateChart)
 
 
-def read_bare_outline(chart: BareChart) -> tuple[Outline, set[str]]:
-    """Its outline and, for an instance, the states that it is in."""
+def read_bare_outline(chart: BareChart) -> BareOutline:
     kind = chart if isinstance(chart, type) else type(chart)
     if not kind.states:
         raise ChartError(f"{kind.__name__} has no states to draw")
@@ -52,7 +59,12 @@ def read_bare_outline(chart: BareChart) -> tuple[Outline, set[str]]:
         reader.owners += [chart.model, *chart.active_listeners]
         active = list(chart.configuration_values)
     current = {reader.name(state) for state in reader.states if state.value in active}
-    return reader.outline(kind.__name__), current
+    titles = {
+        reader.name(state): str(state.name)
+        for state in reader.states
+        if str(state.name) not in (state.id, humanize_id(state.id))
+    }
+    return BareOutline(reader.outline(kind.__name__), titles, current)
 
 
 def walk_states(states: Iterable[DeclaredState]) -> Iterator[DeclaredState]:
@@ -178,7 +190,7 @@ class _OutlineReader:
 
 
 class _BareOutlineReader(_OutlineReader):
-    """No log has to match a bare chart's names, so they are chosen for whoever reads them."""
+    """No log has to match a bare chart, so its states go by their ids, as in its code."""
 
     def __init__(self, chart: type[StateChart[Any]]) -> None:
         super().__init__(chart)
@@ -186,13 +198,9 @@ class _BareOutlineReader(_OutlineReader):
         self._names: dict[int, str] = {}
         uses = Counter[str]()
         for state in self.states:
-            given = str(state.name)
-            name = state.id if given == humanize_id(state.id) else given
-            while uses[name]:  # states under different parents may share a name
-                uses[name] += 1
-                name = f"{name} ({uses[name]})"
-            uses[name] += 1
-            self._names[id(state)] = name
+            uses[state.id] += 1  # states under different parents may share an id
+            number = f" ({uses[state.id]})" if uses[state.id] > 1 else ""
+            self._names[id(state)] = state.id + number
 
     def name(self, state: DeclaredState) -> str:
         if id(state) not in self._names:

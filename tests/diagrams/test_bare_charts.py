@@ -148,7 +148,7 @@ def test_callbacks_are_named_however_they_were_given():
     diagram = draw(Kiln)
     assert list(map(said, boxes(diagram).values())) == [
         "cold exit / audit",
-        "Holding heat enter / on_enter_on_hold",
+        "on_hold Holding heat enter / on_enter_on_hold",
         "fired final enter / ring_bell",
     ]
     assert sorted(filter(None, map(said, arrows(diagram)))) == [
@@ -180,14 +180,17 @@ def test_states_from_an_enum_go_by_their_names():
 
 def test_states_that_share_a_name_stay_apart():
     class Twins(StateChart):
-        first, second, third = State("same"), State("same"), State("same", final=True)
-        go = first.to(second) | second.to(third)
+        class left(State.Compound):
+            same = State(value=1)
 
-    assert list(map(said, boxes(draw(Twins), by=said).values())) == [
-        "same",
-        "same (2)",
-        "same (3) final",
-    ]
+        class right(State.Compound):
+            same = State(value=2)
+
+        swap = left.to(right) | right.to(left)
+
+    found = boxes(draw(Twins))
+    assert lies_within(found["same"], found["left"])
+    assert lies_within(found["same (2)"], found["right"])
 
 
 @pytest.mark.parametrize("renderer", ["pygraphviz", "dot"])
@@ -200,7 +203,15 @@ def test_awkward_names_of_compound_states_and_actions_stay_text(renderer, monkey
         inner = State()._set_id(f"inner{number}")
         body[f"outer{number}"] = State(name, states=[inner], enter=name)
     found = boxes(draw(type(StateChart)("Awkward", (StateChart,), body)), by=said)
-    assert [name for name in AWKWARD_NAMES if f"{name} enter / {name}" not in found] == []
+    for number, name in enumerate(AWKWARD_NAMES):
+        assert f"outer{number} {name} enter / {name}" in found
+
+
+def test_mermaid_cannot_take_a_label_for_a_statement():
+    class Compass(StateChart):
+        north = State("direction TB", final=True)
+
+    assert "direction TB" not in draw(Compass).mermaid()
 
 
 def random_chart(seed):
