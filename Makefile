@@ -3,7 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 LAYERS := audit diagrams engine machines
 SOURCE := loopchart $(LAYERS)
-USERS_CODE := examples/own_loop.py tests/typing/api.py
+EXAMPLES := own_loop evaluator_optimizer orchestrator_workers tool_agent stand_in_model
+USERS_CODE := $(EXAMPLES:%=examples/%.py) tests/typing/api.py
 TYPED := build/typed/loopchart
 MYPY := cd build/typed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 import stand_in_model as model
-from statemachine import State, StateChart
+from statemachine import State, StateMachine
 
 from loopchart import run
 from loopchart.engine import Call, Context, Failure, Machine, Start, Success
@@ -43,7 +43,7 @@ class Editing(Machine):
     topic: str = "logs"
     max_rounds: int = 3
 
-    class chart(StateChart):
+    class chart(StateMachine):
         writing, reviewing = State(initial=True, enter=write), State(enter=evaluate)
         accepted, gave_up = Success(), Failure()
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from statemachine import State, StateChart
+from statemachine import State, StateMachine
 
 from loopchart import run
 from loopchart.engine import Call, Context, Machine, Start, Success, calls
@@ -64,7 +64,7 @@ class Reporting(Machine[str, Notes]):
     topic: str = "agent loops"
     max_sections: int = 4
 
-    class chart(StateChart):
+    class chart(StateMachine):
         planning = State(initial=True, enter=ask_for_plan)
         writing = State(enter=hand_out)
         editing = State(enter=ask_to_join)

@@ -3,7 +3,7 @@
 import tempfile
 from dataclasses import dataclass, field
 
-from statemachine import State, StateChart
+from statemachine import State, StateMachine
 
 from loopchart import resume, run
 from loopchart.engine import Call, Context, Failure, Machine, Pause, Success, calls
@@ -79,7 +79,7 @@ class Assistant(Machine):
     request: str = "Order 7 came broken."
     max_turns: int = 5
 
-    class chart(StateChart):
+    class chart(StateMachine):
         deciding = State(initial=True)
         thinking = State(enter=ask_model)
         awaiting_approval = Pause()

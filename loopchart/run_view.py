@@ -1,13 +1,13 @@
 """What can be read of a run, live or replayed."""
 
-from typing import Any, Generic
+from typing import Generic, cast
 
 from loopchart.engine import Call, Machine, Rest, Spend
 from loopchart.engine.execution import Execution
-from loopchart.engine.machine import Result_co
+from loopchart.engine.machine import Context_co, Result_co
 
 
-class RunView(Generic[Result_co]):
+class RunView(Generic[Result_co, Context_co]):
     __slots__ = ("_execution",)
 
     def __init__(self, execution: Execution[Result_co]) -> None:
@@ -18,7 +18,7 @@ class RunView(Generic[Result_co]):
         return self._execution.run_id
 
     @property
-    def machine(self) -> Machine[Result_co]:
+    def machine(self) -> Machine[Result_co, Context_co]:
         """The configuration in force, raised limits included."""
         return self._execution.machine
 
@@ -27,9 +27,9 @@ class RunView(Generic[Result_co]):
         return self._execution.root.state.name
 
     @property
-    def context(self) -> Any:
+    def context(self) -> Context_co:
         """The run's own context. Read it; changing it would make the log untrue."""
-        return self._execution.root.context
+        return cast(Context_co, self._execution.root.context)
 
     @property
     def part_states(self) -> dict[str, str]:

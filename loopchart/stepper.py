@@ -7,16 +7,17 @@ from loopchart.catalog import MachineClasses
 from loopchart.engine import Call, Machine, NoteKind, Step
 from loopchart.engine.clock import SYSTEM_CLOCK, Clock
 from loopchart.engine.listener import Listener
-from loopchart.engine.machine import Result_co
+from loopchart.engine.machine import Context_co, Result_co
 from loopchart.engine.outcome import Outcome
 from loopchart.engine.session import Session
 from loopchart.run_view import RunView
 from loopchart.sessions import StrPath, new_session, require_machine, stored_session
 
+C = TypeVar("C")
 R = TypeVar("R")
 
 
-class Stepper(RunView[Result_co]):
+class Stepper(RunView[Result_co, Context_co]):
     """Call `start`, then make each `pending` call yourself and `answer` it.
 
     It can also be given to `run` or `arun`, and be sent commands, from any thread, while they
@@ -31,7 +32,7 @@ class Stepper(RunView[Result_co]):
 
     def __init__(
         self,
-        machine: Machine[Result_co],
+        machine: Machine[Result_co, Context_co],
         *,
         log: StrPath | None = None,
         fsync: bool = True,
@@ -49,12 +50,12 @@ class Stepper(RunView[Result_co]):
         cls,
         log: StrPath,
         *,
-        machine: type[Machine[R]],
+        machine: type[Machine[R, C]],
         types: Iterable[type] = ...,
         fsync: bool = ...,
         clock: Clock = ...,
         listeners: Iterable[Listener] = ...,
-    ) -> "Stepper[R]": ...
+    ) -> "Stepper[R, C]": ...
     @overload
     @classmethod
     def open(

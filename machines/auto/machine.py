@@ -33,8 +33,15 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
     version = 2
     migrations = {1: Migration()}
     chart = AutoLoopChart
+    context = AutoLoopContext
+    events = {
+        "dispatched": Dispatched,
+        "completed": Completed,
+        "needs_continuation": NeedsContinuation,
+        "failed": Failed,
+    }
     actors = {
-        "dispatcher": Actor(wrap=Dispatched),
+        "dispatcher": Actor(returns=(Dispatched,), wrap=Dispatched),
         "verifier": Actor(returns=(Completed, NeedsContinuation, Failed), is_check=True),
     }
 

@@ -4,8 +4,9 @@ Each `type: ignore` marks a mistake that mypy must catch: it fails on an ignore 
 """
 
 from pathlib import Path
-from typing import assert_type
+from typing import Any, assert_type
 
+from orchestrator_workers import Notes, Reporting
 from own_loop import Article, Editing
 
 import loopchart
@@ -129,6 +130,14 @@ async def steppers_keep_the_result_type() -> None:
         assert_type(stepper.result, Article)
         assert_type(draw(stepper).mermaid(), str)
     retry_node(Stepper(Graph([Node("plan")])), "plan")
+
+
+def steppers_keep_the_context_type() -> None:
+    assert_type(Stepper(Reporting()).context, Notes)
+    assert_type(Stepper.open("run.jsonl", machine=Reporting).context.titles, list[str])
+    assert_type(Stepper(GoalLoop("go")).context.iterations, int)
+    assert_type(Stepper(Editing()).context, Any)  # its bases name no context
+    Stepper(AutoLoop("go")).context.iteration  # type: ignore[attr-defined]  # noqa: B018
 
 
 def logs_and_proofs() -> None:
