@@ -69,6 +69,7 @@ class Turn:
         model: Replaces the agent's model for this turn.
         max_cost: Dollars left, for an agent that enforces a budget.
         max_turns: Model requests allowed, for an agent that can limit them.
+        env: Added to the agent's environment.
         on_output: Gets readable, masked progress.
         on_tree: Gets the identity for `stop_leftovers`.
         on_session: Gets a new session as soon as it exists. Stored, it lets the turn after a
@@ -90,6 +91,7 @@ class Turn:
     on_tree: OnTree | None = None
     on_session: Callable[[Session], object] | None = None
     on_cancel: "Callable[[Reply], object] | None" = None
+    env: Mapping[str, str] = attrs.field(factory=dict, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         if self.ask_done and self.schema is not None:

@@ -1,9 +1,10 @@
 """An agent at work within a run: its conversation and its spend are kept in the run's log."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
-from attrs import field, frozen
+from attrs import frozen
 
 from loopchart.actors.agent import Agent, AgentFaultKind, Reply, Turn
 from loopchart.actors.secrets import Secrets
@@ -57,13 +58,15 @@ class AgentSession:
         timeout: For one turn.
         idle_timeout: For a turn that prints nothing.
         limit_wait: The longest that `patient_turn` waits, in all, for a rate or usage limit.
+        judges: It is a validator, whose verdict belongs to the turn that it judges.
     """
 
     agent: Agent
-    folder: WorkFolder = field(factory=WorkFolder)
+    folder: WorkFolder
     timeout: float | None = DEFAULT_TURN_SECONDS
     idle_timeout: float | None = DEFAULT_IDLE_SECONDS
     limit_wait: float = DEFAULT_LIMIT_WAIT_SECONDS
+    judges: bool = False
 
     async def turn(self, prompt: str, *, fresh: bool = False, **request: Any) -> Reply:
         """Take one turn for the current call, and count its usage.
@@ -81,10 +84,11 @@ class AgentSession:
             if call.stopped is StopReason.TIMED_OUT:  # an interrupted turn is counted on its resume
                 _count(call, key, so_far)
 
-        async with self.folder.supervision() as (on_output, on_tree):
+        recording = nullcontext("") if self.judges else self.folder.turn()
+        async with recording as news, self.folder.supervision() as (on_output, on_tree):
             reply = await self.agent.run(
                 Turn(
-                    Secrets().refill(prompt),
+                    Secrets().refill(prompt) + (news and f"\n\n{news}\n"),
                     self.folder.path,
                     session,
                     timeout=self.timeout,
@@ -93,10 +97,11 @@ class AgentSession:
                     on_tree=on_tree,
                     on_session=lambda started: call.remember(key, started),
                     on_cancel=on_cancel,
+                    env=self.folder.environment,
                     **request,
                 )
             )
-        _count(call, key, reply)
+            _count(call, key, reply)
         for denial in reply.denials:
             self.folder.notice(f"permission denied: {denial.action}. The agent needs {denial.fix}")
         if session and reply.fault and reply.fault.kind is AgentFaultKind.UNKNOWN_SESSION:

@@ -1,11 +1,10 @@
 """A real agent and a real check as the goal loop's actors."""
 
-from attrs import define, evolve, field
+from attrs import define, evolve
 
 from loopchart.actors.agent import AgentFailed, AgentFaultKind, Reply
 from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.judge.check import Check
-from loopchart.actors.workspace.changes import Inspection
 from loopchart.engine.active_call import current_call
 from loopchart.engine.cancel import CancelToken
 from loopchart.machines.goal import GoalTurnState, GoalVerdict, TaskResult, TaskSpec, TaskStatus
@@ -31,7 +30,6 @@ class GoalActors:
 
     session: AgentSession
     check: Check
-    _after_turn: Inspection | None = field(default=None, init=False)
 
     async def runner(self, spec: TaskSpec) -> TaskResult:
         goal: GoalContext = current_call().context
@@ -42,8 +40,7 @@ class GoalActors:
             reason = "the agent reported no usage, so the cost budget cannot be kept"
             return TaskResult(TaskStatus.FAILED, reason=reason, error_code="agent.no_usage")
 
-        # Before each turn too, so that what the check itself writes is not taken for progress.
-        before = await self.check.workspace.inspect()
+        await self.check.workspace.take_baseline()
         limits = goal.task_limits()
         reply = await self.session.turn(
             spec.objective,
@@ -58,20 +55,20 @@ class GoalActors:
             self.session.folder.notice(
                 "the agent reported no tokens, so none count against the budget"
             )
-        after = self._after_turn = await self.check.workspace.inspect()
-        last = state.get("fingerprint", before.fingerprint)
-        fingerprint = last if after.fingerprint == before.fingerprint else after.fingerprint
+        # Only what the turn changed is progress, and not what the check wrote before it.
+        turn = self.session.folder.recorder.last_turn()
+        assert turn is not None
+        last = goal.fingerprint or turn.before
         cost_unknown = reply.fault is None and reply.usage.cost_usd is None
         return evolve(
             result,
-            fingerprint=fingerprint,
+            fingerprint=turn.progress or last,
             fingerprint_before=last,
-            session_state={"fingerprint": fingerprint, "cost_unknown": cost_unknown},
+            session_state={"cost_unknown": cost_unknown},
         )
 
     async def done_check(self, state: GoalTurnState, signal: CancelToken) -> GoalVerdict:
-        inspected, self._after_turn = self._after_turn, None
-        checked = await self.check.run(inspected)
+        checked = await self.check.run()
         return GoalVerdict(
             checked.passed, checked.report, changed_protected_files=checked.changed_protected_files
         )

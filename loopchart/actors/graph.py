@@ -1,6 +1,7 @@
 """Real agents, commands and gates as a graph's nodes."""
 
 import json
+from contextlib import nullcontext
 
 from attrs import evolve
 
@@ -36,7 +37,8 @@ class GraphActors:
             return Escalate(f"its folder, {folder.path}, does not exist")
         if job.command is not None:
             return await _run_command(node, job, folder, request)
-        return await self._run_agent(node, job, folder, request)
+        async with nullcontext() if job.read_only else folder.editing():
+            return await self._run_agent(node, job, folder, request)
 
     async def _run_agent(
         self, node: Node, job: Recipe, folder: WorkFolder, request: Request
@@ -76,9 +78,10 @@ async def _run_command(node: Node, job: Recipe, folder: WorkFolder, request: Req
         "feedback": request.feedback and refill(request.feedback),
         "last_error": request.last_error,
     }
-    result = await folder.run(
-        job.command, stdin=json.dumps(stdin, ensure_ascii=False) + "\n", timeout=None
-    )
+    async with folder.turn():
+        result = await folder.run(
+            job.command, stdin=json.dumps(stdin, ensure_ascii=False) + "\n", timeout=None
+        )
     if result.ok:
         return answer_of(result.stdout, job.answers_json)
     report = f"the command {result.description}\n{result.output}".rstrip()

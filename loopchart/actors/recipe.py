@@ -136,6 +136,16 @@ class Recipe:
     def only_asks(self) -> bool:
         return self.command is None and self.agent is None
 
+    @property
+    def edited_folders(self) -> list[str]:
+        """Those in which an agent may edit, from the run's folder."""
+        jobs = (self, *self.jobs)
+        return [job.folder for job in jobs if job.agent is not None and not job.read_only]
+
+    @property
+    def check_commands(self) -> str:
+        return "\n".join(job.check.command for job in (self, *self.jobs) if job.check is not None)
+
     def job_of(self, node: Node) -> "Recipe":
         number: int = node.data[JOB]
         return self.jobs[number]

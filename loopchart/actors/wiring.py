@@ -1,6 +1,9 @@
 """Builds a built-in machine's real actors from a recipe. Nothing else does."""
 
+from collections.abc import Awaitable, Callable
 from typing import Any
+
+from attrs import evolve
 
 from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.auto import AutoActors
@@ -46,7 +49,7 @@ def validator_actors(recipe: Recipe, folder: WorkFolder) -> ValidatorActors:
         raise ConfigError("a validator loop needs an agent, a validator and criteria")
     return ValidatorActors(
         recipe.agent.session(folder),
-        recipe.validator.session(folder, read_only=True),
+        evolve(recipe.validator.session(folder, read_only=True), judges=True),
         recipe.criteria,
         WatchedWorkspace(folder, ignore=[VALIDATOR_RETRIES_AUDIT_FILE]),
         recipe.task,
@@ -73,6 +76,15 @@ def _graph_actors(graph: Graph, recipe: Recipe, folder: WorkFolder) -> dict[str,
     for node in graph.nodes:
         refill(node.prompt)  # a secret that is not set must show before any spend
         if node.loop is not None:
-            for name, actor in build_actors(node.loop, recipe.job_of(node), folder).items():
-                actors.setdefault(name, {})[node.id] = actor
+            job = recipe.job_of(node)
+            for name, actor in build_actors(node.loop, job, folder).items():
+                actors.setdefault(name, {})[node.id] = _editing(folder.joined(job.folder), actor)
     return actors
+
+
+def _editing(folder: WorkFolder, actor: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
+    async def when_the_folder_is_free(*args: Any) -> Any:
+        async with folder.editing():
+            return await actor(*args)
+
+    return when_the_folder_is_free

@@ -1,8 +1,8 @@
 """The folder in which a loop's commands run, and who watches them."""
 
 import os
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +10,8 @@ from attrs import evolve, field, frozen
 
 from loopchart.actors.process.command import CommandResult, OnOutput, OnTree, run_command
 from loopchart.actors.process.orphans import recording_trees, stop_orphans
+from loopchart.actors.workspace.snapshots import Snapshots
+from loopchart.actors.workspace.turn_recorder import TurnRecorder
 from loopchart.engine.active_call import current_call
 
 
@@ -33,11 +35,36 @@ class WorkFolder:
 
     Attributes:
         own_files: Paths that are no part of the work, should they lie in it, such as the log.
+        environment: Added to that of every command. A worktree needs it, to be the tree that runs.
     """
 
     path: Path = field(default=Path(), converter=_absolute)
     watcher: Watcher = field(factory=Watcher)
     own_files: tuple[Path, ...] = ()
+    recorder: TurnRecorder = field(kw_only=True)
+    environment: Mapping[str, str] = field(factory=dict, kw_only=True)
+
+    @property
+    def snapshots(self) -> Snapshots:
+        """The store that covers this folder."""
+        stores = self.recorder.snapshots
+        return stores.at(stores.root_covering(self.path))
+
+    async def start_snapshot(self) -> str:
+        """The files before the first turn of the current loop or node."""
+        return await self.recorder.start_snapshot(self.path)
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[str]:
+        """Around one turn, which it snapshots. Gives what to tell an agent about a rewind."""
+        call = current_call()
+        await stop_orphans(call.call.run_id, call.recall)
+        async with self.recorder.turn(self.path) as news:
+            yield news
+
+    def editing(self) -> AbstractAsyncContextManager[None]:
+        """Around a node's call, which waits until no other node edits this folder."""
+        return self.recorder.edit_queue.editing(self.path)
 
     def joined(self, folder: str) -> Self:
         """The folder that a recipe names, from this one."""
@@ -58,6 +85,7 @@ class WorkFolder:
                 command,
                 folder=self.path,
                 stdin=stdin,
+                env=self.environment,
                 timeout=timeout,
                 on_output=on_output,
                 on_tree=on_tree,

@@ -14,6 +14,8 @@ from loopchart.actors.agent_session import spend_is_partial
 from loopchart.actors.process.command import Ending, run_command
 from loopchart.actors.process.output import cap
 from loopchart.actors.recipe import CheckSettings, Recipe
+from loopchart.actors.workspace.run_snapshots import RunSnapshots, beside
+from loopchart.actors.workspace.turn_recorder import TurnRecorder
 from loopchart.compare.arms import describe_budget, machine_for
 from loopchart.compare.budget import Arm, exceeds
 from loopchart.compare.cell_actors import ASKED, CellActors, CellFolder, cell_goal_actors
@@ -69,7 +71,7 @@ class CellRun:
         assert_distinct_envs(work, grader)
         try:
             await _in_thread(lambda: lay_over(task.folder, work))
-            actors = await _in_thread(lambda: self._actors(work))
+            actors = await _in_thread(lambda: self._actors(work, self._results.folder / row.log))
             meta = {"compare": {"run_id": ctx.run_id, **cell._asdict(), "arm": cell.arm.value}}
             with Stepper[Any](machine, log=self._results.folder / row.log, meta=meta) as run:
                 row = await self._work(row, run, actors)
@@ -85,11 +87,12 @@ class CellRun:
                 await _in_thread(partial(remove, home))
         return row
 
-    def _actors(self, work: Path) -> CellActors:
+    def _actors(self, work: Path, log: Path) -> CellActors:
         check = CheckSettings(self._task.check, allow=self._task.allow)
         recipe = Recipe(agent=self._experiment.agent, check=check)
+        recorder = TurnRecorder(RunSnapshots(beside(log), work))
         return CellActors(
-            cell_goal_actors(recipe, CellFolder(work, temp=self._temp)),
+            cell_goal_actors(recipe, CellFolder(work, recorder=recorder, temp=self._temp)),
             supervised=self._cell.arm is Arm.SUP,
             supervisor=self._experiment.supervisor,
         )

@@ -7,14 +7,15 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from attrs import asdict, frozen
 
 from loopchart.actors.recipe import REPORTED, AgentSettings
-from loopchart.actors.workspace.file_scan import digest
-from loopchart.actors.workspace.inspection import Workspace
+from loopchart.actors.workspace.snapshots import Snapshots
 from loopchart.compare.budget import Arm, BenchBudget
 from loopchart.compare.context import assert_distinct_envs, lies_in
 from loopchart.compare.experiment_file import ExperimentFile, TaskTable, Team
@@ -139,10 +140,7 @@ def _task(table: TaskTable, file: ExperimentFile, home: Path) -> Task:
         [asdict(file.budget), asdict(file.review)],
         asdict(table),
         [(name, asdict(worker)) for name, worker in team.items()],
-        [
-            Workspace.begin(each, allow=table.allow).inspect().fingerprint
-            for each in filter(None, (folder, hidden))
-        ],
+        [_digest_of_files(each) for each in filter(None, (folder, hidden))],
     ]
     return Task(
         table.prompt,
@@ -152,8 +150,27 @@ def _task(table: TaskTable, file: ExperimentFile, home: Path) -> Task:
         hidden,
         table.allow,
         team,
-        digest(json.dumps(facts).encode()),
+        _digest(json.dumps(facts).encode()),
     )
+
+
+def _digest_of_files(folder: Path) -> str:
+    """Of names and contents alone, so that it is the same in another checkout."""
+    with TemporaryDirectory() as store:
+        snapshots = Snapshots(store, folder, whole_repository=False)
+        snapshot = snapshots.take()
+        files = {
+            path: str((folder / path).lstat().st_size) for path in snapshots.left_out(snapshot)
+        }
+        for path in snapshots.files(snapshot):
+            file = folder / path
+            link = b"link to " + os.fsencode(file.readlink()) if not file.is_file() else b""
+            files[path] = _digest(link or file.read_bytes())
+    return _digest(os.fsencode("".join(f"{path}\0{files[path]}" for path in sorted(files))))
+
+
+def _digest(data: bytes) -> str:
+    return sha256(data).hexdigest()[:32]
 
 
 def _folder(name: str, written: str, home: Path) -> Path:

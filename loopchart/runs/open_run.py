@@ -11,6 +11,7 @@ from loopchart.actors.process.orphans import stop_orphans
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.wiring import build_actors
 from loopchart.actors.work_folder import Watcher
+from loopchart.actors.workspace.git import require_git
 from loopchart.engine import Cancel, Extend, Machine, StateKind
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError, EventRefused
@@ -20,8 +21,9 @@ from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.history import replay
 from loopchart.machines.graph import Graph, SendBack
 from loopchart.running import carry_on
+from loopchart.runs.exclusion import ADVISE_WORKTREE, editing_alone
 from loopchart.runs.store import RunStore, real_path
-from loopchart.runs.stored_run import StoredRun, header_meta, work_folder
+from loopchart.runs.stored_run import StoredRun, edited_folders, header_meta, work_folder
 from loopchart.sessions import new_run_id
 from loopchart.stepper import Stepper
 
@@ -50,7 +52,10 @@ class OpenRun:
         self.stored = stored
         self.stepper = stepper
         self.recipe = stored.recipe()
-        self.folder = work_folder(stored.store, stored.log, stored.folder, watcher)
+        self.folder = work_folder(
+            stored.store, stored.log, stored.header.run, self.recipe, stored.folder, watcher
+        )
+        self._held_folders: ExitStack | None = None
         self._actors: dict[str, Any] | None = None
 
     @classmethod
@@ -70,14 +75,19 @@ class OpenRun:
         run_id, meta = new_run_id(), header_meta(recipe, folder) | (meta or {})
         default_log = store.default_log(folder, run_id)  # refuses a store that cannot be written
         log = real_path(log or default_log)
-        actors = build_actors(machine, recipe, work_folder(store, log, folder, watcher))
+        work = work_folder(store, log, run_id, recipe, folder, watcher)
+        actors = build_actors(machine, recipe, work)
+        require_git()
         with ExitStack() as on_error:
+            held = on_error.enter_context(ExitStack())
+            folders = edited_folders(recipe, folder)
+            held.enter_context(editing_alone(store, folders, advice=ADVISE_WORKTREE))
             stepper = Stepper(machine, log=log, listeners=listeners, meta=meta, run_id=run_id)
             on_error.enter_context(stepper)
             store.register(folder, log)
             run = cls(StoredRun.read(store, log), stepper, watcher)
             on_error.pop_all()
-        run._actors = actors
+        run.folder, run._actors, run._held_folders = work, actors, held
         return run
 
     @classmethod
@@ -138,6 +148,10 @@ class OpenRun:
             raise ConfigError(f"the run's folder, {self.folder.path}, is gone")
         recipe = self.stored.recipe(with_secrets=True)
         self._actors = build_actors(self.stepper.machine, recipe, self.folder)
+        if self._held_folders is None:
+            stored, held = self.stored, ExitStack()
+            held.enter_context(editing_alone(stored.store, stored.edited_folders, stored.log))
+            self._held_folders = held
 
     async def drive(self, command: object = None, max_repeats: int = DEFAULT_MAX_REPEATS) -> None:
         """Send the command, if any, and make calls until the run ends or waits."""
@@ -158,6 +172,8 @@ class OpenRun:
 
     def __exit__(self, *_exception: object) -> None:
         self.stepper.close()
+        if self._held_folders is not None:
+            self._held_folders.close()
 
     def _refuse_unheard_feedback(self, command: object) -> None:
         """The chart allows it, but this recipe's actors could not honour it."""

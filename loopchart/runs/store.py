@@ -14,6 +14,8 @@ from typing import NamedTuple
 from attrs import field, frozen
 from platformdirs import user_state_path
 
+from loopchart.actors.workspace.repositories import root_of
+from loopchart.actors.workspace.run_snapshots import beside
 from loopchart.audit.format import Header
 from loopchart.audit.reader import LogReader
 from loopchart.engine.errors import ConfigError
@@ -66,6 +68,14 @@ class RunStore:
 
     def default_log(self, folder: Path, run_id: str) -> Path:
         return self.runs_folder(folder) / f"{run_id}.jsonl"
+
+    def snapshots_folder(self, log: Path, run_id: str, folder: Path | None = None) -> Path:
+        """Beside the log, unless a `git clean` in the run's `folder` would delete them there."""
+        apart = self.root / "snapshots" / _key(log / run_id)
+        if folder is None:
+            return apart if apart.exists() else beside(log)
+        exposed = log.is_relative_to(root_of(folder)) and not log.is_relative_to(self.root)
+        return apart if exposed or apart.exists() else beside(log)
 
     def register(self, folder: Path, log: Path, *, trusted: bool = True) -> None:
         with LogReader(log) as reader:

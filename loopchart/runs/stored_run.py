@@ -1,5 +1,6 @@
 """A stored run as its log's header describes it. The header keeps the recipe, to resume with."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,8 @@ from attrs import asdict, frozen
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import Watcher, WorkFolder
+from loopchart.actors.workspace.run_snapshots import RunSnapshots
+from loopchart.actors.workspace.turn_recorder import TurnRecorder
 from loopchart.audit.codec import load
 from loopchart.audit.forking import fork_log
 from loopchart.audit.format import Header
@@ -16,6 +19,7 @@ from loopchart.audit.reader import LogReader
 from loopchart.catalog import BUILT_IN
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError
+from loopchart.machines.validator import VALIDATOR_RETRIES_AUDIT_FILE
 from loopchart.runs.store import RunStore, current_folder, real_path
 from loopchart.sessions import new_run_id
 
@@ -59,6 +63,16 @@ class StoredRun:
         """Where it was started."""
         return Path(self._meta()["folder"])
 
+    @property
+    def edited_folders(self) -> list[Path]:
+        return edited_folders(self.recipe(), self.folder)
+
+    @property
+    def snapshots(self) -> RunSnapshots:
+        """To read. It is empty for a run that took none, or whose snapshots were freed."""
+        path = self.store.snapshots_folder(self.log, self.header.run)
+        return RunSnapshots(path, self.folder if self.has_recipe else Path())
+
     def recipe(self, *, with_secrets: bool = False) -> Recipe:
         """Secrets stay placeholders, fit to show, unless they are asked for."""
         stored = self._meta()[_RECIPE]
@@ -77,6 +91,8 @@ class StoredRun:
         run_id, folder = new_run_id(), current_folder()
         log = real_path(log or self.store.default_log(folder, run_id))
         fork_log(self.log, step, log, run_id, SYSTEM_CLOCK.now_ms())
+        work = self.folder if self.has_recipe else None
+        self.snapshots.copy_to(self.store.snapshots_folder(log, run_id, work))
         self.store.register(folder, log, trusted=self.trusted)
         return self.read(self.store, log)
 
@@ -98,8 +114,23 @@ def header_meta(recipe: Recipe, folder: Path) -> dict[str, Any]:
     return {"folder": str(folder), _RECIPE: stored, **title}
 
 
-def work_folder(store: RunStore, log: Path, folder: Path, watcher: Watcher) -> WorkFolder:
-    return WorkFolder(folder, watcher, own_files=(log, Path(f"{log}.torn"), store.root))
+def work_folder(
+    store: RunStore, log: Path, run_id: str, recipe: Recipe, folder: Path, watcher: Watcher
+) -> WorkFolder:
+    # Our own output, if a shell has sent it to a file in the folder, is no part of the work.
+    output = [real_path(Path(each)) for each in ("/dev/stdout", "/dev/stderr")]
+    own_files = (log, Path(f"{log}.torn"), store.root, *filter(os.path.isfile, output))
+    snapshots = RunSnapshots(
+        store.snapshots_folder(log, run_id, folder),
+        folder,
+        [*own_files, Path(VALIDATOR_RETRIES_AUDIT_FILE)],
+        recipe.check_commands,
+    )
+    return WorkFolder(folder, watcher, own_files, recorder=TurnRecorder(snapshots))
+
+
+def edited_folders(recipe: Recipe, folder: Path) -> list[Path]:
+    return [folder / os.path.expanduser(each) for each in recipe.edited_folders]
 
 
 def _map_text(value: Any, change: Callable[[str], str]) -> Any:

@@ -96,7 +96,7 @@ def test_a_cell_that_broke_down_runs_again_once_mended(tmp_path):
     (broken,) = run_experiment(write_experiment(tmp_path, "exit 1", top='arms = ["solo"]'))
     (mended,) = run_experiment(write_experiment(tmp_path, top='arms = ["solo"]'))
     assert (broken.graded_success, mended.graded_success) == (None, True)
-    assert len(list((tmp_path / "experiment.results/logs").iterdir())) == 2
+    assert len(list((tmp_path / "experiment.results/logs").glob("*.jsonl"))) == 2
 
 
 def test_only_a_marked_folder_is_cleared(tmp_path):

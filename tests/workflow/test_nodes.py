@@ -11,6 +11,8 @@ from support.cli import report
 from loopchart import replay, resume, run
 from loopchart.actors.wiring import build_actors
 from loopchart.actors.work_folder import WorkFolder
+from loopchart.actors.workspace.run_snapshots import RunSnapshots
+from loopchart.actors.workspace.turn_recorder import TurnRecorder
 from loopchart.engine.virtual_clock import VirtualClock
 from loopchart.machines.graph import Approve, SendBack
 from loopchart.workflow import load_workflow
@@ -28,7 +30,9 @@ def flow(sh, log):
             for name, keys in nodes.items()
         ]
         workflow = load_workflow(sh.write("../flow.toml", "\n".join([top, *tables])))
-        actors = build_actors(workflow.graph, workflow.recipe, WorkFolder(sh.folder))
+        recorder = TurnRecorder(RunSnapshots(sh.folder.parent / "snapshots", sh.folder))
+        folder = WorkFolder(sh.folder, recorder=recorder)
+        actors = build_actors(workflow.graph, workflow.recipe, folder)
         flow.send = lambda command: resume(log, command, fsync=False, **actors)
         options = {"clock": clock} if clock else {}
         result = run(workflow.graph, log=log, fsync=False, **options, **actors)

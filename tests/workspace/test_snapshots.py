@@ -10,6 +10,7 @@ from support.folders import bash, commit_all, contents
 
 from loopchart.actors.workspace import capture
 from loopchart.actors.workspace.git import WorkspaceError
+from loopchart.actors.workspace.run_snapshots import RunSnapshots
 from loopchart.actors.workspace.snapshots import Snapshots
 
 
@@ -242,15 +243,16 @@ def test_pipes_hang_nothing(work, snapshots):
     assert snapshots.restore(start).after == start
 
 
-def test_a_copy_of_the_store_outlasts_it(tmp_path, work, snapshots):
+def test_a_copy_of_the_store_outlasts_it(tmp_path, work):
     bash(work, "echo a >a")
-    start = snapshots.take()
-    snapshots.copy_to(tmp_path / "copy")
-    shutil.rmtree(snapshots.store)
+    run = RunSnapshots(tmp_path / "run", work)
+    start = run.main.take()
+    run.copy_to(tmp_path / "copy")
+    shutil.rmtree(run.path)
     bash(work, "echo b >a")
-    assert Snapshots(tmp_path / "copy").restore(start).after == start
+    assert RunSnapshots(tmp_path / "copy", work).main.restore(start).after == start
     with pytest.raises(WorkspaceError, match="is not in"):
-        snapshots.files(start)
+        run.main.files(start)
 
 
 @pytest.mark.parametrize("seed", range(3))

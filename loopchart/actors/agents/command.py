@@ -93,6 +93,7 @@ class CommandAgent(Agent):
             folder=turn.folder,
             stdin=turn.prompt,
             env={
+                **turn.env,
                 "LOOPCHART_DONE_FILE": str(done_file),
                 "LOOPCHART_REPORT_FILE": str(report_file),
                 "LOOPCHART_MODEL": turn.model or "",

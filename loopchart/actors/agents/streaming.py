@@ -148,6 +148,7 @@ class StreamingAgent(Agent):
                 self._argv(turn, session["id"] if session else None, temp_folder),
                 folder=turn.folder,
                 stdin=turn.prompt,
+                env=turn.env,
                 timeout=turn.timeout,
                 idle_timeout=turn.idle_timeout,
                 on_output=on_output,

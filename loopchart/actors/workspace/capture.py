@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import stat
 import time
@@ -184,7 +185,8 @@ class Capture:
             self._editing().run("update-index", "--replace", "-z", "--index-info", stdin=entries)
 
     def _belongs(self, nested: str) -> bool:
-        return nested in self._check or not is_another_checkout(self._root, nested)
+        is_named = re.search(rf"(?<![\w.-]){re.escape(nested)}(?![\w.-])", self._check)
+        return bool(is_named) or not is_another_checkout(self._root, nested)
 
     def _without_generated(self, new: list[str]) -> list[str]:
         marks = (path.rpartition("/") for path in new)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import stat
 import subprocess
 import threading
@@ -45,6 +46,11 @@ async def in_thread(work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs)
         return await asyncio.to_thread(cancellable)
     finally:
         cancelled.set()
+
+
+def require_git() -> None:
+    if shutil.which("git") is None:
+        raise WorkspaceError("git is not installed, and snapshots of the files need it")
 
 
 def stop_if_cancelled() -> None:
@@ -130,8 +136,7 @@ class Git:
                     start_new_session=True,  # Ctrl-C is for the run to handle
                 )
             except OSError as error:
-                if error.filename == "git":
-                    raise WorkspaceError("git is not installed, and snapshots need it") from None
+                require_git()
                 raise WorkspaceError(f"cannot work in {self.folder}: {error.strerror}") from None
 
     def _release_pipes(self, stdin: bytes) -> None:

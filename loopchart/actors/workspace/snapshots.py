@@ -1,7 +1,6 @@
 """Snapshots of the files that a run works on."""
 
 import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -13,10 +12,11 @@ from loopchart.actors.workspace.changes import Change, ChangeKind
 from loopchart.actors.workspace.git import GitFailed, WorkspaceError, folders_of, split
 from loopchart.actors.workspace.repositories import committed_trees, root_of
 from loopchart.actors.workspace.restoring import TreeEntry, remove_files, write_files
-from loopchart.actors.workspace.store import Manifest, Store, link_or_copy
+from loopchart.actors.workspace.store import Manifest, Store
 
 _KINDS = {"A": ChangeKind.ADDED, "D": ChangeKind.DELETED}
 _TRIES = 3
+_EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _Path = str | os.PathLike[str]
 
 
@@ -46,15 +46,23 @@ class Snapshots:
         folder: The work folder. A store that has a snapshot remembers its own.
         ignore: Paths that are no part of the work, such as a log. The store remembers them.
         check: A command that judges the work. A nested checkout that it names is part of the work.
+        whole_repository: False covers the folder alone.
     """
 
     def __init__(
-        self, store: _Path, folder: _Path = ".", *, ignore: Iterable[_Path] = (), check: str = ""
+        self,
+        store: _Path,
+        folder: _Path = ".",
+        *,
+        ignore: Iterable[_Path] = (),
+        check: str = "",
+        whole_repository: bool = True,
     ) -> None:
         self._store = Store(Path(store).resolve())
         self._folder = Path(folder).absolute()
         self._ignore = [self._store.path, *((self._folder / path).resolve() for path in ignore)]
         self._check = check
+        self._whole_repository = whole_repository
 
     @property
     def store(self) -> Path:
@@ -62,8 +70,9 @@ class Snapshots:
 
     @cached_property
     def root(self) -> Path:
-        state = State.of(self._store)
-        return Path(state.root) if state else root_of(self._folder)
+        if state := State.of(self._store):
+            return Path(state.root)
+        return root_of(self._folder) if self._whole_repository else self._folder.resolve()
 
     def __contains__(self, snapshot: str) -> bool:
         return self._store.has(snapshot)
@@ -89,17 +98,30 @@ class Snapshots:
         return tuple(found[path] for path in sorted(found))
 
     def diff(
-        self, before: str, after: str, paths: Iterable[str] | None = None, *, binary: bool = False
+        self,
+        before: str,
+        after: str,
+        paths: Iterable[str] | None = None,
+        *,
+        exclude: Iterable[str] = (),
+        prefix: str = "",
+        binary: bool = False,
     ) -> bytes:
-        """A unified diff. With `binary` it holds binary files too, in the form of `git apply`."""
+        """A unified diff.
+
+        Args:
+            prefix: Goes before each path.
+            binary: Hold binary files too, in the form that `git apply` takes.
+        """
         old, new = self._store.manifest(before), self._store.manifest(after)
         chosen = None if paths is None else list(paths)
         if chosen == []:
             return b""
         # A file that has outgrown the cap is not in the tree, but it has not been deleted.
-        unknown = [f":(exclude,literal){path}" for path in {*old.left_out, *new.left_out}]
+        unknown = [f":(exclude,literal){path}" for path in {*old.left_out, *new.left_out, *exclude}]
         wanted = [f":(literal){path}" for path in chosen or ()]
-        options = ["-r", "--patch", *["--binary"] * binary, old.tree, new.tree]
+        prefixes = f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}"
+        options = ["-r", "--patch", *prefixes, *["--binary"] * binary, old.tree, new.tree]
         git = self._store.git.using(GIT_LITERAL_PATHSPECS="0")
         return git.run("diff-tree", *options, "--", *wanted, *unknown)
 
@@ -143,6 +165,7 @@ class Snapshots:
         """
         target, is_chosen = self._store.manifest(snapshot), _chooser(paths)
         with self._locked():
+            self.root.mkdir(parents=True, exist_ok=True)
             before = self._take()
             if on_saved:
                 on_saved(before)
@@ -155,18 +178,12 @@ class Snapshots:
     def ignored_commits(self) -> dict[str, str]:
         """For each ignored repository inside the root, a hash of what is committed in it."""
         with self._locked():
-            if (state := State.of(self._store)) is None:
+            if (state := State.of(self._store)) is None or not self.root.exists():
                 return {}
             options = "--ignored", "--directory", *listing_options(self._store, state)
             listed = split(self._store.git_in(self.root, state.index).run("ls-files", *options))
         folders = {path[:-1] for path in listed if path.endswith("/")}
         return committed_trees(self.root, sorted(folders.difference(state.skipped)))
-
-    def copy_to(self, store: _Path) -> None:
-        """Give another run these snapshots and ignore rules. The two share their disk space."""
-        with self._locked():
-            others = shutil.ignore_patterns("lock", "*.draft", "*.lock", "rewinds.json")
-            shutil.copytree(self.store, store, ignore=others, copy_function=link_or_copy)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -178,6 +195,10 @@ class Snapshots:
 
     def _take(self) -> str:
         root = self.root
+        if not root.exists() and (state := State.of(self._store)):  # an agent has deleted it
+            return self._store.save(
+                Manifest(_EMPTY_TREE, self._store.manifest(state.snapshot).usual_modes)
+            )
         skipped = [str(path.relative_to(root)) for path in self._ignore if root in path.parents]
         for _ in range(_TRIES - 1):
             with suppress(GitFailed):  # as it does on a file that changes while it is read

@@ -107,7 +107,8 @@ class Store:
         """Makes the store if need be. The system frees the lock when its holder dies."""
         import fcntl
 
-        self.path.mkdir(0o700, parents=True, exist_ok=True)
+        for folder in (self.path.parent, self.path):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
         with open(self.path / "lock", "wb") as lock:
             while True:
                 try:

@@ -1,0 +1,103 @@
+"""One editor to a folder: among runs, by a lock, and among a workflow's nodes, by a queue."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+
+from attrs import define
+
+from loopchart.engine.active_call import current_call
+from loopchart.engine.errors import ConfigError
+from loopchart.engine.part import Part
+
+_POLL_SECONDS = 0.02
+
+
+class FolderInUse(ConfigError):
+    """Another run is editing these files."""
+
+    def __init__(self, root: Path, holder: str = "another run") -> None:
+        super().__init__(f"{holder} is editing {root}")
+        self.root = root
+
+
+def overlap(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)
+
+
+@contextmanager
+def locked_folders(roots: Iterable[Path]) -> Iterator[None]:
+    """Keep other runs out of these folders, those in them and those around them.
+
+    The lock is on the folder itself. So no file is written, the system frees it when its holder
+    dies, and runs with different state folders still see each other.
+    """
+    import fcntl
+
+    roots = set(roots)
+    # A worktree is no part of the work around it.
+    around = {up: root for root in roots if not (root / ".git").is_file() for up in root.parents}
+    with ExitStack() as held:
+        for folder, root in sorted({**around, **{root: root for root in roots}}.items()):
+            with suppress(OSError):  # it is not there yet, or its file system has no locks
+                descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+                held.callback(os.close, descriptor)
+                kind = fcntl.LOCK_EX if folder in roots else fcntl.LOCK_SH
+                try:
+                    fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    raise FolderInUse(root) from None
+        yield
+
+
+@define(eq=False)
+class _Editor:
+    part: Part
+    folder: Path
+    in_call: bool = True
+    has_started: bool = False
+
+    @property
+    def is_at_work(self) -> bool:
+        """A loop keeps the folder from one call to the next, so that it judges its own work."""
+        return self.in_call or (self.part.nested and bool(self.part.calls))
+
+
+class EditQueue:
+    """The nodes of one run that edit. Those whose folders overlap go in the order of asking."""
+
+    def __init__(self) -> None:
+        self._editors: list[_Editor] = []
+
+    def at_work(self) -> dict[str | None, Path]:
+        """The folder of each node that is editing now."""
+        started = (each for each in self._editors if each.has_started and each.is_at_work)
+        return {each.part.node: each.folder for each in started}
+
+    @asynccontextmanager
+    async def editing(self, folder: Path) -> AsyncIterator[None]:
+        """For the current call. The wait does not count against its timeout."""
+        call = current_call()
+        self._editors = [each for each in self._editors if each.is_at_work]
+        editor = next((each for each in self._editors if each.part is call.call.part), None)
+        if editor is None:
+            self._editors.append(editor := _Editor(call.call.part, folder.resolve()))
+        editor.in_call = True
+        try:
+            while self._is_held_up(editor):
+                began_ms = call.clock.now_ms()
+                await asyncio.sleep(_POLL_SECONDS)
+                call.extend_timeout(call.clock.now_ms() - began_ms)
+            editor.has_started = True
+            yield
+        except BaseException:  # the call may stay pending until the run is resumed
+            self._editors = [each for each in self._editors if each is not editor]
+            raise
+        finally:
+            editor.in_call = False
+
+    def _is_held_up(self, editor: _Editor) -> bool:
+        ahead = self._editors[: self._editors.index(editor)]
+        return any(each.is_at_work and overlap(each.folder, editor.folder) for each in ahead)

@@ -1,0 +1,41 @@
+"""One editing run to a folder."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from loopchart.actors.workspace.folder_lock import FolderInUse, locked_folders, overlap
+from loopchart.actors.workspace.repositories import root_of
+from loopchart.audit.lock import is_held
+from loopchart.engine.errors import ConfigError, LoopchartError
+from loopchart.runs.store import RunStore
+from loopchart.runs.stored_run import StoredRun
+
+ADVISE_WORKTREE = "Wait for it, or start this run with --worktree, which gives it files of its own"
+
+
+@contextmanager
+def editing_alone(
+    store: RunStore,
+    folders: Iterable[Path],
+    own_log: Path | None = None,
+    advice: str = "Wait for it, or stop it",
+) -> Iterator[None]:
+    """Hold the folders' repositories. Raises `ConfigError`, naming the run that has one."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(locked_folders(map(root_of, set(folders))))
+        except FolderInUse as refusal:
+            holder = _holder(store, refusal.root, own_log)
+            raise ConfigError(f"{holder} is editing {refusal.root}. {advice}") from None
+        yield
+
+
+def _holder(store: RunStore, root: Path, own_log: Path | None) -> str:
+    for entry in store.entries():
+        with suppress(LoopchartError, OSError):
+            if (log := Path(entry.log)) != own_log and is_held(log):
+                run = StoredRun.read(store, log)
+                if any(overlap(root_of(folder), root) for folder in run.edited_folders):
+                    return f"the live run {entry.run}"
+    return "another run"

@@ -1,0 +1,158 @@
+"""Reads a log as turns. Everything that shows, compares or rewinds turns starts here."""
+
+from typing import Any
+
+import msgspec
+from attrs import define, field
+
+from loopchart.actors.workspace.changes import Change, ChangeKind
+from loopchart.actors.workspace.turn_recorder import START_KEY, TURN_KEY, TurnMemo
+from loopchart.audit import LogError
+from loopchart.audit.format import Record
+from loopchart.engine import NoteKind, Spend
+
+_VERDICTS = {
+    "task_ended": "not declared done",
+    "completed": "check passed",
+    "needs_continuation": "check failed",
+    "attest": "attested",
+    "reject": "rejected",
+    "answer": "answered",
+    "escalate": "escalated",
+    "revise_needed": "asks for a revision",
+    "need_approval": "asks for approval",
+    "timed_out": "timed out",
+}
+"""By the event that followed the turn. Any other event stands for itself."""
+_EXPLANATIONS = ("reason", "summary", "feedback", "message", "next_prompt", "text", "result")
+
+
+@define(kw_only=True)
+class RecordedTurn:
+    """One run of an agent, or of a workflow's command, and what the run made of it.
+
+    Attributes:
+        number: From 1, in the order of starting.
+        root: The path of its repository or folder, from the run's own.
+        before, after: Its snapshots. There is no `after` while it runs, or if it was killed.
+        changes: The first thousand files that it changed. `changed` counts them all.
+        left_out: Which of those the snapshot does not hold, and why.
+        others: Folders that other nodes were editing meanwhile.
+        spent: Its spend, with that of judging it.
+        verdict, explanation: The last outcome before its node's next turn.
+        first_step, last_step: Its records in the log, up to that next turn.
+        end_step: The record of `after`.
+    """
+
+    number: int
+    node: str | None
+    root: str
+    before: str
+    after: str | None = None
+    changes: tuple[Change, ...] = ()
+    changed: int = 0
+    left_out: dict[str, str] = field(factory=dict)
+    others: list[str] = field(factory=list)
+    spent: Spend = field(factory=Spend)
+    verdict: str | None = None
+    explanation: str | None = None
+    started_ms: int
+    ended_ms: int | None = None
+    first_step: int
+    end_step: int | None = None
+    last_step: int
+
+
+class TurnReader:
+    """Give it each record in turn. It needs neither the machine's code nor the snapshots.
+
+    Attributes:
+        starts: By root, the first snapshot.
+        began_earlier: Whether an agent had worked before the first snapshot, as in a run that
+            loopchart 0.1 started.
+    """
+
+    def __init__(self) -> None:
+        self.turns: list[RecordedTurn] = []
+        self.starts: dict[str, str] = {}
+        self.began_earlier = False
+        self._latest: dict[str | None, RecordedTurn] = {}
+        self._spent = Spend()
+
+    def read(self, record: Record) -> None:
+        if record.note == NoteKind.MEMO and isinstance(record.payload, dict):
+            try:
+                for key, value in record.payload.items():
+                    self._read_memo(key, value, record)
+            except (ValueError, KeyError, TypeError) as error:
+                raise LogError(f"step {record.n} holds a damaged turn: {error}") from None
+        spent = self._spent
+        if (totals := record.spent) is not None:
+            self._spent = Spend(totals.tokens, totals.cost_usd, totals.unpriced_tokens)
+        if (turn := self._turn_of(record.part)) is None:
+            return
+        turn.last_step = record.n
+        if self._spent != spent:
+            amounts = zip(turn.spent, self._spent, spent, strict=True)
+            more: list[Any] = [own + now - earlier for own, now, earlier in amounts]
+            turn.spent = Spend(*more)
+        if record.note == NoteKind.INTERRUPTED:
+            turn.verdict, turn.explanation = "interrupted", _explanation(record.payload, "error")
+        elif record.note is None and record.call is not None and record.event != "woke":
+            turn.verdict = _verdict(record)
+            turn.explanation = _explanation(record.payload, *_EXPLANATIONS)
+
+    def is_settled(self, turn: RecordedTurn) -> bool:
+        """Whether its node has gone on to another turn."""
+        return self._latest[turn.node] is not turn
+
+    def _turn_of(self, part: str | None) -> RecordedTurn | None:
+        loops_node = part and part.rpartition("/")[0]
+        return self._latest.get(part) or self._latest.get(loops_node)
+
+    def _read_memo(self, key: str, value: Any, record: Record) -> None:
+        if key.startswith(START_KEY) and isinstance(value, dict) and "snapshot" in value:
+            self.starts.setdefault(str(value["root"]), str(value["snapshot"]))
+        elif key.startswith(TURN_KEY) and self.starts:
+            self._read_turn(key.removeprefix(TURN_KEY) or None, value, record)
+        elif key.startswith("processes:") and not self.starts:
+            self.began_earlier = True
+
+    def _read_turn(self, node: str | None, value: Any, record: Record) -> None:
+        memo, earlier = msgspec.convert(value, TurnMemo), self._latest.get(node)
+        if memo.after is None:
+            if earlier is not None and earlier.verdict is None:
+                earlier.verdict = "cut short"
+            self._latest[node] = turn = RecordedTurn(
+                number=len(self.turns) + 1,
+                node=node,
+                root=memo.root,
+                before=memo.before,
+                started_ms=record.t,
+                first_step=record.n,
+                last_step=record.n,
+            )
+            self.turns.append(turn)
+            return
+        turn = self._latest[node]
+        turn.after, turn.ended_ms, turn.end_step = memo.after, record.t, record.n
+        turn.changes = tuple(
+            Change(**{**each, "kind": ChangeKind(each["kind"])}) for each in memo.changes
+        )
+        turn.changed, turn.left_out, turn.others = memo.changed, memo.left_out, memo.others
+
+
+def _verdict(record: Record) -> str:
+    event, payload = record.event or "", record.payload if isinstance(record.payload, dict) else {}
+    if event == "verdict":
+        return "check passed" if payload.get("done") else "check failed"
+    if event == "task_ended" and payload.get("declared_done"):
+        return "declared done"
+    if event == "task_ended" and payload.get("status", "completed") != "completed":
+        event = str(payload["status"])
+    return _VERDICTS.get(event) or event.replace("_", " ")
+
+
+def _explanation(payload: Any, *keys: str) -> str | None:
+    values = map(payload.get, keys) if isinstance(payload, dict) else [payload]
+    return next((value for value in values if isinstance(value, str) and value.strip()), None)
