@@ -29,7 +29,7 @@ _RULES = "info/exclude"
 
 
 @define
-class State:
+class StoreState:
     """What one snapshot hands to the next.
 
     Attributes:
@@ -51,7 +51,7 @@ class State:
     folder_modes: dict[str, int] = field(factory=dict)
 
     @classmethod
-    def of(cls, store: Store) -> "State | None":
+    def of(cls, store: Store) -> "StoreState | None":
         stored = store.read_json("state.json")
         return stored and cls(**stored)
 
@@ -89,7 +89,7 @@ class Statuses:
         return {path: each for path, each in found if each and stat.S_IFMT(each.st_mode) in kinds}
 
 
-def listing_options(store: Store, state: State) -> list[str]:
+def listing_options(store: Store, state: StoreState) -> list[str]:
     """Make `git ls-files` list what is not in the index, by the rules of the start."""
     ours = [ignore_rules.PARTIAL_FILE, *map(ignore_rules.exactly, state.skipped)]
     rules = [f"--exclude-from={store.path / _RULES}", *(f"--exclude={rule}" for rule in ours)]
@@ -100,7 +100,7 @@ class Capture:
     """Use it once, with the store locked. The arguments are those of `Snapshots`."""
 
     def __init__(self, store: Store, root: Path, skipped: Iterable[str], check: str) -> None:
-        state = State.of(store) or State(str(root))
+        state = StoreState.of(store) or StoreState(str(root))
         self._skipped_before, state.skipped = state.skipped, sorted({*state.skipped, *skipped})
         self._store, self._state, self._root, self._check = store, state, root, check
         self._statuses = Statuses(self._root)

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from loopchart.actors.workspace.capture import Capture, State, Statuses, listing_options
+from loopchart.actors.workspace.capture import Capture, Statuses, StoreState, listing_options
 from loopchart.actors.workspace.changes import Change, ChangeKind
 from loopchart.actors.workspace.git import GitFailed, WorkspaceError, folders_of, split
 from loopchart.actors.workspace.repositories import committed_trees, root_of
@@ -70,7 +70,7 @@ class Snapshots:
 
     @cached_property
     def root(self) -> Path:
-        if state := State.of(self._store):
+        if state := StoreState.of(self._store):
             return Path(state.root)
         return root_of(self._folder) if self._whole_repository else self._folder.resolve()
 
@@ -178,7 +178,7 @@ class Snapshots:
     def ignored_commits(self) -> dict[str, str]:
         """For each ignored repository inside the root, a hash of what is committed in it."""
         with self._locked():
-            if (state := State.of(self._store)) is None or not self.root.exists():
+            if (state := StoreState.of(self._store)) is None or not self.root.exists():
                 return {}
             options = "--ignored", "--directory", *listing_options(self._store, state)
             listed = split(self._store.git_in(self.root, state.index).run("ls-files", *options))
@@ -195,7 +195,7 @@ class Snapshots:
 
     def _take(self) -> str:
         root = self.root
-        if not root.exists() and (state := State.of(self._store)):  # an agent has deleted it
+        if not root.exists() and (state := StoreState.of(self._store)):  # an agent has deleted it
             return self._store.save(
                 Manifest(_EMPTY_TREE, self._store.manifest(state.snapshot).usual_modes)
             )
@@ -209,7 +209,7 @@ class Snapshots:
         self, now: Manifest, target: Manifest, is_chosen: Callable[[str], bool]
     ) -> dict[str, str]:
         """Returns the reasons why files were passed over."""
-        state = State.of(self._store)
+        state = StoreState.of(self._store)
         assert state is not None
         reasons = {path: f"it was not saved: {e.reason}" for path, e in target.left_out.items()}
         for path, each in now.left_out.items():
@@ -236,7 +236,7 @@ class Snapshots:
         return reasons | self._write(target, wanted, self.root)
 
     def _write(self, manifest: Manifest, entries: list[TreeEntry], root: Path) -> dict[str, str]:
-        state = State.of(self._store)
+        state = StoreState.of(self._store)
         return write_files(
             self._store, manifest, entries, root, state.folder_modes if state else {}
         )
