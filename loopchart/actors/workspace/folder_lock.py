@@ -87,9 +87,9 @@ class EditQueue:
         editor.in_call = True
         try:
             while self._is_held_up(editor):
-                began_ms = call.clock.now_ms()
+                began_ms = call.clock.steady_ms()
                 await asyncio.sleep(_POLL_SECONDS)
-                call.extend_timeout(call.clock.now_ms() - began_ms)
+                call.extend_timeout(call.clock.steady_ms() - began_ms)
             editor.has_started = True
             yield
         except BaseException:  # the call may stay pending until the run is resumed
