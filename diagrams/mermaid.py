@@ -12,6 +12,8 @@ from loopchart.engine import Legend, StateKind
 _MEANINGFUL = re.compile(
     r"[^A-Za-z0-9 ,_\x80-\U0010ffff]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])|d(?=irection\b)"
 )
+# Mermaid 11 finds formulas, icons and `\n` after undoing escapes, so something unseen splits them.
+_READ_THOUGH_ESCAPED = re.compile(r"(?<=\$)(?=\$)|(?<=:)(?=fa-)|(?<=\\)(?=n)")
 
 _SHAPES = {
     StateKind.ACTIVE: '("{}")',
@@ -130,4 +132,5 @@ def _label(lines: tuple[Line, ...]) -> str:
 
 
 def _text(text: str) -> str:
-    return _MEANINGFUL.sub(lambda found: f"#{ord(found[0])};", drawable(text)) or " "
+    text = _READ_THOUGH_ESCAPED.sub("\N{WORD JOINER}", drawable(text))
+    return _MEANINGFUL.sub(lambda found: f"#{ord(found[0])};", text) or " "

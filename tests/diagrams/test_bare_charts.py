@@ -207,11 +207,13 @@ def test_awkward_names_of_compound_states_and_actions_stay_text(renderer, monkey
         assert f"outer{number} {name} enter / {name}" in found
 
 
-def test_mermaid_cannot_take_a_label_for_a_statement():
+def test_mermaid_cannot_take_a_label_for_a_statement_a_formula_an_icon_or_a_line_break():
     class Compass(StateChart):
-        north = State("direction TB", final=True)
+        north = State("direction TB $$x$$ fa:fa-user \\n", final=True)
 
-    assert "direction TB" not in draw(Compass).mermaid()
+    mermaid = draw(Compass).mermaid()
+    for syntax in ("direction TB", "#36;#36;", "#58;fa#45;", "#92;n"):
+        assert syntax not in mermaid
 
 
 def random_chart(seed):

@@ -93,7 +93,8 @@ def test_unseen_characters_are_spelt_out_and_a_long_name_is_cut():
 def test_any_name_comes_back_from_svg_and_mermaid(name):
     diagram = draw(Graph([Node(name)]))
     assert list(map(said, drawn(diagram, "node").values())) == [name]
-    (label,) = re.findall(r'^    n0\("([\w,#;]*)"\):::active$', diagram.mermaid(), re.MULTILINE)
+    mermaid = diagram.mermaid().replace("\N{WORD JOINER}", "")
+    (label,) = re.findall(r'^    n0\("([\w,#;]*)"\):::active$', mermaid, re.MULTILINE)
     assert html.unescape(label.replace("#", "&#")) == name
 
 
