@@ -15,7 +15,7 @@ from loopchart.audit.class_names import ClassNames
 from loopchart.audit.dumping import Dumper, Misfit
 from loopchart.audit.errors import LogError
 from loopchart.audit.format import MAX_LINE_BYTES, MAX_NESTING, MAX_PAYLOAD_BYTES, encode
-from loopchart.audit.loading import FindMachine, Loader
+from loopchart.audit.loading import FindMachine, Loader, Migrate
 from loopchart.audit.structs import struct_of
 from loopchart.engine import Machine
 from loopchart.engine.errors import UnloggableValue
@@ -64,13 +64,16 @@ class Codec:
         except (Misfit, RecursionError) as error:
             raise ValueError(_explain(error)) from error
 
-    def load_machine(self, name: str, config: Any) -> Machine[Any]:
+    def load_machine(self, name: str, config: Any, migrate: Migrate | None = None) -> Machine[Any]:
+        self._loader.migrate = migrate
         try:
             return self._loader.machine(name, config)
         except LogError:
             raise
         except Exception as error:
             raise ValueError(_explain(error)) from error
+        finally:
+            self._loader.migrate = None
 
     def round_trip(self, value: Any) -> tuple[Any, msgspec.Raw]:
         """An event as a reader will get it, and as stored. Raises `UnloggableValue`."""

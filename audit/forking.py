@@ -25,7 +25,7 @@ def fork_log(source: Path, step: int, destination: Path, run_id: str, time_ms: i
         writer = LogWriter.start(destination, header, fsync=True)
         try:
             for record in islice(reader, step):
-                writer.queue(replace(record, hash=""))
+                writer.queue_text(reader.body)
                 if record.n % _RECORDS_PER_WRITE == 0:
                     writer.commit()
             writer.commit()

@@ -11,7 +11,7 @@ from loopchart.engine import Note, NoteKind, Rest, Spend, Step
 from loopchart.engine.execution import Execution
 from loopchart.engine.outline import Outline
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_LINE_BYTES = 128 * 2**20
 MAX_PAYLOAD_BYTES = 32 * 2**20
 MAX_NESTING = 100
@@ -50,8 +50,18 @@ class Header(Struct, omit_defaults=True):
     charts: tuple[Outline, ...]
     meta: dict[str, Any] = {}
     parent: Parent | None = None
+    versions: dict[str, int] = {}
     typed: bool = False
     hash: str = ""
+
+
+class Upgrade(Struct):
+    """What the header would say of the code that wrote this record, and those after it."""
+
+    loopchart: int
+    versions: dict[str, int]
+    fingerprint: str
+    charts: tuple[Outline, ...]
 
 
 class CallRecord(Struct, omit_defaults=True, gc=False):
@@ -110,6 +120,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     spent: Spent | None = None
     rest: Rest | None = None
     result: Any = None
+    upgrade: Upgrade | None = None
     typed: bool = False
     deltas: dict[str, list[Piece]] = {}
     copies: list[Copy] = []

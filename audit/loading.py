@@ -16,6 +16,8 @@ from loopchart.engine import Machine
 
 FindMachine = Callable[[str], type[Machine[Any]]]
 """Gives the class for a machine's name in a log, from among those that the caller allows."""
+Migrate = Callable[[type[Machine[Any]], Any], Any]
+"""Brings the stored configuration of a machine of this class up to date."""
 
 
 class Loader:
@@ -24,6 +26,7 @@ class Loader:
     def __init__(self, names: ClassNames, find_machine: FindMachine) -> None:
         self._names = names
         self._find_machine = find_machine
+        self.migrate: Migrate | None = None
 
     def load(self, data: Any, declared: Declared) -> Any:
         json_type = type(data)
@@ -49,6 +52,8 @@ class Loader:
         self._names.add_machine(kind)
         if (struct := struct_of(kind)) is None:
             raise Misfit(f"{name} must be an attrs class, a dataclass or a pydantic model")
+        if self.migrate is not None:
+            config = self.migrate(kind, config)
         machine: Machine[Any] = struct.build(self._fields(kind, config, ANY))
         return machine
 

@@ -2,9 +2,10 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
-from loopchart.audit.errors import LogLocked
+from loopchart.audit.errors import LogError, LogLocked
 
 _TRIES = 10
 _SECONDS_BETWEEN_TRIES = 0.01
@@ -20,12 +21,22 @@ def _try_lock(descriptor: int, exclusive: bool) -> bool:
     return True
 
 
-def lock_for_writing(descriptor: int, path: Path) -> None:
-    for _ in range(_TRIES):  # `is_held` takes the lock for an instant
-        if _try_lock(descriptor, exclusive=True):
-            return
-        time.sleep(_SECONDS_BETWEEN_TRIES)
-    raise LogLocked(f"{path} is in use by {_holder(path, descriptor)}")
+def lock_for_writing(
+    descriptor: int, path: Path, known_as: Path | None = None, shared: bool = False
+) -> None:
+    """A file that is open only for reading takes a `shared` lock, which keeps writers out too."""
+    name = known_as or path
+    try:
+        for _ in range(_TRIES):  # `is_held` takes the lock for an instant
+            if _try_lock(descriptor, exclusive=not shared):
+                return
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+    except OSError as error:
+        raise LogError(
+            f"cannot lock {name}: {error.strerror}. Without locks two processes could drive one "
+            "run, so keep it on a file system that has them, such as a local disk"
+        ) from None
+    raise LogLocked(f"{name} is in use by {_holder(path, descriptor)}")
 
 
 def unlock(descriptor: int) -> None:
@@ -36,9 +47,10 @@ def unlock(descriptor: int) -> None:
 
 
 def is_held(path: Path) -> bool:
-    """Whether some process is driving this run now."""
-    with path.open("rb") as file:
+    """Whether a writer has locked this file. None can if it is gone, or where locks are lacking."""
+    with suppress(OSError), path.open("rb") as file:
         return not _try_lock(file.fileno(), exclusive=False)
+    return False
 
 
 def _holder(path: Path, own_descriptor: int) -> str:

@@ -3,6 +3,7 @@
 import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BufferedReader, FileIO
 from pathlib import Path
 from typing import Any, Self
@@ -18,9 +19,11 @@ from loopchart.audit.format import (
     SEAL_LENGTH,
     Header,
     Record,
+    Upgrade,
     seal,
 )
 from loopchart.audit.nesting import TOO_DEEP, require_shallow
+from loopchart.audit.spare import stored_at
 from loopchart.audit.tags import TYPE_IN_JSON, escape
 from loopchart.engine.outline import Outline
 
@@ -33,7 +36,8 @@ _decode_record = msgspec.json.Decoder(Record).decode
 
 
 class _Version(msgspec.Struct):
-    loopchart: int
+    loopchart: int = 0
+    upgrade: "_Version | None" = None
 
 
 class LogReader:
@@ -44,6 +48,7 @@ class LogReader:
         body: That line's text, up to its hash.
         offset: Where the last line that verified ends.
         torn: What follows that, if a write was cut short there.
+        written_by: The format, versions and charts of the code that wrote the last line read.
         recent: The values that the next record may refer to.
     """
 
@@ -55,11 +60,14 @@ class LogReader:
         self.recent = RecentValues()
         self._texts = RecentTexts()
         try:
-            self._file = BufferedReader(FileIO(path), 2**18)
+            self._file = _open(path)
         except OSError as error:
             raise LogError(f"cannot read the log {path}: {error.strerror}") from None
         try:
-            self.header = self._read_header()
+            self.header = header = self._read_header()
+            self._take_upgrade(
+                Upgrade(header.loopchart, header.versions, header.fingerprint, header.charts)
+            )
         except BaseException:
             self.close()
             raise
@@ -69,13 +77,18 @@ class LogReader:
         return self._hash.decode()
 
     def __iter__(self) -> Iterator[Record]:
+        self._follow_replacement()
         for line in self._sound_lines():
+            if b'"upgrade":{"loopchart":' in line:  # whose other fields may be past our reading
+                self._refuse_newer_format(line)
             record: Record = self._parse(_decode_record, line)
             self._records += 1
             if record.n != self._records or (record.note is None and record.target is None):
                 raise self._damage(f"it is not a well-formed record number {self._records}")
             if not -_LATEST_MS < record.t < _LATEST_MS:
                 raise self._damage("its time is out of range")
+            if record.upgrade is not None:
+                self._take_upgrade(record.upgrade)
             self._restore_values(record, line)
             yield record
 
@@ -110,16 +123,30 @@ class LogReader:
             header.config = escape(header.config)
         if abs(header.t) > _LATEST_START_MS:
             raise self._damage("its time is out of range")
-        if not header.charts or not all(map(Outline.is_whole, header.charts)):
-            raise self._damage("a chart is missing, or names a state that it does not have")
         return header
+
+    def _take_upgrade(self, upgrade: Upgrade) -> None:
+        if not upgrade.charts or not all(map(Outline.is_whole, upgrade.charts)):
+            raise self._damage("a chart is missing, or names a state that it does not have")
+        self.written_by = upgrade
+
+    def _follow_replacement(self) -> None:
+        """A live run puts its log back as a new file, in which it then goes on."""
+        if self._records:
+            with suppress(OSError):
+                found = os.stat(self.path)
+                is_new = not os.path.samestat(found, os.fstat(self._file.fileno()))
+                if is_new and found.st_size >= self.offset:
+                    former, self._file = self._file, _open(self.path)
+                    former.close()
+                    self._file.seek(self.offset)
 
     def _refuse_newer_format(self, line: bytes) -> None:
         try:
-            version = msgspec.json.decode(line, type=_Version).loopchart
+            found = msgspec.json.decode(line, type=_Version)
         except (msgspec.DecodeError, RecursionError, UnicodeError):
             return
-        if version > FORMAT_VERSION:
+        if (version := (found.upgrade or found).loopchart) > FORMAT_VERSION:
             raise LogError(
                 f"{self.path} has log format {version}, and this loopchart reads up to "
                 f"{FORMAT_VERSION}; upgrade loopchart"
@@ -144,13 +171,21 @@ class LogReader:
                 yield line
 
     def _stop_at(self, raw: bytes) -> None:
-        """A line that does not verify is a torn end only if it is the last and is incomplete."""
+        """A line that does not verify is a torn end only if it is the last and is incomplete.
+
+        A power cut can leave NULs in place of any bytes that were not yet synced.
+        """
         if len(raw) > MAX_LINE_BYTES:
             raise self._damage(f"it is longer than {MAX_LINE_BYTES >> 20} MiB")
         self._unsound = raw
         if b'"}\r{"' in raw:
             raise self._damage("it ends in a bare CR; save the log with LF or CRLF line ends")
-        if raw.endswith(b"\n") or _is_json(raw):
+        if b"\0" in raw and raw.endswith(b"\n"):
+            after = self._file.read(MAX_LINE_BYTES)
+            if after.strip(b"\0\r\n"):
+                raise self._damage("it holds NULs, and is not the last")
+            raw += after
+        elif raw.endswith(b"\n") or _is_json(raw):
             raise self._damage("it was edited, or a line before it was dropped or moved")
         self.torn = raw
         self.line -= self.ends_in_newline
@@ -162,7 +197,7 @@ class LogReader:
         try:
             if len(line) >= LONG_VALUE or record.deltas:
                 self.recent.restore(record, line)
-            if self.header.loopchart == 1 and (len(line) >= LONG_TEXT or record.copies):
+            if self.written_by.loopchart == 1 and (len(line) >= LONG_TEXT or record.copies):
                 self._texts.restore(record)
         except ValueError as error:
             raise self._damage(str(error)) from None
@@ -185,6 +220,10 @@ class LogReader:
 
     def _damage(self, why: str) -> DamagedLog:
         return DamagedLog(f"{self.path} is damaged at line {self.line}: {why}", self.line)
+
+
+def _open(path: str | os.PathLike[str]) -> BufferedReader:
+    return BufferedReader(FileIO(stored_at(path)), 2**18)
 
 
 def _is_json(text: bytes) -> bool:

@@ -1,15 +1,15 @@
 """Appends a run's records to its log."""
 
-import os
-import stat
 import threading
-from io import FileIO
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from msgspec.structs import replace
+
 from loopchart.audit.codec import Codec, detached
 from loopchart.audit.deltas import LONG_VALUE, RecentValues
-from loopchart.audit.errors import LogError, WriteFailed
+from loopchart.audit.errors import LogError, LogLocked, WriteFailed
 from loopchart.audit.format import (
     FORMAT_VERSION,
     HASH_LENGTH,
@@ -17,19 +17,23 @@ from loopchart.audit.format import (
     SEAL_LENGTH,
     Header,
     Record,
+    Upgrade,
     encode,
     fingerprint,
     seal,
     to_record,
 )
-from loopchart.audit.lock import lock_for_writing, unlock
+from loopchart.audit.log_file import LogFile, cannot_write
+from loopchart.audit.log_file import sync_data as _sync_data
 from loopchart.audit.reader import LogReader
+from loopchart.audit.restored_run import RestoredRun
+from loopchart.audit.results import ResultRecorder
 from loopchart.audit.tags import TYPE_IN_JSON
+from loopchart.audit.versions import versions_of
 from loopchart.engine import Machine, Note, Spend, Step
 from loopchart.engine.errors import ChartError, UnloggableValue
 from loopchart.engine.execution import Execution
 
-_sync_data = getattr(os, "fdatasync", os.fsync)  # macOS has no fdatasync
 _LAST_HASH = slice(-HASH_LENGTH - len(b'"}\n'), -len(b'"}\n'))
 
 
@@ -37,14 +41,14 @@ def new_header(
     machine: Machine[Any], run_id: str, time_ms: int, meta: dict[str, Any] | None = None
 ) -> tuple[Machine[Any], Header]:
     """A new run's header, and the machine as a reader of that header will get it."""
-    codec = Codec()
+    codec, charts = Codec(), machine.outlines()
     machine, config = codec.round_trip_machine(machine)
-    charts = machine.outlines()
     meta = codec.dump(meta) if meta else {}
-    name = machine.name
-    return machine, Header(
-        FORMAT_VERSION, run_id, time_ms, name, fingerprint(charts), config, charts, meta
+    header = Header(
+        FORMAT_VERSION, run_id, time_ms, machine.name, fingerprint(charts), config, charts
     )
+    header.meta, header.versions = meta, versions_of(machine)
+    return machine, header
 
 
 class LogWriter:
@@ -54,82 +58,52 @@ class LogWriter:
     One thread may `commit` while another appends.
     """
 
-    __slots__ = (
-        "_committed_hash",
-        "_failure",
-        "_file",
-        "_fsync",
-        "_hash",
-        "_is_new",
-        "_lacks_newline",
-        "_locked_by",
-        "_queued",
-        "_recent",
-        "_spent",
-        "_writing",
-        "codec",
-        "path",
-    )
-
     def __init__(self, path: Path, fsync: bool, create: bool = False) -> None:
         """Open and lock a log. Nothing is written until `start` or `continue_after`."""
         self.path = path
         self.codec = Codec()
         self._fsync = fsync
         self._hash = self._committed_hash = b""
-        self._queued: list[bytes | memoryview] = []
+        self._queued: list[bytes] = []
         self._spent = Spend()
         self._recent = RecentValues()
-        self._is_new = self._lacks_newline = False
-        self._failure: BaseException | None = None
+        self._results = ResultRecorder()
+        self._upgrade: Upgrade | None = None
+        self._is_unsynced = self._lacks_newline = False
         self._writing = threading.RLock()
-        self._locked_by: int | None = None
-        flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | (os.O_CREAT if create else 0)
-        try:
-            self._file = FileIO(os.open(path, flags, 0o600), "a")
-        except OSError as error:
-            raise LogError(_cannot_write(path, error)) from None
-        try:
-            if not stat.S_ISREG(os.fstat(self._file.fileno()).st_mode):
-                raise LogError(f"cannot write the log {path}: it is not a regular file")
-            lock_for_writing(self._file.fileno(), path)
-            self._locked_by = os.getpid()
-        except BaseException:
-            self.close()
-            raise
+        self._file = LogFile(path, create)
+        self._failure: BaseException | None = None
 
     @classmethod
     def start(cls, path: Path, header: Header, fsync: bool) -> Self:
         """Begin a new log. A file that holds anything is left alone."""
         writer = cls(path, fsync, create=True)
         try:
-            descriptor = writer._file.fileno()
-            if os.fstat(descriptor).st_size:
-                raise LogError(f"{path} exists already; resume that run, or choose another path")
-            os.fchmod(descriptor, 0o600)
             writer.queue(header)
             try:
                 writer._write(sync=False)  # the first commit syncs it, before any call is made
             except OSError as error:
                 writer._file.truncate(0)  # half a header could be neither resumed nor replaced
-                raise LogError(_cannot_write(path, error)) from None
-            writer._is_new = True
+                raise LogError(cannot_write(path, error)) from None
+            writer._is_unsynced = True
         except BaseException:
             writer.close()
             raise
         return writer
 
-    def continue_after(self, reader: LogReader, run: Execution[Any]) -> None:
+    def continue_after(self, reader: LogReader, run: RestoredRun) -> None:
         """Go on from the end of what `reader` has read. A torn end moves to `<log>.torn`."""
         self._hash = self._committed_hash = reader.last_hash.encode()
         self._spent = run.root.context.spent
         self._recent = reader.recent
-        if reader.torn:
+        self._results = ResultRecorder(run.result_data)
+        charts, was = run.machine.outlines(), reader.written_by
+        now = Upgrade(FORMAT_VERSION, versions_of(run.machine), fingerprint(charts), charts)
+        if replace(was, charts=charts) != now:
+            self._upgrade = now
+        if reader.torn and self._file.refusal is None:
             try:
-                flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
-                with open(os.open(f"{self.path}.torn", flags, 0o600), "ab") as aside:
-                    aside.write(reader.torn + b"\n")
-                self._file.truncate(reader.offset)
+                self._file.set_aside(reader.offset)
             except OSError as error:
                 raise self._write_failed(error) from None
         self._lacks_newline = not reader.ends_in_newline
@@ -139,14 +113,20 @@ class LogWriter:
         """Of the last line that is safely written."""
         return self._committed_hash.decode()
 
-    def repair(self) -> None:
-        """A file that is open for appending needs none."""
+    @property
+    def repairs(self) -> Sequence[str]:
+        """What had happened to the log each time that it was put back, such as `deleted`."""
+        return self._file.repairs
 
     def admit(self, payload: Any) -> tuple[Any, Any]:
         return self.codec.round_trip(payload)
 
     def append(self, record: Step | Note, stored_payload: Any, run: Execution[Any]) -> None:
+        if self._file.refusal is not None:
+            raise self._file.refusal
         line = to_record(record, stored_payload, run, self._spent)
+        line.upgrade, self._upgrade = self._upgrade, None
+        self._results.add_to(line, run)
         self._spent = run.root.context.spent
         try:
             for asked in line.calls:
@@ -165,60 +145,67 @@ class LogWriter:
             self._recent.shorten(line)
         if line.typed or len(text) >= LONG_VALUE:
             text = encode(line)
-        body = memoryview(text)[:-1]
+        self.queue_text(memoryview(text)[:-1])
+
+    def queue_text(self, body: bytes | memoryview) -> None:
+        """Queue a line as it is written, up to its hash."""
         if len(body) + SEAL_LENGTH > MAX_LINE_BYTES:
             raise LogError(f"a line of {self.path} would pass {MAX_LINE_BYTES >> 20} MiB")
         self._hash, ending = seal(self._hash, body)
-        self._queued.extend((body, ending, b"\n"))
+        self._queued.append(b"".join((body, ending, b"\n")))
 
     def commit(self) -> None:
         with self._writing:
-            if self._failure is None and (self._queued or self._is_new) and not self._file.closed:
-                try:
-                    self._write(self._fsync)
-                except OSError as error:
-                    self._failure = self._write_failed(error)
-                except BaseException as error:
-                    self._failure = error
-            if self._failure is not None:
-                raise self._failure
+            self._attempt(self._write_queued)
 
-    def _write(self, sync: bool) -> None:
-        pieces = self._queued[:]
-        del self._queued[: len(pieces)]
-        data = b"".join(pieces)
-        last_hash = data[_LAST_HASH] or self._committed_hash
-        if self._lacks_newline:
-            data, self._lacks_newline = b"\n" + data, False
-        while (written := self._file.write(data)) < len(data):
-            data = data[written:]
-        if sync:
-            _sync_data(self._file.fileno())
-            if self._is_new:
-                _sync_folder(self.path.parent)
-        self._is_new = False
-        self._committed_hash = last_hash
+    def repair(self) -> None:
+        """Put the log back if it has been deleted, moved, truncated or replaced. It never waits.
+
+        Every commit does so too. Raises `WriteFailed` if it cannot be done.
+        """
+        if self._writing.acquire(blocking=False):
+            try:
+                self._attempt(self._file.repair)
+            finally:
+                self._writing.release()
 
     def close(self) -> None:
         with self._writing:
-            if self._locked_by == os.getpid() and not self._file.closed:
-                unlock(self._file.fileno())
-            self._file.close()
+            self._file.close(is_whole=self._failure is None)
+
+    def _attempt(self, write: Callable[[], None]) -> None:
+        if self._failure is None and not self._file.closed and self._file.refusal is None:
+            try:
+                write()
+            except OSError as error:
+                self._failure = self._write_failed(error)
+            except LogLocked as error:
+                self._failure = WriteFailed(f"the log was replaced, and {error}. This run stops")
+            except BaseException as error:
+                self._failure = error
+        if self._failure is not None:
+            raise self._failure
+
+    def _write_queued(self) -> None:
+        if self._queued or self._is_unsynced:
+            self._write(self._fsync)
+
+    def _write(self, sync: bool) -> None:
+        lines = self._queued[:]
+        del self._queued[: len(lines)]
+        data = b"".join(lines)
+        last_hash = data[_LAST_HASH] or self._committed_hash
+        if self._lacks_newline:
+            data, self._lacks_newline = b"\n" + data, False
+        self._file.append(data)
+        if sync:
+            _sync_data(self._file.fileno())
+            self._file.sync_name()
+        self._is_unsynced = False
+        self._committed_hash = last_hash
 
     def _write_failed(self, error: OSError) -> WriteFailed:
         return WriteFailed(
-            f"{_cannot_write(self.path, error)}. "
+            f"{cannot_write(self.path, error)}. "
             "The run has stopped, and can be resumed once that is put right"
         )
-
-
-def _cannot_write(path: Path, error: OSError) -> str:
-    return f"cannot write the log {path}: {error.strerror}"
-
-
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

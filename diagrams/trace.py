@@ -61,6 +61,8 @@ class Trace:
         self._chart_of: dict[str | None, int] = {None: 0}
 
     def follow(self, record: Record) -> list[TracedMove]:
+        if record.upgrade is not None:
+            self._upgrade(record.upgrade.charts, record.n)
         if record.event is None or record.source is None or record.target is None:
             return []
         first = Move(record.part, record.event, record.source, record.target, record.guard)

@@ -6,6 +6,8 @@ from typing import Any
 
 from loopchart.audit.errors import LogError
 from loopchart.engine import Machine
+from loopchart.engine.errors import ConfigError
+from loopchart.engine.machine import by_name
 
 BUILT_IN = {
     "auto": "loopchart.machines.auto:AutoLoop",
@@ -17,14 +19,28 @@ BUILT_IN = {
 MachineClasses = type[Machine[Any]] | Iterable[type[Machine[Any]]] | None
 
 
-def machine_finder(own: MachineClasses) -> Callable[[str], type[Machine[Any]]]:
+def require_own_names(classes: Iterable[type[Machine[Any]]]) -> None:
+    """Refuse a class with a built-in machine's name, whose logs would be read as that one's."""
+    for each in classes:
+        if each.name in BUILT_IN and each is not resolve_name(BUILT_IN[each.name]):
+            raise ConfigError(
+                f"two classes are named {each.name!r}: {each.__module__}.{each.__qualname__} and "
+                'the built-in one. A log could not tell them apart, so give yours a `name = "..."` '
+                "of its own"
+            )
+
+
+def machine_finder(
+    own: MachineClasses, log_format: int | None = None
+) -> Callable[[str], type[Machine[Any]]]:
     """Looks a log's machine up among the caller's own classes, and then the built-in ones."""
-    classes = [own] if isinstance(own, type) else list(own or ())
-    by_name = {each.name: each for each in classes}
+    named = by_name([own] if isinstance(own, type) else own or ())
+    if log_format != 1:  # which a class with a built-in name could write
+        require_own_names(named.values())
 
     def find(name: str) -> type[Machine[Any]]:
-        if name in by_name:
-            return by_name[name]
+        if name in named:
+            return named[name]
         if name not in BUILT_IN:
             raise LogError(
                 f"the log was written by the machine {name!r}, which is not built in; pass its "

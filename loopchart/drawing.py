@@ -45,16 +45,16 @@ def draw(subject: Drawable, *, chart: str | None = None) -> Diagram:
 
 def write_report(log: StrPath, path: StrPath) -> None:
     """Write a run's report: one offline page, as private as the log whose text it holds."""
-    from loopchart.audit.standing import Standing
+    from loopchart.audit.status import RunStatus
     from loopchart.diagrams.report.page import report_page
     from loopchart.diagrams.report.timeline import Timeline
 
     with LogReader(log) as reader:
-        timeline, standing = Timeline(reader), Standing(reader.header, reader.path)
+        timeline, status = Timeline(reader), RunStatus(reader.header, reader.path)
         for record in reader:
             timeline.read(record)
-            standing.read(record)
-    write_file(Path(path), report_page(timeline, standing.rest()).encode(), private=True)
+            status.read(record)
+    write_file(Path(path), report_page(timeline, status.rest()).encode(), private=True)
 
 
 def _show_in_notebook(machine: Machine[Any], **_wanted: object) -> dict[str, str]:

@@ -1,8 +1,6 @@
 """Looks back at a stored run: replay it, stop at any step, or fork it there."""
 
-import sys
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -11,12 +9,12 @@ from loopchart.audit.errors import LogError
 from loopchart.audit.forking import fork_log
 from loopchart.audit.format import Header, fingerprint
 from loopchart.audit.reader import LogReader
-from loopchart.audit.restore import fresh_execution, replay_records
+from loopchart.audit.restore import restore
+from loopchart.audit.restored_run import Difference, RestoredRun
 from loopchart.catalog import MachineClasses, machine_finder
 from loopchart.engine import Machine, StateKind
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError
-from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Result_co
 from loopchart.run_view import RunView
 from loopchart.sessions import StrPath, new_run_id
@@ -31,16 +29,24 @@ class Replay(RunView[Result_co]):
         steps: How many records were replayed.
         last_hash: The hash of the last of them, which vouches for all before it.
         torn: Whether the log ends in half a line.
+        differences: The first hundred texts that today's code words otherwise.
+        difference_count: How many there are in all.
+        migrated: Whether an older version wrote some of the steps, which were then followed.
+        result_is_recorded: Whether the log holds the result. If not, as in format 1, today's code
+            has worked `result` out from the recorded events.
     """
 
-    __slots__ = ("header", "last_hash", "steps", "torn")
-
-    def __init__(self, execution: Execution[Result_co], reader: LogReader) -> None:
-        super().__init__(execution)
+    def __init__(self, run: RestoredRun, reader: LogReader) -> None:
+        super().__init__(run)
         self.header: Header = reader.header
-        self.steps = execution.records
+        self.steps = run.records
         self.last_hash = reader.last_hash
         self.torn = bool(reader.torn)
+        self.differences: tuple[Difference, ...] = tuple(run.differences)
+        self.difference_count = run.difference_count
+        self.migrated = run.was_migrated
+        self.result_is_recorded = run.result_is_recorded
+        self._fingerprint = reader.written_by.fingerprint
 
     @property
     def result(self) -> Result_co | None:
@@ -55,12 +61,17 @@ class Replay(RunView[Result_co]):
     @property
     def chart_changed(self) -> bool:
         """Whether today's chart differs from the recorded one, though it took the same steps."""
-        return fingerprint(self.machine.outlines()) != self.header.fingerprint
+        return fingerprint(self.machine.outlines()) != self._fingerprint
 
 
 @overload
 def replay(
-    log: StrPath, *, machine: type[Machine[R]], types: Iterable[type] = (), until: int | None = None
+    log: StrPath,
+    *,
+    machine: type[Machine[R]],
+    types: Iterable[type] = (),
+    until: int | None = None,
+    strict: bool = False,
 ) -> Replay[R]: ...
 @overload
 def replay(
@@ -69,6 +80,7 @@ def replay(
     machine: MachineClasses = None,
     types: Iterable[type] = (),
     until: int | None = None,
+    strict: bool = False,
 ) -> Replay[Any]: ...
 def replay(
     log: StrPath,
@@ -76,6 +88,7 @@ def replay(
     machine: MachineClasses = None,
     types: Iterable[type] = (),
     until: int | None = None,
+    strict: bool = False,
 ) -> Replay[Any]:
     """Run a log's events through today's chart, calling no actor.
 
@@ -83,20 +96,17 @@ def replay(
         machine: The run's class if it is not built in, or several if it nests others.
         types: Your classes that its values are of, unless an annotation leads to them.
         until: Stop after this step, to see the state and context as they were then.
+        strict: Whether a difference of wording is a mismatch too.
 
     Raises:
         DamagedLog: A line was edited, dropped or reordered.
-        ReplayMismatch: Today's chart takes a different step.
+        ReplayMismatch: Today's chart takes a different step, or gives another result.
     """
     if until is not None:
         _require_step(until)
     with LogReader(log) as reader:
-        codec = Codec(types, machine_finder(machine))
-        execution = fresh_execution(reader, codec)
-        for _ in islice(
-            replay_records(reader, execution, codec), until and min(until, sys.maxsize)
-        ):
-            pass
+        codec = Codec(types, machine_finder(machine, reader.header.loopchart))
+        execution = restore(reader, codec, until, strict)
         if until is not None and execution.records < until:
             raise LogError(f"{log} has no step {until}: its last is {execution.records}")
         return Replay(execution, reader)

@@ -8,12 +8,12 @@ from pkgutil import resolve_name
 from typing import Any
 
 from loopchart.audit.mirror import mirror_if_wanted
-from loopchart.catalog import MachineClasses, machine_finder
+from loopchart.catalog import MachineClasses, machine_finder, require_own_names
 from loopchart.engine.clock import Clock
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
-from loopchart.engine.machine import Machine, Result_co
+from loopchart.engine.machine import Machine, Result_co, classes_of
 from loopchart.engine.session import Session
 
 StrPath = str | os.PathLike[str]
@@ -53,6 +53,7 @@ def new_session(
     # Imported here, so that a run with no log never loads the serialisers.
     from loopchart.audit.writer import LogWriter, new_header
 
+    require_own_names(classes_of(machine).values())
     machine, header = new_header(machine, run_id, clock.now_ms(), meta)
     execution = Execution(machine, run_id)
     return Session(execution, clock, LogWriter.start(Path(log), header, fsync), audience)
@@ -68,17 +69,15 @@ def stored_session(
 ) -> Session[Any]:
     from loopchart.audit.codec import Codec
     from loopchart.audit.reader import LogReader
-    from loopchart.audit.restore import fresh_execution, replay_records
+    from loopchart.audit.restore import restore
     from loopchart.audit.writer import LogWriter
 
     LogReader(log).close()  # so that a missing file is not reported as an unwritable one
     writer = LogWriter(Path(log), fsync)
     try:
         with LogReader(log) as reader:
-            writer.codec = codec = Codec(types, machine_finder(machine))
-            execution = fresh_execution(reader, codec)
-            for _ in replay_records(reader, execution, codec):
-                pass
+            writer.codec = codec = Codec(types, machine_finder(machine, reader.header.loopchart))
+            execution = restore(reader, codec)
             writer.continue_after(reader, execution)
         audience = _audience(execution.machine, listeners)
     except BaseException:

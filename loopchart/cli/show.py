@@ -11,7 +11,7 @@ import click
 
 from loopchart.audit.format import Move, Record
 from loopchart.audit.reader import LogReader
-from loopchart.audit.standing import Standing
+from loopchart.audit.status import RunStatus
 from loopchart.audit.tags import plain
 from loopchart.cli.lookup import find_log
 from loopchart.cli.terminal import COLOURS, excerpt, facts, inert, one_line, styled
@@ -49,10 +49,10 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
     """Print a run's timeline."""
     with LogReader(find_log(run)) as reader:
         header = reader.header
-        standing = Standing(header, reader.path)
+        status = RunStatus(header, reader.path)
         started = datetime.fromtimestamp(header.t / 1000).astimezone()
         click.echo(styled(f"{header.machine} run {header.run}", bold=True))
-        rows = [("task", one_line(standing.title)), ("started", f"{started:%Y-%m-%d %H:%M:%S %Z}")]
+        rows = [("task", one_line(status.title)), ("started", f"{started:%Y-%m-%d %H:%M:%S %Z}")]
         if header.parent is not None:
             rows.append(("forked from", f"{header.parent.run} at step {header.parent.step}"))
         click.echo(facts(row for row in rows if row[1]) + "\n")
@@ -60,7 +60,7 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
         timeline = _Timeline(node, full=steps is not None)
         last_step = 0
         for record in listing.follow(reader) if follow else reader:
-            standing.read(record)
+            status.read(record)
             last_step = record.n
             timeline.read(record)
             if (steps is None or record.n in steps) and (lines := list(timeline.lines(record))):
@@ -72,11 +72,11 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
             of_node = "" if node is None else f" for {node!r}"
             raise ConfigError(f"--step matches nothing{of_node}; the run's last is {last_step}")
 
-        rest = standing.rest()
+        rest = status.rest()
         click.echo("\n" + styled(rest.status, fg=COLOURS[rest.kind], bold=True))
         closing = [
             ("why", rest.reason and excerpt(rest.reason)),
-            ("spend", format_spend(standing.spent)),
+            ("spend", format_spend(status.spent)),
             ("torn end", reader.torn and f"{len(reader.torn)} bytes, which a resume sets aside"),
             ("last hash", reader.last_hash),
         ]

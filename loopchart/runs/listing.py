@@ -8,9 +8,9 @@ from attrs import field, frozen
 
 from loopchart.audit import LogError
 from loopchart.audit.format import Record
-from loopchart.audit.lock import is_held
 from loopchart.audit.reader import LogReader
-from loopchart.audit.standing import Standing
+from loopchart.audit.spare import is_live
+from loopchart.audit.status import RunStatus
 from loopchart.engine import Spend, StateKind
 from loopchart.runs.store import IndexEntry, RunStore
 
@@ -40,7 +40,7 @@ def list_runs(store: RunStore, folder: Path | None = None) -> list[ListedRun]:
 def follow(reader: LogReader) -> Iterator[Record]:
     """The reader's records, and then each new one for as long as the run is live."""
     while True:
-        live = is_held(reader.path)
+        live = is_live(reader.path)
         yield from reader
         if not live:
             return
@@ -52,22 +52,22 @@ def _listed(entry: IndexEntry) -> ListedRun:
         with LogReader(entry.log) as reader:
             if reader.header.run != entry.run:
                 raise LogError(f"{entry.log} now holds another run")
-            standing = Standing(reader.header, reader.path)
+            status = RunStatus(reader.header, reader.path)
             for record in reader:
-                standing.read(record)
+                status.read(record)
     except LogError as error:
         return ListedRun(
             run=entry.run, log=entry.log, started_ms=entry.started_ms, title=str(error)
         )
-    rest = standing.rest()
+    rest = status.rest()
     return ListedRun(
         run=entry.run,
         log=entry.log,
         started_ms=entry.started_ms,
-        machine=standing.header.machine,
-        folder=standing.header.meta.get("folder"),
-        spent=standing.spent,
+        machine=status.header.machine,
+        folder=status.header.meta.get("folder"),
+        spent=status.spent,
         status=rest.status,
         kind=rest.kind,
-        title=standing.title,
+        title=status.title,
     )

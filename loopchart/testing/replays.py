@@ -13,20 +13,34 @@ R = TypeVar("R")
 
 
 @overload
-def assert_replays(log: StrPath, *, machine: type[Machine[R]], types: Iterable[type] = ()) -> R: ...
+def assert_replays(
+    log: StrPath, *, machine: type[Machine[R]], types: Iterable[type] = (), strict: bool = False
+) -> R: ...
 @overload
 def assert_replays(
-    log: StrPath, *, machine: MachineClasses = None, types: Iterable[type] = ()
+    log: StrPath,
+    *,
+    machine: MachineClasses = None,
+    types: Iterable[type] = (),
+    strict: bool = False,
 ) -> Any: ...
 def assert_replays(
-    log: StrPath, *, machine: MachineClasses = None, types: Iterable[type] = ()
+    log: StrPath,
+    *,
+    machine: MachineClasses = None,
+    types: Iterable[type] = (),
+    strict: bool = False,
 ) -> Any:
-    """Fail unless today's chart takes the log's every step and comes to rest. Gives the result."""
+    """Fail unless today's chart takes the log's every step and comes to rest. Gives the result.
+
+    With `strict`, a reworded prompt or message fails too.
+    """
     __tracebackhide__ = True
     try:
-        replayed = replay(log, machine=machine, types=types)
+        replayed = replay(log, machine=machine, types=types, strict=strict)
+        result = replayed.result
     except LogError as error:
         raise AssertionError(str(error)) from None
     if replayed.rest is None:
         raise AssertionError(f"{log} is unfinished: it stops in state {replayed.state!r}")
-    return replayed.result
+    return result

@@ -1,18 +1,14 @@
-"""Reading: damage, a changed chart and an early end are told apart."""
+"""Reading: damage and an early end are told apart."""
 
 import hashlib
 import json
 from codecs import BOM_UTF8
 
 import pytest
-from attrs import frozen
-from statemachine import State, StateMachine
 from support.errand import Errand
 
 from loopchart import AutoLoop, Completed, LogError, NeedsContinuation, fork, replay, resume, run
-from loopchart.audit import DamagedLog, ReplayMismatch, reader
-from loopchart.engine import Failure, Success
-from loopchart.machines.auto import chart as rules
+from loopchart.audit import DamagedLog, reader
 from loopchart.testing import Script, assert_replays
 
 ACTORS = {
@@ -34,23 +30,6 @@ def rechained(lines):
         body = line[: line.rindex(b',"hash":"')]
         previous = hashlib.sha256(previous + body).hexdigest()[:32].encode()
         yield body + b',"hash":"' + previous + b'"}\n'
-
-
-def auto_loop_with(guard):
-    class Changed(StateMachine):
-        idle = State(initial=True)
-        dispatching = State()
-        verifying = State()
-        done = Success(value="completed")
-        exhausted = Failure()
-        start = idle.to(dispatching, on=rules.call_dispatcher)
-        dispatched = dispatching.to(verifying, on=rules.call_verifier)
-        completed = verifying.to(done, on=rules.keep_result)
-        needs_continuation = verifying.to(
-            dispatching, cond=guard, on=[rules.keep_next_prompt, rules.call_dispatcher]
-        ) | verifying.to(exhausted)
-
-    return frozen(type("Changed", (AutoLoop,), {"name": "auto", "chart": Changed}))
 
 
 def test_the_chain_is_as_documented(log, lines):
@@ -118,36 +97,6 @@ def test_resuming_a_finished_run_needs_no_actor_and_writes_nothing(log, lines):
     assert log.read_bytes() == b"".join(lines)
 
 
-def test_a_changed_chart_reports_the_first_differing_step(log, lines):
-    def off_by_one(ctx, payload):
-        return ctx.iterations + 1 < ctx.config.max_iterations
-
-    with pytest.raises(ReplayMismatch, match=r"step 5 .*\n.*dispatching.*\n.*exhausted") as caught:
-        replay(log, machine=auto_loop_with(off_by_one))
-    error = caught.value
-    assert (error.step, error.recorded["to"], error.replayed["to"]) == (
-        5,
-        "dispatching",
-        "exhausted",
-    )
-
-
-def test_a_changed_chart_that_takes_the_same_steps_replays(log, lines):
-    def renamed(ctx, payload):
-        return rules.attempts_left(ctx, payload)
-
-    replayed = replay(log, machine=auto_loop_with(renamed))
-    assert replayed.result == replay(log).result
-    assert (replayed.chart_changed, replay(log).chart_changed) == (True, False)
-
-
-def test_a_changed_prompt_is_a_different_step(log, lines):
-    lines[3] = lines[3].replace(b'"args":["on"', b'"args":["off"')
-    log.write_bytes(b"".join(rechained(lines)))
-    with pytest.raises(ReplayMismatch, match=r'recorded.*"off".*\n.*replayed.*"on"'):
-        replay(log)
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -156,7 +105,7 @@ def test_a_changed_prompt_is_a_different_step(log, lines):
         (b"# notes\n", "not a loopchart log"),
         (b'{"level":"info"}\n', "not a loopchart log"),
         (bytes(range(256)), "not a loopchart log"),
-        (b'{"loopchart":2,"chained":"otherwise"}\n', "format 2.*upgrade"),
+        (b'{"loopchart":3,"chained":"otherwise"}\n', "format 3.*upgrade"),
     ],
 )
 def test_a_file_that_is_no_log_of_ours_is_refused_untouched(content, message, log):

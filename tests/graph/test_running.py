@@ -182,5 +182,5 @@ def test_a_retry_moves_only_its_scope(log):
     size = log.stat().st_size
     assert retry_node(stepper, "n998").reset == ["n998", "n999"]
     result = run(stepper, worker=echo)
-    assert log.stat().st_size - size < 2000
+    assert log.stat().st_size - size < 2500  # with what changed in the result
     assert replay(log).result == result

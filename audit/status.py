@@ -5,13 +5,13 @@ from pathlib import Path
 from attrs import define, field
 
 from loopchart.audit.format import Header, Record
-from loopchart.audit.lock import is_held
+from loopchart.audit.spare import is_live
 from loopchart.engine import Rest, Spend, StateKind
 
 
 @define
-class Standing:
-    """Give it each record in turn."""
+class RunStatus:
+    """A run's spend and ending so far. Give it each record in turn."""
 
     header: Header
     log: Path
@@ -30,7 +30,7 @@ class Standing:
     def rest(self) -> Rest:
         if self._rest is not None:
             return self._rest
-        if is_held(self.log):
+        if is_live(self.log):
             return Rest("running", StateKind.ACTIVE)
         return Rest("interrupted", StateKind.PAUSE, self._interruption)
 

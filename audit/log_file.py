@@ -1,0 +1,263 @@
+"""The file under a live run: locked, appended to, and put back if anything takes it away."""
+
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from io import FileIO
+from pathlib import Path
+
+from loopchart.audit.errors import LogError, WriteFailed
+from loopchart.audit.lock import lock_for_writing, unlock
+from loopchart.audit.spare import Spare
+
+_BLOCK_BYTES = 2**20
+_FLAGS = os.O_RDWR | os.O_APPEND | getattr(os, "O_NONBLOCK", 0)
+
+
+def sync_data(descriptor: int) -> None:
+    """Return once what was written would survive a power cut."""
+    if sys.platform != "darwin":
+        os.fdatasync(descriptor)
+        return
+    import fcntl
+
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # there, fsync stops at the drive's cache
+    except OSError:  # which is all that some file systems offer
+        os.fsync(descriptor)
+
+
+class LogFile:
+    """One thread at a time may use it. Writing raises `OSError`.
+
+    Attributes:
+        refusal: Why a stored log could be opened only for reading, if so.
+        repairs: What has happened to the file each time that it was put back, such as `deleted`.
+    """
+
+    def __init__(self, path: Path, create: bool) -> None:
+        self.path = path
+        self.refusal: LogError | None = None
+        self.repairs: list[str] = []
+        self._owner = os.getpid()
+        self._moved: list[FileIO] = []
+        self._is_new = create
+        with ExitStack() as on_error:
+            self._spare = spare = Spare.take(path)
+            left_behind = spare is not None and spare.size > 0
+            if spare is not None:
+                on_error.callback(spare.close, keep=left_behind)
+            try:
+                self._real_path = os.path.realpath(path)
+                if left_behind and not create:
+                    self._recover()
+                self._adopt(on_error.enter_context(self._open(create)))
+                if create and self._size:
+                    raise LogError(
+                        f"{path} exists already; resume that run, or choose another path"
+                    )
+                if create:
+                    os.fchmod(self.fileno(), 0o600)
+            except OSError as error:
+                raise LogError(cannot_write(path, error)) from None
+            self._fill_spare()
+            on_error.pop_all()
+
+    @property
+    def closed(self) -> bool:
+        return self._file.closed
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def append(self, data: bytes) -> None:
+        self.repair()
+        if self._spare is not None and self._has_copy:
+            try:
+                _write_all(self._spare.descriptor, data)
+            except OSError:
+                self._give_up_copy()
+        _write_all(self._file.fileno(), data)
+        self._size += len(data)
+
+    def sync_name(self) -> None:
+        """A new file is safe only once its folder is."""
+        if self._is_new:
+            self._sync_folder()
+            self._is_new = False
+
+    def truncate(self, size: int) -> None:
+        self._file.truncate(size)
+        self._size = size
+        if self._spare is not None and self._has_copy:
+            os.ftruncate(self._spare.descriptor, size)
+
+    def set_aside(self, start: int) -> None:
+        """Move all from `start` on to `<log>.torn`."""
+        self._keep_aside(self.fileno(), start)
+        self.truncate(start)
+
+    def repair(self) -> None:
+        """Put the log back at its path, unless it is there as it was written."""
+        try:
+            found = os.stat(self._real_path)
+        except (FileNotFoundError, NotADirectoryError):
+            what = "moved" if os.fstat(self.fileno()).st_nlink else "deleted"
+        else:
+            if (found.st_dev, found.st_ino) != self._identity:
+                what = "replaced"
+            elif found.st_size != self._size:
+                what = "truncated" if found.st_size < self._size else "added to"
+            else:
+                return
+        spare = self._spare
+        source = spare.descriptor if spare is not None and self._has_copy else self.fileno()
+        if os.fstat(source).st_size != self._size:
+            raise WriteFailed(
+                f"the log {self.path} was {what} during the run, and the temporary folder had no "
+                "room for a spare to put it back from. The run has stopped"
+            )
+        former = self._file
+        self._adopt(self._put_back(source, held=former))
+        self.repairs.append(what)
+        if os.fstat(former.fileno()).st_nlink:
+            self._moved.append(former)  # it stays locked, so that nobody drives that copy
+        else:
+            former.close()
+
+    def close(self, is_whole: bool = True) -> None:
+        """Unless it `is_whole`, as after a failed write, the file is left just as it is."""
+        if self.closed:
+            return
+        is_owner, is_safe = self._owner == os.getpid(), True
+        if is_owner and self.refusal is None:
+            try:
+                if is_whole:
+                    self.repair()
+                else:
+                    found = os.stat(self._real_path)
+                    is_safe = (found.st_dev, found.st_ino) == self._identity
+                    is_safe = is_safe and found.st_size >= self._size
+            except (OSError, LogError):
+                is_safe = False
+        for file in (self._file, *self._moved):
+            if is_owner:
+                unlock(file.fileno())
+            file.close()
+        if self._spare is not None:
+            self._spare.close(keep=is_owner and not is_safe)
+
+    def _open(self, create: bool) -> FileIO:
+        try:
+            file = FileIO(os.open(self.path, _FLAGS | (os.O_CREAT * create), 0o600), "r+")
+        except OSError as error:
+            if create or not os.path.isfile(self.path):
+                raise
+            self.refusal = LogError(cannot_write(self.path, error))
+            file = FileIO(self.path)
+        with ExitStack() as on_error:
+            on_error.enter_context(file)
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                raise LogError(f"cannot write the log {self.path}: it is not a regular file")
+            lock_for_writing(file.fileno(), self.path, shared=self.refusal is not None)
+            on_error.pop_all()
+        return file
+
+    def _adopt(self, file: FileIO) -> None:
+        found = os.fstat(file.fileno())
+        self._file, self._identity, self._size = file, (found.st_dev, found.st_ino), found.st_size
+
+    def _fill_spare(self) -> None:
+        self._has_copy = self._spare is not None and self.refusal is None
+        if self._spare is not None and self._has_copy:
+            try:
+                if self._spare.size:
+                    os.ftruncate(self._spare.descriptor, 0)
+                _copy(self.fileno(), self._spare.descriptor)
+            except OSError:
+                self._give_up_copy()
+
+    def _give_up_copy(self) -> None:
+        """A full temporary folder stops no run. The spare goes on as a lock."""
+        assert self._spare is not None
+        self._has_copy = False
+        with suppress(OSError):
+            os.ftruncate(self._spare.descriptor, 0)
+
+    def _recover(self) -> None:
+        """Put back what a killed driver had written, if the log has lost its end or is gone."""
+        assert self._spare is not None
+        spare = self._spare.descriptor
+        with suppress(FileNotFoundError), FileIO(self._real_path) as found:
+            is_shorter = os.fstat(found.fileno()).st_size < self._spare.size
+            if not (is_shorter and _starts_with(spare, found.fileno())):
+                return
+        # A spare is not synced, so a power cut can leave holes in it.
+        if not any(b"\0" in block for block in _blocks(spare)):
+            self._put_back(spare).close()
+            self.repairs.append("cut short")
+
+    def _put_back(self, source: int, held: FileIO | None = None) -> FileIO:
+        """A locked copy of `source` takes the log's path in one step. Nothing there is lost."""
+        folder, name = os.path.split(self._real_path)
+        os.makedirs(folder, exist_ok=True)
+        with ExitStack() as on_exit:
+            with suppress(FileNotFoundError):
+                found = on_exit.enter_context(FileIO(os.open(self._real_path, _FLAGS), "r+"))
+                if held is None or not os.path.sameopenfile(found.fileno(), held.fileno()):
+                    lock_for_writing(found.fileno(), self.path)
+                if not _starts_with(source, found.fileno()):
+                    self._keep_aside(found.fileno(), 0)
+            descriptor, draft = tempfile.mkstemp(".draft", f".{name[:50]}.", folder)
+            on_exit.callback(os.close, descriptor)
+            with ExitStack() as on_error:
+                on_error.callback(Path(draft).unlink, missing_ok=True)
+                file = on_error.enter_context(FileIO(os.open(draft, _FLAGS), "r+"))
+                lock_for_writing(file.fileno(), self.path)
+                _copy(source, file.fileno())
+                sync_data(file.fileno())
+                os.replace(draft, self._real_path)
+                self._sync_folder()
+                on_error.pop_all()
+        return file
+
+    def _keep_aside(self, source: int, start: int) -> None:
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+        with FileIO(os.open(f"{self.path}.torn", flags, 0o600), "a") as aside:
+            _copy(source, aside.fileno(), start)
+            aside.write(b"\n")
+
+    def _sync_folder(self) -> None:
+        descriptor = os.open(os.path.dirname(self._real_path), os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def cannot_write(path: Path, error: OSError) -> str:
+    return f"cannot write the log {path}: {error.strerror}"
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    while (written := os.write(descriptor, data)) < len(data):
+        data = data[written:]
+
+
+def _blocks(descriptor: int, offset: int = 0) -> Iterator[bytes]:
+    while block := os.pread(descriptor, _BLOCK_BYTES, offset):
+        yield block
+        offset += len(block)
+
+
+def _copy(source: int, destination: int, start: int = 0) -> None:
+    for block in _blocks(source, start):
+        _write_all(destination, block)
+
+
+def _starts_with(whole: int, start: int) -> bool:
+    blocks = _blocks(whole)
+    return all(next(blocks, b"").startswith(block) for block in _blocks(start))
