@@ -149,7 +149,7 @@ class ActiveCall:
 
     async def make(self, returned: Awaitable[Any] | None = None) -> Outcome:
         """Call the actor from the current task, which must serve this call alone."""
-        if self._deadline_ms < inf:
+        if self.call.timeout_ms is not None or self.call.budget_ms is not None:
             if self.clock.steady_ms() >= self._deadline_ms:
                 return Outcome.timed_out(self.call)
             self._timer = self.clock.call_at(self._deadline_ms, self._check_deadline)
@@ -230,7 +230,8 @@ class ActiveCall:
                 raise  # the loop is gone, and this coroutine is being collected
             except BaseException as error:
                 outcome.error = error
-            self._could_know |= bool(self._task and self._task.cancelling())
+            if self.stopped and self._task is not None and self._task.cancelling():
+                self._could_know = True
             self._note_return()
 
     async def _make_on_thread(self) -> Outcome:

@@ -1,10 +1,8 @@
 """The actors that a host injects, checked against what the machine calls."""
 
 from collections.abc import Callable, Mapping
-from inspect import iscoroutinefunction
-from typing import Any
-
-from attrs import frozen
+from inspect import iscoroutinefunction, isroutine
+from typing import Any, NamedTuple
 
 from loopchart.engine.clock import Clock
 from loopchart.engine.effects import SLEEP, Actor, Call
@@ -12,8 +10,7 @@ from loopchart.engine.errors import ConfigError, suggest
 from loopchart.engine.machine import Machine
 
 
-@frozen
-class BoundActor:
+class BoundActor(NamedTuple):
     """The function that serves an actor's calls."""
 
     function: Callable[..., Any]
@@ -23,7 +20,9 @@ class BoundActor:
     @classmethod
     def of(cls, injected: Any, spec: Actor) -> "BoundActor":
         function = injected if spec.method is None else getattr(injected, spec.method, injected)
-        is_async = iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
+        is_async = iscoroutinefunction(function) or (
+            not isroutine(function) and iscoroutinefunction(type(function).__call__)
+        )
         return cls(function, is_async, spec.takes_signal)
 
 
@@ -32,7 +31,7 @@ class Actors:
 
     def __init__(self, machine: Machine[Any], actors: Mapping[str, Any], clock: Clock) -> None:
         self._actors = {**actors, SLEEP: actors.get(SLEEP) or clock.sleep}
-        self._bound: dict[tuple[type, str], BoundActor] = {}
+        self._bound: dict[str, tuple[Actor, BoundActor]] = {}
         machines = [(None, machine), *machine.nested()]
         known = {name for _, each in machines for name in each.blueprint.actors}
         for name in actors:
@@ -45,13 +44,14 @@ class Actors:
             self._require_all(each, node)
 
     def bind(self, call: Call) -> BoundActor:
-        key = type(call.part.machine), call.actor
-        if key not in self._bound:
+        spec, bound = self._bound.get(call.actor, (None, None))
+        if spec is not call.spec or bound is None:  # two machines may use one name in two ways
             actor = self._actors[call.actor]
             if isinstance(actor, dict):
                 return BoundActor.of(actor[call.node], call.spec)
-            self._bound[key] = BoundActor.of(actor, call.spec)
-        return self._bound[key]
+            bound = BoundActor.of(actor, call.spec)
+            self._bound[call.actor] = call.spec, bound
+        return bound
 
     def _require_all(self, machine: Machine[Any], node: str | None) -> None:
         for name, spec in machine.blueprint.actors.items():

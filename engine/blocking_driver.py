@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Coroutine
 from contextlib import suppress
 from contextvars import Context
 from functools import cached_property
+from inspect import isawaitable
 from typing import Any
 
 from loopchart.engine.active_call import ActiveCall
@@ -79,20 +80,23 @@ class BlockingDriver(Driver):
 
     def _make_inline_calls(self) -> bool:
         """Returns False if the next call needs the event loop."""
-        lock = self.session.lock
-        while not (self.new_steps or self.halted):
-            with lock:
+        session, outcome = self.session, None
+        while True:
+            with session.lock:
+                if outcome is not None:
+                    self.take_outcome(outcome)
+                    session.commit()
+                if self.new_steps or self.halted:
+                    return True
                 if (call := self._inline_call()) is None:
                     return not self.queue.waiting
                 active, context = self.begin(call)
             outcome = context.run(active.make_inline)
-            if hasattr(type(outcome.value), "__await__"):  # as from a lambda around a coroutine
-                self._to_await = active, context, outcome.value
+            if hasattr(outcome.value, "__await__") and isawaitable(outcome.value):
+                self._to_await = active, context, outcome.value  # as from a lambda
                 return False
-            with lock:
-                self.take_outcome(active.concluded(outcome))
-                self.commit()
-        return True
+            if active.stopped is not None:
+                outcome = active.concluded(outcome)
 
     def _stop(self, cause: BaseException) -> None:
         """The actors get to clean up, unless there is a second Ctrl-C."""

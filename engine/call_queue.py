@@ -57,7 +57,8 @@ class CallQueue(Generic[Running]):
 
     def ended(self, call: Call) -> None:
         del self.running[call.number]
-        self._unwinding.pop(call.number, None)
+        if self._unwinding:
+            self._unwinding.pop(call.number, None)
 
     def stop_all(self) -> None:
         for running in list(self.running.values()):

@@ -35,8 +35,7 @@ class Clock:
 class SystemClock(Clock):
     """Its steady time ignores changes to the time of day, and stands still during a suspension."""
 
-    def steady_ms(self) -> int:
-        return int(SUSPENSIONS.awake_seconds() * 1000)
+    steady_ms = staticmethod(SUSPENSIONS.awake_ms)
 
 
 SYSTEM_CLOCK = SystemClock()

@@ -101,10 +101,11 @@ class Owner:
                     self.halt(error)
                 self.commit()
                 self.start_calls()
-                with session.lock:
-                    if not (self.queue.running or inbox.messages):
-                        inbox.close()
-                        return
+                if not self.queue.running:
+                    with session.lock:
+                        if not inbox.messages:
+                            inbox.close()
+                            return
                 try:
                     await inbox.wait()
                 except asyncio.CancelledError as error:  # the event loop is shutting down
@@ -192,7 +193,8 @@ class Owner:
     def take_outcome(self, outcome: Outcome) -> None:
         session, call, error = self.session, outcome.call, outcome.error
         try:
-            self.take_cancellation()
+            if self._cancel is not None:
+                self.take_cancellation()
             if error is not None and not isinstance(error, Exception):
                 self.halt(error)
                 outcome.stopped = outcome.stopped or StopReason.HALTED

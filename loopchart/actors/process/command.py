@@ -186,7 +186,7 @@ class _Watcher(asyncio.SubprocessProtocol):
         self._on_record = on_record
         self._streams = {fd: MaskedStream(secrets) for fd in (_STDOUT, _STDERR)}
         self._records = JsonLines(secrets)
-        self._last_output = SUSPENSIONS.awake_seconds()
+        self._last_output = SUSPENSIONS.awake_ms() / 1000
         self._over: asyncio.Future[None] = self._loop.create_future()
         self.closed: asyncio.Future[None] = self._loop.create_future()
         self.kept = {fd: CappedText(limit) for fd in self._streams}
@@ -195,9 +195,9 @@ class _Watcher(asyncio.SubprocessProtocol):
 
     async def wait(self, total: float | None, idle: float | None) -> tuple[Ending, str] | None:
         """Wait for the command to exit, or return why it has to be stopped."""
-        began = self._last_output = SUSPENSIONS.awake_seconds()
+        began = self._last_output = SUSPENSIONS.awake_ms() / 1000
         while not self._over.done():
-            now = SUSPENSIONS.awake_seconds()
+            now = SUSPENSIONS.awake_ms() / 1000
             waits = []
             for limit, since, ending, words in (
                 (total, began, Ending.TIMEOUT, "timed out after"),
@@ -214,7 +214,7 @@ class _Watcher(asyncio.SubprocessProtocol):
         return None
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self._last_output = SUSPENSIONS.awake_seconds()
+        self._last_output = SUSPENSIONS.awake_ms() / 1000
         text = self._streams[fd].feed(data)
         self.kept[fd].add(text)
         self.both.add(text)
