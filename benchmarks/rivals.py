@@ -10,11 +10,8 @@ import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
-from hashlib import sha256
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any
-
-import msgspec
 
 from benchmarks.harness import Case, Watch
 from benchmarks.work import PROMPT, Work
@@ -26,7 +23,6 @@ def timed(
     rival: Callable[..., Any],
     new_work: Callable[[], Work],
     *,
-    at_once: bool = False,
     stores: float = 0,
 ) -> Case:
     """A case whose unit is a call. `stores` is the share of the texts that must reach the disk."""
@@ -40,8 +36,6 @@ def timed(
                 # Away from the event loop, which some libraries' sync interfaces refuse.
                 return await asyncio.to_thread(in_turn, watch, work, run_once)
             with watch:
-                if at_once:
-                    return await asyncio.gather(*map(run_once, range(work.runs)))
                 return [await run_once(number) for number in range(work.runs)]
 
     def in_turn(watch: Watch, work: Work, run_once: Callable[[int], str]) -> list[str]:
@@ -69,17 +63,6 @@ def hand_written(work, folder, cleanup):
     return run_once
 
 
-def hand_written_async(work, folder, cleanup):
-    async def run_once(number):
-        for attempt in range(1, work.iterations + 1):
-            done, text = await work.averify(await work.adispatch(PROMPT, attempt), attempt)
-            if done:
-                return text
-        return None
-
-    return run_once
-
-
 def bare_sync(work, folder, cleanup):
     """The hand-written loop, appending each text to one open file and syncing it."""
     descriptor = _create(folder / "log", cleanup)
@@ -98,18 +81,6 @@ def bare_sync_of_new_files(work, folder, cleanup):
         return _run_storing(work, partial(_write_synced, descriptor))
 
     return run_once
-
-
-def bare_hashed_json(work, folder, cleanup):
-    """The least that a hash-chained line of JSON takes, with one open file and no sync."""
-    descriptor = _create(folder / "log", cleanup)
-
-    def store(text):
-        line = msgspec.json.encode(text)
-        sha256(line).digest()
-        os.write(descriptor, line)
-
-    return lambda number: _run_storing(work, store)
 
 
 def _create(path, cleanup):

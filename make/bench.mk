@@ -6,9 +6,6 @@ BENCH_VENV ?= .venv-bench
 $(BENCH_VENV)/.installed: pyproject.toml
 	test -x $(BENCH_VENV)/bin/pip || $(PYTHON) -m venv $(BENCH_VENV)
 	$(BENCH_VENV)/bin/python -m pip install --quiet --editable ".[bench]"
-	$(PYTHON) -m venv $(BENCH_VENV)/burr-alone
-	$(BENCH_VENV)/burr-alone/bin/python -m pip install --quiet \
-		"$$($(BENCH_VENV)/bin/python -m pip freeze | grep -i '^apache.burr==')"
 	@touch $@
 
 # For a smoke run, BENCH=--quick. For some sections only, BENCH="loop graph".

@@ -116,18 +116,6 @@ async def persisted_async(work, folder, cleanup):
     return _runs(work, True, lambda builder: builder.with_state_persister(persister))
 
 
-def parked(work):
-    """Makes applications that have taken one step."""
-    graph = _graph(work, False)
-
-    def park(number):
-        application = _builder(graph, number).build()
-        application.step()
-        return application
-
-    return park
-
-
 def resumable(work, folder, cleanup):
     """Stores a run up to its last call, and returns a function that resumes and ends it."""
     graph, persister = _graph(work, False), _persister(folder, cleanup)

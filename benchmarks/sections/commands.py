@@ -21,8 +21,6 @@ LOOPCHART = str(Path(sys.executable).with_name("loopchart"))
 MS = "ms"
 AUTO = "`loopchart auto`, one iteration"
 LIBRARIES = "importing python-statemachine, attrs, cattrs, msgspec and click"
-BURR_ALONE = "`import burr.core`, installed alone"
-BURR_IN_COMPANY = "`import burr.core`, beside the other peers"
 
 _AGENT = "cat > /dev/null; echo x >> turns"
 _DECLARE = f'{_AGENT}; touch "$LOOPCHART_DONE_FILE"'
@@ -87,24 +85,22 @@ def measure(bench: Bench) -> None:
 
 
 def _measure_start_up(bench: Bench, shell: Shell) -> None:
-    def python(code: str, program: object = sys.executable) -> Case:
-        return shell.case(program, "-c", code, did_it=lambda folder, printed: not printed)
+    def python(code: str) -> Case:
+        return shell.case(sys.executable, "-c", code, did_it=lambda folder, printed: not printed)
 
     cases = {
         ("`python -c pass`", MS): python("pass"),
         (LIBRARIES, MS): python("import attrs, cattrs, click, msgspec, statemachine"),
-        (BURR_ALONE, MS): python("import burr.core", Path(sys.prefix, "burr-alone/bin/python")),
-        (BURR_IN_COMPANY, MS): python("import burr.core"),
+        ("`loopchart --help`", MS): shell.case(LOOPCHART, "--help", did_it=_printed),
+        ("`loopchart runs`", MS): shell.case(LOOPCHART, "runs", did_it=_printed),
         (AUTO, MS): _loop_cases(shell, 1)["auto"],
     }
     figures = bench.race(cases, MILLISECONDS, rounds=15)
-    note = (
-        "From start to exit, with bytecode cached. "
-        "Burr imports LangChain, pydantic and pandas if it finds them."
-    )
-    bench.table("Start-up", note, figures)
-    for burr in (BURR_ALONE, BURR_IN_COMPANY):
-        bench.bar(f"{AUTO}, against {burr}", figures[AUTO, MS] / figures[burr, MS], at_most=0.5)
+    bench.table("Start-up", "From start to exit, with bytecode cached.", figures)
+
+
+def _printed(folder: Path, printed: str) -> bool:
+    return bool(printed)
 
 
 def _measure_loops(bench: Bench, shell: Shell) -> None:

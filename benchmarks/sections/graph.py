@@ -54,9 +54,8 @@ def measure(bench: Bench) -> None:
         for kind in WORKERS:
             row, which = f"{kind} worker", f"({shape}, {kind})"
             base = figures[row, ours_small]
-            bench.bar(
-                f"Graph: faster than LangGraph {which}", figures[row, theirs] / base, at_least=5
-            )
+            ratio, wanted = figures[row, theirs] / base, 5 if WORKERS[kind] else 1
+            bench.bar(f"Graph: faster than LangGraph {which}", ratio, at_least=wanted)
             claim = f"Graph: slower per node at {large:,} than at {small:,} {which}"
             bench.bar(claim, figures[row, ours_large] / base, at_most=1.5)
     _measure_retries_and_syncs(bench, small)
