@@ -120,7 +120,8 @@ class _PictureBuilder:
         elif state.parallel:
             shape, lines[0] = Shape.PARALLEL, (*lines[0], (TextRole.ASIDE, "parallel"))
         elif kind is not StateKind.ACTIVE:
-            word = "final" if self.bare and kind is StateKind.ENDED else kind.value
+            is_plain = kind is StateKind.ENDED and (self.bare or state.parent is not None)
+            word = "final" if is_plain else kind.value
             lines.append(((TextRole.ASIDE, word),))
         return Box(
             tuple(lines),

@@ -135,8 +135,10 @@ def action_rows(state: StateOutline) -> Iterator[BoxRow]:
         ("exit", state.exit, state.exit_calls),
     ):
         if actions:
-            first, *others = _action_lines(actions, _ROW_WIDTH)
-            yield BoxRow((((TextRole.ASIDE, word), *first), *others), _calls(calls))
+            lines = _action_lines(actions, _ROW_WIDTH)
+            lines[0] = ((TextRole.ASIDE, word), *lines[0])
+            lines[-1] += _calls(calls)
+            yield BoxRow(tuple(lines))
 
 
 def _event(event: str) -> Line:

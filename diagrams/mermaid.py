@@ -110,9 +110,8 @@ def _node(box: Box) -> str:
 
 def _rows(box: Box) -> Iterator[str]:
     for row in box.rows:
-        outcome = _label((row.outcome,)) if row.outcome else ""
-        joint = "" if not outcome else " " if row.transition is None else ": "
-        yield f"{_label(row.cause)}{joint}{outcome}"
+        cause = _label(row.cause)
+        yield f"{cause}: {_label((row.outcome,))}" if row.outcome else cause
 
 
 def _direction(picture: Picture) -> str:

@@ -121,13 +121,22 @@ def _workflow(workflow: WorkflowOutline, pictures: _PictureTemplates) -> dict[st
 
 
 def _calls(chart: Outline, transition: TransitionOutline) -> list[str]:
-    """The actors that it calls, itself or by entering states."""
-    if transition.internal and transition.target == transition.source:
+    """The actors that it calls, itself or by leaving and entering states."""
+    source, target = transition.source, transition.target
+    if transition.internal and target == source:
         return list(transition.calls)
-    kept = set(chart.lineage(transition.source)) - {transition.target}
-    entered = [name for name in chart.lineage(chart.entered(transition.target)) if name not in kept]
-    on_entry = (actor for name in reversed(entered) for actor in chart.state(name).enter_calls)
-    return [*transition.calls, *on_entry]
+    before, after = list(chart.lineage(source)), list(chart.lineage(chart.entered(target)))
+    kept = set(before) & set(after) - (set() if transition.internal else {source, target})
+    return [
+        *(actor for name in before if name not in kept for actor in chart.state(name).exit_calls),
+        *transition.calls,
+        *(
+            actor
+            for name in reversed(after)
+            if name not in kept
+            for actor in chart.state(name).enter_calls
+        ),
+    ]
 
 
 def _asset(name: str) -> str:

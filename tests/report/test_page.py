@@ -2,6 +2,7 @@
 
 import pytest
 from playwright.sync_api import sync_playwright
+from support.bakery import run_bakery
 from support.graphviz_tools import hide_graphviz, require_program
 from support.reported_runs import run_goal_to_its_cap, run_release_to_its_gate
 
@@ -121,6 +122,24 @@ def test_a_graph_has_its_workflow_its_nested_loop_and_a_gantt_view(log, opened):
     press(page, "End")
     assert (text(page, "#tabs b"), current_state(page)) == ("ship", "blocked")
     assert "Waiting for a person: ship" in text(page, ".verdict")
+
+
+def test_a_step_is_told_from_its_event_to_where_it_settled(log, opened):
+    run_bakery(log, False, False)
+    page = opened()
+    assert "step 3: baked in baking, on the guard has_enough" in text(page, ".verdict")
+    assert text(page, ".step[aria-selected=true] .what *") == "baked → sold [has_enough]"
+    assert text(page, "#detail .event") == "baked always done_state_shift"
+    assert (current_state(page), page.locator(".edge.current").count()) == ("sold", 3)
+    page.get_by_role("button", name="Table").click()
+    assert "counting always not has_enough baking oven ×2" in text(page, "tr.taken td")
+
+
+def test_a_compound_states_transition_shows_the_inner_guard_that_was_tried_first(log, opened):
+    run_bakery(log, True)
+    page = opened()
+    assert text(page, "#detail .held, #detail .passed-over") == "✓ is_burnt ✗ is_fine"
+    assert "[is_burnt] ×1" in text(page, ".edge.current")
 
 
 def test_an_agents_markup_stays_text(log, opened):
