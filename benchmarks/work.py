@@ -14,8 +14,8 @@ _DISTINCT_TEXTS = 251
 @cache
 def texts(size: int) -> list[str]:
     """All different, so that nothing is saved by storing a repeated text once."""
-    prose = " ".join(random.Random(0).choices(_WORDS, k=size))
-    return [f"{number} {prose[number:]}"[:size] for number in range(_DISTINCT_TEXTS)]
+    choose = random.Random(0).choices
+    return [f"{n} {' '.join(choose(_WORDS, k=size // 3))}"[:size] for n in range(_DISTINCT_TEXTS)]
 
 
 class Work:
