@@ -1,6 +1,6 @@
 """A machine with compound states, and its runs."""
 
-from support.bakery import Bakery, run_bakery
+from support.bakery import Bakery, resume_in_kitchen, run_bakery
 from support.graphviz_tools import arrows, boxes, is_marked, lies_within, said
 
 from loopchart import draw
@@ -40,3 +40,13 @@ def test_an_inherited_transition_is_counted_where_it_was_declared(log):
 def test_the_innermost_state_is_the_one_marked(log):
     run_bakery(log, False)
     assert [name for name, box in boxes(draw(log)).items() if is_marked(box)] == ["baking"]
+
+
+def test_a_run_is_drawn_in_the_version_of_its_chart_that_it_last_moved_in(log):
+    run_bakery(log, False)
+    resume_in_kitchen(log, loaves=0)
+    assert is_marked(boxes(draw(log))["baking"])
+    resume_in_kitchen(log, loaves=1)
+    assert is_marked(boxes(draw(log))["sold"])
+    assert counted(draw(log)) == ["always [has_enough] ×1", "baked ×1"]
+    assert "counted from step 3" in draw(log).dot()

@@ -2,7 +2,7 @@
 
 import pytest
 from playwright.sync_api import sync_playwright
-from support.bakery import run_bakery
+from support.bakery import resume_in_kitchen, run_bakery
 from support.graphviz_tools import hide_graphviz, require_program
 from support.reported_runs import run_goal_to_its_cap, run_release_to_its_gate
 
@@ -140,6 +140,18 @@ def test_a_compound_states_transition_shows_the_inner_guard_that_was_tried_first
     page = opened()
     assert text(page, "#detail .held, #detail .passed-over") == "✓ is_burnt ✗ is_fine"
     assert "[is_burnt] ×1" in text(page, ".edge.current")
+
+
+def test_each_step_is_shown_in_the_version_of_the_chart_that_took_it(log, opened):
+    run_bakery(log, False)
+    resume_in_kitchen(log, loaves=1)
+    page = opened()
+    assert (text(page, "#tabs b"), current_state(page)) == ("Bakery, from step 3", "sold")
+    assert "in_oven" in text(page, ".chart")
+    press(page, "ArrowUp")
+    assert "follows the charts of a newer version" in text(page, "#detail")
+    press(page, "ArrowUp")
+    assert (text(page, "#tabs b"), current_state(page)) == ("Bakery", "baking")
 
 
 def test_an_agents_markup_stays_text(log, opened):

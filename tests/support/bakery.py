@@ -6,7 +6,7 @@ from typing import ClassVar
 from statemachine import State, StateMachine
 
 from loopchart import Stepper
-from loopchart.engine import Actor, Call, Context, Failure, Machine, Success, calls
+from loopchart.engine import Actor, Call, Context, Failure, Machine, Migration, Success, calls
 
 
 @dataclass
@@ -69,3 +69,28 @@ def run_bakery(log, *burnt):
         stepper.start()
         for each in burnt:
             stepper.answer(stepper.pending[0], Baked(each))
+
+
+@dataclass(frozen=True)
+class Kitchen(Machine):
+    """The bakery's next version, whose chart is flat and has other names."""
+
+    name = "Bakery"
+    version = 2
+    migrations: ClassVar = {1: Migration(states={"baking": "in_oven"})}
+    context = Batch
+
+    class chart(StateMachine):
+        counting = State(initial=True)
+        in_oven = State(enter=bake)
+        sold = Success()
+
+        counting.to(sold, cond=has_enough)
+        counting.to(in_oven)
+        baked = in_oven.to(counting, on=keep_loaf)
+
+
+def resume_in_kitchen(log, loaves):
+    with Stepper.open(log, machine=Kitchen) as stepper:
+        for _ in range(loaves):
+            stepper.answer(stepper.pending[0], Baked())
