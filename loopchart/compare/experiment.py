@@ -12,7 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from attrs import asdict, frozen
+from attrs import frozen
+from msgspec import to_builtins
 
 from loopchart.actors.recipe import REPORTED, AgentSettings
 from loopchart.actors.workspace.snapshots import Snapshots
@@ -137,9 +138,9 @@ def _task(table: TaskTable, file: ExperimentFile, home: Path) -> Task:
     team = file.team if table.team is None else table.team
     facts = [
         [file.agent, file.stand_in_agent, file.model, file.args, file.prices],
-        [asdict(file.budget), asdict(file.review)],
-        asdict(table),
-        [(name, asdict(worker)) for name, worker in team.items()],
+        [to_builtins(file.budget), to_builtins(file.review)],
+        to_builtins(table),
+        [(name, to_builtins(worker)) for name, worker in team.items()],
         [_digest_of_files(each) for each in filter(None, (folder, hidden))],
     ]
     return Task(

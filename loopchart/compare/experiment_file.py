@@ -1,11 +1,19 @@
 """The tables and keys of an experiment file. docs/compare.md describes them."""
 
-from attrs import Factory, frozen
+from msgspec import field
 
 from loopchart.actors.workspace.check_command import require_own_exit_code
 from loopchart.compare.budget import Arm
 from loopchart.engine.errors import ConfigError, suggest
-from loopchart.workflow.toml_file import Count, Dollars, Duration, fault, key
+from loopchart.workflow.toml_file import (
+    Count,
+    Dollars,
+    Duration,
+    NonNegative,
+    Positive,
+    TomlTable,
+    fault,
+)
 
 MAX_CELLS = 100_000
 
@@ -16,33 +24,55 @@ def _require_text(table: object, *names: str) -> None:
             raise ConfigError(f"{name} is empty")
 
 
-@frozen
-class BudgetTable:
+class BudgetTable(TomlTable, frozen=True):
+    """What one cell may spend.
+
+    Attributes:
+        max_turns: Runs of an agent, and claude's requests within one.
+        max_rounds: Rounds of work, check and fix.
+        sup_auto_budget: Approvals that take no review time.
+        timeout: Real time for a cell's agents, and for its oracle.
+    """
+
     max_tokens: Count
     max_cost_usd: Dollars
-    max_turns: int = key("Runs of an agent, and claude's requests within one.", 50, least=1)
-    max_rounds: int = key("Rounds of work, check and fix.", 3, least=1)
-    sup_auto_budget: int = key("Approvals that take no review time.", 1, least=0)
-    timeout: Duration = key("Real time for a cell's agents, and for its oracle.", 3_600_000)
+    max_turns: Positive = 50
+    max_rounds: Positive = 3
+    sup_auto_budget: NonNegative = 1
+    timeout: Duration = Duration("1h")
 
 
-@frozen
-class ReviewTable:
-    time: Duration = key("The modelled time of one review.", 120_000)
-    command: str | None = key("SUP's supervisor, which can send back work that passed.", None)
+class ReviewTable(TomlTable, frozen=True):
+    """The modelled reviewer.
 
-    def __attrs_post_init__(self) -> None:
+    Attributes:
+        time: The modelled time of one review.
+        command: SUP's supervisor, which can send back work that passed.
+    """
+
+    time: Duration = Duration("2m")
+    command: str | None = None
+
+    def __post_init__(self) -> None:
         _require_text(self, "command")
 
 
-@frozen
-class WorkerTable:
-    prompt: str = key("Its part, which follows the task's prompt.")
-    needs: tuple[str, ...] = key("The workers whose answers it waits for.", ())
-    share: int = key("Its weight in the split of tokens and dollars.", 1, least=1)
-    gate: bool = key("Whether a person reviews its work.", False)
+class WorkerTable(TomlTable, frozen=True):
+    """One worker of a team.
 
-    def __attrs_post_init__(self) -> None:
+    Attributes:
+        prompt: Its part, which follows the task's prompt.
+        needs: The workers whose answers it waits for.
+        share: Its weight in the split of tokens and dollars.
+        gate: Whether a person reviews its work.
+    """
+
+    prompt: str
+    needs: tuple[str, ...] = ()
+    share: Positive = 1
+    gate: bool = False
+
+    def __post_init__(self) -> None:
         _require_text(self, "prompt")
 
 
@@ -56,39 +86,59 @@ DEFAULT_TEAM: Team = {
 }
 
 
-@frozen
-class TaskTable:
-    prompt: str
-    folder: str = key("Each cell works in a fresh copy of it.")
-    check: str = key("The command whose verdict the agents get.")
-    oracle: str = key("The command that grades the work. The agents never see it.")
-    oracle_folder: str | None = key("Hidden files, laid over the work for grading.", None)
-    allow: tuple[str, ...] = key("Tests and test settings that are the agents' to write.", ())
-    team: Team | None = key("A team for this task alone.", None)
+class TaskTable(TomlTable, frozen=True):
+    """One task, which every arm attempts.
 
-    def __attrs_post_init__(self) -> None:
+    Attributes:
+        folder: Each cell works in a fresh copy of it.
+        check: The command whose verdict the agents get.
+        oracle: The command that grades the work. The agents never see it.
+        oracle_folder: Hidden files, laid over the work for grading.
+        allow: Tests and test settings that are the agents' to write.
+        team: A team for this task alone.
+    """
+
+    prompt: str
+    folder: str
+    check: str
+    oracle: str
+    oracle_folder: str | None = None
+    allow: tuple[str, ...] = ()
+    team: Team | None = None
+
+    def __post_init__(self) -> None:
         _require_text(self, "prompt", "folder", "check", "oracle", "oracle_folder")
         require_own_exit_code(self.check)
         require_own_exit_code(self.oracle)
 
 
-@frozen
-class ExperimentFile:
+class ExperimentFile(TomlTable, frozen=True):
+    """The top of the file.
+
+    Attributes:
+        agent: claude, codex or a shell command.
+        stand_in_agent: In place of agent: a script that imitates one.
+        prices: IN,OUT in dollars per million tokens, or reported.
+        repeats: Cells for each task and arm.
+        parallel: Cells at once.
+        seed: Decides the order of the cells.
+    """
+
     budget: BudgetTable
     tasks: dict[str, TaskTable]
-    agent: str | None = key("claude, codex or a shell command.", None)
-    stand_in_agent: str | None = key("In place of agent: a script that imitates one.", None)
+    agent: str | None = None
+    stand_in_agent: str | None = None
     model: str | None = None
     args: tuple[str, ...] = ()
-    prices: str | None = key("IN,OUT in dollars per million tokens, or reported.", None)
+    prices: str | None = None
     arms: tuple[str, ...] = tuple(Arm)
-    repeats: int = key("Cells for each task and arm.", 3, least=1)
-    parallel: int = key("Cells at once.", 2, least=1)
-    seed: int = key("Decides the order of the cells.", 0)
+    repeats: Positive = 3
+    parallel: Positive = 2
+    seed: int = 0
     review: ReviewTable = ReviewTable()
-    team: Team = Factory(DEFAULT_TEAM.copy)
+    team: Team = field(default_factory=DEFAULT_TEAM.copy)
 
-    def __attrs_post_init__(self) -> None:
+    def __post_init__(self) -> None:
         _require_text(self, "agent", "stand_in_agent", "model")
         if (self.agent is None) == (self.stand_in_agent is None):
             raise ConfigError("give either agent or stand_in_agent")

@@ -4,8 +4,6 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from attrs import fields_dict
-
 from loopchart.actors.agent_session import DEFAULT_TURN_SECONDS
 from loopchart.actors.criteria import Criteria, parse_criteria
 from loopchart.actors.graph import QUESTION
@@ -55,7 +53,7 @@ _KINDS_OF_KEY = {
     ]
     for key in keys.split()
 }
-_DEFAULTS = fields_dict(Defaults)
+_DEFAULTS = Defaults.__struct_fields__
 # One agent's model means nothing to another.
 _OWNER_OF_KEY = {
     **dict.fromkeys(("model", "agent_args", "prices"), "agent"),

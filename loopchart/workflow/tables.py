@@ -1,90 +1,151 @@
 """What a workflow file may hold. The reader and the JSON Schema both come from these classes.
 
 A key that is left out is None, so that the file's default or the library's can take its place.
+Each key's line under `Attributes` is its description in the schema.
 """
 
 from typing import Any, Literal
 
-from attrs import Factory, frozen
-
 from loopchart.machines.graph import Join
-from loopchart.workflow.toml_file import Count, Dollars, Duration, key
+from loopchart.workflow.toml_file import Count, Dollars, Duration, NonNegative, Positive, TomlTable
 
 Signal = Literal["answer", "escalate", "need_approval", "revise_needed", "timeout"]
+Test = Literal["truthy", "equals", "one_of", "contains", "above", "at_least", "below", "at_most"]
 
 
-@frozen(kw_only=True)
-class Defaults:
-    """The keys of a node that can also be set once, at the top."""
+class Defaults(TomlTable, frozen=True, kw_only=True):
+    """The keys of a node that can also be set once, at the top.
 
-    folder: str | None = key("Where it runs, from the starting folder.", None)
-    timeout: Duration | None = key("The longest that one launch may take.", None)
-    max_retries: int | None = key("Automatic retries after a failure.", None, least=0)
-    backoff: Duration | None = key("The wait before the first retry. It doubles.", None)
-    max_revisions: int | None = key("How often a reviewer may send work back.", None, least=0)
+    Attributes:
+        folder: Where it runs, from the starting folder.
+        timeout: The longest that one launch may take.
+        max_retries: Automatic retries after a failure.
+        backoff: The wait before the first retry. It doubles.
+        max_revisions: How often a reviewer may send work back.
+        agent: claude, codex, or a shell command that reads a prompt.
+        model: The agent's model.
+        agent_args: More arguments for the agent.
+        prices: Dollars per million tokens, as IN,OUT; or `reported`.
+        idle_timeout: The longest that an agent may print nothing.
+        limit_wait: The longest to wait out a rate or usage limit.
+        agent_timeout: For one turn of the agent in a loop.
+        check: The shell command that judges a goal or auto loop.
+        check_timeout: A check that takes longer has not passed.
+        protect: Globs of more files that must not change.
+        allow: Globs of protected files that may change.
+        max_iterations: The most turns in a goal or auto loop.
+        stall_limit: Turns in a row with no change; 0 is off.
+        validator: The agent that judges a validator loop.
+        validator_model: The validator's model.
+        validator_args: More arguments for the validator.
+        validator_prices: As `prices`, for the validator.
+        validator_timeout: For one validation.
+        max_attempts: The most validations.
+    """
 
-    agent: str | None = key("claude, codex, or a shell command that reads a prompt.", None)
-    model: str | None = key("The agent's model.", None)
-    agent_args: tuple[str, ...] | None = key("More arguments for the agent.", None)
-    prices: str | None = key("Dollars per million tokens, as IN,OUT; or `reported`.", None)
-    idle_timeout: Duration | None = key("The longest that an agent may print nothing.", None)
-    limit_wait: Duration | None = key("The longest to wait out a rate or usage limit.", None)
-    agent_timeout: Duration | None = key("For one turn of the agent in a loop.", None)
+    folder: str | None = None
+    timeout: Duration | None = None
+    max_retries: NonNegative | None = None
+    backoff: Duration | None = None
+    max_revisions: NonNegative | None = None
 
-    check: str | None = key("The shell command that judges a goal or auto loop.", None)
-    check_timeout: Duration | None = key("A check that takes longer has not passed.", None)
-    protect: tuple[str, ...] | None = key("Globs of more files that must not change.", None)
-    allow: tuple[str, ...] | None = key("Globs of protected files that may change.", None)
-    max_iterations: Count | None = key("The most turns in a goal or auto loop.", None)
-    stall_limit: int | None = key("Turns in a row with no change; 0 is off.", None, least=0)
+    agent: str | None = None
+    model: str | None = None
+    agent_args: tuple[str, ...] | None = None
+    prices: str | None = None
+    idle_timeout: Duration | None = None
+    limit_wait: Duration | None = None
+    agent_timeout: Duration | None = None
 
-    validator: str | None = key("The agent that judges a validator loop.", None)
-    validator_model: str | None = key("The validator's model.", None)
-    validator_args: tuple[str, ...] | None = key("More arguments for the validator.", None)
-    validator_prices: str | None = key("As `prices`, for the validator.", None)
-    validator_timeout: Duration | None = key("For one validation.", None)
-    max_attempts: Count | None = key("The most validations.", None)
+    check: str | None = None
+    check_timeout: Duration | None = None
+    protect: tuple[str, ...] | None = None
+    allow: tuple[str, ...] | None = None
+    max_iterations: Count | None = None
+    stall_limit: NonNegative | None = None
 
-
-@frozen(kw_only=True)
-class Budgeted(Defaults):
-    """A node's own budget, or at the top that of the whole run."""
-
-    max_tokens: Count | None = key("A budget of tokens.", None)
-    max_cost: Dollars | None = key("A budget in dollars.", None)
-    max_time: Duration | None = key("A budget of running time.", None)
-
-
-@frozen(kw_only=True)
-class NodeTable(Budgeted):
-    prompt: str | None = key("The task for its agent.", None)
-    prompt_file: str | None = key("A file that holds the prompt, from this file's folder.", None)
-    command: str | None = key("A shell command to run in place of an agent.", None)
-    loop: Literal["goal", "auto", "validator"] | None = key("Run the agent in a loop.", None)
-    criteria: tuple[str, ...] | str | None = key("A list, or the file that holds one.", None)
-    output: Literal["text", "json"] | None = key("How its answer is read.", None)
-    read_only: bool | None = key("Keep claude or codex from editing.", None)
-
-    needs: tuple[str, ...] = key("The nodes that must complete first.", ())
-    on_signal: dict[str, Signal] = key("Edges from nodes that end on a signal.", Factory(dict))
-    on_condition: dict[str, str] = key("Edges from nodes whose answer passes.", Factory(dict))
-    join: Join = key("How many of its edges must fire.", Join.ALL)
-    quorum: int | None = key("That number, for a quorum.", None, least=1)
-    revises: str | None = key("The earlier node that it can send round again.", None)
-    gate: bool | str = key("Wait for a person's verdict: true, or the question to ask.", False)
+    validator: str | None = None
+    validator_model: str | None = None
+    validator_args: tuple[str, ...] | None = None
+    validator_prices: str | None = None
+    validator_timeout: Duration | None = None
+    max_attempts: Count | None = None
 
 
-@frozen(kw_only=True)
-class ConditionTable:
-    test: Literal[
-        "truthy", "equals", "one_of", "contains", "above", "at_least", "below", "at_most"
-    ] = key("How the answer is compared with the value.")
-    value: Any = key("What it is compared with.", None)
-    path: str = key("The dotted path to a part of a JSON answer.", "")
+class Budgeted(Defaults, frozen=True, kw_only=True):
+    """A node's own budget, or at the top that of the whole run.
+
+    Attributes:
+        max_tokens: A budget of tokens.
+        max_cost: A budget in dollars.
+        max_time: A budget of running time.
+    """
+
+    max_tokens: Count | None = None
+    max_cost: Dollars | None = None
+    max_time: Duration | None = None
 
 
-@frozen(kw_only=True)
-class WorkflowFile(Budgeted):
-    nodes: dict[str, NodeTable] = key("The nodes, by id.")
-    conditions: dict[str, ConditionTable] = key("Named tests for on_condition.", Factory(dict))
-    max_parallel: Count | None = key("How many nodes run at once.", None)
+class NodeTable(Budgeted, frozen=True, kw_only=True):
+    """One node.
+
+    Attributes:
+        prompt: The task for its agent.
+        prompt_file: A file that holds the prompt, from this file's folder.
+        command: A shell command to run in place of an agent.
+        loop: Run the agent in a loop.
+        criteria: A list, or the file that holds one.
+        output: How its answer is read.
+        read_only: Keep claude or codex from editing.
+        needs: The nodes that must complete first.
+        on_signal: Edges from nodes that end on a signal.
+        on_condition: Edges from nodes whose answer passes.
+        join: How many of its edges must fire.
+        quorum: That number, for a quorum.
+        revises: The earlier node that it can send round again.
+        gate: Wait for a person's verdict: true, or the question to ask.
+    """
+
+    prompt: str | None = None
+    prompt_file: str | None = None
+    command: str | None = None
+    loop: Literal["goal", "auto", "validator"] | None = None
+    criteria: tuple[str, ...] | str | None = None
+    output: Literal["text", "json"] | None = None
+    read_only: bool | None = None
+
+    needs: tuple[str, ...] = ()
+    on_signal: dict[str, Signal] = {}
+    on_condition: dict[str, str] = {}
+    join: Join = Join.ALL
+    quorum: Positive | None = None
+    revises: str | None = None
+    gate: bool | str = False
+
+
+class ConditionTable(TomlTable, frozen=True):
+    """A named test of a node's answer.
+
+    Attributes:
+        test: How the answer is compared with the value.
+        value: What it is compared with.
+        path: The dotted path to a part of a JSON answer.
+    """
+
+    test: Test
+    value: Any = None
+    path: str = ""
+
+
+class WorkflowFile(Budgeted, frozen=True, kw_only=True):
+    """The top of the file.
+
+    Attributes:
+        nodes: The nodes, by id.
+        conditions: Named tests for on_condition.
+        max_parallel: How many nodes run at once.
+    """
+
+    nodes: dict[str, NodeTable]
+    conditions: dict[str, ConditionTable] = {}
+    max_parallel: Count | None = None

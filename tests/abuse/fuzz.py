@@ -195,7 +195,7 @@ def experiments(dice):
 
 def keys_of(module):
     tables = vars(module).values()
-    return sorted({key.name for each in tables for key in getattr(each, "__attrs_attrs__", ())})
+    return sorted({key for each in tables for key in getattr(each, "__struct_fields__", ())})
 
 
 def main(kind, cases, seed="0"):

@@ -179,7 +179,9 @@ def test_the_published_schema_is_current_and_agrees_with_the_reader():
     assert not is_valid(tomllib.loads(A + "need = []"))
 
 
-def test_the_manual_names_every_key():
+def test_the_manual_names_every_key_and_the_schema_describes_it():
     manual, schema = (ROOT / "docs/workflows.md").read_text(), workflow_schema()
     tables = (schema, *schema["definitions"].values())
-    assert [key for each in tables for key in each["properties"] if f"`{key}`" not in manual] == []
+    keys = [key for each in tables for key in each.get("properties", {}).items()]
+    assert [name for name, _ in keys if f"`{name}`" not in manual] == []
+    assert [name for name, key in keys if not key["description"]] == []
