@@ -40,7 +40,7 @@ _REPORT_CHARS = 2000
 
 @define
 class CellRun:
-    """`ctx` has a clock of this cell's own, and `name` is that of its folders."""
+    """One run of a cell. `ctx` has a clock of its own, and `name` is that of its folders."""
 
     _experiment: Experiment
     _cell: Cell

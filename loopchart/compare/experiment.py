@@ -39,7 +39,7 @@ class Cell(NamedTuple):
 
 @frozen
 class Task:
-    """`fingerprint` changes with any setting or file that bears on the task's results."""
+    """A task. Its `fingerprint` changes with any setting or file that bears on its results."""
 
     prompt: str
     folder: Path
@@ -53,7 +53,7 @@ class Task:
 
 @frozen
 class Experiment:
-    """Its commands and paths are ready to use, while `file` has them as they were written."""
+    """An experiment with its commands and paths ready to use. `file` has them as written."""
 
     path: Path
     file: ExperimentFile

@@ -34,7 +34,7 @@ class RetryResetReport:
 
 @frozen
 class RetryReport(RetryResetReport):
-    """`re_dispatched` counts the reset nodes that were launched in the same step."""
+    """What a retry did. `re_dispatched` counts the reset nodes launched in the same step."""
 
     re_dispatched: int
 

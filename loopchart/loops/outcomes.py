@@ -15,7 +15,7 @@ _LOGGER = logging.getLogger("loopchart.outcomes")
 
 
 class OutcomeListener(Listener):
-    """Calls `emit` when a goal comes to an ending, nested or not. A resume repeats none."""
+    """A listener that calls `emit` when a goal ends, nested or not. A resume repeats none."""
 
     def __init__(self, emit: Callable[[TaskOutcome], object]) -> None:
         self._emit = emit

@@ -202,9 +202,11 @@ def main(kind, cases, seed="0"):
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     signal.signal(signal.SIGALRM, interrupt)
     signal.signal(signal.SIGPROF, interrupt)
-    # With no programs to find, a damaged command starts none, and a report waits for no layout.
+    # With only git to find, a damaged command starts nothing, and a report waits for no layout.
     sys.modules["pygraphviz"] = None
-    os.environ.update(LOOPCHART_STATE_DIR=os.path.abspath("state"), PATH="/nowhere")
+    os.mkdir("bin")
+    os.symlink(shutil.which("git"), "bin/git")
+    os.environ.update(LOOPCHART_STATE_DIR=os.path.abspath("state"), PATH=os.path.abspath("bin"))
     os.mkdir("work")
     os.chdir("work")
     endings = Counter()
