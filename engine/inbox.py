@@ -17,7 +17,7 @@ _READS_PER_TURN = 64
 
 
 @define(eq=False)
-class Request:
+class ThreadRequest:
     """Something that another thread wants the owner to do, such as to take a command."""
 
     action: Callable[[], Any]
@@ -33,7 +33,7 @@ class Inbox:
 
     def __init__(self, read: Callable[[], None]) -> None:
         self._read = read
-        self.messages: deque[Outcome | Request | None] = deque()
+        self.messages: deque[Outcome | ThreadRequest | None] = deque()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread = self._reads = 0
         self._arrival: asyncio.Future[None] | None = None
@@ -55,13 +55,13 @@ class Inbox:
         if self.messages and self._loop is not None and self._thread == get_ident():
             self._read()
 
-    def put(self, message: Outcome | Request | None) -> None:
+    def put(self, message: Outcome | ThreadRequest | None) -> None:
         """From the reader's thread."""
         self.messages.append(message)
         if self._arrival is not None and not self._arrival.done():
             self._arrival.set_result(None)
 
-    def post(self, request: Request | None = None) -> None:
+    def post(self, request: ThreadRequest | None = None) -> None:
         """From any thread, or from a signal handler."""
         if request is not None:
             self.messages.append(request)

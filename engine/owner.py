@@ -26,7 +26,7 @@ from loopchart.engine.cancel import CancelToken
 from loopchart.engine.effects import Call
 from loopchart.engine.errors import EventRefused, LoopchartError, RunInterrupted
 from loopchart.engine.events import Cancel
-from loopchart.engine.inbox import Inbox, Request
+from loopchart.engine.inbox import Inbox, ThreadRequest
 from loopchart.engine.outcome import NotStarted, Outcome, StopReason
 from loopchart.engine.records import NoteKind
 from loopchart.engine.session import Journal, Session
@@ -241,7 +241,7 @@ class Owner:
         finally:
             self._cancel = None
 
-    def _serve_request(self, request: Request) -> None:
+    def _serve_request(self, request: ThreadRequest) -> None:
         future = request.reply
         if future.set_running_or_notify_cancel():
             try:
@@ -267,7 +267,7 @@ class _Upkeep:
             self._timer.cancel()
 
     def _ask(self) -> None:
-        self._owner.inbox.put(Request(self._keep_up))
+        self._owner.inbox.put(ThreadRequest(self._keep_up))
         self.__enter__()
 
     def _keep_up(self) -> None:

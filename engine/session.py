@@ -21,7 +21,7 @@ from loopchart.engine.errors import (
 )
 from loopchart.engine.events import Start
 from loopchart.engine.execution import Execution
-from loopchart.engine.inbox import Inbox, Request
+from loopchart.engine.inbox import Inbox, ThreadRequest
 from loopchart.engine.listener import Listener
 from loopchart.engine.machine import Result_co
 from loopchart.engine.outcome import Outcome, StopReason, as_event
@@ -107,7 +107,7 @@ class Session(Generic[Result_co]):
         with self.lock:
             if self.inbox is None or not self.inbox.is_read_elsewhere:
                 return self._act(action, *args)
-            self.inbox.post(request := Request(partial(action, *args)))
+            self.inbox.post(request := ThreadRequest(partial(action, *args)))
         wait([request.reply], _OWNER_PATIENCE_SECONDS)
         if not request.reply.cancel():
             result: T = request.reply.result()

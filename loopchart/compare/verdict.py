@@ -43,7 +43,7 @@ class ArmSummary:
 
 
 @frozen
-class Difference:
+class ArmDifference:
     """`arm` minus `baseline`, over the tasks that both were graded on.
 
     Attributes:
@@ -71,7 +71,7 @@ class Comparison:
     stand_in: bool
     confidence: float
     arms: tuple[ArmSummary, ...]
-    differences: tuple[Difference, ...]
+    differences: tuple[ArmDifference, ...]
     by_task: dict[str, dict[Arm, tuple[int, int]]]
     infrastructure_failures: tuple[CellResult, ...]
 
@@ -131,11 +131,11 @@ def _summary(arm: Arm, tasks: _ByTask, failures: int) -> ArmSummary:
     )
 
 
-def _difference(arm: Arm, baseline: Arm, graded: dict[Arm, _ByTask], level: float) -> Difference:
+def _difference(arm: Arm, baseline: Arm, graded: dict[Arm, _ByTask], level: float) -> ArmDifference:
     ours, theirs = graded[arm], graded[baseline]
     shared = sorted(ours.keys() & theirs.keys())
     if not shared:
-        return Difference(arm, baseline, 0, None, None, None)
+        return ArmDifference(arm, baseline, 0, None, None, None)
 
     def gains(name: str) -> list[float]:
         return [_mean(ours[task], name) - _mean(theirs[task], name) for task in shared]
@@ -143,4 +143,4 @@ def _difference(arm: Arm, baseline: Arm, graded: dict[Arm, _ByTask], level: floa
     success = bounded_mean(gains("success"), -1.0, 1.0, level)
     better = arm if success.low > 0 else baseline if success.high < 0 else None
     incomplete = any(row.cost_incomplete for task in shared for row in ours[task] + theirs[task])
-    return Difference(arm, baseline, len(shared), success, _means(gains), better, incomplete)
+    return ArmDifference(arm, baseline, len(shared), success, _means(gains), better, incomplete)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from loopchart.compare.intervals import Interval
-from loopchart.compare.verdict import Comparison, Difference, MeanCosts
+from loopchart.compare.verdict import ArmDifference, Comparison, MeanCosts
 from loopchart.engine.amounts import format_dollars, format_duration
 
 STAND_IN = "These are stand-in agents. The results say nothing about real ones."
@@ -71,7 +71,7 @@ def failure_table(verdict: Comparison) -> TextTable:
     )
 
 
-def conclusion(difference: Difference) -> str:
+def conclusion(difference: ArmDifference) -> str:
     arm, baseline = difference.arm.name, difference.baseline.name
     if difference.success is None:
         return f"The data cannot tell {arm} and {baseline} apart: no task has results for both."
@@ -97,7 +97,7 @@ def notes(verdict: Comparison) -> list[str]:
     return said
 
 
-def pair(difference: Difference) -> str:
+def pair(difference: ArmDifference) -> str:
     return f"{difference.arm.name} - {difference.baseline.name}"
 
 

@@ -31,7 +31,7 @@ from loopchart.engine.execution import Execution
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.integrations.temporal import wire
 from loopchart.integrations.temporal.registry import Freezer, registry_of
-from loopchart.integrations.temporal.wire import Command, Ending, Page, Read, Run, Status
+from loopchart.integrations.temporal.wire import Command, Page, Read, Run, Status, WorkflowResult
 from loopchart.sessions import StrPath, new_run_id, require_machine
 
 R = TypeVar("R")
@@ -113,7 +113,7 @@ class TemporalRun(Generic[R]):
             run = await self._paused_before(closing)
             if run is None:
                 with self._own_errors():
-                    run = wire.unpack(await closing, Ending).run or await self._read_run()
+                    run = wire.unpack(await closing, WorkflowResult).run or await self._read_run()
         finally:
             if not closing.cancel() and not closing.cancelled():
                 closing.exception()  # so that asyncio does not report it as lost

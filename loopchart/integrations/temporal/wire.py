@@ -102,7 +102,7 @@ class Status(Struct):
     records: int
 
 
-class Ending(Struct):
+class WorkflowResult(Struct):
     """The workflow's result. `run` is left out if it is too large, and is then read in pages."""
 
     rest: Rest

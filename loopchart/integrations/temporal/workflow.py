@@ -26,7 +26,14 @@ from loopchart.integrations.temporal.conductor import (
 from loopchart.integrations.temporal.registry import Freezer
 from loopchart.integrations.temporal.segment import Segment
 from loopchart.integrations.temporal.troupe import TROUPE, Troupe
-from loopchart.integrations.temporal.wire import Ending, Page, PendingCall, Read, Report, Run
+from loopchart.integrations.temporal.wire import (
+    Page,
+    PendingCall,
+    Read,
+    Report,
+    Run,
+    WorkflowResult,
+)
 from loopchart.run_view import RunView
 
 _LARGE_CONFIG_BYTES = 2**18
@@ -171,10 +178,10 @@ class MachineWorkflow:
         rest = self.held.execution.rest()
         assert rest is not None
         if len(self.held.run.config) < _LARGE_CONFIG_BYTES:
-            whole = wire.pack(Ending(rest, self.held.carried()))
+            whole = wire.pack(WorkflowResult(rest, self.held.carried()))
             if wire.size_of(whole) <= wire.MAX_MESSAGE_BYTES:
                 return whole
-        return wire.pack(Ending(Rest(rest.status, rest.kind)))
+        return wire.pack(WorkflowResult(Rest(rest.status, rest.kind)))
 
     @workflow.update(dynamic=True)
     def command(self, name: str, args: Sequence[RawValue]) -> None:
