@@ -83,8 +83,8 @@ class LogFile:
         _write_all(self._file.fileno(), data)
         self._size += len(data)
 
-    def sync_name(self) -> None:
-        """A new file is safe only once its folder is."""
+    def sync(self) -> None:
+        sync_data(self._file.fileno())
         if self._is_new:
             self._sync_folder()
             self._is_new = False

@@ -28,6 +28,10 @@ def stored_at(log: str | os.PathLike[str]) -> str | os.PathLike[str]:
     return log
 
 
+def is_stored(log: str | os.PathLike[str]) -> bool:
+    return os.path.exists(stored_at(log))
+
+
 def is_live(log: Path) -> bool:
     """Whether some process is driving this run now."""
     return is_held(log) or ((spare := _spare_path(log)) is not None and is_held(spare))

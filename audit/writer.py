@@ -1,7 +1,7 @@
 """Appends a run's records to its log."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,7 +24,6 @@ from loopchart.audit.format import (
     to_record,
 )
 from loopchart.audit.log_file import LogFile, cannot_write
-from loopchart.audit.log_file import sync_data as _sync_data
 from loopchart.audit.reader import LogReader
 from loopchart.audit.restored_run import RestoredRun
 from loopchart.audit.results import ResultRecorder
@@ -113,10 +112,10 @@ class LogWriter:
         """Of the last line that is safely written."""
         return self._committed_hash.decode()
 
-    @property
-    def repairs(self) -> Sequence[str]:
-        """What had happened to the log each time that it was put back, such as `deleted`."""
-        return self._file.repairs
+    def take_repairs(self) -> list[str]:
+        """What has befallen the log since this was last asked, such as `deleted`."""
+        repairs, self._file.repairs = self._file.repairs, []
+        return repairs
 
     def admit(self, payload: Any) -> tuple[Any, Any]:
         return self.codec.round_trip(payload)
@@ -199,8 +198,7 @@ class LogWriter:
             data, self._lacks_newline = b"\n" + data, False
         self._file.append(data)
         if sync:
-            _sync_data(self._file.fileno())
-            self._file.sync_name()
+            self._file.sync()
         self._is_unsynced = False
         self._committed_hash = last_hash
 

@@ -1,8 +1,7 @@
 """A stored run that this process holds: started or taken up, commanded, and driven."""
 
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable
+from contextlib import ExitStack
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +11,7 @@ from loopchart.actors.recipe import Recipe
 from loopchart.actors.wiring import build_actors
 from loopchart.actors.work_folder import Watcher
 from loopchart.actors.workspace.git import require_git
+from loopchart.audit.writer import LogWriter
 from loopchart.engine import Cancel, Extend, Machine, StateKind
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError, EventRefused
@@ -158,8 +158,10 @@ class OpenRun:
         if self._actors is None:
             self.prepare()
         assert self._actors is not None
-        with self._surviving_deletion():
+        try:
             await carry_on(self.stepper, command, max_repeats, None, self._actors)
+        finally:
+            self._mention_repairs()
 
     async def stop_orphans(self) -> None:
         """Stop whatever a killed driver of this run left running."""
@@ -175,6 +177,13 @@ class OpenRun:
         if self._held_folders is not None:
             self._held_folders.close()
 
+    def _mention_repairs(self) -> None:
+        writer = self.stepper._session.journal
+        assert isinstance(writer, LogWriter)
+        if repairs := writer.take_repairs():
+            what = " and ".join(dict.fromkeys(repairs))
+            self.folder.watcher.notice(None, f"the log was {what}, and has been put back")
+
     def _refuse_unheard_feedback(self, command: object) -> None:
         """The chart allows it, but this recipe's actors could not honour it."""
         graph = self.stepper.machine
@@ -187,19 +196,3 @@ class OpenRun:
                     f"node {node.id!r} has no prompt and no `revises`, so nobody would get the "
                     "feedback; reject it, and retry an earlier node with --modify-prompt"
                 )
-
-    @contextmanager
-    def _surviving_deletion(self) -> Iterator[None]:
-        """A log inside the work folder is within reach of an agent's `git clean`."""
-        log = self.stored.log
-        with log.open("rb") as original:
-            try:
-                yield
-            finally:
-                if not log.exists():
-                    log.parent.mkdir(parents=True, exist_ok=True)
-                    log.touch(0o600)
-                    with log.open("wb") as restored:
-                        shutil.copyfileobj(original, restored)
-                    notice = "the log was deleted during the run, and has been put back"
-                    self.folder.watcher.notice(None, notice)

@@ -18,6 +18,7 @@ from loopchart.actors.workspace.repositories import root_of
 from loopchart.actors.workspace.run_snapshots import beside
 from loopchart.audit.format import Header
 from loopchart.audit.reader import LogReader
+from loopchart.audit.spare import is_stored
 from loopchart.engine.errors import ConfigError
 
 
@@ -89,7 +90,7 @@ class RunStore:
 
     def entries(self, folder: Path | None = None, id_prefix: str = "") -> list[IndexEntry]:
         """The runs of one folder, or of all, whose logs still exist. The newest is first."""
-        found = (entry for entry in self._read(folder, id_prefix) if os.path.exists(entry.log))
+        found = (entry for entry in self._read(folder, id_prefix) if is_stored(entry.log))
         return sorted(found, key=lambda entry: entry.started_ms, reverse=True)
 
     def trusts(self, header: Header) -> bool:
@@ -98,7 +99,7 @@ class RunStore:
 
     def find_log(self, run: str) -> Path:
         """The log for a path, a run's id or the start of one, or this folder's `last`."""
-        if os.path.exists(run) and (run != "last" or os.path.isfile(run)):
+        if is_stored(run) and (run != "last" or os.path.isfile(run)):
             return Path(run)
         if run == "last":
             found = self.entries(current_folder())[:1]

@@ -32,7 +32,7 @@ from loopchart import (
     resume,
     run,
 )
-from loopchart.audit import LogLocked, writer
+from loopchart.audit import LogLocked, log_file
 from loopchart.audit.format import json_schema
 from loopchart.audit.reader import LogReader
 from loopchart.engine.errors import UnloggableValue
@@ -52,13 +52,13 @@ def run_returning(value, log):
 @pytest.fixture
 def syncs(monkeypatch):
     """The log's size at each sync."""
-    sizes, sync = [], writer._sync_data
+    sizes, sync = [], log_file.sync_data
 
     def watched(descriptor):
         sync(descriptor)
         sizes.append(os.fstat(descriptor).st_size)
 
-    monkeypatch.setattr(writer, "_sync_data", watched)
+    monkeypatch.setattr(log_file, "sync_data", watched)
     return sizes
 
 

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from statemachine import State, StateMachine
 from support.errand import Errand
 from support.logs import records, write_chained
+from support.scenarios import SCENARIOS
 
 from loopchart import (
     AutoLoop,
@@ -47,7 +48,7 @@ from loopchart.engine import (
 from loopchart.engine.errors import ActorError, ChartError, ConfigError
 from loopchart.machines.goal import prompts
 from loopchart.machines.graph import Approve
-from loopchart.testing import Script, assert_replays
+from loopchart.testing import Script, VirtualClock, assert_replays
 
 RELEASED = Path(__file__).parents[1] / "logs" / "0.1.0"
 
@@ -544,3 +545,16 @@ def test_two_classes_under_one_name_are_refused(log):
         with pytest.raises(ConfigError, match="two classes are named"):
             replay(log, machine=classes)
     assert replay(log, machine=[other, other, GoalLoop]).result == result
+
+
+@pytest.mark.parametrize("name", ["auto", "validator", "goal", "graph"])
+def test_following_todays_own_steps_rebuilds_the_same_run(name, log):
+    machine, actors = SCENARIOS[name]
+    result = run(machine, log=log, fsync=False, clock=VirtualClock(), **actors)
+    header, *steps = map(json.loads, log.read_bytes().splitlines())
+    write_chained(older := log.with_name("older.jsonl"), [header | {"versions": {}}, *steps])
+    for step in range(len(steps) + 1):
+        decided, followed = replay(log, until=step), replay(older, until=step, strict=True)
+        assert (followed.state, followed.part_states) == (decided.state, decided.part_states)
+        assert repr(followed.pending) == repr(decided.pending)
+    assert (followed.migrated, followed.result) == (True, result)

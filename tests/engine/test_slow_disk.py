@@ -23,7 +23,7 @@ from loopchart import (
     replay,
     resume,
 )
-from loopchart.audit import writer
+from loopchart.audit import log_file
 from loopchart.testing import VirtualClock
 
 
@@ -44,7 +44,7 @@ class SlowDisk:
 @pytest.fixture
 def disk(monkeypatch):
     disk = SlowDisk()
-    monkeypatch.setattr(writer, "_sync_data", disk.sync)
+    monkeypatch.setattr(log_file, "sync_data", disk.sync)
     return disk
 
 

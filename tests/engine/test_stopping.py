@@ -30,7 +30,7 @@ from loopchart import (
     resume,
     run,
 )
-from loopchart.audit import writer
+from loopchart.audit import log_file
 from loopchart.engine import Machine, Pause, Resume, Success, active_call
 from loopchart.engine.errors import ChartError
 from loopchart.machines.graph import Approve, CancelNode, Retry
@@ -135,7 +135,7 @@ def test_no_call_starts_after_another_calls_write_has_failed(log, monkeypatch):
         called.append(request.node_id)
         if request.node_id == "a":
             await asyncio.sleep(0.01)
-            monkeypatch.setattr(writer, "_sync_data", fail)
+            monkeypatch.setattr(log_file, "sync_data", fail)
             disk_full.set()
         elif request.node_id == "b":
             await disk_full.wait()
@@ -282,7 +282,7 @@ def test_a_write_that_fails_on_another_thread_stops_the_run(log, monkeypatch, wr
             return
         wait_until(lambda: '"timed_out"' in log.read_text())
         time.sleep(0.02)
-        monkeypatch.setattr(writer, "_sync_data", fail)
+        monkeypatch.setattr(log_file, "sync_data", fail)
         if writer_is == "a command":
             with pytest.raises(LogError):
                 stepper.send(Extend({"max_parallel": 9}))
