@@ -1,4 +1,4 @@
-"""Which way is down in a picture with nested boxes.
+"""Which way is down in a picture, and how far.
 
 Graphviz ranks nodes and knows nothing of edges to clusters. Left alone, it stretches a cluster
 round any cycle that passes through it, and puts labels beside the part of an edge that it cuts off.
@@ -16,6 +16,7 @@ class Ranking:
     def __init__(self, picture: Picture) -> None:
         self._picture = picture
         self._order: dict[int, int] = {}
+        self._tops: dict[int, int] = {}
         self._heights: dict[int | None, int] = {}
         self._lowest: dict[int | None, int] = {}
         successors = defaultdict(list)
@@ -35,6 +36,14 @@ class Ranking:
             index = self._lowest[index]
         return index
 
+    def total_length(self) -> int:
+        """The ranks that the arrows cross, all told."""
+        ranks = [
+            sum(self._tops[each] for each in self._path(index))
+            for index in range(len(self._picture.boxes))
+        ]
+        return sum(abs(ranks[each.target] - ranks[each.source]) for each in self._picture.arrows)
+
     def _rank(self, parent: int | None, successors: Mapping[int, Sequence[int]]) -> None:
         picture, children = self._picture, self._picture.children[parent]
         first = (picture.initial,) if parent is None else picture.boxes[parent].initial
@@ -47,13 +56,16 @@ class Ranking:
             bottoms[index] = tops[index] + self._heights.get(index, 1)
             for later in successors[index]:
                 tops[later] = max(tops[later], bottoms[index])
-        self._lowest[parent] = max(ordered, key=bottoms.__getitem__)
-        self._heights[parent] = max(bottoms.values())
+            self._tops[index] = tops[index]
+        if ordered:
+            self._lowest[parent] = max(ordered, key=bottoms.__getitem__)
+            self._heights[parent] = max(bottoms.values())
 
     def _siblings(self, arrow: Arrow) -> tuple[int, int]:
         """The two boxes with one parent that are the arrow's ends, or hold them."""
         ends = zip(self._path(arrow.source), self._path(arrow.target), strict=False)
-        return next((source, target) for source, target in ends if source != target)
+        apart = ((source, target) for source, target in ends if source != target)
+        return next(apart, (arrow.source, arrow.target))
 
     def _path(self, index: int) -> list[int]:
         parent = self._picture.boxes[index].parent

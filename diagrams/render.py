@@ -4,7 +4,6 @@ import os
 import re
 from contextlib import suppress
 from functools import cache
-from graphlib import TopologicalSorter
 from hashlib import sha256
 from importlib import import_module
 from importlib.util import find_spec
@@ -15,6 +14,7 @@ import graphviz
 
 from loopchart.diagrams.dot import to_dot
 from loopchart.diagrams.picture import Picture
+from loopchart.diagrams.ranking import Ranking
 from loopchart.engine.errors import LoopchartError
 
 MAX_BOXES = 1_000
@@ -46,7 +46,8 @@ def to_png(picture: Picture) -> bytes:
 
 def _lay_out(picture: Picture, image_format: str, settings: str = "") -> bytes:
     boxes, arrows = len(picture.boxes), len(picture.arrows)
-    if boxes > MAX_BOXES or arrows > MAX_ARROWS or (length := _length(picture)) > MAX_LENGTH:
+    too_many = boxes > MAX_BOXES or arrows > MAX_ARROWS
+    if too_many or (length := Ranking(picture).total_length()) > MAX_LENGTH:
         raise CannotRender(
             f"{boxes:,} nodes with {arrows:,} edges are too many to lay out (the limits are "
             f"{MAX_BOXES:,} and {MAX_ARROWS:,}, or fewer if many edges are long); "
@@ -94,16 +95,3 @@ def _load_fonts() -> None:
             os.dup2(stderr.fileno(), 2)
             held.seek(0)
             stderr.writelines(line for line in held if not line.startswith(b"Fontconfig warning"))
-
-
-def _length(picture: Picture) -> int:
-    if picture.initial is not None:  # a chart is shallow, and has cycles
-        return len(picture.arrows)
-    inputs: dict[int, list[int]] = {index: [] for index in range(len(picture.boxes))}
-    for arrow in picture.arrows:
-        if not arrow.back:
-            inputs[arrow.target].append(arrow.source)
-    ranks: dict[int, int] = {}
-    for index in TopologicalSorter(inputs).static_order():
-        ranks[index] = 1 + max((ranks[source] for source in inputs[index]), default=0)
-    return sum(abs(ranks[arrow.target] - ranks[arrow.source]) for arrow in picture.arrows)

@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from loopchart.audit.reader import LogReader
+from loopchart.audit.status import RunStatus
 from loopchart.diagrams.diagram import Diagram, write_file
+from loopchart.diagrams.report.page import report_page
+from loopchart.diagrams.report.timeline import Timeline
 from loopchart.diagrams.subjects import bare_picture, log_picture, machine_picture, run_picture
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError
@@ -45,10 +48,6 @@ def draw(subject: Drawable, *, chart: str | None = None) -> Diagram:
 
 def write_report(log: StrPath, path: StrPath) -> None:
     """Write a run's report: one offline page, as private as the log whose text it holds."""
-    from loopchart.audit.status import RunStatus
-    from loopchart.diagrams.report.page import report_page
-    from loopchart.diagrams.report.timeline import Timeline
-
     with LogReader(log) as reader:
         timeline, status = Timeline(reader), RunStatus(reader.header, reader.path)
         for record in reader:

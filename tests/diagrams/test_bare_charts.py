@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 from functools import partial
+from itertools import pairwise
 
 import pytest
 from statemachine import Event, HistoryState, State, StateChart, StateMachine
@@ -277,3 +278,14 @@ def test_what_is_no_chart_is_refused():
         draw(StateChart)
     with pytest.raises(ConfigError, match="or a StateChart, not 7"):
         draw(7)
+
+
+def test_a_chart_with_too_many_long_arrows_is_refused_and_still_has_its_text():
+    states = {f"s{number}": State() for number in range(200)}
+    for earlier, later in pairwise(states.values()):
+        earlier.to(later)
+        later.to(states["s0"], cond="failed")
+    diagram = draw(type(StateChart)("Long", (StateChart,), states))
+    with pytest.raises(LoopchartError, match="too many to lay out"):
+        diagram.svg()
+    assert "s199 -> s0" in diagram.dot()
