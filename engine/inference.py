@@ -77,7 +77,9 @@ def infer_actors(
     for table in tables:
         for name, states in _where_calls_wait(table):
             awaited.setdefault(name, set()).update(states)
-        at_rest = (state for state in table.states.values() if state.resting)
+        at_rest = (
+            state for state in table.states.values() if state.resting and not state.may_move_on
+        )
         others.update(events[name] for state in at_rest for name in state.events)
     actors = dict(declared)
     uncalled = declared.keys() - awaited.keys()

@@ -52,17 +52,17 @@ def keep_error(ctx: AutoLoopContext, payload: Failed) -> None:
 
 class AutoLoopChart(StateMachine):
     idle = State(initial=True)
-    dispatching = State()
-    verifying = State()
+    dispatching = State(enter=call_dispatcher)
+    verifying = State(enter=call_verifier)
     task_completed = Success(value="completed")
     task_failed = Failure(value="failed")
     exhausted = Failure(final=False)
 
-    start = idle.to(dispatching, on=call_dispatcher)
-    dispatched = dispatching.to(verifying, on=call_verifier)
+    start = idle.to(dispatching)
+    dispatched = dispatching.to(verifying)
     completed = verifying.to(task_completed, on=keep_result)
-    failed = verifying.to(task_failed, on=keep_error)
     needs_continuation = verifying.to(
-        dispatching, cond=attempts_left, on=[keep_next_prompt, call_dispatcher]
+        dispatching, cond=attempts_left, on=keep_next_prompt
     ) | verifying.to(exhausted, on=keep_next_prompt)
-    extend = exhausted.to(dispatching, cond=attempts_left, on=call_dispatcher)
+    failed = verifying.to(task_failed, on=keep_error)
+    extend = exhausted.to(dispatching, cond=attempts_left)

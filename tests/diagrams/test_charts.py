@@ -5,7 +5,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
-from support.graphviz_tools import SVG, drawn, is_dashed, is_marked, said
+from support.graphviz_tools import SVG, boxes, drawn, is_dashed, is_marked, said
 from support.reported_runs import run_goal_to_its_cap
 
 from loopchart import AutoLoop, ConfigError, GoalLoop, Graph, Stepper, ValidatorLoop
@@ -39,6 +39,9 @@ def test_every_transition_is_in_the_picture(name):
     keys = {said(node).split()[0]: key for key, node in nodes.items() if said(node)}
     pools = {key: said(node) for key, node in nodes.items() if said(node).startswith("from any")}
     for each in outline.transitions:
+        if outline.state(each.source).initial:  # a compound state lists its own transitions
+            assert f"{each.event} {each.target}" in said(boxes(diagram)[each.source]), each
+            continue
         source, target = keys[each.source], keys[each.target]
         tails = [source, *(key for key, names in pools.items() if each.source in names)]
         arrows = [edges[key] for tail in tails if (key := f"{tail}->{target}") in edges]
@@ -49,10 +52,11 @@ def test_every_transition_is_in_the_picture(name):
 
 
 def test_an_arrow_shows_its_event_guard_and_actor():
-    edges = drawn(draw(AutoLoop), "edge")
-    assert (
-        said(edges["verifying->dispatching"]) == "needs_continuation [attempts_left] → dispatcher"
+    assert said(drawn(draw(AutoLoop), "edge")["verifying->dispatching"]) == (
+        "needs_continuation [attempts_left]"
     )
+    edges = drawn(draw(ValidatorLoop), "edge")
+    assert said(edges["idle->validating"]) == "start → spawn_validator"
 
 
 def test_only_a_way_out_of_an_ending_is_dashed():
@@ -107,7 +111,7 @@ def test_a_log_shows_where_it_ended_and_how_often_it_took_each_way(log):
     run_goal_to_its_cap(log)
     nodes = drawn(draw(log), "node")
     assert [name for name, node in nodes.items() if is_marked(node)] == ["max_iterations"]
-    assert "[declared_done] checking → done_check ×2" in said(nodes["working"])
+    assert "[declared_done] checking ×2" in said(nodes["working"])
 
 
 def test_an_unknown_chart_is_refused_with_those_there_are():

@@ -25,7 +25,12 @@ def loopchart(*arguments, cwd=None, **environment):
 
 @pytest.mark.parametrize(
     ("name", "opening"),
-    [("a.dot", b"digraph"), ("a.mmd", b"flowchart"), ("a.SVG", b"<svg"), ("a.png", b"\x89PNG")],
+    [
+        ("a.dot", b"digraph"),
+        ("a.mmd", b"---\nconfig:\n  flowchart"),
+        ("a.SVG", b"<svg"),
+        ("a.png", b"\x89PNG"),
+    ],
 )
 def test_the_suffix_chooses_the_format(tmp_path, name, opening):
     draw(AutoLoop).save(tmp_path / name)
@@ -92,7 +97,7 @@ def test_a_notebook_shows_a_stepper_and_a_replay_as_their_diagrams(log):
 def test_a_notebook_with_no_graphviz_gets_mermaid_and_the_install_command(monkeypatch):
     hide_graphviz(monkeypatch)
     shown, _ = DisplayFormatter().format(Stepper(AutoLoop("go")))
-    assert shown["text/markdown"].startswith("```mermaid\nflowchart")
+    assert shown["text/markdown"].startswith("```mermaid\n---\nconfig:\n  flowchart")
     assert ".[render]" in shown["text/markdown"]
 
 

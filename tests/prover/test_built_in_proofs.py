@@ -48,7 +48,7 @@ def test_a_long_goal_with_every_budget_is_proved():
     proof = prove(GoalLoop("x", 100, budget_tokens=1000, budget_cost_usd=5))
     assert proof.max_calls == {"runner": 700, "done_check": 100}
     assert proof.max_time_ms == 24 * 3_600_000
-    assert proof.never_fire == ("idle --start [budget_spent]--> budget",)
+    assert proof.never_fire == ()
     assert proof.states < 8000
 
 
