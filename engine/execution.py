@@ -13,8 +13,9 @@ from typing import Any, Generic
 
 from loopchart.engine.context import new_context
 from loopchart.engine.effects import NESTED, Call, Send
-from loopchart.engine.errors import ChartError, EventRefused, LoopchartError, suggest
+from loopchart.engine.errors import ChartError, EventRefused, LoopchartError
 from loopchart.engine.events import Extend, Finished, Start
+from loopchart.engine.limits import with_raised_limits
 from loopchart.engine.machine import Machine, Nest, Rest, Result_co
 from loopchart.engine.outline import EVENTLESS
 from loopchart.engine.part import Part
@@ -22,7 +23,6 @@ from loopchart.engine.records import MEMO_USAGE, Note, NoteKind, Step
 from loopchart.engine.states import StateKind
 from loopchart.engine.table import Transition
 from loopchart.engine.usage import Usage
-from loopchart.engine.value_fields import with_fields
 
 MAX_MOVES_PER_PART = 1_000
 """Past this many transitions in one step, for each part, the chart is taken to be circling."""
@@ -366,7 +366,7 @@ def _choose(
     name = part.machine.blueprint.event_names.get(type(event)) or _name_of(part, event)
     try:
         if type(event) is Extend:
-            ctx.config = _with_limits(ctx.config, event.limits)
+            ctx.config = with_raised_limits(ctx.config, event.limits)
         if (transition := run.select(part, name, event)) is not None:
             return transition
         where = f"state {state.name!r}" + (f" of {part.name!r}" if part.name else "")
@@ -393,26 +393,6 @@ def _name_of(part: Part, event: object) -> str:
 
 def _without(call: Call, calls: tuple[Call, ...]) -> tuple[Call, ...]:
     return tuple(each for each in calls if each is not call)
-
-
-def _with_limits(machine: Any, limits: dict[str, Any]) -> Any:
-    for name in limits:
-        if name not in machine.limits:
-            raise EventRefused(
-                f"{machine.name} has no limit {name!r}{suggest(name, machine.limits)}; "
-                f"it has: {', '.join(machine.limits) or 'none'}"
-            )
-    try:
-        raised = with_fields(machine, limits)
-    except ValueError as error:
-        raise EventRefused(str(error)) from None
-    for name, new in limits.items():
-        old = getattr(machine, name)
-        if old is None:
-            raise EventRefused(f"this run has no {name} to raise")
-        if new is not None and new <= old:
-            raise EventRefused(f"{name} is {old} and can only be raised, not set to {new}")
-    return raised
 
 
 def _charge(part: Part | None, usage: Usage) -> None:

@@ -45,7 +45,8 @@ def test_every_transition_is_in_the_picture(name):
         source, target = keys[each.source], keys[each.target]
         tails = [source, *(key for key, names in pools.items() if each.source in names)]
         arrows = [edges[key] for tail in tails if (key := f"{tail}->{target}") in edges]
-        assert arrows or source == target, each
+        is_drawn_backwards = re.search(rf"{target} -> {source} .*dir=back", diagram.dot())
+        assert arrows or is_drawn_backwards or source == target, each
         words = " ".join(map(said, [*(nodes[tail] for tail in tails), *arrows]))
         for word in (each.event, each.guard or "", *each.calls):
             assert word in words, each
