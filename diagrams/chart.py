@@ -30,7 +30,7 @@ from loopchart.diagrams.picture import Arrow, Box, Line, Picture, Shape, TextRol
 from loopchart.engine import Legend, StateKind
 from loopchart.engine.outline import EVENTLESS, Outline
 
-_MOST_GUARDS_ON_ARROWS = 8
+_MOST_GUARDS_ON_ARROWS = 6
 _HISTORY_MARKS = {"shallow": "H", "deep": "H*"}
 
 _Names = tuple[str, ...]
@@ -71,15 +71,17 @@ def path_picture(outline: Outline, counts: Mapping[int, int]) -> Picture:
     """Only the states that a run reached and the transitions that it took."""
     edges = [edge for edge in chart_edges(outline, counts, actions=False) if edge.count]
     reached = _reached(outline, edges)
-    # A run that was resumed under a new version begins in the middle of that version's chart.
-    reached |= {name for edge in edges for name in outline.lineage(edge.sources[0])}
     states = [name for name in outline.states if name in reached]
     return _PictureBuilder(outline, reached).build(states, edges)
 
 
 def _reached(outline: Outline, edges: Iterable[ChartEdge]) -> set[str]:
-    targets = [outline.initial, *(name for edge in edges if edge.count for name in edge.targets)]
-    return {name for target in targets for name in outline.lineage(outline.entered(target))}
+    """A run that was resumed under a newer version begins in the middle of that version's chart."""
+    taken = [edge for edge in edges if edge.count]
+    targets = [name for edge in taken for name in edge.targets] or [outline.initial]
+    sources = [edge.sources[0] for edge in taken if len(edge.sources) == 1]
+    innermost = [*sources, *map(outline.entered, targets)]
+    return {name for state in innermost for name in outline.lineage(state)}
 
 
 @define
@@ -106,7 +108,8 @@ class _PictureBuilder:
         self.indexes = {name: index for index, name in enumerate(states)}
         self.boxes = [self._state_box(name) for name in states]
         arrows = tuple(arrow for bundle in bundles.values() for arrow in self._arrows(bundle))
-        initial = self.indexes[self.outline.initial]
+        starts_here = self.outline.entered(self.outline.initial) in self.indexes
+        initial = self.indexes[self.outline.initial] if starts_here else None
         return Picture(self.outline.name, tuple(self.boxes), arrows, initial)
 
     def _state_box(self, name: str) -> Box:

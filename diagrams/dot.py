@@ -128,10 +128,12 @@ def _add_edge(
 ) -> None:
     """An edge joins two nodes. At a cluster, it aims at the nearest one inside and is cut short."""
     cut = {"lhead": _cluster_key(target)} if target in picture.children else {}
+    if cut and not any(arrow.lines for arrow in picture.arrows):
+        cut["minlen"] = "2"  # labels would have left room for the arrow above the cluster
     head, *other_regions = _top_keys(picture, target)
     graph.edge(tail, head, label, **look, **cut)
     for top in other_regions:  # `rank=same` would level them too, but can break the layout
-        graph.edge(tail, top, style="invis")
+        graph.edge(tail, top, style="invis", minlen=cut.get("minlen"))
 
 
 def _top_keys(picture: Picture, index: int) -> list[str]:
@@ -215,6 +217,9 @@ def _row(row: BoxRow) -> Iterator[str]:
     # A cell takes no class. Its title reaches the SVG, but an old Graphviz wants an href as well.
     mark = "" if row.transition is None else f' href="" title="transition {row.transition}"'
     cell = f'<td align="left"{mark}>'
+    if not row.outcome:
+        yield from (f'<td align="left" colspan="3">{_line(line)}</td>' for line in row.cause)
+        return
     for number, line in enumerate(row.cause, 1):
         outcome = row.outcome if number == len(row.cause) else ()
         yield f'{cell}{_line(line)}</td><td width="10"></td>{cell}{_line(outcome)}</td>'

@@ -32,8 +32,8 @@ function linkChains(moves) {
 
 const eventName = ({ event }) => event || "always";
 const changesState = (move) => move.chain[0].from !== move.chain.at(-1).to;
-/** The guard that settled where a chain of moves ended, if any did. */
-const decidingGuard = (move) => move.chain.findLast((each) => each.guard)?.guard;
+/** The last guard in a chain of moves that says why it went as it did, if any does. */
+const decidingGuard = (move) => move.chain.findLast(({ guard }) => guard && guard !== "else")?.guard;
 
 function indexSteps() {
   let total = { tokens: 0, cost_usd: 0, unpriced_tokens: 0 };

@@ -56,8 +56,8 @@ def test_an_arrow_shows_its_event_guard_and_actor():
     assert said(drawn(draw(AutoLoop), "edge")["verifying->dispatching"]) == (
         "needs_continuation [attempts_left]"
     )
-    edges = drawn(draw(ValidatorLoop), "edge")
-    assert said(edges["idle->validating"]) == "start → spawn_validator"
+    edges = drawn(draw(Graph, chart="node"), "edge")
+    assert said(edges["running->ready"]).startswith("escalate 1. [retries_left] → sleep")
 
 
 def test_only_a_way_out_of_an_ending_is_dashed():

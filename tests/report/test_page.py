@@ -147,7 +147,9 @@ def test_each_step_is_shown_in_the_version_of_the_chart_that_took_it(log, opened
     resume_in_kitchen(log, loaves=1)
     page = opened()
     assert (text(page, "#tabs b"), current_state(page)) == ("Bakery, from step 3", "sold")
-    assert "in_oven" in text(page, ".chart")
+    page.get_by_role("button", name="Path taken").click()
+    names = text(page, ".chart .node text:first-of-type").split()
+    assert sorted(names) == ["counting", "in_oven", "sold"]
     press(page, "ArrowUp")
     assert "follows the charts of a newer version" in text(page, "#detail")
     press(page, "ArrowUp")

@@ -6,7 +6,7 @@ from typing import ClassVar
 from statemachine import State, StateMachine
 
 from loopchart import Stepper
-from loopchart.engine import Actor, Call, Context, Failure, Machine, Migration, Success, calls
+from loopchart.engine import Call, Context, Failure, Machine, Migration, Success, calls
 
 
 @dataclass
@@ -46,8 +46,6 @@ def is_fine(ctx: Batch, baked: Baked) -> bool:
 
 @dataclass(frozen=True)
 class Bakery(Machine):
-    actors: ClassVar = {"oven": Actor(returns=(Baked,))}
-
     class chart(StateMachine):
         class shift(State.Compound, initial=True, exit=sweep):
             counting = State(initial=True)
