@@ -2,7 +2,8 @@
 
 Every spawn of the validator takes one from a single shared counter, whatever comes of it, so no
 alternation of rejections and faults can outlast the cap. A rejection sends the worker back to
-work. A fault is looked up in the table, whose rows have caps and waits of their own.
+work. A fault is looked up in the table, whose rows have caps and waits of their own. Every
+way to another spawn leads through `retrying`, which a run leaves in the step that enters it.
 """
 
 from statemachine import State, StateMachine
@@ -34,7 +35,11 @@ def _times_seen(ctx: ValidatorContext, fault: Fault) -> int:
     return dict(ctx.faults).get(ctx.config.row_name(fault.kind), 0)
 
 
-# Guards. They run before the fault is counted.
+def _backoff_ms(ctx: ValidatorContext, fault: Fault) -> int:
+    return resolve_backoff_ms(_row(ctx, fault).backoff, _times_seen(ctx, fault))
+
+
+# Guards. Those of `fault` run before the fault is counted.
 
 
 def every_finding_passed(ctx: ValidatorContext, payload: Attest) -> bool:
@@ -57,20 +62,22 @@ def row_turns_permanent(ctx: ValidatorContext, payload: Fault) -> bool:
     return _row(ctx, payload).classification is Classification.TRANSIENT_THEN_PERMANENT
 
 
-def row_has_backoff(ctx: ValidatorContext, payload: Fault) -> bool:
-    return resolve_backoff_ms(_row(ctx, payload).backoff, _times_seen(ctx, payload) + 1) > 0
+def row_has_backoff(ctx: ValidatorContext, payload: object) -> bool:
+    """Asked once the fault is counted. A raised cap brings no fault, and so no wait."""
+    return isinstance(payload, Fault) and _backoff_ms(ctx, payload) > 0
 
 
 def row_downgrades(ctx: ValidatorContext, payload: Fault) -> bool:
     return _row(ctx, payload).backoff.kind is BackoffKind.IMMEDIATE_DOWNGRADE
 
 
-def capped_on_rejection(ctx: ValidatorContext, payload: object) -> bool:
+def was_rejected(ctx: ValidatorContext, payload: object) -> bool:
     return ctx.worker_is_next
 
 
-def capped_on_fault(ctx: ValidatorContext, payload: object) -> bool:
-    return ctx.validator_is_next
+def cap_was_lifted(ctx: ValidatorContext, payload: object) -> bool:
+    """Whether the shared cap was all that stopped the run, and no longer does."""
+    return (ctx.worker_is_next or ctx.validator_is_next) and not shared_cap_reached(ctx, payload)
 
 
 # Actions
@@ -93,7 +100,7 @@ def spawn_validator(ctx: ValidatorContext, payload: object) -> Call:
 @calls("respawn_worker")
 def respawn_worker(ctx: ValidatorContext, payload: object) -> Call:
     ctx.audit(RetryDecision.RETRY_WORKER, 0)
-    ctx.spawns_since_respawn = 0
+    ctx.spawns_since_respawn, ctx.worker_is_next = 0, False
     config = ctx.config
     return Call(
         config.worker_task_id, ctx.verdict, ctx.attempt, timeout_ms=config.worker_timeout_ms
@@ -102,7 +109,7 @@ def respawn_worker(ctx: ValidatorContext, payload: object) -> Call:
 
 @calls(SLEEP)
 def back_off(ctx: ValidatorContext, payload: Fault) -> Call:
-    backoff_ms = resolve_backoff_ms(_row(ctx, payload).backoff, _times_seen(ctx, payload))
+    backoff_ms = _backoff_ms(ctx, payload)
     ctx.audit(RetryDecision.RETRY_VALIDATOR, backoff_ms)
     return Call(backoff_ms)
 
@@ -121,13 +128,13 @@ def keep_attestation(ctx: ValidatorContext, payload: Attest) -> None:
 
 
 def keep_rejection(ctx: ValidatorContext, payload: Reject) -> None:
-    ctx.verdict = payload
+    ctx.verdict, ctx.worker_is_next = payload, True
 
 
 def treat_as_rejection(ctx: ValidatorContext, payload: Attest) -> None:
     unmet = [each.criterion_id for each in payload.findings if each.status != FindingStatus.PASS]
     summary = f"attested, but {', '.join(unmet)} did not pass. {payload.summary}".rstrip()
-    ctx.verdict = Reject(summary, payload.findings, usage=payload.usage)
+    keep_rejection(ctx, Reject(summary, payload.findings, usage=payload.usage))
 
 
 def count_fault(ctx: ValidatorContext, payload: Fault) -> None:
@@ -155,15 +162,11 @@ def report_row_cap(ctx: ValidatorContext, payload: Fault) -> None:
     _escalate(ctx, RetryDecision.ESCALATE_HITL, why)
 
 
-def report_fault_at_cap(ctx: ValidatorContext, payload: Fault) -> None:
-    ctx.validator_is_next, ctx.downgrade = True, row_downgrades(ctx, payload)
-    why = f"the shared retry cap is exhausted after {payload.kind}"
-    _escalate(ctx, RetryDecision.ESCALATE_HITL, why)
-
-
-def report_rejection_at_cap(ctx: ValidatorContext, payload: object) -> None:
-    ctx.worker_is_next = True
+def report_shared_cap(ctx: ValidatorContext, payload: object) -> None:
     why = "the shared retry cap is exhausted, and the work is still rejected"
+    if isinstance(payload, Fault):
+        ctx.validator_is_next = True
+        why = f"the shared retry cap is exhausted after {payload.kind}"
     _escalate(ctx, RetryDecision.ESCALATE_HITL, why)
 
 
@@ -173,30 +176,30 @@ def report_failed_respawn(ctx: ValidatorContext, payload: Fault) -> None:
 
 
 def reopen(ctx: ValidatorContext, payload: object) -> None:
-    ctx.worker_is_next = ctx.validator_is_next = False
+    ctx.validator_is_next = False
     ctx.reason = None
 
 
 class ValidatorChart(StateMachine):
     idle = State(initial=True)
-    validating = State()
-    backing_off = State()
-    respawning = State()
+    validating = State(enter=spawn_validator)
+    retrying = State()
+    backing_off = State(enter=back_off)
+    respawning = State(enter=respawn_worker)
     attested = Success(value="attest")
     hitl = Failure(value="escalate-hitl", final=False)
     permanent = Failure(value="escalate-permanent")
 
-    start = idle.to(validating, on=spawn_validator)
-    attest = (
-        validating.to(attested, cond=every_finding_passed, on=keep_attestation)
-        | validating.to(
-            hitl, cond=shared_cap_reached, on=[treat_as_rejection, report_rejection_at_cap]
-        )
-        | validating.to(respawning, on=[treat_as_rejection, respawn_worker])
-    )
-    reject = validating.to(
-        hitl, cond=shared_cap_reached, on=[keep_rejection, report_rejection_at_cap]
-    ) | validating.to(respawning, on=[keep_rejection, respawn_worker])
+    # How to go on. These need no event, and the first whose guards pass is taken.
+    retrying.to(hitl, cond=shared_cap_reached, on=report_shared_cap)
+    retrying.to(respawning, cond=was_rejected)
+    retrying.to(backing_off, cond=row_has_backoff)
+    retrying.to(validating, on=retry_at_once)
+
+    start = idle.to(validating)
+    attest = validating.to(attested, cond=every_finding_passed, on=keep_attestation)
+    attest |= validating.to(retrying, on=treat_as_rejection)
+    reject = validating.to(retrying, on=keep_rejection)
     fault = (
         validating.to(permanent, cond=row_is_permanent, on=[count_fault, report_permanent])
         | validating.to(
@@ -205,23 +208,10 @@ class ValidatorChart(StateMachine):
             on=[count_fault, report_permanent],
         )
         | validating.to(hitl, cond=row_retries_spent, on=[count_fault, report_row_cap])
-        | validating.to(hitl, cond=shared_cap_reached, on=[count_fault, report_fault_at_cap])
-        | validating.to(backing_off, cond=row_has_backoff, on=[count_fault, back_off])
-        | validating.to(
-            validating,
-            cond=row_downgrades,
-            on=[count_fault, downgrade_model, retry_at_once, spawn_validator],
-        )
-        | validating.to(validating, on=[count_fault, retry_at_once, spawn_validator])
+        | validating.to(retrying, cond=row_downgrades, on=[count_fault, downgrade_model])
+        | validating.to(retrying, on=count_fault)
         | respawning.to(hitl, on=report_failed_respawn)
     )
-    woke = backing_off.to(validating, on=spawn_validator)
-    respawned = respawning.to(validating, on=spawn_validator)
-    extend = hitl.to(
-        respawning, cond=capped_on_rejection, unless=shared_cap_reached, on=[reopen, respawn_worker]
-    ) | hitl.to(
-        validating,
-        cond=capped_on_fault,
-        unless=shared_cap_reached,
-        on=[reopen, retry_at_once, spawn_validator],
-    )
+    woke = backing_off.to(validating)
+    respawned = respawning.to(validating)
+    extend = hitl.to(retrying, cond=cap_was_lifted, on=reopen)

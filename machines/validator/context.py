@@ -22,7 +22,7 @@ class ValidatorContext(Context[ValidatorConfig]):
     Attributes:
         attempt: The shared counter: the number of the latest spawn, over the whole run.
         faults: How often each row has been hit, sorted, since the order decides nothing.
-        worker_is_next: A rejection met the shared cap, so a raised cap respawns the worker.
+        worker_is_next: The work was rejected, and the worker has not been respawned since.
         validator_is_next: A fault met the shared cap, with retries left in its row.
         spawns_since_respawn: What a request calls its attempt number.
     """
