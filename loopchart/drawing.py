@@ -54,11 +54,3 @@ def write_report(log: StrPath, path: StrPath) -> None:
             timeline.read(record)
             status.read(record)
     write_file(Path(path), report_page(timeline, status.rest()).encode(), private=True)
-
-
-def _show_in_notebook(machine: Machine[Any], **_wanted: object) -> dict[str, str]:
-    return draw(machine)._repr_mimebundle_()
-
-
-# The engine knows nothing of diagrams, so a machine gets this method from here.
-Machine._repr_mimebundle_ = _show_in_notebook  # type: ignore[attr-defined]
