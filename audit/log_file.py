@@ -128,27 +128,28 @@ class LogFile:
         else:
             former.close()
 
-    def close(self, is_whole: bool = True) -> None:
-        """Unless it `is_whole`, as after a failed write, the file is left just as it is."""
+    def close(self, may_repair: bool = True) -> None:
+        """The spare is kept if the log may lack something that it has."""
         if self.closed:
             return
-        is_owner, is_safe = self._owner == os.getpid(), True
-        if is_owner and self.refusal is None:
-            try:
-                if is_whole:
-                    self.repair()
-                else:
-                    found = os.stat(self._real_path)
-                    is_safe = (found.st_dev, found.st_ino) == self._identity
-                    is_safe = is_safe and found.st_size >= self._size
-            except (OSError, LogError):
-                is_safe = False
+        is_owner = self._owner == os.getpid()
+        is_safe = not is_owner or self.refusal is not None or self._secure(may_repair)
         for file in (self._file, *self._moved):
             if is_owner:
                 unlock(file.fileno())
             file.close()
         if self._spare is not None:
-            self._spare.close(keep=is_owner and not is_safe)
+            self._spare.close(keep=not is_safe)
+
+    def _secure(self, may_repair: bool) -> bool:
+        """Whether the log is at its path, and whole. After a failed write it is left as it is."""
+        try:
+            if may_repair:
+                self.repair()
+            found = os.stat(self._real_path)
+        except (OSError, LogError):
+            return False
+        return (found.st_dev, found.st_ino) == self._identity and found.st_size >= self._size
 
     def _open(self, create: bool) -> FileIO:
         try:

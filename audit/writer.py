@@ -170,7 +170,7 @@ class LogWriter:
 
     def close(self) -> None:
         with self._writing:
-            self._file.close(is_whole=self._failure is None)
+            self._file.close(may_repair=self._failure is None)
 
     def _attempt(self, write: Callable[[], None]) -> None:
         if self._failure is None and not self._file.closed and self._file.refusal is None:

@@ -232,3 +232,12 @@ def test_a_read_only_log_gives_its_result_and_is_refused_more_before_any_call(lo
     assert resume(log) == result
     with pytest.raises(LogError, match=r"cannot write the log .* Read-only"):
         resume(parked, dispatcher=Script(), verifier=Script())
+
+
+def test_a_log_that_cannot_be_put_back_stops_the_run_which_resumes_from_the_spare(log):
+    with pytest.raises(WriteFailed, match="can be resumed"):
+        run_with('rm -r "$(dirname "$LOG")"; touch "$(dirname "$LOG")"', log)
+    log.parent.unlink()
+    dispatcher = Script(2, 3)
+    assert resume(log, dispatcher=dispatcher, verifier=verifier) == replay(log).result
+    assert [attempt for _, attempt in dispatcher.calls] == [2, 3]
