@@ -1,12 +1,18 @@
 """The classes that one run's log may name. A name is looked up here, and never imported."""
 
+import sys
 from collections.abc import Iterable
+from enum import Enum
 from typing import Any
+
+import attrs
 
 from loopchart.audit.annotations import STANDARD_CLASSES, Declared, name_of, reachable
 from loopchart.audit.errors import LogError
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError
+
+_OWN_MACHINES = "loopchart.machines."
 
 
 class UnknownClass(LogError):
@@ -47,6 +53,7 @@ class ClassNames:
         if self._reachable is None:
             self._reachable = reachable(self._roots)
         found = [each for each in self._reachable if name_of(each) == name]
+        found = found or _own_classes(name)
         if len(found) == 1:
             return self._known.setdefault(name, found[0])
         generic, has_arguments, _ = name.partition("[")
@@ -59,6 +66,14 @@ class ClassNames:
             f"nothing, so name the class: types=[{short:.80}], or --type module:{short:.80} on "
             "the command line"
         )
+
+
+def _own_classes(name: str) -> list[type]:
+    """The built-in machines' arguments and results, which nobody should have to name."""
+    modules = [each for key, each in list(sys.modules.items()) if key.startswith(_OWN_MACHINES)]
+    found = [vars(module).get(name.removeprefix("loopchart.")) for module in modules]
+    kinds = {each for each in found if isinstance(each, type) and name_of(each) == name}
+    return [each for each in kinds if attrs.has(each) or issubclass(each, Enum | tuple)]
 
 
 def _two_classes(one: type, other: type) -> str:

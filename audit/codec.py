@@ -31,14 +31,18 @@ class Codec:
         find_machine: Gives the class of a stored machine.
     """
 
-    __slots__ = ("_args_dumper", "_dumper", "_find_stored_machine", "_loader")
+    __slots__ = ("_args_dumper", "_dumper", "_find_stored_machine", "_loader", "_names")
 
     def __init__(self, types: Iterable[type] = (), find_machine: FindMachine | None = None) -> None:
-        names = ClassNames(types)
+        self._names = names = ClassNames(types)
         self._dumper = Dumper(names)
         self._args_dumper = Dumper(names, with_private=False)
         self._loader = Loader(names, self._find_machine)
         self._find_stored_machine = find_machine
+
+    def add_machine(self, machine: type[Machine[Any]]) -> None:
+        """Know the classes that its annotations lead to, as after loading its configuration."""
+        self._names.add_machine(machine)
 
     def dump(self, value: Any, kind: Any = Any) -> Any:
         """JSON data for a reader who expects a `kind`. Raises `UnloggableValue`."""
@@ -115,14 +119,6 @@ class Codec:
 def load(data: Any, kind: type) -> Any:
     """For a file of our own, which names no class. Raises `ValueError`."""
     return Codec().load(data, kind)
-
-
-_SHARED = Codec()
-round_trip, round_trip_machine = _SHARED.round_trip, _SHARED.round_trip_machine
-
-
-def load_machine(name: str, config: Any, find_machine: FindMachine) -> Machine[Any]:
-    return Codec((), find_machine).load_machine(name, config)
 
 
 def detached(value: Any) -> Any:

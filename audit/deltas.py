@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Raw
 
 from loopchart.audit.format import MAX_LINE_BYTES, Piece, Record, decode, encode
-from loopchart.audit.matching import likeness, matches
+from loopchart.audit.matching import likeness, matches, opening_of, sample_of
 from loopchart.audit.nesting import require_shallow
 
 LONG_VALUE = 1024
@@ -28,8 +28,9 @@ _SUPERSEDED_WITHIN = 256
 _FREE_EXPANSION = 2 * 2**20
 _EXPANSION_PER_BYTE = 16
 
-_LATEST_SAMPLED = 64
-_LIKELIEST = 8
+_LATEST_SAMPLED = 128
+_LIKELIEST = 4
+_SHORTEST_LIKENESS = 256
 
 _Key = tuple[int, str]
 
@@ -63,7 +64,8 @@ class RecentValues:
     def __init__(self) -> None:
         self._kept: OrderedDict[_Key, bytes] = OrderedDict()
         self._kept_bytes = self._written_bytes = 0
-        self._of_part: defaultdict[str | None, deque[_Key]] = defaultdict(lambda: deque(maxlen=4))
+        self._of_part: defaultdict[str | None, deque[_Key]] = defaultdict(lambda: deque(maxlen=2))
+        self._samples: deque[tuple[_Key, bytes]] = deque(maxlen=_LATEST_SAMPLED)
 
     def shorten(self, record: Record) -> None:
         """Move to `deltas` each value that mostly repeats."""
@@ -74,7 +76,7 @@ class RecentValues:
                 continue
             pieces: list[Piece] = []
             if expanded + len(text) <= self._most_expanded():
-                pieces = _pieces(text, self._likely_sources(text, part))
+                pieces = pieces_of(text, self._likely_sources(text, part))
             if pieces and len(encode(pieces)) < len(text) * 3 // 4:
                 expanded += len(text)
                 record.deltas[place] = pieces
@@ -92,7 +94,7 @@ class RecentValues:
                 expanded += sum(len(each) if type(each) is str else each[3] for each in pieces)  # type: ignore[misc]
                 if expanded > self._most_expanded():
                     raise ValueError("its deltas stand for more text than a log this long can")
-                text = b"".join(map(self._text_of, pieces))
+                text = text_of(pieces, self._kept)
                 setattr(holder, name, decode(text))
                 require_shallow(text)
             elif len(raw) >= LONG_VALUE:
@@ -107,24 +109,18 @@ class RecentValues:
         """For one record. Otherwise a few lines that each double a value would fill the memory."""
         return min(_FREE_EXPANSION + _EXPANSION_PER_BYTE * self._written_bytes, MAX_LINE_BYTES)
 
-    def _text_of(self, piece: Piece) -> bytes:
-        if isinstance(piece, str):
-            return piece.encode()
-        number, place, start, length = piece
-        source = self._kept.get((number, place), b"")
-        if start + length > len(source):
-            raise ValueError("one of its deltas leads nowhere")
-        return source[start : start + length]
-
     def _likely_sources(self, text: bytes, part: str | None) -> dict[_Key, bytes]:
-        kept = self._kept
-        latest = list(islice(reversed(kept), _LATEST_SAMPLED))
-        near = [key for key in (*latest[:2], *reversed(self._of_part[part])) if key in kept]
-        alike = sorted(
-            ((likeness(text, kept[key]), key) for key in latest if key not in near), reverse=True
-        )
-        far = [key for length, key in alike[:_LIKELIEST] if length >= LONG_VALUE // 2]
-        return {key: kept[key] for key in (*near, *far)}
+        """Usually one, and for a text that is all new none, so that nothing is searched."""
+        kept, opening = self._kept, opening_of(text)
+        own = [key for key in self._of_part[part] if key in kept]
+        begun = [key for key, sample in self._samples if sample in opening and key in kept]
+        alike = []
+        for key in dict.fromkeys([*reversed(begun), *reversed(own), *islice(reversed(kept), 1)]):
+            if (length := likeness(text, kept[key])) > len(text) - _SHORTEST_LIKENESS:
+                return {key: kept[key]}
+            if length >= _SHORTEST_LIKENESS:
+                alike.append((length, key))
+        return {key: kept[key] for _, key in sorted(alike)[-_LIKELIEST:]}
 
     def _keep(self, key: _Key, text: bytes, pieces: list[Piece], part: str | None) -> None:
         """Keep a value. Forget those that it holds nearly whole, and then the oldest."""
@@ -140,6 +136,7 @@ class RecentValues:
         self._kept_bytes += len(text)
         self._written_bytes += len(text) - copied.total()
         self._of_part[part].append(key)
+        self._samples.append((key, sample_of(text)))
         while len(kept) > _MOST_KEPT or self._kept_bytes > _MOST_KEPT_BYTES:
             self._kept_bytes -= len(kept.popitem(last=False)[1])
 
@@ -150,11 +147,11 @@ def _part(holder: Any, place: str) -> str | None:
     return "/" if place == "result" else part
 
 
-def _pieces(text: bytes, sources: dict[_Key, bytes]) -> list[Piece]:
+def pieces_of(text: bytes, sources: dict[_Key, bytes]) -> list[Piece]:
     """Nothing, if the sources have none of it."""
     pieces: list[Piece] = []
     done = 0
-    for length, at, (number, place), start in matches(text, sources):
+    for length, at, (number, place), start in matches(text, sources) if sources else ():
         if at > done:
             pieces.append(text[done:at].decode())
         pieces.append((number, place, start, length))
@@ -162,3 +159,16 @@ def _pieces(text: bytes, sources: dict[_Key, bytes]) -> list[Piece]:
     if 0 < done < len(text):
         pieces.append(text[done:].decode())
     return pieces
+
+
+def text_of(pieces: list[Piece], sources: dict[_Key, bytes]) -> bytes:
+    parts = []
+    for piece in pieces:
+        if isinstance(piece, str):
+            parts.append(piece.encode())
+            continue
+        number, place, start, length = piece
+        if start + length > len(source := sources.get((number, place), b"")):
+            raise ValueError("one of its deltas leads nowhere")
+        parts.append(source[start : start + length])
+    return b"".join(parts)

@@ -7,6 +7,7 @@ Key = TypeVar("Key")
 
 _PROBE = 32
 _SHORTEST = 64  # a shorter match saves less than its reference costs
+_FRAME = 200
 _SCANS = 256  # searching gives up after this many times the text's length
 
 
@@ -19,11 +20,24 @@ class Match(NamedTuple, Generic[Key]):
     start: int
 
 
+def sample_of(text: bytes) -> bytes:
+    """A few bytes from near the start, past what only frames a value."""
+    return text[_FRAME : _FRAME + _PROBE]
+
+
+def opening_of(text: bytes) -> bytes:
+    """Where the sample of an earlier text stands, if this one begins by repeating it."""
+    return text[: 3 * _FRAME]
+
+
 def likeness(text: bytes, earlier: bytes) -> int:
-    """The length of the stretch around the middle of `earlier` that `text` has too."""
-    middle = len(earlier) // 2
-    at = text.find(earlier[middle : middle + _PROBE])
-    return 0 if at < 0 else _widen(text, at, 0, None, earlier, middle).length
+    """The length of one stretch that both have, found by one search, or 0."""
+    start = _FRAME
+    if (at := opening_of(text).find(sample_of(earlier))) < 0:
+        earlier, text = sorted((earlier, text), key=len)
+        start = len(earlier) // 2
+        at = text.find(earlier[start : start + _PROBE])
+    return 0 if at < 0 else _widen(text, at, 0, None, earlier, start).length
 
 
 def matches(text: bytes, sources: Mapping[Key, bytes]) -> Iterator[Match[Key]]:

@@ -4,7 +4,7 @@ import os
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import suppress
-from io import BufferedReader, FileIO
+from io import BufferedReader, BytesIO, FileIO
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,7 +24,7 @@ from loopchart.audit.format import (
 )
 from loopchart.audit.nesting import TOO_DEEP, require_shallow
 from loopchart.audit.spare import stored_at
-from loopchart.audit.tags import TYPE_IN_JSON, escape
+from loopchart.audit.tags import escape, may_have_tags
 from loopchart.engine.outline import Outline
 
 _HEADER_START = b'{"loopchart":'
@@ -52,7 +52,8 @@ class LogReader:
         recent: The values that the next record may refer to.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], text: bytes | None = None) -> None:
+        """If the log's `text` is given, `path` only names it in messages."""
         self.path = Path(path)
         self.line = self.offset = self._records = 0
         self.body = self.torn = self._hash = b""
@@ -60,7 +61,7 @@ class LogReader:
         self.recent = RecentValues()
         self._texts = RecentTexts()
         try:
-            self._file = _open(path)
+            self._file = _open(path) if text is None else BufferedReader(BytesIO(text))
         except OSError as error:
             raise LogError(f"cannot read the log {path}: {error.strerror}") from None
         try:
@@ -119,7 +120,7 @@ class LogReader:
             raise LogError(f"{self.path} holds no run: it has no complete first line")
         self._refuse_newer_format(first)
         header: Header = self._parse(_decode_header, first)
-        if not header.typed and TYPE_IN_JSON in first:
+        if not header.typed and may_have_tags(first):
             header.config = escape(header.config)
         if abs(header.t) > _LATEST_START_MS:
             raise self._damage("its time is out of range")
@@ -203,7 +204,7 @@ class LogReader:
             raise self._damage(str(error)) from None
         except RecursionError:
             raise self._damage(TOO_DEEP) from None
-        if not record.typed and TYPE_IN_JSON in line:
+        if not record.typed and may_have_tags(line):
             for _, holder, name in places(record):
                 setattr(holder, name, escape(getattr(holder, name)))
 

@@ -8,6 +8,7 @@ from loopchart.audit.errors import ReplayMismatch
 from loopchart.audit.following import Select
 from loopchart.audit.stored_form import ABSENT
 from loopchart.engine import Call, Machine, Note, NoteKind, Rest, Step
+from loopchart.engine.errors import UnloggableValue
 from loopchart.engine.execution import Execution
 from loopchart.engine.part import Part
 from loopchart.engine.table import Transition
@@ -105,6 +106,9 @@ class RestoredRun(Execution[Any]):
     ) -> Note:
         spent = self.root.context.spent
         note = super().note(kind, now_ms, call, part, payload)
+        if kind is NoteKind.INTERRUPTED and call in self.pending:
+            was_unloggable = payload["error"].startswith(UnloggableValue.__name__)
+            self.pending[call].unloggable_outcomes += was_unloggable
         if note.event is not None or self.root.context.spent != spent:
             self._result, self._refusal = ABSENT, None
         return note

@@ -6,11 +6,15 @@ from msgspec.json import encode
 
 TYPE = "$type"
 """The only key with a meaning of its own. The others have theirs only beside it."""
-TYPE_IN_JSON = encode(TYPE)
+_TYPE_IN_JSON = encode(TYPE)
 VALUE = "$value"
 ITEMS = "$items"
 EXTRA = "$extra"
 UNSET = "$unset"
+
+
+def may_have_tags(json: bytes) -> bool:
+    return b"$" in json and _TYPE_IN_JSON in json  # one byte is far quicker to look for
 
 
 def plain(data: Any) -> Any:

@@ -5,32 +5,20 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from msgspec.structs import replace
-
-from loopchart.audit.codec import Codec, detached
-from loopchart.audit.deltas import LONG_VALUE, RecentValues
+from loopchart.audit.codec import Codec
 from loopchart.audit.errors import LogError, LogLocked, WriteFailed
 from loopchart.audit.format import (
     FORMAT_VERSION,
     HASH_LENGTH,
-    MAX_LINE_BYTES,
-    SEAL_LENGTH,
     Header,
-    Record,
-    Upgrade,
-    encode,
     fingerprint,
-    seal,
-    to_record,
 )
 from loopchart.audit.log_file import LogFile, cannot_write
 from loopchart.audit.reader import LogReader
+from loopchart.audit.recorder import Recorder
 from loopchart.audit.restored_run import RestoredRun
-from loopchart.audit.results import ResultRecorder
-from loopchart.audit.tags import TYPE_IN_JSON
 from loopchart.audit.versions import versions_of
-from loopchart.engine import Machine, Note, Spend, Step
-from loopchart.engine.errors import ChartError, UnloggableValue
+from loopchart.engine import Machine, Note, Step
 from loopchart.engine.execution import Execution
 
 _LAST_HASH = slice(-HASH_LENGTH - len(b'"}\n'), -len(b'"}\n'))
@@ -50,7 +38,7 @@ def new_header(
     return machine, header
 
 
-class LogWriter:
+class LogWriter(Recorder):
     """The journal of a logged run. It holds the log's lock until it is closed.
 
     After a failed write it writes nothing more, so the worst that it leaves is a torn end.
@@ -59,15 +47,10 @@ class LogWriter:
 
     def __init__(self, path: Path, fsync: bool, create: bool = False) -> None:
         """Open and lock a log. Nothing is written until `start` or `continue_after`."""
+        super().__init__(Codec())
         self.path = path
-        self.codec = Codec()
         self._fsync = fsync
-        self._hash = self._committed_hash = b""
-        self._queued: list[bytes] = []
-        self._spent = Spend()
-        self._recent = RecentValues()
-        self._results = ResultRecorder()
-        self._upgrade: Upgrade | None = None
+        self._committed_hash = b""
         self._is_unsynced = self._lacks_newline = False
         self._writing = threading.RLock()
         self._file = LogFile(path, create)
@@ -92,14 +75,8 @@ class LogWriter:
 
     def continue_after(self, reader: LogReader, run: RestoredRun) -> None:
         """Go on from the end of what `reader` has read. A torn end moves to `<log>.torn`."""
-        self._hash = self._committed_hash = reader.last_hash.encode()
-        self._spent = run.root.context.spent
-        self._recent = reader.recent
-        self._results = ResultRecorder(run.result_data)
-        charts, was = run.machine.outlines(), reader.written_by
-        now = Upgrade(FORMAT_VERSION, versions_of(run.machine), fingerprint(charts), charts)
-        if replace(was, charts=charts) != now:
-            self._upgrade = now
+        super().continue_after(reader, run)
+        self._committed_hash = self._hash
         if reader.torn and self._file.refusal is None:
             try:
                 self._file.set_aside(reader.offset)
@@ -117,41 +94,10 @@ class LogWriter:
         repairs, self._file.repairs = self._file.repairs, []
         return repairs
 
-    def admit(self, payload: Any) -> tuple[Any, Any]:
-        return self.codec.round_trip(payload)
-
     def append(self, record: Step | Note, stored_payload: Any, run: Execution[Any]) -> None:
         if self._file.refusal is not None:
             raise self._file.refusal
-        line = to_record(record, stored_payload, run, self._spent)
-        line.upgrade, self._upgrade = self._upgrade, None
-        self._results.add_to(line, run)
-        self._spent = run.root.context.spent
-        try:
-            for asked in line.calls:
-                asked.args = self.codec.dump_args(asked.args)
-            self.queue(line)
-        except (UnloggableValue, TypeError, ValueError) as error:
-            raise ChartError(f"the calls of step {line.n} cannot be logged: {error}") from None
-        if isinstance(record, Step):
-            for call in record.calls:
-                call.args = detached(call.args)
-
-    def queue(self, line: Header | Record) -> None:
-        text = encode(line)
-        line.typed = TYPE_IN_JSON in text
-        if len(text) >= LONG_VALUE and isinstance(line, Record):
-            self._recent.shorten(line)
-        if line.typed or len(text) >= LONG_VALUE:
-            text = encode(line)
-        self.queue_text(memoryview(text)[:-1])
-
-    def queue_text(self, body: bytes | memoryview) -> None:
-        """Queue a line as it is written, up to its hash."""
-        if len(body) + SEAL_LENGTH > MAX_LINE_BYTES:
-            raise LogError(f"a line of {self.path} would pass {MAX_LINE_BYTES >> 20} MiB")
-        self._hash, ending = seal(self._hash, body)
-        self._queued.append(b"".join((body, ending, b"\n")))
+        super().append(record, stored_payload, run)
 
     def commit(self) -> None:
         with self._writing:
@@ -190,9 +136,7 @@ class LogWriter:
             self._write(self._fsync)
 
     def _write(self, sync: bool) -> None:
-        lines = self._queued[:]
-        del self._queued[: len(lines)]
-        data = b"".join(lines)
+        data = self.take_lines()
         last_hash = data[_LAST_HASH] or self._committed_hash
         if self._lacks_newline:
             data, self._lacks_newline = b"\n" + data, False

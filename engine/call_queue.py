@@ -25,7 +25,7 @@ class CallQueue(Generic[Running]):
 
     def __init__(self, execution: Execution[Any]) -> None:
         self._execution = execution
-        self._unwinding: dict[int, Call] = {}
+        self.unwinding: dict[int, Call] = {}
         self.waiting = deque(execution.pending.values())
         self.running: dict[int, Running] = {}
 
@@ -35,7 +35,7 @@ class CallQueue(Generic[Running]):
             # A call that is answered while it runs has had its outcome sent by hand.
             for call in (*step.withdrawn, step.answers):
                 if call is not None and call.number in self.running:
-                    self._unwinding[call.number] = call
+                    self.unwinding[call.number] = call
                     self.running[call.number].stop(StopReason.WITHDRAWN)
 
     def next_call(self) -> Call | None:
@@ -43,9 +43,9 @@ class CallQueue(Generic[Running]):
         waiting, pending = self.waiting, self._execution.pending
         while waiting and waiting[0].number not in pending:
             waiting.popleft()
-        if not self._unwinding:
+        if not self.unwinding:
             return waiting[0] if waiting else None
-        must_wait, unwinding = self._execution.machine.must_wait, self._unwinding.values()
+        must_wait, unwinding = self._execution.machine.must_wait, self.unwinding.values()
         for call in waiting:
             if call.number in pending and not must_wait(call, unwinding, len(self.running)):
                 return call
@@ -57,8 +57,8 @@ class CallQueue(Generic[Running]):
 
     def ended(self, call: Call) -> None:
         del self.running[call.number]
-        if self._unwinding:
-            self._unwinding.pop(call.number, None)
+        if self.unwinding:
+            self.unwinding.pop(call.number, None)
 
     def stop_all(self) -> None:
         for running in list(self.running.values()):

@@ -76,6 +76,7 @@ class Call:
     owner: str | None  # the state whose enter action asked
     asked_at_ms: int
     elapsed_ms: int
+    unloggable_outcomes = 0
 
     def __init__(
         self, *args: Any, timeout_ms: float | None = None, budget_ms: float | None = None

@@ -26,10 +26,15 @@ from loopchart.engine.listener import Listener
 from loopchart.engine.machine import Result_co
 from loopchart.engine.outcome import Outcome, StopReason, as_event
 from loopchart.engine.records import Note, NoteKind, Step
+from loopchart.engine.usage import Usage
 
 T = TypeVar("T")
 
 DEFAULT_MAX_REPEATS = 3
+_PAID_AGAIN = (
+    "A resume makes this call again, so first change what the actor returns. To keep this "
+    "outcome, give a loggable form of the error's `value` to Stepper.answer"
+)
 _MAX_CLOCK_DRIFT_MS = 2_000
 _OWNER_PATIENCE_SECONDS = 1
 _CLOSED = LoopchartError()
@@ -230,11 +235,15 @@ class Session(Generic[Result_co]):
                 self.note(NoteKind.DROPPED, call, {"error": describe_error(outcome.error)})
             if stopped is not StopReason.TIMED_OUT or not self._is_pending(call):
                 return None
+        event = None
         try:
-            step = self.take(outcome.event(), call)
+            step = self.take(event := outcome.event(), call)
         except RunInterrupted as interruption:
             if isinstance(interruption, UnloggableValue) and outcome.error is None:
                 interruption.value = outcome.value
+                interruption.args = (f"{interruption}. {_PAID_AGAIN}",)
+                if type(usage := getattr(event, "usage", None)) is Usage:
+                    self.note(NoteKind.REPORTED, call, usage)
             self.interrupt(call, outcome.error or interruption)
             raise
         if stopped is not None:
@@ -264,6 +273,12 @@ class Session(Generic[Result_co]):
             self._wake()
         stale = [call for call in pending.values() if call.stale and call.actor != SLEEP]
         for call in stale:
+            if call.unloggable_outcomes > 1 and max_repeats <= DEFAULT_MAX_REPEATS:
+                raise RepeatLimit(
+                    f"call {call.number} to {call.actor} has returned what cannot be logged "
+                    f"{call.unloggable_outcomes} times. Change what it returns, and then, to "
+                    f"make it again, allow more than {DEFAULT_MAX_REPEATS} repeats"
+                )
             if call.repeats >= max_repeats:
                 raise RepeatLimit(
                     f"call {call.number} to {call.actor} was interrupted {call.repeats + 1} "

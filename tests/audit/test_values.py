@@ -21,10 +21,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.logs import records
 
-from loopchart import AutoLoop, Completed, LogError, Stepper, Usage, replay, resume, run
+from loopchart import (
+    Attest,
+    AutoLoop,
+    Completed,
+    Graph,
+    LogError,
+    Node,
+    Stepper,
+    Usage,
+    ValidatorLoop,
+    replay,
+    resume,
+    run,
+)
 from loopchart.audit.codec import Codec
 from loopchart.audit.tags import plain
-from loopchart.engine.errors import ConfigError, UnloggableValue
+from loopchart.engine.errors import ConfigError, RepeatLimit, UnloggableValue
+from loopchart.machines.graph import Answer
 from loopchart.testing import Script, assert_replays
 
 T = TypeVar("T")
@@ -246,6 +260,31 @@ def test_two_classes_under_one_name_are_refused(log):
         replay(log, types=[Task, twin])
     with pytest.raises(ConfigError, match="takes classes, not 'Task'"):
         replay(log, types=["Task"])
+
+
+def test_an_unloggable_outcome_is_counted_and_not_paid_for_at_every_resume(log):
+    made = []
+
+    def worker(request):
+        return made.append(1) or Answer(sys.stdin, Usage(7))
+
+    with pytest.raises(UnloggableValue, match="A resume makes this call again"):
+        run(Graph([Node("a")]), worker=worker, log=log)
+    with pytest.raises(UnloggableValue):
+        resume(log, worker=worker)
+    with pytest.raises(RepeatLimit, match="cannot be logged 2 times"):
+        resume(log, worker=worker)
+    assert resume(log, max_repeats=4, worker=Script("text")).tokens_consumed == 7 * len(made) == 14
+
+
+def test_a_built_in_loops_result_needs_no_naming(log):
+    inner = run(
+        ValidatorLoop("T1", suppress_audit=True),
+        spawn_validator=Script(Attest()),
+        respawn_worker=Script(),
+    )
+    run_returning(inner, log)
+    assert replay(log).result.final_result == inner
 
 
 def test_a_secret_is_never_written(log):

@@ -86,6 +86,7 @@ class Count(Machine):
 
 
 OWN_MACHINES = (Count, Errand)
+OWN_TYPES = (Ticket,)
 
 
 def mark(name, line=""):
@@ -115,8 +116,8 @@ def dispatcher(prompt, attempt):
     if what == "huge":
         mark(name, call.id)
         return noise(3_000_000)
-    if what == "tuple":
-        return (1, 2)
+    if what == "file":
+        return sys.stdin
     if what == "block":
         mark(name, "started")
         call.signal.wait(50)
@@ -187,6 +188,8 @@ async def worker(request):
     if request.prompt == "remember":
         call.remember("seen", [*(call.recall("seen") or ()), call.node], Usage(1))
         return call.recall("seen")
+    if request.prompt == "node":
+        return call.context.config.id
     if request.prompt == "peek":
         return call.context.attempt
     if request.prompt == "bulky":
@@ -239,7 +242,7 @@ async def serve(address, queue, hang_from_call):
     await Worker(
         await Client.connect(address),
         task_queue=queue,
-        plugins=[LoopchartPlugin(machine=OWN_MACHINES, **actors)],
+        plugins=[LoopchartPlugin(machine=OWN_MACHINES, types=OWN_TYPES, **actors)],
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
     ).run()
 

@@ -100,13 +100,14 @@ async def test_timeouts_budgets_and_heartbeats(cluster):
 
 async def test_memos_reach_later_calls_and_a_graphs_context_does_not(cluster):
     graph = Graph([Node("a", "remember"), Node("b", "remember", ["a"]), Node("c", "peek")])
-    result = await (await cluster.start(graph)).result()
+    result = await (await cluster.start(Graph([*graph.nodes, Node("d", "node")]))).result()
+    assert result.nodes["d"].result == "d"
     assert (result.nodes["b"].result, result.tokens_consumed) == (["a", "b"], 2)
     assert "stay in the workflow" in result.nodes["c"].reason
 
 
 async def test_a_value_that_no_log_can_hold_is_named(cluster):
-    run = await cluster.start(AutoLoop("tuple"))
+    run = await cluster.start(AutoLoop("file"))
     with pytest.raises(UnloggableValue, match=r"Dispatched\.result"):
         await run.result()
 

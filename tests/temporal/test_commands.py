@@ -1,11 +1,13 @@
 """Commands are updates, status is a query, and a closed run can be reopened."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.workflowservice.v1 import DeleteWorkflowExecutionRequest
 from temporalio.client import WorkflowExecutionStatus, WorkflowUpdateFailedError
+from temporalio.service import RPCError
 
 from loopchart import (
     AutoLoop,
@@ -13,7 +15,6 @@ from loopchart import (
     Extend,
     GoalLoop,
     Graph,
-    LogError,
     Node,
     RunInterrupted,
     replay,
@@ -139,7 +140,7 @@ async def test_a_terminated_run_is_resumed(cluster):
     assert (await cluster.notes(run)).count("repeated") == 1
 
 
-async def test_a_log_whose_start_temporal_has_dropped_is_not_exported(cluster, log):
+async def test_a_log_is_whole_after_temporal_has_dropped_its_first_workflow_run(cluster):
     run = await cluster.start(AutoLoop("2", max_iterations=1))
     await run.result()
     first = WorkflowExecution(workflow_id=run.id, run_id=(await run.handle.describe()).run_id)
@@ -149,12 +150,7 @@ async def test_a_log_whose_start_temporal_has_dropped_is_not_exported(cluster, l
         DeleteWorkflowExecutionRequest(namespace="default", workflow_execution=first)
     )
 
-    async def export_until_refused():
-        while True:
-            await run.export_log(log)
-            log.unlink()
+    with suppress(RPCError):
+        while await cluster.client.get_workflow_handle(run.id, run_id=first.run_id).describe():
             await asyncio.sleep(0.2)
-
-    with pytest.raises(LogError, match="retention"):
-        await export_until_refused()
-    assert not log.exists()
+    assert replay(await cluster.export(run)).result.iterations == 2

@@ -1,19 +1,26 @@
 """What cannot run, or cannot pass through Temporal, gets a clear error and never hangs."""
 
-import pickle
 import re
 import subprocess
 import sys
-import zlib
-from base64 import b64encode
 
 import pytest
 from attrs import define, frozen
-from support.temporal_crew import Count, Tally, noise
+from support.temporal_crew import OWN_TYPES, Count, Tally, noise
 from temporalio.worker import Worker
 
-from loopchart import AutoLoop, ConfigError, GoalLoop, Graph, LogError, LoopchartError, Node, replay
-from loopchart.engine.errors import ChartError
+from loopchart import (
+    AutoLoop,
+    ConfigError,
+    GoalLoop,
+    Graph,
+    LogError,
+    LoopchartError,
+    Node,
+    current_call,
+    replay,
+)
+from loopchart.engine.errors import RepeatLimit
 from loopchart.integrations.temporal import LoopchartPlugin, PayloadTooLarge, TemporalRun
 
 pytestmark = pytest.mark.temporal
@@ -63,12 +70,8 @@ async def test_a_machine_must_be_registered(cluster):
         ("auto", "not a run"),
         ({"machine": "auto", "config": {"prompt": "go"}}, "configuration cannot be loaded"),
         (
-            {
-                "machine": "auto",
-                "config": {"initial_prompt": "go"},
-                "state": b64encode(zlib.compress(pickle.dumps(len))).decode(),
-            },
-            "asks to import builtins.len",
+            {"machine": "auto", "config": {"initial_prompt": {"$type": "os.system"}}},
+            "imports nothing",
         ),
     ],
 )
@@ -117,7 +120,7 @@ async def test_calls_and_results_that_only_together_pass_the_limit(cluster):
         assert (await run.result()).outcome == "succeeded"
 
 
-async def test_a_context_that_is_not_data_is_named(cluster):
+async def test_a_context_that_is_not_data_stops_only_an_actor_that_reads_it(cluster):
     @define
     class Haunted(Tally):
         pattern: object = re.compile("a")
@@ -126,7 +129,11 @@ async def test_a_context_that_is_not_data_is_named(cluster):
     class Seance(Count):
         context = Haunted
 
-    plugin = LoopchartPlugin(machine=Seance, counter=lambda ticket: 1)
+    def counter(ticket):
+        return current_call().context.total if "peek" in ticket.tags else 1
+
+    plugin = LoopchartPlugin(machine=Seance, types=OWN_TYPES, counter=counter)
     async with Worker(cluster.client, task_queue="haunted", plugins=[plugin]):
-        with pytest.raises(ChartError, match=r"must be plain data.*_compile"):
-            await (await cluster.start(Seance(), "haunted")).result()
+        assert (await (await cluster.start(Seance(), "haunted")).result()).number == 4
+        with pytest.raises(RepeatLimit, match=r"cannot read 'total'.*Pattern"):
+            await (await cluster.start(Seance(tag="peek"), "haunted", max_repeats=0)).result()

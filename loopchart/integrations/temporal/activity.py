@@ -10,10 +10,10 @@ from time import monotonic
 from typing import Any
 
 from temporalio import activity
+from temporalio.client import AsyncActivityCancelledError
 from temporalio.common import RawValue
-from temporalio.service import RPCError
+from temporalio.service import RPCError, RPCStatusCode
 
-from loopchart.audit.codec import round_trip
 from loopchart.engine import Call, NoteKind
 from loopchart.engine.active_call import ActiveCall
 from loopchart.engine.actors import BoundActor
@@ -29,46 +29,56 @@ from loopchart.engine.errors import (
 from loopchart.engine.outcome import Outcome, StopReason, as_event
 from loopchart.engine.threads import DaemonThreads
 from loopchart.integrations.temporal import wire
-from loopchart.integrations.temporal.excerpt import unpack_call
-from loopchart.integrations.temporal.troupe import Troupe
-from loopchart.integrations.temporal.wire import Entry, Order, Report, Stoppage
+from loopchart.integrations.temporal.call_input import CallInput, call_of
+from loopchart.integrations.temporal.deployment import Deployment
+from loopchart.integrations.temporal.wire import CallReport, ErrorInfo, ReportedRecord
 
 _SIGNAL_SPACING_SECONDS = 0.25
 """Each signal waits this much longer than the last, so a talkative call cannot fill the history."""
-_ENTRY_OVERHEAD_BYTES = 100
-_MAX_MESSAGE_LENGTH = 4000
+_RECORD_OVERHEAD_BYTES = 100
 
 
 class _WorkerStopped(RunInterrupted):
     pass
 
 
-class Relay:
-    """Stands for the run on a worker. Entries are signalled while the call runs, or returned."""
+class ActivityCaller:
+    """Has one call made. Its records are signalled while it runs, or returned at its end."""
 
     clock: Clock = SYSTEM_CLOCK
     is_cancelling = False
 
-    def __init__(self) -> None:
+    def __init__(self, deployment: Deployment) -> None:
         self.memos: dict[str, Any] = {}
-        self.elapsed_before_ms = 0
         self.threads = DaemonThreads()
-        self._info = activity.info()
-        self._client = activity.client()
+        self._deployment, self._codec = deployment, deployment.codec()
+        self._info, self._client = activity.info(), activity.client()
         self._loop = asyncio.get_running_loop()
         self._began = monotonic()
-        self._unsent: list[Entry] = []
-        self._sent = self._signals = 0
+        self._unsent: list[ReportedRecord] = []
+        self._elapsed_before_ms = self._sent = self._signals = 0
+        self._active: ActiveCall | None = None
         self._sender: asyncio.Task[None] | None = None
-        self._over = False
-        self._heartbeat = self._loop.call_later(wire.HEARTBEAT_SECONDS, self._beat)
+        self._is_over = False
 
-    @property
-    def ran_ms(self) -> int:
-        return int((monotonic() - self._began) * 1000)
+    async def run(self, packed: RawValue) -> CallReport:
+        heartbeats = asyncio.create_task(self._send_heartbeats())
+        error, is_repeatable = None, True
+        try:
+            try:
+                self._conclude(await self._make(packed))
+            except LoopchartError as raised:
+                error = ErrorInfo.of(raised)
+                is_repeatable = isinstance(raised, ActorError | _WorkerStopped)
+            while len((report := self._next_report()).records) < len(self._unsent):
+                await self._signal(report)
+        finally:
+            heartbeats.cancel()
+        report.error, report.is_repeatable = error, is_repeatable
+        return report
 
     def elapsed_ms(self) -> int:
-        return self.elapsed_before_ms + self.ran_ms
+        return self._elapsed_before_ms + self._ran_ms()
 
     def record(self, kind: NoteKind, call: Call, payload: object) -> None:
         """Cannot wait for the server: an async actor calls it on the loop that would send."""
@@ -77,7 +87,35 @@ class Relay:
             self.memos.update(stored)
         self._loop.call_soon_threadsafe(self._start_sender)
 
-    def conclude(self, outcome: Outcome) -> None:
+    async def _make(self, packed: RawValue) -> Outcome:
+        given = wire.unpack(packed, CallInput)
+        call = call_of(given, self._deployment, self._codec)
+        self.memos, self._elapsed_before_ms = self._codec.load(given.memos), given.run_elapsed_ms
+        if (actor := self._deployment.actors.get(call.actor)) is None:
+            raise ConfigError(f"a worker lacks the actor {call.actor!r}: pass {call.actor}=")
+        actor = actor[call.node] if isinstance(actor, dict) else actor
+        self._active = active = ActiveCall(call, BoundActor.of(actor, call.spec), self)
+        task = asyncio.create_task(active.make())
+        try:
+            while not task.done():
+                try:
+                    await asyncio.wait([task])
+                except asyncio.CancelledError:
+                    details = activity.cancellation_details()
+                    withdrawn = details is not None and details.cancel_requested
+                    self._stop(StopReason.WITHDRAWN if withdrawn else StopReason.HALTED)
+            return task.result()
+        finally:
+            self.threads.close()
+            self._is_over = True
+            if self._sender is not None:
+                self._sender.cancel()
+
+    def _stop(self, why: StopReason) -> None:
+        if self._active is not None and self._active.stopped is None and not self._is_over:
+            self._active.stop(why)
+
+    def _conclude(self, outcome: Outcome) -> None:
         """Raises `RunInterrupted` if the call is to stay pending."""
         call = outcome.call
         if outcome.error is not None and not isinstance(outcome.error, Exception):
@@ -100,32 +138,37 @@ class Relay:
             event = machine.blueprint.event_names.get(type(payload))
             if event is None:
                 raise EventRefused(f"{payload!r:.80} is not an event of {machine.name}")
-        payload, stored = round_trip(payload)
+        payload, stored = self._codec.round_trip(payload)
         wire.require_fit(len(stored), f"the actor's {type(payload).__name__}", wire.KEEP_ELSEWHERE)
-        self._unsent.append(Entry(note, event, stored))
+        self._unsent.append(ReportedRecord(note, event, stored))
         return payload
 
-    def close(self) -> None:
-        self.threads.close()
-        self._over = True
-        if self._sender is not None:
-            self._sender.cancel()
+    def _ran_ms(self) -> int:
+        return int((monotonic() - self._began) * 1000)
 
-    async def last_report(self, stoppage: Stoppage | None) -> Report:
-        while len((report := self._next_report()).entries) < len(self._unsent):
-            await self._signal(report)
-        report.stoppage = stoppage
-        return report
+    async def _send_heartbeats(self) -> None:
+        """A heartbeat's reply is how a call hears that it is cancelled. They may also be billed.
 
-    def stop_heartbeats(self) -> None:
-        self._heartbeat.cancel()
-
-    def _beat(self) -> None:
-        activity.heartbeat(self.ran_ms)
-        self._heartbeat = self._loop.call_later(wire.HEARTBEAT_SECONDS, self._beat)
+        So they thin out as the call goes on. The worker would hold them back for most of the
+        timeout, by a setting that all its activities share, so they go through the client.
+        """
+        assert self._info.heartbeat_timeout is not None
+        longest = self._info.heartbeat_timeout.total_seconds() / 3
+        handle = self._client.get_async_activity_handle(task_token=self._info.task_token)
+        while True:
+            await asyncio.sleep(min(max(1, self._ran_ms() / 10_000), longest))
+            activity.heartbeat(self._ran_ms())  # or the worker itself would time the call out
+            try:
+                await handle.heartbeat(self._ran_ms())
+            except AsyncActivityCancelledError as error:
+                withdrawn = error.details is None or error.details.cancel_requested
+                self._stop(StopReason.WITHDRAWN if withdrawn else StopReason.HALTED)
+            except RPCError as error:
+                if error.status is RPCStatusCode.NOT_FOUND:
+                    self._stop(StopReason.HALTED)
 
     def _start_sender(self) -> None:
-        if not self._over and (self._sender is None or self._sender.done()):
+        if not self._is_over and (self._sender is None or self._sender.done()):
             self._sender = self._loop.create_task(self._send())
 
     async def _send(self) -> None:
@@ -135,58 +178,20 @@ class Relay:
             self._signals += 1
             await asyncio.sleep(self._signals * _SIGNAL_SPACING_SECONDS)
 
-    async def _signal(self, report: Report) -> None:
+    async def _signal(self, report: CallReport) -> None:
         assert self._info.workflow_id is not None
         workflow = self._client.get_workflow_handle(
             self._info.workflow_id, run_id=self._info.workflow_run_id
         )
         await workflow.signal(wire.RECORDS_SIGNAL, wire.pack(report))
-        del self._unsent[: len(report.entries)]
-        self._sent += len(report.entries)
+        del self._unsent[: len(report.records)]
+        self._sent += len(report.records)
 
-    def _next_report(self) -> Report:
-        report, size = Report(self._info.activity_id, self.ran_ms, self._sent), 0
-        for entry in self._unsent:
-            size += len(entry.payload) + _ENTRY_OVERHEAD_BYTES
-            if size > wire.MAX_MESSAGE_BYTES and report.entries:
+    def _next_report(self) -> CallReport:
+        report, size = CallReport(self._info.activity_id, self._ran_ms(), self._sent), 0
+        for record in self._unsent:
+            size += len(record.payload) + _RECORD_OVERHEAD_BYTES
+            if size > wire.MAX_MESSAGE_BYTES and report.records:
                 break
-            report.entries.append(entry)
+            report.records.append(record)
         return report
-
-
-class Calls:
-    def __init__(self, troupe: Troupe) -> None:
-        self._troupe = troupe
-
-    @activity.defn(name=wire.ACTIVITY)
-    async def make(self, order: RawValue) -> RawValue:
-        relay, stoppage = Relay(), None
-        try:
-            try:
-                await self._drive(wire.unpack(order, Order), relay)
-            except LoopchartError as error:
-                repeatable = isinstance(error, ActorError | _WorkerStopped)
-                message = str(error)[:_MAX_MESSAGE_LENGTH].encode(errors="replace").decode()
-                stoppage = Stoppage(wire.kind_of(error), message, repeatable)
-            return wire.pack(await relay.last_report(stoppage))
-        finally:
-            relay.stop_heartbeats()
-
-    async def _drive(self, order: Order, relay: Relay) -> None:
-        try:
-            if (actor := self._troupe.actors.get(order.actor)) is None:
-                raise ConfigError(f"a worker lacks the actor {order.actor!r}: pass {order.actor}=")
-            call, relay.memos, relay.elapsed_before_ms = unpack_call(order, self._troupe.registry)
-            actor = actor[call.node] if isinstance(actor, dict) else actor
-            active = ActiveCall(call, BoundActor.of(actor, call.spec), relay)
-            task = asyncio.create_task(active.make())
-            while not task.done():
-                try:
-                    await asyncio.wait([task])
-                except asyncio.CancelledError:
-                    details = activity.cancellation_details()
-                    withdrawn = details is not None and details.cancel_requested
-                    active.stop(StopReason.WITHDRAWN if withdrawn else StopReason.HALTED)
-            relay.conclude(task.result())
-        finally:
-            relay.close()

@@ -1,12 +1,13 @@
 """Starts a run on Temporal, and looks after it from any process."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
-import msgspec
+from msgspec import Raw
 from temporalio.client import (
     Client,
     WorkflowExecutionStatus,
@@ -19,25 +20,33 @@ from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from loopchart.audit.codec import round_trip, round_trip_machine
+from loopchart.audit.codec import Codec
 from loopchart.audit.errors import LogError
-from loopchart.audit.format import Header
-from loopchart.audit.writer import LogWriter
+from loopchart.audit.log_file import LogFile, cannot_write
 from loopchart.catalog import MachineClasses
 from loopchart.engine import Machine, Resume, StateKind
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError, EventRefused, LoopchartError, RunInterrupted
 from loopchart.engine.execution import Execution
+from loopchart.engine.machine import classes_of
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.integrations.temporal import wire
-from loopchart.integrations.temporal.registry import Freezer, registry_of
-from loopchart.integrations.temporal.wire import Command, Page, Read, Run, Status, WorkflowResult
+from loopchart.integrations.temporal.deployment import Deployment
+from loopchart.integrations.temporal.wire import (
+    ErrorInfo,
+    Handover,
+    LogPage,
+    RunOptions,
+    SentCommand,
+    Status,
+    WorkflowInput,
+    WorkflowOutput,
+)
 from loopchart.sessions import StrPath, new_run_id, require_machine
 
 R = TypeVar("R")
 Handle = WorkflowHandle[Any, RawValue]
 
-_FIRST_POLL_SECONDS = 0.2
 _LONGEST_POLL_SECONDS = 10
 _OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
@@ -49,47 +58,49 @@ async def start(
     *,
     task_queue: str,
     id: str | None = None,
+    types: Iterable[type] = (),
     max_repeats: int = DEFAULT_MAX_REPEATS,
-    heartbeat_timeout_ms: int = wire.DEFAULT_HEARTBEAT_TIMEOUT_MS,
+    heartbeat_timeout_ms: int = RunOptions().heartbeat_timeout_ms,
 ) -> "TemporalRun[R]":
     """Start a machine as a workflow, on a queue whose workers have the `LoopchartPlugin`.
 
     Args:
         id: The workflow's id, which must be new. By default it is random.
+        types: Your classes that the run's values are of, with which to read its result.
         max_repeats: How often one interrupted call may be made again.
         heartbeat_timeout_ms: How long a worker may be silent before it counts as lost.
     """
     require_machine(machine)
     _require_at_least("max_repeats", max_repeats, 0)
-    _require_at_least("heartbeat_timeout_ms", heartbeat_timeout_ms, 3000 * wire.HEARTBEAT_SECONDS)
-    config = round_trip_machine(machine)[1]
-    packed = wire.pack(Run(machine.name, config, max_repeats, heartbeat_timeout_ms))
-    wire.require_fit(
-        wire.size_of(packed), f"the configuration of {machine.name}", wire.KEEP_ELSEWHERE
-    )
-    classes = dict.fromkeys([type(machine), *(type(inner) for _, inner in machine.nested())])
-    run = TemporalRun[R](client, id or f"{machine.name}-{new_run_id()}", machine=classes)
+    _require_at_least("heartbeat_timeout_ms", heartbeat_timeout_ms, 3000)
+    config = Codec().round_trip_machine(machine)[1]
+    wire.require_fit(len(config), f"the configuration of {machine.name}", wire.KEEP_ELSEWHERE)
+    given = WorkflowInput(machine.name, config, RunOptions(max_repeats, heartbeat_timeout_ms))
+    id = id or f"{machine.name}-{new_run_id()}"
+    run = TemporalRun[R](client, id, machine=classes_of(machine).values(), types=types)
     run._kind = type(machine)
     try:
         await client.start_workflow(
             wire.WORKFLOW,
-            packed,
-            id=run.id,
+            wire.pack(given),
+            id=id,
             task_queue=task_queue,
             id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
         )
     except WorkflowAlreadyStartedError:
-        raise ConfigError(f"the workflow {run.id!r} exists already; choose another id") from None
+        raise ConfigError(f"the workflow {id!r} exists already; choose another id") from None
     return run
 
 
 class TemporalRun(Generic[R]):
-    """A run by its workflow's id. `machine` is its class if not built in, or several."""
+    """A run by its workflow's id. `machine` and `types` are as for `replay`."""
 
-    def __init__(self, client: Client, id: str, *, machine: MachineClasses = None) -> None:
+    def __init__(
+        self, client: Client, id: str, *, machine: MachineClasses = None, types: Iterable[type] = ()
+    ) -> None:
         self.id = id
         self._client = client
-        self._registry = registry_of(machine)
+        self._deployment = Deployment(machine, types, {})
         self._kind: type[Machine[Any]] | None = None
 
     @property
@@ -107,17 +118,23 @@ class TemporalRun(Generic[R]):
 
         Raises:
             RunInterrupted: The run stopped short of an ending, and can be resumed.
+            LogError: This code, or the workers', cannot take the run's log.
         """
         closing = asyncio.create_task(self.handle.result())
+        pausing = asyncio.create_task(self._paused())
         try:
-            run = await self._paused_before(closing)
-            if run is None:
+            await asyncio.wait([closing, pausing], return_when=asyncio.FIRST_COMPLETED)
+            if not closing.done():
+                run = pausing.result()
+            else:
                 with self._own_errors():
-                    run = wire.unpack(await closing, WorkflowResult).run or await self._read_run()
+                    page = wire.unpack(closing.result(), WorkflowOutput).first_page
+                run = await self._restore(page)
         finally:
-            if not closing.cancel() and not closing.cancelled():
-                closing.exception()  # so that asyncio does not report it as lost
-        result: R = self._execution(run).result()
+            for task in (closing, pausing):
+                if not task.cancel() and not task.cancelled():
+                    task.exception()  # so that asyncio does not report it as lost
+        result: R = run.result()
         return result
 
     async def send(self, command: object) -> None:
@@ -128,63 +145,47 @@ class TemporalRun(Generic[R]):
         await self._send(command, None)
 
     async def resume(self, *, max_repeats: int | None = None) -> None:
-        """Go on after an interruption, or from a pause that takes `Resume`.
+        """Go on after an interruption or a block, or from a pause that takes `Resume`.
 
         Args:
             max_repeats: A new allowance, for a run that has stopped.
         """
         if max_repeats is not None:
             _require_at_least("max_repeats", max_repeats, 0)
-        if self._execution(await self._read_run()).awaits_resume:
+        if (await self._restore(await self._page(None, 0))).awaits_resume:
             await self._send(Resume(), max_repeats)
-        else:
-            await self._reopen(None, max_repeats)
+        elif not await self._reopen(None, max_repeats):
+            with suppress(RPCError):  # it has closed meanwhile
+                await self.handle.signal(wire.RETRY_SIGNAL)
 
     async def export_log(self, path: StrPath) -> None:
         """Write the run's log so far to a new file, for `replay`, `show`, `fork` or `resume`."""
-        segments: list[bytes] = []
-        earlier: str | None = None
-        while not segments or earlier is not None:
-            lines, page = await self._read("log", earlier)
-            segments.append(lines)
-            earlier = page.previous
-        header, *records = b"".join(reversed(segments)).splitlines()
-        await asyncio.to_thread(_write_log, Path(path), header, records)
+        log = await self._log(await self._page(None, 0))
+        await asyncio.to_thread(_write_log, Path(path), log)
 
-    async def _paused_before(self, closing: "asyncio.Task[RawValue]") -> Run | None:
-        """The run at a pause, unless its workflow closes first. Only a query can tell."""
-        if self._kind is not None and not _can_pause(self._kind):
-            return None
-        seconds = _FIRST_POLL_SECONDS
+    async def _paused(self) -> Execution[Any]:
+        """The run when it next waits for a person. Only a query can tell."""
+        seconds = 0.2 if self._kind is None or _can_pause(self._kind) else 5.0
         while True:
-            polling = asyncio.create_task(self._poll_for_pause(seconds))
-            try:
-                await asyncio.wait([closing, polling], return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                polling.cancel()
-            if closing.done():
-                return None
-            if (run := polling.result()) is not None:
-                return run
+            await asyncio.sleep(seconds)
             seconds = min(seconds * 1.5, _LONGEST_POLL_SECONDS)
-
-    async def _poll_for_pause(self, after_seconds: float) -> Run | None:
-        await asyncio.sleep(after_seconds)
-        try:
-            rest = (await self.status()).rest
-            if rest is None or rest.kind is not StateKind.PAUSE:
-                return None
-            run = await self._read_run()
-        except (RPCError, LoopchartError):  # no worker is up, or the workflow is about to fail
-            return None
-        return None if self._execution(run).rest() is None else run
+            try:
+                status = await self.status()
+            except (RPCError, LoopchartError):  # no worker is up, or the workflow is about to fail
+                continue
+            if status.blocked is not None:
+                raise LogError(f"the run waits for workers that can take it: {status.blocked}")
+            if status.rest is not None and status.rest.kind is StateKind.PAUSE:
+                with suppress(RPCError):
+                    if (run := await self._restore(await self._page(None, 0))).rest() is not None:
+                        return run
 
     async def _send(self, event: object, max_repeats: int | None) -> None:
-        self._kind = kind = self._kind or self._registry.find((await self.status()).machine)
+        self._kind = kind = self._kind or self._deployment.find((await self.status()).machine)
         name = kind.blueprint.event_names.get(type(event))
         if name is None:
             raise EventRefused(f"{event!r:.80} is not an event of {kind.name}")
-        payload = round_trip(event)[1]
+        payload = Codec().round_trip(event)[1]
         wire.require_fit(len(payload), f"the command {name!r}", wire.KEEP_ELSEWHERE)
         while True:
             with self._own_errors():
@@ -194,28 +195,29 @@ class TemporalRun(Generic[R]):
                 except RPCError as error:
                     if error.status is not RPCStatusCode.NOT_FOUND:
                         raise
-            if await self._reopen((event, Command(name, payload)), max_repeats):
+            if await self._reopen((event, SentCommand(name, payload)), max_repeats):
                 return
 
-    async def _reopen(self, sent: tuple[object, Command] | None, max_repeats: int | None) -> bool:
+    async def _reopen(self, sent: tuple[object, SentCommand] | None, repeats: int | None) -> bool:
         """Go on from the closed workflow run in a new one. Returns False if one is open."""
         with self._own_errors():
             closed = await self.handle.describe()
         if closed.status in _OPEN:
             return False
-        run = await self._read_run(closed.run_id)
-        execution = self._execution(run)
+        page, status = await self._page(closed.run_id, 0), await self.status()
+        run = await self._restore(page)
         if sent is not None:
-            event, run.command = sent
-            execution.advance(event, SYSTEM_CLOCK.now_ms())  # a refusal starts nothing
-        elif execution.rest() is not None and closed.status is WorkflowExecutionStatus.COMPLETED:
+            run.advance(sent[0], SYSTEM_CLOCK.now_ms())  # a refusal starts nothing
+        elif run.rest() is not None and closed.status is WorkflowExecutionStatus.COMPLETED:
             return True
-        run.reopened = True
-        run.max_repeats = run.max_repeats if max_repeats is None else max_repeats
-        packed = wire.pack(run)
-        wire.require_fit(
-            wire.size_of(packed), "the state to reopen the run with", wire.GO_ON_LOCALLY
-        )
+        status.pending, status.rest, status.blocked = [], None, None
+        handover = Handover(page, status, {}, True, sent[1] if sent else None)
+        page.options.max_repeats = page.options.max_repeats if repeats is None else repeats
+        given = WorkflowInput(status.machine, Raw(b"null"), page.options, handover)
+        packed = wire.pack(given, compress=True)
+        wire.require_fit(wire.size_of(packed), "reopening the run", wire.GO_ON_LOCALLY)
+        if page.size > wire.MAX_CARRIED_BYTES:
+            raise wire.PayloadTooLarge(f"the log is too long to reopen; {wire.GO_ON_LOCALLY}")
         if (await self.handle.describe()).run_id != closed.run_id:
             return False
         try:
@@ -226,54 +228,42 @@ class TemporalRun(Generic[R]):
             return False
         return True
 
-    async def _read_run(self, workflow_run: str | None = None) -> Run:
-        return msgspec.json.decode((await self._read("run", workflow_run))[0], type=Run)
+    async def _restore(self, first_page: LogPage) -> Execution[Any]:
+        log = await self._log(first_page)
+        return (await asyncio.to_thread(self._deployment.restore, self.id, log))[0]
 
-    async def _read(
-        self, what: Literal["log", "run"], workflow_run: str | None
-    ) -> tuple[bytes, Page]:
-        first = await self._page(Read(what, 0), workflow_run)
-        data = bytearray(first.data)
-        while len(data) < first.size:
-            page = await self._page(Read(what, len(data)), first.workflow_run)
-            if what == "run" and page.records != first.records:  # whereas a log only grows
-                return await self._read(what, workflow_run)
-            data += page.data
-        return bytes(data[: first.size]), first
+    async def _log(self, first_page: LogPage) -> bytes:
+        log = bytearray(zlib.decompress(first_page.data))
+        while len(log) < first_page.size:
+            log += zlib.decompress((await self._page(first_page.workflow_run, len(log))).data)
+        if not log:
+            raise LogError(f"the workflow {self.id!r} has no log: its run never started")
+        return bytes(log[: first_page.size])
 
-    async def _page(self, request: Read, workflow_run: str | None) -> Page:
-        with self._own_errors(workflow_run):
+    async def _page(self, workflow_run: str | None, offset: int) -> LogPage:
+        with self._own_errors():
             packed = await self._handle(workflow_run).query(
-                wire.READ_QUERY, wire.pack(request), result_type=RawValue
+                wire.LOG_QUERY, wire.pack(offset), result_type=RawValue
             )
-        return wire.unpack(packed, Page)
+        return wire.unpack(packed, LogPage)
 
     def _handle(self, workflow_run: str | None) -> Handle:
         return self._client.get_workflow_handle(self.id, run_id=workflow_run, result_type=RawValue)
 
-    def _execution(self, run: Run) -> Execution[Any]:
-        assert run.state is not None
-        return Freezer(self._registry, run).thaw(run.state)
-
     @contextmanager
-    def _own_errors(self, workflow_run: str | None = None) -> Iterator[None]:
+    def _own_errors(self) -> Iterator[None]:
         try:
             yield
         except (WorkflowFailureError, WorkflowUpdateFailedError) as error:
-            if isinstance(error.cause, ApplicationError):
-                raise wire.from_failure(error.cause) from None
-            raise RunInterrupted(f"the workflow {self.id!r} was stopped: {error.cause}") from None
+            if isinstance(cause := error.cause, ApplicationError):
+                raise ErrorInfo(cause.type, cause.message, list(cause.details)).error() from None
+            raise RunInterrupted(f"the workflow {self.id!r} was stopped: {cause}") from None
         except WorkflowQueryFailedError as error:
             raise LoopchartError(error.message) from None
         except RPCError as error:
             if error.status is not RPCStatusCode.NOT_FOUND:
                 raise
-            if workflow_run is None:
-                raise ConfigError(f"Temporal has no workflow {self.id!r}") from None
-            raise LogError(
-                f"a part of the log of {self.id!r} is gone: Temporal no longer has the workflow "
-                f"run {workflow_run}, as happens after the namespace's retention period"
-            ) from None
+            raise ConfigError(f"Temporal has no workflow {self.id!r}") from None
 
 
 def _can_pause(kind: type[Machine[Any]]) -> bool:
@@ -287,11 +277,12 @@ def _require_at_least(name: str, value: object, least: int) -> None:
         raise ConfigError(f"{name} must be a whole number, {least} or more, not {value!r:.80}")
 
 
-def _write_log(path: Path, header: bytes, records: list[bytes]) -> None:
-    writer = LogWriter.start(path, msgspec.json.decode(header, type=Header), fsync=True)
+def _write_log(path: Path, log: bytes) -> None:
+    file = LogFile(path, create=True)
     try:
-        for record in records:
-            writer.queue(msgspec.Raw(record))  # type: ignore[arg-type]
-        writer.commit()
+        file.append(log)
+        file.sync()
+    except OSError as error:
+        raise LogError(cannot_write(path, error)) from None
     finally:
-        writer.close()
+        file.close()

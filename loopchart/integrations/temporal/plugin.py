@@ -1,28 +1,19 @@
 """Teaches a Temporal worker to run machines."""
 
-from contextlib import suppress
-from dataclasses import replace
-from datetime import timedelta
+from collections.abc import Iterable
 from typing import Any
 
-import attrs
+from temporalio import activity
+from temporalio.common import RawValue
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import (
-    Interceptor,
-    WorkerConfig,
-    WorkflowInterceptorClassInput,
-    WorkflowRunner,
-)
-from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
+from temporalio.worker import Interceptor, WorkflowInterceptorClassInput
 
 from loopchart.catalog import MachineClasses
-from loopchart.integrations.temporal.activity import Calls
-from loopchart.integrations.temporal.registry import registry_of
-from loopchart.integrations.temporal.troupe import TROUPE, Troupe
-from loopchart.integrations.temporal.wire import HEARTBEAT_SECONDS
-from loopchart.integrations.temporal.workflow import MachineWorkflow
-
-_LIBRARIES = ("loopchart", "attr", "attrs", "cattrs", "msgspec")
+from loopchart.integrations.temporal import wire
+from loopchart.integrations.temporal.activity import ActivityCaller
+from loopchart.integrations.temporal.deployment import Deployment
+from loopchart.integrations.temporal.side_effect import run_side_effect
+from loopchart.integrations.temporal.workflow import DEPLOYMENT, MachineWorkflow
 
 
 class LoopchartPlugin(SimplePlugin):
@@ -30,45 +21,37 @@ class LoopchartPlugin(SimplePlugin):
 
     Args:
         machine: The classes of your own machines. The built-in ones are always there.
+        types: Your classes that their values are of, unless an annotation leads to them.
         **actors: The actors of all the machines that the worker is to run, as for `run`.
     """
 
-    def __init__(self, *, machine: MachineClasses = None, **actors: Any) -> None:
-        troupe = Troupe(registry_of(machine), actors)
-        modules = {kind.__module__ for kind in troupe.registry.classes} - {"__main__"}
-        for kind in troupe.registry.classes:
-            if kind.__module__ == "__main__" and attrs.has(kind):
-                with suppress(NameError):  # in the sandbox, `__main__` is empty
-                    attrs.resolve_types(kind)
+    def __init__(
+        self, *, machine: MachineClasses = None, types: Iterable[type] = (), **actors: Any
+    ) -> None:
+        deployment = Deployment(machine, types, actors)
 
-        def share_modules(runner: WorkflowRunner | None) -> WorkflowRunner:
-            runner = runner or SandboxedWorkflowRunner()
-            if not isinstance(runner, SandboxedWorkflowRunner):
-                return runner
-            # Events are told apart by class, so the sandbox must not import a second copy.
-            shared = runner.restrictions.with_passthrough_modules(*_LIBRARIES, *modules)
-            return replace(runner, restrictions=shared)
+        @activity.defn(name=wire.CALL_ACTIVITY)
+        async def make_call(packed: RawValue) -> RawValue:
+            return wire.pack(await ActivityCaller(deployment).run(packed))
+
+        class HandOver(Interceptor):
+            def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
+                input.unsafe_extern_functions[DEPLOYMENT] = lambda: deployment
 
         super().__init__(
             "loopchart",
             workflows=[MachineWorkflow],
-            activities=[Calls(troupe).make],
-            interceptors=[_HandOver(troupe)],
-            workflow_runner=share_modules,
+            activities=[make_call, run_side_effect, _read_log],
+            interceptors=[HandOver()],
         )
 
-    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
-        # An activity learns that it is cancelled only when a heartbeat is really sent.
-        interval = timedelta(seconds=HEARTBEAT_SECONDS)
-        config["max_heartbeat_throttle_interval"] = min(
-            interval, config.get("max_heartbeat_throttle_interval", interval)
-        )
-        return super().configure_worker(config)
 
-
-class _HandOver(Interceptor):
-    def __init__(self, troupe: Troupe) -> None:
-        self._troupe = troupe
-
-    def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
-        input.unsafe_extern_functions[TROUPE] = lambda: self._troupe
+@activity.defn(name=wire.READ_ACTIVITY)
+async def _read_log(packed: RawValue) -> RawValue:
+    """A page of the log from an earlier workflow run."""
+    workflow_run, offset = wire.unpack(packed, tuple[str, int])
+    workflow_id = activity.info().workflow_id
+    assert workflow_id is not None
+    handle = activity.client().get_workflow_handle(workflow_id, run_id=workflow_run)
+    page: RawValue = await handle.query(wire.LOG_QUERY, wire.pack(offset), result_type=RawValue)
+    return page

@@ -1,0 +1,106 @@
+"""Turns a run's records into the lines of its log."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from loopchart.audit.codec import Codec, detached
+from loopchart.audit.deltas import LONG_VALUE, RecentValues
+from loopchart.audit.errors import LogError
+from loopchart.audit.format import (
+    FORMAT_VERSION,
+    MAX_LINE_BYTES,
+    SEAL_LENGTH,
+    Header,
+    Record,
+    Upgrade,
+    encode,
+    fingerprint,
+    seal,
+    to_record,
+)
+from loopchart.audit.reader import LogReader
+from loopchart.audit.restored_run import RestoredRun
+from loopchart.audit.results import ResultRecorder
+from loopchart.audit.tags import may_have_tags
+from loopchart.audit.versions import versions_of
+from loopchart.engine import Note, Spend, Step
+from loopchart.engine.errors import ChartError, UnloggableValue
+from loopchart.engine.execution import Execution
+
+
+class Recorder:
+    """A journal in memory, whose owner takes the lines and stores them."""
+
+    def __init__(self, codec: Codec) -> None:
+        self.codec = codec
+        self._hash = b""
+        self._queued: list[bytes] = []
+        self._spent = Spend()
+        self._recent = RecentValues()
+        self._results = ResultRecorder()
+        self._upgrade: Upgrade | None = None
+
+    def continue_after(self, reader: LogReader, run: RestoredRun) -> None:
+        """Go on from the end of what `reader` has read."""
+        self._hash = reader.last_hash.encode()
+        self._spent = run.root.context.spent
+        self._recent = reader.recent
+        self._results = ResultRecorder(run.result_data)
+        charts, was = run.machine.outlines(), reader.written_by
+        now = Upgrade(FORMAT_VERSION, versions_of(run.machine), fingerprint(charts), charts)
+        if replace(was, charts=charts) != now:
+            self._upgrade = now
+
+    @property
+    def last_hash(self) -> str:
+        return self._hash.decode()
+
+    def admit(self, payload: Any) -> tuple[Any, Any]:
+        return self.codec.round_trip(payload)
+
+    def append(self, record: Step | Note, stored_payload: Any, run: Execution[Any]) -> None:
+        line = to_record(record, stored_payload, run, self._spent)
+        line.upgrade, self._upgrade = self._upgrade, None
+        self._results.add_to(line, run)
+        self._spent = run.root.context.spent
+        try:
+            for asked in line.calls:
+                asked.args = self.codec.dump_args(asked.args)
+            self.queue(line)
+        except (UnloggableValue, TypeError, ValueError) as error:
+            raise ChartError(f"the calls of step {line.n} cannot be logged: {error}") from None
+        if isinstance(record, Step):
+            for call in record.calls:
+                call.args = detached(call.args)
+
+    def queue(self, line: Header | Record) -> None:
+        text = encode(line)
+        line.typed = may_have_tags(text)
+        if len(text) >= LONG_VALUE and isinstance(line, Record):
+            self._recent.shorten(line)
+        if line.typed or len(text) >= LONG_VALUE:
+            text = encode(line)
+        self.queue_text(memoryview(text)[:-1])
+
+    def queue_text(self, body: bytes | memoryview) -> None:
+        """Queue a line as it is written, up to its hash."""
+        if len(body) + SEAL_LENGTH > MAX_LINE_BYTES:
+            raise LogError(f"a line of the log would pass {MAX_LINE_BYTES >> 20} MiB")
+        self._hash, ending = seal(self._hash, body)
+        self._queued.append(b"".join((body, ending, b"\n")))
+
+    def take_lines(self) -> bytes:
+        """Those that are queued. Another thread may go on appending."""
+        lines = self._queued[:]
+        del self._queued[: len(lines)]
+        return b"".join(lines)
+
+    def commit(self) -> None:
+        pass
+
+    def repair(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
