@@ -1,6 +1,6 @@
 """A chart's transitions as they are drawn, and the words on each."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from attrs import evolve, frozen
@@ -74,16 +74,19 @@ def chart_edges(outline: Outline, counts: Mapping[int, int], actions: bool) -> I
 
 
 def merge_sources(outline: Outline, edges: Iterable[ChartEdge]) -> Iterator[ChartEdge]:
-    """Only an unguarded edge is merged: a guarded one is read beside its alternatives."""
+    """A guarded edge stays beside its alternatives, and no state may look like a dead end."""
+    exits = Counter(each.source for each in outline.transitions if each.target != each.source)
     alike: dict[object, list[ChartEdge]] = defaultdict(list)
     for edge in edges:
         (source,) = edge.sources
+        is_ending = outline.states[source].is_ending
         likeness = (
             evolve(edge, sources=(), transitions=(), count=0),
             outline.state(source).parent,
-            outline.states[source].is_ending,
+            is_ending,
         )
-        apart = edge.guard or edge.is_loop or edge.event == EVENTLESS
+        only_exit = exits[source] == 1 and not is_ending
+        apart = edge.guard or edge.is_loop or edge.event == EVENTLESS or only_exit
         alike[edge if apart else likeness].append(edge)
     for group in alike.values():
         if len(group) < _FEWEST_SOURCES_TO_MERGE:

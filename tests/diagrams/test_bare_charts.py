@@ -289,3 +289,12 @@ def test_a_chart_with_too_many_long_arrows_is_refused_and_still_has_its_text():
     with pytest.raises(LoopchartError, match="too many to lay out"):
         diagram.svg()
     assert "s199 -> s0" in diagram.dot()
+
+
+def test_a_states_only_way_out_keeps_an_arrow_of_its_own():
+    class Hub(StateChart):
+        hub, north, east, south = State(), State(), State(), State()
+        leave = hub.to(north, east, south)
+        back = hub.from_(north, east, south)
+
+    assert list(map(said, arrows(draw(Hub)))).count("back") == 3
