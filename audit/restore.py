@@ -193,6 +193,8 @@ class _Restorer:
         calls = taken.calls if isinstance(taken, Step) else []
         for call, asked, stored in zip(calls, replayed.calls, record.calls, strict=True):
             call.timeout_ms, call.budget_ms = stored.timeout_ms, stored.budget_ms
+            if not site.has_all_fields and _is_as_format_1_wrote(call.args, stored.args):
+                continue
             where = f"call {stored.id} to {stored.actor}: args"
             found_now = differences(plain(stored.args), plain(asked.args))
             call.args = self._as_recorded(site, where, call.args, found_now, site.is_followed)
@@ -288,6 +290,14 @@ class _Restorer:
             recorded,
             replayed,
         )
+
+
+def _is_as_format_1_wrote(args: tuple[Any, ...], recorded: Any) -> bool:
+    """It wrote a few values otherwise: a set in its own order, and NaN as null."""
+    try:
+        return bool(decode(encode(args)) == plain(recorded))
+    except (TypeError, ValueError):
+        return False
 
 
 def _fields(record: Record) -> dict[str, Any]:

@@ -8,12 +8,13 @@ from functools import cache
 from typing import Any
 
 import attrs
+import msgspec
 
 from loopchart.audit.tags import EXTRA, UNSET
 
 
 class Struct:
-    """An attrs class or a dataclass. It is rebuilt by calling it, so that its validators run.
+    """An attrs class, a dataclass or msgspec's like. It is rebuilt by calling it, to validate it.
 
     Attributes:
         names: The fields that are stored.
@@ -32,6 +33,8 @@ class Struct:
                 for each in attrs.fields(kind)
                 if each.init or each.eq
             ]
+        elif issubclass(kind, msgspec.Struct):
+            fields = [(name, name, False) for name in kind.__struct_fields__]
         else:
             fields = [
                 (each.name, each.init and each.name, False)
@@ -145,7 +148,7 @@ def is_model(kind: type) -> bool:
 def struct_of(kind: type) -> Struct | None:
     if is_model(kind):
         return Model(kind)
-    if attrs.has(kind) or dataclasses.is_dataclass(kind):
+    if attrs.has(kind) or dataclasses.is_dataclass(kind) or issubclass(kind, msgspec.Struct):
         with suppress(ValueError):  # it has no signature
             return Struct(kind)
     return None

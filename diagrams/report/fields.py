@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from loopchart.diagrams.picture import spell_out_unseen
@@ -22,21 +21,23 @@ class Texts:
 
     def __init__(self) -> None:
         self._indexes: dict[str, int] = {}
+        self.length = 0
 
     def all(self) -> list[str]:
         return list(self._indexes)
 
     def fields(self, value: Any, allowance: int) -> list[Field]:
         """The value's leaves, cut to about `allowance` characters in all, longest first."""
-        leaves = list(islice(_leaves(value, ""), MAX_FIELDS + 1))
-        if len(leaves) > MAX_FIELDS:
-            leaves[-1] = ("…", "The rest is in the log.")
+        leaves = list(_leaves(value, ""))
+        if len(leaves) > MAX_FIELDS:  # what is new in a conversation is at its end
+            leaves[MAX_FIELDS // 2 : -MAX_FIELDS // 2] = [("…", "The rest is in the log.")]
         limit = min(_fair_limit([len(text) for _, text in leaves], allowance), MAX_TEXT_LENGTH)
         return [
             (label[-_LONGEST_LABEL:], self._index(readable(text, limit))) for label, text in leaves
         ]
 
     def _index(self, text: str) -> int:
+        self.length += 0 if text in self._indexes else len(text)
         return self._indexes.setdefault(text, len(self._indexes))
 
 

@@ -116,7 +116,8 @@ class Timeline:
         )
 
     def _allowance(self) -> int:
-        if self._share == 1:
+        # A short log can stand for far more text, since it stores what repeats as a delta.
+        if self._share == 1 and self.texts.length < TEXT_BUDGET:
             return TEXT_BUDGET
         return max(int(len(self.reader.body) * self._share), _LEAST_ALLOWANCE)
 

@@ -15,6 +15,7 @@ from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
 import attrs
+import msgspec
 import pydantic
 import pytest
 from hypothesis import given
@@ -96,6 +97,10 @@ class Box(Generic[T]):
     _secret: bytes = b""
 
 
+class Span(msgspec.Struct, frozen=True):
+    ends: tuple[int, int]
+
+
 class Text(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(extra="allow", defer_build=True)
     text: str = pydantic.Field(alias="Text")
@@ -124,7 +129,7 @@ def reply():
     return made
 
 
-TYPES = [Plan, Access, Point, UserId, Urgent, Counted, Box, Reply, Page[Task], Tags]
+TYPES = [Plan, Access, Point, UserId, Urgent, Counted, Box, Reply, Page[Task], Tags, Span]
 VALUES = [
     (1, [2, (3,)]),
     {frozenset({1, "a"}), (), None},
@@ -138,7 +143,7 @@ VALUES = [
     [OrderedDict(b=1, a=2), Counter("aab"), defaultdict(list, a=[1]), deque([1], maxlen=3)],
     Plan([Task("a"), Urgent("b")], notes={"usage": Usage(3)}, parent=Plan([])),
     Plan(tasks=("not", "as annotated"), parent=7),
-    [Counted(1), Box(Box((1,)), b"s")],
+    [Span((1, 2)), Counted(1), Box(Box((1,)), b"s")],
     reply(),
     Text.model_construct(text=None, cited="not validated"),
     [Page[Task](items=[Task("a")]), Tags({"a"})],

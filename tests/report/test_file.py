@@ -7,7 +7,8 @@ import sys
 import pytest
 from support.reported_runs import run_goal_to_its_cap
 
-from loopchart import AutoLoop, Completed, ConfigError, LogError, replay, run
+from loopchart import AutoLoop, Completed, ConfigError, LogError, NeedsContinuation, replay, run
+from loopchart.diagrams.report import timeline
 from loopchart.drawing import write_report
 
 
@@ -80,3 +81,15 @@ def test_a_machine_of_your_own_needs_none_of_its_code(log):
         replay(log)
     write_report(log, page := log.with_name("run.html"))
     assert "<title>completed · Homemade run " in page.read_text(encoding="utf-8")
+
+
+def test_a_growing_text_is_cut_once_the_page_is_full_and_its_end_shows(log, monkeypatch):
+    def dispatch(prompt, attempt):
+        return "".join(f"turn {n} says {'so ' * 300}that is {n}." for n in range(attempt + 1))
+
+    monkeypatch.setattr(timeline, "TEXT_BUDGET", 300_000)
+    again = {"dispatcher": dispatch, "verifier": lambda text, _: NeedsContinuation(None, "more")}
+    run(AutoLoop("go", 80), log=log, fsync=False, **again)
+    write_report(log, page := log.with_name("run.html"))
+    assert page.stat().st_size < 1_000_000 < 40 * len(dispatch("", 40))
+    assert "that is 80." in page.read_text(encoding="utf-8")
