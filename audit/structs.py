@@ -24,7 +24,7 @@ class Struct:
     names: tuple[str, ...]
     derived: frozenset[str] = frozenset()
 
-    def __init__(self, kind: type) -> None:
+    def __init__(self, kind: Any) -> None:
         self._kind = kind
         # For each field: its argument's name, and whether a converter has the last word on it.
         if attrs.has(kind):
