@@ -1,6 +1,5 @@
 """`loopchart auto`"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -29,9 +28,6 @@ from loopchart.machines.auto import AutoLoop
 def auto(
     prompt: str | None,
     prompt_file: str | None,
-    log: Path | None,
-    as_json: bool,
-    dry_run: bool,
     **options: Any,
 ) -> ExitCode:
     """Run an agent, then a check, until the check passes.
@@ -41,4 +37,4 @@ def auto(
     task = Secrets().hide(read_prompt(prompt, prompt_file))
     loop = AutoLoop(task, **limits_given(AutoLoop, options))
     recipe = Recipe(agent=agent_settings(options), check=check_settings(options))
-    return start_run(loop, recipe, log, as_json, dry_run)
+    return start_run(loop, recipe, options)

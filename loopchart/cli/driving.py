@@ -1,9 +1,9 @@
 """Drives a run from the command line, new or stored: signals, progress, summary, exit code."""
 
 import asyncio
-import shlex
 import sys
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from loopchart.actors.recipe import Recipe
 from loopchart.audit import LogLocked, WriteFailed
 from loopchart.cli.background_output import BackgroundOutput, dropped_lines
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_rest
+from loopchart.cli.files import FileSummary, worktree_facts
 from loopchart.cli.gates import Gates, awaits_answer
 from loopchart.cli.limit_options import limits_given, require_raised
 from loopchart.cli.presenters.base import Presenter
@@ -32,6 +33,7 @@ from loopchart.cli.terminal import (
     facts,
     fitted,
     one_line,
+    plain_json,
     print_json,
     styled,
     tell,
@@ -53,15 +55,17 @@ _PRESENTERS: dict[str, type[Presenter]] = {
 }
 _OPENING_LINES, _OPENING_WIDTH = 4, 200
 _PROSE = ("limits", "worst case")
-_ENDED_BEFORE = "it had ended already, so nothing was run; files are compared as they are now"
+_ENDED_BEFORE = "it had ended already, so nothing was run"
 
 
-def start_run(
-    machine: Machine[Any], recipe: Recipe, log: Path | None, as_json: bool, dry_run: bool
-) -> ExitCode:
+def start_run(machine: Machine[Any], recipe: Recipe, options: dict[str, Any]) -> ExitCode:
+    """`options` has those of `run_options`."""
+    as_json = options["as_json"]
+    if options["setup"] is not None and not options["worktree"]:
+        raise click.UsageError("--setup prepares a worktree, so it needs --worktree.")
     folder, presenter = current_folder(), _PRESENTERS[machine.name](recipe)
     opening = presenter.opening_facts(machine)
-    if dry_run:
+    if options["dry_run"]:
         print_json(dict(opening)) if as_json else click.echo(facts(opening))
         return ExitCode.SUCCESS
     progress, meta = ProgressDisplay(presenter), {"limits": dict(opening)["limits"]}
@@ -70,12 +74,16 @@ def start_run(
         machine,
         recipe,
         folder,
-        log=log,
+        log=options["log"],
+        worktree=options["worktree"],
+        setup=options["setup"],
         watcher=progress,
         listeners=[progress],
         meta=meta,
     ) as run:
-        _announce(f"{machine.name} run {run.stepper.run_id}", opening)
+        _announce(
+            f"{machine.name} run {run.stepper.run_id}", [*worktree_facts(run.stored), *opening]
+        )
         return _Foreground(run, presenter, progress, run.stepper.run_id, as_json).drive()
 
 
@@ -93,7 +101,7 @@ def continue_run(
     header, recipe = stored.header, stored.recipe()
     presenter = _PRESENTERS[header.machine](recipe)
     progress = ProgressDisplay(presenter)
-    name = header.run if stored.indexed else shlex.quote(str(log))
+    name = stored.name
     with _take_up(stored, progress, name) as run:
         foreground = _Foreground(run, presenter, progress, name, as_json)
         machine: Any = run.stepper.machine
@@ -194,11 +202,13 @@ class _Foreground:
         rest = self._run.stepper.rest
         assert rest is not None
         next_command = self._presenter.next_command(self._run.execution, self._name)
+        if rest.kind is StateKind.SUCCESS and self._run.stored.awaits_merge:
+            next_command = f"loopchart diff {self._name}\nloopchart merge {self._name}"
         summary = self._summary(rest, next_command or f"loopchart show {self._name}")
         try:
             if self._as_json:
                 tell(summary)
-                print_json(self._run.stepper.result)
+                print_json(plain_json(self._run.stepper.result) | self._files.as_json())
             else:
                 click.echo(summary)
         except OSError as error:
@@ -215,6 +225,11 @@ class _Foreground:
                 print_json({"status": "interrupted", "error": why})
         interrupted = Rest("interrupted", StateKind.PAUSE, why)
         tell(self._summary(interrupted, f"loopchart resume {self._name}{flags}"))
+
+    @cached_property
+    def _files(self) -> FileSummary:
+        """Ask only once the run has stopped."""
+        return FileSummary.of(self._run.stored)
 
     async def _drive(self, command: object, max_repeats: int, output: BackgroundOutput) -> None:
         run, unsent = self._run, [command]
@@ -239,6 +254,8 @@ class _Foreground:
         rows: list[Fact] = [
             ("why", rest.reason and excerpt(rest.reason)),
             *self._presenter.closing_facts(run, self._run.folder),
+            *self._files.facts(),
+            *worktree_facts(self._run.stored),
             ("tokens", tokens if spent.tokens else "none reported"),
             ("cost", cost),
             ("time", format_duration(run.elapsed_ms)),

@@ -1,6 +1,5 @@
 """`loopchart goal`"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -38,9 +37,6 @@ def goal(
     prompt: str | None,
     prompt_file: str | None,
     stall_limit: int,
-    log: Path | None,
-    as_json: bool,
-    dry_run: bool,
     **options: Any,
 ) -> ExitCode:
     """Have an agent work until it says done and a check agrees.
@@ -59,4 +55,4 @@ def goal(
         **limits_given(GoalLoop, options),
     )
     recipe = Recipe(agent=agent, check=check_settings(options))
-    return start_run(loop, recipe, log, as_json, dry_run)
+    return start_run(loop, recipe, options)

@@ -1,7 +1,6 @@
 """`loopchart graph run`"""
 
 import shlex
-from pathlib import Path
 from typing import Any
 
 import click
@@ -31,12 +30,12 @@ def graph() -> None:
 @click.argument("file")
 @limit_options(Graph)
 @run_options
-def run(file: str, log: Path | None, as_json: bool, dry_run: bool, **limits: Any) -> ExitCode:
+def run(file: str, **options: Any) -> ExitCode:
     """Run the workflow in a TOML file, from this folder.
 
     A limit given here replaces the file's. At a terminal, gates are answered on the spot.
     Elsewhere the run stops at them, until `loopchart approve` or `reject`.
     """
-    workflow = load_workflow(file, **limits_given(Graph, limits))
+    workflow = load_workflow(file, **limits_given(Graph, options))
     workflow.require_folders()
-    return start_run(workflow.graph, workflow.recipe, log, as_json, dry_run)
+    return start_run(workflow.graph, workflow.recipe, options)

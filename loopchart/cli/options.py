@@ -61,6 +61,12 @@ run_options = together(
         metavar="FILE",
         help="Where to write the log.  [default: in your state folder]",
     ),
+    click.option(
+        "--worktree",
+        is_flag=True,
+        help="Work in a git worktree, and leave this folder alone until `loopchart merge`.",
+    ),
+    click.option("--setup", type=COMMAND, help="A shell command that prepares the worktree, once."),
     json_option,
     click.option("--dry-run", is_flag=True, help="Print the limits and worst case, and stop."),
 )

@@ -3,25 +3,34 @@
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 import click
 
+from loopchart.audit import LogError
 from loopchart.audit.format import Move, Record
 from loopchart.audit.reader import LogReader
+from loopchart.audit.spare import is_live
 from loopchart.audit.status import RunStatus
 from loopchart.audit.tags import plain
+from loopchart.cli.files import FileSummary, worktree_facts
 from loopchart.cli.lookup import find_log
-from loopchart.cli.terminal import COLOURS, excerpt, facts, inert, one_line, styled
-from loopchart.engine import NoteKind
+from loopchart.cli.terminal import COLOURS, Fact, excerpt, facts, inert, one_line, styled
+from loopchart.cli.turn_lines import turn_lines
+from loopchart.engine import NoteKind, StateKind
 from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.runs import listing
+from loopchart.runs.store import RunStore
+from loopchart.runs.stored_run import StoredRun
+from loopchart.runs.turns import RecordedTurn, TurnReader
 
 _BOOKKEEPING = {NoteKind.MEMO, NoteKind.HEARTBEAT}
 _MARGIN = " " * 15
+_MORE = "loopchart diff {0} --turn N\nloopchart show {0} --step N-M"
 
 
 def _step_range(_ctx: click.Context, _option: click.Parameter, text: str | None) -> range | None:
@@ -43,11 +52,15 @@ def _step_range(_ctx: click.Context, _option: click.Parameter, text: str | None)
     "steps",
     metavar="N[-M]",
     callback=_step_range,
-    help="Only these steps, with their prompts and output in full.",
+    help="Show these steps instead, with their guards, prompts and output in full.",
 )
 def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
-    """Print a run's timeline."""
-    with LogReader(find_log(run)) as reader:
+    """Print a run's turns, each with its changes, cost and verdict.
+
+    A run that has no turns, such as one with actors of your own, is shown by its steps.
+    """
+    stored = StoredRun.read(RunStore(), find_log(run))
+    with LogReader(stored.log) as reader:
         header = reader.header
         status = RunStatus(header, reader.path)
         started = datetime.fromtimestamp(header.t / 1000).astimezone()
@@ -57,30 +70,78 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
             rows.append(("forked from", f"{header.parent.run} at step {header.parent.step}"))
         click.echo(facts(row for row in rows if row[1]) + "\n")
 
-        timeline = _Timeline(node, full=steps is not None)
-        last_step = 0
-        for record in listing.follow(reader) if follow else reader:
-            status.read(record)
-            last_step = record.n
-            timeline.read(record)
-            if (steps is None or record.n in steps) and (lines := list(timeline.lines(record))):
-                timeline.shown += 1
-                click.echo("\n".join(lines))
-        if node is not None and not timeline.shown and node not in timeline.nodes:
-            raise ConfigError(f"no node {node!r} has a step{suggest(node, timeline.nodes)}")
-        if steps is not None and not timeline.shown:
-            of_node = "" if node is None else f" for {node!r}"
-            raise ConfigError(f"--step matches nothing{of_node}; the run's last is {last_step}")
+        records = _read_into(status, listing.follow(reader) if follow else reader)
+        by_turns = steps is None and _tells_by_turns(stored, node, follow)
+        if by_turns:
+            _print_turns(records, status, node)
+        else:
+            _print_steps(records, node, steps)
 
         rest = status.rest()
         click.echo("\n" + styled(rest.status, fg=COLOURS[rest.kind], bold=True))
         closing = [
             ("why", rest.reason and excerpt(rest.reason)),
+            *(_file_facts(stored) if by_turns else ()),
             ("spend", format_spend(status.spent)),
             ("torn end", reader.torn and f"{len(reader.torn)} bytes, which a resume sets aside"),
             ("last hash", reader.last_hash),
+            ("more", by_turns and _MORE.format(stored.name)),
         ]
         click.echo(facts(row for row in closing if row[1]))
+
+
+def _read_into(status: RunStatus, records: Iterable[Record]) -> Iterator[Record]:
+    for record in records:
+        status.read(record)
+        yield record
+
+
+def _tells_by_turns(stored: StoredRun, node: str | None, follow: bool) -> bool:
+    turns = TurnReader()
+    with LogReader(stored.log) as reader, suppress(LogError):  # the showing reports it
+        for record in reader:
+            turns.read(record)
+            if turns.began_earlier or any(node in (None, each.node) for each in turns.turns[-1:]):
+                return not turns.began_earlier
+    return follow and node is None and stored.has_recipe and is_live(stored.log)
+
+
+def _print_turns(records: Iterable[Record], status: RunStatus, node: str | None) -> None:
+    width = max(20, shutil.get_terminal_size((160, 24)).columns - len(_MARGIN))
+    reader, seen = TurnReader(), 0
+    waiting: list[RecordedTurn] = []
+    for record in records:
+        reader.read(record)
+        waiting += [turn for turn in reader.turns[seen:] if node in (None, turn.node)]
+        seen = len(reader.turns)
+        while waiting and waiting[0].is_over:
+            click.echo(turn_lines(waiting.pop(0), False, width))
+    for turn in waiting:
+        click.echo(turn_lines(turn, status.rest().kind is StateKind.ACTIVE, width))
+
+
+def _file_facts(stored: StoredRun) -> list[Fact]:
+    rewinds = [f"{n}: {each.action}" for n, each in enumerate(stored.snapshots.rewinds(), 1)]
+    return [
+        *FileSummary.of(stored).facts(),
+        *worktree_facts(stored),
+        ("rewinds", "\n".join(rewinds)),
+    ]
+
+
+def _print_steps(records: Iterable[Record], node: str | None, steps: range | None) -> None:
+    timeline, last_step = _Timeline(node, full=steps is not None), 0
+    for record in records:
+        last_step = record.n
+        timeline.read(record)
+        if (steps is None or record.n in steps) and (lines := list(timeline.lines(record))):
+            timeline.shown += 1
+            click.echo("\n".join(lines))
+    if node is not None and not timeline.shown and node not in timeline.nodes:
+        raise ConfigError(f"no node {node!r} has a step{suggest(node, timeline.nodes)}")
+    if steps is not None and not timeline.shown:
+        of_node = "" if node is None else f" for {node!r}"
+        raise ConfigError(f"--step matches nothing{of_node}; the run's last is {last_step}")
 
 
 class _Timeline:

@@ -113,19 +113,19 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]], long: int
 
 def print_json(value: object) -> None:
     """One object on one line of standard output, in ASCII."""
-    click.echo(json.dumps(_plain(value)))
+    click.echo(json.dumps(plain_json(value)))
 
 
-def _plain(value: Any) -> Any:
+def plain_json(value: Any) -> Any:
     """As a log has it, less the tags. A context can hold what no log can, which is described."""
     if attrs.has(type(value)):
         value = attrs.asdict(value, recurse=False)
     elif hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, Mapping):
-        return {as_key(_plain(key)): _plain(item) for key, item in value.items()}
+        return {as_key(plain_json(key)): plain_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain_json(item) for item in value]
     try:
         return value if isinstance(value, str) else plain(Codec().dump(value))
     except UnloggableValue:

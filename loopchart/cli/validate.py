@@ -1,6 +1,5 @@
 """`loopchart validate`"""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -65,9 +64,6 @@ from loopchart.runs.store import current_folder
 def validate(
     prompt: str | None,
     prompt_file: str | None,
-    log: Path | None,
-    as_json: bool,
-    dry_run: bool,
     **options: Any,
 ) -> ExitCode:
     """Have one agent work and another judge it against criteria.
@@ -104,4 +100,4 @@ def validate(
         task=task,
         downgrade_model=options["downgrade_model"],
     )
-    return start_run(loop, recipe, log, as_json, dry_run)
+    return start_run(loop, recipe, options)

@@ -24,6 +24,7 @@ from loopchart.running import carry_on
 from loopchart.runs.exclusion import ADVISE_WORKTREE, editing_alone
 from loopchart.runs.store import RunStore, real_path
 from loopchart.runs.stored_run import StoredRun, edited_folders, header_meta, work_folder
+from loopchart.runs.worktrees import new_worktree
 from loopchart.sessions import new_run_id
 from loopchart.stepper import Stepper
 
@@ -53,7 +54,13 @@ class OpenRun:
         self.stepper = stepper
         self.recipe = stored.recipe()
         self.folder = work_folder(
-            stored.store, stored.log, stored.header.run, self.recipe, stored.folder, watcher
+            stored.store,
+            stored.log,
+            stored.header.run,
+            self.recipe,
+            stored.folder,
+            watcher,
+            stored.worktree,
         )
         self._held_folders: ExitStack | None = None
         self._actors: dict[str, Any] | None = None
@@ -70,17 +77,29 @@ class OpenRun:
         watcher: Watcher,
         listeners: Iterable[Listener] = (),
         meta: dict[str, Any] | None = None,
+        worktree: bool = False,
+        setup: str | None = None,
     ) -> Self:
-        """Store a new run, ready to `drive`. If it could not be driven, nothing is stored."""
-        run_id, meta = new_run_id(), header_meta(recipe, folder) | (meta or {})
+        """Store a new run, ready to `drive`. If it could not be driven, nothing is stored.
+
+        Args:
+            worktree: Work in a new git worktree, in which the shell command `setup` runs first.
+        """
+        run_id = new_run_id()
         default_log = store.default_log(folder, run_id)  # refuses a store that cannot be written
         log = real_path(log or default_log)
-        work = work_folder(store, log, run_id, recipe, folder, watcher)
-        actors = build_actors(machine, recipe, work)
         require_git()
         with ExitStack() as on_error:
+            kept, path = None, folder
+            if worktree:
+                kept = new_worktree(store, log, run_id, recipe, folder, setup, watcher)
+                on_error.callback(kept.tree.remove)
+                path = kept.tree.counterpart(folder)
+            meta = header_meta(recipe, path) | (kept.as_meta() if kept else {}) | (meta or {})
+            work = work_folder(store, log, run_id, recipe, path, watcher, kept)
+            actors = build_actors(machine, recipe, work)
             held = on_error.enter_context(ExitStack())
-            folders = edited_folders(recipe, folder)
+            folders = edited_folders(recipe, path)
             held.enter_context(editing_alone(store, folders, advice=ADVISE_WORKTREE))
             stepper = Stepper(machine, log=log, listeners=listeners, meta=meta, run_id=run_id)
             on_error.enter_context(stepper)
@@ -152,6 +171,7 @@ class OpenRun:
             stored, held = self.stored, ExitStack()
             held.enter_context(editing_alone(stored.store, stored.edited_folders, stored.log))
             self._held_folders = held
+            stored.snapshots.recover()
 
     async def drive(self, command: object = None, max_repeats: int = DEFAULT_MAX_REPEATS) -> None:
         """Send the command, if any, and make calls until the run ends or waits."""

@@ -1,6 +1,7 @@
 """A stored run as its log's header describes it. The header keeps the recipe, to resume with."""
 
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +13,7 @@ from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import Watcher, WorkFolder
 from loopchart.actors.workspace.run_snapshots import RunSnapshots
 from loopchart.actors.workspace.turn_recorder import TurnRecorder
+from loopchart.actors.workspace.worktree import Worktree
 from loopchart.audit.codec import load
 from loopchart.audit.forking import fork_log
 from loopchart.audit.format import Header
@@ -25,6 +27,24 @@ from loopchart.sessions import new_run_id
 
 _RECIPE = "launch"
 """The recipe's key in a header's `meta`."""
+
+
+@frozen
+class RunWorktree:
+    """A run's worktree, with the snapshots that merging it starts from.
+
+    Attributes:
+        origin: The user's files when it was made.
+        base: Its own files, once it was set up.
+    """
+
+    tree: Worktree
+    origin: str
+    base: str
+
+    def as_meta(self) -> dict[str, Any]:
+        tree = {name: str(value) for name, value in asdict(self.tree).items()}
+        return {"worktree": {**tree, "origin": self.origin, "base": self.base}}
 
 
 @frozen
@@ -47,6 +67,11 @@ class StoredRun:
         return any(Path(each.log) == self.log for each in entries)
 
     @property
+    def name(self) -> str:
+        """What a person would type for it."""
+        return self.header.run if self.indexed else shlex.quote(str(self.log))
+
+    @property
     def trusted(self) -> bool:
         """Whether its commands may be run without asking."""
         return self.store.trusts(self.header)
@@ -60,8 +85,22 @@ class StoredRun:
 
     @property
     def folder(self) -> Path:
-        """Where it was started."""
+        """Where it works: where it was started, or that folder in its worktree."""
         return Path(self._meta()["folder"])
+
+    @property
+    def worktree(self) -> RunWorktree | None:
+        if not self.has_recipe or (stored := self.header.meta.get("worktree")) is None:
+            return None
+        try:
+            tree = Worktree(Path(stored["main"]), Path(stored["path"]), str(stored["branch"]))
+            return RunWorktree(tree, str(stored["origin"]), str(stored["base"]))
+        except (KeyError, TypeError):
+            raise ConfigError("the worktree in this log cannot be read") from None
+
+    @property
+    def awaits_merge(self) -> bool:
+        return self.worktree is not None and self.worktree.tree.path.exists()
 
     @property
     def edited_folders(self) -> list[Path]:
@@ -69,9 +108,12 @@ class StoredRun:
 
     @property
     def snapshots(self) -> RunSnapshots:
-        """To read. It is empty for a run that took none, or whose snapshots were freed."""
+        """It is empty for a run that took none, or that has been pruned."""
         path = self.store.snapshots_folder(self.log, self.header.run)
-        return RunSnapshots(path, self.folder if self.has_recipe else Path())
+        if not self.has_recipe:
+            return RunSnapshots(path, Path())
+        own_files = self.log, self.store.root
+        return RunSnapshots(path, self.folder, own_files, self.recipe().check_commands)
 
     def recipe(self, *, with_secrets: bool = False) -> Recipe:
         """Secrets stay placeholders, fit to show, unless they are asked for."""
@@ -115,18 +157,35 @@ def header_meta(recipe: Recipe, folder: Path) -> dict[str, Any]:
 
 
 def work_folder(
-    store: RunStore, log: Path, run_id: str, recipe: Recipe, folder: Path, watcher: Watcher
+    store: RunStore,
+    log: Path,
+    run_id: str,
+    recipe: Recipe,
+    folder: Path,
+    watcher: Watcher,
+    worktree: RunWorktree | None = None,
 ) -> WorkFolder:
+    return WorkFolder(
+        folder,
+        watcher,
+        _own_files(store, log),
+        recorder=TurnRecorder(run_snapshots(store, log, run_id, recipe, folder)),
+        environment=worktree.tree.environment if worktree else {},
+    )
+
+
+def run_snapshots(
+    store: RunStore, log: Path, run_id: str, recipe: Recipe, folder: Path
+) -> RunSnapshots:
+    ignore = [*_own_files(store, log), Path(VALIDATOR_RETRIES_AUDIT_FILE)]
+    path = store.snapshots_folder(log, run_id, folder)
+    return RunSnapshots(path, folder, ignore, recipe.check_commands)
+
+
+def _own_files(store: RunStore, log: Path) -> tuple[Path, ...]:
     # Our own output, if a shell has sent it to a file in the folder, is no part of the work.
     output = [real_path(Path(each)) for each in ("/dev/stdout", "/dev/stderr")]
-    own_files = (log, Path(f"{log}.torn"), store.root, *filter(os.path.isfile, output))
-    snapshots = RunSnapshots(
-        store.snapshots_folder(log, run_id, folder),
-        folder,
-        [*own_files, Path(VALIDATOR_RETRIES_AUDIT_FILE)],
-        recipe.check_commands,
-    )
-    return WorkFolder(folder, watcher, own_files, recorder=TurnRecorder(snapshots))
+    return log, Path(f"{log}.torn"), store.root, *filter(os.path.isfile, output)
 
 
 def edited_folders(recipe: Recipe, folder: Path) -> list[Path]:

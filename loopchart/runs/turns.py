@@ -9,6 +9,7 @@ from loopchart.actors.workspace.changes import Change, ChangeKind
 from loopchart.actors.workspace.turn_recorder import START_KEY, TURN_KEY, TurnMemo
 from loopchart.audit import LogError
 from loopchart.audit.format import Record
+from loopchart.audit.tags import plain
 from loopchart.engine import NoteKind, Spend
 
 _VERDICTS = {
@@ -24,7 +25,7 @@ _VERDICTS = {
     "timed_out": "timed out",
 }
 """By the event that followed the turn. Any other event stands for itself."""
-_EXPLANATIONS = ("reason", "summary", "feedback", "message", "next_prompt", "text", "result")
+_EXPLANATIONS = ("reason", "summary", "feedback", "message", "error", "text", "result")
 
 
 @define(kw_only=True)
@@ -42,6 +43,8 @@ class RecordedTurn:
         verdict, explanation: The last outcome before its node's next turn.
         first_step, last_step: Its records in the log, up to that next turn.
         end_step: The record of `after`.
+        rewinds: How many rewinds came before it.
+        is_over: Whether no further verdict on it is under way.
     """
 
     number: int
@@ -61,6 +64,8 @@ class RecordedTurn:
     first_step: int
     end_step: int | None = None
     last_step: int
+    rewinds: int = 0
+    is_over: bool = False
 
 
 class TurnReader:
@@ -80,9 +85,10 @@ class TurnReader:
         self._spent = Spend()
 
     def read(self, record: Record) -> None:
-        if record.note == NoteKind.MEMO and isinstance(record.payload, dict):
+        payload = plain(record.payload)
+        if record.note == NoteKind.MEMO and isinstance(payload, dict):
             try:
-                for key, value in record.payload.items():
+                for key, value in payload.items():
                     self._read_memo(key, value, record)
             except (ValueError, KeyError, TypeError) as error:
                 raise LogError(f"step {record.n} holds a damaged turn: {error}") from None
@@ -97,14 +103,11 @@ class TurnReader:
             more: list[Any] = [own + now - earlier for own, now, earlier in amounts]
             turn.spent = Spend(*more)
         if record.note == NoteKind.INTERRUPTED:
-            turn.verdict, turn.explanation = "interrupted", _explanation(record.payload, "error")
+            turn.verdict, turn.explanation = "interrupted", _explanation(payload)
         elif record.note is None and record.call is not None and record.event != "woke":
-            turn.verdict = _verdict(record)
-            turn.explanation = _explanation(record.payload, *_EXPLANATIONS)
-
-    def is_settled(self, turn: RecordedTurn) -> bool:
-        """Whether its node has gone on to another turn."""
-        return self._latest[turn.node] is not turn
+            turn.verdict = _verdict(record.event or "", payload)
+            turn.is_over = all(call.part != record.part for call in record.calls)
+            turn.explanation = _explanation(payload)
 
     def _turn_of(self, part: str | None) -> RecordedTurn | None:
         loops_node = part and part.rpartition("/")[0]
@@ -121,8 +124,8 @@ class TurnReader:
     def _read_turn(self, node: str | None, value: Any, record: Record) -> None:
         memo, earlier = msgspec.convert(value, TurnMemo), self._latest.get(node)
         if memo.after is None:
-            if earlier is not None and earlier.verdict is None:
-                earlier.verdict = "cut short"
+            if earlier is not None:
+                earlier.verdict, earlier.is_over = earlier.verdict or "cut short", True
             self._latest[node] = turn = RecordedTurn(
                 number=len(self.turns) + 1,
                 node=node,
@@ -131,6 +134,7 @@ class TurnReader:
                 started_ms=record.t,
                 first_step=record.n,
                 last_step=record.n,
+                rewinds=memo.rewinds,
             )
             self.turns.append(turn)
             return
@@ -142,8 +146,8 @@ class TurnReader:
         turn.changed, turn.left_out, turn.others = memo.changed, memo.left_out, memo.others
 
 
-def _verdict(record: Record) -> str:
-    event, payload = record.event or "", record.payload if isinstance(record.payload, dict) else {}
+def _verdict(event: str, payload: Any) -> str:
+    payload = payload if isinstance(payload, dict) else {}
     if event == "verdict":
         return "check passed" if payload.get("done") else "check failed"
     if event == "task_ended" and payload.get("declared_done"):
@@ -153,6 +157,8 @@ def _verdict(record: Record) -> str:
     return _VERDICTS.get(event) or event.replace("_", " ")
 
 
-def _explanation(payload: Any, *keys: str) -> str | None:
-    values = map(payload.get, keys) if isinstance(payload, dict) else [payload]
+def _explanation(payload: Any) -> str | None:
+    if isinstance(payload, dict) and isinstance(result := payload.get("result"), dict):
+        payload = {**payload, "reason": result.get("check")}  # the auto-loop's
+    values = map(payload.get, _EXPLANATIONS) if isinstance(payload, dict) else [payload]
     return next((value for value in values if isinstance(value, str) and value.strip()), None)

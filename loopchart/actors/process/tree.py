@@ -151,6 +151,11 @@ class _Search:
         )
 
 
+def is_inside_a_run() -> bool:
+    """Whether this process descends from a command of a run, as far as its environment shows."""
+    return any(name.startswith(_variable(TreeIdentity(tag=""))) for name in os.environ)
+
+
 def _variable(identity: TreeIdentity) -> str:
     return f"LOOPCHART_TREE_{identity['tag']}"
 

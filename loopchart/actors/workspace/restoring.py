@@ -12,13 +12,18 @@ from loopchart.actors.workspace.git import WorkspaceError, folders_of
 from loopchart.actors.workspace.ignore_rules import PARTIAL_FILE
 from loopchart.actors.workspace.store import Manifest, Store
 
-_LINK, _EXECUTABLE = "120000", "100755"
+LINK, _EXECUTABLE = "120000", "100755"
 
 
 class TreeEntry(NamedTuple):
     path: str
     git_mode: str
     blob: str
+
+    def mode_in(self, manifest: Manifest) -> int | None:
+        """Its permissions. A link has none."""
+        usual = manifest.usual_modes[self.git_mode == _EXECUTABLE]
+        return None if self.git_mode == LINK else manifest.modes.get(self.path, usual)
 
 
 def remove_files(root: Path, paths: Iterable[str], keep_folders: Iterable[str] = ()) -> None:
@@ -46,8 +51,7 @@ def write_files(
     for entry, content in zip(entries, _contents(store, entries), strict=True):
         try:
             _make_folder(root, entry.path.rpartition("/")[0], folders, folder_modes)
-            mode = manifest.mode_of(entry.path, entry.git_mode == _EXECUTABLE)
-            _write(root / entry.path, content, None if entry.git_mode == _LINK else mode)
+            _write(root / entry.path, content, entry.mode_in(manifest))
         except OSError as error:
             in_the_way = isinstance(error, FileExistsError)
             reason = "files that no snapshot holds are in its way" if in_the_way else None

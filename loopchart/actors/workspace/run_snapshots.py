@@ -1,25 +1,26 @@
 """All the snapshots of one run, and the list of its rewinds.
 
 A workflow's nodes may work in several repositories. Each has a store, and is called by its path
-from the run's own, which is ".".
+from the run's own, which is ".". The main tree of a worktree is called by its absolute path.
 """
 
 import json
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
-from attrs import asdict, frozen
+from attrs import asdict, evolve, frozen
 
 from loopchart.actors.workspace.repositories import Repository, root_of
 from loopchart.actors.workspace.snapshots import Snapshots
 from loopchart.actors.workspace.store import Store, link_or_copy
 
 MAIN_ROOT = "."
-_REWINDS = "rewinds.json"
+_REWINDS, _TRIAL = "rewinds.json", "trial.json"
 
 
 def beside(log: Path) -> Path:
@@ -31,12 +32,17 @@ class Rewind:
     """One time that a command replaced files.
 
     Attributes:
+        action: What was done, in a few words.
         before: By root, the snapshot that undoes it.
         message: What an agent that goes on afterwards is told, if anything.
+        undoes: The number of the rewind that it takes back. They count from 1.
     """
 
+    action: str
     before: dict[str, str]
     message: str = ""
+    undoes: int | None = None
+    finished: bool = False
 
 
 class RunSnapshots:
@@ -61,7 +67,8 @@ class RunSnapshots:
             return self.main
         if root not in self._stores:
             name = sha256(os.fsencode(root)).hexdigest()[:16]
-            self._stores[root] = self._open(name, Path(os.path.normpath(self.main.root / root)))
+            folder = root if os.path.isabs(root) else os.path.normpath(self.main.root / root)
+            self._stores[root] = self._open(name, Path(folder))
         return self._stores[root]
 
     def root_covering(self, folder: Path) -> str:
@@ -79,13 +86,53 @@ class RunSnapshots:
     def rewinds(self) -> list[Rewind]:
         return [Rewind(**each) for each in Store(self.path).read_json(_REWINDS) or ()]
 
-    def note_rewind(self, rewind: Rewind) -> None:
-        listed = [asdict(each) for each in (*self.rewinds(), rewind)]
-        Store(self.path).write(_REWINDS, json.dumps(listed).encode())
+    @contextmanager
+    def rewinding(self, rewind: Rewind) -> Iterator[int]:
+        """Notes it before any file changes, and again when it is over. Gives its number."""
+        earlier = self.rewinds()
+        self._write(_REWINDS, [asdict(each) for each in (*earlier, rewind)])
+        yield len(earlier) + 1
+        self._write(_REWINDS, [asdict(each) for each in (*earlier, evolve(rewind, finished=True))])
+
+    def next_to_undo(self) -> int | None:
+        """Undoing again and again walks back through the rewinds."""
+        standing: list[int] = []
+        repeats = False
+        for number, rewind in enumerate(self.rewinds(), 1):
+            if rewind.undoes in standing and rewind.finished:
+                standing = [each for each in standing if each < rewind.undoes]
+            elif rewind.undoes not in standing and not repeats:
+                standing.append(number)
+            # What follows a killed rewind starts from files that are half rewound.
+            repeats = not rewind.finished and rewind.undoes is None
+        return standing[-1] if standing else None
+
+    @contextmanager
+    def trying(self, snapshot: str, paths: list[str]) -> Iterator[dict[str, str]]:
+        """Has some files as in a snapshot for a while. Gives those that it could not change."""
+        try:
+            yield self.main.restore(
+                snapshot, paths, on_saved=lambda saved: self._write(_TRIAL, [saved, paths])
+            ).not_restored
+        finally:
+            self._end_trial()
+
+    def recover(self) -> None:
+        """After a kill within `trying`. A person may have edited since, so this can be undone."""
+        if (self.path / _TRIAL).exists():
+            with self.rewinding(Rewind("recovered after a kill", {MAIN_ROOT: self.main.take()})):
+                self._end_trial()
+
+    def delete(self) -> None:
+        # Renamed first, so that a kill leaves no half of a store in use.
+        doomed = self.path.with_name(f"{self.path.name}.deleted")
+        shutil.rmtree(doomed, ignore_errors=True)
+        if self.path.exists():
+            shutil.rmtree(self.path.rename(doomed))
 
     def copy_to(self, path: Path) -> None:
         """For a fork. The two share their disk space."""
-        others = shutil.ignore_patterns("lock", "*.draft", "*.lock", "tmp_*", _REWINDS)
+        others = shutil.ignore_patterns("lock", "*.draft", "*.lock", "tmp*")
         for store in self.path.glob("*/state.json"):
             path.mkdir(0o700, parents=True, exist_ok=True)
             with Store(store.parent).locked():
@@ -95,3 +142,11 @@ class RunSnapshots:
     def _open(self, name: str, folder: Path) -> Snapshots:
         ignore = [self._folder / path for path in self._ignore]
         return Snapshots(self.path / name, folder, ignore=ignore, check=self._check)
+
+    def _end_trial(self) -> None:
+        if trial := Store(self.path).read_json(_TRIAL):
+            self.main.restore(*trial)
+            (self.path / _TRIAL).unlink()
+
+    def _write(self, name: str, value: object) -> None:
+        Store(self.path).write(name, json.dumps(value).encode())

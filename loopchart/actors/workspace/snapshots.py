@@ -10,6 +10,7 @@ from typing import NamedTuple
 from loopchart.actors.workspace.capture import Capture, Statuses, StoreState, listing_options
 from loopchart.actors.workspace.changes import Change, ChangeKind
 from loopchart.actors.workspace.git import GitFailed, WorkspaceError, folders_of, split
+from loopchart.actors.workspace.merging import Merged, merge
 from loopchart.actors.workspace.repositories import committed_trees, root_of
 from loopchart.actors.workspace.restoring import TreeEntry, remove_files, write_files
 from loopchart.actors.workspace.store import Manifest, Store
@@ -174,6 +175,19 @@ class Snapshots:
         differing = [each.path for each in self.changes(after, snapshot) if is_chosen(each.path)]
         unexplained = "it could not be changed, or something has changed it again"
         return Restored(before, after, {path: reasons.get(path, unexplained) for path in differing})
+
+    def adopt(self, other: "Snapshots", *snapshots: str) -> None:
+        """Make snapshots of another folder, such as a worktree, usable here."""
+        with self._locked():
+            self._store.link_objects_of(other._store)
+            for snapshot in snapshots:
+                self._store.save(other._store.manifest(snapshot))
+
+    def merge(self, base: str, ours: str, theirs: str) -> Merged:
+        """A snapshot of `ours` with the changes from `base` to `theirs`, or else the conflicts."""
+        manifests = list(map(self._store.manifest, (base, ours, theirs)))
+        with self._locked():
+            return merge(self._store, manifests, list(map(self._entries, manifests)))
 
     def ignored_commits(self) -> dict[str, str]:
         """For each ignored repository inside the root, a hash of what is committed in it."""

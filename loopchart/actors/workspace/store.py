@@ -72,9 +72,6 @@ class Manifest:
     modes: dict[str, int] = field(factory=dict)
     left_out: dict[str, LeftOut] = field(factory=dict)
 
-    def mode_of(self, path: str, executable: bool) -> int:
-        return self.modes.get(path, self.usual_modes[executable])
-
 
 @frozen(slots=False)
 class Store:
@@ -90,6 +87,7 @@ class Store:
             GIT_CONFIG_COUNT="0",
             GIT_CONFIG_PARAMETERS="",
             GIT_ATTR_NOSYSTEM="1",
+            GIT_ALLOW_PROTOCOL="none",
             GIT_LITERAL_PATHSPECS="1",
         )
 
@@ -153,6 +151,14 @@ class Store:
         if not self.has(snapshot):
             self.write(f"snapshots/{snapshot}", content)
         return snapshot
+
+    def link_objects_of(self, other: "Store") -> None:
+        for folder in ("objects", "written"):
+            for file in sorted(other.path.glob(f"{folder}/*/*"), reverse=True):  # .pack, then .idx
+                if re.fullmatch(r"[0-9a-f]{38}|pack-\w+\.(pack|idx)", file.name):
+                    target = self.path / "objects" / file.parent.name
+                    target.mkdir(exist_ok=True)
+                    link_or_copy(file, target / file.name)
 
     def has(self, snapshot: str) -> bool:
         is_hash = re.fullmatch("[0-9a-f]{40}", snapshot) is not None

@@ -106,7 +106,8 @@ class TurnRecorder:
         for editors in self._open_turns.values():
             editors.update(at_work)
         try:
-            yield rewinds[-1].message if rewinds[memo.rewinds_told :] else ""
+            messages = (each.message for each in reversed(rewinds[memo.rewinds_told :]))
+            yield next(filter(None, messages), "")
         except BaseException:
             with suppress(LoopchartError, TimeoutError):
                 async with asyncio.timeout(_PARTING_SECONDS):

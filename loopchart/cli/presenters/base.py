@@ -20,7 +20,7 @@ from loopchart.engine.table import Transition
 
 T = TypeVar("T")
 
-_FILES_LISTED, _TESTS_LISTED = 12, 100
+_TESTS_LISTED = 100
 _READ_NEW_TESTS = "read these before you merge: a new test can make the others pass"
 
 
@@ -80,12 +80,9 @@ def required(setting: T | None) -> T:
 def file_facts(folder: WorkFolder, run: Execution[Any]) -> Iterable[Fact]:
     try:
         inspection = WatchedWorkspace(folder).inspect_stored(run.memos)
-    except ConfigError as error:
-        return [("changed", f"unknown: {error}")]
-    if inspection is None:
-        return [("changed", "no files")]
-    changed = _first_of([str(change) for change in inspection.changes], _FILES_LISTED)
-    return [("changed", changed or "no files"), *new_test_facts(inspection.new_tests)]
+    except ConfigError:
+        return []
+    return new_test_facts(inspection.new_tests if inspection else ())
 
 
 def new_test_facts(paths: Sequence[str]) -> list[Fact]:

@@ -1,0 +1,107 @@
+"""A git worktree on a branch of its own, which starts from the user's files as they are."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Self
+
+from attrs import frozen
+
+from loopchart.actors.workspace import python_redirect
+from loopchart.actors.workspace.capture import MAX_FILE_BYTES
+from loopchart.actors.workspace.git import Git, WorkspaceError, split
+from loopchart.actors.workspace.snapshots import Snapshots
+from loopchart.engine.errors import ConfigError
+
+INCLUDE_FILE = ".worktreeinclude"
+
+
+@frozen
+class Worktree:
+    """`main` is the top of the user's own tree. The folder around `path` is the worktree's too."""
+
+    main: Path
+    path: Path
+    branch: str
+
+    @classmethod
+    def create(cls, files: Snapshots, snapshot: str, home: Path, branch: str) -> Self:
+        """Make it in the new folder `home`, from a snapshot of the main tree."""
+        main, git = files.root, Git(files.root)
+        if not os.path.lexists(main / ".git") or not git.ask("rev-parse", "--verify", "HEAD"):
+            raise ConfigError(
+                f"a worktree needs a git repository with a commit, and {main} is none"
+            )
+        home.mkdir(0o700, parents=True)
+        worktree = cls(main, home.resolve() / (main.name or "root"), branch)
+        try:
+            git.run("worktree", "add", "--quiet", "--no-checkout", "-b", branch, worktree.path)
+            Git(worktree.path).run("read-tree", "HEAD")
+            files.export(snapshot, worktree.path)
+            worktree._copy([*files.left_out(snapshot), *_included(main)])
+            worktree._redirect_folder.mkdir()
+            shutil.copyfile(
+                python_redirect.__file__, worktree._redirect_folder / "sitecustomize.py"
+            )
+        except BaseException:
+            worktree.remove()
+            raise
+        return worktree
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """For every command that runs in it."""
+        paths = filter(None, [str(self._redirect_folder), os.environ.get("PYTHONPATH")])
+        return {
+            "PYTHONPATH": os.pathsep.join(paths),
+            python_redirect.MAIN_TREE: str(self.main),
+            python_redirect.WORKTREE: str(self.path),
+        }
+
+    def counterpart(self, path: Path) -> Path:
+        """Of a path in the main tree."""
+        return self.path / path.resolve().relative_to(self.main)
+
+    def remove(self) -> bool:
+        """Delete it with all its files. Returns whether its branch stays, for its own commits."""
+        git = Git(self.main)
+        # Its folder first, so that a kill leaves nothing that git cannot forget.
+        shutil.rmtree(self.path.parent, ignore_errors=True)
+        git.ask("worktree", "remove", "--force", "--force", self.path)
+        if git.ask("merge-base", "--is-ancestor", f"refs/heads/{self.branch}", "HEAD") is not None:
+            git.ask("branch", "--delete", "--force", self.branch)
+        return git.ask("rev-parse", "--verify", f"refs/heads/{self.branch}") is not None
+
+    @property
+    def _redirect_folder(self) -> Path:
+        return self.path.with_name(f"{self.path.name}.python")
+
+    def _copy(self, paths: Iterable[str]) -> None:
+        """Copies, since a tool that wrote through a link would change the user's own files."""
+        for path in paths:
+            source, target = self.main / path, self.path / path
+            if os.path.lexists(target) or self.path.is_relative_to(source):
+                continue
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if source.is_symlink():
+                    target.symlink_to(self._link_target(source.readlink()))
+                elif source.is_dir() or source.stat().st_size > MAX_FILE_BYTES:
+                    subprocess.run(["cp", "-RPp", source, target], check=True)  # it keeps holes
+                elif os.access(source, os.R_OK):
+                    shutil.copy2(source, target)
+            except (OSError, subprocess.CalledProcessError) as error:
+                raise WorkspaceError(f"cannot copy {path!r} into the worktree: {error}") from None
+
+    def _link_target(self, target: Path) -> Path:
+        inside = target.is_relative_to(self.main)
+        return self.path / target.relative_to(self.main) if inside else target
+
+
+def _included(main: Path) -> list[str]:
+    if not (main / INCLUDE_FILE).is_file():
+        return []
+    options = "-z", "--others", "--ignored", f"--exclude-from={INCLUDE_FILE}"
+    return split(Git(main).run("ls-files", *options))

@@ -1,0 +1,282 @@
+"""A stored run's files: what each turn changed, and putting them back as they were."""
+
+import asyncio
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from loopchart.actors.process.orphans import stop_orphans
+from loopchart.actors.secrets import Secrets
+from loopchart.actors.workspace.changes import Change
+from loopchart.actors.workspace.run_snapshots import Rewind
+from loopchart.actors.workspace.turn_recorder import from_main_root, own_changes
+from loopchart.audit.reader import LogReader
+from loopchart.audit.spare import is_live
+from loopchart.audit.status import RunStatus
+from loopchart.engine import NoteKind
+from loopchart.engine.errors import ConfigError
+from loopchart.runs.exclusion import editing_alone
+from loopchart.runs.store import RunStore
+from loopchart.runs.stored_run import StoredRun
+from loopchart.runs.turns import RecordedTurn, TurnReader
+
+_REWOUND = (
+    "A person has rewound the files to how they were {when}. Any changes that were made after "
+    "that are gone, so look at the files again before you go on."
+)
+_UNDONE = "A person has replaced some files since the last turn. Look at them before you go on."
+
+
+class Rewound(NamedTuple):
+    """What a rewind changed, and each file that it had to leave as it is, with the reason."""
+
+    number: int
+    changes: list[Change]
+    not_restored: dict[str, str]
+
+
+class _Span(NamedTuple):
+    root: str
+    before: str
+    after: str
+    others: list[str]
+
+
+class RunWorkspace:
+    """The turns of a stored run, with their files. Paths are from the top of its repository.
+
+    Turn 0 is the start. Where no turn is given, the whole run is meant.
+
+    Args:
+        run: A run's id or the start of one, `last`, or the path of a log.
+        trust: Let a log that was not written on this machine say which files to change.
+    """
+
+    def __init__(self, run: str | os.PathLike[str] | StoredRun, *, trust: bool = False) -> None:
+        if not isinstance(run, StoredRun):
+            store = RunStore()
+            run = StoredRun.read(store, store.find_log(os.fspath(run)))
+        self.stored, self.snapshots = run, run.snapshots
+        self._trusted = trust or run.trusted
+        self._reader, self._last_step = TurnReader(), 0
+        status = RunStatus(run.header, run.log)
+        self._processes: dict[str, object] = {}
+        with LogReader(run.log) as reader:
+            for record in reader:
+                self._reader.read(record)
+                status.read(record)
+                self._last_step = record.n
+                if record.note == NoteKind.MEMO and isinstance(record.payload, dict):
+                    memos = record.payload.items()
+                    self._processes |= {k: v for k, v in memos if k.startswith("processes:")}
+        self.status, self.title = status.rest(), status.title
+
+    @property
+    def turns(self) -> list[RecordedTurn]:
+        return self._reader.turns
+
+    @property
+    def began_earlier(self) -> bool:
+        """Whether it had turns before the first snapshot, which turn 0 therefore includes."""
+        return self._reader.began_earlier
+
+    def changes(self, turn: int | None = None) -> list[Change]:
+        found = {
+            change.path: change
+            for root, before, after, others in self._spans(turn)
+            for change in own_changes(self.snapshots.at(root).changes(before, after), root, others)
+        }
+        return list(found.values())
+
+    def listed_changes(self) -> list[Change]:
+        """Masked, for a summary. Without the snapshots, it is all that the log's turns list."""
+        try:
+            mask = Secrets().mask
+            return [change._replace(path=mask(change.path)) for change in self.changes()]
+        except ConfigError:
+            listed = {each.path: each for turn in reversed(self.turns) for each in turn.changes}
+            return sorted(listed.values())
+
+    def listed_left_out(self) -> dict[str, str]:
+        """Likewise for `left_out`."""
+        try:
+            return {Secrets().mask(path): why for path, why in self.left_out().items()}
+        except ConfigError:
+            return {path: why for turn in self.turns for path, why in turn.left_out.items()}
+
+    def left_out(self, turn: int | None = None) -> dict[str, str]:
+        """The files that the snapshots list but do not hold, each with the reason."""
+        return {
+            from_main_root(span.root, path): reason
+            for span in self._spans(turn)
+            for snapshot in (span.before, span.after)
+            for path, reason in self.snapshots.at(span.root).left_out(snapshot).items()
+        }
+
+    def diff(self, turn: int | None = None, *, binary: bool = False) -> bytes:
+        """A unified diff. With `binary` it holds binary files too, in the form of `git apply`."""
+        return b"".join(
+            self.snapshots.at(root).diff(
+                before, after, exclude=others, prefix=from_main_root(root, ""), binary=binary
+            )
+            for root, before, after, others in self._spans(turn)
+        )
+
+    def rewind(self, turn: int) -> Rewound:
+        """Make the files as they were after a turn. They are snapshotted first, for `undo`."""
+        targets = self._files_after(turn)
+        message = _REWOUND.format(when=f"after turn {turn}" if turn else "at the start")
+        with self.alone(self._roots(targets)):
+            return self._restore(targets, f"rewound to turn {turn}", message)
+
+    def undo(self, number: int | None = None) -> Rewound:
+        """Put back the files that a rewind or a merge replaced: the last one not yet undone."""
+        number, targets = self._rewind_to_undo(number)
+        with self.alone(self._roots(targets)):
+            return self._restore(targets, f"undid {number}", _UNDONE, number)
+
+    def preview(self, turn: int | None, undo: int | None = None) -> list[Change]:
+        """What `rewind` would change or, with no turn, what `undo` would."""
+        targets = self._rewind_to_undo(undo)[1] if turn is None else self._files_after(turn)
+        found = []
+        with self.alone(self._roots(targets)):
+            for root, target in targets.items():
+                snapshots = self.snapshots.at(root)
+                now = snapshots.take()
+                spared = {*snapshots.left_out(now), *snapshots.left_out(target)}
+                changes = (
+                    each for each in snapshots.changes(now, target) if each.path not in spared
+                )
+                found += own_changes(tuple(changes), root, [])
+        return found
+
+    def fork(self, turn: int, log: Path | None = None) -> tuple[StoredRun, Rewound]:
+        """A new run with the history and the files of a turn. Its `undo` puts the files back."""
+        targets = self._files_after(turn)
+        if turn == 0 and self.turns:
+            step = self.turns[0].first_step - 1
+        elif turn == 0 or turn == len(self.turns):
+            step = self._last_step
+        else:
+            step = self.turns[turn - 1].last_step
+        # In a workflow, no turn that ended later may count as done.
+        ended = turn and (self.turns[turn - 1].end_step or self._last_step)
+        step = min(
+            [step, *(t.end_step - 1 for t in self.turns if t.end_step and t.end_step > ended)]
+        )
+        with self.alone(self._roots(targets)):
+            child = RunWorkspace(self.stored.fork(step, log))
+            return child.stored, child._restore(targets, f"forked at turn {turn}", "")
+
+    def require_idle(self) -> None:
+        if is_live(self.stored.log):
+            raise ConfigError("the run is live. Stop it first, with Ctrl-C or `kill`")
+
+    @contextmanager
+    def alone(self, roots: list[Path]) -> Iterator[None]:
+        """While files are replaced, no run works in these folders, and no agent left by one."""
+        if not self._trusted:
+            raise ConfigError(
+                "this log was not written by your loopchart on this machine; "
+                f"to let it change {', '.join(map(str, roots))}, pass --yes"
+            )
+        self.require_idle()
+        if (
+            (kept := self.stored.worktree)
+            and kept.tree.path in roots
+            and not kept.tree.path.exists()
+        ):
+            raise ConfigError("the run's worktree has been merged or removed")
+        with editing_alone(self.stored.store, roots):
+            asyncio.run(stop_orphans(self.stored.header.run, self._processes.get))
+            self.snapshots.recover()
+            yield
+
+    def _turn(self, number: int) -> RecordedTurn:
+        if not 1 <= number <= len(self.turns):
+            last = f"its last is {len(self.turns)}" if self.turns else "it has had none"
+            raise ConfigError(f"the run has no turn {number}: {last}, and 0 is the start")
+        return self.turns[number - 1]
+
+    def _starts(self) -> dict[str, str]:
+        if not self._reader.starts:
+            if not self.stored.has_recipe:
+                why = "it was started from Python, with actors of its own"
+            elif self.began_earlier:
+                why = "it was stored by loopchart 0.1, which took none"
+            else:
+                why = "no agent or command has run in it"
+            raise ConfigError(f"this run has no snapshots: {why}")
+        if any(start not in self.snapshots.at(root) for root, start in self._reader.starts.items()):
+            raise ConfigError(
+                f"the run's snapshots are not in {self.snapshots.path}: they have been pruned, "
+                "or the log was moved without them"
+            )
+        return self._reader.starts
+
+    def _spans(self, number: int | None) -> list[_Span]:
+        starts = self._starts()
+        if number is None:
+            ends = starts | self._ends(self._last_step)
+            return [_Span(root, start, ends[root], []) for root, start in starts.items()]
+        if number == 0:
+            return [_Span(root, start, start, []) for root, start in starts.items()]
+        turn = self._turn(number)
+        if turn.after is None:
+            # It runs now, or was killed. Either way its work so far is in the folder.
+            return [_Span(turn.root, turn.before, self._end_of(turn), [])]
+        return [_Span(turn.root, turn.before, turn.after, turn.others)]
+
+    def _end_of(self, turn: RecordedTurn) -> str:
+        if turn.after is not None:
+            return turn.after
+        later = self.snapshots.rewinds()[turn.rewinds :]
+        saved = next(filter(None, (each.before.get(turn.root) for each in later)), None)
+        if saved is None and self._trusted:
+            return self.snapshots.at(turn.root).take()
+        return saved or turn.before
+
+    def _ends(self, step: int) -> dict[str, str]:
+        """By root, the last turn to end by this step. The latest root comes last."""
+        latest: dict[str, RecordedTurn] = {}
+        for turn in sorted(self.turns, key=lambda turn: turn.end_step or self._last_step):
+            if (turn.end_step or self._last_step) <= step:
+                latest.pop(turn.root, None)
+                latest[turn.root] = turn
+        return {root: self._end_of(turn) for root, turn in latest.items()}
+
+    def _files_after(self, number: int) -> dict[str, str]:
+        starts = self._starts()
+        if number == 0:
+            return dict(reversed(starts.items()))  # where roots overlap, the earliest counts
+        turn = self._turn(number)
+        ends = self._ends(turn.end_step or self._last_step)
+        return {root: start for root, start in starts.items() if root not in ends} | ends
+
+    def _rewind_to_undo(self, number: int | None) -> tuple[int, dict[str, str]]:
+        rewinds = self.snapshots.rewinds()
+        if number is None and (number := self.snapshots.next_to_undo()) is None:
+            raise ConfigError("the run has no rewind left to undo")
+        if not 1 <= number <= len(rewinds):
+            raise ConfigError(f"the run has no rewind {number}: it has had {len(rewinds)}")
+        return number, rewinds[number - 1].before
+
+    def _roots(self, targets: dict[str, str]) -> list[Path]:
+        return [self.snapshots.at(root).root for root in targets]
+
+    def _restore(
+        self, targets: dict[str, str], action: str, message: str, undoes: int | None = None
+    ) -> Rewound:
+        before = {root: self.snapshots.at(root).take() for root in targets}
+        with self.snapshots.rewinding(Rewind(action, before, message, undoes)) as number:
+            rewound = Rewound(number, [], {})
+            for root, target in targets.items():
+                snapshots = self.snapshots.at(root)
+                restored = snapshots.restore(target)
+                changes = snapshots.changes(restored.before, restored.after)
+                rewound.changes.extend(own_changes(changes, root, []))
+                for path, reason in restored.not_restored.items():
+                    rewound.not_restored[from_main_root(root, path)] = reason
+        return rewound

@@ -1,0 +1,138 @@
+"""A run in a worktree leaves the user's files alone, until a merge that is all or nothing."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from support.folders import IDENTITY, bash, commit_all, contents
+
+from loopchart.actors.workspace.snapshots import Snapshots
+from loopchart.runs.merge import Merge
+from loopchart.runs.workspace import RunWorkspace
+
+FIX = "sed -i s/broken/fixed/ code"
+CHECK = "grep -q fixed code && ! test -e poison"
+
+
+@pytest.fixture(autouse=True)
+def project(sh, monkeypatch):
+    for name, value in IDENTITY.items():
+        monkeypatch.setenv(name, value)
+    bash(
+        sh.folder,
+        "printf 'broken\\n1\\n2\\n3\\nend\\n' >code; echo a >other; echo '*.env' >.gitignore",
+    )
+    commit_all(sh.folder)
+    monkeypatch.chdir(sh.folder)
+
+
+def run_in_worktree(sh, agent=FIX, *flags, check=CHECK, code=0):
+    return sh("auto", "Fix it", "--agent", agent, "--check", check, "--worktree", *flags, code=code)
+
+
+def state(sh):
+    return contents(sh.folder), bash(sh.folder, "git rev-parse HEAD; git ls-files --stage")
+
+
+def test_it_starts_from_the_files_as_they_are_and_merges_into_a_commit(sh):
+    bash(sh.folder, "echo staged >other; git add other; echo more >>other; echo new >untracked")
+    bash(sh.folder, "echo 1 | tee my.env not.env; echo my.env >.worktreeinclude")
+    before = state(sh)
+    agent = f"{FIX}; cat other untracked my.env generated >seen; test ! -e not.env"
+    out = run_in_worktree(sh, agent, "--setup", "echo built >generated").out
+    assert "loopchart merge" in out
+    assert state(sh) == before
+    worktree = RunWorkspace("last").stored.folder
+    assert bash(worktree, "git branch --show-current").startswith("loopchart/")
+
+    sh("merge", "last")
+    assert sh.read("seen") == "staged\nmore\nnew\n1\nbuilt\n"
+    assert bash(sh.folder, "git show --format=%s --name-only") == "Fix it\n\ncode\nseen\n"
+    status = "MM other\n?? .worktreeinclude\n?? untracked\n"
+    assert bash(sh.folder, "git status --short; git show :other") == f"{status}staged\n"
+    assert not worktree.exists()
+    assert bash(sh.folder, "git branch; git worktree list | wc -l") == "* main\n1\n"
+    assert "merged or removed already" in sh("merge", "last", code=2).err
+    assert "+fixed" in sh("diff", "last").out
+    RunWorkspace("last").undo()
+    assert contents(sh.folder) == before[0]
+
+
+def test_nothing_changes_until_the_merged_files_pass(sh):
+    run_in_worktree(sh, f"{FIX}; git commit -qam 'By the agent'; echo theirs >new")
+    worktree = RunWorkspace("last").stored.folder
+    theirs = contents(worktree)
+
+    def refused(edit):
+        bash(sh.folder, edit)
+        before = state(sh)
+        result = Merge(RunWorkspace("last")).apply()
+        assert (state(sh), contents(worktree)) == (before, theirs)
+        return result.status, list(result.conflicts)
+
+    assert refused("sed -i s/broken/mine/ code") == ("conflict", ["code"])
+    assert refused("git checkout -q code; mkdir new; touch new/file") == ("conflict", ["new"])
+    assert refused("mv new/file new/my.env") == ("conflict", ["new"])
+    assert refused("rm -r new; touch poison") == ("check_failed", [])
+    assert "fail the check" in sh("merge", "last", code=1).out
+
+    bash(sh.folder, "rm poison; sed -i s/end/staged/ code; git add code; echo unstaged >>code")
+    index = state(sh)[1]
+    merged = sh("merge", "last", "--json").json
+    assert sh.read("code") == "fixed\n1\n2\n3\nstaged\nunstaged\n"
+    assert (state(sh)[1], merged["uncommitted"]) == (index, "you have uncommitted changes to code")
+    assert bash(sh.folder, f"git log -1 --format=%s {merged['branch']}") == "By the agent\n"
+
+
+def test_the_agents_commits_are_merged_and_it_cannot_merge_them_itself(sh):
+    run_in_worktree(sh, f"{FIX}; git commit -qam 'By the agent'")
+    run = RunWorkspace("last")
+    merging = f"{sys.executable} -m loopchart merge {run.stored.header.run}"
+    flags = "--agent", merging, "--check", "true", "--worktree"
+    assert "only a person may merge" in sh("auto", "go", *flags, code=12).err
+    bash(sh.folder, "echo b >other; git commit -qam 'By the user'")
+    assert Merge(run).apply().branch is None
+    log = bash(sh.folder, "git log --format=%s; git status --short")
+    assert sorted(log.splitlines()) == ["By the agent", "By the user", "Fix it", "start"]
+
+
+def test_a_worktree_that_cannot_be_used_is_not_left_behind(sh, state_folder):
+    assert "set-up command exited" in run_in_worktree(sh, FIX, "--setup", "exit 3", code=2).err
+    assert "your own files" in run_in_worktree(sh, check=f"cat {sh.folder}/code", code=2).err
+    assert bash(sh.folder, "git branch; git worktree list | wc -l") == "* main\n1\n"
+    assert not [path for path in state_folder.rglob("*") if path.is_file()]
+
+
+FINDER = """\
+import sys, importlib.util as u
+class Finder:
+    def find_spec(name, path=None, target=None):
+        return u.spec_from_file_location(name, "{src}/pkg/__init__.py") if name == "pkg" else None
+sys.meta_path.append(Finder)
+"""
+
+
+@pytest.mark.parametrize("through_finder", [False, True])
+def test_an_editable_install_is_made_to_read_the_worktree(sh, through_finder):
+    sh.write("src/pkg/__init__.py", "works = True")
+    bash(sh.folder, f"{sys.executable} -m venv --without-pip .venv")
+    packages, src = next(sh.folder.glob(".venv/lib/*/site-packages")), sh.folder / "src"
+    (packages / "pkg.pth").write_text("import __editable__pkg" if through_finder else str(src))
+    (packages / "__editable__pkg.py").write_text(FINDER.format(src=src))
+    check = f"{sh.folder}/.venv/bin/python -c 'import pkg; print(pkg.works); exit(not pkg.works)'"
+    wreck = "echo 'works = False' >src/pkg/__init__.py"
+    out = run_in_worktree(sh, wreck, "--max-iterations", 1, check=check, code=3).out
+    assert "False" in out.split("last check")[1]
+    assert "editable install" in run_in_worktree(sh, check=f"PYTHONPATH=. {check}", code=2).err
+
+
+def test_merging_snapshots_keeps_modes_links_and_deletions(sh, tmp_path):
+    snapshots = Snapshots(tmp_path / "store", sh.folder)
+    base = snapshots.take()
+    bash(sh.folder, "chmod 700 code; rm other; mkdir other; ln -s ../code other/link")
+    theirs = snapshots.take()
+    snapshots.restore(base)
+    bash(sh.folder, FIX)
+    snapshots.restore(snapshots.merge(base, snapshots.take(), theirs).snapshot)
+    assert contents(sh.folder)["code"] == (0o700, b"fixed\n1\n2\n3\nend\n")
+    assert (sh.folder / "other/link").readlink() == Path("../code")
