@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import takewhile
+from operator import attrgetter
 from typing import Any
 
 import click
@@ -30,6 +32,7 @@ from loopchart.runs.turns import RecordedTurn, TurnReader
 
 _BOOKKEEPING = {NoteKind.MEMO, NoteKind.HEARTBEAT}
 _MARGIN = " " * 15
+_is_over = attrgetter("is_over")
 _MORE = "loopchart diff {0} --turn N\nloopchart show {0} --step N-M"
 
 
@@ -73,7 +76,7 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
         records = _read_into(status, listing.follow(reader) if follow else reader)
         by_turns = steps is None and _tells_by_turns(stored, node, follow)
         if by_turns:
-            _print_turns(records, status, node)
+            _print_turns(records, status, node, follow)
         else:
             _print_steps(records, node, steps)
 
@@ -106,16 +109,24 @@ def _tells_by_turns(stored: StoredRun, node: str | None, follow: bool) -> bool:
     return follow and node is None and stored.has_recipe and is_live(stored.log)
 
 
-def _print_turns(records: Iterable[Record], status: RunStatus, node: str | None) -> None:
+def _print_turns(
+    records: Iterable[Record], status: RunStatus, node: str | None, follow: bool
+) -> None:
     width = max(20, shutil.get_terminal_size((160, 24)).columns - len(_MARGIN))
     reader, seen = TurnReader(), 0
     waiting: list[RecordedTurn] = []
     for record in records:
         reader.read(record)
-        waiting += [turn for turn in reader.turns[seen:] if node in (None, turn.node)]
+        new = [turn for turn in reader.turns[seen:] if node in (None, turn.node)]
         seen = len(reader.turns)
-        while waiting and waiting[0].is_over:
-            click.echo(turn_lines(waiting.pop(0), False, width))
+        # In order, except that a slow node must not hold up the news of the others.
+        over = filter(_is_over, waiting) if follow else takewhile(_is_over, waiting)
+        for turn in list(over):
+            waiting.remove(turn)
+            click.echo(turn_lines(turn, False, width))
+        for turn in new if follow else ():
+            click.echo(styled(one_line(f"turn {turn.number} starts {turn.node or ''}"), dim=True))
+        waiting += new
     for turn in waiting:
         click.echo(turn_lines(turn, status.rest().kind is StateKind.ACTIVE, width))
 

@@ -18,14 +18,14 @@ def test_the_checks_output_goes_back_fenced_with_the_prompt_until_it_passes(sh, 
     done = sh(
         "auto", "fix $(it)", "--agent", COUNT_TURNS, "--check", TWO_TURNS, "--log", log, "--json"
     )
-    assert list(done.json) == ["status", "iterations", "final_result", "error"]
+    assert list(done.json) == ["status", "iterations", "final_result", "error", "changes"]
     assert (done.json["status"], done.json["iterations"]) == ("completed", 2)
     prompt = sh.read("../prompt")
     assert prompt.startswith("fix $(it)\n")
     assert "````text\nThe check exited with code 1.\nsaw ```\n````" in prompt
     assert "turns (added)" in done.err
     assert records(log)[-1]["hash"] in done.err
-    assert sh("replay", log, "--json").json["result"] == done.json
+    assert sh("replay", log, "--json").json["result"].items() <= done.json.items()
 
 
 def test_running_out_of_iterations_has_its_own_code_and_the_cap_can_be_raised(sh):

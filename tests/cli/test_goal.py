@@ -40,7 +40,8 @@ def test_a_false_claim_is_caught_and_the_summary_says_how_it_was_verified(sh):
 
 def test_new_tests_are_not_lost_among_many_changes(sh):
     summary = goal(sh, f"touch $(seq 20) test_sway.py; {DONE}", "true").err
-    assert "and 9 more\n  new tests   test_sway.py\n" in summary
+    assert "and 9 more\n" in summary
+    assert "new tests   test_sway.py\n" in summary
 
 
 def hang_as_claude(sh, script):

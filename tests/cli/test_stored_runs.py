@@ -31,8 +31,9 @@ def test_runs_lists_this_folders_runs_which_a_prefix_names(sh, finished, tmp_pat
     assert "`loopchart runs` lists" in sh("show", "zzz", code=2).err
 
 
-def test_show_gives_a_timeline_and_chosen_steps_in_full(sh, finished):
-    timeline = sh("show", "last").out
+def test_show_gives_the_turns_and_chosen_steps_in_full(sh, finished):
+    assert "turn 1  check failed" in sh("show", "last").out
+    timeline = sh("show", "last", "--step", "1-").out
     assert "verifying → dispatching  on needs_continuation [attempts_left]" in timeline
     last = sh("show", "last", "--step", records(finished)[-1]["n"]).out
     assert re.search(r"so far\n +turn\n +turn\n", last)
@@ -44,10 +45,10 @@ def test_show_follows_a_live_run_to_its_end(sh):
     driver = sh.start("auto", "go", "--agent", agent, "--check", "true")
     sh.wait_for("started")
     follower = sh.start("show", "last", "--follow")
-    while "calls dispatcher" not in follower.stdout.readline():
+    while "turn 1 starts" not in follower.stdout.readline():
         assert follower.poll() is None
     sh.write("go", "")
-    assert "verifying → completed" in follower.stdout.read()
+    assert "turn 1  check passed" in follower.stdout.read()
     driver.communicate()
     assert (driver.returncode, follower.wait()) == (0, 0)
 
