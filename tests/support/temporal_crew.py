@@ -116,8 +116,6 @@ def dispatcher(prompt, attempt):
     if what == "huge":
         mark(name, call.id)
         return noise(3_000_000)
-    if what == "file":
-        return sys.stdin
     if what == "block":
         mark(name, "started")
         call.signal.wait(50)
@@ -188,6 +186,8 @@ async def worker(request):
     if request.prompt == "remember":
         call.remember("seen", [*(call.recall("seen") or ()), call.node], Usage(1))
         return call.recall("seen")
+    if request.prompt == "file":
+        return Answer(sys.stdin, Usage(9))
     if request.prompt == "node":
         return call.context.config.id
     if request.prompt == "peek":

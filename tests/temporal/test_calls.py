@@ -106,10 +106,11 @@ async def test_memos_reach_later_calls_and_a_graphs_context_does_not(cluster):
     assert "stay in the workflow" in result.nodes["c"].reason
 
 
-async def test_a_value_that_no_log_can_hold_is_named(cluster):
-    run = await cluster.start(AutoLoop("file"))
-    with pytest.raises(UnloggableValue, match=r"Dispatched\.result"):
+async def test_a_value_that_no_log_can_hold_is_named_and_its_usage_counts(cluster):
+    run = await cluster.start(Graph([Node("a", "file")]))
+    with pytest.raises(UnloggableValue, match=r"Answer\.result"):
         await run.result()
+    assert (await run.status()).spent.tokens == 9
 
 
 async def test_a_broken_rule_fails_the_workflow_and_leaves_its_log(cluster):

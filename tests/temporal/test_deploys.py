@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
 import pytest
 from attrs import define, frozen
@@ -135,6 +135,38 @@ async def test_a_parked_run_is_refused_until_its_migration_is_deployed(cluster, 
         await run.resume()
         assert await run.result() == ("approved", 6, -1)
         assert replay(await cluster.export(run), machine=second).state == "approved"
+
+
+async def test_an_outcome_of_the_old_version_is_migrated(cluster):
+    began, may_end = asyncio.Event(), asyncio.Event()
+
+    async def grader(words):
+        began.set()
+        await may_end.wait()
+        return 9
+
+    def worker(kind, **options):
+        plugin = LoopchartPlugin(machine=kind, grader=grader)
+        return Worker(
+            cluster.client, task_queue="mid", plugins=[plugin], max_cached_workflows=0, **options
+        )
+
+    percent = Migration(payloads={"scored": lambda data: {"score": 10 * data["score"]}})
+    first, second = review(), review(80, version=2, migrations={1: percent})
+    old = worker(first, graceful_shutdown_timeout=timedelta(seconds=30))
+    serving = asyncio.create_task(old.run())
+    started = await cluster.start(first(), "mid")
+    await began.wait()
+    leaving = asyncio.create_task(old.shutdown())
+    await asyncio.sleep(1)  # until it takes no more workflow tasks
+    may_end.set()
+    await asyncio.gather(serving, leaving)
+    async with worker(second):
+        run = TemporalRun(cluster.client, started.id, machine=second)
+        assert await run.result() == ("approved", 90, -1)
+        log = (await cluster.export(run)).read_text()
+    assert '"payload":{"score":90}' in log
+    assert '"repeated"' not in log
 
 
 @dataclass

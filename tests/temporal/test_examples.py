@@ -2,12 +2,17 @@
 
 import ast
 import re
+import runpy
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from temporalio.worker import Worker
+
+from loopchart import current_call
+from loopchart.integrations.temporal import LoopchartPlugin
 
 pytestmark = pytest.mark.temporal
 
@@ -73,3 +78,18 @@ async def test_the_manual(cluster, tmp_path, monkeypatch):
     code = "\n".join(re.findall(r"^```python no-run\n(.*?)^```$", page, re.MULTILINE | re.DOTALL))
     await eval(compile(code, "temporal.md", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), {})
     assert Path("release.jsonl").exists()
+
+
+async def test_a_statechart_of_dataclasses_waits_for_a_decision(cluster):
+    agent = runpy.run_path(str(ROOT / "examples" / "tool_agent.py"))
+
+    def tools(use):
+        assert current_call().context.tool_use == use
+        return agent["tools"](use)
+
+    plugin = LoopchartPlugin(machine=agent["Assistant"], model=agent["model"], tools=tools)
+    async with Worker(cluster.client, task_queue="shop", plugins=[plugin]):
+        run = await cluster.start(agent["Assistant"](), "shop")
+        assert (await run.result()).values["tool_use"] == agent["ToolUse"]("refund", "order 7")
+        await run.handle.execute_update("decision", {"approved": True})
+        assert (await run.result()).values["messages"][-1].endswith("Refunded $30.")

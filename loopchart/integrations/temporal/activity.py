@@ -14,7 +14,8 @@ from temporalio.client import AsyncActivityCancelledError
 from temporalio.common import RawValue
 from temporalio.service import RPCError, RPCStatusCode
 
-from loopchart.engine import Call, NoteKind
+from loopchart.audit.versions import version_of
+from loopchart.engine import Call, NoteKind, Usage
 from loopchart.engine.active_call import ActiveCall
 from loopchart.engine.actors import BoundActor
 from loopchart.engine.clock import SYSTEM_CLOCK, Clock
@@ -24,6 +25,7 @@ from loopchart.engine.errors import (
     EventRefused,
     LoopchartError,
     RunInterrupted,
+    UnloggableValue,
     describe_error,
 )
 from loopchart.engine.outcome import Outcome, StopReason, as_event
@@ -56,7 +58,7 @@ class ActivityCaller:
         self._loop = asyncio.get_running_loop()
         self._began = monotonic()
         self._unsent: list[ReportedRecord] = []
-        self._elapsed_before_ms = self._sent = self._signals = 0
+        self._version = self._elapsed_before_ms = self._sent = self._signals = 0
         self._active: ActiveCall | None = None
         self._sender: asyncio.Task[None] | None = None
         self._is_over = False
@@ -90,6 +92,7 @@ class ActivityCaller:
     async def _make(self, packed: RawValue) -> Outcome:
         given = wire.unpack(packed, CallInput)
         call = call_of(given, self._deployment, self._codec)
+        self._version = version_of(self._deployment.find(given.machine))
         self.memos, self._elapsed_before_ms = self._codec.load(given.memos), given.run_elapsed_ms
         if (actor := self._deployment.actors.get(call.actor)) is None:
             raise ConfigError(f"a worker lacks the actor {call.actor!r}: pass {call.actor}=")
@@ -130,7 +133,13 @@ class ActivityCaller:
         if outcome.stopped is StopReason.HALTED:
             raise _WorkerStopped("the worker had to let go of the call")
         if outcome.stopped is not StopReason.WITHDRAWN:
-            self._add(None, call, outcome.event())
+            event = outcome.event()
+            try:
+                self._add(None, call, event)
+            except UnloggableValue:
+                if type(usage := getattr(event, "usage", None)) is Usage:
+                    self._add(NoteKind.REPORTED, call, usage)
+                raise
 
     def _add(self, note: NoteKind | None, call: Call, payload: object) -> Any:
         event, machine = None, call.part.machine
@@ -140,7 +149,7 @@ class ActivityCaller:
                 raise EventRefused(f"{payload!r:.80} is not an event of {machine.name}")
         payload, stored = self._codec.round_trip(payload)
         wire.require_fit(len(stored), f"the actor's {type(payload).__name__}", wire.KEEP_ELSEWHERE)
-        self._unsent.append(ReportedRecord(note, event, stored))
+        self._unsent.append(ReportedRecord(note, event, stored, self._version))
         return payload
 
     def _ran_ms(self) -> int:

@@ -19,10 +19,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 from temporalio.common import RawValue
 
-from loopchart.audit.class_names import UnknownClass
 from loopchart.audit.recorder import Recorder
+from loopchart.audit.versions import Translation
 from loopchart.audit.writer import new_header
-from loopchart.engine import SLEEP, Call, Cancel, NoteKind
+from loopchart.engine import SLEEP, Actor, Call, Cancel, NoteKind
 from loopchart.engine.call_queue import CallQueue
 from loopchart.engine.clock import Clock
 from loopchart.engine.errors import (
@@ -174,7 +174,7 @@ class Decider:
                 call = Call()
                 call.number, call.run_id, call.actor = number, run.run_id, state.actor
                 call.part, call.node = run.parts[state.part], state.node
-                call.spec = call.part.machine.blueprint.actors[state.actor]
+                call.spec = call.part.machine.blueprint.actors.get(state.actor, Actor(returns=()))
                 queue.unwinding[number] = call
             else:
                 queue.waiting.remove(call)
@@ -202,8 +202,6 @@ class Decider:
         """An error halts the run, but does not lose the outcomes that came with it."""
         try:
             action(*args)
-        except UnknownClass:
-            raise  # a worker that is given the class can still take the outcome
         except LoopchartError as error:
             self._failure = self._failure or ErrorInfo.of(error)
             self._queue.stop_all()
@@ -275,7 +273,8 @@ class Decider:
             ran_ms = max(state.ran_ms, report.ran_ms)
             self._change(number, records=state.records + len(fresh), ran_ms=ran_ms)
             for record in fresh:
-                self._guarded(self._record, calls[number], record)
+                payload = self._load(calls[number], record)  # unguarded: other code may yet read it
+                self._guarded(self._record, calls[number], record.note, payload)
         for number, report in task.ended:
             if number in self._run.pending:
                 self._guarded(self._repeat_or_give_up, calls[number], report)
@@ -289,12 +288,19 @@ class Decider:
             self._clock.time_ms = now_ms
             self._session.note(NoteKind.RESUMED)
 
-    def _record(self, call: Call, record: ReportedRecord) -> None:
-        session, kinds = self._session, call.part.machine.blueprint.event_types
-        kind = Any if record.event is None else kinds[record.event]
-        payload = self._recorder.codec.load(msgspec.json.decode(record.payload), kind)
-        if record.note is not None:
-            session.note(record.note, call, payload)
+    def _load(self, call: Call, record: ReportedRecord) -> Any:
+        machine, data = type(call.part.machine), msgspec.json.decode(record.payload)
+        if record.event is None:
+            return self._recorder.codec.load(data)
+        what = f"an event of call {call.number}"
+        translation = Translation.of(machine, {machine.name: record.version}, what)
+        name, data = translation.event(record.event, data)
+        return self._recorder.codec.load(data, machine.blueprint.event_types[name])
+
+    def _record(self, call: Call, note: NoteKind | None, payload: object) -> None:
+        session = self._session
+        if note is not None:
+            session.note(note, call, payload)
         elif call.number in self._run.pending:
             session.take(payload, call)
         elif type(payload) in call.spec.returns:

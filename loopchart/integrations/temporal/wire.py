@@ -190,6 +190,7 @@ class ReportedRecord(Struct, omit_defaults=True):
     note: NoteKind | None
     event: str | None
     payload: Raw
+    version: int  # of the machine on that worker, which a deploy may since have replaced
 
 
 class CallReport(Struct, omit_defaults=True):
