@@ -1,61 +1,89 @@
-"""Inspecting a large workspace for progress and for changes to protected files."""
+"""Snapshots of a large repository, beside `git status` in it."""
 
+import asyncio
+import os
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 from benchmarks.harness import MILLISECONDS, Bench, Watch
-from loopchart.actors.workspace.inspection import Workspace
+from loopchart import AutoLoop, Completed, run
+from loopchart.actors.work_folder import WorkFolder
+from loopchart.actors.workspace.run_snapshots import RunSnapshots
+from loopchart.actors.workspace.snapshots import Snapshots
+from loopchart.actors.workspace.turn_recorder import TurnRecorder
 
 FILES_PER_FOLDER = 25
-IGNORE_RULES = [rule for n in range(50) for rule in (f"*.x{n}", f"out{n}/", f"/site/gen{n}")]
-CHECK = "pytest -q"
+IGNORE_RULES = [rule for n in range(10) for rule in (f"*.x{n}", f"out{n}/", f"/site/gen{n}")]
+STATUS, FIRST, TURN = "`git status`", "the first snapshot", "all our work for a turn"
 
 
 def measure(bench: Bench) -> None:
-    count, cells = bench.size(50_000, 500), {}
-    with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
-        _populate(Path(folder), count)
-        cells |= _race(bench, Path(folder), "without git")
-        subprocess.run("git init -q && git add -N .", shell=True, cwd=folder, check=True)
-        cells |= _race(bench, Path(folder), "with git")
-    note = f"ms, for {count:,} files of 2 KB, one in five a test, under 150 ignore rules."
-    bench.table("Inspecting a workspace", note, cells)
+    cells = {}
+    for count, packed in [(20_000, True), (20_000, False), (200_000, True)][: bench.size(3, 1)]:
+        with tempfile.TemporaryDirectory(dir=bench.folder) as folder:
+            _populate(Path(folder), bench.size(count, 500), packed)
+            cells |= _race(
+                bench, Path(folder), f"{count:,} files{'' if packed else ', not packed'}"
+            )
+    note = (
+        f"ms, in a clean repository with {len(IGNORE_RULES)} ignore rules. A turn edits "
+        f"{FILES_PER_FOLDER} files, and takes two snapshots, a comparison and two synced records."
+    )
+    bench.table("Snapshots", note, cells)
 
 
-def _populate(root: Path, count: int) -> None:
+def _populate(root: Path, count: int, packed: bool) -> None:
     (root / ".gitignore").write_text("\n".join(IGNORE_RULES))
     for number in range(count):
         group = number // FILES_PER_FOLDER
-        folder = root / f"package{group // 40}" / ("src" if group % 5 else "tests") / f"part{group}"
+        folder = root / f"package{group // 40}" / f"part{group}"
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"module_{number}.py").write_text(f"value = {number:>11}\n" * 100)
+    time.sleep(1.1)  # git reads a file again for as long as it is no older than the index
+    # With that threshold, git writes the files straight into a pack, as a clone has them.
+    git = (
+        f"git -c gc.auto=0 -c user.name=a -c user.email=a@b {'-c core.bigFileThreshold=1' * packed}"
+    )
+    subprocess.run(
+        f"git init -q; {git} add .; {git} commit -qm a", shell=True, cwd=root, check=True
+    )
+    os.sync()
 
 
 def _race(bench: Bench, root: Path, column: str) -> dict:
-    workspace = Workspace.begin(root, check=CHECK)
-    baseline = workspace.baseline
-
-    def begin(watch: Watch) -> int:
+    def status(watch: Watch) -> int:
         with watch:
-            assert Workspace.begin(root, check=CHECK).baseline
+            subprocess.run(["git", "status"], cwd=root, check=True, stdout=subprocess.DEVNULL)
         return 1
 
-    def inspect(watch: Watch, restored: bool = False) -> int:
-        for file in (root / "package0/src/part1").iterdir():
-            file.write_text(f"edited = {time.time()}\n")
+    def first(watch: Watch) -> int:
         with watch:
-            inspection = (Workspace.restore(root, baseline) if restored else workspace).inspect()
-        assert len(inspection.changes) == FILES_PER_FOLDER
+            snapshots = Snapshots(watch.folder / "store", root)
+            assert snapshots.take() in snapshots
         return 1
 
-    cases = {
-        ("the baseline, once a run", column): begin,
-        ("each inspection", column): inspect,
-        ("the first after a resume", column): lambda watch: inspect(watch, restored=True),
-    }
-    figures = bench.race(cases, MILLISECONDS)
-    each = figures["each inspection", column].value
-    bench.bar(f"A goal iteration's two inspections, {column}", 2 * each, at_most=1000, unit=" ms")
-    return figures | {("KB that the baseline takes", column): f"{len(baseline) / 1000:,.0f}"}
+    def turn(watch: Watch) -> int:
+        async def dispatcher(prompt: str, attempt: int) -> None:
+            folder = WorkFolder(root, recorder=TurnRecorder(RunSnapshots(stores, root)))
+            async with folder.turn():  # a run's first turn has the first snapshot
+                await asyncio.sleep(0)
+            with watch:
+                async with folder.turn():
+                    for file in (root / "package0/part1").iterdir():
+                        file.write_text(f"edited = {time.time()}\n")
+            assert folder.recorder.last_turn().changed == FILES_PER_FOLDER
+
+        log = watch.folder / "run.jsonl"
+        run(AutoLoop("go"), dispatcher=dispatcher, verifier=lambda *_: Completed(None), log=log)
+        return 1
+
+    with tempfile.TemporaryDirectory(dir=bench.folder) as name:
+        stores = Path(name)
+        figures = bench.race({(STATUS, column): status, (FIRST, column): first}, MILLISECONDS)
+        again = bench.race({STATUS: status, TURN: turn}, MILLISECONDS)
+    first_ratio = figures[FIRST, column] / figures[STATUS, column]
+    bench.bar(f"The first snapshot, against `git status`: {column}", first_ratio, at_most=10)
+    bench.bar(f"A turn, against `git status`: {column}", again[TURN] / again[STATUS], at_most=5)
+    return figures | {(TURN, column): again[TURN]}

@@ -270,7 +270,7 @@ class RunWorkspace:
         self, targets: dict[str, str], action: str, message: str, undoes: int | None = None
     ) -> Rewound:
         before = {root: self.snapshots.at(root).take() for root in targets}
-        with self.snapshots.rewinding(Rewind(action, before, message, undoes)) as number:
+        with self.snapshots.rewinding(Rewind(action, before, message, undoes, targets)) as number:
             rewound = Rewound(number, [], {})
             for root, target in targets.items():
                 snapshots = self.snapshots.at(root)

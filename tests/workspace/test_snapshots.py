@@ -274,3 +274,16 @@ def test_any_snapshot_can_be_put_back_over_any_other(work, snapshots, seed):
     for snapshot in chance.sample(sorted(seen), len(seen)):
         assert snapshots.restore(snapshot).after == snapshot
         assert contents(work) == seen[snapshot]
+
+
+@pytest.mark.parametrize(
+    "making",
+    ["git clone -q --shared ../source .", "cp ../source/a .; git init -q --object-format=sha256"],
+)
+def test_objects_that_cannot_be_linked_are_stored_all_the_same(tmp_path, work, snapshots, making):
+    bash(tmp_path, "mkdir source; echo a >source/a")
+    commit_all(tmp_path / "source")
+    bash(work, f"{making}; touch -d 2020-01-01 a; git add a; git commit -q --allow-empty -m b")
+    start = snapshots.take()
+    bash(tmp_path, "rm -rf source work/.git")
+    assert snapshots.read(start, "a") == b"a\n"

@@ -2,51 +2,66 @@
 
 import os
 import shutil
-from collections.abc import Callable, Collection
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 
 from loopchart.actors.workspace.git import Git, GitFailed, joined, split
 from loopchart.actors.workspace.repositories import Repository
+from loopchart.actors.workspace.statuses import Statuses
 from loopchart.actors.workspace.store import Store
 
 _SUBMODULE = "160000"
-_HASH_LENGTH = 40
 
 
 def borrow(
-    repository: Repository,
-    store: Store,
-    index: str,
-    status_of: Callable[[str], os.stat_result | None],
+    repository: Repository, store: Store, index: str, statuses: Statuses
 ) -> tuple[list[str], list[str]]:
     """Copy the user's index to `index`, and link the objects that it names.
 
     Returns the tracked files, and those of them whose entries must be dropped: an entry holds what
     git's filters made of a file, which need not be the bytes on disk.
     """
-    users, ours = Git(repository.top), store.git_in(repository.top, index)
     try:
         shutil.copy2(repository.index_file, store.path / index)  # git compares files with its time
-        entries = split(ours.run("ls-files", "--stage", "-v", "-z"))
+        entries = split(store.git_in(repository.top, index).run("ls-files", "--stage", "-v", "-z"))
     except (OSError, GitFailed):  # there is none, or it is split, sparse or of another hash
         (store.path / index).unlink(missing_ok=True)
         return [], []
-    blobs, unusable = {}, set()
-    for entry in entries:
-        description, _, path = entry.partition("\t")
-        if description[0] == "H" and description[2:8] != _SUBMODULE:
-            blobs[path] = description[9 : 9 + _HASH_LENGTH]
-        else:  # in conflict, or one that git was told not to look at
-            unusable.add(path)
-    tracked = [*blobs, *unusable]
-    _link_objects(repository, store, set(blobs.values()))
-    wanted = "".join([f"{blob}\n" for blob in blobs.values()]).encode()
-    sizes = store.git.run("cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=wanted)
-    for path, size in zip(blobs, sizes.decode().splitlines(), strict=True):
-        if (status := status_of(path)) is None or str(status.st_size) != size:
-            unusable.add(path)
-    return tracked, [*unusable, *_filtered(users, blobs)]
+    # An entry reads "H MODE HASH 0<tab>PATH", unless it is in conflict or git was told to skip it.
+    blobs = {
+        each[52:]: each[9:49] for each in entries if each[0] == "H" and each[2:8] != _SUBMODULE
+    }
+    tracked = [each[52:] for each in entries]
+    # Through our own settings, so that nothing is fetched and nothing written there.
+    reader = store.git.using(GIT_OBJECT_DIRECTORY=repository.git_folder / "objects")
+    with ThreadPoolExecutor() as pool:
+        sizing = pool.submit(_sizes, reader, blobs.values())
+        filtering = pool.submit(_filtered, Git(repository.top), blobs)
+        pool.submit(_copy_trees, repository, store)
+        found = statuses.of_files(blobs)
+        linked_all = _link_objects(repository, store, set(blobs.values()))
+    sizes = sizing.result()
+    if not linked_all:
+        held = (blob for blob, size in zip(blobs.values(), sizes, strict=True) if size.isdigit())
+        _copy_objects(repository, store, set(held), "objects")
+        sizes = _sizes(store.git, blobs.values())
+    unusable = [
+        path
+        for path, size in zip(blobs, sizes, strict=True)
+        if path not in found or str(found[path].st_size) != size
+    ]
+    return tracked, [*unusable, *filtering.result(), *(p for p in tracked if p not in blobs)]
+
+
+def _lines(hashes: Iterable[str]) -> bytes:
+    return "".join([f"{each}\n" for each in hashes]).encode()
+
+
+def _sizes(git: Git, blobs: Iterable[str]) -> list[str]:
+    """A blob that is missing has words in place of a number."""
+    options = "--batch-check=%(objectsize)", "--buffer"
+    return git.run("cat-file", *options, stdin=_lines(blobs)).decode().splitlines()
 
 
 def _filtered(users: Git, paths: Collection[str]) -> list[str]:
@@ -59,32 +74,41 @@ def _filtered(users: Git, paths: Collection[str]) -> list[str]:
     ]
 
 
-def _link_objects(repository: Repository, store: Store, blobs: set[str]) -> None:
-    """Links outlast the user's `.git`. Whatever cannot be linked is hashed afresh."""
+def _link_objects(repository: Repository, store: Store, blobs: set[str]) -> bool:
+    """Links outlast the user's `.git`. Returns whether they reach all that it has."""
     source, target = repository.git_folder / "objects", store.path / "objects"
-    if source.stat().st_dev != target.stat().st_dev:
-        _copy_objects(repository, target, blobs)
-        return
-    for listing in source.glob("pack/pack-*.idx"):
-        with suppress(OSError):
+    try:
+        # Loose objects first, since a `git gc` that runs meanwhile moves them into a pack.
+        for folder in source.glob("[0-9a-f][0-9a-f]"):
+            (target / folder.name).mkdir(exist_ok=True)
+            with ExitStack() as opened:
+                old, new = (os.open(each, os.O_RDONLY) for each in (folder, target / folder.name))
+                opened.callback(os.close, old)
+                opened.callback(os.close, new)
+                prefix = folder.name
+                for name in os.listdir(old):
+                    if prefix + name in blobs:
+                        os.link(name, name, src_dir_fd=old, dst_dir_fd=new)
+        for listing in source.glob("pack/*.idx"):
             for file in (listing.with_suffix(".pack"), listing):
                 os.link(file, target / "pack" / file.name)
-    for folder in source.glob("[0-9a-f][0-9a-f]"):
-        with suppress(OSError):
-            names = [name for name in os.listdir(folder) if folder.name + name in blobs]
-            (target / folder.name).mkdir(exist_ok=True)
-            for name in names:
-                os.link(f"{folder}/{name}", f"{target}/{folder.name}/{name}")
+    except OSError:
+        return False
+    return not (source / "info/alternates").exists()
 
 
-def _copy_objects(repository: Repository, target: Path, blobs: set[str]) -> None:
-    """From another file system, only the present files are copied, and not the history."""
-    if any(repository.git_folder.glob("objects/pack/*.promisor")):  # git would fetch what it lacks
-        return
-    wanted = "".join([f"{blob}\n" for blob in blobs]).encode()
-    # The user's objects as an alternate, since git drafts a pack in its own object folder.
-    git = Store(target.parent).git.using(
-        GIT_ALTERNATE_OBJECT_DIRECTORIES=repository.git_folder / "objects"
-    )
+def _copy_trees(repository: Repository, store: Store) -> None:
+    """As one pack, which spares git writing a file for each folder."""
+    users = Git(repository.top)
+    if top := users.ask("rev-parse", "--verify", "--quiet", "HEAD^{tree}"):
+        trees = [each[12:52] for each in split(users.run("ls-tree", "-rdz", top)) if each[0] == "0"]
+        _copy_objects(repository, store, {top, *trees}, "written")
+
+
+def _copy_objects(repository: Repository, store: Store, hashes: set[str], folder: str) -> None:
+    """Only these, and not the history. What is not copied is hashed afresh."""
+    (store.path / folder / "pack").mkdir(exist_ok=True)
+    git = store.git.using(GIT_ALTERNATE_OBJECT_DIRECTORIES=repository.git_folder / "objects")
     with suppress(GitFailed):
-        git.run("pack-objects", "-q", "--window=0", target / "pack/pack", stdin=wanted)
+        pack = store.path / folder / "pack/pack"
+        git.run("pack-objects", "-q", "--window=0", pack, stdin=_lines(hashes))

@@ -17,6 +17,7 @@ from loopchart.actors.workspace import ignore_rules
 from loopchart.actors.workspace.borrowing import borrow
 from loopchart.actors.workspace.git import Git, folders_of, joined, split
 from loopchart.actors.workspace.repositories import Repository, is_another_checkout, tracked_files
+from loopchart.actors.workspace.statuses import Statuses
 from loopchart.actors.workspace.store import LeftOut, Manifest, Store
 
 MAX_FILE_BYTES = 50 * 2**20
@@ -59,36 +60,6 @@ class StoreState:
         store.write("state.json", json.dumps(asdict(self, recurse=False)).encode())
 
 
-class Statuses:
-    """Looks at each path once, and never through a link."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = os.path.join(root, "")
-        self._known: dict[str, os.stat_result | None] = {}
-        self._folders = {"": True}
-
-    def of(self, path: str) -> os.stat_result | None:
-        if path not in self._known:
-            try:
-                reachable = self.is_folder(path.rpartition("/")[0])
-                self._known[path] = os.lstat(self._root + path) if reachable else None
-            except OSError:
-                self._known[path] = None
-        return self._known[path]
-
-    def is_folder(self, path: str) -> bool:
-        if path not in self._folders:
-            status = self.of(path)
-            self._folders[path] = status is not None and stat.S_ISDIR(status.st_mode)
-        return self._folders[path]
-
-    def of_files(self, paths: Iterable[str]) -> dict[str, os.stat_result]:
-        """For those that are plain files or links."""
-        kinds = stat.S_IFREG, stat.S_IFLNK
-        found = ((path, self.of(path)) for path in paths)
-        return {path: each for path, each in found if each and stat.S_IFMT(each.st_mode) in kinds}
-
-
 def listing_options(store: Store, state: StoreState) -> list[str]:
     """Make `git ls-files` list what is not in the index, by the rules of the start."""
     ours = [ignore_rules.PARTIAL_FILE, *map(ignore_rules.exactly, state.skipped)]
@@ -125,7 +96,7 @@ class Capture:
         if newly_skipped := set(state.skipped) - set(self._skipped_before):
             paths.update(split(self._git().run("ls-files", "-z", "--", *newly_skipped)))
         self._drop(unnoticed)
-        return self._record(last, paths, indexed=stale, seen=paths)
+        return self._record(last, paths, indexed=stale, seen=self._statuses.of_files(paths))
 
     def _take_first(self) -> str:
         self._index = self._draft
@@ -133,7 +104,7 @@ class Capture:
         tracked: list[str] = []
         unusable: list[str] = []
         if repository is not None and repository.top == self._root:
-            tracked, unusable = borrow(repository, self._store, self._draft, self._statuses.of)
+            tracked, unusable = borrow(repository, self._store, self._draft, self._statuses)
             self._drop(unusable)
             if not tracked:
                 tracked = unusable = tracked_files(self._root)
@@ -144,8 +115,8 @@ class Capture:
         paths = {*unusable, *stale, *new, *self._skipped_among(tracked)}
         for nested in self._entered:
             paths.update(f"{nested}/{path}" for path in tracked_files(self._root / nested))
-        seen = {*paths, *tracked}
-        modes = Counter(status.st_mode for status in self._statuses.of_files(seen).values())
+        seen = self._statuses.of_files([*tracked, *paths])
+        modes = Counter(status.st_mode for status in seen.values())
         usual = max(
             (0o644, 0o664, 0o666, 0o640, 0o600), key=lambda mode: modes[stat.S_IFREG | mode]
         )
@@ -202,7 +173,9 @@ class Capture:
         prefixes = tuple(f"{path}/" for path in self._state.skipped)
         return [path for path in paths if f"{path}/".startswith(prefixes)] if prefixes else []
 
-    def _record(self, last: Manifest, paths: set[str], indexed: list[str], seen: set[str]) -> str:
+    def _record(
+        self, last: Manifest, paths: set[str], indexed: list[str], seen: dict[str, os.stat_result]
+    ) -> str:
         """Store `paths` anew. Of them, `indexed` have entries that are out of date.
 
         `seen` are all the files whose permissions may have changed.
@@ -219,8 +192,10 @@ class Capture:
         edited = self._index == self._draft
         tree = self._git().line("write-tree", "--missing-ok") if edited else last.tree
 
-        held = self._statuses.of_files(seen - (paths - kept))
-        modes = {path: mode for path, mode in last.modes.items() if path not in seen}
+        held = seen.copy()
+        for path in paths - kept:
+            held.pop(path, None)
+        modes = {path: mode for path, mode in last.modes.items() if path not in paths}
         usual = {stat.S_IFREG | mode for mode in last.usual_modes}
         for path, status in held.items():
             if status.st_mode not in usual and stat.S_ISREG(status.st_mode):
@@ -238,8 +213,10 @@ class Capture:
 
     def _note_recent_and_private(self, held: dict[str, os.stat_result]) -> None:
         state, since = self._state, self._began_ns - _RECENT_NS
-        times = state.recent | {path: status.st_ctime_ns for path, status in held.items()}
-        state.recent = {path: changed for path, changed in times.items() if changed > since}
+        state.recent = {path: changed for path, changed in state.recent.items() if changed > since}
+        state.recent |= {
+            p: each.st_ctime_ns for p, each in held.items() if each.st_ctime_ns > since
+        }
         for folder in folders_of(held):
             if (status := self._statuses.of(folder)) and not status.st_mode & stat.S_IROTH:
                 state.folder_modes[folder] = stat.S_IMODE(status.st_mode)

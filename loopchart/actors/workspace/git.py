@@ -13,6 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, ParamSpec, TypeVar
 
+import psutil
 from attrs import field, frozen
 
 from loopchart.engine.errors import LoopchartError
@@ -20,7 +21,7 @@ from loopchart.engine.errors import LoopchartError
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.1
 # Any other variable of git's may point at another repository or index, as it does in a hook.
 _USERS_VARIABLES = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_CEILING_", "GIT_EXEC_PATH")
 _cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
@@ -97,12 +98,14 @@ class Git:
         """The command's output, unless that goes `into` a file. `ok` are the good exit codes."""
         with self._start(args, stdin, into) as process:
             try:
+                worked = None
                 while True:
                     stop_if_cancelled()
                     with suppress(subprocess.TimeoutExpired):
                         output, errors = process.communicate(timeout=_POLL_SECONDS)
                         break
-                    if args[0] in _READ_ATTRIBUTES:
+                    worked, earlier = _processor_time(process.pid), worked
+                    if worked is not None and worked == earlier and args[0] in _READ_ATTRIBUTES:
                         self._release_pipes(stdin)
             except BaseException:
                 process.terminate()
@@ -152,10 +155,19 @@ class Git:
 _READ_ATTRIBUTES = {"check-attr", "diff-files", "update-index", "write-tree"}
 
 
+def _processor_time(pid: int) -> float | None:
+    """None if the process is busy, or waits for the disk."""
+    with suppress(psutil.Error):
+        if (process := psutil.Process(pid)).status() == psutil.STATUS_SLEEPING:
+            return float(sum(process.cpu_times()[:2]))
+    return None
+
+
 def folders_of(paths: Iterable[str]) -> set[str]:
     """Every folder that leads to one of these paths."""
     found: set[str] = set()
-    for path in paths:
-        while (path := path.rpartition("/")[0]) and path not in found:
-            found.add(path)
+    for folder in {path.rpartition("/")[0] for path in paths}:
+        while folder and folder not in found:
+            found.add(folder)
+            folder = folder.rpartition("/")[0]
     return found

@@ -13,7 +13,7 @@ from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
-from attrs import asdict, evolve, frozen
+from attrs import asdict, evolve, field, frozen
 
 from loopchart.actors.workspace.repositories import Repository, root_of
 from loopchart.actors.workspace.snapshots import Snapshots
@@ -36,12 +36,16 @@ class Rewind:
         before: By root, the snapshot that undoes it.
         message: What an agent that goes on afterwards is told, if anything.
         undoes: The number of the rewind that it takes back. They count from 1.
+        targets: By root, the snapshot that it puts in place.
+        finishes_last: It began from what a killed rewind left, so the two are undone together.
     """
 
     action: str
     before: dict[str, str]
     message: str = ""
     undoes: int | None = None
+    targets: dict[str, str] = field(factory=dict)
+    finishes_last: bool = False
     finished: bool = False
 
 
@@ -90,6 +94,8 @@ class RunSnapshots:
     def rewinding(self, rewind: Rewind) -> Iterator[int]:
         """Notes it before any file changes, and again when it is over. Gives its number."""
         earlier = self.rewinds()
+        if earlier and self._is_half_way(earlier[-1], rewind.before):
+            rewind = evolve(rewind, finishes_last=True)
         self._write(_REWINDS, [asdict(each) for each in (*earlier, rewind)])
         yield len(earlier) + 1
         self._write(_REWINDS, [asdict(each) for each in (*earlier, evolve(rewind, finished=True))])
@@ -97,14 +103,11 @@ class RunSnapshots:
     def next_to_undo(self) -> int | None:
         """Undoing again and again walks back through the rewinds."""
         standing: list[int] = []
-        repeats = False
         for number, rewind in enumerate(self.rewinds(), 1):
             if rewind.undoes in standing and rewind.finished:
                 standing = [each for each in standing if each < rewind.undoes]
-            elif rewind.undoes not in standing and not repeats:
+            elif rewind.undoes not in standing and not rewind.finishes_last:
                 standing.append(number)
-            # What follows a killed rewind starts from files that are half rewound.
-            repeats = not rewind.finished and rewind.undoes is None
         return standing[-1] if standing else None
 
     @contextmanager
@@ -142,6 +145,17 @@ class RunSnapshots:
     def _open(self, name: str, folder: Path) -> Snapshots:
         ignore = [self._folder / path for path in self._ignore]
         return Snapshots(self.path / name, folder, ignore=ignore, check=self._check)
+
+    def _is_half_way(self, rewind: Rewind, now: dict[str, str]) -> bool:
+        """Whether it was killed, and each file is still as before it or as it would be after."""
+        if rewind.finished or rewind.undoes or rewind.targets.keys() != now.keys():
+            return False
+        for root, snapshot in now.items():
+            ends = rewind.before[root], rewind.targets[root]
+            old, new = ({c.path for c in self.at(root).changes(end, snapshot)} for end in ends)
+            if old & new:
+                return False
+        return True
 
     def _end_trial(self) -> None:
         if trial := Store(self.path).read_json(_TRIAL):

@@ -7,12 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from loopchart.actors.workspace.capture import Capture, Statuses, StoreState, listing_options
+from loopchart.actors.workspace.capture import Capture, StoreState, listing_options
 from loopchart.actors.workspace.changes import Change, ChangeKind
 from loopchart.actors.workspace.git import GitFailed, WorkspaceError, folders_of, split
 from loopchart.actors.workspace.merging import Merged, merge
 from loopchart.actors.workspace.repositories import committed_trees, root_of
 from loopchart.actors.workspace.restoring import TreeEntry, remove_files, write_files
+from loopchart.actors.workspace.statuses import Statuses
 from loopchart.actors.workspace.store import Manifest, Store
 
 _KINDS = {"A": ChangeKind.ADDED, "D": ChangeKind.DELETED}
