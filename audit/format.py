@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from loopchart.engine import Note, NoteKind, Rest, Spend, Step
 from loopchart.engine.execution import Execution
@@ -85,12 +86,17 @@ class Move(Struct, omit_defaults=True, gc=False):
     guard: str | None = None
 
 
-class Spent(Struct, gc=False):
+class Spent(Struct, omit_defaults=True, gc=False):
     """The run's totals so far. The cost leaves out the unpriced tokens."""
 
     tokens: int
     cost_usd: float
     unpriced_tokens: int
+    incomplete_turns: int = 0
+    unknown_turns: int = 0
+
+    def as_spend(self) -> Spend:
+        return Spend(*astuple(self))
 
 
 class Copy(Struct, gc=False):

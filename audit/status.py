@@ -25,7 +25,7 @@ class RunStatus:
         elif record.note == "interrupted" and isinstance(record.payload, dict):
             self._interruption = str(record.payload.get("error"))
         if (spent := record.spent) is not None:
-            self.spent = Spend(spent.tokens, spent.cost_usd, spent.unpriced_tokens)
+            self.spent = spent.as_spend()
 
     def rest(self) -> Rest:
         if self._rest is not None:

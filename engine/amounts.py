@@ -24,11 +24,17 @@ def format_dollars(dollars: float) -> str:
 def format_cost(spent: Spend) -> str:
     """Unknown is never shown as zero."""
     if not spent.cost_usd:
-        return "unknown" if spent.unpriced_tokens or not spent.tokens else "$0.00"
-    return ("at least " if spent.unpriced_tokens else "") + format_dollars(spent.cost_usd)
+        return "$0.00" if spent.cost_is_known and spent.tokens else "unknown"
+    return ("" if spent.cost_is_known else "at least ") + format_dollars(spent.cost_usd)
+
+
+def format_tokens(spent: Spend) -> str:
+    return ("at least " if spent.incomplete_turns > 0 else "") + f"{spent.tokens:,}"
 
 
 def format_spend(spent: Spend) -> str:
-    """Empty when nothing has been reported."""
-    parts = [f"{spent.tokens:,} tokens"] if spent.tokens else []
-    return ", ".join([*parts, format_cost(spent)] if spent.cost_usd else parts)
+    """Empty when no agent has worked, and nothing has been reported."""
+    parts = [f"{format_tokens(spent)} tokens"] if spent.tokens else []
+    if spent.cost_usd:
+        parts.append(format_cost(spent))
+    return ", ".join(parts) or ("" if spent.cost_is_known else "unknown")

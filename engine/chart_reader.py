@@ -20,7 +20,7 @@ from loopchart.engine.effects import actor_of
 from loopchart.engine.errors import ChartError
 from loopchart.engine.outline import EVENTLESS
 from loopchart.engine.outline_reader import state_kind, walk_states, walk_transitions
-from loopchart.engine.states import StateKind
+from loopchart.engine.states import Review, StateKind
 from loopchart.engine.table import DONE, Rule, State, Table, Transition
 
 
@@ -128,7 +128,8 @@ def _name(state: DeclaredState) -> str:
 def _new_state(state: DeclaredState) -> State:
     kind = state_kind(state)
     within = frozenset(map(_name, _lineage(state)))
-    return State(_name(state), kind, kind is not StateKind.ACTIVE, within)
+    resting, is_review = kind is not StateKind.ACTIVE, isinstance(state, Review)
+    return State(_name(state), kind, resting, within, is_review=is_review)
 
 
 def _lineage(state: DeclaredState) -> list[DeclaredState]:

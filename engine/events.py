@@ -23,7 +23,7 @@ class Cancel:
 
 @frozen
 class Resume:
-    """Go on from a pause. `resume` sends it unasked to a paused chart that takes it."""
+    """Go on from a pause. `resume` sends it unasked to a pause that takes it, but a `Review`."""
 
 
 @frozen

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, Self, cast
 
-from attrs import define, frozen
+from attrs import define, field, frozen
 from typing_extensions import TypeVar
 
 from loopchart.engine.context import Context, RunResult, own_values
@@ -29,11 +29,21 @@ Context_co = TypeVar("Context_co", covariant=True, default=Any)
 
 @frozen
 class Rest:
-    """Where a run stands when no call is pending. Logged, so it can be read without the code."""
+    """Where a run stands when no call is pending. Logged, so it can be read without the code.
+
+    Attributes:
+        cause: Tells apart the ways into one status, such as a question and a stall.
+    """
 
     status: str
     kind: StateKind
     reason: str | None = None
+    cause: str | None = field(default=None, eq=False, repr=False)
+
+    @property
+    def word(self) -> str:
+        """What people are shown."""
+        return self.cause or self.status
 
 
 @frozen

@@ -39,4 +39,8 @@ class Part:
 
     @property
     def awaits_resume(self) -> bool:
-        return self.state.kind is StateKind.PAUSE and "resume" in self.state.transitions
+        """Whether recovering the run takes it on from where it rests."""
+        state = self.state
+        return (
+            state.kind is StateKind.PAUSE and "resume" in state.transitions and not state.is_review
+        )

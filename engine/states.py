@@ -46,3 +46,7 @@ class Pause(State):
     """A state that waits for a person. The run returns here, and its running time stands still."""
 
     kind: ClassVar = StateKind.PAUSE
+
+
+class Review(Pause):
+    """A pause that only a person's own command ends: `resume` alone leaves the run here."""

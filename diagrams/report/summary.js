@@ -51,16 +51,17 @@ function figure(label, value) {
 }
 
 function showSummary() {
-  const { status, kind, reason } = run.outcome;
+  const { status, cause, kind, reason } = run.outcome;
   const lastMove = steps.findLast((step) => step.moves.length > 0);
-  const { tokens, cost_usd: cost, unpriced_tokens: unpriced } = lastStep.total;
+  const { tokens, cost_usd: cost, incomplete_turns: incomplete } = lastStep.total;
+  const unknown = lastStep.total.unpriced_tokens > 0 || incomplete > 0;
   const resumes = steps.filter((step) => step.note === "resumed").length;
   fill(
     byId("summary"),
     el(
       "div.verdict",
       el("p.hint", `${run.machine} · run ${run.id} · ${moment(steps[0].t)}`),
-      el("h1", el(`span.badge.${kind}`, status), reason && el("span.reason", reason)),
+      el("h1", el(`span.badge.${kind}`, cause ?? status), reason && el("span.reason", reason)),
       lastMove?.rest ? decidingStep(lastMove) : whereItStops(),
       nodesOfKind("failure", "Did not complete: "),
       nodesOfKind("pause", "Waiting for a person: "),
@@ -73,9 +74,9 @@ function showSummary() {
       figure("Calls", count(calls.size)),
       resumes > 0 && figure("Resumes", count(resumes)),
       figure("Running time", duration(lastStep.elapsed)),
-      tokens > 0 && figure("Tokens", count(tokens)),
-      (tokens > 0 || cost > 0) &&
-        figure("Cost", unpriced && !cost ? "unknown" : `${unpriced ? "≥ " : ""}${dollars(cost)}`),
+      tokens > 0 && figure("Tokens", `${incomplete > 0 ? "≥ " : ""}${count(tokens)}`),
+      (tokens > 0 || cost > 0 || unknown) &&
+        figure("Cost", unknown && !cost ? "unknown" : `${unknown ? "≥ " : ""}${dollars(cost)}`),
     ),
   );
 }

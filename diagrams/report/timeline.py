@@ -123,7 +123,8 @@ class Timeline:
 
 
 def readable_rest(rest: Rest) -> Rest:
-    return Rest(rest.status, rest.kind, rest.reason and readable(rest.reason, _LONGEST_REASON))
+    reason = rest.reason and readable(rest.reason, _LONGEST_REASON)
+    return Rest(rest.status, rest.kind, reason, rest.cause)
 
 
 def _named(call: CallRecord) -> Any:

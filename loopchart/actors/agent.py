@@ -23,6 +23,8 @@ Session = Mapping[str, Any]
 class AgentFaultKind(StrEnum):
     RATE_LIMIT = "rate_limit"
     """A rate, usage or quota limit: worth waiting for."""
+    OUTAGE = "outage"
+    """A server error, an overload or a lost connection."""
     AUTH = "auth"
     BUDGET = "budget"
     MAX_TURNS = "max_turns"
@@ -31,6 +33,7 @@ class AgentFaultKind(StrEnum):
     MISSING_PROGRAM = "missing_program"
     OUT_OF_MEMORY = "out_of_memory"
     UNKNOWN_SESSION = "unknown_session"
+    SESSION_FULL = "session_full"
     BAD_OUTPUT = "bad_output"
     EXIT = "exit"
 
@@ -68,12 +71,15 @@ class Turn:
             it must require all its properties and forbid others.
         model: Replaces the agent's model for this turn.
         max_cost: Dollars left, for an agent that enforces a budget.
+        max_tokens: Tokens left, for an agent that can keep to them.
         max_turns: Model requests allowed, for an agent that can limit them.
         env: Added to the agent's environment.
         on_output: Gets readable, masked progress.
         on_tree: Gets the identity for `stop_leftovers`.
         on_session: Gets a new session as soon as it exists. Stored, it lets the turn after a
             crash count what the lost turn spent.
+        on_start: Gets the turn's temporary folder. Stored, it lets `Agent.recover` count what a
+            turn had spent when its driver was killed.
         on_cancel: Gets the usage and the session so far, if the turn's task is cancelled.
     """
 
@@ -91,6 +97,8 @@ class Turn:
     on_tree: OnTree | None = None
     on_session: Callable[[Session], object] | None = None
     on_cancel: "Callable[[Reply], object] | None" = None
+    max_tokens: int | None = attrs.field(default=None, kw_only=True)
+    on_start: Callable[[Path], object] | None = attrs.field(default=None, kw_only=True)
     env: Mapping[str, str] = attrs.field(factory=dict, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
@@ -107,6 +115,7 @@ class Reply:
 
     Attributes:
         partial_usage: The turn was cut off, and may have spent more than `usage`.
+        unknown_usage: What `usage` leaves out could be anything, so no budget can rely on it.
         settled_turns: How many earlier turns with partial usage this `usage` makes up for.
     """
 
@@ -120,6 +129,7 @@ class Reply:
     fault: AgentFault | None = None
     partial_usage: bool = False
     settled_turns: int = 0
+    unknown_usage: bool = False
 
 
 @attrs.frozen(kw_only=True)
@@ -152,7 +162,13 @@ class Agent(ABC):
         prompt = turn.prompt if guidance in turn.prompt else f"{turn.prompt}\n\n{guidance}\n"
         turn = attrs.evolve(turn, prompt=prompt, model=turn.model or self.model)
         with tempfile.TemporaryDirectory(prefix="loopchart-", ignore_cleanup_errors=True) as path:
+            if turn.on_start:
+                turn.on_start(Path(path))
             return await self._run(turn, Path(path))
+
+    def recover(self, temp_folder: Path, session: Session | None) -> Reply:
+        """The spend and the session of a turn whose driver was killed, from what it left."""
+        return Reply(session=session, partial_usage=True, unknown_usage=True)
 
     @abstractmethod
     async def _run(self, turn: Turn, temp_folder: Path) -> Reply:

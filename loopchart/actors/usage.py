@@ -51,6 +51,11 @@ class TokenUsage:
         )
 
 
+def dollars_text(dollars: float) -> str:
+    """A limit for a program. It is rounded down, so that shares never add up to more."""
+    return f"{math.floor(round(dollars * 1e6, 3)) / 1e6:f}"
+
+
 def _check_price(_: object, field: "attrs.Attribute[float]", price: float) -> None:
     if not isinstance(price, int | float) or not 0 <= price < math.inf:
         raise ConfigError(f"the {field.name} price must be a number, zero or more, not {price!r}")

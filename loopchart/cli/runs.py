@@ -25,7 +25,7 @@ def runs(everywhere: bool, as_json: bool) -> None:
             (
                 styled(row.run),
                 styled(row.machine),
-                styled(row.status, fg=COLOURS[row.kind]),
+                styled(row.cause or row.status, fg=COLOURS[row.kind]),
                 format_spend(row.spent) or "-",
                 format_duration(max(0, now_ms - row.started_ms)),
                 *([one_line(row.folder or "-", 200)] if everywhere else []),

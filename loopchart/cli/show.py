@@ -81,7 +81,7 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
             _print_steps(records, node, steps)
 
         rest = status.rest()
-        click.echo("\n" + styled(rest.status, fg=COLOURS[rest.kind], bold=True))
+        click.echo("\n" + styled(rest.word, fg=COLOURS[rest.kind], bold=True))
         closing = [
             ("why", rest.reason and excerpt(rest.reason)),
             *(_file_facts(stored) if by_turns else ()),
@@ -225,7 +225,8 @@ def _label(part: str | None) -> str:
 
 def _move(move: Move) -> str:
     guard = f" [{move.guard}]" if move.guard else ""
-    cause = styled(one_line(f"on {move.event}{guard}", 200), dim=True)
+    when = f"on {move.event}" if move.event else "at once"
+    cause = styled(one_line(f"{when}{guard}", 200), dim=True)
     return f"{_label(move.part)}{one_line(f'{move.source} → {move.target}')}  {cause}"
 
 

@@ -280,5 +280,5 @@ def _spend_attributes(prefix: str, spent: Spend) -> dict[str, Any]:
     """A cost that is partly unknown is left out, rather than shown as too low."""
     if spent == Spend():
         return {}
-    cost = {} if spent.unpriced_tokens else {f"{prefix}.cost_usd": spent.cost_usd}
+    cost = {f"{prefix}.cost_usd": spent.cost_usd} if spent.cost_is_known else {}
     return {f"{prefix}.tokens": spent.tokens, **cost}

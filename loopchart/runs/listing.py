@@ -28,6 +28,7 @@ class ListedRun:
     folder: str | None = None
     spent: Spend = field(factory=Spend)
     status: str = "unreadable"
+    cause: str | None = None
     kind: StateKind = StateKind.FAILURE
     title: str
 
@@ -68,6 +69,7 @@ def _listed(entry: IndexEntry) -> ListedRun:
         folder=status.header.meta.get("folder"),
         spent=status.spent,
         status=rest.status,
+        cause=rest.cause,
         kind=rest.kind,
         title=status.title,
     )

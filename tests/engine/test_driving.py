@@ -30,7 +30,7 @@ from loopchart import (
     resume,
     run,
 )
-from loopchart.engine import Cancel, Resume
+from loopchart.engine import Cancel, Resume, Spend
 from loopchart.engine.errors import RepeatLimit
 from loopchart.testing import Script, Slow, VirtualClock
 
@@ -297,7 +297,7 @@ def test_what_an_actor_remembers_and_reports_survives_a_resume(log):
     with pytest.raises(ActorError):
         run(AutoLoop("go"), dispatcher=dispatch, verifier=complete, log=log)
     assert resume(log, dispatcher=dispatch, verifier=complete).final_result == {"pid": 7}
-    assert replay(log).spent == (6, 0.5, 0)
+    assert replay(log).spent == Spend(6, 0.5, 0)
 
 
 def test_actors_that_never_wait_leave_room_for_the_hosts_other_tasks():

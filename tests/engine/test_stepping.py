@@ -24,7 +24,7 @@ from loopchart import (
     run,
     steps,
 )
-from loopchart.engine import Woke
+from loopchart.engine import Spend, Woke
 from loopchart.testing import Script, VirtualClock
 
 
@@ -73,9 +73,9 @@ def test_a_late_outcome_counts_once_and_a_repeated_one_never(log):
         assert stepper.answer(second, Missed("no")).withdrawn == [third]
         assert stepper.answer(third, Fetched(3, Usage(100, 0.5))) is None
         assert stepper.answer(third, Fetched(3, Usage(1000))) is None
-        assert (stepper.state, stepper.spent) == ("backing_off", (101, 0.5, 1))
+        assert (stepper.state, stepper.spent) == ("backing_off", Spend(101, 0.5, 1))
     assert notes(log) == ["dropped", "late", "dropped"]
-    assert replay(log, machine=Errand).spent == (101, 0.5, 1)
+    assert replay(log, machine=Errand).spent == Spend(101, 0.5, 1)
 
 
 def test_a_failed_call_stays_pending():

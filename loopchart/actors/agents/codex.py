@@ -2,17 +2,20 @@
 
 import json
 import re
+from datetime import datetime
 from pathlib import Path
 
 import attrs
 
 from loopchart.actors.agent import AgentFault, AgentFaultKind, Denial, Turn
+from loopchart.actors.agents.reset_time import seconds_until_reset
 from loopchart.actors.agents.streaming import (
     DONE_SCHEMA,
     FAULT_OF_STATUS,
     Event,
     StreamingAgent,
     Transcript,
+    kind_by_words,
 )
 from loopchart.actors.process.command import CommandResult
 from loopchart.actors.process.output import cap
@@ -23,7 +26,12 @@ _STRICT_DONE_SCHEMA = {**DONE_SCHEMA, "required": list(DONE_SCHEMA["properties"]
 _SANDBOX_FLAGS = ("--sandbox", "-s", "--full-auto", "--dangerously-bypass-approvals-and-sandbox")
 # codex's error events have no code, only a message that codex itself words.
 _STATUS = re.compile(r"\bstatus:? (\d{3})\b")
-_USAGE_LIMIT = re.compile(r"Quota exceeded|You.ve hit your usage limit|Rate limit reached")
+_FAULT_OF_WORDS = {
+    r"quota exceeded|you.ve hit your usage limit|rate limit reached": AgentFaultKind.RATE_LIMIT,
+    r"context[ _](window|length)": AgentFaultKind.SESSION_FULL,
+    r"stream disconnected|error sending request|connection (failed|closed|reset)|timed out"
+    r"|at capacity|high demand|overloaded|server error": AgentFaultKind.OUTAGE,
+}
 
 
 @attrs.frozen(kw_only=True)
@@ -54,6 +62,7 @@ class CodexAgent(StreamingAgent):
 class _CodexTranscript(Transcript):
     def read(self, event: Event) -> str | None:
         self.retrying = None
+        self.has_worked |= event["type"].startswith("item.") and event["item"]["type"] != "error"
         match event["type"]:
             case "thread.started":
                 self.session_id = event["thread_id"]
@@ -91,10 +100,11 @@ class _CodexTranscript(Transcript):
 
 
 def _fault_of(message: str) -> AgentFault:
-    kind = AgentFaultKind.RATE_LIMIT if _USAGE_LIMIT.search(message) else AgentFaultKind.EXIT
+    kind = kind_by_words(_FAULT_OF_WORDS, message)
     if status := _STATUS.search(message):
         kind = FAULT_OF_STATUS.get(int(status[1]), kind)
-    return AgentFault(kind, f"codex: {cap(message, 2000)}")
+    retry_after = seconds_until_reset(message, datetime.now())
+    return AgentFault(kind, f"codex: {cap(message, 2000)}", retry_after)
 
 
 def _usage(totals: Event) -> TokenUsage:

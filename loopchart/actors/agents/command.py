@@ -9,13 +9,28 @@ from typing import Any
 
 import attrs
 
-from loopchart.actors.agent import Agent, AgentFault, AgentFaultKind, Reply, Turn, process_fault
+from loopchart.actors.agent import (
+    Agent,
+    AgentFault,
+    AgentFaultKind,
+    Reply,
+    Session,
+    Turn,
+    process_fault,
+)
 from loopchart.actors.process.command import CommandResult, Ending, run_command
 from loopchart.actors.process.output import cap
 from loopchart.actors.structured import BadOutput, Schema, parse_json, validate
-from loopchart.actors.usage import TokenUsage
+from loopchart.actors.usage import TokenUsage, dollars_text
 
 MAX_REPORT_BYTES = 2**20
+REPORT_FILE = "report.json"
+
+_WAITS = {
+    "unavailable": (AgentFaultKind.OUTAGE, "the agent reported that its server is unavailable"),
+    "rate_limited": (AgentFaultKind.RATE_LIMIT, "the agent reported a rate limit"),
+}
+_SPENT_NOTHING = (AgentFaultKind.OUTAGE, AgentFaultKind.RATE_LIMIT, AgentFaultKind.MISSING_PROGRAM)
 
 _COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens")
 _AMOUNT = {"minimum": 0, "maximum": 10**15}
@@ -34,6 +49,7 @@ _REPORT_SCHEMA = {
         "usage": _USAGE_SCHEMA,
         "blocked": {"type": ["string", "null"]},
         "rate_limited": {"type": "boolean"},
+        "unavailable": {"type": "boolean"},
         "retry_after": {"type": ["number", "null"], **_AMOUNT},
         "output": True,
     },
@@ -73,19 +89,25 @@ class CommandAgent(Agent):
         return _DONE_GUIDANCE if ask_done else ""
 
     async def _run(self, turn: Turn, temp_folder: Path) -> Reply:
-        done_file, report_file = temp_folder / "done", temp_folder / "report.json"
+        done_file, report_file = temp_folder / "done", temp_folder / REPORT_FILE
         try:
             result = await self._run_command(turn, done_file, report_file)
         except asyncio.CancelledError:
-            usage = TokenUsage()
-            with suppress(BadOutput):
-                usage = self._usage_in(read_report(report_file))
             if turn.on_cancel:
-                turn.on_cancel(Reply(usage=usage, partial_usage=True))
+                turn.on_cancel(self.recover(temp_folder, None))
             raise
         reply = self._reply(turn, result, done_file, report_file)
         killed = result.ending not in (Ending.EXITED, Ending.NOT_STARTED)
-        return attrs.evolve(reply, partial_usage=killed)
+        turned_away = reply.fault is not None and reply.fault.kind in _SPENT_NOTHING
+        unknown = not turned_away and self.recover(temp_folder, None).unknown_usage
+        return attrs.evolve(reply, partial_usage=killed, unknown_usage=unknown)
+
+    def recover(self, temp_folder: Path, session: Session | None) -> Reply:
+        """A command that has reported any usage is taken to report it as it goes."""
+        with suppress(BadOutput):
+            if (report := read_report(temp_folder / REPORT_FILE)).get("usage"):
+                return Reply(usage=self._usage_in(report), partial_usage=True)
+        return Reply(partial_usage=True, unknown_usage=True)
 
     async def _run_command(self, turn: Turn, done_file: Path, report_file: Path) -> CommandResult:
         return await run_command(
@@ -97,7 +119,8 @@ class CommandAgent(Agent):
                 "LOOPCHART_DONE_FILE": str(done_file),
                 "LOOPCHART_REPORT_FILE": str(report_file),
                 "LOOPCHART_MODEL": turn.model or "",
-                "LOOPCHART_MAX_COST": "" if turn.max_cost is None else f"{turn.max_cost:f}",
+                "LOOPCHART_MAX_COST": "" if turn.max_cost is None else dollars_text(turn.max_cost),
+                "LOOPCHART_MAX_TOKENS": str(turn.max_tokens or ""),
             },
             timeout=turn.timeout,
             idle_timeout=turn.idle_timeout,
@@ -116,9 +139,9 @@ class CommandAgent(Agent):
             usage = self._usage_in(report)
             if report:
                 validate(report, _REPORT_SCHEMA)
-            if report.get("rate_limited"):
-                message = "the agent reported a rate limit"
-                fault = AgentFault(AgentFaultKind.RATE_LIMIT, message, report.get("retry_after"))
+            for key, (kind, message) in _WAITS.items():
+                if report.get(key):
+                    fault = AgentFault(kind, message, report.get("retry_after"))
             blocked = cap(report.get("blocked") or "").strip() or None
             if turn.schema is not None and not fault and not blocked:
                 validate(report, {"required": ["output"]})

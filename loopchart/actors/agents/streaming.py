@@ -6,6 +6,7 @@ streamed, and the next one counts the rest, so nothing is counted twice.
 """
 
 import asyncio
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import suppress
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import attrs
+import msgspec
 
 from loopchart.actors.agent import (
     Agent,
@@ -45,15 +47,26 @@ DONE_SCHEMA: Schema = {
 FAULT_OF_STATUS = {
     401: AgentFaultKind.AUTH,
     403: AgentFaultKind.AUTH,
+    408: AgentFaultKind.OUTAGE,
+    413: AgentFaultKind.SESSION_FULL,
     429: AgentFaultKind.RATE_LIMIT,
+    **dict.fromkeys(range(500, 600), AgentFaultKind.OUTAGE),
     529: AgentFaultKind.RATE_LIMIT,
 }
+_CUT_OFF = (AgentFaultKind.TIMEOUT, AgentFaultKind.IDLE, AgentFaultKind.OUT_OF_MEMORY)
+_SO_FAR_FILE = "so-far.json"
 
 _DONE_GUIDANCE = """\
 End with the structured output. Set "done" to true only when the whole task is done, and say in \
 "summary" what you did. If you cannot go on without a person, give the reason in "blocked"; \
 otherwise leave it null."""
 _OUTPUT_GUIDANCE = "End with your result as the structured output, in the schema provided."
+
+
+def kind_by_words(kinds: Mapping[str, AgentFaultKind], message: str) -> AgentFaultKind:
+    """For an error that the program itself has worded. The first pattern that is found wins."""
+    found = (kind for words, kind in kinds.items() if re.search(words, message, re.IGNORECASE))
+    return next(found, AgentFaultKind.EXIT)
 
 
 class Transcript(ABC):
@@ -70,6 +83,8 @@ class Transcript(ABC):
         self.streamed: dict[str, TokenUsage] = {}
         """The tokens of each model request, where the program shows them as it goes."""
         self.denials: list[Denial] = []
+        self.has_worked = False
+        """Whether a model has answered in this turn."""
         self.completed = False
         self.failure: AgentFault | None = None
         self.retrying: AgentFault | None = None
@@ -124,10 +139,10 @@ class StreamingAgent(Agent):
 
     async def _run(self, turn: Turn, temp_folder: Path) -> Reply:
         transcript = self._transcript()
-        session = turn.session
+        session, saved = turn.session, None
 
         def on_record(event: Event) -> None:
-            nonlocal session
+            nonlocal session, saved
             shown = None
             # An event of a shape that a later version brings must not lose the turn.
             with suppress(LookupError, TypeError, AttributeError):
@@ -136,6 +151,8 @@ class StreamingAgent(Agent):
                 session = _session(transcript.session_id, counted=TokenUsage())
                 if turn.on_session:
                     turn.on_session(session)
+            if turn.on_start and (so_far := self._counted(transcript, session)) != saved:
+                _save(saved := so_far, temp_folder)
             if shown and turn.on_output:
                 turn.on_output("stdout", f"{shown}\n")
 
@@ -160,8 +177,10 @@ class StreamingAgent(Agent):
                 turn.on_cancel(self._counted(transcript, session))
             raise
         fault = transcript.fault(result)
+        has_worked = transcript.has_worked or transcript.streamed
+        turned_away = bool(fault and fault.kind not in _CUT_OFF and not has_worked)
         reply = attrs.evolve(
-            self._counted(transcript, session),
+            self._counted(transcript, session, turned_away),
             text=cap(transcript.text),
             denials=tuple(dict.fromkeys(transcript.denials)),
             fault=fault,
@@ -170,19 +189,27 @@ class StreamingAgent(Agent):
             return attrs.evolve(reply, session=None)
         return reply if fault else _with_answer(reply, turn, transcript.structured)
 
-    def _counted(self, transcript: Transcript, session: Session | None) -> Reply:
+    def recover(self, temp_folder: Path, session: Session | None) -> Reply:
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((temp_folder / _SO_FAR_FILE).read_bytes(), type=Reply)
+        cut_off = session and {**session, "cut_off": session.get("cut_off", 0) + 1}
+        return super().recover(temp_folder, cut_off)
+
+    def _counted(
+        self, transcript: Transcript, session: Session | None, turned_away: bool = False
+    ) -> Reply:
         """A reply that holds only the spend and the session."""
         totals, own, state = transcript.totals, transcript.at_least, session or {}
         # Since the last total: how many turns gave none, and what was counted for them.
         cut_off, advance = state.get("cut_off", 0), TokenUsage(**state.get("advance", {}))
         if totals is None:
-            if session is None or transcript.session_id is None:
+            if session is None or transcript.session_id is None or turned_away:
                 return Reply(session=session)
             usage = reduce(TokenUsage.plus, transcript.streamed.values(), TokenUsage())
             usage = self._priced(usage) if usage.tokens else usage
             advance = usage.plus(advance) if usage.tokens else advance
             session = {**session, "cut_off": cut_off + 1, "advance": attrs.asdict(advance)}
-            return Reply(usage=usage, session=session, partial_usage=True)
+            return Reply(usage=usage, session=session, partial_usage=True, unknown_usage=True)
         gained = totals.since(TokenUsage(**state.get("counted", {})))
         if gained.tokens > own.tokens:
             usage, settled = gained.less(advance), cut_off
@@ -193,6 +220,13 @@ class StreamingAgent(Agent):
         if session and totals.tokens:
             session = _session(session["id"], counted=totals)
         return Reply(usage=self._priced(usage), session=session, settled_turns=settled)
+
+
+def _save(so_far: Reply, temp_folder: Path) -> None:
+    """For `recover`. A turn goes on without it, and its spend is then unknown after a kill."""
+    with suppress(OSError):
+        (new := temp_folder / f"{_SO_FAR_FILE}.new").write_bytes(msgspec.json.encode(so_far))
+        new.replace(temp_folder / _SO_FAR_FILE)
 
 
 def _session(session_id: str, counted: TokenUsage) -> Session:

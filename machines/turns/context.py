@@ -1,0 +1,129 @@
+"""What every loop remembers about its agent's turns."""
+
+from math import ceil
+from typing import Any, TypeVar
+
+from attrs import define
+
+from loopchart.engine import Call, Context
+from loopchart.engine.machine import Share
+from loopchart.machines.fence import fenced
+from loopchart.machines.turns import budget
+from loopchart.machines.turns.policy import QUICK_RETRIES, TurnPolicy
+from loopchart.machines.turns.values import TurnFailed, TurnFault
+
+Config = TypeVar("Config")
+
+_ANSWERS_KEPT, _ANSWER_CHARS = 5, 600
+
+
+@define(slots=False, kw_only=True)
+class TurnContext(Context[Config]):
+    """Its configuration has a `turn_policy`, and unless `limits` is overridden, `Budgets`.
+
+    Attributes:
+        retries, crashes, waited_ms: Of the turn under way.
+        failure: Why that turn last failed.
+        conversation: Numbers the agent's conversations. An actor starts a new one when it changes.
+        needs_account: The conversation has not seen the earlier turns.
+        answers: The start of what the agent said in its last few turns.
+        instructions: From a person. They go with the next turn, and with every retry of it.
+        written_off: The turns of unknown spend that a person has accepted, by raising a limit.
+        call_time_budget_ms: The time budget in force when the latest call was made.
+    """
+
+    retries: int = 0
+    crashes: int = 0
+    waited_ms: int = 0
+    failure: TurnFailed | None = None
+    conversation: int = 0
+    needs_account: bool = False
+    answers: tuple[str, ...] = ()
+    instructions: tuple[str, ...] = ()
+    written_off: int = 0
+    call_time_budget_ms: int | None = None
+
+    @property
+    def policy(self) -> TurnPolicy | None:
+        config: Any = self.config
+        policy: TurnPolicy | None = config.turn_policy
+        return policy
+
+    # Retries
+
+    def failure_in(self, event: object) -> TurnFailed | None:
+        return event if isinstance(event, TurnFailed) else None
+
+    def retry_wait_ms(self, failed: TurnFailed) -> int | None:
+        """The wait before the turn is tried again, or None if it is not."""
+        policy, fault = self.policy, failed.fault
+        if policy is None or fault is TurnFault.REFUSED or self.retries >= policy.max_retries:
+            return None
+        if fault is TurnFault.INTERRUPTED:
+            return 0
+        if fault is TurnFault.CRASH or fault is TurnFault.LOST_CONVERSATION:
+            if self.crashes >= QUICK_RETRIES:
+                return None
+            return policy.first_wait_ms if fault is TurnFault.CRASH else 0
+        left_ms = policy.limit_wait_ms - self.waited_ms
+        asked_ms = 0 if failed.retry_after_ms is None else ceil(failed.retry_after_ms)
+        if left_ms <= 0 or asked_ms > left_ms:
+            return None
+        return min(max(asked_ms, policy.backoff_ms(self.retries)), policy.limit_wait_ms, left_ms)
+
+    def forget_retries(self) -> None:
+        self.retries = self.crashes = self.waited_ms = 0
+
+    # Conversations
+
+    def turn_prompt(self, prompt: str) -> str:
+        """All that the next turn is told. Every loop's prompt for its agent goes through here."""
+        blocks = [prompt]
+        if self.needs_account:
+            blocks.append("This is a new conversation. The files hold the work so far.")
+            if self.answers:
+                said = "\n\n".join(self.answers)
+                blocks.append(fenced(said, "What was said at the end of the last turns"))
+        return "\n\n".join([*blocks, *self.instructions])
+
+    def replace_conversation(self) -> None:
+        self.conversation += 1
+        self.needs_account = True
+
+    def end_turn(self, answer: str) -> None:
+        """The agent has had its turn, however little it did."""
+        self.forget_retries()
+        self.failure, self.instructions, self.needs_account = None, (), False
+        if (policy := self.policy) is None:
+            return
+        self.answers = (*self.answers[1 - _ANSWERS_KEPT :], answer.strip()[:_ANSWER_CHARS])
+        if policy.fresh_context:
+            self.replace_conversation()
+
+    # Budgets
+
+    @property
+    def limits(self) -> Share:
+        config: Any = self.config
+        return Share(config.budget_tokens, config.budget_cost_usd, config.total_timeout_ms)
+
+    def spent_budget(self) -> str | None:
+        """The name of a budget that allows no further turn."""
+        return budget.spent_budget(self.limits, self.spent, self.elapsed_ms, self.written_off)
+
+    def why_out_of_budget(self) -> str:
+        name = self.spent_budget() or budget.TIME
+        return budget.why_spent(name, self.limits, self.spent, self.elapsed_ms)
+
+    def turn_share(self) -> Share:
+        """What the next turn may spend."""
+        return budget.left_of(self.limits, self.spent, self.elapsed_ms)
+
+    def time_left_ms(self) -> int | None:
+        total_ms = self.limits.time_ms
+        return None if total_ms is None else total_ms - self.elapsed_ms
+
+    def timed_call(self, *args: object, timeout_ms: float | None = None) -> Call:
+        """A call that the time budget stops."""
+        self.call_time_budget_ms = self.limits.time_ms
+        return Call(*args, timeout_ms=timeout_ms, budget_ms=self.time_left_ms())

@@ -1,0 +1,111 @@
+"""The guards and actions by which every chart follows the turn policy.
+
+A turn that fails is no iteration. The chart looks at its budgets, waits, and gives the same turn
+again. A rate limit or an outage is waited out with backoff, up to the policy's limit. A crash gets
+two quick retries, and a refusal none. A conversation is replaced once it is lost, or if the turn
+keeps failing in it. When no retry is left the loop is suspended, and going on starts them afresh.
+"""
+
+from math import ceil
+from typing import Any
+
+from loopchart.engine import SLEEP, Call, calls
+from loopchart.machines.turns.context import TurnContext
+from loopchart.machines.turns.policy import QUICK_RETRIES
+from loopchart.machines.turns.values import TurnFailed, TurnFault
+
+Ctx = TurnContext[Any]
+
+QUESTION, STALLED, INTERRUPTED = "question", "stalled", "interrupted"
+"""Causes of a `Rest`."""
+
+_OUTAGES_IN_A_CONVERSATION = 6
+_LASTING = (TurnFault.RATE_LIMIT, TurnFault.OUTAGE)
+
+
+def _failure(ctx: Ctx, payload: object) -> TurnFailed:
+    failed = ctx.failure_in(payload)
+    assert failed is not None
+    return failed
+
+
+# Guards
+
+
+def turn_failed(ctx: Ctx, payload: object) -> bool:
+    return ctx.failure_in(payload) is not None
+
+
+def may_retry(ctx: Ctx, payload: object) -> bool:
+    failed = ctx.failure_in(payload)
+    if failed is None or (wait_ms := ctx.retry_wait_ms(failed)) is None:
+        return False
+    left_ms = ctx.time_left_ms()
+    return left_ms is None or wait_ms < left_ms
+
+
+def may_lift(ctx: Ctx, payload: object) -> bool:
+    """Whether time alone can mend the fault."""
+    return _failure(ctx, payload).fault in _LASTING
+
+
+def was_refused(ctx: Ctx, payload: object) -> bool:
+    return _failure(ctx, payload).fault is TurnFault.REFUSED
+
+
+def budget_spent(ctx: Ctx, payload: object) -> bool:
+    return ctx.spent_budget() is not None
+
+
+def time_budget_raised(ctx: Ctx, payload: object) -> bool:
+    """Since the call was made, which was stopped at the old deadline."""
+    return ctx.limits.time_ms != ctx.call_time_budget_ms
+
+
+# Actions
+
+
+@calls(SLEEP)
+def wait_to_retry(ctx: Ctx, payload: object) -> Call:
+    ctx.failure = failed = _failure(ctx, payload)
+    wait_ms, fault = ctx.retry_wait_ms(failed) or 0, failed.fault
+    ctx.retries += 1
+    if fault is TurnFault.CRASH or fault is TurnFault.LOST_CONVERSATION:
+        ctx.crashes += 1
+    else:
+        ctx.waited_ms += wait_ms
+    if (
+        fault is TurnFault.LOST_CONVERSATION
+        or (fault is TurnFault.CRASH and ctx.crashes == QUICK_RETRIES)
+        or (fault is TurnFault.OUTAGE and ctx.retries == _OUTAGES_IN_A_CONVERSATION)
+    ):
+        ctx.replace_conversation()
+    return Call(wait_ms)
+
+
+def give_up_retrying(ctx: Ctx, payload: object) -> None:
+    ctx.failure = _failure(ctx, payload)
+    ctx.forget_retries()
+
+
+def write_off_unknown_spend(ctx: Ctx, payload: object) -> None:
+    ctx.written_off = ctx.spent.unknown_turns
+
+
+# What a suspended loop says
+
+
+def why_suspended(failed: TurnFailed) -> str:
+    said = f" ({failed.message})" if failed.message else ""
+    if failed.fault is TurnFault.OUTAGE:
+        return f"the agent's server has been failing too long to wait out{said}; resume later"
+    if failed.fault is TurnFault.RATE_LIMIT:
+        after_ms = failed.retry_after_ms
+        left = "" if after_ms is None else f" in {ceil(after_ms / 1000)} s"
+        return f"a rate or usage limit lasts too long to wait out{said}; resume when it lifts{left}"
+    return failed.message or f"the turn failed: {failed.fault}"
+
+
+def cause_of_suspension(failed: TurnFailed | None) -> str | None:
+    """An agent that is broken, and not just waited for, has interrupted its run."""
+    return None if failed is None or failed.fault in _LASTING else INTERRUPTED

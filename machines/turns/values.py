@@ -1,0 +1,45 @@
+"""What an actor reports when its agent's turn gave no answer."""
+
+from enum import StrEnum
+
+from attrs import field, frozen
+
+from loopchart.engine import Usage, checks
+from loopchart.machines.fields import amount_or_none, member_of, usage_or_none
+
+
+class TurnFault(StrEnum):
+    RATE_LIMIT = "rate_limit"
+    """A rate, usage or quota limit."""
+    OUTAGE = "outage"
+    """A server error, an overload or a lost connection."""
+    CRASH = "crash"
+    """A failure of unknown cause."""
+    LOST_CONVERSATION = "lost_conversation"
+    """It is gone, or too long to go on with."""
+    INTERRUPTED = "interrupted"
+    """The run was stopped during the turn."""
+    REFUSED = "refused"
+    """A refused login or a missing program, which no retry can mend."""
+
+
+def _fault(value: str) -> TurnFault:
+    return member_of(TurnFault, "fault", value)
+
+
+@frozen
+class TurnFailed:
+    """The turn broke down. That says nothing about the task, so it is no iteration."""
+
+    fault: TurnFault = field(converter=_fault)
+    message: str = field(default="", validator=checks.text)
+    retry_after_ms: float | None = field(default=None, validator=amount_or_none)
+    usage: Usage | None = field(default=None, kw_only=True, validator=usage_or_none)
+
+
+@frozen
+class Question:
+    """The agent cannot go on without a person."""
+
+    text: str = field(validator=checks.text)
+    usage: Usage | None = field(default=None, kw_only=True, validator=usage_or_none)
