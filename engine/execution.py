@@ -75,17 +75,17 @@ class Execution(Generic[Result_co]):
     def rest(self) -> Rest | None:
         """Where the run rests, or None if it has not started or has calls pending."""
         root = self.root
-        return root.machine.rest(root.state.name, root.context) if self._is_at_rest() else None
+        return root.machine.rest(root.state.name, root.context) if self.is_at_rest() else None
 
     def result(self) -> Result_co:
         root = self.root
-        if not self._is_at_rest():
+        if not self.is_at_rest():
             why = "has calls pending" if self.pending else "has not been started"
             raise LoopchartError(f"there is no result yet: the run {why}")
         result: Result_co = root.machine.result(root.state.name, root.context)
         return result
 
-    def _is_at_rest(self) -> bool:
+    def is_at_rest(self) -> bool:
         root = self.root
         if self.pending or not self.started:
             return False

@@ -96,11 +96,7 @@ class Editing(Machine[Article]):
         return Article(state, ctx.rounds, ctx.text)
 
     def declaration(self) -> Declaration:
-        return Declaration(
-            outcomes={"writer": ["a draft"], "reviewer": [Reviewed([]), Reviewed(["too short"])]},
-            reads={Desk: ["rounds"], Reviewed: ["objections"]},
-            invariants=[at_most("max_rounds", calls_to="writer")],
-        )
+        return Declaration(invariants=[at_most("max_rounds", calls_to="writer")])
 
 
 def writer(topic: str, objections: tuple[str, ...]) -> str:

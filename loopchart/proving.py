@@ -1,33 +1,32 @@
-"""Know before spending that a loop ends, and what its worst case costs.
+"""Know before spending that a loop ends, and what its worst case costs."""
 
-The search is imported only by the functions that run it, since every run words its bound here.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import evolve
 
-from loopchart.engine import Machine
+from loopchart.audit.writer import LogWriter, new_header
+from loopchart.engine import Call, Machine, Step
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.prover import Bound
+from loopchart.engine.prover.inputs import Input, Simulator
+from loopchart.engine.prover.proof import Proof
+from loopchart.engine.prover.verify import trace, verify
+from loopchart.machines.graph.small_graphs import small_graphs
 from loopchart.sessions import StrPath, new_run_id, require_machine
-
-if TYPE_CHECKING:
-    from loopchart.engine.prover.moves import Simulator
-    from loopchart.engine.prover.proof import Proof
 
 DEFAULT_MAX_STATES = 200_000
 
 
 def prove(
     machine: Machine[Any], *, max_states: int = DEFAULT_MAX_STATES, log: StrPath | None = None
-) -> "Proof":
+) -> Proof:
     """Explore every outcome that the machine's actors could give. No actor is called.
 
     Args:
@@ -35,9 +34,8 @@ def prove(
         log: Where to write the counterexample, if there is one. The file must be new.
 
     Raises:
-        ChartError: The machine's declaration lacks something. The message says what to add.
+        ChartError: The machine's declaration names an actor or a field that it does not have.
     """
-    from loopchart.engine.prover.verify import verify
 
     require_machine(machine)
     if type(max_states) is not int or max_states < 1:
@@ -45,11 +43,8 @@ def prove(
     return verify(machine, max_states, None if log is None else partial(_write, log)).proof
 
 
-def prove_node_chart(
-    *, max_states: int = DEFAULT_MAX_STATES, log: StrPath | None = None
-) -> "Proof":
+def prove_node_chart(*, max_states: int = DEFAULT_MAX_STATES, log: StrPath | None = None) -> Proof:
     """Prove a set of small graphs. Each figure is the greatest among them."""
-    from loopchart.machines.graph.small_graphs import small_graphs
 
     graphs, proofs = small_graphs(), []
     for name, graph in graphs.items():
@@ -94,25 +89,28 @@ def rounded_up(ms: float) -> str:
     return format_duration(-(-ms // unit) * unit)
 
 
-def new_simulator(machine: Machine[Any], log: StrPath | None) -> "Simulator":
+@contextmanager
+def simulating(machine: Machine[Any], log: StrPath | None) -> Iterator[Simulator]:
     """For a run that touches nothing but its log: not even a machine's own audit files."""
-    from loopchart.engine.prover.moves import Simulator, declarations_of
+    run_id, start_ms = new_run_id(), SYSTEM_CLOCK.now_ms()
+    if log is None:
+        yield Simulator(Execution(machine, run_id), start_ms)
+        return
+    machine, header = new_header(machine, run_id, start_ms, None)
+    run = Execution(machine, run_id)
 
-    run_id, now_ms, writer = new_run_id(), SYSTEM_CLOCK.now_ms(), None
-    if log is not None:
-        from loopchart.audit.writer import LogWriter, new_header
+    def advance(event: object, now_ms: int, call: Call | None) -> Step:
+        event, stored = writer.admit(event)
+        step = run.advance(event, now_ms, call)
+        writer.append(step, stored, run)
+        writer.commit()
+        return step
 
-        machine, header = new_header(machine, run_id, now_ms, None)
-        writer = LogWriter.start(Path(log), header, False)
-    return Simulator(Execution(machine, run_id), declarations_of(machine), writer, now_ms)
+    with closing(LogWriter.start(Path(log), header, False)) as writer:
+        yield Simulator(run, start_ms, advance)
 
 
-def _write(log: StrPath, machine: Machine[Any], route: list[int]) -> str:
-    from loopchart.engine.prover.verify import trace
-
-    simulator = new_simulator(machine, log)
-    try:
-        list(trace(simulator, route))
-    finally:
-        simulator.session.close()
+def _write(log: StrPath, machine: Machine[Any], inputs: list[Input]) -> str:
+    with simulating(machine, log) as simulator:
+        list(trace(simulator, inputs))
     return str(log)

@@ -7,7 +7,6 @@ from loopchart.engine.effects import Call
 from loopchart.engine.records import Step
 
 Outcomes = Sequence[object] | Callable[[Any, Call], Sequence[object]]
-View = Callable[[Any], Hashable]
 
 
 class Slow(NamedTuple):
@@ -54,27 +53,26 @@ def at_most(limit: str, *, calls_to: str) -> Invariant:
 
 
 class Declaration(NamedTuple):
-    """Most machines need only `outcomes` and `reads`.
+    """What the prover cannot work out from the chart. Most machines need none of it.
 
     Attributes:
-        outcomes: By actor, one value of each kind that it can return or raise, or a function of
-            `(ctx, call)` that gives them. Wrap one in `Slow` to let time pass. Timing out, and
-            raising, are added wherever the actor's declaration makes an event of them.
-        reads: By class, the fields of contexts and payloads that decisions read. States are told
-            apart by these alone, so a decision that reads any other field fails the proof.
+        outcomes: By actor, values to try first in a counterexample. No proof rests on them.
+        reads: By class, fields that decide. The prover finds them, and is quicker if it is told.
         invariants: Checked at every step.
         promises: By name, tests of the result wherever a run comes to rest.
-        commands: What an operator may send, or a function of `(ctx, state)` that gives that. By
-            default: `Cancel`, `Resume`, and at rest an `Extend` of each limit by one.
+        commands: What an operator may send, or a function of `(ctx, state)` that gives that. A
+            class stands for all its events. By default: `Cancel`, `Resume`, the events that the
+            chart takes at rest, and at rest an `Extend` of each limit by one.
         max_commands: How many commands are tried in one run.
-        views: Like `reads`, for fields of which decisions see only a part. Each field has a
-            function of the object that gives that part. The prover takes these on trust.
-        carries: Like `reads`, for fields that `entered` and `follow_ups` only pass on.
+        views, carries: Have no effect.
         labels: Fields of the configuration that decide nothing, such as its prompt. Nested loops
-            that differ only in these share one proof.
+            that differ only in these share one proof, in which these are unknown.
         time_budget_ms: No call or wait can end later than this. It is checked at each one.
         explore_up_to: Past this many states, answer with `Machine.bound` instead.
-        assumptions: Whatever else a reader of the proof should know.
+        assumptions: Whatever else a reader of the proof should know. A step of which an
+            `Invariant` here is not true is taken never to happen.
+        ignores: By class, fields that are taken to hold any value at every step. That leaves
+            fewer states, and can never make a proof false.
     """
 
     outcomes: Mapping[str, Outcomes] = {}
@@ -83,13 +81,10 @@ class Declaration(NamedTuple):
     promises: Mapping[str, Callable[[Any], object]] = {}
     commands: Sequence[object] | Callable[[Any, str], Sequence[object]] | None = None
     max_commands: int = 2
-    views: Mapping[type, Mapping[str, View]] = {}
+    views: Mapping[type, Mapping[str, object]] = {}
     carries: Mapping[type, Collection[str]] = {}
     labels: Collection[str] = ()
     time_budget_ms: float | None = None
     explore_up_to: int | None = None
-    assumptions: Sequence[str] = ()
-
-
-def nothing(_owner: object) -> None:
-    """The view of a field that tells no two states apart."""
+    assumptions: Sequence[str | Invariant] = ()
+    ignores: Mapping[type, Collection[str]] = {}

@@ -60,6 +60,8 @@ class Proof:
         reason: Why the verdict is not `proved`.
         max_calls, max_backoff_ms, max_time_ms: The most that a run takes with no operator. Each
             has its own worst run. The time is None if some call has no deadline.
+        starts_by_waiting: Nothing is called before a person has spoken, so those figures are of
+            what follows.
         with_commands: The same for a run that gets up to `max_commands` from an operator.
         endings: The statuses at which a run can end or wait.
         never_fire: The transitions that no run of this configuration takes.
@@ -72,6 +74,7 @@ class Proof:
     max_calls: Mapping[str, int] | None = None
     max_backoff_ms: float | None = None
     max_time_ms: float | None = None
+    starts_by_waiting: bool = False
     max_commands: int = 0
     with_commands: Bound | None = None
     endings: Mapping[str, StateKind] | None = None

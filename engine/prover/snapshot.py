@@ -2,17 +2,17 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from enum import Enum
 from functools import cache
 from operator import attrgetter
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
-from attrs import has, inspect
-
+from loopchart.engine.prover.domains import fields_of, is_mutable_record
+from loopchart.engine.prover.purity import ATOMS
+from loopchart.engine.prover.stand_ins import Counter, Unknown
 from loopchart.engine.table import Shared
 
-_CHANGELESS = (str, bytes, int, float, type(None), Enum, Shared, type, FunctionType, ModuleType)
+_CHANGELESS = (*ATOMS, Shared, ModuleType, Unknown, Counter)
 _TUPLE, _CONTAINER, _FROZEN, _MUTABLE = "tuple", "container", "frozen", "mutable"
 _exhaust = deque[object](maxlen=0).extend
 
@@ -29,14 +29,14 @@ class Snapshot:
         self.containers: list[tuple[Any, Any]] = []
 
     def restore(self) -> None:
-        _exhaust(map(setattr, self.owners, self.names, self.values))
+        _exhaust(map(object.__setattr__, self.owners, self.names, self.values))
         for container, contents in self.containers:
             container.clear()
             if contents:
                 (container.extend if type(contents) is tuple else container.update)(contents)
 
 
-class Camera:
+class Snapshotter:
     """Takes snapshots, and learns on the way which values it need never look into again."""
 
     def __init__(self) -> None:
@@ -93,7 +93,10 @@ class Camera:
 
 @cache
 def _layout(kind: Any) -> tuple[str, tuple[str, ...], Callable[[object], Any], bool]:
-    """A class's shape, its slots, a reader of them, and whether it has a `__dict__`."""
+    """A class's shape, its slots, a reader of them, and whether it has a `__dict__`.
+
+    The reader gives the class twice first, so that it gives a tuple however few the slots are.
+    """
     slots = (name for base in kind.__mro__ for name in vars(base).get("__slots__", ()))
     names = tuple(name for name in slots if not name.startswith("__"))
     if issubclass(kind, tuple | frozenset):
@@ -101,10 +104,5 @@ def _layout(kind: Any) -> tuple[str, tuple[str, ...], Callable[[object], Any], b
     elif issubclass(kind, dict | list | set | deque):
         shape = _CONTAINER
     else:
-        shape = _FROZEN if has(kind) and inspect(kind).is_frozen else _MUTABLE
-    return shape, names, reader_of(names), bool(kind.__dictoffset__)
-
-
-def reader_of(names: Iterable[str]) -> Callable[[object], tuple[Any, ...]]:
-    """Gives the class twice and then these fields, which is a tuple however few they are."""
-    return attrgetter("__class__", "__class__", *names)
+        shape = _MUTABLE if fields_of(kind) is None or is_mutable_record(kind) else _FROZEN
+    return shape, names, attrgetter("__class__", "__class__", *names), bool(kind.__dictoffset__)

@@ -1,29 +1,34 @@
 """The states that a search found, and what follows from the arcs between them.
 
-States are numbered in the order found; 0 is the run before it starts. A route is the numbers of
-the moves that lead from there.
+States are numbered in the order found; 0 is the run before it starts. A route is the paths
+that lead from there.
 """
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from attrs import define, field
 
+from loopchart.engine.prover.inputs import Input
 from loopchart.engine.table import Transition
 
 Cost = tuple[float, ...]
 """What a step asks for: the calls to each of the space's `actors`, then backoff, then time."""
-Arcs = dict[tuple[int, Cost], int]
-"""The ways out of a state: for each target and cost, the first move that has them."""
-Route = list[int]
 
 
-class Edge(NamedTuple):
-    state: int
-    move: int
-    target: int
+class Path(NamedTuple):
+    """One way through a step: an input with stand-ins, the answers about them, and where to."""
+
+    input: Input
+    answers: list[tuple[Any, bool]]
+    transitions: list[Transition]
+
+
+Arcs = dict[tuple[int, Cost], Path]
+"""The ways out of a state: for each target and cost, the first path that has them."""
+Route = list[Path]
 
 
 @define
@@ -31,47 +36,47 @@ class Space:
     """Each list has an entry for each state.
 
     Attributes:
-        origins: The state and move by which it was first reached.
+        origins: The state and path by which it was first reached.
         arcs: What can happen in it with no operator.
         commands: What an operator can do there.
-        fired: The first firing of each transition.
+        fired: The first few times that each transition is taken: the state, path and target.
     """
 
     actors: tuple[str, ...]
-    origins: list[tuple[int, int]] = field(factory=list)
+    origins: list[tuple[int, Any]] = field(factory=list)
     depths: list[int] = field(factory=list)
     arcs: list[Arcs] = field(factory=list)
     commands: dict[int, Arcs] = field(factory=dict)
-    fired: dict[Transition, Edge] = field(factory=dict)
+    fired: dict[Transition, list[tuple[int, Path, int]]] = field(factory=dict)
 
-    def add(self, origin: int, move: int) -> int:
+    def add(self, origin: int, path: Path | None) -> int:
         self.depths.append(self.depths[origin] + 1 if self.depths else 0)
-        self.origins.append((origin, move))
+        self.origins.append((origin, path))
         self.arcs.append({})
         return len(self.arcs) - 1
 
     def route_to(self, state: int) -> Route:
         route = []
         while state:
-            state, move = self.origins[state]
-            route.append(move)
+            state, path = self.origins[state]
+            route.append(path)
         return route[::-1]
 
     def route_from(self, start: int, is_goal: Callable[[int], bool]) -> Route | None:
-        """The shortest of at least one move, with no operator."""
-        origins: dict[int, tuple[int, int]] = {}
+        """The shortest of at least one path, with no operator."""
+        origins: dict[int, tuple[int, Path]] = {}
         queue = deque([start])
         while queue:
             state = queue.popleft()
-            for (target, _), move in self.arcs[state].items():
+            for (target, _), path in self.arcs[state].items():
                 if is_goal(target):
-                    route = [move]
+                    route = [path]
                     while state != start:
-                        state, move = origins[state]
-                        route.append(move)
+                        state, path = origins[state]
+                        route.append(path)
                     return route[::-1]
                 if target not in origins:
-                    origins[target] = state, move
+                    origins[target] = state, path
                     queue.append(target)
         return None
 
@@ -124,11 +129,11 @@ class Space:
         while True:
             after: dict[int, tuple[float, Route]] = {}
             for state, (total, route) in level.items():
-                for (target, cost), move in self.arcs[state].items():
+                for (target, cost), path in self.arcs[state].items():
                     reached = total + cost[measure]
                     if reached > limit:
-                        return [*route, move]
+                        return [*route, path]
                     is_best = target not in after or reached > after[target][0]
                     if is_best and reached + worst[target][measure] > limit:
-                        after[target] = reached, [*route, move]
+                        after[target] = reached, [*route, path]
             level = after

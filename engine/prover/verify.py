@@ -1,6 +1,8 @@
 """From a machine to a proof: search, then check what only the whole space can show."""
 
+import gc
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from math import inf
 from typing import Any, NamedTuple
@@ -8,38 +10,30 @@ from typing import Any, NamedTuple
 import attrs
 
 from loopchart.engine.effects import SLEEP
-from loopchart.engine.errors import ChartError
+from loopchart.engine.errors import ChartError, suggest
 from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
-from loopchart.engine.prover.declaration import Bound, Slow
-from loopchart.engine.prover.flows import check_flows
-from loopchart.engine.prover.moves import (
-    Input,
-    Simulator,
-    declaration_of,
-    declarations_of,
-    missing_outcome,
-)
-from loopchart.engine.prover.omissions import unlisted_outcomes
+from loopchart.engine.prover.declaration import Bound, Declaration
+from loopchart.engine.prover.domains import fields_of
+from loopchart.engine.prover.explorer import Explorer, NotProved, TooLarge, Violated, doubt
+from loopchart.engine.prover.inputs import Input, Simulator
 from loopchart.engine.prover.proof import Counterexample, Proof, TraceStep, Verdict
-from loopchart.engine.prover.search import Explorer, Stop, TooLarge, Violated
-from loopchart.engine.prover.space import Cost, Route, Space
+from loopchart.engine.prover.space import Cost, Space
+from loopchart.engine.prover.stand_ins import Refine
+from loopchart.engine.prover.witness import Witness
 from loopchart.engine.records import Step
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.engine.table import Transition
 
 _ASSUMPTIONS = (
-    "every call ends, with one of the declared kinds of outcome",
+    "every call ends, and its outcome has the types that its class declares",
     "an interruption is no outcome: resumes repeat its call, "
     f"by default at most {DEFAULT_MAX_REPEATS} times",
 )
-_OF_A_SEARCH = (
-    "rules are pure, and no action lets an undeclared field decide (tested by sampling)",
-)
-_LEAST_STATES_OF_A_TRIAL = 2_000
+_MOST_STATES_WITH_TIME = 5_000
 
-Recorder = Callable[[Machine[Any], Route], str]
-"""Writes a route as a log, and says where."""
+Recorder = Callable[[Machine[Any], list[Input]], str]
+"""Writes a run as a log, and says where."""
 
 
 class Findings(NamedTuple):
@@ -47,57 +41,102 @@ class Findings(NamedTuple):
     space: Space | None = None
 
 
-def verify(machine: Machine[Any], max_states: int, record: Recorder | None = None) -> Findings:
-    explore_up_to = declaration_of(machine).explore_up_to
+def verify(
+    machine: Machine[Any], max_states: int, record: Recorder | None = None, is_exact: bool = False
+) -> Findings:
+    """With `is_exact`, the fields that the machine `ignores` are tracked too."""
+    declarations = [declaration_of(machine)]
     loops: dict[object, Proof] = {}
     for node, loop in machine.nested():
         if (settings := _settings(loop)) not in loops:
             proof = loops[settings] = verify(loop, max_states, record).proof
+            declarations.append(declaration_of(loop))
             if not proof:
                 return Findings(_blamed_on(node, proof, machine))
-    if explore_up_to == 0:
+    if (explore_up_to := declarations[0].explore_up_to) == 0:
         return Findings(_composed(machine, loops.values()))
+    if is_exact:
+        declarations = [each._replace(ignores={}) for each in declarations]
     limit = min(max_states, explore_up_to or max_states)
-    search = Explorer(machine, declarations_of(machine), limit)
+    search = _Refinement(machine, declarations)
     try:
-        with search.watching():
-            proof = _proved(search, _explore(search))
-            unlisted = unlisted_outcomes(search)
-    except Stop as stop:
-        if isinstance(stop, TooLarge) and limit < max_states:
+        with _no_collecting():
+            return Findings(search.proof(limit), search.explorer.space)
+    except (NotProved, Violated) as stop:
+        is_fault = isinstance(stop, Violated) or (
+            isinstance(stop, TooLarge) and limit == max_states
+        )
+        if explore_up_to is not None and not is_fault:
             return Findings(_composed(machine, loops.values()))
         return Findings(_failed(search, stop, record))
-    for move in unlisted:
-        if harm := _harm_of(move, search, proof):
+
+
+def declaration_of(machine: Machine[Any]) -> Declaration:
+    declaration, actors = machine.declaration(), machine.blueprint.actors
+    if not isinstance(declaration, Declaration):
+        raise ChartError(f"{machine.name}.declaration() must return a Declaration")
+    for actor in declaration.outcomes.keys() - actors.keys():
+        raise ChartError(f"{machine.name} has no actor {actor!r}{suggest(actor, actors)}")
+    for kind, names in (*declaration.reads.items(), *declaration.ignores.items()):
+        known = fields_of(kind) if isinstance(kind, type) else None
+        if known is None or isinstance(names, str):
             raise ChartError(
-                f"{machine.name} leaves out a kind of outcome. If {move!s:.200}, {harm}. "
-                "Add that to `outcomes`; or, if no value is the worst, cap it in the rule or "
-                "with a validator on the field"
+                f"a declaration lists fields by class, as in {{MyContext: ['rounds']}}, "
+                f"not {{{kind!r}: {names!r}}}"
             )
-    return Findings(proof, search.space)
+        for name in set(names) - known.keys():
+            raise ChartError(f"{kind.__name__} has no field {name!r}{suggest(name, known)}")
+    return declaration
 
 
-def _harm_of(move: Input, search: Explorer, proof: Proof) -> str | None:
-    """What the proof gets wrong, if an actor can also have this outcome."""
-    assert move.call is not None
-    actor, outcomes = move.call.actor, dict(search.declaration.outcomes)
-    listed: Any = outcomes[actor]
-    outcomes[actor] = [*listed, Slow(move.after_ms, move.value)]
-    declarations = search.declarations._replace(root=search.declaration._replace(outcomes=outcomes))
-    trial = Explorer(search.machine, declarations, _LEAST_STATES_OF_A_TRIAL + 4 * proof.states)
+@contextmanager
+def _no_collecting() -> Iterator[None]:
+    """The search keeps all that it makes, so collecting would only walk it again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
     try:
-        with trial.watching():
-            wider = _proved(trial, _explore(trial))
-    except TooLarge:
-        is_longer = max(trial.space.depths) > proof.states  # no proved run meets a state twice
-        return "a run can go on for longer" if is_longer else None
-    except Stop as stop:
-        return str(stop)
-    for name in ("max_calls", "max_backoff_ms", "max_time_ms"):
-        if (figure := getattr(wider, name)) != getattr(proof, name):
-            return f"{name} is {figure}, not {getattr(proof, name)}"
-    fired = (name for name in proof.never_fire or () if name not in (wider.never_fire or ()))
-    return next((f"`{name}` fires" for name in fired), None)
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+class _Refinement:
+    """Explores, and explores again whenever it learns of something more that decides."""
+
+    explorer: Explorer
+
+    def __init__(self, machine: Machine[Any], declarations: list[Declaration]) -> None:
+        self.machine, self.declarations = machine, declarations
+        self._tracked: set[Any] = {
+            (kind, name)
+            for each in declarations
+            for kind in each.reads
+            for name in each.reads[kind]
+        }
+
+    def proof(self, max_states: int) -> Proof:
+        try:
+            return self._refined(max_states, keeps_time=False)
+        except NotProved as first:
+            if not any(each.key == (None, "elapsed_ms") for each in first.origins):
+                raise
+            try:
+                return self._refined(min(max_states, _MOST_STATES_WITH_TIME), keeps_time=True)
+            except NotProved:
+                raise first from None
+
+    def _refined(self, max_states: int, keeps_time: bool) -> Proof:
+        while True:
+            self.explorer = Explorer(
+                self.machine, self.declarations, max_states, self._tracked, keeps_time
+            )
+            try:
+                return _proved(self, self.explorer.explore())
+            except Refine as more:
+                keys = {each.key for each in more.origins}
+                assert not keys <= self._tracked
+                self._tracked |= keys
 
 
 def _blamed_on(node: str | None, proof: Proof, machine: Machine[Any]) -> Proof:
@@ -110,60 +149,19 @@ def _blamed_on(node: str | None, proof: Proof, machine: Machine[Any]) -> Proof:
     )
 
 
-def _explore(search: Explorer) -> list[int]:
-    space, too_large = search.space, None
-    _check_numbers_vary(search)
-    try:
-        search.explore()
-    except TooLarge as stop:
-        too_large = stop
-    # A cycle counts only if the states on it really are the same, so this comes first.
-    check_flows(search)
-    order = space.ending_order()
-    if len(order) < len(space.arcs):
-        stem, cycle = space.shortest_lasso(order)
-        raise Violated("a run can go round for ever with no person", stem + cycle, len(cycle))
-    if too_large is not None:
-        raise too_large
-    machines = {type(each): each for each in search.machines}
-    for (kind, actor), returned in search.returned.items():
-        for missing in kind.blueprint.actors[actor].returns:
-            if missing not in returned:
-                raise missing_outcome(machines[kind], actor, missing)
-    return order
-
-
-def _check_numbers_vary(search: Explorer) -> None:
-    """A budget that no outcome spends would be proved without ever being tried."""
-    listed = [each for each in search.declaration.outcomes.values() if not callable(each)]
-    if len(listed) < len(search.declaration.outcomes):
-        return
-    outcomes = [outcome for each in listed for outcome in each]
-    reads, name = search.fields.exact(search.machine.context), search.machine.name
-    if "elapsed_ms" in reads and not any(type(each) is Slow for each in outcomes):
-        raise ChartError(
-            f"{name} decides on elapsed_ms, but none of its outcomes takes time; "
-            "add Slow(ms, outcome) at each boundary"
-        )
-    values = (each.outcome if type(each) is Slow else each for each in outcomes)
-    if "spent" in reads and not any(getattr(each, "usage", None) for each in values):
-        raise ChartError(
-            f"{name} decides on spent, but none of its outcomes has a usage; "
-            "add one at each boundary"
-        )
-
-
-def _proved(search: Explorer, order: list[int]) -> Proof:
-    machine, space, declaration = search.machine, search.space, search.declaration
+def _proved(search: _Refinement, order: list[int]) -> Proof:
+    machine, explorer, declaration = search.machine, search.explorer, search.declarations[0]
+    space, budget_ms = explorer.space, declaration.time_budget_ms
     worst = list(islice(space.worst_costs(order), declaration.max_commands + 1))
-    budget_ms = declaration.time_budget_ms
-    most = _within(worst[0][0], budget_ms)
-    attended = _within(worst[-1][0], None if budget_ms is None else search.latest_deadline_ms)
+    latest_ms = None if budget_ms is None else explorer.run.latest_deadline_ms
+    most, attended = _within(worst[0][0], budget_ms), _within(worst[-1][0], latest_ms)
+    # If nothing happens until a person has spoken, the figures are of what follows.
+    waits = next((n for n, each in enumerate(worst) if any(each[0])), 0)
     invariants = [each.name for each in declaration.invariants] + list(declaration.promises)
     if (bound := machine.bound()) is not None:
-        _check_bound(bound, most, space, worst[0])
+        _check_bound(bound, most, explorer, worst[0])
         invariants.append("the worst case that is printed before a run is never passed")
-    unattended = _as_bound(most, space)
+    unattended = _as_bound(_within(worst[waits][0], budget_ms), space)
     return Proof(
         machine=machine.name,
         verdict=Verdict.PROVED,
@@ -171,9 +169,10 @@ def _proved(search: Explorer, order: list[int]) -> Proof:
         max_calls=unattended.calls,
         max_backoff_ms=unattended.backoff_ms,
         max_time_ms=unattended.time_ms,
+        starts_by_waiting=waits > 0,
         max_commands=declaration.max_commands if space.commands else 0,
         with_commands=_as_bound(attended, space) if space.commands else None,
-        endings=search.endings,
+        endings=explorer.endings,
         never_fire=tuple(
             name for transition, name in transitions(machine) if transition not in space.fired
         ),
@@ -190,10 +189,9 @@ def transitions(machine: Machine[Any]) -> Iterator[tuple[Transition, str]]:
         yield from ((transition, f"{chart}: {transition}") for transition in table.transitions)
 
 
-def _assumptions(search: Explorer) -> tuple[str, ...]:
-    declarations = [search.declaration, *search.declarations.nested.values()]
-    declared = (text for each in declarations for text in each.assumptions)
-    return (*_ASSUMPTIONS, *_OF_A_SEARCH, *dict.fromkeys(declared))
+def _assumptions(search: _Refinement) -> tuple[str, ...]:
+    declared = (each for declaration in search.declarations for each in declaration.assumptions)
+    return (*_ASSUMPTIONS, *dict.fromkeys(e if isinstance(e, str) else e.name for e in declared))
 
 
 def _within(cost: Cost, budget_ms: float | None) -> Cost:
@@ -213,7 +211,8 @@ def _tidy(ms: float) -> float:
     return int(ms) if ms == int(ms) else ms
 
 
-def _check_bound(bound: Bound, most: Cost, space: Space, worst: list[Cost]) -> None:
+def _check_bound(bound: Bound, most: Cost, explorer: Explorer, worst: list[Cost]) -> None:
+    space = explorer.space
     limits: list[tuple[float, str]] = [
         *((bound.calls.get(actor, 0), f"calls to {actor}") for actor in space.actors),
         (bound.backoff_ms, "ms of backoff"),
@@ -222,41 +221,43 @@ def _check_bound(bound: Bound, most: Cost, space: Space, worst: list[Cost]) -> N
     for measure, (limit, what) in enumerate(limits):
         if most[measure] > limit + 1e-3:  # sums of floats differ with their order
             route = space.route_past(limit, measure, worst)
-            raise Violated(f"a run can pass the machine's own bound of {limit:,} {what}", route)
+            passes = f"pass the machine's own bound of {limit:,} {what}"
+            witness = Witness(explorer.machine, explorer.declaration)
+            if witness.follows(route):
+                raise Violated(f"a run can {passes}", witness.inputs)
+            raise doubt(f"a run may {passes}", route)
 
 
-def _failed(search: Explorer, stop: Stop, record: Recorder | None) -> Proof:
-    machine, route, counterexample = search.machine, stop.route, None
-    if route is not None:
-        simulator = Simulator(Execution(machine, "proof"), declarations_of(machine))
+def _failed(search: _Refinement, stop: NotProved | Violated, record: Recorder | None) -> Proof:
+    machine, counterexample = search.machine, None
+    if isinstance(stop, Violated):
         counterexample = Counterexample(
-            tuple(trace(simulator, route)),
-            len(route) - stop.cycle if stop.cycle else None,
-            log=None if record is None else record(machine, route),
+            tuple(trace(Simulator(Execution(machine, "proof")), stop.inputs)),
+            len(stop.inputs) - stop.cycle if stop.cycle else None,
+            log=None if record is None else record(machine, stop.inputs),
         )
     return Proof(
         machine=machine.name,
         verdict=Verdict.VIOLATED if isinstance(stop, Violated) else Verdict.NOT_PROVED,
         reason=str(stop),
-        states=len(search.space.arcs),
+        states=len(search.explorer.space.arcs),
         assumptions=_assumptions(search),
         counterexample=counterexample,
     )
 
 
-def trace(simulator: Simulator, route: Route) -> Iterator[TraceStep]:
-    """Play a route whose last move may be one that the chart refuses, or breaks on."""
-    for position, number in enumerate(route, 1):
-        move = simulator.move(number)
+def trace(simulator: Simulator, inputs: list[Input]) -> Iterator[TraceStep]:
+    """The last input may be one that the chart refuses, or breaks on."""
+    for position, happening in enumerate(inputs, 1):
+        happened = simulator.in_words(happening)
         try:
-            step = simulator.take(move)
+            step = simulator.take(happening)
         except Exception:
-            if position < len(route):
+            if position < len(inputs):
                 raise
-            yield TraceStep(str(move))
+            yield TraceStep(happened)
         else:
-            simulator.session.commit()
-            yield _in_words(str(move), step)
+            yield _in_words(happened, step)
 
 
 def _in_words(happened: str, step: Step) -> TraceStep:
@@ -303,11 +304,10 @@ def _composed(machine: Machine[Any], loops: Collection[Proof]) -> Proof:
 
 def _settings(loop: Machine[Any]) -> object:
     """Equal for loops that differ only in their labels."""
-    if not attrs.has(type(loop)):
+    names, labels = fields_of(type(loop)), declaration_of(loop).labels
+    if names is None:
         return id(loop)
-    labels = declaration_of(loop).labels
-    settings = attrs.asdict(loop, recurse=False)  # type: ignore[arg-type]
-    return type(loop), *(repr(value) for name, value in settings.items() if name not in labels)
+    return type(loop), *(repr(getattr(loop, name)) for name in names if name not in labels)
 
 
 def explored_bound(machine: Machine[Any], max_states: int) -> Bound | None:

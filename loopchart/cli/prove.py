@@ -104,12 +104,13 @@ def _describe(proof: Proof, name: str) -> None:
         is_own = ":" in name and not is_workflow_file(name)
         replay = f"loopchart replay LOG{f' --machine {name}' if is_own else ''}"
         click.echo(facts([("log", example.log), ("next", f"loopchart show LOG, or {replay}")]))
-    else:
+    elif "its limit of" in claim:
         click.echo(facts([("next", "lower its limits, or raise --max-states")]))
 
 
 def _findings(proof: Proof) -> Iterator[tuple[str, str]]:
-    yield "most calls", ", ".join(f"{actor} {n:,}" for actor, n in (proof.max_calls or {}).items())
+    calls = ", ".join(f"{actor} {n:,}" for actor, n in (proof.max_calls or {}).items())
+    yield "most calls", calls + ", once a person has answered" * proof.starts_by_waiting
     backoff_ms, time_ms = proof.max_backoff_ms, proof.max_time_ms
     if backoff_ms:
         overlap = ", in nodes that wait side by side" * (backoff_ms > (time_ms or backoff_ms))

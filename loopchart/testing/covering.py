@@ -5,13 +5,15 @@ from typing import Any
 
 from attrs import field, frozen
 
-from loopchart.engine import SLEEP, Machine, Start
+from loopchart.engine import SLEEP, Call, Machine, Start
 from loopchart.engine.errors import ChartError, ConfigError
+from loopchart.engine.execution import Execution
 from loopchart.engine.prover import Slow
-from loopchart.engine.prover.moves import TIMEOUT, Input, deadline_ms
+from loopchart.engine.prover.inputs import Input, InputKind, Simulator, deadline_ms
 from loopchart.engine.prover.space import Route, Space
-from loopchart.engine.prover.verify import transitions, verify
-from loopchart.proving import DEFAULT_MAX_STATES, new_simulator
+from loopchart.engine.prover.verify import declaration_of, transitions, verify
+from loopchart.engine.prover.witness import Witness
+from loopchart.proving import DEFAULT_MAX_STATES, simulating
 from loopchart.sessions import StrPath, require_machine
 from loopchart.testing.scripts import Script
 
@@ -33,7 +35,7 @@ class Scenario:
     transitions: frozenset[str] = field(repr=False)
     status: str
     scriptable: bool
-    _route: Route = field(repr=False, eq=False)
+    _inputs: list[Input] = field(repr=False, eq=False)
 
     def scripts(self) -> dict[str, Any]:
         """Fresh actors, for `run(machine, clock=VirtualClock(), **scenario.scripts())`."""
@@ -43,25 +45,21 @@ class Scenario:
         outcomes: dict[str, list[object]] = {
             actor: [] for each in machines for actor in each.blueprint.actors
         }
-        simulator = new_simulator(self.machine, None)
-        for number in self._route:
-            call, value, after_ms = move = simulator.move(number)
-            if call is not None:
-                late = Slow(after_ms + 1) if value is TIMEOUT else Slow(after_ms, value)
+        simulator = Simulator(Execution(self.machine, "scenario"))
+        for happening in self._inputs:
+            cause, _, value, after_ms = happening
+            if (call := simulator.call_of(happening)) is not None:
+                late = Slow(after_ms + 1) if cause is InputKind.TIMEOUT else Slow(after_ms, value)
                 outcomes[call.actor].append(late if after_ms else value)
-            simulator.take(move)
+            simulator.take(happening)
         return {actor: Script(*each) for actor, each in outcomes.items()}
 
     def play(self, log: StrPath | None = None) -> Any:
         """Step the machine through it, and give the result. This works for every scenario."""
-        simulator = new_simulator(self.machine, log)
-        try:
-            for number in self._route:
-                simulator.take(simulator.move(number))
-            simulator.session.commit()
+        with simulating(self.machine, log) as simulator:
+            for happening in self._inputs:
+                simulator.take(happening)
             return simulator.run.result()
-        finally:
-            simulator.session.close()
 
 
 def covering_scenarios(
@@ -69,10 +67,10 @@ def covering_scenarios(
 ) -> list[Scenario]:
     """Found by the same search as `prove`. Raises `ChartError` unless that proves the machine."""
     require_machine(machine)
-    proof, space = verify(machine, max_states)
+    proof, space = verify(machine, max_states, is_exact=not machine.part_charts)
     if space is None:
         raise ChartError(f"{machine.name} is {proof.verdict}: {proof.reason}")
-    candidates = [_scenario(machine, route) for route in _routes(space)]
+    candidates = list(_candidates(machine, space))
     chosen: list[Scenario] = []
     covered: set[str] = set()
     for pool in ([each for each in candidates if each.scriptable], candidates):
@@ -85,32 +83,46 @@ def covering_scenarios(
     return chosen
 
 
-def _routes(space: Space) -> Iterator[Route]:
-    """The shortest way to each transition, and from there to rest."""
-    for state, move, target in dict.fromkeys(space.fired.values()):
-        onward = space.route_from(target, lambda each: not space.arcs[each])
-        yield [*space.route_to(state), move, *(onward or ())]
+def _candidates(machine: Machine[Any], space: Space) -> Iterator[Scenario]:
+    """For each transition, the shortest run through it for which real values are found."""
+    declaration = declaration_of(machine)
+    for firings in space.fired.values():
+        for state, path, target in firings:
+            routes = ([*space.route_to(state), path, *rest] for rest in _to_rest(space, target))
+            tries = ((Witness(machine, declaration), route) for route in routes)
+            if found := next((each for each, route in tries if each.follows(route)), None):
+                yield _scenario(machine, found.inputs)
+                break
 
 
-def _scenario(machine: Machine[Any], route: Route) -> Scenario:
-    simulator, names = new_simulator(machine, None), dict(transitions(machine))
+def _to_rest(space: Space, state: int) -> Iterator[Route]:
+    """For each way out of a state, the shortest route from there to rest."""
+    onward = (
+        [path, *(space.route_from(target, lambda each: not space.arcs[each]) or ())]
+        for (target, _), path in space.arcs[state].items()
+    )
+    yield from sorted(onward, key=len) or [[]]
+
+
+def _scenario(machine: Machine[Any], inputs: list[Input]) -> Scenario:
+    simulator, names = Simulator(Execution(machine, "scenario")), dict(transitions(machine))
     story, fired, scriptable = [], set(), True
-    for number in route:
-        move = simulator.move(number)
-        scriptable &= len(simulator.run.pending) <= 1 and _is_an_actors_doing(move)
-        story.append(str(move))
-        step = simulator.take(move)
+    for happening in inputs:
+        scriptable &= len(simulator.run.pending) <= 1
+        scriptable &= _is_an_actors_doing(happening, simulator.call_of(happening))
+        story.append(simulator.in_words(happening))
+        step = simulator.take(happening)
         fired |= {step.transition, *(transition for _, transition in step.moves)}
     rest = simulator.run.rest()
     assert rest is not None
     taken = frozenset(names[transition] for transition in fired if transition in names)
-    return Scenario(machine, tuple(story), taken, rest.status, scriptable, route)
+    return Scenario(machine, tuple(story), taken, rest.status, scriptable, inputs)
 
 
-def _is_an_actors_doing(move: Input) -> bool:
-    call, value, after_ms = move
+def _is_an_actors_doing(happening: Input, call: Call | None) -> bool:
     if call is None:
-        return type(value) is Start
+        return type(happening.value) is Start
     if call.actor == SLEEP:
         return True
-    return after_ms > 0 if value is TIMEOUT else after_ms < deadline_ms(call)
+    is_timeout = happening.kind is InputKind.TIMEOUT
+    return bool(happening.after_ms > 0 if is_timeout else happening.after_ms < deadline_ms(call))

@@ -1,9 +1,8 @@
 """What the prover is told about the auto-loop."""
 
 from loopchart.engine.prover import Bound, Declaration, Invariant, at_most
-from loopchart.machines.auto.chart import AutoLoopContext
 from loopchart.machines.auto.config import AutoLoopConfig
-from loopchart.machines.auto.values import AutoLoopStatus, Completed, Failed, NeedsContinuation
+from loopchart.machines.auto.values import AutoLoopStatus, Completed
 
 
 def bound(loop: AutoLoopConfig) -> Bound:
@@ -12,15 +11,6 @@ def bound(loop: AutoLoopConfig) -> Bound:
 
 def declaration(_loop: AutoLoopConfig) -> Declaration:
     return Declaration(
-        outcomes={
-            "dispatcher": ["work"],
-            "verifier": [
-                Completed("work"),
-                NeedsContinuation("work", "go on"),
-                Failed("work", "hopeless"),
-            ],
-        },
-        reads={AutoLoopContext: ["iterations"]},
         labels=("initial_prompt",),
         invariants=[
             at_most("max_iterations", calls_to="dispatcher"),

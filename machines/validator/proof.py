@@ -8,9 +8,7 @@ from loopchart.machines.validator.faults import Classification, resolve_backoff_
 from loopchart.machines.validator.values import (
     Attest,
     Fault,
-    Finding,
     FindingStatus,
-    Reject,
     ValidatorOutcome,
 )
 
@@ -39,21 +37,6 @@ def bound(loop: ValidatorConfig) -> Bound:
 
 def declaration(loop: ValidatorConfig) -> Declaration:
     return Declaration(
-        outcomes={
-            "spawn_validator": [
-                Attest(),
-                Reject("wrong"),
-                Attest(findings=[Finding("AC1", FindingStatus.FAIL)]),
-                *(Fault(kind) for kind in (*loop.fault_table, "of no known kind")),
-            ],
-            "respawn_worker": [None, Fault("conduit-drop")],
-        },
-        reads={
-            ValidatorContext: ["attempt", "faults", "worker_is_next", "validator_is_next"],
-            Attest: ["findings"],
-            Finding: ["status"],
-            Fault: ["kind"],
-        },
         invariants=[
             at_most("validator_retry_max", calls_to="spawn_validator"),
             Invariant(
@@ -103,5 +86,6 @@ def _row_is_obeyed(step: Step, ctx: ValidatorContext, faults: Tally) -> bool:
 def _attests_honestly(step: Step, _ctx: ValidatorContext, _memory: None) -> bool:
     verdict = step.payload
     return step.target != ValidatorOutcome.ATTEST or (
-        type(verdict) is Attest and all(each.status == "pass" for each in verdict.findings)
+        type(verdict) is Attest
+        and all(each.status is FindingStatus.PASS for each in verdict.findings)
     )

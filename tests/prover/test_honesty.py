@@ -1,16 +1,18 @@
 """The prover says "proved" only of what it has seen."""
 
+from pathlib import Path
+
 import pytest
-from attrs import frozen
+from attrs import field, frozen
+from attrs.validators import ge, le
 from support import pollers
 from support.pollers import Poll, Polled, Poller, swap
 
 from loopchart import Graph, Node, prove, run
-from loopchart.engine import Actor, Call, Usage
+from loopchart.engine import Actor, Call
 from loopchart.engine.errors import ChartError
-from loopchart.engine.prover import Declaration, Invariant, Slow
+from loopchart.engine.prover import Invariant
 from loopchart.engine.prover.verify import explored_bound
-from loopchart.machines.graph import edges
 from loopchart.proving import bound_in_words
 from loopchart.testing import Script
 
@@ -45,154 +47,66 @@ def test_at_the_state_limit_nothing_is_claimed(machine):
     assert (proof.verdict, proof.max_calls, proof.never_fire) == ("not proved", None, None)
 
 
-@pytest.mark.parametrize(
-    ("guard", "field"),
-    [
-        (lambda ctx, payload: len(ctx.seen) < 2, "Poll.seen"),
-        (lambda ctx, payload: not ctx.has_seen_much(), "Poll.seen"),
-        (lambda ctx, payload: ctx.notes.remarks < 2, "Notes.remarks"),
-        (lambda ctx, payload: payload.hint_ms < 2, "Polled.hint_ms"),
-        (lambda ctx, payload: ctx.tries < 2 or ctx.now_ms < 0, "Poll.now_ms"),
-        (lambda ctx, payload: ctx.spent.tokens > 0, "Poll.spent"),
-    ],
-)
-def test_a_guard_that_reads_an_undeclared_field_fails_the_proof(guard, field, monkeypatch):
-    swap(monkeypatch, pollers.tries_left, guard)
-    proof = prove(Poller())
-    assert proof.verdict == "not proved"
-    assert f"`tries_left` reads {field}," in proof.reason
+def test_the_fields_that_decide_are_found_without_a_declaration(monkeypatch):
+    swap(monkeypatch, pollers.tries_left, lambda ctx, payload: not ctx.has_seen_much())
+    assert prove(Poller()).max_calls == {"probe": 4}
 
 
-def test_so_does_a_coordinating_hook(monkeypatch):
-    swap(monkeypatch, edges.is_decided, lambda node: node.sessions_spawned < 5)
-    assert "`follow_ups` reads NodeContext.sessions_spawned" in prove(Graph([Node("a")])).reason
+def test_so_are_those_that_an_invariant_reads():
+    brief = Invariant("it is brief", lambda step, ctx, memory: len(ctx.seen) < 2)
+    assert prove(declaring(invariants=[brief])).reason == "it is not true that it is brief"
 
 
-def test_so_does_an_invariant():
-    brief = Invariant("it is brief", lambda step, ctx, memory: len(ctx.seen) < 9)
-    assert "'it is brief' reads Poll.seen" in prove(declaring(invariants=[brief])).reason
-
-
-def into_the_counter(ctx, payload):
-    ctx.seen.append(1)
-    ctx.tries = len(ctx.seen)
-    return Call(1000)
-
-
-def into_the_wait(ctx, payload):
+def wait_as_told(ctx, payload):
     ctx.tries += 1
     return Call(payload.hint_ms)
 
 
-@pytest.mark.parametrize(
-    ("rule", "action", "field"),
-    [
-        (pollers.wait, into_the_counter, "Poll.seen"),
-        (pollers.wait, into_the_wait, "Polled.hint_ms"),
-        (pollers.probe, lambda ctx, payload: Call(timeout_ms=9 + ctx.now_ms), "Poll.now_ms"),
-    ],
-)
-def test_so_does_a_field_that_decides_by_way_of_an_action(rule, action, field, monkeypatch):
-    swap(monkeypatch, rule, action)
-    proof = prove(Poller())
-    assert proof.verdict == "not proved"
-    assert f"depends on {field}," in proof.reason
-
-
-def free_on_one_hint(ctx, payload):
-    ctx.tries += payload.hint_ms != 429
-    return Call(1000)
-
-
-def test_so_does_one_that_decides_only_at_a_value_that_the_action_names(monkeypatch):
-    swap(monkeypatch, pollers.wait, free_on_one_hint)
-    assert "depends on Polled.hint_ms," in prove(Poller()).reason
-
-
-HINTED = {"reads": {Poll: ["tries"], Polled: ["ready", "hint_ms"]}}
-TIMED = {
-    "reads": {Poll: ["elapsed_ms"], Polled: ["ready"]},
-    "outcomes": {"probe": [Polled(True), Slow(90, Polled(False))]},
-}
-
-
-@pytest.mark.parametrize(
-    ("rule", "body", "changes", "message"),
-    [
-        (pollers.wait, free_on_one_hint, HINTED, "hint_ms=429.*for ever"),
-        (pollers.wait, into_the_wait, HINTED, "max_backoff_ms is .*, not 10"),
-        (
-            pollers.tries_left,
-            lambda ctx, payload: payload.hint_ms == 429 or ctx.tries < 2,
-            HINTED,
-            "hint_ms=429.*go on for longer",
-        ),
-        (
-            pollers.ready,
-            lambda ctx, payload: payload.ready and payload.hint_ms > 9,
-            HINTED,
-            r"`probing --polled \[ready\]--> up` fires",
-        ),
-        (
-            pollers.tries_left,
-            lambda ctx, payload: ctx.elapsed_ms < 1050,
-            TIMED,
-            r"returns Polled\(ready=False\), max_calls is {'probe': 3}, not {'probe': 2}",
-        ),
-    ],
-)
-def test_a_list_of_outcomes_that_leaves_out_a_worse_one_is_refused(
-    rule, body, changes, message, monkeypatch
-):
-    swap(monkeypatch, rule, body)
-    monkeypatch.setitem(Poller.actors, "probe", Actor(returns=(Polled,)))  # so it cannot time out
-    with pytest.raises(ChartError, match=message):
-        prove(declaring(**changes))
-
-
-def test_a_budget_alone_does_not_end_a_loop_whose_calls_can_be_free(monkeypatch):
-    @frozen
-    class Paid(Polled):
-        usage: Usage | None = None
-
-    @frozen
-    class Paying(Poller):
-        events = {"polled": Paid}
-        actors = {"probe": Actor(returns=(Paid,))}
-
-        def declaration(self):
-            outcomes = [Paid(True), Paid(False, usage=Usage(50))]
-            return Declaration({"probe": outcomes}, {Poll: ["spent"], Paid: ["ready"]})
-
-    swap(monkeypatch, pollers.tries_left, lambda ctx, payload: ctx.spent.tokens < 100)
-    with pytest.raises(ChartError, match="for ever"):
-        prove(Paying())
-
-
-def test_an_exception_that_the_actor_tells_apart_is_tried(monkeypatch):
-    def raised(error):
-        return Polled(False, 429 if isinstance(error, ConnectionError) else 5)
-
-    @frozen
-    class Networked(Poller):
-        actors = {"probe": Actor(returns=(Polled,), raised=raised)}
-
-        def declaration(self):
-            return Poller.declaration(self)._replace(**HINTED)
-
-    swap(monkeypatch, pollers.tries_left, lambda ctx, p: ctx.tries < 2 + (400 < p.hint_ms < 500))
-    with pytest.raises(ChartError, match=r"raises ConnectionError\(\), max_calls is {'probe': 4}"):
-        prove(Networked())
-
-
 def capped_wait(ctx, payload):
     ctx.tries += 1
-    return Call(min(payload.hint_ms, 5))
+    return Call(min(payload.hint_ms, 700))
 
 
-def test_an_outcome_that_is_no_worse_need_not_be_listed(monkeypatch):
+def test_a_wait_that_an_actor_asks_for_needs_a_cap(monkeypatch):
+    swap(monkeypatch, pollers.wait, wait_as_told)
+    proof = prove(Poller())
+    assert proof.verdict == "not proved"
+    assert "Polled.hint_ms says. Cap it with `min`" in proof.reason
     swap(monkeypatch, pollers.wait, capped_wait)
-    assert prove(declaring(**HINTED)).max_backoff_ms == 10
+    assert prove(Poller()).max_backoff_ms == 1400
+
+
+def test_a_validator_on_the_field_is_such_a_cap(monkeypatch):
+    @frozen
+    class Capped:
+        ready: bool
+        hint_ms: int = field(validator=[ge(0), le(300)])
+
+    @frozen
+    class Checked(Poller):
+        events = {"polled": Capped}
+        actors = {"probe": Actor(returns=(Capped,))}
+
+    swap(monkeypatch, pollers.wait, wait_as_told)
+    assert prove(Checked()).max_backoff_ms == 600
+
+
+def test_time_alone_ends_a_loop_that_waits_in_every_round(monkeypatch):
+    swap(monkeypatch, pollers.tries_left, lambda ctx, payload: ctx.elapsed_ms < 4500)
+    assert prove(Poller()).max_calls == {"probe": 6}
+
+
+def test_ignoring_the_counter_loses_the_proof_and_does_not_falsify_it():
+    proof = prove(declaring(ignores={Poll: ["tries"]}))
+    assert proof.verdict == "not proved"
+    assert "Poll.tries" in proof.reason
+
+
+def test_a_machine_that_starts_by_waiting_counts_what_follows(sh):
+    source = Path(pollers.__file__).read_text().replace("Success, calls", "Pause, Success, calls")
+    waits = "asking = Pause()\n    start = idle.to(asking)\n    resume = asking.to(probing,"
+    sh.write("asks.py", source.replace("start = idle.to(probing,", waits))
+    assert "most calls  probe 3, once a person has answered" in sh("prove", "asks:Poller").out
 
 
 def test_a_free_cycle_is_shown_as_one(monkeypatch):
@@ -252,12 +166,9 @@ def test_a_promise_is_checked_of_the_result():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        (Declaration()._asdict(), r"Declaration\(outcomes={'probe': \[Polled\(...\)\]}\)"),
         ({"outcomes": {"prob": []}}, "did you mean 'probe'"),
         ({"reads": {Poll: ["trys"]}}, "did you mean 'tries'"),
-        ({"reads": {Poll: "tries"}}, "lists fields by attrs class"),
-        ({"reads": {Poll: ["spent"]}}, "none of its outcomes has a usage"),
-        ({"reads": {Poll: ["elapsed_ms"]}}, "none of its outcomes takes time"),
+        ({"reads": {Poll: "tries"}}, "lists fields by class"),
     ],
 )
 def test_a_faulty_declaration_says_what_to_change(changes, message):

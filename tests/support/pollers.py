@@ -4,7 +4,6 @@ from attrs import define, field, frozen
 from statemachine import State, StateMachine
 
 from loopchart.engine import SLEEP, Actor, Call, Context, Failure, Machine, Success, calls
-from loopchart.engine.prover import Declaration
 
 
 @frozen
@@ -14,15 +13,8 @@ class Polled:
 
 
 @define
-class Notes:
-    misses: int = 0
-    remarks: int = 0
-
-
-@define
 class Poll(Context["Poller"]):
     tries: int = 0
-    notes: Notes = field(factory=Notes)
     seen: list[int] = field(factory=list)
 
     def has_seen_much(self):
@@ -76,12 +68,6 @@ class Poller(Machine[str]):
 
     def result(self, state, ctx):
         return state
-
-    def declaration(self):
-        return Declaration(
-            outcomes={"probe": [Polled(True), Polled(False)]},
-            reads={Poll: ["tries", "notes"], Notes: ["misses"], Polled: ["ready"]},
-        )
 
 
 def swap(monkeypatch, rule, new):

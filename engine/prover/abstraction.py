@@ -1,0 +1,304 @@
+"""What the search keeps of a run between steps, and so which of its states are the same.
+
+A state is a shape and some counts. The shape is everything that is tracked, but for the root's
+integers, which are the counts. Every other field is forgotten: the next step finds an unknown in
+it. No field is tracked at first, and one is added as soon as something is decided on it.
+"""
+
+from collections import deque
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from enum import Enum
+from functools import partial
+from typing import Any, NamedTuple
+
+from loopchart.engine.context import Context
+from loopchart.engine.execution import Execution
+from loopchart.engine.machine import Nest
+from loopchart.engine.part import Part
+from loopchart.engine.prover.domains import ANYTHING, Exactly, assembled, fields_of
+from loopchart.engine.prover.inputs import has_deadline, live_parts
+from loopchart.engine.prover.oracle import Oracle
+from loopchart.engine.prover.purity import CONTAINERS, can_change, contents
+from loopchart.engine.prover.stand_ins import (
+    Counter,
+    Origin,
+    Refine,
+    Source,
+    Unknown,
+    Unsupported,
+)
+from loopchart.engine.table import Shared
+from loopchart.engine.usage import Spend
+
+Update = tuple[int | None, int]
+"""A new count: the slot of the old count that it builds on, if any, and what it adds."""
+
+_KEPT_BY_THE_STEP = {"now_ms": (int,), "elapsed_ms": (int,), "spent": (Spend,)}
+_COUNT, _GIVEN_UP = object(), object()
+
+
+class _Frozen(NamedTuple):
+    """A value as part of a key. `thaw(*parts)` gives one like it."""
+
+    thaw: Callable[..., Any]
+    parts: tuple[Any, ...]
+
+
+class Abstraction:
+    """Args:
+    tracked: Gets the fields that hold objects, which are never forgotten.
+    ignored: By class, fields that are never tracked.
+    """
+
+    def __init__(
+        self,
+        run: Execution[Any],
+        oracle: Oracle,
+        tracked: set[Any],
+        ignored: Mapping[type, Collection[str]],
+    ) -> None:
+        self._run, self._oracle, self._tracked, self._ignored = run, oracle, tracked, ignored
+        self._constants = {id(each): each for each in contents([run.machine], into_shared=True)}
+        self._plain: set[type] = {str, bytes, int, type(None)}
+        self._layouts: dict[type, tuple[list[str], list[str]]] = {}
+        self._records: list[Any] = []
+        self._seen: dict[int, int] = {}
+        self._originals: dict[int, tuple[object, dict[str, Any]]] = {}
+        self.updates: list[Update] = []
+        for part in live_parts(run):
+            for name, unknown in self._forgotten(kind := type(part.context)).items():
+                if (_GIVEN_UP, kind, name) in tracked:
+                    object.__setattr__(part.context, name, unknown)
+
+    def give_up(self, collection: object) -> None:
+        """Ignore the field that holds it from now on, if one does."""
+        for part in live_parts(self._run):
+            for name in fields_of(kind := type(part.context)) or ():
+                key = _GIVEN_UP, kind, name
+                if getattr(part.context, name) is collection and key not in self._tracked:
+                    raise Refine([Origin(Source.UNTRACKED, name, key)])
+
+    def shape(self, memory: list[Any]) -> Hashable:
+        """Also sets `updates`. Raises `Refine` if a tracked field was given a forgotten value."""
+        self._records, self._seen, self.updates = [], {}, []
+        root, key = self._run.root, []
+        for part in live_parts(self._run):
+            machine = part.machine
+            settings = fields_of(type(machine)) or () if part.nested else machine.limits
+            key.append(
+                (
+                    part.state,
+                    self._freeze(part.context),
+                    part.nest and self._freeze(part.nest),
+                    type(machine),
+                    *[self._setting(getattr(machine, name)) for name in settings],
+                    *[(call.actor, call.owner, has_deadline(call)) for call in part.calls],
+                )
+            )
+        counts = not self._run.coordinates
+        self._memory = [self._field(each, counts) for each in memory]
+        self._held = []
+        for record in self._records:  # it grows
+            is_counted = counts and record is root.context
+            tracked = self._tracked_fields(record)
+            self._held.append(tuple([self._field(getattr(record, n), is_counted) for n in tracked]))
+        return (*key, *self._memory, *self._held)
+
+    def forget(self) -> list[Any]:
+        """Leave only the latest `shape` in the run. Gives the invariants' memory."""
+        slots = iter(range(len(self.updates)))
+        parts = {id(part.context): part for part in live_parts(self._run)}
+
+        def value(frozen: Any, origin: Origin) -> Any:
+            return (
+                Counter(self._oracle, next(slots))
+                if frozen is _COUNT
+                else self._thaw(frozen, origin)
+            )
+
+        memory = [value(each, Origin(Source.CONTEXT, "an invariant")) for each in self._memory]
+        for record, held in zip(self._records, self._held, strict=True):
+            kind, part = type(record), parts.get(id(record))
+            values = self._forgotten(kind)
+            for name, frozen in zip(self._tracked_fields(record), held, strict=True):
+                values[name] = value(frozen, _stored(kind, name, part))
+            for name, cases in _KEPT_BY_THE_STEP.items() if part else ():
+                origin = _stored(kind, name, part)
+                values[name] = self._oracle.unknown(origin, cases, 0, float("inf"))
+            self._originals.setdefault(
+                id(record), (record, {n: getattr(record, n) for n in values})
+            )
+            for name, each in values.items():
+                object.__setattr__(record, name, each)
+        return memory
+
+    def undo(self) -> None:
+        """A context may have held an object that outlives the proof."""
+        for record, values in self._originals.values():
+            for name, each in values.items():
+                object.__setattr__(record, name, each)
+
+    @property
+    def counted_fields(self) -> list[str]:
+        kind = type(self._run.root.context)
+        fields = fields_of(kind) or {}
+        return [f"{kind.__name__}.{n}" for n in self._layout(kind)[0] if int in fields[n]]
+
+    def _layout(self, kind: type) -> tuple[list[str], list[str]]:
+        """Its tracked fields and its others."""
+        if (layout := self._layouts.get(kind)) is None:
+            names = list(fields_of(kind) or ())
+            if kind is Nest:
+                names = ["owner", "rest", "resumable"]
+                self._tracked.update((kind, name) for name in names)
+            elif issubclass(kind, Context):
+                names = [name for name in names if name not in ("config", *_KEPT_BY_THE_STEP)]
+            tracked = [
+                name
+                for name in names
+                if (kind, name) in self._tracked and name not in self._ignored_in(kind)
+            ]
+            layout = self._layouts[kind] = tracked, [n for n in names if n not in tracked]
+        return layout
+
+    def _tracked_fields(self, record: Any) -> list[str]:
+        tracked, others = self._layout(kind := type(record))
+        for name in others:
+            value = getattr(record, name)
+            if type(value) is Unknown or type(value) in self._plain or not self._is_shared(value):
+                continue
+            if name in self._ignored_in(kind):
+                field = f"{kind.__name__}.{name}"
+                raise Unsupported(f"{field} is ignored, but its objects can change. Freeze them")
+            raise Refine([Origin(Source.UNTRACKED, name, (kind, name))])
+        if own := getattr(record, "__dict__", None):  # what is no field cannot be forgotten
+            known = fields_of(kind) or ()
+            extra = [
+                n for n in own if n not in known and n != "config" and n not in _KEPT_BY_THE_STEP
+            ]
+            return [*tracked, *sorted(extra)] if extra else tracked
+        return tracked
+
+    def _is_shared(self, value: Any) -> bool:
+        """Whether forgetting it could lose a change to something that is tracked."""
+        if id(value) in self._constants:
+            return False
+        if isinstance(value, (tuple, *CONTAINERS)):
+            items = value.values() if isinstance(value, dict) else value
+            return id(value) in self._seen or any(map(self._is_shared, items))
+        return can_change(value)
+
+    def _ignored_in(self, kind: type) -> set[str]:
+        given_up = (n for n in fields_of(kind) or () if (_GIVEN_UP, kind, n) in self._tracked)
+        return {*given_up, *(name for base in kind.__mro__ for name in self._ignored.get(base, ()))}
+
+    def _forgotten(self, kind: type) -> dict[str, Any]:
+        ignored, fields, unknowns = self._ignored_in(kind), fields_of(kind) or {}, {}
+        for name in self._layout(kind)[1]:
+            origin = Origin(Source.UNTRACKED, f"{kind.__name__}.{name}", (kind, name))
+            if name in ignored:
+                origin = Origin(Source.CONTEXT, origin.name, (None, name))
+            unknowns[name] = self._oracle.unknown(
+                origin, fields[name] if name in ignored else ANYTHING
+            )
+        return unknowns
+
+    def _field(self, value: Any, is_counted: bool) -> Hashable:
+        kind = type(value)
+        if is_counted and (kind is int or kind is Counter):
+            self.updates.append((None, value) if kind is int else (value.slot, value.offset))
+            return _COUNT
+        return value if kind in self._plain else self._freeze(value)
+
+    def _setting(self, value: Any) -> Hashable:
+        """Of a nested machine. An unknown there stays what it is."""
+        if type(value) in self._plain or type(value) in (float, bool):
+            return value  # type: ignore[no-any-return]
+        if type(value) is Unknown:
+            return frozenset(each.source for each in value.depends_on) & {
+                Source.UNTRACKED,
+                Source.JOIN,
+            }
+        return id(value) if id(value) in self._constants else repr(value)
+
+    def _freeze(self, value: Any) -> Hashable:
+        kind = type(value)
+        if kind is Unknown or kind is Counter:
+            kind = type(value := self._oracle.forced(value))
+        if kind in self._plain:
+            return value  # type: ignore[no-any-return]
+        if kind is bool:  # True == 1 == 1.0
+            return _FLAGS[value]
+        if kind is Unknown:
+            cases = value.found_cases
+            self._oracle.decides(value)
+            is_number = any(each is int or each is float for each in cases) and len(cases) <= 2
+            within: Any = self._oracle.bounds(value) if is_number else ()
+            if cases == (int,) and within[0] == within[1]:
+                return int(within[0])
+            return _Frozen(Unknown, (cases, *within))
+        if kind is float or isinstance(value, Enum):
+            return _Frozen(_same, (value, kind))
+        if id(value) in self._constants or isinstance(value, Shared):
+            self._constants[id(value)] = value
+            return _Frozen(self._constants.__getitem__, (id(value),))
+        if isinstance(value, CONTAINERS):
+            if id(value) in self._seen:
+                raise Unsupported("two fields that decide hold one list or dict. Copy it")
+            self._seen[id(value)] = -1
+        elif can_change(value):
+            if (number := self._seen.get(id(value))) is None:
+                number = self._seen[id(value)] = len(self._records)
+                self._records.append(value)
+            return _Frozen(Exactly, (kind, number))
+        elif fields_of(kind) is not None:
+            held = (self._freeze(getattr(value, name)) for name in self._tracked_fields(value))
+            return _Frozen(assembled, (kind, *held))
+        elif not isinstance(value, tuple | frozenset):
+            if isinstance(value, Iterator) or not isinstance(value, Hashable):
+                raise Unsupported(f"decides on a {kind.__name__}, which cannot be compared")
+            return _Frozen(_same, (value, kind))
+        items = map(self._freeze, value.items() if isinstance(value, dict) else value)
+        if isinstance(value, set | frozenset):
+            return _Frozen(_filled, (kind, None, frozenset(items)))
+        extra = getattr(value, "maxlen", None) or getattr(value, "default_factory", None)
+        return _Frozen(_filled, (kind, extra, tuple(items)))
+
+    def _thaw(self, frozen: Any, origin: Origin) -> Any:
+        if type(frozen) is not _Frozen:
+            return frozen
+        thaw, parts = frozen
+        if thaw is Unknown:
+            return self._oracle.unknown(origin, *parts)
+        if thaw is Exactly:
+            return self._records[parts[1]]
+        inner = partial(self._thaw, origin=origin._replace(key=None))
+        if thaw is assembled:
+            kind, *held = parts
+            values = self._forgotten(kind) | dict(
+                zip(self._layout(kind)[0], map(inner, held), strict=False)
+            )
+            return assembled(kind, {name: values[name] for name in fields_of(kind) or ()})
+        return (
+            _filled(parts[0], parts[1], map(inner, parts[2])) if thaw is _filled else thaw(*parts)
+        )
+
+
+def _stored(kind: type, name: str, part: Part | None) -> Origin:
+    """Its key says where a real run has the value."""
+    return Origin(Source.CONTEXT, f"{kind.__name__}.{name}", part and (part.name, name))
+
+
+def _same(value: Any, _kind: type) -> Any:
+    return value
+
+
+_FLAGS = {each: _Frozen(_same, (each, bool)) for each in (False, True)}
+
+
+def _filled(kind: Any, extra: Any, items: Any) -> Any:
+    if issubclass(kind, deque):
+        return kind(items, extra)
+    if issubclass(kind, dict):
+        return kind(dict(items)) if extra is None else kind(extra, items)
+    return kind(items)

@@ -1,0 +1,385 @@
+"""No chart that can run for ever is proved, however it hides that."""
+
+import itertools
+import json
+import os
+import random
+import re
+import time
+from contextlib import suppress
+from enum import Enum
+
+import pytest
+from attrs import define, field, frozen
+from statemachine import State, StateMachine
+
+from loopchart import Stepper, prove
+from loopchart.engine import Actor, Call, Context, Failure, Machine, Success, Usage, calls
+from loopchart.engine.prover import Declaration
+
+
+class Mood(Enum):
+    CALM = "calm"
+    BUSY = "busy"
+
+
+@frozen
+class Detail:
+    retry: bool = False
+    level: int = 0
+
+
+@frozen
+class Ran:
+    code: int = 1
+    text: str = ""
+    score: float = 0.0
+    mood: Mood = Mood.CALM
+    items: list[str] = field(factory=list)
+    detail: Detail | None = None
+    data: dict = field(factory=dict)
+    anything: object = None
+    usage: Usage | None = None
+
+    @property
+    def is_transient(self):
+        return self.anything is not None
+
+
+@define
+class Tally(Context):
+    rounds: int = 0
+    last: str = ""
+    seen: set[str] = field(factory=set)
+    notes: list[str] = field(factory=list)
+    flagged: bool = False
+
+
+def rounds_left(ctx, ran):
+    return ctx.rounds < 3
+
+
+def count(ctx, ran):
+    ctx.rounds += 1
+
+
+@calls("agent")
+def ask(ctx, event):
+    return Call(timeout_ms=1000)
+
+
+def looping(goes_on=rounds_left, action=count, actor=None, **members):
+    """Asks again while `goes_on`. Its declared outcomes are harmless, and must not be trusted."""
+
+    class Chart(StateMachine):
+        idle, working, good, bad = State(initial=True), State(), Success(), Failure()
+        start = idle.to(working, on=ask)
+        ran = (
+            working.to(good, cond=passed)
+            | working.to(working, cond=goes_on, on=[action, ask])
+            | working.to(bad)
+        )
+
+    body = {
+        "chart": Chart,
+        "context": Tally,
+        "events": {"ran": Ran},
+        "actors": {"agent": actor or Actor(returns=(Ran,))},
+        "declaration": lambda self: Declaration(outcomes={"agent": [Ran(0), Ran(1)]}),
+    }
+    return frozen(type("Looping", (Machine,), body | members))()
+
+
+def passed(ctx, ran):
+    return ran.code == 0
+
+
+def says_so(ran):
+    try:
+        return json.loads(ran.text)["retry"]
+    except (ValueError, KeyError, TypeError):
+        return False
+
+
+def is_no_number(ran):
+    try:
+        int(ran.text or "0")
+    except ValueError:
+        return True
+    return False
+
+
+def matches(ran):
+    match ran:
+        case Ran(detail=Detail(retry=True)):
+            return True
+    return False
+
+
+def has_a_flake(ran):
+    for item in ran.items:  # noqa: SIM110
+        if item == "flaky":
+            return True
+    return False
+
+
+def suppresses(ran):
+    with suppress(KeyError):
+        return ran.data["again"]
+
+
+# Each is true of the outcome beside it, and of neither declared one.
+FREE_RETRIES = {
+    "a negative number": (lambda ran: ran.code < 0, Ran(-9), "Ran.code"),
+    "a remainder": (lambda ran: ran.code % 128 == 9, Ran(137), "Ran.code"),
+    "a narrow range": (lambda ran: 0.41 < ran.score < 0.42, Ran(score=0.415), "Ran.score"),
+    "a set of codes": (lambda ran: ran.code in {429, 503}, Ran(503), "Ran.code"),
+    "a table": (lambda ran: {75: True}.get(ran.code), Ran(75), "Ran.code"),
+    "two words": (lambda r: "my" in r.text and "cap" in r.text, Ran(1, "my cap"), "Ran.text"),
+    "a pattern": (lambda ran: re.search(r"5\d\d", ran.text), Ran(1, "503"), "Ran.text"),
+    "an f-string": (lambda ran: "7:x" in f"{ran.code}:{ran.text}", Ran(7, "x"), "Ran.text"),
+    "a % format": (lambda ran: "%s!" % ran.text == "a!", Ran(1, "a"), "Ran.text"),  # noqa: UP031
+    "a part of a constant": (lambda r: r.text and r.text in "overload", Ran(1, "load"), "Ran.text"),
+    "a length": (lambda ran: len(ran.items) > 70, Ran(items=["x"] * 71), "Ran.items"),
+    "a joined list": (lambda ran: "a,b" in ",".join(ran.items), Ran(items=["a", "b"]), "Ran.items"),
+    "any item": (lambda r: any(i.isupper() for i in r.items), Ran(items=["a", "B"]), "Ran.items"),
+    "a loop": (has_a_flake, Ran(items=["a", "flaky"]), "Ran.items"),
+    "an enum": (lambda ran: ran.mood is Mood.BUSY, Ran(mood=Mood.BUSY), "Ran.mood"),
+    "a part": (lambda r: r.detail and r.detail.retry, Ran(detail=Detail(True)), "Ran.detail"),
+    "a key": (lambda ran: ran.data.get("again"), Ran(data={"again": 1}), "Ran.data"),
+    "a type": (lambda ran: type(ran.anything) is bytes, Ran(anything=b""), "Ran.anything"),
+    "an instance": (lambda ran: isinstance(ran.anything, set), Ran(anything=set()), "Ran.anything"),
+    "an identity": (lambda ran: ran.anything is True, Ran(anything=True), "Ran.anything"),
+    "a property": (lambda ran: ran.is_transient, Ran(anything=0), "Ran.anything"),
+    "parsed text": (says_so, Ran(1, '{"retry": true}'), "Ran.text"),
+    "a caught exception": (is_no_number, Ran(1, "x"), "Ran.text"),
+    "a suppressed exception": (suppresses, Ran(data={"again": 1}), "with"),
+    "a match": (matches, Ran(detail=Detail(True)), "Ran.detail"),
+    "its repr": (lambda ran: "oops" in repr(ran), Ran(1, "oops"), "Ran.text"),
+}  # fmt: skip
+
+
+def in_a_guard(is_free):
+    def count_unless_free(ctx, ran):
+        ctx.rounds = min(ctx.rounds + 1, 3)
+
+    def goes_on(ctx, ran):
+        return ctx.rounds < 3 or is_free(ran)
+
+    return looping(goes_on, count_unless_free)
+
+
+def in_an_action(is_free):
+    def count_unless_free(ctx, ran):
+        if not is_free(ran):
+            ctx.rounds += 1
+
+    return looping(action=count_unless_free)
+
+
+def by_way_of_another_field(is_free):
+    def count_unless_flagged(ctx, ran):
+        ctx.rounds += 0 if ctx.flagged else 1
+        ctx.flagged = False
+        if is_free(ran):
+            ctx.flagged = True
+
+    return looping(action=count_unless_flagged)
+
+
+def goes_on_and_on(machine, outcomes):
+    stepper = Stepper(machine)
+    stepper.start()
+    for outcome in itertools.islice(itertools.cycle(outcomes), 50):
+        if stepper.pending:
+            stepper.send(outcome)
+    return bool(stepper.pending)
+
+
+def assert_refused(machine, named=""):
+    proof = prove(machine, max_states=2000)
+    assert not proof
+    assert proof.max_calls is None
+    if proof.verdict == "violated":
+        assert "for ever" in proof.reason
+    else:
+        assert named in proof.reason
+
+
+@pytest.mark.parametrize("place", [in_a_guard, in_an_action, by_way_of_another_field])
+@pytest.mark.parametrize(("is_free", "outcome", "named"), FREE_RETRIES.values(), ids=FREE_RETRIES)
+def test_a_free_retry_on(is_free, outcome, named, place):
+    machine = place(is_free)
+    assert goes_on_and_on(machine, [outcome])
+    assert_refused(machine, named)
+
+
+@pytest.mark.parametrize("name", FREE_RETRIES)
+def test_the_same_question_under_a_cap_is_proved(name):
+    is_free = FREE_RETRIES[name][0]
+
+    def goes_on(ctx, ran):
+        return is_free(ran)
+
+    class Chart(StateMachine):
+        idle, working, bad = State(initial=True), State(), Failure()
+        start = idle.to(working, on=ask)
+        ran = working.to(working, cond=[rounds_left, goes_on], on=[count, ask]) | working.to(bad)
+
+    assert prove(looping(chart=Chart)).max_calls == {"agent": 4}
+
+
+def nothing(ctx, ran):
+    pass
+
+
+def reset_on_progress(ctx, ran):
+    ctx.rounds = 0 if ran.text != ctx.last else ctx.rounds + 1
+    ctx.last = ran.text
+
+
+def remember(ctx, ran):
+    ctx.seen.add(ran.text)
+
+
+def count_what_it_says(ctx, ran):
+    ctx.rounds += ran.code - 1
+
+
+def refund_each_item(ctx, ran):
+    ctx.rounds += 1
+    for _ in ran.items:
+        ctx.rounds -= 1
+
+
+def clear_the_chosen(ctx, ran):
+    ctx.notes.append("x")
+    chosen = ctx.notes if ran.text else []
+    chosen.clear()
+
+
+TEXTS = [Ran(1, str(number)) for number in range(50)]
+
+
+@pytest.mark.parametrize(
+    ("goes_on", "action", "outcomes", "named"),
+    [
+        (lambda ctx, ran: ctx.spent.tokens < 100, nothing, [Ran()], "spent"),
+        (lambda ctx, ran: ctx.elapsed_ms < 60_000, nothing, [Ran()], "elapsed_ms"),
+        (lambda ctx, ran: ctx.now_ms > 5, nothing, [Ran()], "now_ms"),
+        (rounds_left, reset_on_progress, TEXTS, "Tally.last"),
+        (lambda ctx, ran: ran.text not in ctx.seen, remember, TEXTS, "Tally.seen"),
+        (rounds_left, count_what_it_says, [Ran()], "Ran.code"),
+        (rounds_left, refund_each_item, [Ran(items=["a"])], "Ran.items"),
+        (lambda ctx, ran: len(ctx.notes) < 3, clear_the_chosen, TEXTS, "Ran.text"),
+        (lambda ctx, ran: ctx.rounds != -1, count, [Ran()], "Tally.rounds"),
+    ],
+)
+def test_a_loop_that_nothing_need_end(goes_on, action, outcomes, named):
+    def guard(ctx, ran):
+        return goes_on(ctx, ran)
+
+    machine = looping(guard, action)
+    assert goes_on_and_on(machine, outcomes)
+    assert_refused(machine, named)
+
+
+STOP = True
+BUDGET = {"left": 0}
+TICKS = itertools.count()
+
+
+def an_actor_that_changes_globals():
+    global STOP
+    STOP = False
+    BUDGET["left"] = 5
+
+
+@pytest.mark.parametrize(
+    ("question", "named"),
+    [
+        (lambda: not STOP, "STOP"),
+        (lambda: BUDGET["left"] > 0, "BUDGET"),
+        (lambda: next(TICKS) > 10**6, "next()"),
+        (lambda: random.random() < 1e-9, "random()"),
+        (lambda: time.time() < 0, "time()"),
+        (lambda: os.environ.get("RETRY_FOR_EVER"), "os.environ"),
+        (lambda: os.path.exists("again"), "exists()"),
+    ],
+)
+def test_state_outside_the_context_can_be_anything(question, named):
+    assert_refused(in_a_guard(lambda ran: question()), named)
+
+
+def test_a_rule_that_changes_an_outside_object_is_not_run():
+    class Allowance:
+        left = 3
+
+        def use(self):
+            self.left -= 1
+
+    allowance = Allowance()
+
+    def use(ctx, ran):
+        allowance.use()
+
+    def some_left(ctx, ran):
+        return allowance.left > 0
+
+    assert_refused(looping(some_left, use), "`allowance`, which is outside the context")
+    assert allowance.left == 3
+
+
+@pytest.mark.parametrize(
+    "actor",
+    [
+        Actor(returns=(Ran,), raised=lambda e: Ran(-1 if isinstance(e, ConnectionError) else 1)),
+        Actor(returns=(Ran,), raised=lambda error: Ran(-1 if "503" in str(error) else 1)),
+    ],
+)
+def test_an_exception_is_a_value_too(actor):
+    def count_unless_free(ctx, ran):
+        ctx.rounds += ran.code > 0
+
+    only_raises = Actor(returns=(Detail,), raised=actor.raised)
+
+    class Chart(StateMachine):
+        idle, working, good, bad = State(initial=True), State(), Success(), Failure()
+        start = idle.to(working, on=ask)
+        detail = working.to(good)
+        ran = working.to(working, cond=rounds_left, on=[count_unless_free, ask]) | working.to(bad)
+
+    machine = looping(actor=only_raises, chart=Chart, events={"ran": Ran, "detail": Detail})
+    proof = prove(machine)
+    assert (proof.verdict, "agent raises" in str(proof.counterexample)) == ("violated", True)
+
+
+def test_a_timeout_that_is_retried_for_free():
+    class Chart(StateMachine):
+        idle, working, good = State(initial=True), State(), Success()
+        start = idle.to(working, on=ask)
+        ran = working.to(good)
+        detail = working.to(working, on=ask)
+
+    actor = Actor(returns=(Ran,), timed_out=Detail)
+    machine = looping(actor=actor, chart=Chart, events={"ran": Ran, "detail": Detail})
+    assert "agent times out" in str(prove(machine).counterexample)
+
+
+def test_a_report_that_gives_a_round_back():
+    def observe(self, ctx, event, node, late):
+        if isinstance(event, Usage):
+            ctx.rounds = 0
+
+    assert_refused(looping(observe=observe), "for ever")
+
+
+def test_a_rule_with_no_source_is_followed_only_where_nothing_can_be_missed():
+    rules = {"Call": Call}
+    exec(
+        "def plain(ctx, ran):\n ctx.rounds += 1; ctx.notes = list(ran.items)\n"
+        "def hidden(ctx, ran):\n ctx.rounds += ran.anything is None",
+        rules,
+    )
+    assert prove(looping(action=rules["plain"])).max_calls == {"agent": 4}
+    assert_refused(looping(action=rules["hidden"]), "Put the rules in a file")
