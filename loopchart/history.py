@@ -116,6 +116,13 @@ def fork(log: StrPath, step: int, new_log: StrPath) -> None:
     """Copy a run up to `step` into a new log, ready to resume. The workspace is not rewound."""
     _require_step(step)
     fork_log(Path(log), step, Path(new_log), new_run_id(), SYSTEM_CLOCK.now_ms())
+    # Slow to import, and only a fork needs them.
+    from loopchart.actors.workspace.run_snapshots import RunSnapshots, beside
+    from loopchart.runs.store import RunStore, real_path
+
+    with LogReader(log) as reader:
+        snapshots = RunStore().snapshots_folder(real_path(Path(log)), reader.header.run)
+    RunSnapshots(snapshots, Path()).copy_to(beside(real_path(Path(new_log))))
 
 
 def _require_step(step: object) -> None:

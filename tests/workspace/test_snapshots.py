@@ -235,6 +235,14 @@ def test_nothing_is_written_through_a_link(tmp_path, work, snapshots):
     assert (tmp_path / "outside/a").read_text() == "theirs\n"
 
 
+def test_only_the_folders_that_were_made_since_are_removed(work, snapshots):
+    bash(work, "mkdir -p out/logs; touch a")
+    start = snapshots.take()
+    bash(work, "mkdir -p new/deep; touch out/logs/a new/deep/a")
+    snapshots.restore(start)
+    assert bash(work, "find * | sort") == "a\nout\nout/logs\n"
+
+
 def test_pipes_hang_nothing(work, snapshots):
     bash(work, "mkfifo .gitignore .gitattributes pipe; echo a >a")
     start = snapshots.take()

@@ -9,7 +9,7 @@ import pytest
 from support.cli import report
 from support.folders import bash, commit_all, contents
 
-from loopchart import ConfigError
+from loopchart import ConfigError, fork
 from loopchart.runs.workspace import RunWorkspace
 
 DONE = 'touch "$LOOPCHART_DONE_FILE"'
@@ -70,6 +70,8 @@ def test_every_turn_can_be_seen_and_undone(sh, three_turns):
 
 def test_a_resume_tells_the_agent_once_and_a_fork_has_the_turns_files(sh, three_turns):
     parent = RunWorkspace(only_log())
+    fork(only_log(), parent.turns[0].last_step, sh.folder.parent / "fork.jsonl")
+    assert RunWorkspace(sh.folder.parent / "fork.jsonl").diff() == parent.diff(1)
     parent.rewind(1)
     sh("resume", "last", "--max-iterations", 4, code=3)
     assert "rewound the files to how they were after turn 1" in sh.read("../prompt")

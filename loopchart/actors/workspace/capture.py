@@ -8,6 +8,7 @@ import stat
 import time
 from collections import Counter
 from collections.abc import Iterable
+from itertools import chain, islice
 from pathlib import Path
 from uuid import uuid4
 
@@ -24,6 +25,7 @@ MAX_FILE_BYTES = 50 * 2**20
 MAX_STORE_BYTES = 4 * 2**30
 # No file takes more than this part of the room that is left, so small ones fit to the last.
 _PARTS_OF_ROOM = 16
+_FOLDERS_SEARCHED = 1000
 _RECENT_NS = 1_100_000_000
 _PLACEHOLDER = "100644 e69de29bb2d1d6434b8b29ae775ad8c2e48c5391\t{}/" + ignore_rules.PARTIAL_FILE
 _RULES = "info/exclude"
@@ -40,6 +42,7 @@ class StoreState:
         recent: The change times of files that were fresh at the last snapshot. Git compares whole
             seconds, and so could miss a second change.
         folder_modes: The last known permissions of folders that others may not read.
+        empty_folders: Those that were there with no file at the start, which no rewind removes.
     """
 
     root: str
@@ -50,6 +53,7 @@ class StoreState:
     absent: list[str] = field(factory=list)
     recent: dict[str, int] = field(factory=dict)
     folder_modes: dict[str, int] = field(factory=dict)
+    empty_folders: list[str] = field(factory=list)
 
     @classmethod
     def of(cls, store: Store) -> "StoreState | None":
@@ -120,6 +124,7 @@ class Capture:
         usual = max(
             (0o644, 0o664, 0o666, 0o640, 0o600), key=lambda mode: modes[stat.S_IFREG | mode]
         )
+        self._state.empty_folders = self._empty_folders()
         blank = Manifest("", [usual, usual | (usual & 0o444) >> 2])
         return self._record(blank, paths, indexed=stale, seen=seen)
 
@@ -136,6 +141,17 @@ class Capture:
             if files.issuperset(_ignore_files(new)):
                 return self._untracked(stale) if _ignore_files(new) else new
             files.update(_ignore_files(new))
+
+    def _empty_folders(self) -> list[str]:
+        options = listing_options(self._store, self._state)
+        listed = split(self._git().run("ls-files", "--directory", *options))
+        tops = (self._root / path for path in listed if path.endswith("/"))
+        walks = (islice(os.walk(top), _FOLDERS_SEARCHED) for top in tops)
+        return [
+            os.path.relpath(folder, self._root)
+            for folder, folders, files in chain.from_iterable(walks)
+            if not folders and not files
+        ]
 
     def _stale(self) -> list[str]:
         return split(self._git().run("diff-files", "--name-only", "-z"))

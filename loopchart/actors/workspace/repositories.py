@@ -79,7 +79,7 @@ def committed_trees(root: Path, folders: Iterable[str]) -> dict[str, str]:
 def _repositories_in(root: Path, folder: str, depth: int) -> Iterator[str]:
     if os.path.lexists(f"{root}/{folder}/.git"):
         yield folder
-    elif depth:
+    elif depth and not folder.endswith("__pycache__"):
         with suppress(OSError), os.scandir(root / folder) as entries:
             names = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
             for name in names:  # a wide folder holds packages, which are not searched

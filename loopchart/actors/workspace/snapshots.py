@@ -246,8 +246,9 @@ class Snapshots:
             else:
                 wanted.append(entry)
         # The user's shell may stand in the work folder.
-        standing = [os.path.relpath(self._folder.resolve() / "x", self.root)]
-        remove_files(self.root, doomed, folders_of([*standing, *(each.path for each in wanted)]))
+        spared = [os.path.relpath(self._folder.resolve(), self.root), *state.empty_folders]
+        staying = [*(f"{folder}/" for folder in spared), *(each.path for each in wanted)]
+        remove_files(self.root, doomed, folders_of(staying))
         return reasons | self._write(target, wanted, self.root)
 
     def _write(self, manifest: Manifest, entries: list[TreeEntry], root: Path) -> dict[str, str]:
