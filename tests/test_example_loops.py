@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pytest
 
-from loopchart import EventRefused, Graph, Node, current_call, draw, replay, resume, run
+from loopchart import EventRefused, Graph, Node, current_call, draw, prove, replay, resume, run
 from loopchart.machines.graph import Approve
 
 ROOT = Path(__file__).parent.parent
@@ -91,6 +91,13 @@ def test_it_is_drawn(name):
     diagram = draw(load(name)[0])
     assert [word for word in LOOPS[name].drawn if word not in diagram.mermaid()] == []
     assert "<svg" in diagram.svg()
+
+
+@each_example
+def test_it_is_proved(name):
+    proof = prove(load(name)[0]())
+    assert (proof.verdict, proof.max_calls) == ("proved", LOOPS[name].max_calls)
+    assert proof.never_fire == ()
 
 
 @each_example
