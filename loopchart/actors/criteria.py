@@ -28,7 +28,9 @@ class Criteria:
 
     def __str__(self) -> str:
         listed = "\n".join(f"{name}: {text}" for name, text in self.items.items())
-        return f"{self.notes}\n\n{listed}".strip()
+        if not self.notes:
+            return listed
+        return f"{listed}\n\nThese notes come with the criteria:\n\n{self.notes}"
 
 
 def parse_criteria(text: str) -> Criteria:

@@ -5,7 +5,6 @@ from typing import Any
 import click
 from attrs import evolve
 
-from loopchart.actors.criteria import parse_criteria
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.cli.driving import start_run
@@ -25,12 +24,14 @@ from loopchart.cli.recipe_options import (
     split_arguments,
 )
 from loopchart.cli.terminal import one_line
+from loopchart.engine.errors import ConfigError
 from loopchart.machines.validator import (
     DEFAULT_SUBAGENT_TIMEOUT_MS,
     VALIDATOR_RETRIES_AUDIT_FILE,
     ValidatorLoop,
 )
 from loopchart.runs.store import current_folder
+from loopchart.workflow.criteria_file import parse_criteria
 
 
 @click.command()
@@ -39,7 +40,7 @@ from loopchart.runs.store import current_folder
     "--criteria",
     required=True,
     metavar="FILE",
-    help="The acceptance criteria: a Markdown list, or one to a line.",
+    help="The acceptance criteria: Markdown, one to a line, Gherkin or prd.json.",
 )
 @agent_options
 @click.option(
@@ -74,7 +75,11 @@ def validate(
     hide = Secrets().hide
     given = prompt is not None or prompt_file is not None
     task = hide(read_prompt(prompt, prompt_file)) if given else None
-    criteria = parse_criteria(hide(read_named_file(options["criteria"], "the criteria")))
+    written = hide(read_named_file(options["criteria"], "the criteria"))
+    try:
+        criteria = parse_criteria(written)
+    except ConfigError as error:
+        raise ConfigError(f"{options['criteria']}: {error}") from None
     worker = agent_settings(options)
     alike = (options["validator"], options["validator_model"]) == (worker.name, worker.model)
     validator = evolve(

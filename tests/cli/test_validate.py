@@ -3,8 +3,6 @@ import json
 import pytest
 from support.cli import report
 
-from loopchart.actors.criteria import parse_criteria
-
 CRITERIA = "# Done means\n\n- it parses\n- [ ] it prints\n"
 WORKER = "cat >> ../worker_prompts; echo turn >> turns"
 
@@ -93,27 +91,6 @@ def test_a_resume_repeats_neither_the_workers_turn_nor_a_row(sh):
     assert sh.read("turns") == "turn\n"
     sh("resume", "last", "--max-attempts", 2)
     assert decisions(sh) == ["escalate-hitl", "retry-worker", "attest"]
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "it parses\n\nit prints",
-        "Criteria\n========\n1. it parses\n\n2) it prints",
-        "All of:\n\n    * [x] it parses\n    * [ ] it prints\n",
-        "-\xa0it\xa0parses\n- it prints",
-        "• it parses\n• it prints",
-        "- **AC1**: it parses\n- **AC2:** it prints",
-    ],
-)
-def test_criteria_are_read_as_people_write_them(text):
-    assert parse_criteria(text).items == {"AC1": "it parses", "AC2": "it prints"}
-
-
-def test_a_criterion_keeps_its_own_id_and_its_details_and_prose_is_kept_as_notes():
-    criteria = parse_criteria("Use the v2 API.\n\n- REQ-7: 解析できる\n  - even empty input\n")
-    assert criteria.items == {"REQ-7": "解析できる\n  - even empty input"}
-    assert criteria.notes == "Use the v2 API."
 
 
 def test_the_workers_prices_are_not_charged_to_another_agent(sh):

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import BaseModel, create_model
 from pydantic_ai.exceptions import FallbackExceptionGroup, ModelAPIError
 
-from loopchart.actors.criteria import parse_criteria
 from loopchart.engine.errors import ConfigError, describe_error
 from loopchart.integrations.pydantic_ai.turn import AgentRunner, AnyAgent, describe_calls
 from loopchart.machines.validator import Attest, Fault, Finding, FindingStatus, Reject, SpawnRequest
+from loopchart.workflow.criteria_file import parse_criteria
 
 
 class Judgement(BaseModel):
@@ -24,7 +24,7 @@ def validator(
     """The `spawn_validator` of a `ValidatorLoop`. Each spawn is a fresh conversation.
 
     Args:
-        criteria: A Markdown list, or one criterion to a line. Each must get a finding.
+        criteria: The text of a criteria file, such as a Markdown list. Each must get a finding.
         **run_options: For `agent.run`, such as `deps` and `model_settings`.
     """
     agent_runner, wanted = AgentRunner(agent, run_options), parse_criteria(criteria)
