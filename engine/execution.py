@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, Generic
 
+from loopchart.engine.allowance import Allowance
 from loopchart.engine.context import new_context
 from loopchart.engine.effects import NESTED, Call, Send
 from loopchart.engine.errors import ChartError, EventRefused, LoopchartError
@@ -37,11 +38,13 @@ class Execution(Generic[Result_co]):
         decide, perform: The step runs a machine's own code through these alone: guards and
             validators through the first, actions and hooks through the second. The prover puts
             its own in their place.
+        allowance: None in a proof, which must see how a bound is passed.
     """
 
     def __init__(self, machine: Machine[Result_co], run_id: str) -> None:
         self.decide: Callable[..., Any] = operator.call
         self.perform: Callable[..., Any] = operator.call
+        self.allowance: Allowance | None = Allowance()
         self.run_id = run_id
         self.seed: str | None = None
         self.records = self.calls_made = self.now_ms = self.elapsed_ms = 0
@@ -139,6 +142,10 @@ class Execution(Generic[Result_co]):
                 f"an action of `{transition}` refused its event ({refusal}), but the state has "
                 "moved by then. Refuse it in the transition's `validators`"
             ) from refusal
+        if self.allowance is not None:
+            if answers is None:
+                self.allowance.renew(self.machine)
+            self.allowance.spend(step.calls, self.pending)
         return step
 
     def note(

@@ -163,7 +163,10 @@ class Machine(Shared, Generic[Result_co, Context_co]):
         return Declaration()
 
     def bound(self) -> Bound | None:
-        """The worst case with no operator, by arithmetic alone. A proof checks it."""
+        """The worst case with no operator, by arithmetic alone.
+
+        A proof checks it, and the step stops a run that would ask for more calls.
+        """
         return None
 
     def parts(self, ctx: Any) -> Iterable[tuple[str, str, Context[Any]]]:

@@ -1,7 +1,7 @@
 """Know before spending that a loop ends, and what its worst case costs."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from loopchart.audit.writer import LogWriter, new_header
 from loopchart.engine import Call, Machine, Step
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.clock import SYSTEM_CLOCK
-from loopchart.engine.errors import ConfigError
+from loopchart.engine.errors import ChartError, ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.prover import Bound
 from loopchart.engine.prover.inputs import Input, Simulator
@@ -111,6 +111,7 @@ def simulating(machine: Machine[Any], log: StrPath | None) -> Iterator[Simulator
 
 
 def _write(log: StrPath, machine: Machine[Any], inputs: list[Input]) -> str:
-    with simulating(machine, log) as simulator:
+    """As in a real run, the log ends before a step that breaks the chart or passes the bound."""
+    with simulating(machine, log) as simulator, suppress(ChartError):
         list(trace(simulator, inputs))
     return str(log)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from loopchart.engine.effects import SLEEP, Call
 from loopchart.engine.events import COMMON_EVENTS, Cancel, Extend, Resume, Start
 from loopchart.engine.execution import Execution
+from loopchart.engine.machine import Machine
 from loopchart.engine.part import Part
 from loopchart.engine.prover.domains import fields_of
 from loopchart.engine.records import Step
@@ -107,6 +108,13 @@ def event_of(happening: Input, call: Call | None, apply: Callable[..., Any]) -> 
     return apply(
         spec.raised, TimeoutError("no outcome before the deadline") if value is None else value
     )
+
+
+def unbounded(machine: Machine[Any], kind: type[Execution[Any]] = Execution) -> Execution[Any]:
+    """A run that may pass its machine's bound, so as to show how."""
+    run = kind(machine, "proof")
+    run.allowance = None
+    return run
 
 
 class Simulator:

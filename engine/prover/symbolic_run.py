@@ -97,7 +97,7 @@ class SymbolicRun:
         self._assumed = [e for d in declarations for e in d.assumptions if type(e) is Invariant]
         self._machine, self._tracked = machine, tracked
         self._rested: set[State | None] = set()
-        self._run = run = _Timeless(machine, "proof")
+        self._run = run = inputs.unbounded(machine, _Timeless)
         run.decide = lambda rule, *args: self._decide(rule, *args)
         run.perform = lambda rule, *args: self._perform(rule, *args)
         ignored = {kind: names for each in declarations for kind, names in each.ignores.items()}

@@ -11,12 +11,11 @@ import attrs
 
 from loopchart.engine.effects import SLEEP
 from loopchart.engine.errors import ChartError, suggest
-from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
 from loopchart.engine.prover.declaration import Bound, Declaration
 from loopchart.engine.prover.domains import fields_of
 from loopchart.engine.prover.explorer import Explorer, NotProved, TooLarge, Violated, doubt
-from loopchart.engine.prover.inputs import Input, Simulator
+from loopchart.engine.prover.inputs import Input, Simulator, unbounded
 from loopchart.engine.prover.proof import Counterexample, Proof, TraceStep, Verdict
 from loopchart.engine.prover.space import Cost, Space
 from loopchart.engine.prover.stand_ins import Refine
@@ -232,7 +231,7 @@ def _failed(search: _Refinement, stop: NotProved | Violated, record: Recorder | 
     machine, counterexample = search.machine, None
     if isinstance(stop, Violated):
         counterexample = Counterexample(
-            tuple(trace(Simulator(Execution(machine, "proof")), stop.inputs)),
+            tuple(trace(Simulator(unbounded(machine)), stop.inputs)),
             len(stop.inputs) - stop.cycle if stop.cycle else None,
             log=None if record is None else record(machine, stop.inputs),
         )

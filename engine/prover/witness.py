@@ -12,12 +12,11 @@ from typing import Any, get_args
 
 from loopchart.engine.effects import SLEEP
 from loopchart.engine.errors import EventRefused
-from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
 from loopchart.engine.prover import checks
 from loopchart.engine.prover.declaration import Declaration, Slow
 from loopchart.engine.prover.domains import Cases, Exactly, class_of, element_cases, fields_of
-from loopchart.engine.prover.inputs import Input, InputKind, Simulator, deadline_ms
+from loopchart.engine.prover.inputs import Input, InputKind, Simulator, deadline_ms, unbounded
 from loopchart.engine.prover.purity import contents
 from loopchart.engine.prover.snapshot import Snapshotter
 from loopchart.engine.prover.space import Path, Route
@@ -35,7 +34,7 @@ class Witness:
     """
 
     def __init__(self, machine: Machine[Any], declaration: Declaration) -> None:
-        self.run = Execution(machine, "proof")
+        self.run = unbounded(machine)
         self.inputs: list[Input] = []
         self._declaration = declaration
         self._simulator, self._snapshots = Simulator(self.run), Snapshotter()

@@ -96,6 +96,11 @@ BUGS = {
 }
 
 
+def breaks(reason):
+    passes_bound = any(words in reason for words in ("_max", "max_iterations", "own bound"))
+    return passes_bound or "stuck" in reason or "not allowed" in reason
+
+
 @pytest.mark.parametrize(("machine", "rule", "bug", "reason", "steps"), BUGS.values(), ids=BUGS)
 def test_it_is_caught(machine, rule, bug, reason, steps, monkeypatch, log, tmp_path):
     monkeypatch.chdir(tmp_path)
@@ -104,8 +109,8 @@ def test_it_is_caught(machine, rule, bug, reason, steps, monkeypatch, log, tmp_p
     assert (proof.verdict, proof.max_calls) == ("violated", None)
     assert reason in proof.reason
     assert len(proof.counterexample.steps) == steps
-    # As in a real run, a step that breaks the chart is never recorded.
-    assert replay(log).steps == steps - ("stuck" in reason or "not allowed" in reason)
+    # As in a real run, a step that breaks the chart or passes the bound is never recorded.
+    assert replay(log).steps == steps - breaks(reason)
     assert list(tmp_path.iterdir()) == [log]
 
 
