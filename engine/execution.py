@@ -127,7 +127,7 @@ class Execution(Generic[Result_co]):
         if answers is not None:
             answers.answered = True
             del self.pending[answers.number]
-            part.calls = () if len(part.calls) == 1 else _without(answers, part.calls)
+            part.calls.remove(answers)
         elif type(event) is Start:
             self.seed = event.seed
         elif type(event) is Extend:
@@ -261,7 +261,7 @@ class Execution(Generic[Result_co]):
             effect.run_id = self.run_id
             effect.asked_at_ms = self.now_ms
             effect.elapsed_ms = self.elapsed_ms
-            part.calls += (effect,)
+            part.calls.append(effect)
             self.pending[number] = effect
             step.calls.append(effect)
         elif kind is Send:
@@ -317,7 +317,7 @@ class Execution(Generic[Result_co]):
         for call in calls:
             del self.pending[call.number]
         step.withdrawn.extend(calls)
-        part.calls = tuple(call for call in part.calls if call.number in self.pending)
+        part.calls = [call for call in part.calls if call.number in self.pending]
 
     def _stop_child(self, part: Part, step: Step) -> None:
         if (child := part.child) is not None and not child.state.resting:
@@ -396,10 +396,6 @@ def _name_of(part: Part, event: object) -> str:
     )
     refusal.state, refusal.allowed = part.state.name, part.state.events
     raise refusal
-
-
-def _without(call: Call, calls: tuple[Call, ...]) -> tuple[Call, ...]:
-    return tuple(each for each in calls if each is not call)
 
 
 def _charge(part: Part | None, usage: Usage) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from attrs import define
+from attrs import define, field
 
 from loopchart.engine.context import Context
 from loopchart.engine.effects import Call
@@ -32,7 +32,7 @@ class Part:
     parent: "Part | None" = None
     nested: bool = False
     elapsed_mark: int = 0
-    calls: tuple[Call, ...] = ()
+    calls: list[Call] = field(factory=list)
     child: "Part | None" = None
     nest: Nest | None = None
     children_started: int = 0
