@@ -1,4 +1,4 @@
-"""Keeps the values of secret-looking environment variables out of what is shown or stored.
+"""Keeps secrets out of what is shown or stored.
 
 Output is *masked*, for good: a value becomes `[masked:NAME]`. The user's own commands and prompts
 are *hidden*: a value becomes `{{secret:NAME}}`, which `refill` turns back. Masking also defuses
@@ -8,31 +8,37 @@ anything that looks like a placeholder, so output that is fed into a prompt is n
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
+from itertools import count
 from typing import Any
 from urllib.parse import quote
 
+from loopchart.actors.secret_sources import (
+    TOKEN,
+    Variables,
+    in_command,
+    in_env_files,
+    in_variables,
+    is_env_file,
+    start_of_unfinished_token,
+)
 from loopchart.engine.errors import ConfigError
 
 MIN_LENGTH = 8
 
-_SECRET_NAME = re.compile(
-    r"SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|WEBHOOK|AUTHORIZATION|CONNECTION_?STRING|_PWD$"
-    r"|(TOKEN|(API|ACCESS|PRIVATE)KEY)(_|\d|$)|(^|_)(KEYS?|PASS|PAT|AUTH|COOKIE|DSN|JWT)(_|\d|$)"
-)
-# These say where a secret is, or what kind it is. Masking them would garble ordinary output.
-_HARMLESS_NAME = re.compile(r"_(FILE|PATH|DIR|SOCK|NAME|TYPE|MODE|METHOD)$|^GIT_CONFIG_KEY_")
-_URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/\s]+)@|https?://([\w-]{20,})@")
 _LEAST_SECRET_LINE = 16
 # `grep --color` puts these inside a value, and a terminal or a report would show it whole again.
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;:]{0,40}[mK]")
 _UNFINISHED_CODE = re.compile(r"\x1b(?:\[[0-9;:]{0,40})?\Z")
 
-_Variables = tuple[tuple[str, str], ...]
+_SETTING = re.compile(r"(?m)^((?:@@.*@@|[-+ ])[#\t ]*(?:export )?([\w.]+) ?=).{8,}")
 
 _OPENING = "{{secret:"
 _PLACEHOLDER = re.compile(r"\{\{secret:(?::|([\w.]+)\}\})")
+
+_typed: dict[str, str] = {}
+"""Secrets that were typed into a command or a prompt. Only this process knows their values."""
 
 
 def storable(text: str) -> str:
@@ -41,15 +47,34 @@ def storable(text: str) -> str:
 
 
 class Secrets:
-    """The secrets of one environment, by default this process's."""
+    """The secrets of an environment and of a folder's `.env` files, by default this process's."""
 
-    def __init__(self, environ: Mapping[str, str] | None = None) -> None:
-        found = _secrets_of(tuple((os.environ if environ is None else environ).items()))
-        self._values, self._masks, self._placeholders = found
+    def __init__(
+        self, environ: Mapping[str, str] | None = None, folder: str | os.PathLike[str] = "."
+    ) -> None:
+        self._variables = tuple((os.environ if environ is None else environ).items())
+        self._in_files = in_env_files(folder)
+        self._gather()
+
+    def note_command(self, command: str) -> None:
+        """From now on, treat the secrets that a command sets, as in `KEY=value`, like any other."""
+        self._note(in_command(command))
 
     def mask(self, text: str) -> str:
-        """Make text from an agent or a check fit to show, to store and to put into a prompt."""
-        return storable(self._masks.apply(_COLOUR_CODE.sub("", text)))
+        """Make output, or the text of a file, fit to show, to store and to put into a prompt."""
+        masked = self._masks.apply(_COLOUR_CODE.sub("", text))
+        return storable(TOKEN.sub(_mask_of_token, masked))
+
+    def mask_diff(self, patch: str) -> str:
+        """Mask a unified diff, with the values that a `.env` file held earlier. Lines are kept."""
+        files = re.split(r"(?m)^(?=diff --git )", patch)
+        masked = (
+            _SETTING.sub(r"\1[masked:\2]", file) if is_env_file(file.partition("\n")[0]) else file
+            for file in files
+        )
+        # Line by line, since one mask for a value of several lines would shift the others.
+        lines = TOKEN.sub(_mask_of_token, "".join(masked)).split("\n")
+        return storable("\n".join(map(self._masks.apply, lines)))
 
     def mask_json(self, value: Any) -> Any:
         """Mask every string in a parsed JSON value."""
@@ -70,23 +95,49 @@ class Secrets:
 
     def hide(self, text: str) -> str:
         """Make the user's own command or prompt fit to store; `refill` gives it back."""
+        self._note(("PASTED_TOKEN", token) for token in TOKEN.findall(text))
         return storable(self._placeholders.apply(text))
 
     def refill(self, text: str) -> str:
         """Undo `hide`, with today's values. Raises `ConfigError` if a variable is not set."""
         return _PLACEHOLDER.sub(self._value_of, text)
 
+    def _gather(self) -> None:
+        found = _secrets_of(self._variables, self._in_files, tuple(_typed.items()))
+        self._values, self._masks, self._placeholders = found
+
+    def _note(self, secrets: Iterable[tuple[str, str]]) -> None:
+        if names := {v: name for name, v in secrets if len(v) >= MIN_LENGTH and _OPENING not in v}:
+            self._gather()
+            taken = set(self._values)
+            for value in (each for each in names if each not in self._placeholders):
+                taken.add(name := _unused(names[value], "_", taken))
+                _typed[name] = value
+            self._gather()
+
     def _value_of(self, placeholder: re.Match[str]) -> str:
         name = placeholder[1]
         if name is None:
             return _OPENING
-        if name not in self._values:
-            variable = name.partition(".")[0]
-            raise ConfigError(
-                f"this run needs the secret in the environment variable {variable}, which is not "
-                "set: set it and try again"
-            )
-        return self._values[name]
+        for known in name, re.sub(r"\.env\d*$", "", name):
+            if known in self._values:
+                return self._values[known]
+        raise ConfigError(
+            f"this run needs the secret in the environment variable {name.partition('.')[0]}, "
+            "which is not set: set it and try again"
+        )
+
+
+def _mask_of_token(token: re.Match[str]) -> str:
+    """It keeps a private key's lines, so that a diff still lines up."""
+    lines = token[0].split("\n")
+    signs = ["", *(line[:1] if line[:1] in "+- " else "" for line in lines[1:])]
+    return "\n".join(f"{sign}[masked:token]" for sign in signs)
+
+
+def _unused(name: str, separator: str, taken: Container[str]) -> str:
+    names = (f"{name}{separator}{n}" if n > 1 else name for n in count(1))
+    return next(each for each in names if each not in taken)
 
 
 class _Replacements:
@@ -96,12 +147,16 @@ class _Replacements:
         self._table = table
         self._pattern = re.compile("|".join(map(re.escape, sorted(table, key=len, reverse=True))))
 
+    def __contains__(self, text: str) -> bool:
+        return text in self._table
+
     def apply(self, text: str) -> str:
         return self._pattern.sub(lambda match: self._table[match[0]], text)
 
     def settled_length(self, text: str) -> int:
         """How much of the text is replaced in the same way whatever follows it."""
         cut = min(_start_of_unfinished(needle, text) for needle in self._table)
+        cut = start_of_unfinished_token(text[:cut])
         if cut < len(text):
             for match in self._pattern.finditer(text):
                 if match.end() > cut:
@@ -116,11 +171,21 @@ def _start_of_unfinished(needle: str, text: str) -> int:
     return len(text) if start < 0 else start
 
 
-@lru_cache(maxsize=1)
-def _secrets_of(environ: _Variables) -> tuple[dict[str, str], _Replacements, _Replacements]:
+@lru_cache(maxsize=4)
+def _secrets_of(
+    environ: Variables, in_files: Variables, typed: Variables
+) -> tuple[dict[str, str], _Replacements, _Replacements]:
     """The values by name, their masks, and their placeholders."""
-    values = dict(_find_secrets(environ))
-    named = {v: name for name, v in sorted(values.items()) if len(v) >= MIN_LENGTH}
+    values = dict(in_variables(environ))
+    names = {v: name for name, v in sorted(values.items())}
+    for name, value in in_files:
+        name = _unused(f"{name}.env", "", values)
+        values[name] = value
+        names.setdefault(value, name)
+    for name, value in typed:
+        values.setdefault(name, value)
+        names.setdefault(value, name)
+    named = {value: name for value, name in names.items() if len(value) >= MIN_LENGTH}
     masks = {form: f"[masked:{name}]" for v, name in named.items() for form in _spellings(v)}
     placeholders = {value: f"{_OPENING}{name}}}}}" for value, name in named.items()}
     return (
@@ -128,15 +193,6 @@ def _secrets_of(environ: _Variables) -> tuple[dict[str, str], _Replacements, _Re
         _Replacements({**masks, _OPENING: "{{masked:"}),
         _Replacements({**placeholders, _OPENING: _OPENING + ":"}),
     )
-
-
-def _find_secrets(environ: _Variables) -> Iterator[tuple[str, str]]:
-    for variable, value in environ:
-        name = re.sub(r"\W", "_", variable)
-        if _SECRET_NAME.search(name.upper()) and not _HARMLESS_NAME.search(name.upper()):
-            yield name, value.strip()
-        if url := _URL_PASSWORD.search(value):
-            yield f"{name}.password", url[1] or url[2]
 
 
 def _spellings(value: str) -> set[str]:

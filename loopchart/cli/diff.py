@@ -23,13 +23,13 @@ _BAR_WIDTH = 30
 def diff(run: str, turn: int | None, stat: bool) -> None:
     """Print what a run changed, as a unified diff.
 
-    In a pipe it is exact, with binary files, and fit for `git apply`.
+    On a terminal its secrets are masked. In a pipe it is exact, with binary files, and fit for `git apply`.
     """
     workspace = RunWorkspace(run)
     if stat:
         _print_stat(workspace.changes(turn))
     elif sys.stdout.isatty():
-        _print_coloured(workspace.diff(turn))
+        _print_coloured(workspace.masked_diff(turn))
     else:
         sys.stdout.buffer.write(workspace.diff(turn, binary=True))
     if left_out := workspace.left_out(turn):
@@ -40,9 +40,9 @@ def diff(run: str, turn: int | None, stat: bool) -> None:
         tell(facts([("note", "loopchart 0.1 began this run; turn 0 is where it was resumed")]))
 
 
-def _print_coloured(patch: bytes) -> None:
+def _print_coloured(patch: str) -> None:
     in_header = False
-    for line in patch.decode(errors="replace").replace("\r\n", "\n").split("\n")[:-1]:
+    for line in patch.replace("\r\n", "\n").split("\n")[:-1]:
         in_header = line.startswith("diff --git") or (in_header and not line.startswith("@@"))
         colour = None if in_header else _COLOURS.get(line[:1])
         # An escape sequence in a file is spelt out, since dropping it would hide part of a change.

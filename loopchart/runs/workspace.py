@@ -124,6 +124,11 @@ class RunWorkspace:
             for root, before, after, others in self._spans(turn)
         )
 
+    def masked_diff(self, turn: int | None = None) -> str:
+        """The diff with its secrets masked, for a screen or a page."""
+        folder = self.stored.folder if self.stored.has_recipe else "."
+        return Secrets(folder=folder).mask_diff(self.diff(turn).decode(errors="replace"))
+
     def rewind(self, turn: int) -> Rewound:
         """Make the files as they were after a turn. They are snapshotted first, for `undo`."""
         targets = self._files_after(turn)

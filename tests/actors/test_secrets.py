@@ -103,3 +103,67 @@ def test_a_commands_output_is_masked_before_it_is_capped_or_shown():
     result = asyncio.run(run_command(command, env={"MY_KEY": "z" * 30}, **options))
     assert "z" not in result.stdout + result.output
     assert "".join(shown) == f"[masked:MY_KEY]\ufffd{'0' * 100}[masked:MY_KEY]"
+
+
+@pytest.fixture(autouse=True)
+def nothing_typed_earlier(monkeypatch):
+    monkeypatch.setattr("loopchart.actors.secrets._typed", {})
+
+
+def test_the_values_in_a_projects_env_files(tmp_path):
+    for name, text in {
+        ".git": "",
+        ".env": "\ufeffexport DB_PASSWORD='top secret 1' # mine\r\nHOST=example.org\r\n",
+        "app/.env.local": "STRIPE=a1b2c3d4e5f6g7h8i9\nPOSTGRES_PASSWORD=postgres\n",
+        "app/api/.env": "DB_PASSWORD=another-one\n",
+        "app/.env.example": "API_KEY=your-key-here\n",
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
+        (tmp_path / name).write_text(text)
+    secrets = Secrets({}, tmp_path / "app")
+    assert secrets.mask("top secret 1, a1b2c3d4e5f6g7h8i9, another-one") == (
+        "[masked:DB_PASSWORD.env], [masked:STRIPE.env], [masked:DB_PASSWORD.env2]"
+    )
+    harmless = "postgres example.org your-key-here"
+    assert secrets.mask(harmless) == harmless
+    hidden = secrets.hide("use another-one")
+    assert Secrets({}, tmp_path / "app").refill(hidden) == "use another-one"
+
+
+def test_a_secret_that_a_command_sets_is_not_confused_with_the_variable_of_that_name():
+    command = "API_KEY=inline-value sh -c 'DB_PASS=\"two words\" go --token=$TOKEN_ONE A=12345678'"
+    secrets = Secrets({"API_KEY": "from-the-shell"})
+    secrets.note_command(command)
+    hidden = secrets.hide(command)
+    assert hidden == command.replace("inline-value", "{{secret:API_KEY_2}}").replace(
+        "two words", "{{secret:DB_PASS}}"
+    )
+    assert Secrets({}).refill(hidden) == command
+
+
+PRIVATE_KEY = "-----BEGIN {0}-----\n{1}\n{1}\n-----END {0}-----".format("PRIVATE KEY", "Ab1/" * 16)
+TOKENS = ["sk-ant-api03-" + "aB3" * 9, "ghp_" + "aB3" * 12, "AKIA" + "AB12" * 4, PRIVATE_KEY]
+
+
+@pytest.mark.parametrize("token", TOKENS, ids=range(4))
+def test_a_token_is_known_by_its_shape_wherever_the_stream_is_cut(token):
+    text = f"task-{'a' * 40} key={token} end"
+    whole = Secrets({}).mask(text)
+    assert whole.startswith(f"task-{'a' * 40} key=[masked:token]")
+    assert whole.endswith("[masked:token] end")
+    for cut in range(1, len(text)):
+        stream = MaskedStream(Secrets({}))
+        chunks = text[:cut].encode(), text[cut:].encode(), b""
+        assert "".join(map(stream.feed, chunks)) == whole
+    assert Secrets({}).hide(text).endswith("key={{secret:PASTED_TOKEN}} end")
+
+
+def test_a_diff_keeps_its_lines_and_loses_a_value_that_is_no_longer_set():
+    key = "".join(f"+{line}\n" for line in PRIVATE_KEY.splitlines())
+    patch = (
+        "diff --git a/app/.env b/app/.env\n@@ -1 +1 @@\n-OLD=gone-by-now\n+PORT=80\n"
+        f"diff --git a/a.py b/a.py\n@@ -0,0 +1,5 @@\n+name=ordinary_code\n{key}"
+    )
+    assert Secrets({}).mask_diff(patch) == patch.replace("gone-by-now", "[masked:OLD]").replace(
+        key, "+[masked:token]\n" * 4
+    )

@@ -88,7 +88,9 @@ async def run_command(
     """
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
     environment = {**os.environ, **(env or {})}
-    secrets = Secrets(environment)
+    secrets = Secrets(environment, folder)
+    if isinstance(command, str):
+        secrets.note_command(command)
     loop = asyncio.get_running_loop()
     watcher = _Watcher(secrets, max_output, on_output, on_record)
     tree = ProcessTree()
