@@ -23,7 +23,8 @@ _BAR_WIDTH = 30
 def diff(run: str, turn: int | None, stat: bool) -> None:
     """Print what a run changed, as a unified diff.
 
-    On a terminal its secrets are masked. In a pipe it is exact, with binary files, and fit for `git apply`.
+    On a terminal its secrets are masked. In a pipe it is exact, with binary files, and fit for
+    `git apply`.
     """
     workspace = RunWorkspace(run)
     if stat:

@@ -1,4 +1,4 @@
-"""A scripted stand-in for the model behind claude and codex, on a loopback port."""
+"""A scripted stand-in for the model behind each real agent program, on a loopback port."""
 
 import json
 import threading
@@ -16,6 +16,13 @@ class Answer:
     """The model ends its turn with this structured output."""
 
     value: dict
+
+
+@attrs.frozen
+class Say:
+    """The model ends its turn with this text."""
+
+    text: str
 
 
 @attrs.frozen
@@ -61,18 +68,28 @@ class ModelServer(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = self.rfile.read(int(self.headers["content-length"]))
-        self.server.requests.append(json.loads(body))
-        step = self.server.script.popleft() if self.server.script else Refuse(400)
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path.endswith("/chat/completions") and not body.get("tools"):
+            step = Say("A title")  # opencode names each session
+        else:
+            self.server.requests.append(body)
+            step = self.server.script.popleft() if self.server.script else Refuse(400)
         if isinstance(step, Refuse):
             error = {"type": "error", "error": {"type": "error", "message": "scripted refusal"}}
+            error["error"]["code"] = step.status
             self._send(step.status, "application/json", json.dumps(error), step.retry_after)
             return
-        events = _claude_events if self.path.startswith("/v1/messages") else _codex_events
-        stream = "".join(
-            f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
-            for kind, fields in events(step, len(self.server.requests))
-        )
+        number = len(self.server.requests)
+        if "/models/" in self.path:
+            stream = f"data: {json.dumps(_gemini_chunk(step))}\n\n"
+        elif self.path.endswith("/chat/completions"):
+            stream = f"data: {json.dumps(_chat_chunk(step, number))}\n\ndata: [DONE]\n\n"
+        else:
+            events = _claude_events if self.path.startswith("/v1/messages") else _codex_events
+            stream = "".join(
+                f"event: {kind}\ndata: {json.dumps({'type': kind, **fields})}\n\n"
+                for kind, fields in events(step, number)
+            )
         self._send(200, "text/event-stream", stream)
 
     def _send(self, status, content_type, text, retry_after=None):
@@ -150,3 +167,47 @@ def _codex_events(step, number):
         ("response.output_item.done", {"item": item}),
         ("response.completed", {"response": {"id": f"resp_{number}", "usage": usage}}),
     ]
+
+
+def _gemini_chunk(step):
+    match step:
+        case Say(text):
+            part = {"text": text}
+        case Answer(value):
+            part = {"text": f"```json\n{json.dumps(value)}\n```"}
+        case Write(path, text):
+            arguments = {"file_path": path, "content": text}
+            part = {"functionCall": {"name": "write_file", "args": arguments}}
+        case Shell(command):
+            part = {"functionCall": {"name": "run_shell_command", "args": {"command": command}}}
+    return {
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": {
+            "promptTokenCount": INPUT,
+            "cachedContentTokenCount": CACHE_READ,
+            "candidatesTokenCount": OUTPUT,
+            "totalTokenCount": INPUT + OUTPUT,
+        },
+    }
+
+
+def _chat_chunk(step, number):
+    def call(tool, **arguments):
+        function = {"name": tool, "arguments": json.dumps(arguments)}
+        return {"tool_calls": [{"index": 0, "id": f"c{number}", "function": function}]}
+
+    match step:
+        case Say(text):
+            delta = {"content": text}
+        case Answer(value):
+            delta = {"content": f"```json\n{json.dumps(value)}\n```"}
+        case Write(path, text):
+            delta = call("write", filePath=path, content=text)
+        case Shell(command):
+            delta = call("bash", command=command, description="A command")
+    reason = "stop" if "content" in delta else "tool_calls"
+    return {
+        "id": f"chat_{number}",
+        "choices": [{"index": 0, "delta": {"role": "assistant", **delta}, "finish_reason": reason}],
+        "usage": {"prompt_tokens": INPUT, "completion_tokens": OUTPUT},
+    }
