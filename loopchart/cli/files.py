@@ -59,6 +59,7 @@ class FileSummary:
 
     changes: list[Change] | None = None
     left_out: dict[str, str] = field(factory=dict)
+    undo: str | None = None
 
     @classmethod
     def of(cls, run: StoredRun) -> Self:
@@ -66,14 +67,19 @@ class FileSummary:
             workspace = RunWorkspace(run)
             if workspace.began_earlier and not workspace.turns:
                 return cls()
-            return cls(workspace.listed_changes(), workspace.listed_left_out())
+            changes = workspace.listed_changes()
+            can_undo = changes and run.worktree is None and workspace.snapshots.path.exists()
+            undo = f"loopchart rewind {run.name} --turn 0" if can_undo else None
+            return cls(changes, workspace.listed_left_out(), undo)
         except (LoopchartError, OSError):  # a summary must not fail for want of them
             return cls()
 
     def facts(self) -> list[Fact]:
         if self.changes is None:
             return []
-        return [("changed", change_lines(self.changes)), *reason_facts("not saved", self.left_out)]
+        rows = [("changed", change_lines(self.changes)), *reason_facts("not saved", self.left_out)]
+        undo = f"{self.undo}\nbrings back your files as they were, with any uncommitted edits"
+        return [*rows, ("to undo", undo)] if self.undo else rows
 
     def as_json(self) -> dict[str, object]:
         return {} if self.changes is None else {"changes": self.changes}

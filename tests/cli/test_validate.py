@@ -39,7 +39,7 @@ def test_the_worker_works_first_and_then_on_the_findings(sh):
     assert "AC2: fail. saw 2\nhint\n```" in sh.read("../worker_prompts")
     assert "AC1: it parses\nAC2: it prints" in sh.read("../judged")
     assert "not by a mechanical check" in done.err
-    assert "changed     turns (added) +2\n  tokens" in done.err
+    assert "changed     turns (added) +2\n  to undo" in done.err
     assert decisions(sh) == ["retry-worker", "attest"]
 
 

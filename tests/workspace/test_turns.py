@@ -68,6 +68,7 @@ def test_every_turn_can_be_seen_and_undone(sh, three_turns):
     assert sh.read("later") == "written between rewinds"
 
 
+@pytest.mark.workspace
 def test_a_resume_tells_the_agent_once_and_a_fork_has_the_turns_files(sh, three_turns):
     parent = RunWorkspace(only_log())
     fork(only_log(), parent.turns[0].last_step, sh.folder.parent / "fork.jsonl")
@@ -116,6 +117,7 @@ def test_a_killed_turn_is_kept_and_its_agent_is_stopped_before_a_rewind(sh):
         ("date +%N >../trees/other/b/code; mkdir -p __pycache__; date +%N >__pycache__/x", 5),
     ],
 )
+@pytest.mark.workspace
 def test_progress_is_judged_across_the_repository(sh, work, code):
     bash(sh.folder, "mkdir -p a b vendor/lib; echo vendor >.gitignore; touch {a,b,vendor/lib}/code")
     commit_all(sh.folder / "vendor/lib")
@@ -159,6 +161,7 @@ def test_editing_nodes_take_turns_and_others_do_not_wait(sh):
     }
 
 
+@pytest.mark.workspace
 def test_a_node_in_another_folder_is_rewound_too(sh):
     bash(sh.folder, "mkdir ../api; echo 0 | tee value ../api/value")
     flow = """
@@ -174,6 +177,7 @@ def test_a_node_in_another_folder_is_rewound_too(sh):
     assert (value(sh), sh.read("../api/value")) == ("1", "0\n")
 
 
+@pytest.mark.workspace
 def test_a_validators_verdict_belongs_to_the_workers_turn(sh):
     finding = {"criterion_id": "AC1", "status": "pass", "reasoning": "", "evidence": ""}
     judge = report(output={"summary": "Fine.", "remediation_hints": [], "findings": [finding]})
@@ -183,6 +187,7 @@ def test_a_validators_verdict_belongs_to_the_workers_turn(sh):
     assert (turn.verdict, turn.explanation, turn.changes[0].path) == ("attested", "Fine.", "made")
 
 
+@pytest.mark.workspace
 def test_a_log_from_elsewhere_changes_no_file_unasked(sh, three_turns, tmp_path):
     log = only_log()
     sh.env["LOOPCHART_STATE_DIR"] = str(tmp_path / "another machine")

@@ -8,6 +8,8 @@ from support.folders import IDENTITY, bash, commit_all, contents
 
 from loopchart.actors.workspace.snapshots import Snapshots
 from loopchart.runs.merge import Merge
+from loopchart.runs.pruning import prunable_runs
+from loopchart.runs.store import RunStore
 from loopchart.runs.workspace import RunWorkspace
 
 FIX = "sed -i s/broken/fixed/ code"
@@ -58,6 +60,7 @@ def test_it_starts_from_the_files_as_they_are_and_merges_into_a_commit(sh):
     assert contents(sh.folder) == before[0]
 
 
+@pytest.mark.workspace
 def test_nothing_changes_until_the_merged_files_pass(sh):
     run_in_worktree(sh, f"{FIX}; git commit -qam 'By the agent'; echo theirs >new")
     worktree = RunWorkspace("last").stored.folder
@@ -84,6 +87,7 @@ def test_nothing_changes_until_the_merged_files_pass(sh):
     assert bash(sh.folder, f"git log -1 --format=%s {merged['branch']}") == "By the agent\n"
 
 
+@pytest.mark.workspace
 def test_the_agents_commits_are_merged_and_it_cannot_merge_them_itself(sh):
     run_in_worktree(sh, f"{FIX}; git commit -qam 'By the agent'")
     run = RunWorkspace("last")
@@ -96,6 +100,7 @@ def test_the_agents_commits_are_merged_and_it_cannot_merge_them_itself(sh):
     assert sorted(log.splitlines()) == ["By the agent", "By the user", "Fix it", "start"]
 
 
+@pytest.mark.workspace
 def test_a_worktree_that_cannot_be_used_is_not_left_behind(sh, state_folder):
     assert "set-up command exited" in run_in_worktree(sh, FIX, "--setup", "exit 3", code=2).err
     assert "your own files" in run_in_worktree(sh, check=f"cat {sh.folder}/code", code=2).err
@@ -113,6 +118,7 @@ sys.meta_path.append(Finder)
 
 
 @pytest.mark.parametrize("through_finder", [False, True])
+@pytest.mark.workspace
 def test_an_editable_install_is_made_to_read_the_worktree(sh, through_finder):
     sh.write("src/pkg/__init__.py", "works = True")
     bash(sh.folder, f"{sys.executable} -m venv --without-pip .venv")
@@ -136,3 +142,16 @@ def test_merging_snapshots_keeps_modes_links_and_deletions(sh, tmp_path):
     snapshots.restore(snapshots.merge(base, snapshots.take(), theirs).snapshot)
     assert contents(sh.folder)["code"] == (0o700, b"fixed\n1\n2\n3\nend\n")
     assert (sh.folder / "other/link").readlink() == Path("../code")
+
+
+@pytest.mark.workspace
+def test_a_submodules_files_come_along_and_are_merged_back(sh, tmp_path):
+    bash(tmp_path, "mkdir lib; echo 1 >lib/a")
+    commit_all(tmp_path / "lib")
+    bash(sh.folder, "git -c protocol.file.allow=always submodule -q add ../lib; git commit -qm lib")
+    run_in_worktree(sh, f"{FIX}; echo 2 >>lib/a")
+    assert list(prunable_runs(RunStore(), 0)) == []
+    assert Merge(RunWorkspace("last")).apply().uncommitted == "lib is a repository of its own"
+    assert bash(sh.folder, "cat lib/a; git -C lib status --short") == "1\n2\n M a\n"
+    assert len(list(prunable_runs(RunStore(), 0))) == 1
+    assert list(prunable_runs(RunStore(), 3_600_000)) == []
