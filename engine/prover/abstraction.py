@@ -26,6 +26,7 @@ from loopchart.engine.prover.stand_ins import (
     Source,
     Unknown,
     Unsupported,
+    refuse,
 )
 from loopchart.engine.table import Shared
 from loopchart.engine.usage import Spend
@@ -83,15 +84,17 @@ class Abstraction:
         self._records, self._seen, self.updates = [], {}, []
         root, key = self._run.root, []
         for part in live_parts(self._run):
-            machine = part.machine
-            settings = fields_of(type(machine)) or () if part.nested else machine.limits
+            config = part.context.config
+            if type(config) is Unknown:
+                refuse(config, "a rule replaces `ctx.config` by way of")
+            settings = () if id(config) in self._constants else fields_of(type(config)) or ()
             key.append(
                 (
                     part.state,
                     self._freeze(part.context),
                     part.nest and self._freeze(part.nest),
-                    type(machine),
-                    *[self._setting(getattr(machine, name)) for name in settings],
+                    type(config),
+                    *[self._setting(getattr(config, name)) for name in settings],
                     *[(call.actor, call.owner, has_deadline(call)) for call in part.calls],
                 )
             )
@@ -211,7 +214,7 @@ class Abstraction:
         return value if kind in self._plain else self._freeze(value)
 
     def _setting(self, value: Any) -> Hashable:
-        """Of a nested machine. An unknown there stays what it is."""
+        """Of a configuration that was made in the run. An unknown there stays what it is."""
         if type(value) in self._plain or type(value) in (float, bool):
             return value  # type: ignore[no-any-return]
         if type(value) is Unknown:

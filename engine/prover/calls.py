@@ -23,11 +23,13 @@ from loopchart.engine.prover.interpreter import ALIAS, Interpreter
 from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.purity import CONTAINERS, SHUFFLERS, can_change, contents
 from loopchart.engine.prover.rewrite import COPY, INTERPRETER, MUTATORS, codes_in, rewritten
-from loopchart.engine.prover.stand_ins import Counter, Unknown, Unsupported, settled
+from loopchart.engine.prover.stand_ins import Counter, Unknown, Unsupported, refuse, settled
+from loopchart.engine.table import Shared
 
 _CACHED = type(lru_cache(len))
 _FUNCTIONS = (FunctionType, MethodType, partial, _CACHED)
 _NAMED = (type, BuiltinMethodType)
+_IN_PLACE = MUTATORS - {"add"} | {"setitem", "delitem", "iadd", "delattr"}
 _READERS = frozenset(["items", "keys", "values", "copy", "get", "count", "index"])
 _UNSEEN = ("IS_OP", "NONE", "MATCH_", "STORE_GLOBAL", "STORE_DEREF", "PUSH_EXC_INFO", "IMPORT_")
 
@@ -170,6 +172,8 @@ class CallInterpreter(Interpreter):
                 return error
             if issubclass(kind, tuple) and fields_of(kind) is not None:
                 return kind(*args, **named)
+            if purity.acts_unseen(kind) and Unknown in map(type, contents([args, named])):
+                return self.opaque(kind, *args, named)
             if (plan := _plan(kind)) is not None:
                 return self._assemble(kind, plan, args, named)
             if fields_of(kind) is not None or type(kind.__init__) is not FunctionType:
@@ -201,7 +205,8 @@ class CallInterpreter(Interpreter):
                     if type(value) is Unknown
                     else self.call(convert, value)
                 )
-            object.__setattr__(made, name, value)
+            # A machine outlives the step, and with it the meaning of a counter.
+            object.__setattr__(made, name, settled(value) if isinstance(made, Shared) else value)
         if given or named:
             raise TypeError(f"{kind.__name__}() got too many arguments")
         for hook in ("__attrs_post_init__", "__post_init__"):
@@ -241,8 +246,11 @@ class CallInterpreter(Interpreter):
         if name in MUTATORS:
             self.changing(function)
             return Unknown(self.oracle, function.depends_on)
-        if ALIAS in function.depends_on and not (name and (hasattr(str, name) or name in _READERS)):
-            self.changing(function)
+        if not (name and (hasattr(str, name) or name in _READERS)):
+            if any(map(can_change, (*args, *named.values()))):
+                refuse(function, "hands a list or an object to a function that it got from")
+            if ALIAS in function.depends_on:
+                self.changing(function)
         return self._guess(operator.call, (function, *args), named)
 
     def _call_library(self, function: Any, /, *args: Any, **named: Any) -> Any:
@@ -250,6 +258,12 @@ class CallInterpreter(Interpreter):
         if name == "__setattr__" and len(args) == 3:
             self.changing(args[0])
             return function(*args)
+        if (
+            name in _IN_PLACE
+            and (owner is None or type(owner) is ModuleType)
+            and can_change(args[0])
+        ):
+            raise Unsupported(f"changes a list or an object through the function `{name}`")
         if isinstance(owner, CONTAINERS) and name in MUTATORS:
             self.changing(owner)
             with self.filling(owner):
@@ -261,7 +275,8 @@ class CallInterpreter(Interpreter):
                 return args[1] if len(args) > 1 else None
         if name in _READERS and isinstance(owner, (tuple, *CONTAINERS)) and name != "get":
             return function(*args)
-        if not purity.is_pure(function) or any(
+        is_shuffler = isinstance(function, _NAMED) and function in SHUFFLERS
+        if not (is_shuffler or purity.is_pure(function)) or any(
             id(each) in self.outside_objects and isinstance(each, Iterator)
             for each in (owner, *args)
         ):
@@ -273,7 +288,6 @@ class CallInterpreter(Interpreter):
         if function is next and self.joining and type(args[0]) is not Unknown:
             self.split()
         args = tuple(settled(each) if type(each) is Unknown else each for each in args)
-        is_shuffler = isinstance(function, _NAMED) and function in SHUFFLERS
         if not is_shuffler or Unknown in map(type, args):
             return self._run_or_guess(function, args, named)
         if function in (map, filter) and args[0] is not None:
@@ -285,8 +299,10 @@ class CallInterpreter(Interpreter):
         return {**named, "key": partial(self.call, key)} if callable(key) else named
 
     def _run_or_guess(self, function: Any, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        args = tuple(list(each) if isinstance(each, Iterator) else each for each in args)
+        args = tuple(list(each) if hasattr(type(each), "__next__") else each for each in args)
         owner = getattr(function, "__self__", None)
+        if Unknown in map(type, args) and isinstance(owner, (ModuleType, *purity.ATOMS)):
+            return self._guess(function, args, named)
         held = contents((owner, *args, *named.values()))
         if Unknown in map(type, held):
             if any(type(each) is Unknown for each in contents([owner])):

@@ -66,7 +66,7 @@ class Declaration(NamedTuple):
         max_commands: How many commands are tried in one run.
         views, carries: Have no effect.
         labels: Fields of the configuration that decide nothing, such as its prompt. Nested loops
-            that differ only in these share one proof, in which these are unknown.
+            that differ only in these share one proof.
         time_budget_ms: No call or wait can end later than this. It is checked at each one.
         explore_up_to: Past this many states, answer with `Machine.bound` instead.
         assumptions: Whatever else a reader of the proof should know. A step of which an

@@ -51,6 +51,7 @@ class TooLarge(NotProved):
 class _Summary(NamedTuple):
     """What follows a shape while each count is within its range."""
 
+    made_for: int
     ranges: list[tuple[int, float, float]]
     outcomes: list[Successor]
 
@@ -108,6 +109,8 @@ class Explorer:
                 untried = len(states)
             order = self._ending_order()
             self._make_results()
+        except Unsupported as why:
+            raise NotProved(_unfollowed(why)) from None
         finally:
             self.run.abstraction.undo()
         if self._doubt is not None:
@@ -141,26 +144,29 @@ class Explorer:
     def _expand(self, state: int, kind: int) -> None:
         counts, numbers = self._states[state][1], self._numbers
         arcs: Arcs = {}
-        is_new = len(self._summaries.get((self._states[state][0], kind), ()))
-        outcomes = self._summary(state, kind)
-        is_new -= len(self._summaries[self._states[state][0], kind])
-        for path, shape, updates, cost, _ in outcomes:
+        summary = self._summary(state, kind)
+        for path, shape, updates, cost, _ in summary.outcomes:
             key = shape, tuple([add if at is None else counts[at] + add for at, add in updates])
             if (target := numbers.get(key)) is None:
                 target = numbers[key] = self.space.add(state, path)
                 self._states.append(key)
             if target != state or path.input.kind is not InputKind.REPORT:
                 arcs.setdefault((target, cost), path)
-            for transition in path.transitions if is_new else ():
+            for transition in path.transitions if summary.made_for == state else ():
                 firings = self.space.fired.setdefault(transition, [])
                 if len(firings) < _FIRINGS_KEPT:
                     firings.append((state, path, target))
+        if summary.made_for == state:  # now that its transitions are noted, only targets matter
+            distinct: dict[object, Successor] = {}
+            for each in summary.outcomes:
+                distinct.setdefault((*each[1:4], bool(each.path.transitions)), each)
+            summary.outcomes[:] = distinct.values()
         if kind == _OUTCOMES:
             self.space.arcs[state] = arcs
         elif arcs:
             self.space.commands[state] = arcs
 
-    def _summary(self, state: int, kind: int) -> list[Successor]:
+    def _summary(self, state: int, kind: int) -> _Summary:
         shape, counts = self._states[state]
         summaries = self._summaries.setdefault((shape, kind), [])
         for summary in summaries[::-1]:
@@ -168,7 +174,7 @@ class Explorer:
                 if not least <= counts[at] <= most:
                     break
             else:
-                return summary.outcomes
+                return summary
         oracle = self.run.oracle
         distinct: dict[object, Successor] = {}
         oracle.counts, oracle.alike = counts, [[-inf, inf] for _ in counts]
@@ -187,14 +193,14 @@ class Explorer:
         ranges = [
             (at, ends[0], ends[1]) for at, ends in enumerate(oracle.alike) if ends != [-inf, inf]
         ]
-        summaries.append(_Summary(ranges, [*distinct.values()]))
-        return summaries[-1].outcomes
+        summaries.append(_Summary(state, ranges, [*distinct.values()]))
+        return summaries[-1]
 
     def _show(self, state: int, outcome: Successor, is_step: bool) -> None:
         """No real run may take the path, so a fault counts only if real values show it."""
         fault, route = outcome.fault, self.space.route_to(state)
         if not isinstance(fault, Exception):
-            raise NotProved(_unfollowed(fault))
+            raise Unsupported(fault)
         is_deliberate = fault is self.run.interpreter.raised_on_purpose
         reason = _in_words(fault)
         self._tries[reason] += 1

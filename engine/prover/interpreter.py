@@ -6,9 +6,10 @@ from then on.
 """
 
 import operator
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -30,10 +31,13 @@ from loopchart.engine.prover.stand_ins import (
     refuse,
     settled,
 )
+from loopchart.engine.table import Shared
 
 ALIAS = Origin(Source.CONTEXT, "a list or an object of the context")
 """Of an unknown that may be part of the state, so that changing it would change the state."""
-_MOST_KEYS = 200
+_OUTSIDE = (type, ModuleType, FunctionType, Shared)
+_ALWAYS_CHECKED = (*_OUTSIDE, dict)
+_MOST_KEYS, _MOST_ROUNDS = 200, 50
 
 
 class Interpreter:
@@ -54,6 +58,7 @@ class Interpreter:
         self.outside_objects: dict[int, str] = {}
         self.joining: list[str] = []  # the branches whose arms are both being run
         self.operands: list[Any] = []
+        self._holders: set[int] = set()  # the outside objects that hold others
         self._getters: dict[tuple[type, str], Any] = {}
 
     # Values
@@ -102,12 +107,19 @@ class Interpreter:
 
     def keep_out(self, name: str, value: object) -> None:
         for each in contents([value], into_shared=True):
-            if can_change(each) or isinstance(each, Iterator):
-                self.outside_objects.setdefault(id(each), name)
+            if (can_change(each) or isinstance(each, Iterator)) and id(
+                each
+            ) not in self.outside_objects:
+                self.outside_objects[id(each)] = name
+                if any(map(can_change, contents([each])[1:])):
+                    self._holders.add(id(each))
 
     def item(self, owner: Any, key: Any) -> Any:
+        if owner is os.environ:
+            return self.outside("os.environ")
         if type(key) is Unknown and self.joins and is_forgotten(key):
-            if any(map(can_change, parts_of(owner))):
+            is_table = id(owner) in self.outside_objects
+            if not is_table and any(map(can_change, parts_of(owner))):
                 self.oracle.decides(key)
             return self.opaque(operator.getitem, owner, key)
         if type(key) is Unknown or type(key) is Counter:
@@ -135,15 +147,17 @@ class Interpreter:
 
     def opaque(self, function: Callable[..., Any], *args: Any) -> Any:
         """What a function gives that cannot be run, since it would get an unknown."""
-        held = contents(args)
-        inner = [each for each in held if type(each) is Unknown]
-        if all(type(each) is Unknown or is_constant(each) for each in args) and inner:
+        if Unknown in map(type, args) and all(type(e) is Unknown or is_constant(e) for e in args):
             return self.oracle.derive(function, *args)
-        origins = frozenset().union(*(each.depends_on for each in inner))
+        held = contents(args, skip=self.outside_objects)
+        origins = frozenset().union(*(each.depends_on for each in held if type(each) is Unknown))
         if self.oracle.catching:
             self.oracle.may_raise(origins)
         given = set(map(id, args))
-        if any(can_change(each) and id(each) not in given for each in held):
+        if any(
+            id(each) in self._holders or (can_change(each) and id(each) not in given)
+            for each in held
+        ):
             origins |= {ALIAS}
         return Unknown(self.oracle, origins)
 
@@ -156,6 +170,8 @@ class Interpreter:
 
     def within(self, item: Any, whole: Any) -> Any:
         item, whole = settled(item), settled(whole)
+        if whole is os.environ:
+            return self.outside("os.environ")
         if type(whole) is Unknown or (type(item) is Unknown and isinstance(whole, str | bytes)):
             return self.opaque(operator.contains, whole, item)
         if type(item) is not Unknown:
@@ -232,7 +248,7 @@ class Interpreter:
         kind: Any = type(owner)
         if kind is Unknown or self.joining or id(owner) in self.outside_objects:
             return _Target(self, owner)
-        if kind.__setattr__ is not object.__setattr__ or isinstance(owner, FunctionType | dict):
+        if kind.__setattr__ is not object.__setattr__ or isinstance(owner, _ALWAYS_CHECKED):
             return _Target(self, owner)
         return owner
 
@@ -269,10 +285,8 @@ class Interpreter:
                 refuse(owner, "changes something that it picked from")
             if any(each.source in (Source.INPUT, Source.CONTEXT) for each in owner.depends_on):
                 self.oracle.forget()  # what was found out about it may no longer be true
-        elif id(owner) in self.outside_objects or isinstance(
-            owner, type | ModuleType | FunctionType
-        ):
-            name = self.outside_objects.get(id(owner)) or owner.__name__
+        elif id(owner) in self.outside_objects or isinstance(owner, _OUTSIDE):
+            name = self.outside_objects.get(id(owner)) or getattr(owner, "__name__", "ctx.config")
             raise Unsupported(f"changes `{name}`, which is outside the context")
         elif self.joining and not is_untracked:
             self.split()
@@ -283,14 +297,13 @@ class Interpreter:
         """Which arm to run. With None both are run, until `leave`."""
         if type(test) is not Unknown or not self.joins or site in self.tracked:
             return bool(test)
-        known = self.oracle.peek(test)
+        known = None if is_forgotten(test) else self.oracle.peek(test)
         if known is None:
             self.joining.append(site)
         return known
 
     def join(self, site: str, is_private: bool = False) -> Unknown:
-        origins = [Origin(Source.JOIN, "a branch", site), *([] if is_private else [ALIAS])]
-        return Unknown(self.oracle, frozenset(origins))
+        return Unknown(self.oracle, _join_origins(site, is_private))
 
     def leave(self) -> str:
         return self.joining.pop()
@@ -336,9 +349,9 @@ class Interpreter:
             return items
         oracle, is_range = self.oracle, items.made_by is range and len(items.made_of) == 1
         length = items.made_of[0] if is_range else oracle.derive(len, items)
-        if (most := oracle.bounds(length)[1]) > _MOST_KEYS:
+        if (most := oracle.bounds(length)[1]) > _MOST_ROUNDS:
             raise Unsupported(
-                f"loops over {names_of(items.depends_on)}, of any length, and the rounds matter. "
+                f"loops over {names_of(items.depends_on)}, which can pass {_MOST_ROUNDS} items. "
                 "Cap the length, as in `items[:10]`"
             )
         count = next(each for each in range(int(most) + 1) if length <= each)
@@ -422,6 +435,11 @@ class _Target:
         interpreter.changing(owner)
         if type(owner) is not Unknown:
             del owner[key]
+
+
+@cache
+def _join_origins(site: str, is_private: bool) -> frozenset[Origin]:
+    return frozenset([Origin(Source.JOIN, "a branch", site), *([] if is_private else [ALIAS])])
 
 
 def _is_object(value: Any) -> bool:

@@ -28,6 +28,8 @@ from loopchart.engine.prover.stand_ins import (
     Origin,
     Refine,
     Unknown,
+    Unsupported,
+    names_of,
     settled,
 )
 
@@ -35,6 +37,7 @@ Answer = tuple[Unknown, bool]
 Sum = tuple[dict[int, tuple[Unknown, float]], float]
 """By identity each unknown with its factor, and a constant."""
 
+_MOST_QUESTIONS, _MOST_PATHS = 100, 20_000
 _INT, _FLOAT, _TEXT = (int,), (float,), (str,)
 _RESULTS: dict[object, Cases] = {
     **dict.fromkeys((len, int, ceil, floor), _INT),
@@ -80,7 +83,7 @@ class Oracle:
 
     def paths(self) -> Iterator[None]:
         choices = self._choices = []
-        while True:
+        for _ in range(_MOST_PATHS):
             self._position, self.answers = 0, []
             self.forget()
             yield
@@ -89,6 +92,7 @@ class Oracle:
             if not choices:
                 return
             choices[-1][0] += 1
+        raise Unsupported(f"one step can go more than {_MOST_PATHS:,} ways. Decide on fewer fields")
 
     def forget(self) -> None:
         for each in self._narrowed:
@@ -101,6 +105,9 @@ class Oracle:
         if not self.may_choose:
             raise Undecided
         if self._position == len(self._choices):
+            if self._position > _MOST_QUESTIONS:
+                asked = names_of(self.answers[-1][0].depends_on)
+                raise Unsupported(f"asks over {_MOST_QUESTIONS} questions in a step, of {asked}")
             self._choices.append([0, among])
         self._position += 1
         return self._choices[self._position - 1][0]
@@ -112,7 +119,8 @@ class Oracle:
 
     def derive(self, function: Callable[..., Any], *args: Any, cases: Cases | None = None) -> Any:
         """The same function of the same arguments is the same unknown."""
-        args = tuple(map(settled, args))
+        if Counter in map(type, args) or self._narrowed:
+            args = tuple(map(settled, args))
         origins: frozenset[Origin] | None = None
         key: list[Hashable] | None = [function]
         for each in args:
@@ -140,6 +148,8 @@ class Oracle:
         return settled(term)
 
     def attribute(self, value: Unknown, name: str) -> Any:
+        if value.found_cases is ANYTHING:
+            return self.derive(getattr, value, name)
         kinds = [class_of(case) for case in value.found_cases if case != NONE]
         cases = (fields_of(kinds[0]) or {}).get(name) if len(kinds) == 1 else None
         term = self.derive(getattr, value, name, cases=cases)
@@ -339,7 +349,8 @@ class Oracle:
         return key, scale, max(first, (least, 0)), min(last, (most, 0))
 
     def _sum(self, value: Any, factor: float) -> Sum:
-        if type(value := self.forced(value)) is not Unknown:
+        is_sum = type(value) is Unknown and value.made_by in (operator.add, operator.sub)
+        if type(value := settled(value) if is_sum else self.forced(value)) is not Unknown:
             return {}, value * factor
         function, args = value.made_by, value.made_of
         if function in _ARITHMETIC and any(map(_is_number, args)):

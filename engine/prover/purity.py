@@ -1,9 +1,10 @@
 """Which functions the interpreter follows, which it may call, and which it must not."""
 
 import operator
+import os
 import sys
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from enum import Enum
 from functools import cache
 from types import BuiltinFunctionType, FunctionType, ModuleType
@@ -30,6 +31,10 @@ _PURE_MODULES = frozenset(
 _IMPURE_NAMES = frozenset(
     "open input print id hash eval exec globals locals __import__ now utcnow today".split()  # noqa: SIM905
 )
+_OPERATORS = [
+    f"__{name}__"
+    for name in "bool len contains iter getitem getattr eq lt le gt ge add sub".split()  # noqa: SIM905
+]
 _LOGGERS = ("logging", "structlog", "warnings")
 
 
@@ -49,6 +54,8 @@ def _definer(kind: Any, method: str) -> Any:
 
 def is_pure(function: Any) -> bool:
     """Of a library's function: whether it gives the same answer every time, and does no more."""
+    if getattr(function, "__self__", None) is os.environ:
+        return False
     module = _module_of(function)
     is_listed = module in _PURE_MODULES or module.partition(".")[0] in _PURE_MODULES
     return is_listed and getattr(function, "__name__", "") not in _IMPURE_NAMES
@@ -67,30 +74,56 @@ def is_library(module: str, own_packages: frozenset[str]) -> bool:
 
 def parts_of(value: Any) -> Iterable[Any]:
     """What a collection or an object holds."""
-    if isinstance(value, (*ATOMS, ModuleType, Unknown, Counter)):
-        return ()
-    if isinstance(value, Mapping):
-        return (*value.keys(), *value.values())
-    if isinstance(value, (tuple, frozenset, *CONTAINERS, type({}.values()), type({}.items()))):
-        return value
-    if isinstance(value, BaseException):
-        return value.args
-    slots = (name for base in type(value).__mro__ for name in vars(base).get("__slots__", ()))
-    held = (getattr(value, name, None) for name in slots if not name.startswith("__"))
-    return (*held, *getattr(value, "__dict__", {}).values())
+    return _reader(value.__class__)(value)
 
 
-def contents(values: Iterable[Any], into_shared: bool = False) -> list[Any]:
-    """The values and all that they hold, but for atoms."""
+@cache
+def _reader(kind: Any) -> Callable[[Any], Iterable[Any]]:
+    if issubclass(kind, (*ATOMS, ModuleType, Unknown, Counter)):
+        return lambda _value: ()
+    if issubclass(kind, Mapping):
+        return lambda value: (*value.keys(), *value.values())
+    if issubclass(kind, (tuple, frozenset, *CONTAINERS, type({}.values()), type({}.items()))):
+        return iter
+    if issubclass(kind, BaseException):
+        return lambda error: error.args
+    slots = (name for base in kind.__mro__ for name in vars(base).get("__slots__", ()))
+    names = [name for name in slots if not name.startswith("__")]
+    return lambda value: [
+        *[getattr(value, name, None) for name in names],
+        *getattr(value, "__dict__", {}).values(),
+    ]
+
+
+def contents(
+    values: Iterable[Any], into_shared: bool = False, skip: Container[int] = ()
+) -> list[Any]:
+    """The values and all that they hold, but for atoms. `skip` has ids not to look into."""
     found = [each for each in values if not issubclass(type(each), ATOMS)]
     seen = set(map(id, found))
     for value in found:
+        if type(value) is Unknown or id(value) in skip:
+            continue
         if into_shared or not isinstance(value, Shared):
             for each in parts_of(value):
                 if not issubclass(type(each), ATOMS) and id(each) not in seen:
                     seen.add(id(each))
                     found.append(each)
     return found
+
+
+@cache
+def acts_unseen(kind: Any) -> bool:
+    """Whether Python itself may run code of the class, as for `bool(x)`, which is not followed."""
+    written = {
+        name
+        for base in kind.__mro__
+        for name, each in vars(base).items()
+        if isinstance(each, FunctionType)
+        and not each.__code__.co_filename.startswith("<")
+        and not is_library(each.__module__ or "", frozenset())
+    }
+    return not written.isdisjoint(_OPERATORS)
 
 
 def can_change(value: Any) -> bool:

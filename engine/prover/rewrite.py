@@ -192,7 +192,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Global(self, node: ast.Global | ast.Nonlocal) -> Any:
         node.names = [name for name in node.names if name not in self._variables]
-        return node if node.names else ast.Pass()
+        return [node, ast.Expr(_hook("changing", None))] if node.names else ast.Pass()
 
     visit_Nonlocal = visit_Global
 
@@ -426,7 +426,12 @@ class _Rewriter(ast.NodeTransformer):
 def _built_in_place(function: ast.AST) -> dict[str, float]:
     """Each local list, set or dict, with the first line on which anything else can get at it."""
     nodes = list(ast.walk(function))
-    harmless = {id(each.value) for each in nodes if isinstance(each, ast.Attribute | ast.Subscript)}
+    harmless = {
+        id(each.value)
+        for each in nodes
+        if (isinstance(each, ast.Attribute) and each.attr in ("append", "extend", "add", "update"))
+        or (isinstance(each, ast.Subscript) and type(each.ctx) is ast.Store)
+    }
     built: dict[str, float] = {}
     for each in nodes:
         if isinstance(each, ast.Assign | ast.AnnAssign) and isinstance(each.value, _DISPLAYS):

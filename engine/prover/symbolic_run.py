@@ -24,6 +24,7 @@ from loopchart.engine.prover.domains import (
 )
 from loopchart.engine.prover.inputs import Input, InputKind, deadline_ms, pending_calls
 from loopchart.engine.prover.oracle import Oracle
+from loopchart.engine.prover.purity import acts_unseen
 from loopchart.engine.prover.snapshot import Snapshot, Snapshotter
 from loopchart.engine.prover.space import Cost, Path
 from loopchart.engine.prover.stand_ins import (
@@ -39,6 +40,8 @@ from loopchart.engine.prover.stand_ins import (
 from loopchart.engine.records import Step
 from loopchart.engine.states import StateKind
 from loopchart.engine.table import State
+
+_STEP_NUMBER = Origin(Source.OUTSIDE, "the step's number")
 
 
 class AbstractState(NamedTuple):
@@ -148,7 +151,7 @@ class SymbolicRun:
 
     def _stand_in(self, kind: Any) -> Any:
         """For any value of a class."""
-        if (fields := fields_of(kind)) is None:
+        if (fields := fields_of(kind)) is None or acts_unseen(kind):
             name = {BaseException: "the exception", object: "the value"}.get(
                 kind, f"the {kind.__name__}"
             )
@@ -231,7 +234,10 @@ class SymbolicRun:
             Origin(Source.CONTEXT, "now_ms", (None, "now_ms")), (int,), 0, inf
         )
         step = run.advance(blank, now_ms, call)
-        step.payload = event
+        number: Any = oracle.unknown(_STEP_NUMBER, (int,))
+        step.payload, step.number = event, number
+        for each in step.calls:
+            each.elapsed_ms = root.elapsed_ms
         taken += (step.transition, *(transition for _, transition in step.moves))
         if not all(self._apply(each.holds, step, root, None) for each in self._assumed):
             return None
@@ -249,7 +255,7 @@ class SymbolicRun:
                 raise Unsupported(
                     f"which event is made of {names_of(event.depends_on)} is not known"
                 )
-            return class_of(kind).__new__(kind), event
+            return (assembled(kind, {}) if fields_of(kind) else class_of(kind).__new__(kind)), event
         kind = type(event)
         if kind is Start:
             return Start("proof"), event
@@ -259,6 +265,7 @@ class SymbolicRun:
     def _least_ms(self, least_ms: float, step: Step) -> tuple[float, ...]:
         if not self._keeps_time:
             return (0,) * (1 + len(self._run.pending))
+        least_ms = min(least_ms, self.oracle.bounds(self._run.root.context.elapsed_ms)[0])
         lengths = (
             self._deadline(each) if each in step.calls else 0 for each in pending_calls(self._run)
         )

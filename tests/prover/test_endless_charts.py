@@ -8,6 +8,7 @@ import re
 import time
 from contextlib import suppress
 from enum import Enum
+from os import environ
 
 import pytest
 from attrs import define, field, frozen
@@ -229,6 +230,21 @@ def test_the_same_question_under_a_cap_is_proved(name):
     assert prove(looping(chart=Chart)).max_calls == {"agent": 4}
 
 
+def test_an_outcome_with_a_truth_of_its_own():
+    @frozen
+    class Result(Ran):
+        def __bool__(self):
+            return self.anything is not None
+
+    def count_if_true(ctx, result):
+        ctx.rounds += 0 if result else 1
+
+    actor = Actor(returns=(Result,))
+    machine = looping(action=count_if_true, actor=actor, events={"ran": Result})
+    assert goes_on_and_on(machine, [Result(anything=1)])
+    assert_refused(machine, "Result")
+
+
 def nothing(ctx, ran):
     pass
 
@@ -258,6 +274,37 @@ def clear_the_chosen(ctx, ran):
     chosen.clear()
 
 
+def clear_through_a_table(ctx, ran):
+    ctx.notes.append("x")
+    table = {"notes": ctx.notes}
+    if ran.text:
+        table["notes"].clear()
+
+
+def refund_in_a_closure(ctx, ran):
+    step = 0
+
+    def charge():
+        nonlocal step
+        step = 1
+
+    if not ran.text:
+        charge()
+    ctx.rounds += step
+
+
+def let_it_decide(ctx, ran):
+    ctx.rounds += 1
+    ran.anything(ctx)
+
+
+def count_down(ctx, ran):
+    left = ran.code
+    while left > 0:
+        left, ctx.rounds = left - 1, ctx.rounds - 1
+    ctx.rounds += 1
+
+
 TEXTS = [Ran(1, str(number)) for number in range(50)]
 
 
@@ -272,6 +319,10 @@ TEXTS = [Ran(1, str(number)) for number in range(50)]
         (rounds_left, count_what_it_says, [Ran()], "Ran.code"),
         (rounds_left, refund_each_item, [Ran(items=["a"])], "Ran.items"),
         (lambda ctx, ran: len(ctx.notes) < 3, clear_the_chosen, TEXTS, "Ran.text"),
+        (lambda ctx, ran: len(ctx.notes) < 3, clear_through_a_table, TEXTS, "Ran.text"),
+        (rounds_left, refund_in_a_closure, TEXTS, "Ran.text"),
+        (rounds_left, let_it_decide, [Ran(anything=lambda c: setattr(c, "rounds", 0))], "anything"),
+        (rounds_left, count_down, [Ran()], "Ran.code"),
         (lambda ctx, ran: ctx.rounds != -1, count, [Ran()], "Tally.rounds"),
     ],
 )
@@ -304,6 +355,7 @@ def an_actor_that_changes_globals():
         (lambda: random.random() < 1e-9, "random()"),
         (lambda: time.time() < 0, "time()"),
         (lambda: os.environ.get("RETRY_FOR_EVER"), "os.environ"),
+        (lambda: environ.get("AGAIN") or "MORE" in environ, "os.environ"),
         (lambda: os.path.exists("again"), "exists()"),
     ],
 )
