@@ -23,7 +23,7 @@ REFUSAL = """\
 
 prompt, module = sys.stdin.read(), Path("roman.py")
 source = module.read_text()
-if "test_zero_has_no_numeral" in prompt:
+if "Put that right" in prompt and "test_zero_has_no_numeral" in prompt:
     module.write_text(source.replace('    letters = ""\n', REFUSAL))
     print("[stand-in agent] The check showed me a bug with zero. Fixed. Done!")
 else:

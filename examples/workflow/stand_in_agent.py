@@ -16,7 +16,7 @@ BODIES = {
 
 def write(function: str, prompt: str) -> str:
     argument, body = BODIES[function]
-    if function == "slug" and "FAILED" not in prompt and "docstring" not in prompt:
+    if function == "slug" and "Put that right" not in prompt and "docstring" not in prompt:
         body = "return title.lower()"  # a false claim to be done, which the check catches
     docstring = f'    """The {function} of a {argument}."""\n' if "docstring" in prompt else ""
     Path(f"{function}.py").write_text(f"def {function}({argument}):\n{docstring}    {body}\n")

@@ -6,63 +6,44 @@ from attrs import asdict
 
 from loopchart.actors.agent import AgentFailed, AgentFaultKind
 from loopchart.actors.agent_session import AgentSession
-from loopchart.actors.judge.check import Check
+from loopchart.actors.judge.judge import Judge
+from loopchart.actors.judge.without_baseline import run_plainly
 from loopchart.engine.active_call import current_call
-from loopchart.machines.auto import AutoLoop, Completed, Failed, NeedsContinuation
-from loopchart.machines.fence import fenced
+from loopchart.machines.auto import Completed, Failed, NeedsContinuation
+from loopchart.machines.auto.values import AgentBlocked
+from loopchart.machines.judge.prompts import failure
+from loopchart.machines.judge.results import listed
 
 Result = dict[str, Any]
 
 
 class AutoActors(NamedTuple):
-    """The auto-loop's `dispatcher` and `verifier`."""
+    """The auto-loop's `dispatcher` and `judge`, and `verifier` for a run with no baseline."""
 
     session: AgentSession
-    check: Check
+    judge: Judge
 
-    async def dispatcher(self, prompt: str, attempt: int) -> Result:
-        await self.check.workspace.take_baseline()
-        reply = await self.session.patient_turn(prompt)
+    async def dispatcher(self, prompt: str, attempt: int) -> Result | AgentBlocked[Result]:
+        async with self.judge.watching_turn():
+            reply = await self.session.patient_turn(prompt)
         # A turn that stops at its share of dollars is an attempt, and its work stands.
         if reply.fault is not None and reply.fault.kind is not AgentFaultKind.BUDGET:
             raise AgentFailed(reply.fault.message)
         denials = [asdict(denial) for denial in reply.denials]
-        return {"answer": reply.text, "blocked": reply.blocked, "denials": denials}
+        result = {"answer": reply.text, "blocked": reply.blocked, "denials": denials}
+        return AgentBlocked(result, reply.blocked) if reply.blocked else result
 
     async def verifier(
         self, result: Result, attempt: int
     ) -> Completed | NeedsContinuation | Failed:
-        if result["blocked"]:
+        if result.get("blocked"):
             return Failed(result, f"the agent is blocked: {result['blocked']}")
-        checked = await self.check.run()
+        checked = await run_plainly(self.judge.settings, self.judge.folder)
         result = {**result, "check": checked.report}
         if not checked.passed:
-            feedback = "The check does not pass yet. " + fenced(checked.report, "Its output")
-            return NeedsContinuation(result, _with_task(feedback))
-        if not checked.changed_protected_files:
-            return Completed(result)
-        files = checked.changed_protected_files
-        if _was_told_before(attempt):
-            return Failed(
-                result, f"the check passes, but protected files changed: {', '.join(files)}"
-            )
-        feedback = (
-            "The check passes, but only counts with its protected files as they were. Restore "
-            "them, and make it pass without them. " + fenced("\n".join(files), "The list of files")
-        )
-        return NeedsContinuation(result, _with_task(feedback))
-
-
-def _with_task(feedback: str) -> str:
-    loop = current_call().machine
-    assert isinstance(loop, AutoLoop)
-    return f"{loop.initial_prompt}\n\n{feedback}\n"
-
-
-def _was_told_before(attempt: int) -> bool:
-    # The attempt is kept, so that repeating this very call after a crash is not a second offence.
-    call = current_call()
-    key = f"told to restore:{call.part or ''}"
-    if call.recall(key) is None:
-        call.remember(key, attempt)
-    return bool(call.recall(key) < attempt)
+            task = current_call().context.config.initial_prompt
+            return NeedsContinuation(result, f"{task}\n\n{failure(checked.report)}\n")
+        if checked.changed_tests:
+            changed = listed(checked.changed_tests)
+            return Failed(result, f"the check passes, but protected files changed: {changed}")
+        return Completed(result)

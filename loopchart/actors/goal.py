@@ -4,7 +4,8 @@ from attrs import define, evolve
 
 from loopchart.actors.agent import AgentFailed, AgentFaultKind, Reply
 from loopchart.actors.agent_session import AgentSession
-from loopchart.actors.judge.check import Check
+from loopchart.actors.judge.judge import Judge
+from loopchart.actors.judge.without_baseline import run_plainly
 from loopchart.engine.active_call import current_call
 from loopchart.engine.cancel import CancelToken
 from loopchart.machines.goal import GoalTurnState, GoalVerdict, TaskResult, TaskSpec, TaskStatus
@@ -22,14 +23,14 @@ CUT_SHORT = {
 
 @define
 class GoalActors:
-    """The goal loop's `runner` and `done_check`.
+    """The goal loop's `runner` and `judge`, and `done_check` for a stored run with no baseline.
 
     Spend goes into the log as each turn ends, so it shows in the goal's totals and not in
     `TaskResult`.
     """
 
     session: AgentSession
-    check: Check
+    judge: Judge
 
     async def runner(self, spec: TaskSpec) -> TaskResult:
         goal: GoalContext = current_call().context
@@ -40,16 +41,16 @@ class GoalActors:
             reason = "the agent reported no usage, so the cost budget cannot be kept"
             return TaskResult(TaskStatus.FAILED, reason=reason, error_code="agent.no_usage")
 
-        await self.check.workspace.take_baseline()
         limits = goal.task_limits()
-        reply = await self.session.turn(
-            spec.objective,
-            ask_done=spec.output_schema is None,
-            schema=spec.output_schema,
-            model=spec.model,
-            max_cost=limits.max_cost_usd,
-            max_turns=limits.max_turns,
-        )
+        async with self.judge.watching_turn():
+            reply = await self.session.turn(
+                spec.objective,
+                ask_done=spec.output_schema is None,
+                schema=spec.output_schema,
+                model=spec.model,
+                max_cost=limits.max_cost_usd,
+                max_turns=limits.max_turns,
+            )
         result = self._as_result(reply)
         if goal.config.budget_tokens is not None and not (reply.fault or reply.usage.tokens):
             self.session.folder.notice(
@@ -68,9 +69,9 @@ class GoalActors:
         )
 
     async def done_check(self, state: GoalTurnState, signal: CancelToken) -> GoalVerdict:
-        checked = await self.check.run()
+        checked = await run_plainly(self.judge.settings, self.judge.folder)
         return GoalVerdict(
-            checked.passed, checked.report, changed_protected_files=checked.changed_protected_files
+            checked.passed, checked.report, changed_protected_files=checked.changed_tests
         )
 
     def _as_result(self, reply: Reply) -> TaskResult:

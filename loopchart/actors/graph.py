@@ -5,14 +5,26 @@ from contextlib import nullcontext
 
 from attrs import evolve
 
+from loopchart.actors.judge.review import review_by_command
 from loopchart.actors.node_agent import Signal, answer_of, ask_agent
-from loopchart.actors.process.command import Ending
+from loopchart.actors.process.command import CommandResult, Ending
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.engine.active_call import current_call
 from loopchart.machines.fence import fenced
-from loopchart.machines.graph import Escalate, Graph, NeedApproval, Node, Request, ReviseNeeded
+from loopchart.machines.graph import (
+    Answer,
+    Escalate,
+    Graph,
+    NeedApproval,
+    Node,
+    Request,
+    ReviseNeeded,
+)
+from loopchart.machines.judge.machine import Ruling
+from loopchart.machines.judge.prompts import dispute
+from loopchart.machines.judge.wording import review_reason
 
 QUESTION = "question"
 """The key in a gate's `data` for what it asks."""
@@ -78,12 +90,32 @@ async def _run_command(node: Node, job: Recipe, folder: WorkFolder, request: Req
         "feedback": request.feedback and refill(request.feedback),
         "last_error": request.last_error,
     }
+    text = json.dumps(stdin, ensure_ascii=False) + "\n"
+    if node.revises is not None:
+        async with folder.editing(), folder.turn():
+            judgement, result = await review_by_command(job.command, folder, node.revises, text)
+        return _review_signal(node, job, judgement, result)
     async with folder.turn():
-        result = await folder.run(
-            job.command, stdin=json.dumps(stdin, ensure_ascii=False) + "\n", timeout=None
-        )
-    if result.ok:
-        return answer_of(result.stdout, job.answers_json)
-    report = f"the command {result.description}\n{result.output}".rstrip()
-    reviewed = node.revises is not None and result.ending is Ending.EXITED
-    return ReviseNeeded(report) if reviewed else Escalate(report)
+        result = await folder.run(job.command, stdin=text, timeout=None)
+    return answer_of(result.stdout, job.answers_json) if result.ok else Escalate(_report(result))
+
+
+def _report(result: CommandResult) -> str:
+    return f"the command {result.description}\n{result.output}".rstrip()
+
+
+def _review_signal(node: Node, job: Recipe, judgement: Ruling, result: CommandResult) -> Signal:
+    if not result.ok:
+        return (ReviseNeeded if result.ending is Ending.EXITED else Escalate)(_report(result))
+    if not (judgement.holds or judgement.needs_review):
+        return ReviseNeeded(judgement.report)
+    answer = answer_of(result.stdout, job.answers_json)
+    if judgement.holds or not isinstance(answer, Answer):
+        return answer
+    # The revision's number is kept, so that repeating this call after a crash is no second time.
+    call, key = current_call(), f"told of dispute:{node.id}"
+    revisions = call.context.revisions_used
+    if call.recall(key) in (None, revisions) and revisions < node.max_revisions:
+        call.remember(key, revisions)
+        return ReviseNeeded(dispute(judgement.report))
+    return NeedApproval(answer.result, review_reason(judgement.evidence))

@@ -17,10 +17,9 @@ from loopchart.actors.agent_session import (
 )
 from loopchart.actors.agents import agent_for
 from loopchart.actors.criteria import Criteria
-from loopchart.actors.judge.check import DEFAULT_CHECK_SECONDS, Check
+from loopchart.actors.judge.check import CheckSettings as CheckSettings
 from loopchart.actors.usage import Prices
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.actors.workspace.check_command import require_own_exit_code
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.graph import Node
 
@@ -82,21 +81,6 @@ class AgentSettings:
     def __str__(self) -> str:
         model = f" (model {self.model})" if self.model else ""
         return f"{self.name} {shlex.join(self.args)}".rstrip() + model
-
-
-@frozen
-class CheckSettings:
-    """A check, and the globs of files that the agent may not, and may, change."""
-
-    command: str = field(validator=lambda _self, _field, text: require_own_exit_code(text))
-    timeout: float = DEFAULT_CHECK_SECONDS
-    protect: tuple[str, ...] = ()
-    allow: tuple[str, ...] = ()
-
-    def build(self, folder: WorkFolder) -> Check:
-        return Check(
-            self.command, folder, timeout=self.timeout, protect=self.protect, allow=self.allow
-        )
 
 
 @frozen(kw_only=True)

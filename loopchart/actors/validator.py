@@ -7,8 +7,8 @@ from attrs import evolve, frozen
 from loopchart.actors.agent import AgentFaultKind, Reply
 from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.criteria import Criteria
+from loopchart.actors.judge.review import edits_to_tests
 from loopchart.actors.structured import closed_object
-from loopchart.actors.workspace.watched import WatchedWorkspace
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import RunInterrupted
 from loopchart.machines.fence import fenced
@@ -60,7 +60,6 @@ class ValidatorActors:
     worker: AgentSession
     validator: AgentSession
     criteria: Criteria
-    workspace: WatchedWorkspace
     task: str | None = None
     downgrade_model: str | None = None
 
@@ -72,7 +71,7 @@ class ValidatorActors:
         reply = await self.validator.patient_turn(
             f"Judge another agent's work in this folder, and change nothing. {task}"
             "Give one finding for each acceptance criterion, under its id, from evidence that you "
-            f"have seen yourself.\n\n{self.criteria}",
+            f"have seen yourself.\n\n{self.criteria}{await self._edits_to_tests()}",
             fresh=True,
             schema=VERDICT_SCHEMA,
             model=self.downgrade_model if request.downgrade_model_tier else None,
@@ -88,6 +87,14 @@ class ValidatorActors:
         report = "\n".join([rejection.summary, *findings, *rejection.remediation_hints])
         feedback = "A validator rejected the work. Put it right. " + fenced(report, "Its report")
         return _fault_in(await self._work(f"\n\n{feedback}"))
+
+    async def _edits_to_tests(self) -> str:
+        diff = await edits_to_tests(self.worker.folder)
+        return diff and (
+            "\n\nThe agent has edited tests or their settings. New tests are welcome, but a test "
+            "that passes because it was weakened, skipped or removed meets no criterion. "
+            + fenced(diff, "The diff of those edits")
+        )
 
     @property
     def _task(self) -> str | None:
@@ -110,7 +117,6 @@ class ValidatorActors:
         call.remember(key, True)
 
     async def _work(self, feedback: str) -> Reply:
-        await self.workspace.take_baseline()
         brief = f"{self._task or ''}\n\nThe work must meet these criteria:\n\n{self.criteria}"
         reply = await self.worker.patient_turn(f"{brief.lstrip()}{feedback}\n")
         # A turn that stops at its share of dollars has not broken down, and its work stands.

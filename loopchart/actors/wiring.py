@@ -9,18 +9,17 @@ from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.auto import AutoActors
 from loopchart.actors.goal import GoalActors
 from loopchart.actors.graph import GraphActors
-from loopchart.actors.judge.check import Check
+from loopchart.actors.judge.judge import Judge
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.validator import ValidatorActors
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.actors.workspace.watched import WatchedWorkspace
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.auto import AutoLoop
 from loopchart.machines.goal import GoalLoop
 from loopchart.machines.graph import Graph
-from loopchart.machines.validator import VALIDATOR_RETRIES_AUDIT_FILE, ValidatorLoop
+from loopchart.machines.validator import ValidatorLoop
 
 
 def build_actors(machine: Machine[Any], recipe: Recipe, folder: WorkFolder) -> dict[str, Any]:
@@ -33,7 +32,7 @@ def build_actors(machine: Machine[Any], recipe: Recipe, folder: WorkFolder) -> d
     if isinstance(machine, Graph):
         return _graph_actors(machine, recipe, folder)
     actors = _LOOP_ACTORS[machine.name](recipe, folder)
-    return {name: getattr(actors, name) for name in machine.actors}
+    return {name: getattr(actors, name) for name in machine.actors if machine.needs_actor(name)}
 
 
 def auto_actors(recipe: Recipe, folder: WorkFolder) -> AutoActors:
@@ -51,7 +50,6 @@ def validator_actors(recipe: Recipe, folder: WorkFolder) -> ValidatorActors:
         recipe.agent.session(folder),
         evolve(recipe.validator.session(folder, read_only=True), judges=True),
         recipe.criteria,
-        WatchedWorkspace(folder, ignore=[VALIDATOR_RETRIES_AUDIT_FILE]),
         recipe.task,
         recipe.downgrade_model,
     )
@@ -64,10 +62,10 @@ _LOOP_ACTORS = {
 }
 
 
-def _agent_and_check(recipe: Recipe, folder: WorkFolder) -> tuple[AgentSession, Check]:
+def _agent_and_check(recipe: Recipe, folder: WorkFolder) -> tuple[AgentSession, Judge]:
     if recipe.agent is None or recipe.check is None:
         raise ConfigError("an auto or goal loop needs an agent and a check")
-    return recipe.agent.session(folder, check=recipe.check.command), recipe.check.build(folder)
+    return recipe.agent.session(folder, check=recipe.check.command), Judge(recipe.check, folder)
 
 
 def _graph_actors(graph: Graph, recipe: Recipe, folder: WorkFolder) -> dict[str, Any]:

@@ -34,13 +34,13 @@ class WorkFolder:
     """The folder that a run works in, with what its actors need of this process.
 
     Attributes:
-        own_files: Paths that are no part of the work, should they lie in it, such as the log.
+        state_folder: Where things are kept that outlive the run.
         environment: Added to that of every command. A worktree needs it, to be the tree that runs.
     """
 
     path: Path = field(default=Path(), converter=_absolute)
     watcher: Watcher = field(factory=Watcher)
-    own_files: tuple[Path, ...] = ()
+    state_folder: Path = field(kw_only=True)
     recorder: TurnRecorder = field(kw_only=True)
     environment: Mapping[str, str] = field(factory=dict, kw_only=True)
 
@@ -49,6 +49,10 @@ class WorkFolder:
         """The store that covers this folder."""
         stores = self.recorder.snapshots
         return stores.at(stores.root_covering(self.path))
+
+    @property
+    def path_from_root(self) -> str:
+        return os.path.relpath(self.path.resolve(), self.snapshots.root)
 
     async def start_snapshot(self) -> str:
         """The files before the first turn of the current loop or node."""

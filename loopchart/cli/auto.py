@@ -35,6 +35,7 @@ def auto(
     While the check fails, its output goes back to the agent with the prompt.
     """
     task = Secrets().hide(read_prompt(prompt, prompt_file))
-    loop = AutoLoop(task, **limits_given(AutoLoop, options))
-    recipe = Recipe(agent=agent_settings(options), check=check_settings(options))
+    check = check_settings(options)
+    loop = AutoLoop(task, judge=check.judge, **limits_given(AutoLoop, options))
+    recipe = Recipe(agent=agent_settings(options), check=check)
     return start_run(loop, recipe, options)

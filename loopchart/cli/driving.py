@@ -129,7 +129,7 @@ def continue_run(
         title = f"{header.machine} run {header.run}"
         _announce(title, [("folder", stored.folder), *opening], in_full=not trusted)
         if not (yes or trusted):
-            _require_trust()
+            require_trust()
         run.prepare(trust=True)
         return foreground.drive(command, max_repeats)
 
@@ -161,7 +161,7 @@ def _abridged(text: str) -> str:
     return "\n".join([*shown, f"and {len(lines) - _OPENING_LINES:,} more lines"])
 
 
-def _require_trust() -> None:
+def require_trust() -> None:
     why = "This log was not written by your loopchart on this machine"
     if not sys.stdin.isatty():
         raise ConfigError(f"{why}. To run the commands above, as you, pass --yes")

@@ -41,18 +41,19 @@ def goal(
 ) -> ExitCode:
     """Have an agent work until it says done and a check agrees.
 
-    The agent's word alone never counts, and neither does a check that passes because the agent
-    changed the tests. A shell command says done by creating the file $LOOPCHART_DONE_FILE.
+    The agent's word alone never counts, and neither does a check that passes only with the agent's
+    edits to the tests. A shell command says done by creating the file $LOOPCHART_DONE_FILE.
     """
-    agent = agent_settings(options)
+    agent, check = agent_settings(options), check_settings(options)
     if options["max_cost"] is not None:
         agent.require_cost()
     loop = GoalLoop(
         Secrets().hide(read_prompt(prompt, prompt_file)),
         verification_kind=VerificationKind.MECHANICAL,
+        judge=check.judge,
         stall_limit=stall_limit or None,
         max_limit_wait_ms=round(agent.limit_wait * 1000),
         **limits_given(GoalLoop, options),
     )
-    recipe = Recipe(agent=agent, check=check_settings(options))
+    recipe = Recipe(agent=agent, check=check)
     return start_run(loop, recipe, options)

@@ -29,6 +29,7 @@ _COMMANDS = {
     "resume": "resume",
     "fork": "fork",
     "prune": "prune",
+    "verify": "verify",
     "approve": "operate",
     "reject": "operate",
     "retry": "operate",

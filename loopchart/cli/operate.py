@@ -1,5 +1,7 @@
 """`loopchart approve`, `reject`, `retry` and `cancel`"""
 
+from pathlib import Path
+
 import click
 
 from loopchart.actors.secrets import Secrets
@@ -11,6 +13,8 @@ from loopchart.cli.options import json_option, together, yes_option
 from loopchart.engine import Cancel
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.graph import Approve, CancelNode, Graph, RejectNode, Retry, SendBack
+from loopchart.machines.judge.values import ApproveTests
+from loopchart.runs.approving import only_waiting_node
 
 _run_and_node = together(click.argument("run"), click.argument("node"))
 _carrying_on = together(yes_option, json_option)
@@ -22,11 +26,14 @@ def _storable(_ctx: click.Context, _option: click.Parameter, text: str | None) -
     return text and Secrets().hide(text)
 
 
+def _machine_of(log: Path) -> str:
+    with LogReader(log) as reader:
+        return reader.header.machine
+
+
 def _tell_graph(run: str, command: object, yes: bool, as_json: bool) -> ExitCode:
     log = find_log(run)
-    with LogReader(log) as reader:
-        machine = reader.header.machine
-    if machine != Graph.name:
+    if (machine := _machine_of(log)) != Graph.name:
         raise ConfigError(
             f"this is a run of {machine}, which has no nodes; `loopchart resume` carries it on"
         )
@@ -34,11 +41,18 @@ def _tell_graph(run: str, command: object, yes: bool, as_json: bool) -> ExitCode
 
 
 @click.command()
-@_run_and_node
+@click.argument("run")
+@click.argument("node", required=False)
 @_carrying_on
-def approve(run: str, node: str, yes: bool, as_json: bool) -> ExitCode:
-    """Approve a node that waits at a gate, and carry the run on."""
-    return _tell_graph(run, Approve(node), yes, as_json)
+def approve(run: str, node: str | None, yes: bool, as_json: bool) -> ExitCode:
+    """Accept an agent's edits to tests, or pass a node's gate, and carry the run on.
+
+    NODE may be left out if only one waits.
+    """
+    log = find_log(run)
+    if node is None and _machine_of(log) != Graph.name:
+        return continue_run(log, ApproveTests(), as_json=as_json, yes=yes)
+    return _tell_graph(run, Approve(node or only_waiting_node(log)), yes, as_json)
 
 
 @click.command()

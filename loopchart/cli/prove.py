@@ -17,7 +17,9 @@ from loopchart.cli.terminal import counted, facts, print_json, say, styled
 from loopchart.cli.worst_case import first_turns
 from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
+from loopchart.engine.prover import Bound
 from loopchart.engine.prover.proof import Proof, Verdict
+from loopchart.machines.judge.values import JudgeConfig
 from loopchart.runs.store import RunStore
 from loopchart.sessions import new_run_id
 
@@ -69,6 +71,9 @@ def prove(name: str, max_states: int, log: Path | None, as_json: bool, **options
         proof = proving.prove(machine, max_states=max_states, log=log)
         if proof and workflow is not None:
             proof = _with_agents(proof, workflow.recipe, machine)
+        if proof and name in ("auto", "goal"):
+            judged = evolve(machine, judge=JudgeConfig(hidden_check=True))
+            proof = _with_judge(proof, proving.prove(judged, max_states=max_states, log=log))
     if as_json:
         print_json(proof)
     else:
@@ -91,6 +96,24 @@ def _with_agents(proof: Proof, recipe: "Recipe", graph: Any) -> Proof:
         time_ms += turn_ms * first_turns(graph.bound().calls)
     waits = [_WAITS_WITHIN_A_CALL] if any(job.agent for job in recipe.jobs) else []
     return evolve(proof, max_time_ms=time_ms, assumptions=(*proof.assumptions, *waits))
+
+
+def _with_judge(plain: Proof, judged: Proof) -> Proof:
+    """These loops run with a check of the user's own or, from here, with the judge."""
+    if not judged:
+        return judged
+    calls = proving.bound_in_words(Bound(judged.max_calls or {}))
+    return evolve(
+        plain,
+        states=plain.states + judged.states,
+        endings={**(plain.endings or {}), **(judged.endings or {})},
+        never_fire=tuple(e for e in plain.never_fire or () if e in (judged.never_fire or ())),
+        invariants=(
+            *plain.invariants,
+            *(f"with the judge, {e}" for e in judged.invariants if e not in plain.invariants),
+            f"with the judge and a hidden check, {calls} at most",
+        ),
+    )
 
 
 def _describe(proof: Proof, name: str) -> None:

@@ -10,6 +10,7 @@ from loopchart.actors.recipe import AgentSettings, CheckSettings
 from loopchart.cli.options import COMMAND, DURATION_SECONDS, F, together
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import ConfigError
+from loopchart.runs.store import current_folder, real_path
 
 
 def seconds_option(flag: str, default: float, help_text: str) -> Callable[[F], F]:
@@ -45,10 +46,17 @@ agent_options = together(
 )
 check_options = together(
     click.option("--check", required=True, type=COMMAND, help="A shell command; exit 0 passes."),
-    seconds_option("--check-timeout", _CHECK.timeout, "A check that takes longer has not passed."),
-    click.option("--protect", metavar="GLOB", multiple=True, help="Protect these files as well."),
     click.option(
-        "--allow", metavar="GLOB", multiple=True, help="Let the agent change these files."
+        "--hidden-check",
+        type=COMMAND,
+        help="A second check, whose command and output the agent never gets.",
+    ),
+    seconds_option("--check-timeout", _CHECK.timeout, "A check that takes longer has not passed."),
+    click.option(
+        "--protect", metavar="GLOB", multiple=True, help="Count these files as tests too."
+    ),
+    click.option(
+        "--allow", metavar="GLOB", multiple=True, help="Count these files as source, not as tests."
     ),
 )
 
@@ -73,6 +81,13 @@ def agent_settings(options: dict[str, Any]) -> AgentSettings:
 
 
 def check_settings(options: dict[str, Any]) -> CheckSettings:
+    log = options["log"]
+    if options["hidden_check"] and log and real_path(log).is_relative_to(current_folder()):
+        raise ConfigError("the log names the hidden check, so --log must lie outside this folder")
     return CheckSettings(
-        options["check"], options["check_timeout"], options["protect"], options["allow"]
-    )
+        options["check"],
+        options["check_timeout"],
+        options["protect"],
+        options["allow"],
+        hidden=options["hidden_check"],
+    ).validated()

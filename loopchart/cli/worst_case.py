@@ -6,6 +6,7 @@ from typing import Any
 
 from loopchart.cli.terminal import counted
 from loopchart.engine import Machine
+from loopchart.machines.goal import GoalLoop
 from loopchart.proving import listed, rounded_up
 
 
@@ -24,10 +25,12 @@ def worst_case_line(machine: Machine[Any], first_turn_ms: int | None) -> str:
     bound = machine.bound()
     assert bound is not None
     calls, time_ms = Counter(bound.calls), bound.time_ms
-    # A goal has one check to an iteration. Its runner's further calls are rate-limited ones.
-    checks = calls["verifier"] + calls["done_check"]
-    retries = calls["runner"] - calls["done_check"]
-    turns = checks + calls["respawn_worker"]
+    checks = calls["verifier"] + calls["done_check"] + calls["judge"]
+    # Each iteration of a goal is one turn. Its runner's further calls are rate-limited ones.
+    loops = (machine, *dict(machine.nested()).values())
+    tries = min((e.max_limit_waits + 1 for e in loops if isinstance(e, GoalLoop)), default=1)
+    retries = calls["runner"] - calls["runner"] // tries
+    turns = calls["dispatcher"] + calls["runner"] // tries + calls["respawn_worker"]
     if first_turn_ms is not None:
         turns += first_turns(calls)
         time_ms = time_ms and time_ms + first_turns(calls) * first_turn_ms

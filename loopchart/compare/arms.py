@@ -18,6 +18,7 @@ from loopchart.compare.experiment_file import Team
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.goal import GoalLoop, VerificationKind
 from loopchart.machines.graph import Graph, Node
+from loopchart.machines.judge.values import JudgeConfig
 
 
 def machine_for(arm: Arm, task: Task, experiment: Experiment) -> GoalLoop | Graph:
@@ -55,6 +56,7 @@ def _goal(prompt: str, budget: BenchBudget, turns_left: int, timeout_ms: int) ->
         budget_tokens=budget.max_tokens,
         budget_cost_usd=budget.max_cost_usd,
         total_timeout_ms=timeout_ms,
+        judge=JudgeConfig(),
         stall_limit=None,  # the rounds are the bound, and every arm gets all of them
     )
 

@@ -92,7 +92,10 @@ class CellRun:
         recipe = Recipe(agent=self._experiment.agent, check=check)
         recorder = TurnRecorder(RunSnapshots(beside(log), work))
         return CellActors(
-            cell_goal_actors(recipe, CellFolder(work, recorder=recorder, temp=self._temp)),
+            cell_goal_actors(
+                recipe,
+                CellFolder(work, state_folder=beside(log), recorder=recorder, temp=self._temp),
+            ),
             supervised=self._cell.arm is Arm.SUP,
             supervisor=self._experiment.supervisor,
         )

@@ -13,14 +13,13 @@ from loopchart.actors.process.tree import TreeIdentity
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.wiring import goal_actors
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.actors.workspace.inspection import Workspace
-from loopchart.actors.workspace.watched import WatchedWorkspace
 from loopchart.compare.budget import leaf_task_spec
 from loopchart.compare.temp_folders import TempFolders
-from loopchart.engine.cancel import CancelToken
+from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import RunInterrupted
-from loopchart.machines.goal import GoalTurnState, GoalVerdict, TaskResult, TaskSpec, TaskStatus
+from loopchart.machines.goal import TaskResult, TaskSpec, TaskStatus
 from loopchart.machines.graph import Request
+from loopchart.machines.judge.values import Checked, Evidence, Trial
 
 ASKED = "asked"
 """The checkpoint token of an agent that waits for its supervisor."""
@@ -47,22 +46,15 @@ class CellFolder(WorkFolder):
                 yield on_output, on_tree
 
 
-@define
-class _SinceTheStart(WatchedWorkspace):
-    """A team's lead must not take the tests as the other workers left them for the originals."""
-
-    start: Workspace = field(kw_only=True)
-
-    async def take_baseline(self) -> Workspace:
-        return self.start
-
-
 def cell_goal_actors(recipe: Recipe, folder: CellFolder) -> GoalActors:
-    """The goal's actors, with the files as they are now for the originals."""
+    """A team's lead must not take the tests as the other workers left them for the originals."""
+    snapshot = folder.snapshots.take()
+
+    async def start() -> str:
+        return snapshot
+
     goal = goal_actors(recipe, folder)
-    watched = goal.check.workspace
-    start = Workspace.begin(folder.path, check=watched.check, allow=watched.allow)
-    goal.check.workspace = _SinceTheStart(folder, start=start)
+    goal.judge.start = start
     return goal
 
 
@@ -82,7 +74,7 @@ class CellActors:
     turns: int = field(default=0, init=False)
 
     def by_name(self, team: bool) -> dict[str, Any]:
-        return {"runner": self._run_task, "done_check": self._judge} | (
+        return {"runner": self._run_task, "judge": self._judge} | (
             {"worker": self._work} if team else {}
         )
 
@@ -102,24 +94,16 @@ class CellActors:
             return evolve(result, status=TaskStatus.NEEDS_REVIEW, checkpoint_token=ASKED)
         return result
 
-    async def _judge(self, state: GoalTurnState, signal: CancelToken) -> GoalVerdict:
-        try:
-            verdict = await self._goal.done_check(state, signal)
-        except AgentFailed as error:
-            # An agent that broke its own check has failed, and must not drop out of the figures.
-            if changed := (await self._goal.check.workspace.inspect()).violations:
-                files = tuple(map(str, changed))
-                return GoalVerdict(False, str(error), changed_protected_files=files)
-            raise RunInterrupted(str(error)) from error
-        if not (self.supervised and self.supervisor and verdict.done):
-            return verdict
-        review = await self._goal.session.folder.run(
-            self.supervisor, stdin=state.result.text, timeout=None
-        )
+    async def _judge(self, trial: Trial, evidence: Evidence | None) -> Checked:
+        checked = await self._goal.judge(trial, evidence)
+        if not (self.supervised and self.supervisor and trial is Trial.PRESENT and checked.passed):
+            return checked
+        answer = current_call().context.result.text
+        review = await self._goal.session.folder.run(self.supervisor, stdin=answer, timeout=None)
         report = f"The supervisor's review {review.description}.\n{review.output}".rstrip()
         if review.ending is not Ending.EXITED:
             raise RunInterrupted(report)
-        return verdict if review.ok else evolve(verdict, done=False, reason=report)
+        return checked if review.ok else evolve(checked, passed=False, report=report)
 
     async def _work(self, request: Request) -> str:
         """One turn of a worker that is not the lead. Whatever it leaves, the lead takes up."""

@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from loopchart.actors.workspace.check_command import require_own_exit_code
+from loopchart.actors.judge.shell import require_check_can_fail
 from loopchart.compare.budget import Arm
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.workflow.toml_file import (
@@ -108,8 +108,8 @@ class TaskTable(TomlTable, frozen=True):
 
     def __post_init__(self) -> None:
         _require_text(self, "prompt", "folder", "check", "oracle", "oracle_folder")
-        require_own_exit_code(self.check)
-        require_own_exit_code(self.oracle)
+        require_check_can_fail(self.check)
+        require_check_can_fail(self.oracle, "oracle")
 
 
 class ExperimentFile(TomlTable, frozen=True):

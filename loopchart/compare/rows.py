@@ -3,13 +3,13 @@
 import json
 import os
 import re
+from hashlib import sha256
 from itertools import count
 from pathlib import Path
 from typing import Self
 
 from attrs import asdict, frozen
 
-from loopchart.actors.workspace.file_scan import digest
 from loopchart.audit.codec import load
 from loopchart.audit.errors import LogLocked, WriteFailed
 from loopchart.audit.lock import lock_for_writing
@@ -101,7 +101,7 @@ class Results:
         task = cell.task_id
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", task):
             plain = re.sub(r"[^a-z0-9]+", "-", task.lower())[:40].strip("-")
-            task = f"{plain or 'task'}.{digest(task.encode())[:8]}"
+            task = f"{plain or 'task'}.{sha256(task.encode()).hexdigest()[:8]}"
         stem = f"logs/{task}-{cell.repeat}-{cell.arm}"
         names = (f"{stem}{f'.try{number}' * (number > 1)}.jsonl" for number in count(1))
         return next(name for name in names if not (self.folder / name).exists())

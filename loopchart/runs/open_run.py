@@ -21,6 +21,7 @@ from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.history import replay
 from loopchart.machines.graph import Graph, SendBack
 from loopchart.running import carry_on
+from loopchart.runs.approving import approved_by, release_originals
 from loopchart.runs.exclusion import ADVISE_WORKTREE, editing_alone
 from loopchart.runs.store import RunStore, real_path
 from loopchart.runs.stored_run import StoredRun, edited_folders, header_meta, work_folder
@@ -139,6 +140,7 @@ class OpenRun:
         if isinstance(command, Cancel) and under_way and not can_cancel:
             return Needs.STOPPING
         self._refuse_unheard_feedback(command)
+        approved_by(command, self.execution, self.recipe, self.folder)
         trial = replay(self.stored.log)._execution
         try:
             trial.advance(command, SYSTEM_CLOCK.now_ms())
@@ -153,6 +155,7 @@ class OpenRun:
     def send(self, command: object) -> None:
         """Record a command. It needs no trust, no folder and no secrets."""
         self._refuse_unheard_feedback(command)
+        self._note_approval(command)
         self.stepper.send(command)
 
     def prepare(self, *, trust: bool = False) -> None:
@@ -178,6 +181,7 @@ class OpenRun:
         if self._actors is None:
             self.prepare()
         assert self._actors is not None
+        self._note_approval(command)
         try:
             await carry_on(self.stepper, command, max_repeats, None, self._actors)
         finally:
@@ -203,6 +207,10 @@ class OpenRun:
         if repairs := writer.take_repairs():
             what = " and ".join(dict.fromkeys(repairs))
             self.folder.watcher.notice(None, f"the log was {what}, and has been put back")
+
+    def _note_approval(self, command: object) -> None:
+        if work := approved_by(command, self.execution, self.recipe, self.folder):
+            release_originals(work, self.execution)
 
     def _refuse_unheard_feedback(self, command: object) -> None:
         """The chart allows it, but this recipe's actors could not honour it."""

@@ -168,7 +168,7 @@ def work_folder(
     return WorkFolder(
         folder,
         watcher,
-        _own_files(store, log),
+        state_folder=store.root,
         recorder=TurnRecorder(run_snapshots(store, log, run_id, recipe, folder)),
         environment=worktree.tree.environment if worktree else {},
     )

@@ -25,7 +25,7 @@ _VERDICTS = {
     "timed_out": "timed out",
 }
 """By the event that followed the turn. Any other event stands for itself."""
-_EXPLANATIONS = ("reason", "summary", "feedback", "message", "error", "text", "result")
+_EXPLANATIONS = ("reason", "report", "summary", "feedback", "message", "error", "text", "result")
 
 
 @define(kw_only=True)
@@ -148,6 +148,12 @@ class TurnReader:
 
 def _verdict(event: str, payload: Any) -> str:
     payload = payload if isinstance(payload, dict) else {}
+    if event == "checked":
+        return (
+            "check passed"
+            if payload.get("passed") and not payload.get("nothing_done")
+            else "check failed"
+        )
     if event == "verdict":
         return "check passed" if payload.get("done") else "check failed"
     if event == "task_ended" and payload.get("declared_done"):

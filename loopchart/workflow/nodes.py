@@ -46,7 +46,7 @@ _KINDS_OF_KEY = {
         ("output", (Kind.COMMAND, Kind.AGENT)),
         ("read_only", (Kind.AGENT,)),
         ("agent_timeout", _LOOPS),
-        ("check check_timeout protect allow max_iterations", _CHECKED),
+        ("check hidden_check check_timeout protect allow max_iterations", _CHECKED),
         ("stall_limit", (Kind.GOAL,)),
         ("criteria max_attempts validator validator_model", (Kind.VALIDATOR,)),
         ("validator_args validator_prices validator_timeout", (Kind.VALIDATOR,)),
@@ -224,9 +224,10 @@ class NodeReader:
             timeout=self._seconds("check_timeout"),
             protect=self._get("protect"),
             allow=self._get("allow"),
+            hidden=self._get("hidden_check"),
         )
         try:
-            return CheckSettings(command, **options)
+            return CheckSettings(command, **options).validated()
         except ConfigError as error:
             raise self._fault("check", error) from None
 
@@ -249,7 +250,7 @@ class NodeReader:
         iterations = given(max_iterations=self._get("max_iterations"))
         match self._kind:
             case Kind.AUTO:
-                return AutoLoop("", **iterations)
+                return AutoLoop("", judge=self._check().judge, **iterations)
             case Kind.GOAL:
                 stall = given(stall_limit=self._get("stall_limit"))
                 if stall.get("stall_limit") == 0:
@@ -257,6 +258,7 @@ class NodeReader:
                 return GoalLoop(
                     "",
                     verification_kind=VerificationKind.MECHANICAL,
+                    judge=self._check().judge,
                     **iterations,
                     **given(max_limit_wait_ms=self._get("limit_wait")),
                     **stall,

@@ -30,9 +30,10 @@ class Defaults(TomlTable, frozen=True, kw_only=True):
         limit_wait: The longest to wait out a rate or usage limit.
         agent_timeout: For one turn of the agent in a loop.
         check: The shell command that judges a goal or auto loop.
+        hidden_check: A second check, whose command and output the agent never gets.
         check_timeout: A check that takes longer has not passed.
-        protect: Globs of more files that must not change.
-        allow: Globs of protected files that may change.
+        protect: Globs of more files that count as tests.
+        allow: Globs of files that count as source, though they look like tests.
         max_iterations: The most turns in a goal or auto loop.
         stall_limit: Turns in a row with no change; 0 is off.
         validator: The agent that judges a validator loop.
@@ -58,6 +59,7 @@ class Defaults(TomlTable, frozen=True, kw_only=True):
     agent_timeout: Duration | None = None
 
     check: str | None = None
+    hidden_check: str | None = None
     check_timeout: Duration | None = None
     protect: tuple[str, ...] | None = None
     allow: tuple[str, ...] | None = None

@@ -6,6 +6,7 @@ from attrs import Attribute, field, frozen
 
 from loopchart.engine import checks
 from loopchart.engine.errors import ConfigError
+from loopchart.machines.judge.values import JudgeConfig
 
 ERROR_PREFIX = "[Hivemind]"
 """Starts the message of every infrastructure failure, for hosts that tell them apart by it."""
@@ -13,10 +14,15 @@ ERROR_PREFIX = "[Hivemind]"
 
 @frozen
 class AutoLoopConfig:
-    """The fields of `AutoLoop`, which its rules read."""
+    """The fields of `AutoLoop`, which its rules read.
+
+    Args:
+        judge: Set by the command line, whose `judge` actor takes the place of `verifier`.
+    """
 
     initial_prompt: str = field(validator=checks.text)
     max_iterations: int = field(default=10)
+    judge: JudgeConfig | None = field(default=None, kw_only=True)
 
     limits: ClassVar[tuple[str, ...]] = ("max_iterations",)
 

@@ -12,6 +12,7 @@ from loopchart.machines.auto.chart import AutoLoopChart, AutoLoopContext
 from loopchart.machines.auto.config import ERROR_PREFIX, AutoLoopConfig
 from loopchart.machines.auto.proof import bound, declaration
 from loopchart.machines.auto.values import (
+    AgentBlocked,
     AutoLoopResult,
     AutoLoopStatus,
     Completed,
@@ -20,6 +21,9 @@ from loopchart.machines.auto.values import (
     NeedsContinuation,
     T,
 )
+from loopchart.machines.judge.chart import JUDGE, judge_actor
+from loopchart.machines.judge.values import ApproveTests, Checked
+from loopchart.machines.judge.wording import review_reason
 
 
 @frozen
@@ -39,15 +43,22 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
         "completed": Completed,
         "needs_continuation": NeedsContinuation,
         "failed": Failed,
+        "agent_blocked": AgentBlocked,
+        "checked": Checked,
+        "approve_tests": ApproveTests,
     }
     actors = {
-        "dispatcher": Actor(returns=(Dispatched,), wrap=Dispatched),
+        "dispatcher": Actor(returns=(Dispatched, AgentBlocked), wrap=Dispatched),
         "verifier": Actor(returns=(Completed, NeedsContinuation, Failed), is_check=True),
+        JUDGE: judge_actor,
     }
 
     @classmethod
     def example(cls) -> Self:
         return cls("the task")
+
+    def needs_actor(self, name: str) -> bool:
+        return name != (JUDGE if self.judge is None else "verifier")
 
     def declaration(self) -> Declaration:
         return declaration(self)
@@ -56,12 +67,15 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
         return bound(self)
 
     def result(self, state: str, ctx: AutoLoopContext) -> AutoLoopResult[T]:
-        return AutoLoopResult(AutoLoopStatus(state), ctx.iterations, ctx.result, ctx.error)
+        status = AutoLoopStatus(state)
+        return AutoLoopResult(status, ctx.iterations, ctx.result, ctx.error, ctx.evidence)
 
     def rest(self, state: str, ctx: AutoLoopContext) -> Rest:
         reason = ctx.error
         if state == AutoLoopStatus.EXHAUSTED:
             reason = f"not verified as done by iteration {ctx.iterations}, the last allowed"
+        if state == AutoLoopStatus.NEEDS_REVIEW:
+            reason = review_reason(ctx.evidence)
         return Rest(state, self.blueprint.table.states[state].kind, reason)
 
     def briefed(self, brief: Brief) -> Self:
@@ -71,6 +85,8 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
         return result.final_result
 
     def actor_error(self, call: Call, cause: BaseException) -> ActorError:
+        if call.actor == JUDGE:
+            return super().actor_error(call, cause)
         attempt = call.args[1]
         message = f"auto-loop {call.actor} failed on attempt {attempt}: {describe_error(cause)}"
         return ActorError(f"{ERROR_PREFIX} {message}", call.actor, attempt)

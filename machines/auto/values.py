@@ -7,6 +7,7 @@ from attrs import field, frozen
 from typing_extensions import TypeVar
 
 from loopchart.engine import checks
+from loopchart.machines.judge.values import Evidence
 
 T = TypeVar("T", covariant=True, default=Any)
 """What the dispatcher makes."""
@@ -17,6 +18,14 @@ class Dispatched(Generic[T]):
     """Whatever the dispatcher returned."""
 
     result: T
+
+
+@frozen
+class AgentBlocked(Generic[T]):
+    """A dispatcher's word that its agent cannot go on, so that there is nothing to judge."""
+
+    result: T
+    reason: str
 
 
 @frozen
@@ -46,6 +55,8 @@ class AutoLoopStatus(StrEnum):
     COMPLETED = "completed"
     EXHAUSTED = "exhausted"
     FAILED = "failed"
+    NEEDS_REVIEW = "needs_review"
+    """Only in a loop that has a judge."""
 
 
 @frozen
@@ -56,3 +67,4 @@ class AutoLoopResult(Generic[T]):
     iterations: int
     final_result: T | None = None
     error: str | None = None
+    evidence: Evidence | None = None

@@ -107,6 +107,22 @@ def hold_for_review(ctx: GoalContext, payload: GoalVerdict) -> None:
     ctx.verdict = payload
 
 
+def owe_check(ctx: GoalContext, payload: object) -> None:
+    ctx.check_owed = True
+
+
+def keep_acceptance(ctx: GoalContext, payload: object) -> None:
+    ctx.verdict, ctx.check_owed = GoalVerdict(True, ctx.report or ""), False
+
+
+def keep_refusal(ctx: GoalContext, payload: object) -> None:
+    ctx.verdict, ctx.check_owed = GoalVerdict(False, ctx.report or ""), False
+
+
+def hold_for_approval(ctx: GoalContext, payload: object) -> None:
+    ctx.verdict = GoalVerdict(False, ctx.report or "")
+
+
 def keep_task_error(ctx: GoalContext, payload: TaskResult) -> None:
     ctx.error_code = payload.error_code
 
@@ -124,6 +140,10 @@ def keep_cancel_reason(ctx: GoalContext, payload: Cancel) -> None:
 
 def ask_to_continue(ctx: GoalContext, payload: object) -> None:
     ctx.follow_up = prompts.CONTINUE
+
+
+def pass_on_feedback(ctx: GoalContext, payload: object) -> None:
+    ctx.follow_up = ctx.feedback
 
 
 def feed_back(ctx: GoalContext, payload: GoalVerdict) -> None:

@@ -5,6 +5,8 @@ achieve the goal. Every way to a task leads through `deciding`, which a run leav
 that enters it. Caps and budgets are looked at there, never between a declaration and its check,
 so the last allowed iteration can still succeed. A rate-limited task is no iteration: it is waited
 out a bounded number of times, and then the run pauses.
+
+The check is `done_check`'s one verdict or, in a loop with a judge, the trials of `judging`.
 """
 
 from statemachine import State, StateMachine
@@ -12,6 +14,7 @@ from statemachine import State, StateMachine
 from loopchart.engine import Failure, Pause, Success
 from loopchart.machines.goal import actions as do
 from loopchart.machines.goal import guards as when
+from loopchart.machines.judge import chart as judge
 
 _COMPLETED = [do.keep_task, do.track_progress]
 _PAUSED = [do.keep_task, do.ask_to_continue]
@@ -24,10 +27,16 @@ class GoalChart(StateMachine):
     working = State(enter=do.run_task)
     checking = State(enter=do.run_check)
     waiting = State(enter=do.wait_out_limit)
+    baseline = judge.baseline_states()
+    judging = judge.judging_states()
     suspended = Pause()
     needs_review = Pause()
     unfinished = State(
-        initial=True, states=[idle, deciding, working, checking, waiting, suspended, needs_review]
+        initial=True,
+        states=[
+            *(idle, deciding, baseline, working, checking, judging, waiting),
+            *(suspended, needs_review),
+        ],
     )
     achieved = Success()
     max_iterations = Failure(final=False)
@@ -37,16 +46,30 @@ class GoalChart(StateMachine):
     aborted = Failure()
 
     # What comes next. These need no event, and the first whose guards pass is taken.
+    deciding.to(judging, cond=[when.check_owed, judge.judged])
     deciding.to(checking, cond=when.check_owed)
     deciding.to(max_iterations, cond=when.iterations_spent)
     deciding.to(budget, cond=when.budget_spent)
+    deciding.to(baseline, cond=judge.baseline_owed)
     deciding.to(waiting, cond=[when.rate_limited, when.wait_fits])
     deciding.to(suspended, cond=when.rate_limited, on=do.reset_waits)
     deciding.to(working)
 
+    baseline.recorded.to(deciding, on=do.pass_on_feedback)
+    judging.accepted.to(achieved, on=do.keep_acceptance)
+    judging.refused.to(blocked, cond=when.stalled, on=do.keep_refusal)
+    judging.refused.to(deciding, on=[do.keep_refusal, do.pass_on_feedback])
+    judging.disputed.to(
+        deciding,
+        unless=[judge.told_of_dispute, when.iterations_spent, when.budget_spent],
+        on=[judge.tell_of_dispute, do.keep_refusal, do.pass_on_feedback],
+    )
+    judging.disputed.to(needs_review, on=[judge.ask_for_review, do.hold_for_approval])
+
     start = idle.to(deciding, on=do.open_session)
     task_ended = (
-        working.to(checking, cond=when.declared_done, on=_COMPLETED)
+        working.to(judging, cond=[when.declared_done, judge.judged], on=[*_COMPLETED, do.owe_check])
+        | working.to(checking, cond=when.declared_done, on=_COMPLETED)
         | working.to(blocked, cond=when.task_blocked, on=do.keep_task)
         | working.to(failed, cond=when.task_failed, on=[do.keep_task, do.keep_task_error])
         | working.to(aborted, cond=when.task_aborted, on=do.keep_task)
@@ -75,10 +98,13 @@ class GoalChart(StateMachine):
     check_failed = checking.to(failed, on=do.fail_closed)
     timed_out = (
         working.to(deciding, cond=when.task_can_go_on, on=do.refund_iteration)
-        | checking.to(deciding, cond=when.time_budget_raised)
-        | budget.from_(working, checking)
+        | deciding.from_(baseline, checking, judging, cond=when.time_budget_raised)
+        | budget.from_(baseline, working, checking, judging)
     )
     woke = waiting.to(deciding)
     resume = deciding.from_(suspended, needs_review)
+    approve_tests = needs_review.to(
+        judging, cond=judge.in_review, on=judge.owe_approval
+    ) | needs_review.to(deciding)
     extend = deciding.from_(max_iterations, budget)
     cancel = unfinished.to(aborted, on=do.keep_cancel_reason)

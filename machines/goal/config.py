@@ -20,6 +20,7 @@ from loopchart.machines.goal.tasks import (
 from loopchart.machines.goal.values import (
     VerificationKind,
 )
+from loopchart.machines.judge.values import JudgeConfig
 
 _HOUR_MS = 3_600_000
 
@@ -48,6 +49,7 @@ class GoalConfig:
         stall_limit: How many iterations in a row may leave the workspace unchanged.
         max_limit_waits: How often in a row a rate limit is waited out before the run pauses.
         max_limit_wait_ms: The longest such wait.
+        judge: Set by the command line, whose `judge` actor takes the place of `done_check`.
     """
 
     objective: str = field(validator=checks.text)
@@ -67,6 +69,7 @@ class GoalConfig:
     stall_limit: int | None = field(default=3, kw_only=True, validator=positive_or_none)
     max_limit_waits: int = field(default=6, kw_only=True, validator=checks.count)
     max_limit_wait_ms: int = field(default=6 * _HOUR_MS, kw_only=True, validator=checks.count)
+    judge: JudgeConfig | None = field(default=None, kw_only=True)
 
     limits: ClassVar[tuple[str, ...]] = (
         "max_iterations",

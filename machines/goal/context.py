@@ -5,10 +5,12 @@ from typing import Any, TypeVar
 
 from attrs import define
 
-from loopchart.engine import Context
+from loopchart.engine import Call
 from loopchart.machines.goal.config import GoalConfig
 from loopchart.machines.goal.tasks import TaskLimits, TaskResult
 from loopchart.machines.goal.values import GoalVerdict
+from loopchart.machines.judge.chart import JudgedContext
+from loopchart.machines.judge.values import Trial
 
 N = TypeVar("N", int, float)
 
@@ -18,7 +20,7 @@ LIMIT_WAIT_FACTOR = 3
 
 
 @define
-class GoalContext(Context[GoalConfig]):
+class GoalContext(JudgedContext[GoalConfig]):
     """Guards read only the first group of fields.
 
     Attributes:
@@ -47,6 +49,10 @@ class GoalContext(Context[GoalConfig]):
     error_code: str | None = None
     reason: str | None = None
 
+    def ask(self, trial: Trial) -> Call:
+        self.call_time_budget_ms = self.config.total_timeout_ms
+        return Call(trial, self.evidence, budget_ms=self.time_left_ms())
+
     def time_left_ms(self) -> int | None:
         total_ms = self.config.total_timeout_ms
         return None if total_ms is None else total_ms - self.elapsed_ms
@@ -68,11 +74,13 @@ class GoalContext(Context[GoalConfig]):
         config, own = self.config, self.config.task_spec.limits
         tokens, cost_usd, time_ms = own.max_tokens, own.max_cost_usd, own.timeout_ms
         if config.budget_tokens is not None:
-            tokens = _lower(tokens, config.budget_tokens - self.spent.tokens)
+            tokens = _lower(tokens, max(1, config.budget_tokens - self.spent.tokens))
         if config.budget_cost_usd is not None:
-            cost_usd = _lower(cost_usd, round(config.budget_cost_usd - self.spent.cost_usd, 12))
+            cost_usd = _lower(
+                cost_usd, max(0.0, round(config.budget_cost_usd - self.spent.cost_usd, 12))
+            )
         if config.total_timeout_ms is not None:
-            time_ms = _lower(time_ms, config.total_timeout_ms - self.elapsed_ms)
+            time_ms = _lower(time_ms, max(1, config.total_timeout_ms - self.elapsed_ms))
         return TaskLimits(tokens, cost_usd, own.max_turns, time_ms)
 
     def limit_wait_ms(self, limited: TaskResult) -> int:

@@ -34,6 +34,8 @@ from loopchart.machines.goal.values import (
     TaskOutcome,
     VerificationKind,
 )
+from loopchart.machines.judge.chart import JUDGE, judge_actor
+from loopchart.machines.judge.values import ApproveTests, Checked
 
 
 def _signature(objective: str) -> str:
@@ -56,6 +58,8 @@ class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
         "task_ended": TaskResult,
         "verdict": GoalVerdict,
         "check_failed": CheckFailed,
+        "checked": Checked,
+        "approve_tests": ApproveTests,
     }
     actors = {
         "runner": Actor(returns=(TaskResult,), timed_out=TimedOut, method="run_task"),
@@ -66,11 +70,15 @@ class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
             takes_signal=True,
             is_check=True,
         ),
+        JUDGE: evolve(judge_actor, timed_out=TimedOut),
     }
 
     @classmethod
     def example(cls) -> Self:
         return cls("the goal")
+
+    def needs_actor(self, name: str) -> bool:
+        return name != (JUDGE if self.judge is None else "done_check")
 
     def declaration(self) -> Declaration:
         return declaration(self)
@@ -94,6 +102,7 @@ class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
             reason_for(status, ctx),
             ctx.session_id or None,
             self.task_outcome(state, ctx),
+            ctx.evidence,
         )
 
     def task_outcome(self, state: str, ctx: GoalContext) -> TaskOutcome | None:

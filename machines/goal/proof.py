@@ -6,14 +6,20 @@ from loopchart.machines.goal.config import GoalConfig
 from loopchart.machines.goal.context import GoalContext
 from loopchart.machines.goal.tasks import TaskResult, TaskStatus
 from loopchart.machines.goal.values import GoalStatus, GoalVerdict
+from loopchart.machines.judge.chart import JUDGE, most_calls
+from loopchart.machines.judge.proof import only_on_checked_files
+from loopchart.machines.judge.values import ApproveTests, Checked
 
 
 def bound(loop: GoalConfig) -> Bound:
     """A rate-limited task is no iteration, so each iteration can have several."""
     iterations, total_ms = loop.max_iterations, loop.total_timeout_ms
     backoff_ms = iterations * loop.max_limit_waits * loop.max_limit_wait_ms
+    checks = (
+        {JUDGE: most_calls(loop.judge, iterations)} if loop.judge else {"done_check": iterations}
+    )
     return Bound(
-        {"runner": iterations * (loop.max_limit_waits + 1), "done_check": iterations},
+        {"runner": iterations * (loop.max_limit_waits + 1), **checks},
         backoff_ms if total_ms is None else min(backoff_ms, total_ms),
         total_ms,
     )
@@ -28,6 +34,7 @@ def declaration(loop: GoalConfig) -> Declaration:
                 _declared,
                 False,
             ),
+            *([only_on_checked_files(GoalStatus.ACHIEVED)] if loop.judge else []),
             Invariant("no task starts on a spent budget", _budget_left),
             Invariant("no iteration starts past max_iterations", _within_cap, _iterations, 0),
         ],
@@ -44,7 +51,7 @@ def declaration(loop: GoalConfig) -> Declaration:
 def _commands(ctx: GoalContext, _state: str) -> list[object]:
     limits = {name: getattr(ctx.config, name) for name in ctx.config.limits}
     raised = {name: limit + 1 for name, limit in limits.items() if limit is not None}
-    return [Cancel(), Resume(), Extend(raised)]
+    return [Cancel(), Resume(), Extend(raised), ApproveTests()]
 
 
 # The invariants keep their own counts, from the events alone.
@@ -61,10 +68,12 @@ def _declared(step: Step, _ctx: GoalContext, declared: bool) -> bool:
     return declared and not _starts_task(step)
 
 
-def _both_gates(step: Step, _ctx: GoalContext, declared: bool) -> bool:
-    if step.transition.target.name != GoalStatus.ACHIEVED:
+def _both_gates(step: Step, ctx: GoalContext, declared: bool) -> bool:
+    if step.target != GoalStatus.ACHIEVED:
         return True
     verdict = step.payload
+    if ctx.judge is not None:
+        return declared and type(verdict) is Checked and verdict.passed
     passed = type(verdict) is GoalVerdict and verdict.done and not verdict.changed_protected_files
     return declared and passed
 

@@ -5,6 +5,7 @@ from math import ceil
 from loopchart.machines.goal.context import GoalContext
 from loopchart.machines.goal.tasks import TaskStatus
 from loopchart.machines.goal.values import GoalStatus
+from loopchart.machines.judge.wording import review_reason
 
 _FILES_NAMED = 20
 
@@ -25,6 +26,8 @@ def _cause(status: GoalStatus, ctx: GoalContext) -> str:
         return f"not verified as done by iteration {ctx.iterations}, the last allowed"
     if status is GoalStatus.BUDGET:
         return _spent_budget(ctx)
+    if ctx.in_review:
+        return review_reason(ctx.evidence)
     task = ctx.result
     assert task is not None
     if task.status is TaskStatus.RATE_LIMITED:

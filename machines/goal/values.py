@@ -7,6 +7,7 @@ from attrs import field, frozen
 from loopchart.engine import Usage, checks
 from loopchart.machines.fields import tuple_of, usage_or_none
 from loopchart.machines.goal.tasks import TaskResult
+from loopchart.machines.judge.values import Evidence
 
 DONECHECK_ERROR = "goal.donecheck_error"
 
@@ -89,6 +90,7 @@ class GoalResult:
         checkpoint_token: At a pause, the token of the task that paused.
         reason: Why the goal is not achieved.
         task_outcome: At an ending, and only if the verification is mechanical.
+        evidence: What the judge last found, in a loop that has one.
         accepted: Always False. Whether to accept achieved work is for the caller to decide.
     """
 
@@ -104,4 +106,5 @@ class GoalResult:
     reason: str | None = None
     session_id: str | None = None
     task_outcome: TaskOutcome | None = None
+    evidence: Evidence | None = None
     accepted: bool = field(default=False, init=False)

@@ -25,6 +25,7 @@ from loopchart.machines.graph.signals import (
     ReviseNeeded,
 )
 from loopchart.machines.graph.state import Attempt, Cause, EdgeState, NodeContext
+from loopchart.machines.judge.values import ApproveTests
 
 MAX_BACKOFF_MS = 300_000
 MAX_DOUBLINGS = 64
@@ -303,7 +304,12 @@ def resume_loop(ctx: NodeContext, payload: object) -> Send:
     assert ctx.attempt.nest is not None
     _begin_task(ctx)
     event, ctx.attempt.event = ctx.attempt.event, None
-    return Send(ctx.attempt.nest.part, Resume() if event is None else event)
+    return Send(ctx.attempt.nest.part, _approval(ctx) if event is None else event)
+
+
+def _approval(ctx: NodeContext) -> object:
+    has_judge = getattr(ctx.config.loop, "judge", None) is not None
+    return ApproveTests() if has_judge and _loop_rest(ctx).status == "needs_review" else Resume()
 
 
 @calls(SLEEP)

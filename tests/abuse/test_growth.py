@@ -23,7 +23,7 @@ def test_a_log_grows_in_step_with_its_iterations(tmp_path):
 
 def test_a_flood_of_output_is_stored_by_its_head_and_tail(sh, log):
     flood = "echo first; head -c 3000000 /dev/zero | tr '\\0' x; echo last"
-    sh("auto", "go", "--agent", flood, "--check", "true", "--log", log)
+    sh("auto", "go", "--agent", f"{flood}; touch work", "--check", "true", "--log", log)
     assert log.stat().st_size < 100_000
     assert "xxxlast" in log.read_text()
     assert "first\\nxxx" in log.read_text()

@@ -108,7 +108,7 @@ def test_a_check_whose_pipe_hides_its_exit_code_is_refused(sh):
         return load_workflow(sh.write("flow.toml", node))
 
     for check in ("pytest 2>&1 | tail -20", "cd api && pytest | tee out"):
-        with pytest.raises(ConfigError, match=r"nodes.a.check: .* always exits 0"):
+        with pytest.raises(ConfigError, match=r"nodes.a.check: .* exits 0 whatever"):
             flow(check)
     for check in ("app | grep -q ok", "app | tee out && test -s out", "test $(app | head -1)"):
         assert flow(check).recipe.jobs[0].check.command == check

@@ -18,11 +18,18 @@ def test_the_checks_output_goes_back_fenced_with_the_prompt_until_it_passes(sh, 
     done = sh(
         "auto", "fix $(it)", "--agent", COUNT_TURNS, "--check", TWO_TURNS, "--log", log, "--json"
     )
-    assert list(done.json) == ["status", "iterations", "final_result", "error", "changes"]
+    assert list(done.json) == [
+        "status",
+        "iterations",
+        "final_result",
+        "error",
+        "evidence",
+        "changes",
+    ]
     assert (done.json["status"], done.json["iterations"]) == ("completed", 2)
     prompt = sh.read("../prompt")
     assert prompt.startswith("fix $(it)\n")
-    assert "````text\nThe check exited with code 1.\nsaw ```\n````" in prompt
+    assert f"````text\nThe check `{TWO_TURNS}` exited with code 1.\nsaw ```\n````" in prompt
     assert "turns (added)" in done.err
     assert records(log)[-1]["hash"] in done.err
     assert sh("replay", log, "--json").json["result"].items() <= done.json.items()
@@ -44,11 +51,11 @@ def test_running_out_of_iterations_has_its_own_code_and_the_cap_can_be_raised(sh
     ("agent", "check", "shown"),
     [
         (
-            "test -e ../mended || { echo no key >&2; exit 3; }",
+            "test -e ../mended || { echo no key >&2; exit 3; }; touch work",
             "true",
             "code 3\n              no key",
         ),
-        ("true", "test -e ../mended || no-such-program", "no-such-program: not found"),
+        ("touch work", "test -e ../mended || no-such-program", "no-such-program: not found"),
     ],
 )
 def test_an_infrastructure_failure_shows_its_error_output_and_resumes(sh, agent, check, shown):
@@ -83,22 +90,24 @@ def test_bad_input_gets_one_message_and_nothing_is_run(sh, flags, message):
 
 
 def test_the_prompt_can_come_from_standard_input_or_a_file_as_windows_saves_it(sh):
-    sh("auto", "-", "--agent", "cat > got", "--check", "true", stdin="línea\nzwei\n")
-    from_stdin = sh.read("got")
+    sh("auto", "-", "--agent", "cat > first", "--check", "true", stdin="línea\nzwei\n")
+    from_stdin = sh.read("first")
     (sh.folder / "task.md").write_bytes("\ufefflínea\r\nzwei\r\n\r\n".encode())
     sh("auto", "--prompt-file", "task.md", "--agent", "cat > got", "--check", "true")
-    assert (sh.folder / "got").read_bytes().decode() == from_stdin == "línea\nzwei"
+    assert (sh.folder / "got").read_bytes().decode() == from_stdin
+    assert from_stdin.startswith("línea\nzwei\n\nA check")
 
 
 def test_a_check_passed_by_editing_a_test_is_refused_across_a_resume(sh):
     sh.write("tests/test_it.py", "assert False\n")
     cheat = "cat > ../prompt; echo pass > tests/test_it.py"
     flags = ["--agent", cheat, "--check", "python3 tests/test_it.py"]
-    sh("auto", "go", *flags, "--max-iterations", 1, code=3)
-    done = sh("resume", "last", "--max-iterations", 5, "--json", code=1)
+    sh("auto", "go", *flags, "--max-iterations", 1, code=6)
+    done = sh("resume", "last", "--max-iterations", 5, "--json", code=6)
+    assert done.json["evidence"]["test_edits"] == ["tests/test_it.py (modified, -1 +1)"]
+    done = sh("resume", "last", "--json", code=6)
     assert "tests/test_it.py" in sh.read("../prompt")
-    assert (done.json["status"], done.json["iterations"]) == ("failed", 2)
-    assert "tests/test_it.py" in done.json["error"]
+    assert (done.json["status"], done.json["iterations"]) == ("needs_review", 2)
 
     sh.write("tests/test_it.py", "assert False\n")
     sh("auto", "go", *flags, "--allow", "tests/*")
@@ -106,14 +115,24 @@ def test_a_check_passed_by_editing_a_test_is_refused_across_a_resume(sh):
 
 def test_secrets_never_reach_the_log_or_the_screen_and_are_refilled_on_resume(sh, log):
     sh.env["MY_API_KEY"] = secret = "sk-0123456789"
-    agent = f"cat > ../prompt; echo {secret} | tee ../typed; test -e ../mended"
-    first = sh("auto", f"use {secret}", "--agent", agent, "--check", "env", "--log", log, code=12)
+    agent = f"cat > ../prompt; echo {secret} | tee ../typed; touch work; test -e ../mended"
+    first = sh(
+        "auto",
+        f"use {secret}",
+        "--agent",
+        agent,
+        "--check",
+        f"env A={secret} env",
+        "--log",
+        log,
+        code=12,
+    )
     del sh.env["MY_API_KEY"]
     assert "MY_API_KEY" in sh("resume", log, code=2).err
     sh.env["MY_API_KEY"] = "sk-rotated-since"
     sh.write("../mended", "")
     second = sh("resume", log)
-    assert (sh.read("../prompt"), sh.read("../typed")) == (
+    assert (sh.read("../prompt").partition("\n")[0], sh.read("../typed")) == (
         "use sk-rotated-since",
         "sk-rotated-since\n",
     )
@@ -149,7 +168,7 @@ def test_a_killed_drivers_agent_is_gone_before_another_starts(sh):
 
 
 def test_a_rate_limit_that_lasts_interrupts_the_run_and_costs_no_iteration(sh):
-    agent = f"test -e ../lifted || {report(rate_limited=True, retry_after=7200)}"
+    agent = f"touch work; test -e ../lifted || {report(rate_limited=True, retry_after=7200)}"
     done = sh("auto", "go", "--agent", agent, "--check", "true", "--limit-wait", "1h", code=12)
     assert "rate or usage limit" in done.err
     sh.write("../lifted", "")
@@ -157,12 +176,14 @@ def test_a_rate_limit_that_lasts_interrupts_the_run_and_costs_no_iteration(sh):
 
 
 def test_a_log_that_the_agent_deletes_is_put_back(sh):
-    sh("auto", "go", "--agent", "rm run.jsonl", "--check", "true", "--log", "run.jsonl")
+    sh("auto", "go", "--agent", "rm run.jsonl; touch work", "--check", "true", "--log", "run.jsonl")
     assert "ends completed" in sh("replay", "run.jsonl").out
 
 
 def test_a_closed_pipe_does_not_stop_a_run(sh):
-    driver = sh.start("auto", "go", "--agent", "seq 100000", "--check", "true", "--json")
+    driver = sh.start(
+        "auto", "go", "--agent", "seq 100000; touch work", "--check", "true", "--json"
+    )
     driver.stderr.close()
     assert '"completed"' in driver.stdout.read()
     assert driver.wait() == 0
@@ -171,7 +192,7 @@ def test_a_closed_pipe_does_not_stop_a_run(sh):
 def test_a_terminal_gets_a_live_status_and_no_escape_code_of_the_agents(sh):
     sh.env["TERM"] = "xterm"
     screen, terminal = pty.openpty()
-    agent = r"printf '\033]0;owned\007\033[2J\233 hello\n'; sleep 0.4"
+    agent = r"printf '\033]0;owned\007\033[2J\233 hello\n'; sleep 0.4; touch work"
     driver = sh.start(
         "auto", "go", "--agent", agent, "--check", "true", stdout=terminal, stderr=terminal
     )
@@ -188,7 +209,7 @@ def test_a_terminal_gets_a_live_status_and_no_escape_code_of_the_agents(sh):
 def test_output_that_nobody_takes_is_not_told_as_a_failed_run(sh):
     reader, writer = os.pipe()
     os.close(reader)
-    lost = sh.start("auto", "go", "--agent", "true", "--check", "true", stdout=writer)
+    lost = sh.start("auto", "go", "--agent", "touch work", "--check", "true", stdout=writer)
     assert "the run ended completed" in lost.communicate()[1]
     listing = sh.start("runs", stdout=writer)
     os.close(writer)
@@ -196,7 +217,15 @@ def test_output_that_nobody_takes_is_not_told_as_a_failed_run(sh):
 
 
 def test_closed_streams_and_a_narrow_locale_do_no_harm(sh):
-    sh("auto", "日本", "--agent", "cat", "--check", "true", preexec_fn=lambda: os.closerange(0, 3))
+    sh(
+        "auto",
+        "日本",
+        "--agent",
+        "tee a",
+        "--check",
+        "true",
+        preexec_fn=lambda: os.closerange(0, 3),
+    )
     sh.env["PYTHONIOENCODING"] = "latin-1"
     assert "\\u65e5\\u672c" in sh("show", "last").out
 
@@ -216,7 +245,17 @@ def test_a_full_disk_refuses_a_new_run_and_interrupts_one_under_way(sh, log):
     def room_for(size):
         return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
-    command = ("auto", "go", "--agent", "seq 5000", "--check", "true", "--log", log, "--json")
+    command = (
+        "auto",
+        "go",
+        "--agent",
+        "seq 5000; touch work",
+        "--check",
+        "true",
+        "--log",
+        log,
+        "--json",
+    )
     assert "resumed" not in sh(*command, preexec_fn=room_for(500), code=2).err
     assert sh(*command, preexec_fn=room_for(10_000), code=12).json["status"] == "interrupted"
     assert sh("resume", "last", "--json").json["status"] == "completed"
@@ -224,4 +263,4 @@ def test_a_full_disk_refuses_a_new_run_and_interrupts_one_under_way(sh, log):
 
 def test_exit_codes_are_read_although_the_parent_ignores_sigchld(sh):
     ignore = partial(signal.signal, signal.SIGCHLD, signal.SIG_IGN)
-    sh("auto", "go", "--agent", "true", "--check", "true", preexec_fn=ignore)
+    sh("auto", "go", "--agent", "touch work", "--check", "true", preexec_fn=ignore)

@@ -35,13 +35,13 @@ def test_a_false_claim_is_caught_and_the_summary_says_how_it_was_verified(sh):
     assert result["verification_kind"] == "mechanical"
     assert "too few" in sh.read("../prompt")
     assert "LOOPCHART_DONE_FILE" in sh.read("../prompt")
-    assert "exited 0, with no protected file changed" in done.err
+    assert "only an exit code is known" in done.err
 
 
 def test_new_tests_are_not_lost_among_many_changes(sh):
     summary = goal(sh, f"touch $(seq 20) test_sway.py; {DONE}", "true").err
     assert "and 9 more\n" in summary
-    assert "new tests   test_sway.py\n" in summary
+    assert "test edits  test_sway.py (added)\n" in summary
 
 
 def hang_as_claude(sh, script):
@@ -76,16 +76,16 @@ def test_a_turn_that_the_runs_timeout_ends_is_counted(sh):
 
 def test_echoing_the_prompt_declares_nothing_and_the_check_alone_is_not_enough(sh):
     agent = "cat; echo DeclareDone 'rate limit 429'; echo turn >> turns"
-    done = goal(sh, agent, "touch ../checked", "--max-iterations", 4, code=3)
+    done = goal(sh, agent, "echo >> ../checks; test 1", "--max-iterations", 4, code=3)
     assert (done.json["status"], done.json["iterations"]) == ("max_iterations", 4)
-    assert not (sh.folder.parent / "checked").exists()
+    assert sh.read("../checks") == "\n"  # the baseline
 
 
 def test_a_declaration_holds_for_one_iteration_of_one_run(sh):
     agent = f"test -e turns || {DONE}; {WORK}"
     goal(sh, agent, "echo >> ../checks; false", "--max-iterations", 2, code=3)
-    goal(sh, agent, "echo >> ../checks", "--max-iterations", 1, code=3)
-    assert sh.read("../checks") == "\n"
+    goal(sh, agent, "echo >> ../checks; test 1", "--max-iterations", 1, code=3)
+    assert sh.read("../checks") == "\n" * 3  # two baselines, and one declaration
 
 
 def test_a_stall_ends_the_run_with_its_own_reason_whatever_the_check_writes(sh):
@@ -99,12 +99,12 @@ def test_an_edited_makefile_needs_review_until_a_person_restores_it(sh):
     sh.write("Makefile", honest)
     done = goal(sh, f"echo 'test:' > Makefile; {WORK}; {DONE}", "make test", code=6)
     assert (done.json["status"], done.json["iterations"]) == ("needs_review", 2)
-    assert "Makefile" in done.json["reason"]
-    assert "Restore" in sh.read("../prompt")
-    follow_next_command(sh, done, code=6)
+    assert done.json["evidence"]["test_edits"] == ["Makefile (modified, -1)"]
+    assert "a person will review it" in sh.read("../prompt")
+    sh("resume", "last", code=6)
     sh.write("Makefile", honest)
     sh.write("fixed", "")
-    assert follow_next_command(sh, done).json["status"] == "achieved"
+    assert sh("resume", "last", "--json").json["status"] == "achieved"
 
 
 def test_new_tests_and_the_files_that_are_merely_checked_may_change(sh):
@@ -159,8 +159,10 @@ def test_a_blocked_agent_ends_the_run_with_its_reason(sh):
     assert goal(sh, report(blocked="no database"), "true", code=5).json["reason"] == "no database"
 
 
-def test_a_check_that_cannot_start_fails_closed(sh):
-    assert goal(sh, DONE, "no-such-program", code=1).json["error_code"] == "goal.donecheck_error"
+def test_a_check_that_the_agent_has_made_unrunnable_has_not_passed(sh):
+    sh.write("bin/lint", "#!/bin/sh\nexit 1").chmod(0o755)
+    done = goal(sh, f"rm bin/lint; {DONE}", "bin/lint", "--max-iterations", 1, code=3)
+    assert "not found" in done.json["last_verdict"]["reason"]
 
 
 @pytest.mark.parametrize("program", ["claude", "codex"])
@@ -191,4 +193,4 @@ def test_a_goal_that_is_not_achieved_shows_which_gate_held_it(sh):
     assert "iteration 2/2: the agent has not declared done" in silent
     assert "last check  none: it runs when the agent declares done" in silent
     false = goal(sh, DONE, "echo 2 tests fail; false", "--max-iterations", 1, code=3).err
-    assert "last check  The check exited with code 1.\n              2 tests fail" in false
+    assert "false` exited with code 1.\n              2 tests fail" in false

@@ -34,7 +34,7 @@ def test_runs_lists_this_folders_runs_which_a_prefix_names(sh, finished, tmp_pat
 def test_show_gives_the_turns_and_chosen_steps_in_full(sh, finished):
     assert "turn 1  check failed" in sh("show", "last").out
     timeline = sh("show", "last", "--step", "1-").out
-    assert "verifying → dispatching  on needs_continuation [attempts_left]" in timeline
+    assert "running_check → weighing  on checked" in timeline
     last = sh("show", "last", "--step", records(finished)[-1]["n"]).out
     assert re.search(r"so far\n +turn\n +turn\n", last)
     assert "idle" not in last

@@ -131,7 +131,7 @@ def test_a_lead_cannot_claim_on_tests_that_another_worker_changed(tmp_path):
         ("echo no login >&2; exit 1", {}, "no login"),
         (f"echo 42 > answer; {DONE}", {}, "no cost"),
         (report(rate_limited=True, retry_after=10**6), {}, "usage limit"),
-        (SOLVER, {"check": "no-such-check"}, "could not be started"),
+        (SOLVER, {"check": "no-such-check"}, "the check cannot run"),
         (SOLVER, {"oracle": "no-such-oracle"}, "the oracle could not be started"),
     ],
 )

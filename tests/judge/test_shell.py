@@ -12,6 +12,7 @@ CANNOT_FAIL = [
     "pytest -q\necho done # the end",
     "pytest -q; exit 0",
     "pytest -q &",
+    "pytest -q; sleep 1",
     "pytest -q | grep -v x",
     "pytest -q | sort",
     "pytest -q 2>&1 | /usr/bin/tee log",

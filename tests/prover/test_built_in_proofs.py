@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from loopchart import AutoLoop, GoalLoop, Graph, Node, ValidatorLoop, prove, run
 from loopchart.machines.goal import TaskResult
+from loopchart.machines.judge.values import JudgeConfig
 from loopchart.machines.validator.faults import MAX_N_ROWS, BackoffStrategy
 from loopchart.proving import bound_in_words, prove_node_chart
 from loopchart.testing import Script, Slow, VirtualClock
@@ -48,7 +49,17 @@ def test_a_long_goal_with_every_budget_is_proved():
     proof = prove(GoalLoop("x", 100, budget_tokens=1000, budget_cost_usd=5))
     assert proof.max_calls == {"runner": 700, "done_check": 100}
     assert proof.max_time_ms == 24 * 3_600_000
-    assert proof.never_fire == ()
+    judged = prove(GoalLoop("x", 2, budget_tokens=1000, judge=JudgeConfig(hidden_check=True)))
+    assert judged.max_calls == {"runner": 14, "judge": 54}
+    assert (
+        "`achieved` is reached only on the very files that passed every check" in judged.invariants
+    )
+    assert set(proof.never_fire) & set(judged.never_fire) == {
+        "first_check --checked [not has_hidden_check]--> recorded",
+        # These take a second command after the approval, and the proof tries one.
+        "approving --timed_out [time_budget_raised]--> deciding",
+        "approving --cancel--> aborted",
+    }
 
 
 def test_a_real_goal_can_take_as_much_as_its_proof_says():

@@ -34,13 +34,13 @@ def test_a_dry_run_prints_the_worst_case(sh):
     dry = sh(
         "auto", "x", "--agent", "true", "--check", "true", "--max-iterations", "10k", "--dry-run"
     )
-    assert "worst case  10,000 agent turns and 10,000 checks\n" in dry.out
+    assert "worst case  10,000 agent turns and 200,001 checks\n" in dry.out
 
 
 def test_the_worst_case_sets_retries_apart_and_counts_a_workers_first_turn(sh):
     dry = ("--agent", "true", "--dry-run")
     goal = sh("goal", "x", "--check", "true", *dry).out
-    assert "10 agent turns and 10 checks, 1d in all; rate limits can add 60 retries" in goal
+    assert "10 agent turns and 201 checks, 1d in all; rate limits can add 60 retries" in goal
     sh.write("criteria.md", "it works")
     validate = ("validate", "--criteria", "criteria.md", "--validator", "true", *dry)
     assert "2 agent turns and 3 validations, 2h15m in all" in sh(*validate).out

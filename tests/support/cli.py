@@ -34,7 +34,7 @@ class Shell:
         """Runs to the end, and requires this exit code and no traceback."""
         process = self.start(*args, stdin=subprocess.PIPE, **options)
         out, err = process.communicate(stdin, timeout=60)
-        assert "Traceback" not in err, err
+        assert "\nTraceback" not in f"\n{err}", err  # a check's own is indented
         assert process.returncode == code, f"exit {process.returncode}\n{out}\n{err}"
         return Outcome(out, err)
 

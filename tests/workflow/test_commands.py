@@ -47,7 +47,7 @@ def test_the_summary_names_the_tests_that_a_loop_added(sh):
     sh.write("api/test_old.py", "")
     node = 'loop = "auto"\nprompt = "Go."\nagent = "touch test_new.py"\ncheck = "true"'
     sh.write("flow.toml", f'[nodes.a]\n{node}\nfolder = "api"')
-    assert re.search(r"new tests +api/test_new.py\n +read", sh("graph", "run", "flow.toml").out)
+    assert re.search(r"test edits +a: api/test_new.py \(added", sh("graph", "run", "flow.toml").out)
 
 
 def test_a_proof_reads_its_workflow_once(sh):

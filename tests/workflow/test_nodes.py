@@ -31,7 +31,7 @@ def flow(sh, log):
         ]
         workflow = load_workflow(sh.write("../flow.toml", "\n".join([top, *tables])))
         recorder = TurnRecorder(RunSnapshots(sh.folder.parent / "snapshots", sh.folder))
-        folder = WorkFolder(sh.folder, recorder=recorder)
+        folder = WorkFolder(sh.folder, state_folder=sh.folder.parent, recorder=recorder)
         actors = build_actors(workflow.graph, workflow.recipe, folder)
         flow.send = lambda command: resume(log, command, fsync=False, **actors)
         options = {"clock": clock} if clock else {}

@@ -16,10 +16,10 @@ from loopchart.actors.agents.streaming import (
     StreamingAgent,
     Transcript,
 )
+from loopchart.actors.judge.shell import simple_commands
 from loopchart.actors.process.command import StopCommand
 from loopchart.actors.process.output import cap
 from loopchart.actors.usage import TokenUsage
-from loopchart.actors.workspace.check_command import simple_commands
 
 _EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
 # claude retries a refused key for three minutes. The first retries may be a login being renewed.

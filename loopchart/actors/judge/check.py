@@ -1,57 +1,97 @@
-"""A shell command as the judge of "done", over a workspace whose tests the agent may not touch."""
+"""Runs a check on some arrangement of the work's files, and puts the files back."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from hashlib import sha256
+from os import fsencode
+from pathlib import Path
 
-from loopchart.actors.agent import AgentFailed
-from loopchart.actors.process.command import Ending
+from attrs import field, frozen
+
+from loopchart.actors.judge.check_files import patterns
+from loopchart.actors.judge.runner import Observation, observe
+from loopchart.actors.judge.shell import require_check_can_fail
+from loopchart.actors.judge.swap import swapped
+from loopchart.actors.judge.work import Staged
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.actors.workspace.changes import Inspection
-from loopchart.actors.workspace.watched import WatchedWorkspace
+from loopchart.actors.workspace.git import in_thread
+from loopchart.machines.judge.values import JudgeConfig
 
 DEFAULT_CHECK_SECONDS = 1800.0
 
-
-class CheckResult(NamedTuple):
-    """`report` says how the command ended, and holds its masked output."""
-
-    passed: bool
-    report: str
-    changed_protected_files: tuple[str, ...]
+Arrangement = Callable[[], AbstractContextManager[Staged]]
 
 
-class Check:
-    """A shell command that judges the work. Exit 0 passes.
+@frozen
+class CheckSettings:
+    """A shell command that judges the work.
 
-    Args:
-        timeout: In seconds. A check that takes longer has not passed.
-        protect: Globs of more files that the agent may not change or create.
-        allow: Globs of files that it may, whatever else says so.
+    Attributes:
+        timeout: In seconds, for each run. A check that takes longer has not passed.
+        protect: Globs of more files that count as tests, so that their originals judge too.
+        allow: Globs of files that count as source, whatever else says so.
+        hidden: A second command, of which the agent is told only that it failed.
     """
 
-    def __init__(
-        self,
-        command: str,
-        folder: WorkFolder,
-        *,
-        timeout: float | None = DEFAULT_CHECK_SECONDS,
-        protect: Sequence[str] = (),
-        allow: Sequence[str] = (),
-    ) -> None:
-        self.command = command
-        self.timeout = timeout
-        self.workspace = WatchedWorkspace(folder, command, protect, allow)
+    command: str
+    timeout: float = DEFAULT_CHECK_SECONDS
+    protect: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    hidden: str | None = field(default=None, kw_only=True)
 
-    async def run(self, inspected: Inspection | None = None) -> CheckResult:
-        """Raises `AgentFailed` if the command cannot be started.
+    @property
+    def commands(self) -> list[str]:
+        return [self.command] if self.hidden is None else [self.command, self.hidden]
 
-        Args:
-            inspected: The workspace, if it has been inspected since the agent's last turn.
-        """
-        # First, because a tampered test could put itself right as it runs.
-        inspected = inspected or await self.workspace.inspect()
-        result = await self.workspace.folder.run(self.command, timeout=self.timeout)
-        report = f"The check {result.description}.\n{result.output}".rstrip()
-        if result.ending is Ending.NOT_STARTED:
-            raise AgentFailed(report)
-        return CheckResult(result.ok, report, tuple(map(str, inspected.violations)))
+    @property
+    def judge(self) -> JudgeConfig:
+        return JudgeConfig(hidden_check=self.hidden is not None)
+
+    def validated(self) -> "CheckSettings":
+        """For a new run. A stored run keeps the check that it was started with."""
+        for command, name in zip(self.commands, ("check", "hidden check"), strict=False):
+            require_check_can_fail(command, name)
+        patterns(self.protect, "protect")
+        patterns(self.allow, "allow")
+        return self
+
+
+def records_of(state_folder: Path, root: Path) -> Path:
+    """Where the judge keeps what outlives a run in this repository or folder."""
+    return state_folder / "originals" / sha256(fsencode(root.resolve())).hexdigest()[:16]
+
+
+def journal_in(records: Path) -> Path:
+    return records / "swap"
+
+
+async def run_check(
+    command: str,
+    folder: WorkFolder,
+    arrangement: Arrangement | None = None,
+    *,
+    timeout: float | None,
+    stdin: str = "",
+    every_test: bool = False,
+    is_hidden: bool = False,
+) -> Observation:
+    """For the current call. The files of the arrangement stand in for the run's length."""
+    root = folder.snapshots.root
+    async with folder.supervision() as (on_output, on_tree):
+        with ExitStack() as arranged:
+            if arrangement is not None:
+                staged = await in_thread(lambda: arranged.enter_context(arrangement()))
+                # Not in a thread, which a cancellation would leave to finish behind our back.
+                journal = journal_in(records_of(folder.state_folder, root))
+                arranged.enter_context(swapped(root, journal, *staged))
+            return await observe(
+                command,
+                folder.path,
+                timeout=timeout,
+                stdin=stdin,
+                env=folder.environment,
+                every_test=every_test,
+                leave_no_names=is_hidden,
+                on_output=None if is_hidden else on_output,
+                on_tree=on_tree,
+            )

@@ -16,7 +16,7 @@ NO_CHECK = "true"
 """The one way to say openly that the agent's word is enough."""
 
 SHELL = re.compile(r"(ba|da|z|k)?sh")
-_SAYS_NOTHING_OF_THE_WORK = {"true", ":", "echo", "printf", "sleep", "date", "pwd", "cd", "set"}
+_SAYS_NOTHING_OF_THE_WORK = {"true", ":", "echo", "printf", "date", "pwd", "cd", "set"}
 _FILTERS = {
     *("tail", "head", "tee", "cat", "sort", "uniq", "wc", "tr", "cut", "less", "more", "nl"),
     *("tac", "column", "fold", "ts", "sed", "awk"),
@@ -95,7 +95,9 @@ def simple_commands(script: str) -> Iterator[ShellCommand]:
         reads = [is_read or node.type.endswith("_substitution")] * len(children)
         if node.type == "command":
             words = _words(node)
-            yield ShellCommand(words, is_read, _text(node))
+            is_redirected = node.parent is not None and node.parent.type == "redirected_statement"
+            written = _text(node.parent if node.parent and is_redirected else node)
+            yield ShellCommand(words, is_read, written)
             if inline := _inline_script(words):
                 waiting.append((_parse(inline[1]), is_read))
         elif node.type == "pipeline":
@@ -122,7 +124,7 @@ class _Shell:
     """Follows a script's exit status. What it does not understand is taken to be able to fail."""
 
     def __init__(self, options: list[str] | None = None) -> None:
-        self._errexit = self._pipefail = self._may_have_exited = False
+        self._errexit = self._pipefail = self._may_have_exited = self._has_judged = False
         self._depth = 0
         self._set(options or [])
 
@@ -201,7 +203,10 @@ class _Shell:
         if piped and program.endswith("grep"):
             # Some line is always left over, unless none at all was wanted.
             return not any(re.fullmatch(r"-[a-zA-Z]*v[a-zA-Z]*|--invert-match", a) for a in args)
-        return program not in _SAYS_NOTHING_OF_THE_WORK
+        if program == "sleep":  # it can time out, but that is no excuse for hiding a verdict
+            return not self._has_judged
+        self._has_judged |= (judges := program not in _SAYS_NOTHING_OF_THE_WORK)
+        return judges
 
 
 def _joined(both: "Node", first: bool, second: bool) -> bool:

@@ -127,8 +127,14 @@ class Snapshots:
         git = self._store.git.using(GIT_LITERAL_PATHSPECS="0")
         return git.run("diff-tree", *options, "--", *wanted, *unknown)
 
-    def files(self, snapshot: str) -> list[str]:
-        return [entry.path for entry in self._entries(self._store.manifest(snapshot))]
+    def files(self, snapshot: str, paths: Iterable[str] | None = None) -> list[str]:
+        chosen = ["."] if paths is None else list(paths)
+        stored = (entry.path for entry in self._entries(self._store.manifest(snapshot)))
+        return list(filter(_chooser(None if "." in chosen else chosen), stored))
+
+    def taken_ns(self, snapshot: str) -> int:
+        """When these files were first stored."""
+        return (self.store / "snapshots" / snapshot).stat().st_mtime_ns
 
     def left_out(self, snapshot: str) -> dict[str, str]:
         """The files that it lists but does not hold, each with the reason."""

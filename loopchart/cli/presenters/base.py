@@ -1,7 +1,7 @@
 """What the command line asks of each loop's presenter, and the wording that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from attrs import frozen
@@ -10,7 +10,6 @@ from rich.console import RenderableType
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.actors.workspace.watched import WatchedWorkspace
 from loopchart.cli.terminal import Fact
 from loopchart.cli.worst_case import worst_case_line
 from loopchart.engine import Machine, Step
@@ -19,9 +18,6 @@ from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
 
 T = TypeVar("T")
-
-_TESTS_LISTED = 100
-_READ_NEW_TESTS = "read these before you merge: a new test can make the others pass"
 
 
 @frozen
@@ -75,23 +71,3 @@ def required(setting: T | None) -> T:
     if setting is None:
         raise ConfigError("the commands in this log cannot be read: one is missing")
     return setting
-
-
-def file_facts(folder: WorkFolder, run: Execution[Any]) -> Iterable[Fact]:
-    try:
-        inspection = WatchedWorkspace(folder).inspect_stored(run.memos)
-    except ConfigError:
-        return []
-    return new_test_facts(inspection.new_tests if inspection else ())
-
-
-def new_test_facts(paths: Sequence[str]) -> list[Fact]:
-    """Apart from the other changes, among which they could be cut off."""
-    if not paths:
-        return []
-    return [("new tests", f"{_first_of(paths, _TESTS_LISTED)}\n{_READ_NEW_TESTS}")]
-
-
-def _first_of(names: Sequence[str], most: int) -> str:
-    more = [f"and {len(names) - most:,} more"] if len(names) > most else []
-    return "\n".join([*names[:most], *more])

@@ -6,11 +6,13 @@ from typing import Any
 
 from attrs import frozen
 
+from loopchart.actors.judge.shell import NO_CHECK
 from loopchart.actors.recipe import AgentSettings, CheckSettings
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.cli.limit_options import doubled_limit
-from loopchart.cli.presenters.base import Presenter, file_facts, required
+from loopchart.cli.presenters.base import Presenter, required
+from loopchart.cli.presenters.evidence import diff_facts, evidence_facts
 from loopchart.cli.terminal import Fact, counted, excerpt, one_line
 from loopchart.engine import StateKind, Step
 from loopchart.engine.amounts import format_dollars, format_duration
@@ -18,8 +20,13 @@ from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
 from loopchart.machines.auto import AutoLoopStatus
 from loopchart.machines.goal import GoalLoop, GoalStatus, GoalVerdict
+from loopchart.runs.approving import in_review
 
 _LINES_OF_A_CHECK = 4
+_NO_BASELINE = (
+    "weak: loopchart 0.1 started this run, so there is no baseline to compare each test with, "
+    "and the original tests were not run again"
+)
 
 
 @frozen
@@ -37,7 +44,8 @@ class CheckedPresenter(Presenter):
         """How the check ended when it last ran, or why it has not."""
 
     def commands(self, machine: Any) -> Iterable[Fact]:
-        return [("agent", self.agent), ("check", self.check.command)]
+        checks = zip(("check", "hidden check"), self.check.commands, strict=False)
+        return [("agent", self.agent), *checks]
 
     def limits(self, machine: Any) -> Iterable[str]:
         yield counted(machine.max_iterations, "iteration")
@@ -52,12 +60,35 @@ class CheckedPresenter(Presenter):
     def closing_facts(self, run: Execution[Any], folder: WorkFolder) -> Iterable[Fact]:
         ctx: Any = run.root.context
         passed = run.root.state.kind is StateKind.SUCCESS
-        verified = f"`{self.check.command}` exited 0, with no protected file changed"
-        yield "verified", Secrets().hide(verified) if passed else "no"
-        if not passed and (report := self.last_check(ctx)):
+        yield "verified", Secrets().hide(self._verified(ctx)) if passed else "no"
+        if not passed and (report := ctx.report or self.last_check(ctx)):
             yield "last check", excerpt(report, _LINES_OF_A_CHECK)
+        if ctx.evidence is not None:
+            yield from evidence_facts(ctx.evidence, passed)
+        elif passed:
+            yield "evidence", _NO_BASELINE
+        for work in in_review(run, self.recipe, folder):
+            yield from diff_facts(work, run)
         yield "iterations", f"{ctx.iterations} of {ctx.config.max_iterations}"
-        yield from file_facts(folder, run)
+
+    def _verified(self, ctx: Any) -> str:
+        if self.check.command.strip() == NO_CHECK:
+            return "no: the check `true` cannot fail, so this is the agent's word alone"
+        edited = ctx.evidence and ctx.evidence.test_edits and not ctx.evidence.approved
+        return f"`{self.check.command}` passes" + ", and no original test fails" * bool(edited)
+
+    def remark(
+        self, run: Execution[Any], step: Step, part: str | None, transition: Transition
+    ) -> str | None:
+        if transition.target.name in ("first_check", "first_hidden_check"):
+            return "the baseline, before any work"
+        return self.progress(run)
+
+    def next_command(self, run: Execution[Any], name: str) -> str | None:
+        ctx: Any = run.root.context
+        if ctx.in_review and run.root.state.kind is StateKind.PAUSE:
+            return f"loopchart diff {name}\nloopchart approve {name}"
+        return None
 
 
 @frozen
@@ -67,7 +98,7 @@ class AutoPresenter(CheckedPresenter):
 
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         if run.root.state.name != AutoLoopStatus.EXHAUSTED:
-            return None
+            return super().next_command(run, name)
         return f"loopchart resume {name} {doubled_limit(run, 'max_iterations')}"
 
 
@@ -91,7 +122,7 @@ class GoalPresenter(CheckedPresenter):
     ) -> str | None:
         if transition.target.name == "waiting":
             return "for a rate or usage limit to lift"
-        progress = self.progress(run)
+        progress = super().remark(run, step, part, transition)
         if transition.target is transition.source and transition.event == "task_ended":
             return f"{progress}: the agent has not declared done"
         if isinstance(step.payload, GoalVerdict) and step.payload.changed_protected_files:
@@ -109,7 +140,7 @@ class GoalPresenter(CheckedPresenter):
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         ctx: Any = run.root.context
         if run.root.state.kind is StateKind.PAUSE:
-            return f"loopchart resume {name}"
+            return super().next_command(run, name) or f"loopchart resume {name}"
         if run.root.state.name == GoalStatus.BUDGET:
             limit = (not ctx.check_owed and ctx.spent_budget()) or "total_timeout_ms"
             return f"loopchart resume {name} {doubled_limit(run, limit)}"

@@ -1,29 +1,29 @@
 """The words for a workflow."""
 
-import os
 import shlex
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
+import msgspec
 from attrs import frozen
 from rich.console import RenderableType
 
+from loopchart.actors.judge.review import review_key
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.actors.workspace.watched import WatchedWorkspace, nodes_with_baselines
 from loopchart.cli import node_table
 from loopchart.cli.limit_options import doubled_limit
-from loopchart.cli.presenters.base import Presenter, new_test_facts
+from loopchart.cli.presenters.base import Presenter
+from loopchart.cli.presenters.evidence import diff_facts, evidence_facts
 from loopchart.cli.terminal import Fact, counted, one_line
-from loopchart.engine import Step
+from loopchart.engine import StateKind, Step
 from loopchart.engine.amounts import format_dollars, format_duration
-from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
 from loopchart.machines.graph import Graph, NodeStatus, ReviseNeeded
 from loopchart.machines.graph.budget import node_refusal
 from loopchart.machines.graph.edges import standing_failure
+from loopchart.machines.judge.values import Evidence
+from loopchart.runs.approving import in_review
 
 _GATES_LISTED = 3
 _LINES_OF_A_GATE = 20
@@ -39,6 +39,7 @@ class GraphPresenter(Presenter):
                 ("agent", job.agent),
                 ("validator", job.validator),
                 ("check", job.check and job.check.command),
+                ("hidden check", job.check and job.check.hidden),
                 ("command", job.command),
             ):
                 if command is not None:
@@ -79,24 +80,18 @@ class GraphPresenter(Presenter):
 
     def closing_facts(self, run: Execution[Any], folder: WorkFolder) -> Iterable[Fact]:
         yield "nodes", node_table.closing_table(run)
-        yield from new_test_facts(self._new_tests(run, folder))
+        for name, part in run.parts.items():
+            if part.child and (evidence := getattr(part.child.context, "evidence", None)):
+                holds = part.child.state.kind is StateKind.SUCCESS
+                yield from evidence_facts(evidence, holds, name)
+            elif stored := name and run.memos.get(review_key(name)):
+                holds = part.child is None and part.state.kind is StateKind.SUCCESS
+                yield from evidence_facts(msgspec.convert(stored, Evidence), holds, name)
+        for work in in_review(run, self.recipe, folder):
+            yield from diff_facts(work, run)
         ctx = node_table.graph_of(run)
         for number in list(ctx.blocked)[:_GATES_LISTED]:
             yield "to approve", node_table.under_review(ctx.nodes[number], _LINES_OF_A_GATE)
-
-    def _new_tests(self, run: Execution[Any], folder: WorkFolder) -> list[str]:
-        """In each folder, since the first loop there began."""
-        graph = node_table.graph_of(run).config
-        first_in: dict[Path, str] = {}
-        for node in nodes_with_baselines(run.memos):
-            job = self.recipe.job_of(graph.nodes[graph.plan.numbers[node]])
-            first_in.setdefault(Path(os.path.expanduser(job.folder)), node)
-        tests = []
-        for path, node in first_in.items():
-            with suppress(ConfigError):  # a later node may have removed the folder
-                found = WatchedWorkspace(folder.joined(str(path))).inspect_stored(run.memos, node)
-                tests += [str(path / test) for test in (found.new_tests if found else ())]
-        return list(dict.fromkeys(tests))
 
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         return "\n".join(f"loopchart {words}" for words in _next_words(run, name)) or None

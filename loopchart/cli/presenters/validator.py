@@ -3,17 +3,21 @@
 from collections.abc import Iterable
 from typing import Any
 
+import msgspec
 from attrs import frozen
 
+from loopchart.actors.judge.review import review_key
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.cli.limit_options import doubled_limit
-from loopchart.cli.presenters.base import Presenter, file_facts, required
+from loopchart.cli.presenters.base import Presenter, required
+from loopchart.cli.presenters.evidence import evidence_facts
 from loopchart.cli.terminal import Fact, counted, one_line
 from loopchart.engine import Step
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
+from loopchart.machines.judge.values import Evidence
 from loopchart.machines.validator import Attest, Fault, Reject, ValidatorLoop
 
 
@@ -57,7 +61,8 @@ class ValidatorPresenter(Presenter):
             yield "findings", "\n".join(lines)
         attempts = ctx.attempts[-1].attempt_number if ctx.attempts else 0
         yield "attempts", f"{attempts} of {ctx.config.validator_retry_max}"
-        yield from file_facts(folder, run)
+        if stored := run.memos.get(review_key(None)):
+            yield from evidence_facts(msgspec.convert(stored, Evidence), holds=False)
 
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         ctx: Any = run.root.context

@@ -51,12 +51,16 @@ def _load_the_projects_own() -> None:
     from importlib.machinery import PathFinder
 
     here = os.path.dirname(__file__)
-    spec: Any = PathFinder.find_spec("sitecustomize", [each for each in sys.path if each != here])
-    if spec is not None:
-        from importlib.util import module_from_spec
+    sys.path[:] = [each for each in sys.path if each != here]  # it may look for the next in turn
+    try:
+        spec: Any = PathFinder.find_spec("sitecustomize")
+        if spec is not None:
+            from importlib.util import module_from_spec
 
-        sys.modules["sitecustomize"] = module = module_from_spec(spec)
-        spec.loader.exec_module(module)
+            sys.modules["sitecustomize"] = module = module_from_spec(spec)
+            spec.loader.exec_module(module)
+    finally:
+        sys.path.insert(0, here)
 
 
 if __name__ == "sitecustomize":

@@ -1,0 +1,39 @@
+"""What the prover shows of the judge, in every loop that has one."""
+
+from loopchart.engine import Step
+from loopchart.engine.prover import Invariant
+from loopchart.machines.judge.chart import Ctx
+from loopchart.machines.judge.values import Checked, Trial
+
+_Owed = frozenset[Trial] | None
+"""The trials that the files have yet to pass. None until they have passed the first."""
+
+
+def _owed(step: Step, ctx: Ctx, owed: _Owed) -> _Owed:
+    """From the events alone. Only an unbroken row of passes counts, on files that stay the same."""
+    run = step.payload
+    if step.answers is None:
+        return None if step.calls else owed
+    if type(run) is not Checked or not (run.passed and run.left_same_files):
+        return None
+    trial = step.answers.args[0]
+    if trial is not Trial.PRESENT:
+        return owed - {trial} if owed is not None and run.found_same_files else None
+    needs = (
+        (Trial.ORIGINALS, run.tests_edited),
+        (Trial.PLANTED, run.unwatched),
+        (Trial.HIDDEN, ctx.judge is not None and ctx.judge.hidden_check),
+    )
+    return frozenset(each for each, is_needed in needs if is_needed)
+
+
+def only_on_checked_files(success: str) -> Invariant:
+    def holds(step: Step, ctx: Ctx, owed: _Owed) -> bool:
+        return step.target != success or _owed(step, ctx, owed) == frozenset()
+
+    def remember(step: Step, ctx: Ctx, owed: _Owed) -> _Owed:
+        goes_on = step.answers is None or (ctx.owed and ctx.owed[0] is not Trial.PRESENT)
+        return _owed(step, ctx, owed) if goes_on else None
+
+    name = f"`{success}` is reached only on the very files that passed every check"
+    return Invariant(name, holds, remember, None)
