@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
+from loopchart.actors.workspace.changes import Change
 from loopchart.audit.codec import Codec
 from loopchart.audit.errors import LogError
 from loopchart.audit.forking import fork_log
@@ -47,11 +48,19 @@ class Replay(RunView[Result_co]):
         self.migrated = run.was_migrated
         self.result_is_recorded = run.result_is_recorded
         self._fingerprint = reader.written_by.fingerprint
+        self._log = reader.path.absolute()
 
     @property
     def result(self) -> Result_co | None:
         """What the run returned, or None if the log stops while it is under way."""
         return None if self.rest is None else self._execution.result()
+
+    @property
+    def changes(self) -> list[Change]:
+        """The files that the whole run changed. Only the command line's runs know of any."""
+        from loopchart.runs.workspace import RunWorkspace  # slow to import
+
+        return RunWorkspace(self._log).listed_changes()
 
     @property
     def finished(self) -> bool:
