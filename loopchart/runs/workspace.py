@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from loopchart.actors.judge.check import journal_in, records_of
+from loopchart.actors.judge.swap import recover
 from loopchart.actors.process.orphans import stop_orphans
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.workspace.changes import Change
@@ -196,6 +198,8 @@ class RunWorkspace:
             raise ConfigError("the run's worktree has been merged or removed")
         with editing_alone(self.stored.store, roots):
             asyncio.run(stop_orphans(self.stored.header.run, self._processes.get))
+            for root in roots:  # or a killed check's tests would be put back over our files
+                recover(journal_in(records_of(self.stored.store.root, root)))
             self.snapshots.recover()
             yield
 

@@ -10,6 +10,8 @@ import pytest
 from support.cli import is_running, report, wait_until
 from support.logs import records
 
+from loopchart import replay
+
 COUNT_TURNS = "cat > ../prompt; echo turn >> turns"
 TWO_TURNS = "echo 'saw ```'; test $(wc -l < turns) -ge 2"
 
@@ -32,7 +34,8 @@ def test_the_checks_output_goes_back_fenced_with_the_prompt_until_it_passes(sh, 
     assert f"````text\nThe check `{TWO_TURNS}` exited with code 1.\nsaw ```\n````" in prompt
     assert "turns (added)" in done.err
     assert records(log)[-1]["hash"] in done.err
-    assert sh("replay", log, "--json").json["result"].items() <= done.json.items()
+    changes = {"changes": [change._asdict() for change in replay(log).changes]}
+    assert sh("replay", log, "--json").json["result"] | changes == done.json
 
 
 def test_running_out_of_iterations_has_its_own_code_and_the_cap_can_be_raised(sh):
