@@ -11,6 +11,7 @@ from msgspec.structs import astuple
 from loopchart.engine import Note, NoteKind, Rest, Spend, Step
 from loopchart.engine.execution import Execution
 from loopchart.engine.outline import Outline
+from loopchart.engine.records import Sender
 
 FORMAT_VERSION = 2
 MAX_LINE_BYTES = 128 * 2**20
@@ -126,6 +127,7 @@ class Record(Struct, omit_defaults=True, gc=False):
     spent: Spent | None = None
     rest: Rest | None = None
     result: Any = None
+    sender: Sender | None = None
     upgrade: Upgrade | None = None
     typed: bool = False
     deltas: dict[str, list[Piece]] = {}
@@ -170,6 +172,7 @@ def to_record(taken: Step | Note, payload: Any, run: Execution[Any], spent_befor
                     transition.guard,
                 )
             )
+        record.sender = taken.sender
         if taken.withdrawn:
             record.withdrawn = [call.number for call in taken.withdrawn]
         if not run.pending:

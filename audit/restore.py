@@ -93,6 +93,7 @@ class _Restorer:
             replayed = to_record(taken, record.payload, run, spent_before)
             replayed.result, replayed.upgrade = record.result, record.upgrade
             replayed.typed, replayed.hash = record.typed, record.hash
+            replayed.sender = record.sender
             for asked in replayed.calls:
                 asked.args = self._codec.dump_args(asked.args)
         except UnknownClass as error:

@@ -109,6 +109,12 @@ class RestoredRun(Execution[Any]):
         if kind is NoteKind.INTERRUPTED and call in self.pending:
             was_unloggable = payload["error"].startswith(UnloggableValue.__name__)
             self.pending[call].unloggable_outcomes += was_unloggable
+            self.pending[call].shutdowns += payload.get("shutdown") is True
+        elif kind is NoteKind.DEFERRED and call in self.pending:
+            self.pending[call].deferred = True
+        elif kind is NoteKind.RESUMED:
+            for pending in self.pending.values():
+                pending.stale, pending.deferred = not pending.deferred, False
         if note.event is not None or self.root.context.spent != spent:
             self._result, self._refusal = ABSENT, None
         return note

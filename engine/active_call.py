@@ -19,6 +19,7 @@ from loopchart.engine.errors import LoopchartError
 from loopchart.engine.machine import Machine
 from loopchart.engine.outcome import NotStarted, Outcome, StopReason
 from loopchart.engine.records import MEMO_USAGE, NoteKind
+from loopchart.engine.streaming import Chunk, Progress
 from loopchart.engine.threads import DaemonThreads
 from loopchart.engine.usage import Usage
 
@@ -48,6 +49,9 @@ class Caller(Protocol):
 
     def record(self, kind: NoteKind, call: Call, payload: object) -> None:
         """Store a report or a memo."""
+
+    def stream(self, chunk: Chunk) -> None:
+        """Pass it on to whoever follows the run."""
 
 
 class ActiveCall:
@@ -109,8 +113,21 @@ class ActiveCall:
         return self._signal
 
     def report(self, event: object) -> None:
-        """Record an event, such as `Usage`, without ending the call."""
+        """Record an event, such as `Usage`, without ending the call.
+
+        `Progress` goes to followers. Only its usage is recorded, unless it is the machine's event.
+        """
+        if isinstance(event, Progress):
+            self._caller.stream(Chunk(event.message, self.call.number, self.node, "progress"))
+            if Progress not in self.machine.blueprint.event_names:
+                if event.usage is None:
+                    return
+                event = event.usage
         self._caller.record(NoteKind.REPORTED, self.call, event)
+
+    def emit(self, data: Any) -> None:
+        """Give followers a piece of output, such as a model's next words. It is not logged."""
+        self._caller.stream(Chunk(data, self.call.number, self.node))
 
     def remember(self, key: str, value: Any, usage: Usage | None = None) -> None:
         """Keep a JSON value in the run's log, for `recall` after a resume. None forgets it.

@@ -13,7 +13,7 @@ from typing import Any
 from loopchart.engine.active_call import ActiveCall
 from loopchart.engine.driver import Driver
 from loopchart.engine.effects import Call
-from loopchart.engine.errors import RunInterrupted
+from loopchart.engine.owner import HostStopped
 from loopchart.engine.session import Journal
 
 
@@ -44,7 +44,7 @@ class BlockingDriver(Driver):
             return
         try:
             if self.is_serving:
-                self._stop(RunInterrupted("the host stopped iterating"))
+                self._stop(HostStopped("the host stopped iterating"))
         finally:
             self.release()
             if "_loop" in vars(self):

@@ -12,9 +12,10 @@ from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.effects import Call
 from loopchart.engine.errors import LoopchartError, RunInterrupted
 from loopchart.engine.listener import Listener
-from loopchart.engine.owner import Owner, start_task
+from loopchart.engine.owner import HostStopped, Owner, start_task
 from loopchart.engine.records import Step
 from loopchart.engine.session import Journal, Session
+from loopchart.engine.streaming import Chunk
 from loopchart.engine.threads import DaemonThreads
 
 _QUICK_SYNC_SECONDS = 0.001
@@ -39,7 +40,7 @@ class Driver(Owner, Listener):
         owns_session: bool,
     ) -> None:
         super().__init__(session, actors, cancel)
-        self.new_steps: list[Step] = []
+        self.new_steps: list[Any] = []
         self._iterating = iterating
         self._owns_session = owns_session
         self._cancel_watch: ExitStack | None = None
@@ -118,7 +119,7 @@ class Driver(Owner, Listener):
                 return False
             return self.halted or not (self.queue.next_call() or self.is_cancelling)
 
-    def hand_over(self) -> list[Step]:
+    def hand_over(self) -> list[Any]:
         """The steps that have reached the log since last time."""
         with self.session.lock:
             steps, self.new_steps = self.new_steps, []
@@ -131,7 +132,7 @@ class Driver(Owner, Listener):
     async def close(self) -> None:
         try:
             if self.is_serving:
-                self.halt(RunInterrupted("the host stopped iterating"))
+                self.halt(HostStopped("the host stopped iterating"))
                 await self._unwind()
         finally:
             self.release()
@@ -206,3 +207,10 @@ class Driver(Owner, Listener):
                 cancelled = error
         if cancelled is not None:
             raise cancelled
+
+
+class StreamingDriver(Driver):
+    """Hands over chunks too, in their places among the steps."""
+
+    def streamed(self, chunk: Chunk) -> None:
+        self.new_steps.append(chunk)

@@ -77,6 +77,8 @@ class Call:
     asked_at_ms: int
     elapsed_ms: int
     unloggable_outcomes = 0
+    shutdowns = 0  # the interruptions that were the host's own wish, and use up no repeat
+    deferred = False  # the last process to hold the run never started it
 
     def __init__(
         self, *args: Any, timeout_ms: float | None = None, budget_ms: float | None = None

@@ -46,6 +46,10 @@ class Inbox:
         self._loop = None
 
     @property
+    def is_open(self) -> bool:
+        return self._loop is not None
+
+    @property
     def is_read_elsewhere(self) -> bool:
         """Whether there is a reader, on a thread other than the caller's."""
         return self._loop is not None and self._thread != get_ident()

@@ -6,6 +6,7 @@ from typing import Any
 from loopchart.engine.effects import Call
 from loopchart.engine.execution import Execution
 from loopchart.engine.records import Note, Step
+from loopchart.engine.streaming import Chunk
 
 
 class Listener:
@@ -21,6 +22,9 @@ class Listener:
     def stepped(self, step: Step) -> None: ...
 
     def noted(self, note: Note) -> None: ...
+
+    def streamed(self, chunk: Chunk) -> None:
+        """A running call has emitted this. It comes in order with the records, and is not one."""
 
     def calling(self, call: Call) -> AbstractContextManager[object] | None:
         """A context to hold while the actor runs. It sees the actor's exception."""

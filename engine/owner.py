@@ -30,11 +30,19 @@ from loopchart.engine.inbox import Inbox, ThreadRequest
 from loopchart.engine.outcome import NotStarted, Outcome, StopReason
 from loopchart.engine.records import NoteKind
 from loopchart.engine.session import Journal, Session
+from loopchart.engine.streaming import Chunk
 from loopchart.engine.suspension import SUSPENSIONS
 from loopchart.engine.threads import DaemonThreads
 
 HEARTBEAT_SECONDS = 60
 _UPKEEP_SECONDS = 0.25
+
+
+class HostStopped(RunInterrupted):
+    """The host has interrupted the run."""
+
+
+_SHUTDOWNS = (HostStopped, asyncio.CancelledError, KeyboardInterrupt)
 
 
 def start_task(work: Coroutine[Any, Any, None], context: Context) -> "asyncio.Task[None]":
@@ -84,6 +92,9 @@ class Owner:
 
     def record(self, kind: NoteKind, call: Call, payload: object) -> None:
         self.session.ask(self.session.note, kind, call, payload)
+
+    def stream(self, chunk: Chunk) -> None:
+        self.session.stream(chunk)
 
     # The loop
 
@@ -217,7 +228,7 @@ class Owner:
             self.failure = self.failure or interruption
         if outcome.stopped is StopReason.HALTED and call.number in session.execution.pending:
             assert self.failure is not None
-            session.interrupt(call, self.failure)
+            session.interrupt(call, self.failure, isinstance(self.failure, _SHUTDOWNS))
         if outcome.abandoned is not None:
             outcome.abandoned.add_done_callback(self._take_late_outcome)
 
@@ -237,7 +248,7 @@ class Owner:
             self.session.take(Cancel(reason))
         except EventRefused:
             if execution.pending or not execution.started:
-                self.halt(RunInterrupted(f"the run was interrupted: {reason}"))
+                self.halt(HostStopped(f"the run was interrupted: {reason}"))
         finally:
             self._cancel = None
 

@@ -3,10 +3,23 @@
 from enum import StrEnum
 from typing import Any
 
-from attrs import define, field
+from attrs import define, field, frozen
 
 from loopchart.engine.effects import Call
 from loopchart.engine.table import Transition
+
+
+@frozen
+class Sender:
+    """Who sent a command, and what they said about it.
+
+    Attributes:
+        key: Names the command, so that sending it again does not apply it again.
+    """
+
+    by: str
+    key: str
+    comment: str | None = None
 
 
 @define(eq=False)
@@ -20,6 +33,7 @@ class Step:
         part: Which part took the event; None is the root.
         moves: The further transitions that it set off, each with its part.
         withdrawn: Pending calls whose outcomes are no longer wanted.
+        sender: Who sent it, if it is a command that came through `Runs` or the command line.
     """
 
     number: int
@@ -31,6 +45,7 @@ class Step:
     calls: list[Call]
     moves: list[tuple[str | None, Transition]] = field(factory=list)
     withdrawn: list[Call] = field(factory=list)
+    sender: Sender | None = None
 
     @property
     def event(self) -> str:
@@ -69,6 +84,7 @@ class NoteKind(StrEnum):
     RESUMED = "resumed"  # the time since the record before is not running time
     INTERRUPTED = "interrupted"  # a call ended with no outcome
     REPEATED = "repeated"  # and is being made again
+    DEFERRED = "deferred"  # a call was not started, and is left to the next process
     REPORTED = "reported"  # an event from a call that is still running
     LATE = "late"  # an event from a call that was withdrawn or timed out; only its usage counts
     DROPPED = "dropped"  # a second outcome for one call; nothing of it counts

@@ -25,7 +25,8 @@ from loopchart.engine.inbox import Inbox, ThreadRequest
 from loopchart.engine.listener import Listener
 from loopchart.engine.machine import Result_co
 from loopchart.engine.outcome import Outcome, StopReason, as_event
-from loopchart.engine.records import Note, NoteKind, Step
+from loopchart.engine.records import Note, NoteKind, Sender, Step
+from loopchart.engine.streaming import Chunk
 from loopchart.engine.usage import Usage
 
 T = TypeVar("T")
@@ -93,7 +94,7 @@ class Session(Generic[Result_co]):
         self.stopped = restored
         self.unusable: BaseException | None = None
         self.has_unsynced = False
-        self._unheard: deque[Step | Note] = deque()
+        self._unheard: deque[Step | Note | Chunk] = deque()
         self._is_telling = False
         self._set_time_of_day()
         try:
@@ -152,15 +153,35 @@ class Session(Generic[Result_co]):
     def start(self) -> Step:
         return self.take(Start(self.execution.run_id))
 
-    def take(self, event: object, answers: Call | None = None) -> Step:
+    def take(
+        self, event: object, answers: Call | None = None, sender: Sender | None = None
+    ) -> Step:
         if self.unusable or self.stopped:
             self._wake()
         if not self.execution.pending:  # no running time is passing
             self._set_time_of_day()
-        step = self._record(event, self.execution.advance, answers)
+        advance = self.execution.advance if sender is None else partial(self._advance_for, sender)
+        step = self._record(event, advance, answers)
         if self.queue is not None:
             self.queue.update(step)
         return step
+
+    def _advance_for(
+        self, sender: Sender, event: object, now_ms: int, answers: Call | None
+    ) -> Step:
+        step = self.execution.advance(event, now_ms, answers)
+        step.sender = sender
+        return step
+
+    def stream(self, chunk: Chunk) -> None:
+        """From any thread. It waits for no owner, and for no disk."""
+        if self.listeners and not self.unusable:
+            self._unheard.append(chunk)
+            if (inbox := self.inbox) is not None and inbox.is_open:
+                inbox.post()
+            else:  # the owner is within an inline actor
+                with self.lock:
+                    self.commit()
 
     def note(self, kind: NoteKind, call: Call | None = None, payload: object = None) -> None:
         """A report from a call that is no longer pending is noted as late."""
@@ -214,8 +235,10 @@ class Session(Generic[Result_co]):
                 for listener in self.listeners:
                     if isinstance(record, Step):
                         listener.stepped(record)
-                    else:
+                    elif isinstance(record, Note):
                         listener.noted(record)
+                    else:
+                        listener.streamed(record)
         finally:
             self._is_telling = False
 
@@ -263,8 +286,10 @@ class Session(Generic[Result_co]):
         except Exception as error:
             self.note(NoteKind.DROPPED, call, {"error": describe_error(error)})
 
-    def interrupt(self, call: Call, cause: BaseException) -> None:
-        self.note(NoteKind.INTERRUPTED, call, {"error": describe_error(cause)})
+    def interrupt(self, call: Call, cause: BaseException, shutdown: bool = False) -> None:
+        """A `shutdown` is the host's own wish, so it says nothing against the call."""
+        why = {"error": describe_error(cause)}
+        self.note(NoteKind.INTERRUPTED, call, {**why, "shutdown": True} if shutdown else why)
 
     def repeat_stale_calls(self, max_repeats: int) -> None:
         """Record that the calls left by an interruption are about to be made again."""
@@ -279,7 +304,7 @@ class Session(Generic[Result_co]):
                     f"{call.unloggable_outcomes} times. Change what it returns, and then, to "
                     f"make it again, allow more than {DEFAULT_MAX_REPEATS} repeats"
                 )
-            if call.repeats >= max_repeats:
+            if not max_repeats or call.repeats - call.shutdowns >= max_repeats:
                 raise RepeatLimit(
                     f"call {call.number} to {call.actor} was interrupted {call.repeats + 1} "
                     f"times; to make it again, allow more than {max_repeats} repeats"

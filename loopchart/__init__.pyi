@@ -10,8 +10,11 @@ from .engine.errors import ConfigError as ConfigError
 from .engine.errors import EventRefused as EventRefused
 from .engine.errors import LoopchartError as LoopchartError
 from .engine.errors import RunInterrupted as RunInterrupted
+from .engine.events import Cancel as Cancel
 from .engine.events import Extend as Extend
 from .engine.listener import Listener as Listener
+from .engine.streaming import Chunk as Chunk
+from .engine.streaming import Progress as Progress
 from .engine.usage import Usage as Usage
 from .history import fork as fork
 from .history import replay as replay
@@ -39,7 +42,10 @@ from .proving import prove as prove
 from .running import aresume as aresume
 from .running import arun as arun
 from .running import asteps as asteps
+from .running import astream as astream
 from .running import resume as resume
 from .running import run as run
 from .running import steps as steps
+from .runs.api import Runs as Runs
+from .runs.store import UnknownRun as UnknownRun
 from .stepper import Stepper as Stepper

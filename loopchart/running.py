@@ -9,10 +9,11 @@ from loopchart.engine.actors import Actors
 from loopchart.engine.blocking_driver import BlockingDriver
 from loopchart.engine.cancel import CancelToken
 from loopchart.engine.clock import SYSTEM_CLOCK, Clock
-from loopchart.engine.driver import Driver
+from loopchart.engine.driver import Driver, StreamingDriver
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.listener import Listener
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
+from loopchart.engine.streaming import Chunk
 from loopchart.sessions import StrPath, new_session, require_machine
 from loopchart.stepper import Stepper
 
@@ -142,11 +143,27 @@ def steps(
         driver.close_blocking()
 
 
-async def asteps(
+def asteps(
     machine: Machine[Any] | Stepper[Any], /, *, cancel: CancelToken | None = None, **actors: Any
 ) -> AsyncGenerator[Step, None]:
     """Like `steps`. To stop early with calls in flight, wrap it in `contextlib.aclosing`."""
-    driver = _open_driver(Driver, machine, actors, None, True, SYSTEM_CLOCK, (), cancel, True)
+    return _aiterate(Driver, machine, cancel, actors)
+
+
+def astream(
+    machine: Machine[Any] | Stepper[Any], /, *, cancel: CancelToken | None = None, **actors: Any
+) -> AsyncGenerator[Step | Chunk, None]:
+    """Like `asteps`, with the chunks that actors emit in their places among the steps."""
+    return _aiterate(StreamingDriver, machine, cancel, actors)
+
+
+async def _aiterate(
+    kind: type[Driver],
+    machine: Machine[Any] | Stepper[Any],
+    cancel: CancelToken | None,
+    actors: dict[str, Any],
+) -> AsyncGenerator[Any, None]:
+    driver = _open_driver(kind, machine, actors, None, True, SYSTEM_CLOCK, (), cancel, True)
     try:
         while True:
             await driver.advance()

@@ -22,6 +22,7 @@ def state_folder(tmp_path_factory, monkeypatch):
     """No test touches the real user's stored runs."""
     folder = tmp_path_factory.mktemp("state")
     monkeypatch.setenv("LOOPCHART_STATE_DIR", str(folder))
+    monkeypatch.delenv("LOOPCHART_NOTIFY", raising=False)
     return folder
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
@@ -79,11 +80,23 @@ class WorkFolder:
         """The callbacks for one command of the current call, once no orphan is in its way."""
         call = current_call()
         await stop_orphans(call.call.run_id, call.recall)
-        with recording_trees(call) as on_tree:
-            yield (lambda _stream, text: self.watcher.output(call.node, text)), on_tree
 
-    async def run(self, command: str, *, stdin: str = "", timeout: float | None) -> CommandResult:
-        """Run a shell command for the current call."""
+        def on_output(_stream: str, text: str) -> None:
+            self.watcher.output(call.node, text)
+            call.emit(text)
+
+        with recording_trees(call) as on_tree:
+            yield on_output, on_tree
+
+    async def run(
+        self, command: str, *, stdin: str = "", timeout: float | None, once: bool = False
+    ) -> CommandResult:
+        """Run a shell command for the current call.
+
+        Args:
+            once: If it finishes, a repeat of this call gets its result and does not run it again.
+        """
+        call = current_call().call
         async with self.supervision() as (on_output, on_tree):
             return await run_command(
                 command,
@@ -93,7 +106,11 @@ class WorkFolder:
                 timeout=timeout,
                 on_output=on_output,
                 on_tree=on_tree,
+                keep=self.kept_results(call.run_id) / str(call.number) if once else None,
             )
+
+    def kept_results(self, run_id: str) -> Path:
+        return self.state_folder / "results" / sha256(run_id.encode()).hexdigest()[:16]
 
     def notice(self, text: str) -> None:
         self.watcher.notice(current_call().node, text)

@@ -2,8 +2,9 @@
 
 import asyncio
 import sys
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ from attrs import evolve, frozen
 from loopchart.actors.agent import AgentFailed
 from loopchart.actors.agent_session import spend_is_partial
 from loopchart.actors.recipe import Recipe
+from loopchart.actors.secrets import Secrets
 from loopchart.audit import LogLocked, WriteFailed
+from loopchart.catalog import machine_finder
 from loopchart.cli.background_output import BackgroundOutput, dropped_lines
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_rest
 from loopchart.cli.files import FileSummary, worktree_facts
@@ -41,9 +44,14 @@ from loopchart.cli.terminal import (
 from loopchart.engine import Extend, Machine, Rest, StateKind
 from loopchart.engine.amounts import format_cost, format_dollars, format_duration
 from loopchart.engine.errors import ConfigError, RepeatLimit, RunInterrupted
+from loopchart.engine.records import Sender
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.machines.graph import Graph
+from loopchart.runs.api import Runs
+from loopchart.runs.detaching import resume_detached
+from loopchart.runs.notifying import NOTIFY
 from loopchart.runs.open_run import Needs, OpenRun
+from loopchart.runs.sending import Submission, new_sender, send_or_take_up
 from loopchart.runs.store import RunStore, current_folder
 from loopchart.runs.stored_run import StoredRun
 
@@ -54,6 +62,7 @@ _PRESENTERS: dict[str, type[Presenter]] = {
     "graph": GraphPresenter,
 }
 _OPENING_LINES, _OPENING_WIDTH = 4, 200
+_NOTIFY_SECONDS = 1
 _PROSE = ("limits", "worst case")
 _ENDED_BEFORE = "it had ended already, so nothing was run"
 
@@ -69,6 +78,8 @@ def start_run(machine: Machine[Any], recipe: Recipe, options: dict[str, Any]) ->
         print_json(dict(opening)) if as_json else click.echo(facts(opening))
         return ExitCode.SUCCESS
     progress, meta = ProgressDisplay(presenter), {"limits": dict(opening)["limits"]}
+    if options["notify"] is not None:
+        meta[NOTIFY] = Secrets().hide(options["notify"])
     with OpenRun.start(
         RunStore(),
         machine,
@@ -84,7 +95,10 @@ def start_run(machine: Machine[Any], recipe: Recipe, options: dict[str, Any]) ->
         _announce(
             f"{machine.name} run {run.stepper.run_id}", [*worktree_facts(run.stored), *opening]
         )
-        return _Foreground(run, presenter, progress, run.stepper.run_id, as_json).drive()
+        if not options["detach"]:
+            return _Foreground(run, presenter, progress, run.stepper.run_id, as_json).drive()
+        run.hand_on()
+    return _detach(run.stored, as_json)
 
 
 def continue_run(
@@ -95,19 +109,39 @@ def continue_run(
     as_json: bool,
     yes: bool,
     max_repeats: int = DEFAULT_MAX_REPEATS,
+    sender: Sender | None = None,
+    notify: str | None = None,
+    detach: bool = False,
 ) -> ExitCode:
-    """Drive a stored run on, after sending it `command` or raising the `limits` flags given."""
-    stored = StoredRun.read(RunStore(), log)
+    """Drive a stored run on, after sending it `command` or raising the `limits` flags given.
+
+    A run that is live gets the command from its own process, and goes on there.
+    """
+    stored, sender = StoredRun.read(RunStore(), log), sender or new_sender()
+    if command is not None and not stored.has_recipe and stored.indexed:
+        by, comment = sender.by, sender.comment
+        return _sum_up_sent(
+            stored, Runs().send(stored.header.run, command, by=by, comment=comment), as_json
+        )
     header, recipe = stored.header, stored.recipe()
     presenter = _PRESENTERS[header.machine](recipe)
     progress = ProgressDisplay(presenter)
     name = stored.name
-    with _take_up(stored, progress, name) as run:
+    if raised := limits_given(machine_finder(None)(header.machine), limits or {}):
+        command = Extend(raised)
+    sent = None if command is None else Submission(command, sender)
+    take_up = partial(OpenRun.take_up, stored, watcher=progress, listeners=[progress])
+    held = _unless_live(take_up, name) if sent is None else send_or_take_up(stored, sent, take_up)
+    if isinstance(held, int):
+        return _sum_up_sent(stored, held, as_json)
+    with held as run:
+        if notify is not None:
+            run.notifier.command = Secrets().hide(notify)
         foreground = _Foreground(run, presenter, progress, name, as_json)
         machine: Any = run.stepper.machine
-        if raised := limits_given(type(machine), limits or {}):
-            require_raised(machine, raised)
-            command = Extend(raised)
+        if sent is not None and run.step_of(sent) is not None:  # by an owner that has died since
+            command, sent, raised = None, None, {}
+        require_raised(machine, raised)
         match run.needs(command):
             case Needs.NOTHING if not awaits_answer(run):
                 if run.has_ended:
@@ -122,7 +156,8 @@ def continue_run(
                 return ExitCode.CANCELLED
             case Needs.SENDING:
                 asyncio.run(run.stop_orphans())
-                run.send(command)
+                assert sent is not None
+                run.send(sent)
                 return foreground.sum_up()
         opening = presenter.opening_facts(evolve(machine, **raised) if raised else machine)
         trusted = stored.trusted
@@ -131,12 +166,36 @@ def continue_run(
         if not (yes or trusted):
             require_trust()
         run.prepare(trust=True)
-        return foreground.drive(command, max_repeats)
+        if not detach:
+            return foreground.drive(sent, max_repeats)
+        if sent is not None:
+            run.send(sent)
+        run.hand_on()
+    flags = ["--yes", f"--max-repeats={max_repeats}", *([f"--notify={notify}"] if notify else [])]
+    return _detach(stored, as_json, flags)
 
 
-def _take_up(stored: StoredRun, progress: ProgressDisplay, name: str) -> OpenRun:
+def _detach(stored: StoredRun, as_json: bool, flags: Sequence[str] = ()) -> ExitCode:
+    resume_detached(stored, flags)
+    output = stored.store.output_of(stored.log)
+    tell(facts([("output", output), ("next", f"loopchart show {stored.name} --follow")]))
+    run_id = stored.header.run
+    print_json({"status": "detached", "run_id": run_id}) if as_json else click.echo(run_id)
+    return ExitCode.SUCCESS
+
+
+def _sum_up_sent(stored: StoredRun, step: int, as_json: bool) -> ExitCode:
+    if as_json:
+        print_json({"status": "sent", "step": step})
+    else:
+        rows = [("step", step), ("next", f"loopchart show {stored.name} --follow")]
+        click.echo(styled("sent", fg="green", bold=True) + "\n" + facts(rows))
+    return ExitCode.SUCCESS
+
+
+def _unless_live(take_up: Callable[[], OpenRun], name: str) -> OpenRun:
     try:
-        return OpenRun.take_up(stored, watcher=progress, listeners=[progress])
+        return take_up()
     except LogLocked as error:
         raise LogLocked(
             f"the run is live: {error}. Stop that first, with Ctrl-C or `kill`, "
@@ -179,7 +238,13 @@ class _Foreground:
     _name: str
     _as_json: bool
 
-    def drive(self, command: object = None, max_repeats: int = DEFAULT_MAX_REPEATS) -> ExitCode:
+    def __attrs_post_init__(self) -> None:
+        self._run.notifier.next_command = self._next_command
+        self._run.notifier.on_failure = self._progress.notices.append
+
+    def drive(
+        self, command: Submission | None = None, max_repeats: int = DEFAULT_MAX_REPEATS
+    ) -> ExitCode:
         with BackgroundOutput() as output:
             try:
                 run_until_signalled(self._drive(command, max_repeats, output))
@@ -191,6 +256,7 @@ class _Foreground:
             except (RunInterrupted, WriteFailed) as error:
                 cause = error.__cause__ if isinstance(error.__cause__, AgentFailed) else error
                 flags = f" --max-repeats {max_repeats + 3}" * isinstance(error, RepeatLimit)
+                self._run.give_up(cause)
                 output.catch_up()
                 self.sum_up_interruption(str(cause), flags)
                 return ExitCode.INTERRUPTED
@@ -201,10 +267,7 @@ class _Foreground:
     def sum_up(self) -> ExitCode:
         rest = self._run.stepper.rest
         assert rest is not None
-        next_command = self._presenter.next_command(self._run.execution, self._name)
-        if rest.kind is StateKind.SUCCESS and self._run.stored.awaits_merge:
-            next_command = f"loopchart diff {self._name}\nloopchart merge {self._name}"
-        summary = self._summary(rest, next_command or f"loopchart show {self._name}")
+        summary = self._summary(rest, self._next_command() or f"loopchart show {self._name}")
         try:
             if self._as_json:
                 tell(summary)
@@ -226,12 +289,20 @@ class _Foreground:
         interrupted = Rest("interrupted", StateKind.PAUSE, why)
         tell(self._summary(interrupted, f"loopchart resume {self._name}{flags}"))
 
+    def _next_command(self) -> str | None:
+        rest = self._run.stepper.rest
+        if rest is not None and rest.kind is StateKind.SUCCESS and self._run.stored.awaits_merge:
+            return f"loopchart diff {self._name}\nloopchart merge {self._name}"
+        return self._presenter.next_command(self._run.execution, self._name)
+
     @cached_property
     def _files(self) -> FileSummary:
         """Ask only once the run has stopped."""
         return FileSummary.of(self._run.stored)
 
-    async def _drive(self, command: object, max_repeats: int, output: BackgroundOutput) -> None:
+    async def _drive(
+        self, command: Submission | None, max_repeats: int, output: BackgroundOutput
+    ) -> None:
         run, unsent = self._run, [command]
 
         async def to_rest() -> None:
@@ -240,11 +311,13 @@ class _Foreground:
         with self._progress.live(output):
             await run.stop_orphans()
             if isinstance(run.stepper.machine, Graph):
-                await Gates(run, self._progress).attend(to_rest)
+                async with run.taking_commands():
+                    await Gates(run, self._progress).attend(to_rest)
             else:
                 await to_rest()
 
     def _summary(self, rest: Rest, next_command: str) -> str:
+        self._run.notifier.linger(_NOTIFY_SECONDS)
         run = self._run.execution
         spent = run.root.context.spent
         tokens, cost = f"{spent.tokens:,}", format_cost(spent)

@@ -19,6 +19,7 @@ from loopchart.engine.errors import EventRefused
 from loopchart.machines.graph import Approve, Graph, NodeStatus, RejectNode, SendBack
 from loopchart.machines.graph.state import NodeContext
 from loopchart.runs.open_run import OpenRun
+from loopchart.runs.sending import Submission, new_sender
 
 _LINES_SHOWN = 200
 _CHOICES = "[a]pprove, [r]eject REASON, [s]end back FEEDBACK, or [l]ater"
@@ -62,7 +63,7 @@ class Gates:
 
     async def attend(self, to_rest: Callable[[], Awaitable[object]]) -> None:
         """Drive the run until it ends, or waits only at gates that nobody will answer now."""
-        self._progress.on_step = self._look
+        self._progress.on_step = self._look_again
         # Not at once: driving begins with the operator's command, which may answer a gate.
         first_look = asyncio.get_running_loop().call_soon(self._look)
         try:
@@ -78,6 +79,11 @@ class Gates:
             first_look.cancel()
             self._progress.on_step = None
             self._stop_asking()
+
+    def _look_again(self) -> None:
+        """After an answer, or a step, which may be a command from another terminal."""
+        self._look()
+        self._answered.set()
 
     def _look(self) -> None:
         if self._asking is not None:
@@ -114,15 +120,14 @@ class Gates:
                 self._stop_asking()
             else:
                 verdict = _verdict(match, node.config.id, task_id)
-                self._run.send(verdict)
+                self._run.send(Submission(verdict, new_sender()))
         except EventRefused as refusal:
             self._progress.print([styled(refusal, fg="red")])
         except Exception:
             # Such as a failed write. The run keeps it, and raises it to whoever drives next.
             self._put_off.add(task_id)
             self._stop_asking()
-        self._look()
-        self._answered.set()
+        self._look_again()
 
     def _stop_asking(self) -> None:
         self._asking = None

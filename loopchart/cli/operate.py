@@ -1,6 +1,7 @@
-"""`loopchart approve`, `reject`, `retry` and `cancel`"""
+"""`loopchart approve`, `reject`, `retry` and `cancel`. Each works on a live run too."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -9,15 +10,27 @@ from loopchart.audit.reader import LogReader
 from loopchart.cli.driving import continue_run
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.lookup import find_log
-from loopchart.cli.options import json_option, together, yes_option
+from loopchart.cli.options import detach_option, json_option, together, yes_option
 from loopchart.engine import Cancel
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.graph import Approve, CancelNode, Graph, RejectNode, Retry, SendBack
 from loopchart.machines.judge.values import ApproveTests
 from loopchart.runs.approving import only_waiting_node
+from loopchart.runs.sending import new_sender
 
 _run_and_node = together(click.argument("run"), click.argument("node"))
-_carrying_on = together(yes_option, json_option)
+_launch_option = click.option(
+    "--launch",
+    metavar="ID",
+    help="The launch that you judged, such as build#2. It is refused if another waits by now.",
+)
+_sending = together(
+    click.option("--comment", metavar="TEXT", help="A remark to keep in the log."),
+    click.option("--by", metavar="NAME", help="Who says so.  [default: your user name]"),
+    detach_option,
+    yes_option,
+    json_option,
+)
 
 
 def _storable(_ctx: click.Context, _option: click.Parameter, text: str | None) -> str | None:
@@ -31,44 +44,51 @@ def _machine_of(log: Path) -> str:
         return reader.header.machine
 
 
-def _tell_graph(run: str, command: object, yes: bool, as_json: bool) -> ExitCode:
+def _send(log: Path, command: object, by: str | None, comment: str | None, **how: Any) -> ExitCode:
+    return continue_run(log, command, sender=new_sender(by, comment), **how)
+
+
+def _graph_log(run: str) -> Path:
     log = find_log(run)
     if (machine := _machine_of(log)) != Graph.name:
         raise ConfigError(
             f"this is a run of {machine}, which has no nodes; `loopchart resume` carries it on"
         )
-    return continue_run(log, command, as_json=as_json, yes=yes)
+    return log
 
 
 @click.command()
 @click.argument("run")
 @click.argument("node", required=False)
-@_carrying_on
-def approve(run: str, node: str | None, yes: bool, as_json: bool) -> ExitCode:
+@_launch_option
+@_sending
+def approve(run: str, node: str | None, launch: str | None, **how: Any) -> ExitCode:
     """Accept an agent's edits to tests, or pass a node's gate, and carry the run on.
 
     NODE may be left out if only one waits.
     """
-    log = find_log(run)
-    if node is None and _machine_of(log) != Graph.name:
-        return continue_run(log, ApproveTests(), as_json=as_json, yes=yes)
-    return _tell_graph(run, Approve(node or only_waiting_node(log)), yes, as_json)
+    if node is None and launch is None and _machine_of(log := find_log(run)) != Graph.name:
+        return _send(log, ApproveTests(), **how)
+    log = _graph_log(run)
+    return _send(log, Approve(node or only_waiting_node(log), task_id=launch), **how)
 
 
 @click.command()
 @_run_and_node
 @click.option("--reason", callback=_storable, help="Why the node fails.")
 @click.option("--feedback", callback=_storable, help="Send the work back with this, instead.")
-@_carrying_on
+@_launch_option
+@_sending
 def reject(
-    run: str, node: str, reason: str | None, feedback: str | None, yes: bool, as_json: bool
+    run: str, node: str, reason: str | None, feedback: str | None, launch: str | None, **how: Any
 ) -> ExitCode:
     """Fail a node that waits at a gate, or send its work back."""
     if feedback is None:
-        return _tell_graph(run, RejectNode(node, *filter(None, [reason])), yes, as_json)
+        verdict = RejectNode(node, *filter(None, [reason]), task_id=launch)
+        return _send(_graph_log(run), verdict, **how)
     if reason is not None:
         raise click.UsageError("Give --reason to fail the node, or --feedback to send it back.")
-    return _tell_graph(run, SendBack(node, feedback), yes, as_json)
+    return _send(_graph_log(run), SendBack(node, feedback, task_id=launch), **how)
 
 
 @click.command()
@@ -76,26 +96,21 @@ def reject(
 @click.option(
     "--modify-prompt", callback=_storable, help="An instruction to put before its prompt."
 )
-@_carrying_on
-def retry(run: str, node: str, modify_prompt: str | None, yes: bool, as_json: bool) -> ExitCode:
+@_sending
+def retry(run: str, node: str, modify_prompt: str | None, **how: Any) -> ExitCode:
     """Run a node again, and then everything after it.
 
     The answers of all other nodes are kept. Files are not rewound.
     """
-    return _tell_graph(run, Retry(node, modify_prompt), yes, as_json)
+    return _send(_graph_log(run), Retry(node, modify_prompt), **how)
 
 
 @click.command()
 @click.argument("run")
 @click.argument("node", required=False)
-@_carrying_on
-def cancel(run: str, node: str | None, yes: bool, as_json: bool) -> ExitCode:
-    """End a waiting or interrupted run, or one node of it.
-
-    Whatever a killed run left running is stopped.
-    """
+@_sending
+def cancel(run: str, node: str | None, **how: Any) -> ExitCode:
+    """End a run, or one node of it, and stop whatever that has running."""
     if node is not None:
-        return _tell_graph(run, CancelNode(node), yes, as_json)
-    return continue_run(
-        find_log(run), Cancel("cancelled by the operator"), as_json=as_json, yes=yes
-    )
+        return _send(_graph_log(run), CancelNode(node), **how)
+    return _send(find_log(run), Cancel("cancelled by the operator"), **how)

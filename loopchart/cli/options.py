@@ -54,6 +54,15 @@ json_option = click.option(
 yes_option = click.option(
     "--yes", "-y", is_flag=True, help="Run the commands of a log from elsewhere without asking."
 )
+detach_option = click.option(
+    "--detach", is_flag=True, help="Drive the run in the background, and print its id."
+)
+notify_option = click.option(
+    "--notify",
+    type=COMMAND,
+    help="A shell command that gets one JSON object when the run ends, needs a person or starts "
+    "a long wait.  [default: $LOOPCHART_NOTIFY]",
+)
 run_options = together(
     click.option(
         "--log",
@@ -67,6 +76,8 @@ run_options = together(
         help="Work in a git worktree, and leave this folder alone until `loopchart merge`.",
     ),
     click.option("--setup", type=COMMAND, help="A shell command that prepares the worktree, once."),
+    notify_option,
+    detach_option,
     json_option,
     click.option("--dry-run", is_flag=True, help="Print the limits and worst case, and stop."),
 )

@@ -8,7 +8,7 @@ from loopchart.cli.driving import continue_run
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options
 from loopchart.cli.lookup import find_log
-from loopchart.cli.options import json_option, yes_option
+from loopchart.cli.options import detach_option, json_option, notify_option, yes_option
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 
 
@@ -23,14 +23,30 @@ from loopchart.engine.session import DEFAULT_MAX_REPEATS
     show_default=True,
     help="How often one interrupted call may be made again.",
 )
+@notify_option
+@detach_option
 @yes_option
 @json_option
-def resume(run: str, max_repeats: int, yes: bool, as_json: bool, **limits: Any) -> ExitCode:
+def resume(
+    run: str,
+    max_repeats: int,
+    notify: str | None,
+    detach: bool,
+    yes: bool,
+    as_json: bool,
+    **limits: Any,
+) -> ExitCode:
     """Go on with a run, in its own folder, with its own commands.
 
     No finished work is done again. A run that has ended only reports its result, unless it ended
     on a limit and you raise that limit.
     """
     return continue_run(
-        find_log(run), limits=limits, as_json=as_json, yes=yes, max_repeats=max_repeats
+        find_log(run),
+        limits=limits,
+        as_json=as_json,
+        yes=yes,
+        max_repeats=max_repeats,
+        notify=notify,
+        detach=detach,
     )

@@ -25,7 +25,7 @@ from loopchart.cli.turn_lines import turn_lines
 from loopchart.engine import NoteKind, StateKind
 from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.errors import ConfigError, suggest
-from loopchart.runs import listing
+from loopchart.runs.following import RunFollower
 from loopchart.runs.store import RunStore
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.turns import RecordedTurn, TurnReader
@@ -73,7 +73,7 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
             rows.append(("forked from", f"{header.parent.run} at step {header.parent.step}"))
         click.echo(facts(row for row in rows if row[1]) + "\n")
 
-        records = _read_into(status, listing.follow(reader) if follow else reader)
+        records = _read_into(status, _followed(stored, reader) if follow else reader)
         by_turns = steps is None and _tells_by_turns(stored, node, follow)
         if by_turns:
             _print_turns(records, status, node, follow)
@@ -91,6 +91,12 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
             ("more", by_turns and _MORE.format(stored.name)),
         ]
         click.echo(facts(row for row in closing if row[1]))
+
+
+def _followed(stored: StoredRun, reader: LogReader) -> Iterator[Record]:
+    for item in RunFollower(stored.store, reader).items():
+        if isinstance(item, Record):
+            yield item
 
 
 def _read_into(status: RunStatus, records: Iterable[Record]) -> Iterator[Record]:

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from loopchart.actors.judge.case import Case
-from loopchart.actors.process.tree import is_inside_a_run
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.engine.errors import EventRefused
@@ -45,15 +44,13 @@ def only_waiting_node(log: Path) -> str:
 def approved_by(
     command: object, run: Execution[Any], recipe: Recipe, folder: WorkFolder
 ) -> JudgedWork | None:
-    """The work whose edits this command accepts. Raises `EventRefused` if it may not."""
+    """The work whose edits this command accepts. Raises `EventRefused` if there is none."""
     if not isinstance(command, Approve | ApproveTests):
         return None
     node = command.node_id if isinstance(command, Approve) else None
     work = next((each for each in in_review(run, recipe, folder) if each.node == node), None)
     if work is None and not isinstance(run.machine, Graph):
         raise EventRefused("this run has no edits to tests that wait for approval")
-    if work is not None and is_inside_a_run():
-        raise EventRefused("only a person may approve edits to tests, and a run started this")
     return work
 
 

@@ -11,7 +11,6 @@ from typing import Literal
 from attrs import field, frozen
 
 from loopchart.actors.process.command import run_command
-from loopchart.actors.process.tree import is_inside_a_run
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import Watcher
 from loopchart.actors.workspace import committing
@@ -21,6 +20,7 @@ from loopchart.actors.workspace.run_snapshots import Rewind
 from loopchart.actors.workspace.snapshots import Snapshots
 from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
+from loopchart.runs.senders import require_person
 from loopchart.runs.workspace import RunWorkspace
 
 _SUBJECT_LENGTH = 72
@@ -55,8 +55,7 @@ class Merge:
             raise ConfigError("this run had no --worktree: its changes are in your files already")
         if not kept.tree.path.is_dir():
             raise ConfigError(f"its worktree, {kept.tree.path}, has been merged or removed already")
-        if is_inside_a_run():
-            raise ConfigError("only a person may merge, and this process was started by a run")
+        require_person(stored.header, "merge")
         self._run, self._kept, self._watcher = run, kept, watcher or Watcher()
         self._own_root = str(kept.tree.main)
         self._own, self._theirs = run.snapshots.at(self._own_root), run.snapshots.main

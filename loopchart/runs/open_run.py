@@ -1,5 +1,6 @@
 """A stored run that this process holds: started or taken up, commanded, and driven."""
 
+import shutil
 from collections.abc import Iterable
 from contextlib import ExitStack
 from enum import Enum, auto
@@ -12,17 +13,16 @@ from loopchart.actors.wiring import build_actors
 from loopchart.actors.work_folder import Watcher
 from loopchart.actors.workspace.git import require_git
 from loopchart.audit.writer import LogWriter
-from loopchart.engine import Cancel, Extend, Machine, StateKind
-from loopchart.engine.clock import SYSTEM_CLOCK
+from loopchart.engine import Cancel, Machine, Step
 from loopchart.engine.errors import ConfigError, EventRefused
-from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
-from loopchart.history import replay
 from loopchart.machines.graph import Graph, SendBack
-from loopchart.running import carry_on
 from loopchart.runs.approving import approved_by, release_originals
 from loopchart.runs.exclusion import ADVISE_WORKTREE, editing_alone
+from loopchart.runs.held_run import HeldRun
+from loopchart.runs.senders import origin_meta, require_person
+from loopchart.runs.sending import Submission
 from loopchart.runs.store import RunStore, real_path
 from loopchart.runs.stored_run import StoredRun, edited_folders, header_meta, work_folder
 from loopchart.runs.worktrees import new_worktree
@@ -43,16 +43,14 @@ class Needs(Enum):
     """`prepare`, then `drive`."""
 
 
-class OpenRun:
-    """A run whose log this process has locked. Close it to release the log.
+class OpenRun(HeldRun):
+    """A held run whose actors are built from the recipe in its log.
 
     Attributes:
         recipe: With placeholders for its secrets.
     """
 
     def __init__(self, stored: StoredRun, stepper: Stepper[Any], watcher: Watcher) -> None:
-        self.stored = stored
-        self.stepper = stepper
         self.recipe = stored.recipe()
         self.folder = work_folder(
             stored.store,
@@ -65,6 +63,7 @@ class OpenRun:
         )
         self._held_folders: ExitStack | None = None
         self._actors: dict[str, Any] | None = None
+        super().__init__(stored, stepper)
 
     @classmethod
     def start(
@@ -97,6 +96,7 @@ class OpenRun:
                 on_error.callback(kept.tree.remove)
                 path = kept.tree.counterpart(folder)
             meta = header_meta(recipe, path) | (kept.as_meta() if kept else {}) | (meta or {})
+            meta |= origin_meta()
             work = work_folder(store, log, run_id, recipe, path, watcher, kept)
             actors = build_actors(machine, recipe, work)
             held = on_error.enter_context(ExitStack())
@@ -115,21 +115,12 @@ class OpenRun:
         cls, stored: StoredRun, *, watcher: Watcher, listeners: Iterable[Listener] = ()
     ) -> Self:
         """Open a run where its log ends. Raises `LogLocked` if it is live."""
+        require_person(stored.header)
         with ExitStack() as on_error:
             stepper = on_error.enter_context(Stepper.open(stored.log, listeners=listeners))
             run = cls(stored, stepper, watcher)
             on_error.pop_all()
         return run
-
-    @property
-    def execution(self) -> Execution[Any]:
-        """To read, and never to step."""
-        return self.stepper._execution
-
-    @property
-    def has_ended(self) -> bool:
-        rest = self.stepper.rest
-        return rest is not None and rest.kind is not StateKind.PAUSE
 
     def needs(self, command: object = None) -> Needs:
         """Changes nothing. Raises `EventRefused` for a command that the run would not take."""
@@ -139,24 +130,18 @@ class OpenRun:
         can_cancel = "cancel" in self.execution.root.state.transitions
         if isinstance(command, Cancel) and under_way and not can_cancel:
             return Needs.STOPPING
-        self._refuse_unheard_feedback(command)
-        approved_by(command, self.execution, self.recipe, self.folder)
-        trial = replay(self.stored.log)._execution
-        try:
-            trial.advance(command, SYSTEM_CLOCK.now_ms())
-        except EventRefused as refusal:
-            rest = self.stepper.rest
-            out_of_place = refusal.event not in refusal.allowed and not isinstance(command, Extend)
-            if rest is not None and self.has_ended and out_of_place:
-                raise EventRefused(f"the run has ended already, as {rest.status}") from None
-            raise
-        return Needs.DRIVING if trial.pending else Needs.SENDING
+        return Needs.DRIVING if self.rehearse(command).pending else Needs.SENDING
 
-    def send(self, command: object) -> None:
-        """Record a command. It needs no trust, no folder and no secrets."""
-        self._refuse_unheard_feedback(command)
-        self._note_approval(command)
-        self.stepper.send(command)
+    def vet(self, event: object) -> None:
+        super().vet(event)
+        self._refuse_unheard_feedback(event)
+        approved_by(event, self.execution, self.recipe, self.folder)
+
+    def require_drivable(self, trust: bool = False) -> None:
+        if not (trust or self.stored.trusted):
+            raise ConfigError("this log was not written here, so its commands are not run")
+        if not self.folder.path.is_dir():
+            raise ConfigError(f"the run's folder, {self.folder.path}, is gone")
 
     def prepare(self, *, trust: bool = False) -> None:
         """Build the actors of a run that was taken up.
@@ -164,10 +149,7 @@ class OpenRun:
         Args:
             trust: A person has seen the recipe, and accepts it though the store does not.
         """
-        if not (trust or self.stored.trusted):
-            raise ConfigError("this log was not written here, so its commands are not run")
-        if not self.folder.path.is_dir():
-            raise ConfigError(f"the run's folder, {self.folder.path}, is gone")
+        self.require_drivable(trust)
         recipe = self.stored.recipe(with_secrets=True)
         self._actors = build_actors(self.stepper.machine, recipe, self.folder)
         if self._held_folders is None:
@@ -176,14 +158,18 @@ class OpenRun:
             self._held_folders = held
             stored.snapshots.recover()
 
-    async def drive(self, command: object = None, max_repeats: int = DEFAULT_MAX_REPEATS) -> None:
+    async def drive(
+        self, command: Submission | None = None, max_repeats: int = DEFAULT_MAX_REPEATS
+    ) -> None:
         """Send the command, if any, and make calls until the run ends or waits."""
         if self._actors is None:
             self.prepare()
         assert self._actors is not None
-        self._note_approval(command)
         try:
-            await carry_on(self.stepper, command, max_repeats, None, self._actors)
+            if command is not None:
+                self.send(command)
+            if command is None or self.stepper.rest is None:
+                await self.drive_with(self._actors, max_repeats)
         finally:
             self._mention_repairs()
 
@@ -193,13 +179,12 @@ class OpenRun:
             processes = "1 process" if stopped == 1 else f"{stopped:,} processes"
             self.folder.watcher.notice(None, f"stopped {processes} left by the last driver")
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self.stepper.close()
-        if self._held_folders is not None:
+    def close(self) -> None:
+        if not self.stepper.pending:
+            shutil.rmtree(self.folder.kept_results(self.stepper.run_id), ignore_errors=True)
+        if self._held_folders is not None:  # first, so that the log's next owner finds them free
             self._held_folders.close()
+        super().close()
 
     def _mention_repairs(self) -> None:
         writer = self.stepper._session.journal
@@ -208,9 +193,12 @@ class OpenRun:
             what = " and ".join(dict.fromkeys(repairs))
             self.folder.watcher.notice(None, f"the log was {what}, and has been put back")
 
-    def _note_approval(self, command: object) -> None:
-        if work := approved_by(command, self.execution, self.recipe, self.folder):
+    def _take(self, command: Submission) -> Step:
+        work = approved_by(command.event, self.execution, self.recipe, self.folder)
+        step = super()._take(command)
+        if work is not None:
             release_originals(work, self.execution)
+        return step
 
     def _refuse_unheard_feedback(self, command: object) -> None:
         """The chart allows it, but this recipe's actors could not honour it."""

@@ -21,6 +21,12 @@ from loopchart.audit.reader import LogReader
 from loopchart.audit.spare import is_stored
 from loopchart.engine.errors import ConfigError
 
+_UNDER_WAY = "under-way"
+
+
+class UnknownRun(ConfigError):
+    """No stored run has that id."""
+
 
 class IndexEntry(NamedTuple):
     """A run in the index. `header_hash` is None if its commands came from somebody else's log."""
@@ -93,6 +99,59 @@ class RunStore:
         found = (entry for entry in self._read(folder, id_prefix) if is_stored(entry.log))
         return sorted(found, key=lambda entry: entry.started_ms, reverse=True)
 
+    def entry(self, run: str) -> IndexEntry:
+        """By its whole id, which may come from anybody: it is never taken for a path."""
+        if isinstance(run, str) and run.isascii() and run.isalnum():
+            for index in self.indexes():
+                if (entry := read_entry(index / f"{run}.json")) and is_stored(entry.log):
+                    return entry
+        raise UnknownRun(f"no run has the id {run!r:.80}")
+
+    def indexes(self, folder: Path | None = None) -> list[Path]:
+        """Where the entries of one folder's runs are, or those of each folder."""
+        return [
+            each
+            for each in self.root.glob(f"runs/{_key(folder) if folder else '*'}")
+            if each.is_dir()
+        ]
+
+    def index_of(self, run: str, log: Path) -> Path | None:
+        for index in self.indexes() if run.isalnum() else ():
+            if (entry := read_entry(index / f"{run}.json")) and Path(entry.log) == log:
+                return index
+        return None
+
+    def socket_of(self, log: Path) -> Path:
+        return self.root / "sockets" / _key(log)
+
+    def output_of(self, log: Path) -> Path:
+        """Where a run in the background prints."""
+        return self.root / "output" / f"{_key(log)}.txt"
+
+    def mark_under_way(self, run: str, log: Path) -> None:
+        """Only a run that is in the index is ever recovered."""
+        if not self.is_under_way(run) and self.index_of(run, log) is not None:
+            (self.root / _UNDER_WAY).mkdir(0o700, exist_ok=True)
+            (self.root / _UNDER_WAY / run).symlink_to(log)
+
+    def unmark_under_way(self, run: str, log: Path) -> None:
+        if self.is_under_way(run) and (mark := self.root / _UNDER_WAY / run).readlink() == log:
+            mark.unlink()
+
+    def is_under_way(self, run: str) -> bool:
+        """Whether it is live, or its process died or handed it on."""
+        return run.isalnum() and os.path.lexists(self.root / _UNDER_WAY / run)
+
+    def under_way(self) -> Iterator[tuple[str, Path]]:
+        """The id and the log of each such run."""
+        for mark in self.root.glob(f"{_UNDER_WAY}/*"):
+            try:
+                log = mark.readlink()
+            except OSError:
+                continue  # it has just come to rest
+            if is_stored(log):
+                yield mark.name, log
+
     def trusts(self, header: Header) -> bool:
         """Whether this very header, and so its commands, was written here."""
         return any(entry.header_hash == header.hash for entry in self._read(None, header.run))
@@ -116,10 +175,16 @@ class RunStore:
         if id_prefix and not id_prefix.isalnum():
             return
         for path in self.root.glob(f"runs/{_key(folder) if folder else '*'}/{id_prefix}*.json"):
-            try:
-                yield IndexEntry(**json.loads(path.read_bytes()))
-            except (OSError, ValueError, TypeError):
-                continue  # an unreadable entry hides one run from the list, and vouches for none
+            if (entry := read_entry(path)) is not None:
+                yield entry
+
+
+def read_entry(path: Path) -> IndexEntry | None:
+    """An unreadable entry hides one run from the list, and vouches for none."""
+    try:
+        return IndexEntry(**json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
 
 
 def _key(folder: Path) -> str:

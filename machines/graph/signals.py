@@ -7,6 +7,7 @@ from attrs import field, frozen
 
 from loopchart.engine import Usage, checks
 from loopchart.engine.machine import Brief, Share
+from loopchart.engine.streaming import Progress as Progress
 from loopchart.machines.fence import fenced
 from loopchart.machines.fields import usage_or_none
 
@@ -94,12 +95,4 @@ class NeedApproval:
 
     result: Any = None
     question: str = field(default="approval was asked for", validator=checks.text)
-    usage: Usage | None = field(default=None, validator=usage_or_none)
-
-
-@frozen
-class Progress:
-    """For `current_call().report(...)`. Its usage is added to that of the final signal."""
-
-    message: str = field(validator=checks.text)
     usage: Usage | None = field(default=None, validator=usage_or_none)

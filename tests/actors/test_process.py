@@ -1,13 +1,15 @@
 import asyncio
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import psutil
 import pytest
+from support.cli import wait_until
 
 from loopchart.actors.process import output
 from loopchart.actors.process import tree as process_tree
@@ -164,26 +166,84 @@ def test_concurrent_commands_leave_each_other_alone():
 
 
 DRIVER = """
-import asyncio, json
+import asyncio, json, pathlib, sys
 from loopchart.actors.process.command import run_command
 asyncio.run(run_command(
-    "env -i sleep 60 & a=$!; setsid sleep 60 & echo $a $! $$; wait",
+    sys.argv[1],
     on_tree=lambda identity: print(json.dumps(identity), flush=True),
     on_output=lambda _, text: print(text, end="", flush=True),
+    keep=pathlib.Path(sys.argv[2]) if sys.argv[2:] else None,
 ))
 """
+THREE_WAYS_OUT = (
+    "a=$(env -i setsid sh -c 'sleep 60 >&- & echo $!'); setsid sleep 60 & echo $a $! $$; wait"
+)
 
 
-def test_the_identity_known_before_the_start_finds_a_killed_drivers_orphans():
-    with subprocess.Popen([sys.executable, "-c", DRIVER], stdout=subprocess.PIPE) as driver:
-        before = driver.stdout.readline()
-        pids, after = sorted(driver.stdout.readline() for _ in range(2))
-        driver.kill()
-    assert list(json.loads(before)) == ["tag"]
-    assert json.loads(after)["pid"] == int(pids.split()[-1])
+@contextmanager
+def driven(*args):
+    """A driver, its tree before and after the start, and the first line of output."""
+    with subprocess.Popen([sys.executable, "-c", DRIVER, *args], stdout=subprocess.PIPE) as driver:
+        try:
+            before, after = (json.loads(driver.stdout.readline()) for _ in range(2))
+            yield driver, before, after, driver.stdout.readline().decode()
+        finally:
+            driver.kill()
+
+
+def test_nothing_outlives_a_killed_driver():
+    with driven(THREE_WAYS_OUT) as (_, _, tree, pids):
+        assert all(map(alive, pids.split()))
+    wait_until(lambda: not any(map(alive, [tree["pid"], *pids.split()])))
+
+
+def test_the_identity_known_before_the_start_finds_what_a_killed_supervisor_left():
+    with driven(THREE_WAYS_OUT) as (driver, before, after, pids):
+        driver.send_signal(signal.SIGSTOP)
+        os.kill(after["pid"], signal.SIGKILL)
+    assert list(before) == ["tag"]
     assert all(map(alive, pids.split()))
-    assert asyncio.run(stop_leftovers(json.loads(before))) == 3
+    assert asyncio.run(stop_leftovers(before)) >= 3
     assert not any(map(alive, pids.split()))
+
+
+def test_a_command_that_kills_its_supervisor_is_stopped_all_the_same():
+    result = run("env -i setsid sleep 60 & echo $! $$; kill -9 $PPID; wait")
+    assert not result.ok
+    assert not any(map(alive, result.stdout.split()))
+
+
+def test_the_environment_is_the_drivers_own(monkeypatch):
+    for name in ("LC_ALL", "LC_CTYPE", "LANG"):
+        monkeypatch.delenv(name, raising=False)
+    assert run('echo "[$LC_CTYPE]"; yes | head -1').output == "[]\ny\n"
+
+
+def test_a_command_that_finishes_after_its_driver_is_killed_is_not_run_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_KEY", "z" * 30)
+    monkeypatch.chdir(tmp_path)
+    command = "echo up; until test -e go; do sleep 0.01; done; echo . >> runs; echo $MY_KEY; exit 3"
+    with driven(command, "kept") as (driver, _, tree, _):
+        driver.send_signal(signal.SIGSTOP)
+        (tmp_path / "go").touch()
+        wait_until(lambda: not alive(tree["pid"]))
+    result = run(command, keep=tmp_path / "kept")
+    assert (result.exit_code, result.stdout) == (3, "up\n[masked:MY_KEY]\n")
+    assert (tmp_path / "runs").read_text() == ".\n"
+
+
+def test_only_a_finished_commands_result_is_kept_and_it_is_masked(tmp_path, monkeypatch):
+    def stop(*_):
+        raise StopCommand
+
+    monkeypatch.setenv("MY_KEY", "z" * 30)
+    keep = tmp_path / "kept"
+    run("trap 'exit 0' TERM; echo up; while :; do sleep 0.05; done", on_output=stop, keep=keep)
+    assert not keep.exists()
+    first = run("seq 200000; echo $MY_KEY", keep=keep)
+    assert first.stdout.endswith("200000\n[masked:MY_KEY]\n")
+    assert b"z" * 30 not in keep.read_bytes()
+    assert run("false", keep=keep) == first
 
 
 def test_a_reused_pid_is_left_alone():

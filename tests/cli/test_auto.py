@@ -160,12 +160,11 @@ def test_a_killed_drivers_agent_is_gone_before_another_starts(sh):
     agent = "if test -e old; then ps -o stat= -p $(cat old) > seen; true; "
     agent += "else echo $$ > old; sleep 600; fi"
     driver = sh.start("auto", "go", "--agent", agent, "--check", "true")
-    old = sh.wait_for("old")
+    sh.wait_for("old")
     assert f"process {driver.pid}" in sh("resume", "last", code=2).err
     assert sh("runs", "--json").json["runs"][0]["status"] == "running"
     driver.kill()
     driver.communicate()
-    assert is_running(old)
     sh("resume", "last")
     assert sh.read("seen").strip()[:1] in ("", "Z")
 

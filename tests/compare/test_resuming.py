@@ -5,7 +5,7 @@ import json
 import signal
 
 import pytest
-from support.cli import is_running
+from support.cli import is_running, wait_until
 from support.experiments import SOLVER, Unwatched, run_experiment, write_experiment
 
 from loopchart import ConfigError
@@ -34,7 +34,7 @@ def test_a_stopped_batch_leaves_nothing_once_it_is_resumed(sh, tmp_path, stop, h
             run_experiment(path)
         batch.send_signal(stop)
     assert batch.returncode == (-stop if stop is signal.SIGKILL else 143)
-    assert is_running(pid) == (stop is signal.SIGKILL)
+    wait_until(lambda: not is_running(pid))
     first = sh.read("experiment.results/rows.jsonl")
 
     assert [row.success for row in run_experiment(path)] == [True, True]

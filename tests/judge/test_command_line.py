@@ -15,6 +15,7 @@ class T(unittest.TestCase):
     def test_add(self): self.assertEqual(calc.add(1, 2), 3)
 """
 FIX = "sed -i 's/a - b/a + b/' calc.py"
+KILL_DRIVER = "kill -9 $(ps -o ppid= -p $PPID)"  # the parent of this command's supervisor
 WEAKEN = "sed -i 's/2), 3/2), -1/' test_calc.py"
 NEW_TEST = "echo '    def test_new(self): self.assertEqual(calc.add(2, 2), 4)' >> test_calc.py"
 NEEDS_REVIEW, WAITING, INTERRUPTED = 6, 8, 12
@@ -71,7 +72,7 @@ def test_a_person_who_changes_the_test_makes_it_the_original(sh):
 
 @slow
 def test_a_killed_turn_launders_nothing(sh):
-    loop(sh, f"{WEAKEN}; kill -9 $PPID", code=-9)
+    loop(sh, f"{WEAKEN}; {KILL_DRIVER}", code=-9)
     loop(sh, "echo >> calc.py", code=NEEDS_REVIEW)
 
 
@@ -89,7 +90,7 @@ def test_approval_covers_only_the_edits_that_were_shown(sh):
 @slow
 def test_a_kill_while_the_originals_are_in_place_loses_nothing(sh):
     kill_once = (
-        "grep -q '+' calc.py && ! grep -q test_new test_calc.py && mkdir ../k && kill -9 $PPID"
+        f"grep -q '+' calc.py && ! grep -q test_new test_calc.py && mkdir ../k && {KILL_DRIVER}"
     )
     loop(sh, f"{FIX}; {NEW_TEST}", check=f"{kill_once}; {CHECK}", code=-9)
     wait_until(lambda: "test_new" in sh.read("test_calc.py"))

@@ -10,6 +10,7 @@ from loopchart.actors.work_folder import Watcher
 from loopchart.audit import LogLocked
 from loopchart.runs.listing import list_runs
 from loopchart.runs.open_run import Needs, OpenRun
+from loopchart.runs.sending import Submission, new_sender
 from loopchart.runs.store import RunStore
 from loopchart.runs.stored_run import StoredRun
 
@@ -18,6 +19,7 @@ TWO_TURNS = Recipe(
     check=CheckSettings('test "$(wc -l < turns)" -eq 2'),
 )
 ONE_MORE = Extend({"max_iterations": 2})
+SENT = Submission(ONE_MORE, new_sender())
 
 
 @pytest.fixture
@@ -44,7 +46,7 @@ def test_a_run_is_found_by_its_id_and_goes_on_with_its_recipe(store, sh, capped,
         assert (run.needs(), run.needs(ONE_MORE)) == (Needs.NOTHING, Needs.DRIVING)
         with pytest.raises(LogLocked):
             OpenRun.take_up(stored, watcher=Watcher())
-        asyncio.run(run.drive(ONE_MORE))
+        asyncio.run(run.drive(SENT))
     assert [each.status for each in list_runs(store, sh.folder)] == ["completed"]
     assert capfd.readouterr() == ("", "")
 
@@ -60,10 +62,10 @@ def test_another_stores_log_runs_nothing_until_it_is_trusted(sh, capped, tmp_pat
     foreign = StoredRun.read(RunStore(tmp_path / "other"), capped.log)
     with OpenRun.take_up(foreign, watcher=Watcher()) as run:
         with pytest.raises(ConfigError, match="not written here"):
-            asyncio.run(run.drive(ONE_MORE))
+            asyncio.run(run.drive(SENT))
         assert sh.read("turns") == "turn\n"
         run.prepare(trust=True)
-        asyncio.run(run.drive(ONE_MORE))
+        asyncio.run(run.drive(SENT))
         assert run.stepper.rest.status == "completed"
 
 

@@ -90,16 +90,15 @@ def test_a_log_from_elsewhere_needs_trust_only_to_run_something(sh, log, tmp_pat
     "command",
     [("graph", "run", "flow.toml"), ("goal", "x", "--check", "true", "--agent", "sh agent")],
 )
-def test_cancel_names_a_live_driver_and_stops_a_dead_ones_orphan(sh, log, command):
+def test_cancel_ends_a_live_run_and_its_agent(sh, log, command):
     sh.write("agent", "echo $$ > pid; exec sleep 60")
     sh.write("flow.toml", '[nodes.a]\ncommand = "sh agent"')
     with sh.start(*command, "--log", log) as driver:
         pid = sh.wait_for("pid")
-        held = sh("cancel", log, code=2).err
-        driver.kill()
-    assert str(driver.pid) in held
-    assert is_running(pid)
-    sh("cancel", log, code=9)
+        assert str(driver.pid) in sh("resume", log, code=2).err
+        assert sh("cancel", log, "--json").json["status"] == "sent"
+        driver.communicate()
+    assert driver.returncode == 9
     assert not is_running(pid)
 
 

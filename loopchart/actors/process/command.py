@@ -1,16 +1,24 @@
 """Runs one command to its end, and leaves nothing of it behind."""
 
 import asyncio
+import marshal
 import os
 import signal
+import socket
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from loopchart.actors.process import tree as process_tree
 from loopchart.actors.process.output import MAX_OUTPUT_CHARS, CappedText, JsonLines, MaskedStream
-from loopchart.actors.process.tree import ProcessTree, TreeIdentity
+from loopchart.actors.process.supervised import order, supervisor_argv
+from loopchart.actors.process.supervisor import TRAILING_OUTPUT_SECONDS, write_kept
+from loopchart.actors.process.tree import ProcessTree, TreeIdentity, see_through
 from loopchart.actors.secrets import Secrets, storable
+from loopchart.engine.active_call import CURRENT_CALL
 from loopchart.engine.suspension import SUSPENSIONS
 
 Stream = Literal["stdout", "stderr"]
@@ -19,8 +27,8 @@ OnRecord = Callable[[dict[str, Any]], object]
 OnTree = Callable[[TreeIdentity], object]
 
 _STDOUT, _STDERR = 1, 2
-# How long output may trail the command's exit: a `tee` needs a moment, a daemon never finishes.
-_TRAILING_OUTPUT_SECONDS = 0.25
+# A command that must not be repeated gets this long to finish once its driver has died.
+_PATIENCE_SECONDS = 2.0
 # A shell reports a child's death by signal N as exit code 128 + N.
 _SHELL_SIGNALS = {128 + signal.Signals[f"SIG{name}"] for name in ("ABRT", "KILL", "SEGV", "TERM")}
 
@@ -70,11 +78,12 @@ async def run_command(
     on_output: OnOutput | None = None,
     on_record: OnRecord | None = None,
     on_tree: OnTree | None = None,
+    keep: Path | None = None,
 ) -> CommandResult:
     """Run a shell command, or a program with its arguments, in a process session of its own.
 
     However the call ends, cancellation and an error in a callback included, every process that
-    the command started is gone first.
+    the command started is gone first. If this process is killed, a supervisor stops them.
 
     Args:
         stdin: Written to standard input, which is then closed.
@@ -85,6 +94,7 @@ async def run_command(
         on_output: Gets the stream's name and masked text, as it arrives.
         on_record: Gets each line of standard output that is a JSON object, parsed and masked.
         on_tree: Gets the identity for `stop_leftovers`, before the start and again with the pid.
+        keep: A file that gets the result, even if this process dies. If it has one, nothing is run.
     """
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
     environment = {**os.environ, **(env or {})}
@@ -93,55 +103,103 @@ async def run_command(
         secrets.note_command(command)
     loop = asyncio.get_running_loop()
     watcher = _Watcher(secrets, max_output, on_output, on_record)
-    tree = ProcessTree()
+    if keep is not None and (kept := _kept_result(keep, watcher)) is not None:
+        return kept
+    call = CURRENT_CALL.get(None)
+    tree = ProcessTree(None if call is None else call.call.run_id)
+    environment |= tree.environment
     if on_tree:
         on_tree(tree.identity)
 
     transport = None
     began = loop.time()
+    control, theirs = socket.socketpair()
+    control.setblocking(False)
     starting = loop.create_task(
         loop.subprocess_exec(
             lambda: watcher,
-            *argv,
+            *supervisor_argv(theirs),
             cwd=folder and str(folder),  # an error would show a Path's repr
-            env=environment | tree.environment,
+            env=environment,
+            pass_fds=[theirs.fileno()],
             start_new_session=True,
         )
     )
     try:
         try:
-            # asyncio can hang for good if it is cancelled while it connects the pipes.
-            transport, _ = await asyncio.shield(starting)
-        except asyncio.CancelledError:
-            with suppress(OSError, ValueError):
-                transport, _ = await starting
-                tree.started(transport.get_pid())
-            raise
+            with theirs:
+                # asyncio can hang for good if it is cancelled while it connects the pipes.
+                transport, _ = await see_through(starting)
         except (OSError, ValueError) as error:
-            reason = secrets.mask(f"could not be started: {error}")
-            return CommandResult(Ending.NOT_STARTED, None, reason)
+            return _not_started(secrets, error)
         tree.started(transport.get_pid())
         if on_tree:
             on_tree(tree.identity)
+        patience, path = (0.0, None) if keep is None else (_PATIENCE_SECONDS, str(keep.absolute()))
+        with suppress(OSError):  # the supervisor has died, as the watcher will see
+            await loop.sock_sendall(control, order(argv, environment, tree, patience, path))
         _send(transport, stdin)
         with SUSPENSIONS:
             cut_short = await watcher.wait(timeout, idle_timeout)
+        with suppress(OSError):
+            if not watcher.error and control.recv(1, socket.MSG_PEEK):
+                cut_short = None  # it ended in time, and only what it left is slow to stop
     finally:
-        try:
-            await tree.stop()
-            if transport:
-                await asyncio.wait([watcher.closed], timeout=_TRAILING_OUTPUT_SECONDS)
-        finally:
-            if transport:
-                _close(transport)
+        with control:
+            if not starting.cancelled() and starting.exception() is None:
+                stopping = _stop(starting.result()[0], control, watcher, tree)
+                answer = await see_through(loop.create_task(stopping))
 
     if watcher.error and not isinstance(watcher.error, StopCommand):
         raise watcher.error
-    exit_code = transport.get_returncode()
-    ending, description = cut_short or _ending_of(exit_code or 0)
-    stdout, stderr = (str(watcher.kept[fd]) for fd in (_STDOUT, _STDERR))
-    seconds = loop.time() - began
-    return CommandResult(ending, exit_code, description, stdout, stderr, str(watcher.both), seconds)
+    if answer.startswith("!"):
+        return _not_started(secrets, answer[1:])
+    exit_code = int(answer) if answer else transport.get_returncode()
+    result = watcher.result(exit_code, cut_short, loop.time() - began)
+    if keep is not None and keep.exists():  # as the supervisor wrote it, with no secret masked
+        write_kept(str(keep), (str(result.ending), *result[1:]))
+    return result
+
+
+async def _stop(
+    transport: asyncio.SubprocessTransport,
+    control: socket.socket,
+    watcher: "_Watcher",
+    tree: ProcessTree,
+) -> str:
+    """Have the supervisor stop what is left, and return its answer."""
+    answer = b""
+    try:
+        with suppress(OSError):
+            control.send(b".")
+            control.shutdown(socket.SHUT_WR)
+        await asyncio.wait([watcher.exited], timeout=2 * process_tree.GRACE_SECONDS + 1)
+        if transport.get_returncode() != 0 or sys.platform != "linux":
+            await tree.stop()
+        await asyncio.wait([watcher.closed], timeout=TRAILING_OUTPUT_SECONDS)
+        with suppress(OSError):
+            answer = control.recv(1 << 16)
+    finally:
+        _close(transport)
+    return answer.decode(errors="replace").strip()
+
+
+def _not_started(secrets: Secrets, why: object) -> CommandResult:
+    return CommandResult(Ending.NOT_STARTED, None, secrets.mask(f"could not be started: {why}"))
+
+
+def _kept_result(keep: Path, watcher: "_Watcher") -> CommandResult | None:
+    try:
+        kept = marshal.loads(keep.read_bytes())
+    except (OSError, EOFError, ValueError):
+        return None
+    if isinstance(kept[0], str):
+        return CommandResult(Ending(kept[0]), *kept[1:])
+    exit_code, *outputs = kept
+    for stream, data in zip((_STDOUT, _STDERR), outputs, strict=True):
+        watcher.pipe_data_received(stream, data)
+        watcher.pipe_connection_lost(stream, None)
+    return watcher.result(exit_code, None, 0.0)
 
 
 def _stdin_of(transport: asyncio.SubprocessTransport) -> asyncio.WriteTransport:
@@ -178,7 +236,7 @@ def _ending_of(code: int) -> tuple[Ending, str]:
 
 
 class _Watcher(asyncio.SubprocessProtocol):
-    """Drains both outputs, and notices an exit even while a child holds the pipes open."""
+    """Drains both outputs, and notices the supervisor's exit, which follows the command's."""
 
     def __init__(
         self, secrets: Secrets, limit: int, on_output: OnOutput | None, on_record: OnRecord | None
@@ -190,6 +248,7 @@ class _Watcher(asyncio.SubprocessProtocol):
         self._records = JsonLines(secrets)
         self._last_output = SUSPENSIONS.awake_ms() / 1000
         self._over: asyncio.Future[None] = self._loop.create_future()
+        self.exited: asyncio.Future[None] = self._loop.create_future()
         self.closed: asyncio.Future[None] = self._loop.create_future()
         self.kept = {fd: CappedText(limit) for fd in self._streams}
         self.both = CappedText(limit)
@@ -212,8 +271,16 @@ class _Watcher(asyncio.SubprocessProtocol):
             await asyncio.wait([self._over], timeout=min(waits, default=None))
         if self.error:
             return Ending.STOPPED, "was stopped"
-        await asyncio.wait([self.closed], timeout=_TRAILING_OUTPUT_SECONDS)
         return None
+
+    def result(
+        self, exit_code: int | None, cut_short: tuple[Ending, str] | None, seconds: float
+    ) -> CommandResult:
+        ending, description = cut_short or _ending_of(exit_code or 0)
+        stdout, stderr = (str(self.kept[fd]) for fd in (_STDOUT, _STDERR))
+        return CommandResult(
+            ending, exit_code, description, stdout, stderr, str(self.both), seconds
+        )
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self._last_output = SUSPENSIONS.awake_ms() / 1000
@@ -237,6 +304,7 @@ class _Watcher(asyncio.SubprocessProtocol):
             self.pipe_data_received(fd, b"")
 
     def process_exited(self) -> None:
+        self.exited.set_result(None)
         self._end_wait()
 
     def connection_lost(self, exc: Exception | None) -> None:

@@ -1,4 +1,5 @@
-"""Finds and stops everything that a command started.
+"""Finds and stops what a command started, where its supervisor cannot: it was killed, or this is
+not Linux.
 
 A process belongs to a tree if it carries the tree's tag in its environment, is in the session of
 the tree's first process, or descends from one that does. The tag outlives `setsid`, a double fork
@@ -16,18 +17,26 @@ import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Set
 from contextlib import suppress
 from hashlib import sha256
-from typing import NotRequired, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict, TypeVar
 
-import psutil
+if TYPE_CHECKING:
+    import psutil
+else:
+    import lazy_loader
+
+    psutil = lazy_loader.load("psutil")
+
+T = TypeVar("T")
 
 GRACE_SECONDS = 3.0
+VARIABLE_PREFIX = "LOOPCHART_TREE_"
 _POLL_SECONDS = 0.02
 # Process ids do not come round again within this time, and start times are not more exact.
 _SAME_MOMENT_SECONDS = 2.0
 _RLIMIT_LOCKS = 10
+_LEAST_MARK = 2**56
 
 
 class TreeIdentity(TypedDict):
@@ -39,25 +48,19 @@ class TreeIdentity(TypedDict):
 
 
 class ProcessTree:
-    """The processes of one command. Made just before that command starts."""
+    """The processes of one command of a run. The first of them is the command's supervisor."""
 
-    def __init__(self) -> None:
+    def __init__(self, run_id: str | None = None) -> None:
         self.identity = TreeIdentity(tag=os.urandom(12).hex())
+        self.mark = _mark(self.identity)
         # A variable of its own for each tree, so that nested trees keep their outer tags.
-        self.environment = {_variable(self.identity): "1"}
-        self._made = time.monotonic()
-        self._older = _all_pids()
+        self.environment = {_variable(self.identity): run_id or self.identity["tag"]}
 
     def started(self, pid: int) -> None:
         self.identity = TreeIdentity(tag=self.identity["tag"], pid=pid, started=time.time())
-        _limit_on_locks(pid, set_to=_mark(self.identity))
 
     async def stop(self) -> None:
-        """Stop whatever is left. After a quick command that left nothing, this is one listing."""
-        quick = time.monotonic() - self._made < _SAME_MOMENT_SECONDS
-        strangers = self._older if quick else set()
-        if _all_pids() - strangers:
-            await _stop(_Search(self.identity, strangers, session=self.identity.get("pid")))
+        await _stop(_Search(self.identity, session=self.identity.get("pid")))
 
 
 async def stop_leftovers(identity: TreeIdentity) -> int:
@@ -65,12 +68,16 @@ async def stop_leftovers(identity: TreeIdentity) -> int:
 
     A process that merely got the same id since is left alone.
     """
-    return await _stop(_Search(identity, strangers=set(), session=None))
+    return await _stop(_Search(identity, session=None))
 
 
 async def _stop(search: _Search) -> int:
-    """Cancelling this, however often, takes effect only once the tree is gone."""
-    stopping = asyncio.get_running_loop().run_in_executor(None, _terminate_then_kill, search)
+    loop = asyncio.get_running_loop()
+    return await see_through(loop.run_in_executor(None, _terminate_then_kill, search))
+
+
+async def see_through(stopping: asyncio.Future[T]) -> T:
+    """Cancelling this, however often, takes effect only once the work is done."""
     cancelled = None
     while not stopping.done():
         try:
@@ -102,9 +109,8 @@ def _terminate_then_kill(search: _Search) -> int:
 class _Search:
     """A search for a tree's live processes, which remembers them when their parents die."""
 
-    def __init__(self, identity: TreeIdentity, strangers: Set[int], session: int | None) -> None:
+    def __init__(self, identity: TreeIdentity, session: int | None) -> None:
         self._identity = identity
-        self._strangers = strangers | {os.getpid()}
         self._session = session
         self._known: set[psutil.Process] = set()
 
@@ -118,7 +124,7 @@ class _Search:
     def _look(self) -> list[psutil.Process]:
         found = []
         children = defaultdict(list)
-        for pid in _all_pids() - self._strangers:
+        for pid in set(psutil.pids()) - {os.getpid()}:
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
                 if process.status() == psutil.STATUS_ZOMBIE:
@@ -129,7 +135,8 @@ class _Search:
         for process in found:
             found.extend(children.pop(process.pid, ()))
         self._known.update(found)
-        return list(dict.fromkeys(found))
+        # The supervisor comes first, so that it takes no command that we stop for a finished one.
+        return sorted(set(found), key=lambda each: each.pid != self._identity.get("pid"))
 
     def _belongs(self, process: psutil.Process) -> bool:
         session = os.getsid(process.pid)
@@ -151,34 +158,25 @@ class _Search:
         )
 
 
-def is_inside_a_run() -> bool:
-    """Whether this process descends from a command of a run, as far as its environment shows."""
-    return any(name.startswith(_variable(TreeIdentity(tag=""))) for name in os.environ)
+def is_marked(pid: int) -> bool:
+    """Whether it has the resource limit of any tree."""
+    return _LEAST_MARK <= _limit_on_locks(pid) < 2 * _LEAST_MARK
 
 
 def _variable(identity: TreeIdentity) -> str:
-    return f"LOOPCHART_TREE_{identity['tag']}"
+    return VARIABLE_PREFIX + identity["tag"]
 
 
 def _mark(identity: TreeIdentity) -> int:
     """Never a limit that a process would have by chance, whatever the tag."""
-    return int.from_bytes(sha256(identity["tag"].encode()).digest()[:7]) + 2**56
+    return int.from_bytes(sha256(identity["tag"].encode()).digest()[:7]) + _LEAST_MARK
 
 
-def _limit_on_locks(pid: int, set_to: int | None = None) -> int | None:
-    """The soft limit as it was, or None where it cannot be had."""
+def _limit_on_locks(pid: int) -> int:
+    """The soft limit, or 0 where it cannot be had."""
     if sys.platform == "linux":
         import resource
 
         with suppress(OSError, ValueError):
-            soft, hard = resource.prlimit(pid, _RLIMIT_LOCKS)
-            if set_to is not None:
-                resource.prlimit(pid, _RLIMIT_LOCKS, (set_to, hard))
-            return soft
-    return None
-
-
-def _all_pids() -> set[int]:
-    if sys.platform == "linux":  # spares the common path the import of psutil
-        return {int(name) for name in os.listdir("/proc") if name.isdigit()}
-    return set(psutil.pids())
+            return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+    return 0

@@ -29,6 +29,7 @@ from loopchart.engine.errors import (
     describe_error,
 )
 from loopchart.engine.outcome import Outcome, StopReason, as_event
+from loopchart.engine.streaming import Chunk
 from loopchart.engine.threads import DaemonThreads
 from loopchart.integrations.temporal import wire
 from loopchart.integrations.temporal.call_input import CallInput, call_of
@@ -88,6 +89,9 @@ class ActivityCaller:
         if kind is NoteKind.MEMO:
             self.memos.update(stored)
         self._loop.call_soon_threadsafe(self._start_sender)
+
+    def stream(self, chunk: Chunk) -> None:
+        """A worker has no followers, and the history is to keep no chunk."""
 
     async def _make(self, packed: RawValue) -> Outcome:
         given = wire.unpack(packed, CallInput)

@@ -1,0 +1,136 @@
+"""Runs a person's own command when a run ends, needs them, or starts a long wait."""
+
+import json
+import os
+import shlex
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from loopchart.actors.process.supervised import run_unattended
+from loopchart.actors.secrets import Secrets
+from loopchart.audit.status import RunStatus
+from loopchart.engine import SLEEP, Call, StateKind, Step
+from loopchart.engine.amounts import format_duration
+from loopchart.engine.errors import ConfigError
+from loopchart.engine.execution import Execution
+from loopchart.engine.listener import Listener
+from loopchart.runs.senders import origin_meta
+from loopchart.runs.stored_run import StoredRun
+
+NOTIFY = "notify"
+"""The command's key in a header's `meta`."""
+LONG_WAIT_MS = 60_000
+_QUIET_MS = 3_600_000  # one outage is many waits
+_COMMAND_SECONDS = 60
+_LONGEST_TEXT = 2_000
+
+
+def default_notify_command(stored: StoredRun) -> str | None:
+    """The run's own, or else the one for all runs, which is not for those that an agent starts."""
+    if isinstance(own := stored.header.meta.get(NOTIFY), str) and stored.trusted:
+        return own
+    shared = os.environ.get("LOOPCHART_NOTIFY", "").strip()
+    return Secrets().hide(shared) if shared and not origin_meta() else None
+
+
+class Notifier(Listener):
+    """The command gets one JSON object on standard input. The run never waits for it.
+
+    Attributes:
+        command: With placeholders for its secrets. None notifies nobody.
+        next_command: What a person would type next, if there is more to say than `show`.
+        on_failure: Hears, on any thread, that the command has failed.
+    """
+
+    def __init__(self, stored: StoredRun, run: Execution[Any]) -> None:
+        self.command = default_notify_command(stored)
+        self.next_command: Callable[[], str | None] = lambda: None
+        self.on_failure: Callable[[str], object] = lambda _why: None
+        self._stored = stored
+        self._run = run
+        self._rest_told_at = 0
+        self._quiet_until_ms = 0
+        self._running: list[threading.Thread] = []
+
+    def stepped(self, step: Step) -> None:
+        if self.command is None:
+            return
+        run = self._run
+        for name, move in step.changes:
+            part = run.parts[name]
+            waits = move.target.kind is part.state.kind is StateKind.PAUSE
+            if waits and name is not None and not part.nested and move.source is not move.target:
+                reason = getattr(getattr(part.context, "attempt", None), "reason", None)
+                self._notify("waiting", "waiting", reason, node=name)
+        for call in step.calls:
+            if _is_long_wait(call) and step.time_ms >= self._quiet_until_ms:
+                self._quiet_until_ms = step.time_ms + _QUIET_MS
+                status = f"waits {format_duration(call.args[0])} before its next try"
+                until_ms = step.time_ms + round(call.args[0])
+                self._notify("long_wait", status, None, node=call.node, until_ms=until_ms)
+        if (rest := run.rest()) is not None and self._rest_told_at != run.records:
+            self._rest_told_at = run.records
+            if rest.kind is not StateKind.PAUSE:
+                self._notify("ended", rest.word, rest.reason)
+            elif not run.paused:  # or else each node has said so itself
+                self._notify("waiting", rest.word, rest.reason)
+
+    def interrupted(self, why: str) -> None:
+        if self.command is not None:
+            self._notify("interrupted", "interrupted", why)
+
+    def linger(self, seconds: float) -> None:
+        """Give the commands a moment, so as to hear of a failure. They go on regardless."""
+        deadline = time.monotonic() + seconds
+        for thread in self._running:
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _notify(self, event: str, status: str, reason: str | None, **more: Any) -> None:
+        stored, node = self._stored, more.get("node")
+        title = " ".join(RunStatus(stored.header, stored.log).title[:_LONGEST_TEXT].split())
+        if event == "interrupted" and stored.has_recipe:
+            next_command = f"loopchart resume {stored.name}"
+        else:
+            next_command = self.next_command() or f"loopchart show {stored.name}"
+        subject = title[:80] + (f", node {shlex.quote(node)}" if node else "")
+        message = {
+            "event": event,
+            "run": stored.header.run,
+            "machine": stored.header.machine,
+            "title": title,
+            "status": status,
+            "reason": reason and reason[:_LONGEST_TEXT],
+            "node": None,
+            "spent": self._run.root.context.spent._asdict(),
+            "log": str(stored.log),
+            "next": next_command,
+            # No word of an agent's, which a chat would take for markup.
+            "text": f"{subject or stored.header.machine}: {status}\n{next_command}",
+        }
+        self._start(json.dumps(message | more).encode() + b"\n")
+
+    def _start(self, message: bytes) -> None:
+        assert self.command is not None
+        try:
+            command = Secrets().refill(self.command)
+            started = run_unattended(command, message, _COMMAND_SECONDS, self._stored.header.run)
+        except (OSError, ConfigError) as error:
+            self.on_failure(f"the notify command could not be started: {error}")
+            return
+
+        def wait() -> None:
+            if (answer := started.wait()) != "0":
+                self.on_failure(f"the notify command failed, with exit code {answer.lstrip('!')}")
+
+        thread = threading.Thread(target=wait, name="loopchart-notify", daemon=True)
+        self._running = [*filter(threading.Thread.is_alive, self._running), thread]
+        thread.start()
+
+
+def _is_long_wait(call: Call) -> bool:
+    """A sleep beside a nested loop is no wait: it is there to time the loop out."""
+    loop = call.part.child
+    is_watchdog = loop is not None and not loop.state.resting
+    return call.actor == SLEEP and call.args[0] >= LONG_WAIT_MS and not is_watchdog

@@ -1,0 +1,89 @@
+"""The command line, talking to runs that another process drives."""
+
+import json
+import shlex
+
+from support.cli import LOOPCHART, is_running, wait_until
+
+from loopchart import Runs
+from loopchart.machines.graph import Approve
+
+UNTIL_GO = "until test -e ../go; do sleep 0.02; done"
+FLOW = f"""
+[nodes.plan]
+command = "echo the plan"
+gate = true
+[nodes.ship]
+command = "echo shipped > ../shipped"
+needs = ["plan"]
+[nodes.slow]
+command = "{UNTIL_GO}"
+"""
+
+
+def notices(sh, count):
+    path = sh.folder.parent / "notices"
+    wait_until(lambda: path.exists() and path.read_text().count("\n") >= count)
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def test_a_detached_run_says_when_it_needs_a_person_and_takes_the_command_it_names(sh):
+    sh.write("flow.toml", FLOW)
+    run = sh("graph", "run", "flow.toml", "--detach", "--notify", "cat >> ../notices").out.strip()
+    try:
+        [gate] = notices(sh, 1)
+        assert (gate["event"], gate["run"], gate["node"]) == ("waiting", run, "plan")
+        assert sh("runs", "--waiting").out.splitlines()[1].split()[2:4] == ["running", "plan"]
+        assert "sent" in sh(*shlex.split(gate["next"].splitlines()[0])[1:]).out
+        sh.wait_for("../shipped")
+    finally:
+        sh.write("../go", "")
+    assert Runs().wait(run).outcome == "succeeded"
+    assert [each["event"] for each in notices(sh, 2)] == ["waiting", "ended"]
+
+
+def test_a_parked_run_that_python_approves_goes_on_in_a_process_of_its_own(sh):
+    sh.write("flow.toml", FLOW)
+    sh.write("../go", "")
+    sh("graph", "run", "flow.toml", code=8)
+    [listed] = Runs().list()
+    Runs().send(listed.run, Approve("plan"))
+    assert Runs().wait(listed.run).outcome == "succeeded"
+    assert "repeated" not in open(listed.log).read()  # noqa: SIM115
+
+
+def test_a_notify_command_that_fails_or_hangs_does_no_harm(sh):
+    sh.write("flow.toml", '[nodes.a]\ncommand = "true"')
+    sh.env["LOOPCHART_NOTIFY"] = f"echo $$ > ../pid; {UNTIL_GO}; cat > ../notices"
+    try:
+        sh("graph", "run", "flow.toml")
+        assert is_running(sh.wait_for("../pid"))
+    finally:
+        sh.write("../go", "")
+    assert notices(sh, 1)[0]["status"] == "succeeded"
+    sh("graph", "run", "flow.toml", "--notify", "no-such-program")
+
+
+def test_an_agent_cannot_approve_its_own_gate(sh, state_folder):
+    """Not from a daemon with a cleared environment, and not by skipping the sender's own check."""
+    unchecked = (
+        "import loopchart.runs.sending as s, loopchart.cli.main as m;"
+        "s.require_person = lambda header: None; m.main()"
+    )
+    tries = [
+        shlex.join(["env", "-i", f"LOOPCHART_STATE_DIR={state_folder}", *program])
+        + " approve last plan 2>> ../said"
+        for program in (LOOPCHART, [LOOPCHART[0], "-c", unchecked])
+    ]
+    sh.write("../tries", "\n".join([*tries, "touch ../go"]))
+    sh.write("flow.toml", FLOW.replace(UNTIL_GO, f"(setsid sh ../tries &); {UNTIL_GO}"))
+    sh("graph", "run", "flow.toml", code=8)
+    assert sh.read("../said").count("only a person may") == 2
+
+
+def test_an_agent_can_command_a_run_that_it_started_itself(sh):
+    own = shlex.join(LOOPCHART)
+    sh.write("inner/flow.toml", '[nodes.plan]\ncommand = "true"\ngate = true')
+    inner = f"cd inner; {own} graph run flow.toml; {own} approve last plan"
+    sh.write("flow.toml", f"[nodes.tests]\ncommand = {json.dumps(inner)}")
+    sh("graph", "run", "flow.toml")
