@@ -46,9 +46,11 @@ class _Frozen(NamedTuple):
 
 
 class Abstraction:
-    """Args:
-    tracked: Gets the fields that hold objects, which are never forgotten.
-    ignored: By class, fields that are never tracked.
+    """Reads the state off a run, and forgets the rest.
+
+    Args:
+        tracked: Gets the fields that hold objects, which are never forgotten.
+        ignored: By class, fields that are never tracked.
     """
 
     def __init__(

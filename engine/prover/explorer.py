@@ -57,8 +57,10 @@ class _Summary(NamedTuple):
 
 
 class Explorer:
-    """Attributes:
-    endings: Each status at which a run can rest.
+    """One search, with the fields that are tracked so far. It raises `Refine` if it needs more.
+
+    Attributes:
+        endings: Each status at which a run can rest.
     """
 
     def __init__(
@@ -126,7 +128,7 @@ class Explorer:
     def _make_results(self) -> None:
         """A result decides nothing, so it is made only of one real run for each ending."""
         for state in self._first_to_rest:
-            witness = Witness(self.machine, self.declaration)
+            witness = Witness(self.machine, self.declaration, is_hasty=True)
             if fault := witness.fault_after(self.space.route_to(state)):
                 raise Violated(fault, witness.inputs)
 

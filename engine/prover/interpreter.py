@@ -41,11 +41,13 @@ _MOST_KEYS, _MOST_ROUNDS = 200, 50
 
 
 class Interpreter:
-    """Attributes:
-    tracked: The fields, by class and name, that the state holds, and the branches that are split.
-    joins: Whether the rule that is running may have its branches joined.
-    raised_on_purpose: The latest exception of a `raise` or an `assert`.
-    outside_objects: By identity, what can change and is no part of the run, with its name.
+    """Everything but calls, which `CallInterpreter` adds.
+
+    Attributes:
+        tracked: The fields that the state holds, by class and name, and the split branches.
+        joins: Whether the rule that is running may have its branches joined.
+        raised_on_purpose: The latest exception of a `raise` or an `assert`.
+        outside_objects: By identity, what can change and is no part of the run, with its name.
     """
 
     slice = slice

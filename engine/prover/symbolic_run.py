@@ -45,9 +45,11 @@ _STEP_NUMBER = Origin(Source.OUTSIDE, "the step's number")
 
 
 class AbstractState(NamedTuple):
-    """Attributes:
-    least_ms: The least running time so far, and then the least that each pending call adds to it
-        if it lasts until its deadline. All are 0 unless the search keeps time.
+    """A shape: what some states share, which differ only in their counts.
+
+    Attributes:
+        least_ms: The least running time so far, and then what each pending call adds to it if it
+            lasts until its deadline. All are 0 unless the search keeps time.
     """
 
     snapshot: Snapshot
@@ -75,7 +77,9 @@ class _Timeless(Execution[Any]):
 
 
 class SymbolicRun:
-    """Args:
+    """It is put back into a shape for each path.
+
+    Args:
         tracked: The fields and branches that are known to decide.
         keeps_time: Whether a state holds the least running time, for a loop that only time ends.
 

@@ -29,11 +29,19 @@ _AFTER_MS = object()
 
 
 class Witness:
-    """Attributes:
-    inputs: Those that it has found and taken so far.
+    """A real run, which is taken along a route one step at a time.
+
+    Args:
+        is_hasty: Whether any values will do that take the route's transitions.
+
+    Attributes:
+        inputs: Those that it has found and taken so far.
     """
 
-    def __init__(self, machine: Machine[Any], declaration: Declaration) -> None:
+    def __init__(
+        self, machine: Machine[Any], declaration: Declaration, is_hasty: bool = False
+    ) -> None:
+        self._is_hasty = is_hasty
         self.run = unbounded(machine)
         self.inputs: list[Input] = []
         self._declaration = declaration
@@ -86,9 +94,12 @@ class Witness:
 
         options = self._options(path)
         values = {name: each[0] for name, each in options.items() if each}
-        best, perfect = score(values), (len(path.answers), 1)
-        for name in [*options] * 3:
-            for option in options[name] if best < perfect else ():
+        best, before = score(values), None
+        while best != before:
+            before = best
+            for name, option in [(key, each) for key in options for each in options[key]]:
+                if best[-1] == 1 and (self._is_hasty or best[0] == len(path.answers)):
+                    break
                 if (tried := score(trial := {**values, name: option})) > best:
                     best, values = tried, trial
         if best[0] == -inf:

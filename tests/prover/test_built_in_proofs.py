@@ -39,12 +39,14 @@ def test_the_default_validator_has_no_dead_transition_and_a_worst_time():
     assert proof.with_commands.calls["spawn_validator"] == 4
 
 
+@pytest.mark.proofs
 def test_history_does_not_multiply_the_validators_states():
     proof = prove(ValidatorLoop("T1", 10))
     assert (proof.max_calls["spawn_validator"], proof.max_backoff_ms) == (10, 75_000)
     assert proof.states < 6000
 
 
+@pytest.mark.proofs
 def test_a_long_goal_with_every_budget_is_proved():
     proof = prove(GoalLoop("x", 100, budget_tokens=1000, budget_cost_usd=5))
     assert proof.max_calls == {"runner": 700, "done_check": 100}
@@ -78,6 +80,7 @@ def test_the_auto_loop(cap):
     assert (proof.max_backoff_ms, proof.max_time_ms) == (0, None)
 
 
+@pytest.mark.proofs
 def test_small_graphs_take_a_node_through_its_whole_chart():
     proof = prove_node_chart()
     assert proof.verdict == "proved"
