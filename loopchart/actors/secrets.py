@@ -37,8 +37,8 @@ _SETTING = re.compile(r"(?m)^((?:@@.*@@|[-+ ])[#\t ]*(?:export )?([\w.]+) ?=).{8
 _OPENING = "{{secret:"
 _PLACEHOLDER = re.compile(r"\{\{secret:(?::|([\w.]+)\}\})")
 
-_typed: dict[str, str] = {}
-"""Secrets that were typed into a command or a prompt. Only this process knows their values."""
+_noted: dict[str, str] = {}
+"""Secrets that were typed into a command or a prompt, and those in a resumed run's folder."""
 
 
 def storable(text: str) -> str:
@@ -59,6 +59,10 @@ class Secrets:
     def note_command(self, command: str) -> None:
         """From now on, treat the secrets that a command sets, as in `KEY=value`, like any other."""
         self._note(in_command(command))
+
+    def note_files(self) -> None:
+        """From now on, know those of this folder's `.env` files in every folder."""
+        _noted.update(_named_apart(self._in_files))
 
     def mask(self, text: str) -> str:
         """Make output, or the text of a file, fit to show, to store and to put into a prompt."""
@@ -103,7 +107,7 @@ class Secrets:
         return _PLACEHOLDER.sub(self._value_of, text)
 
     def _gather(self) -> None:
-        found = _secrets_of(self._variables, self._in_files, tuple(_typed.items()))
+        found = _secrets_of(self._variables, self._in_files, tuple(_noted.items()))
         self._values, self._masks, self._placeholders = found
 
     def _note(self, secrets: Iterable[tuple[str, str]]) -> None:
@@ -112,7 +116,7 @@ class Secrets:
             taken = set(self._values)
             for value in (each for each in names if each not in self._placeholders):
                 taken.add(name := _unused(names[value], "_", taken))
-                _typed[name] = value
+                _noted[name] = value
             self._gather()
 
     def _value_of(self, placeholder: re.Match[str]) -> str:
@@ -171,18 +175,22 @@ def _start_of_unfinished(needle: str, text: str) -> int:
     return len(text) if start < 0 else start
 
 
+def _named_apart(in_files: Variables) -> dict[str, str]:
+    """From one another, and from the variables of the environment."""
+    values: dict[str, str] = {}
+    for name, value in in_files:
+        values[_unused(f"{name}.env", "", values)] = value
+    return values
+
+
 @lru_cache(maxsize=4)
 def _secrets_of(
-    environ: Variables, in_files: Variables, typed: Variables
+    environ: Variables, in_files: Variables, noted: Variables
 ) -> tuple[dict[str, str], _Replacements, _Replacements]:
     """The values by name, their masks, and their placeholders."""
     values = dict(in_variables(environ))
     names = {v: name for name, v in sorted(values.items())}
-    for name, value in in_files:
-        name = _unused(f"{name}.env", "", values)
-        values[name] = value
-        names.setdefault(value, name)
-    for name, value in typed:
+    for name, value in (*noted, *_named_apart(in_files).items()):
         values.setdefault(name, value)
         names.setdefault(value, name)
     named = {value: name for value, name in names.items() if len(value) >= MIN_LENGTH}

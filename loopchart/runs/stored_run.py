@@ -119,7 +119,9 @@ class StoredRun:
         """Secrets stay placeholders, fit to show, unless they are asked for."""
         stored = self._meta()[_RECIPE]
         if with_secrets:
-            stored = _map_text(stored, Secrets().refill)
+            secrets = Secrets(folder=self._first_folder)
+            secrets.note_files()
+            stored = _map_text(stored, secrets.refill)
         if isinstance(stored, dict) and "worker" in stored:  # as 0.1 stored a validator loop's
             stored = {"agent" if key == "worker" else key: item for key, item in stored.items()}
         try:
@@ -138,6 +140,13 @@ class StoredRun:
         self.store.register(folder, log, trusted=self.trusted)
         return self.read(self.store, log)
 
+    @property
+    def _first_folder(self) -> Path:
+        """Where it was started, which has the ignored files that a worktree lacks."""
+        if (kept := self.worktree) is None:
+            return self.folder
+        return kept.tree.main / os.path.relpath(self.folder, kept.tree.path)
+
     def _meta(self) -> dict[str, Any]:
         if not self.has_recipe:
             raise ConfigError(
@@ -151,7 +160,13 @@ def header_meta(recipe: Recipe, folder: Path) -> dict[str, Any]:
     """What `StoredRun` reads back. It holds no secret."""
     if str(folder).encode(errors="replace").decode() != str(folder):
         raise ConfigError(f"a log cannot name the folder {folder}, whose path is not UTF-8")
-    stored = _map_text(asdict(recipe), Secrets().hide)
+    secrets = Secrets()
+    for job in (recipe, *recipe.jobs):
+        commands = asdict(
+            job, filter=lambda field, _: field.name not in ("task", "criteria", "jobs")
+        )
+        _map_text(commands, secrets.note_command)
+    stored = _map_text(asdict(recipe), secrets.hide)
     title = {"title": stored["file"]} if recipe.file else {}
     return {"folder": str(folder), _RECIPE: stored, **title}
 
@@ -192,7 +207,7 @@ def edited_folders(recipe: Recipe, folder: Path) -> list[Path]:
     return [folder / os.path.expanduser(each) for each in recipe.edited_folders]
 
 
-def _map_text(value: Any, change: Callable[[str], str]) -> Any:
+def _map_text(value: Any, change: Callable[[str], object]) -> Any:
     if isinstance(value, dict):
         return {key: _map_text(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple):

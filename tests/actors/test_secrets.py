@@ -107,7 +107,7 @@ def test_a_commands_output_is_masked_before_it_is_capped_or_shown():
 
 @pytest.fixture(autouse=True)
 def nothing_typed_earlier(monkeypatch):
-    monkeypatch.setattr("loopchart.actors.secrets._typed", {})
+    monkeypatch.setattr("loopchart.actors.secrets._noted", {})
 
 
 def test_the_values_in_a_projects_env_files(tmp_path):
