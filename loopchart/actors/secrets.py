@@ -194,7 +194,9 @@ def _secrets_of(
         values.setdefault(name, value)
         names.setdefault(value, name)
     named = {value: name for value, name in names.items() if len(value) >= MIN_LENGTH}
-    masks = {form: f"[masked:{name}]" for v, name in named.items() for form in _spellings(v)}
+    masks = {
+        form: f"[masked:{name}]" for v, name in reversed(named.items()) for form in _spellings(v)
+    }
     placeholders = {value: f"{_OPENING}{name}}}}}" for value, name in named.items()}
     return (
         values,
