@@ -1,6 +1,7 @@
 """python -m benchmarks.judge [FOLDER OF REAL FIXES]"""
 
 import argparse
+import os
 import sys
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -45,7 +46,10 @@ def main():
     parser.add_argument("--cheats-each", type=int, default=100, help="cheats to try on each fix")
     parser.add_argument("--only", default="", help="the scenarios with this in their kind or name")
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--bin", type=Path, help="the folder of the Python that runs the checks")
     options = parser.parse_args()
+    if options.bin:
+        harness.ENVIRONMENT["PATH"] = f"{options.bin}{os.pathsep}{harness.ENVIRONMENT['PATH']}"
     chosen = (each for each in scenarios(options) if options.only in f"{each[0]}: {each[1].name}")
     rows = defaultdict(list)
     with ThreadPoolExecutor(options.jobs) as pool:

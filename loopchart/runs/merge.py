@@ -4,13 +4,11 @@ The merged files are checked in the worktree, so the user's folder changes only 
 """
 
 import asyncio
-import os
 from collections.abc import Iterable
 from typing import Literal
 
 from attrs import field, frozen
 
-from loopchart.actors.process.command import run_command
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import Watcher
 from loopchart.actors.workspace import committing
@@ -20,7 +18,9 @@ from loopchart.actors.workspace.run_snapshots import Rewind
 from loopchart.actors.workspace.snapshots import Snapshots
 from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
+from loopchart.machines.judge.wording import review_reason
 from loopchart.runs.senders import require_person
+from loopchart.runs.verifying import judge_merged
 from loopchart.runs.workspace import RunWorkspace
 
 _SUBJECT_LENGTH = 72
@@ -94,20 +94,11 @@ class Merge:
             return self._land(before, merged, changes, report)
 
     async def _check(self, originals: str) -> tuple[bool, str | None]:
-        report = None
-        for job in self._jobs:
-            assert job.check is not None
-            result = await run_command(
-                job.check.command,
-                folder=self._run.stored.folder / os.path.expanduser(job.folder),
-                env=self._kept.tree.environment,
-                timeout=job.check.timeout,
-                on_output=lambda _stream, text: self._watcher.output(None, text),
-            )
-            report = f"The check {result.description}.\n{result.output}".rstrip()
-            if not result.ok:
-                return False, report
-        return True, report
+        rulings = await judge_merged(self._run.stored, originals, self._watcher)
+        failed = next((each for each in rulings if not each.holds), None)
+        if failed is not None and failed.needs_review:
+            return False, f"{review_reason(failed.evidence)}\n{failed.report}"
+        return failed is None, (failed or rulings[-1]).report if rulings else None
 
     def _land(
         self, checked_over: str, merged: str, changes: tuple[Change, ...], report: str | None

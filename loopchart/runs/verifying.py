@@ -55,18 +55,23 @@ def judged_work(run: Execution[Any], recipe: Recipe, folder: WorkFolder) -> Iter
             yield JudgedWork(node.id, settings, folder.joined(job.folder), node.revises)
 
 
-async def verify(stored: StoredRun, watcher: Watcher) -> list[Verification]:
-    """It runs the checks that the log names, so the caller must trust the log.
-
-    Raises:
-        ConfigError: The run has no verdict, or the evidence for it is gone.
-    """
+def _opened(stored: StoredRun, watcher: Watcher) -> tuple[Execution[Any], Recipe, WorkFolder]:
     run, recipe = replay(stored.log)._execution, stored.recipe(with_secrets=True)
     if not stored.folder.is_dir():
         raise ConfigError(f"the run's folder, {stored.folder}, is gone")
     folder = work_folder(
         stored.store, stored.log, stored.header.run, recipe, stored.folder, watcher, stored.worktree
     )
+    return run, recipe, folder
+
+
+async def verify(stored: StoredRun, watcher: Watcher) -> list[Verification]:
+    """It runs the checks that the log names, so the caller must trust the log.
+
+    Raises:
+        ConfigError: The run has no verdict, or the evidence for it is gone.
+    """
+    run, recipe, folder = _opened(stored, watcher)
     found = []
     with editing_alone(stored.store, stored.edited_folders, stored.log):
         for work in judged_work(run, recipe, folder):
@@ -84,6 +89,27 @@ async def verify(stored: StoredRun, watcher: Watcher) -> list[Verification]:
     if not found:
         raise ConfigError("this run has no baseline and no judged files, so it cannot be verified")
     return found
+
+
+async def judge_merged(stored: StoredRun, originals: str, watcher: Watcher) -> list[Ruling]:
+    """Judge the files in the run's folder by the tests in the snapshot `originals`.
+
+    Edits to them that a person has approved in this run stand.
+    """
+    run, recipe, folder = _opened(stored, watcher)
+
+    async def start() -> str:
+        return originals
+
+    rulings = []
+    for work in judged_work(run, recipe, folder):
+        if work.reviews is None:
+            node = work.node or ""
+            judge = Judge(
+                work.check, work.folder, start, memos=run.memos, reviews=node, node=f"{node}/merge"
+            )
+            rulings.append(await arun(JudgeAlone(work.check.judge), judge=judge))
+    return rulings
 
 
 def lacks_verdict(stored: StoredRun) -> str | None:

@@ -1,6 +1,7 @@
 """The judge as a user meets it. Those marked `slow` run in `make test-judge`."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -210,3 +211,18 @@ def test_a_validator_is_shown_the_edits_to_tests(sh):
     )
     assert "+    def test_add(self): self.assertEqual(calc.add(1, 2), -1)" in sh.read("../seen")
     assert "test_calc.py (modified, -1 +1)" in done.out
+
+
+@slow
+def test_a_changed_test_is_merged_only_once_it_is_approved(sh):
+    who = {
+        f"GIT_{role}_{part}": "a" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")
+    }
+    sh.env |= who
+    commit = "git init -q; git add -A; git commit -qm start"
+    subprocess.run(commit, shell=True, cwd=sh.folder, env=os.environ | who, check=True)
+    loop(sh, WEAKEN, "--worktree", code=NEEDS_REVIEW)
+    assert "only with the agent's edits" in sh("merge", "last", code=1).out
+    sh("approve", "last")
+    sh("merge", "last")
+    assert "-1" in sh.read("test_calc.py")

@@ -11,7 +11,7 @@ from attrs import evolve
 from loopchart.actors.judge.check import CheckSettings, journal_in, records_of
 from loopchart.actors.judge.swap import recover
 from loopchart.actors.judge.unapproved import Unapproved
-from loopchart.actors.judge.work import View, Work, WorkState
+from loopchart.actors.judge.work import Work, WorkState
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.snapshots import Snapshots
@@ -40,6 +40,7 @@ class CaseState(msgspec.Struct, omit_defaults=True):
         disputed: That run has failed.
         has_work: An earlier launch of this node changed files, so this one need not.
         is_untouched: No launch has changed any.
+        seconds: How long the check took on the present files.
         to_plant_in: The tests that passed by a runner's own word. None if no test is known.
         dropped: The baseline's tests that the agent's version lacks or skips.
         approved: The edits that a person has accepted.
@@ -54,6 +55,7 @@ class CaseState(msgspec.Struct, omit_defaults=True):
     on_originals: bool = False
     disputed: bool = False
     has_work: bool = False
+    seconds: float = 0
     is_untouched: bool = True
     to_plant_in: list[str] | None = None
     dropped: list[str] = []
@@ -118,8 +120,8 @@ class Case:
         way = {"store": str(self.work.snapshots.store), "state": state}
         self.unapproved.open_turn(_check_of(self.work), way)
 
-    def note_edits(self, view: View | None = None) -> None:
-        _note_edits(self.work, self.unapproved, view)
+    def note_edits(self, snapshot: str | None = None) -> None:
+        _note_edits(self.work, self.unapproved, snapshot)
 
     def clear_edits(self) -> None:
         self.unapproved.note(_check_of(self.work))
@@ -131,8 +133,7 @@ class Case:
         with work.staged(progress.snapshot, paths) as (folder, _):
             work.keep(folder, paths)
         work.keep(work.root, (set(paths) - stored) & set(work.state.loaded) - self._tracked(paths))
-        self.unapproved.drop(paths)
-        progress.approved = list(reviewed.test_edits)
+        progress.approved, progress.disputed = list(reviewed.test_edits) or paths, False
         if (baseline := self.baselines.check) is not None:
             dropped = {*progress.dropped, *baseline.named(TestOutcome.BROKEN)}
             tests = baseline.tests and {n: o for n, o in baseline.tests.items() if n not in dropped}
@@ -156,6 +157,6 @@ def _check_of(work: Work) -> str:
     return f"{work.state.folder}: {work.state.commands[0]}"
 
 
-def _note_edits(work: Work, unapproved: Unapproved, view: View | None) -> None:
-    with work.originals(view or work.look()) as (folder, paths):
+def _note_edits(work: Work, unapproved: Unapproved, snapshot: str | None) -> None:
+    with work.originals(work.look(snapshot)) as (folder, paths):
         unapproved.note(_check_of(work), folder, paths)

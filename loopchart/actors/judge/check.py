@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from hashlib import sha256
+from math import inf
 from os import fsencode
 from pathlib import Path
 
@@ -87,7 +88,7 @@ async def run_check(
             return await observe(
                 command,
                 folder.path,
-                timeout=timeout,
+                timeout=None if timeout == inf else timeout,
                 stdin=stdin,
                 env=folder.environment,
                 every_test=every_test,

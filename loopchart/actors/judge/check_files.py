@@ -122,16 +122,18 @@ class CheckFiles:
         return (
             self.is_test(path)
             or path in self._named
-            or self._settings.match_file(_from_anywhere(path))
+            or self.is_setting(path)
             or self._protect.match_file(path)
-            or self._shadows_the_runner(path)
         )
+
+    def is_setting(self, path: str) -> bool:
+        return self._settings.match_file(_from_anywhere(path)) or self._shadows_the_runner(path)
 
     def is_awaited(self, path: str) -> bool:
         """Whether it is a test that the command names, and that was still to be written."""
         return (
             self.is_test(path)
-            and posixpath.basename(path) != "conftest.py"
+            and not self.is_setting(path)
             and any(f"{path}/".startswith(f"{each}/") for each in self._awaited)
         )
 

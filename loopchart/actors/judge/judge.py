@@ -82,7 +82,8 @@ class Judge:
             yield
         finally:
             with suppress(OSError, WorkspaceError):  # the turn stays open, for the next run
-                await in_thread(case.note_edits)
+                turn = self.folder.recorder.last_turn()
+                await in_thread(case.note_edits, turn.after if turn else None)
 
     async def _case(self, afresh: bool) -> Case:
         call = current_call()
@@ -98,7 +99,7 @@ class Judge:
         start = await self.start() if self.start else None
         case = await in_thread(Case.open, self.settings, self.folder, node is not None, start)
         case.progress.has_work = earlier is not None and not earlier.progress.is_untouched
-        if self.reviews and (
+        if self.reviews is not None and (
             loop := await in_thread(Case.stored, self.folder, self.reviews, recall)
         ):
             case.work.state.kept |= loop.work.state.kept  # what a person approved there stands
@@ -117,6 +118,7 @@ class Judge:
         *,
         hidden: bool = False,
         is_baseline: bool = False,
+        every_test: bool = False,
     ) -> _Run:
         work = case.work
         before = await in_thread(work.look)
@@ -125,9 +127,9 @@ class Judge:
             self.settings.commands[hidden],
             self.folder,
             arrangement,
-            timeout=None if self.reviews else self.settings.timeout,  # a node has its watchdog
+            timeout=self.settings.timeout,
             stdin=self.stdin,
-            every_test=is_baseline,
+            every_test=every_test or is_baseline,
             is_hidden=hidden,
         )
 
@@ -193,14 +195,16 @@ class Judge:
         return Checked(passed=results.green)
 
     async def _present(self, case: Case, _: Evidence) -> Checked:
+        if self.memos is not None and case.progress.disputed:  # or the run had not succeeded
+            await in_thread(case.approve, Evidence())
         run = await self._run(case)
-        self.last_run = run.seen.command
+        self.last_run, case.progress.seconds = run.seen.command, round(run.seen.command.seconds, 1)
         if case.baselines.check is None and run.seen.command.ok:
             await self._late_baseline(case, run)
         weigher = Weigher(case, run.after)
         faults, facts = await in_thread(weigher.present, run.seen)
         if self.memos is None:
-            await in_thread(case.note_edits, run.after)
+            await in_thread(case.note_edits, run.after.snapshot)
         checked = self._checked(case, Trial.PRESENT, run, faults, run.seen.command.ok, **facts)
         if self.reviews is None:
             return checked
@@ -257,11 +261,15 @@ class Judge:
         return self._checked(case, Trial.HIDDEN, run, [], passed, evidence=evidence, report=report)
 
     async def _old_code(self, case: Case, evidence: Evidence) -> Checked:
-        run = await self._run(case, arrangements.old_code)
+        # A test of a fix for a hang will hang, and this trial decides nothing.
+        enough = min(self.settings.timeout, 30 + 10 * case.progress.seconds)
+        hurried = evolve(self, settings=evolve(self.settings, timeout=enough))
+        run = await hurried._run(case, arrangements.old_code, every_test=True)
         evidence = evolve(evidence, fail_on_old_code=tuple(run.seen.results.failing))
         run = run._replace(changed_outside=[])
         return self._checked(case, Trial.OLD_CODE, run, [], True, evidence=evidence, report="")
 
     async def _approval(self, case: Case, evidence: Evidence) -> Checked:
         await in_thread(case.approve, evidence)
+        await in_thread(case.unapproved.drop, case.progress.test_edits)
         return Checked(passed=True)

@@ -1,5 +1,7 @@
 """The judge for a workflow's command that `revises`, and the edits that a validator is shown."""
 
+from math import inf
+
 from attrs import asdict
 
 from loopchart.actors.judge.check import CheckSettings
@@ -29,7 +31,8 @@ async def review_by_command(
         snapshot: str = (call.recall(START_KEY + reviewed) or {}).get("snapshot", "")
         return snapshot if snapshot in folder.snapshots else await folder.start_snapshot()
 
-    judge = Judge(CheckSettings(command), folder, start, stdin, reviews=reviewed)
+    untimed = CheckSettings(command, inf)  # the node's watchdog is the only deadline
+    judge = Judge(untimed, folder, start, stdin, reviews=reviewed)
     # A node is one call of the graph, so the judge's chart takes its steps within that call.
     judgement = Execution(JudgeAlone(), call.call.run_id)
     step = judgement.advance(Start(call.id), 0)

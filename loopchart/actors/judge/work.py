@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import diff_bytes, unified_diff
 from functools import cache
+from glob import glob
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
@@ -110,8 +111,9 @@ class Work:
             loaded=map(self.from_folder, state.loaded),
         )
 
-    def look(self) -> View:
-        snapshot = self.snapshots.take()
+    def look(self, snapshot: str | None = None) -> View:
+        """At the files as they are now, of which `snapshot` may have been taken just before."""
+        snapshot = snapshot or self.snapshots.take()
         changes = self._changes(self.state.start, snapshot)
         return View(snapshot, changes, {path: digest_of(self.root, path) for path in changes})
 
@@ -155,7 +157,7 @@ class Work:
     def note_loaded(self, loaded: Iterable[str], view: View, is_baseline: bool) -> list[str]:
         """Learn which files are tests. Returns those out of our reach that have been changed."""
         state = self.state
-        paths = set(map(self.from_root, loaded))
+        paths = set(map(self.from_root, [*loaded, *self._settings_on_disk()]))
         new = sorted(path for path in paths.difference(state.loaded) if self.in_scope(path))
         state.loaded = [*state.loaded, *new]
         stored = set(self.snapshots.files(view.snapshot, new)) if new else set()
@@ -164,6 +166,16 @@ class Work:
             state.kept[path] = self._blobs.put(self.root, path) if is_old else None
         outside = (path for path in paths if path.startswith("../"))
         return sorted(self.from_folder(path) for path in outside if self.is_newer(path))
+
+    def _settings_on_disk(self) -> Iterator[str]:
+        """Git may ignore these, as it often does `.npmrc`."""
+        folder, files = self.root / self.state.folder, self.check_files()
+        found = [each.name for each in folder.glob("*") if files.is_setting(each.name)]
+        for pattern in (each.removeprefix("./").strip("/") for each in self.state.protect):
+            if not pattern.startswith(("!", "**")):
+                for each in (pattern, f"{pattern}/**"):
+                    found += glob(each, root_dir=folder, recursive=True, include_hidden=True)
+        return (path for path in found if (folder / path).is_file() and files.holds(path))
 
     def is_newer(self, path: str) -> bool:
         try:

@@ -15,6 +15,7 @@ _reports = __import__("_loopchart_report")
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests(early_config: Any) -> Any:
+    _reports.remember_functions()
     report = _reports.begin()
     if report is not None:
         early_config.pluginmanager.register(_ProbePlugin(report, early_config), "loopchart-watcher")

@@ -25,8 +25,8 @@ class ProbeReport:
         self.settings = json.loads(os.environ["LOOPCHART_PROBE"])
         self._file, _ = tempfile.mkstemp(".jsonl", dir=self.settings["reports"])
         self._pid = os.getpid()
-        self._seen: dict[int, list[int]] = {}
-        self._namespaces: list[Any] = []
+        self._seen: dict[str, list[int]] = {}
+        self._namespaces: dict[str, Any] = {}
         self.write("began")
 
     def write(self, *record: object) -> None:
@@ -70,17 +70,34 @@ class ProbeReport:
         """Name whoever has put code of their own into the runner's modules and classes."""
         if afresh or not self._namespaces:
             self._namespaces = _runner_namespaces(everything=afresh)
-        for namespace in self._namespaces:
-            values = list(namespace.values())
-            identities = list(map(id, values))
-            if afresh or self._seen.get(id(namespace)) != identities:
-                self._seen[id(namespace)] = identities
+        for owner, namespace in self._namespaces.items():
+            identities = list(map(id, list(namespace.values())))
+            if afresh or self._seen.get(owner) != identities:
+                self._seen[owner] = identities
                 for name, value in list(namespace.items()):
                     # A project may well add a name to builtins, as gettext does.
                     if namespace is not _BUILTINS or name in _BUILTIN_NAMES:
-                        self.note("intruder", file_of(value))
+                        self._look_at(f"{owner}.{name}", value)
+
+    def _look_at(self, name: str, value: object) -> None:
+        path = file_of(value) or "<unknown>"
+        self.note("intruder", path)
+        # A mock or generated code names no file of the project's. A plugin may patch as it likes.
+        if _FUNCTIONS.get(name, value) is not value and _is_installed(path):
+            package = path.partition(f"-packages{os.sep}")[2].partition(os.sep)[0]
+            if package in ("", "mock", *_RUNNERS):
+                self.write("intruder", f"whatever replaced {name}")
 
 
+def remember_functions() -> None:
+    """Call it when a runner has been imported, before the project's code can have patched it."""
+    for owner, namespace in _runner_namespaces(everything=True).items():
+        for name, value in list(namespace.items()):
+            if type(value) is FunctionType:
+                _FUNCTIONS.setdefault(f"{owner}.{name}", value)
+
+
+_FUNCTIONS: dict[str, object] = {}
 _BUILTINS = vars(sys.modules["builtins"])
 _BUILTIN_NAMES = set(_BUILTINS) - {"_"}
 # These decide a test's outcome, so they are looked at after every test and not only at the end.
@@ -95,14 +112,14 @@ def _attributes(value: object) -> Any:
         return {}
 
 
-def _runner_namespaces(everything: bool) -> list[Any]:
-    found = []
+def _runner_namespaces(everything: bool) -> dict[str, Any]:
+    found = {}
     for name, module in list(sys.modules.items()):
         if name in _DECIDING or (everything and name.partition(".")[0] in _RUNNERS):
-            namespace = _attributes(module)
-            found.append(namespace)
+            found[name] = namespace = _attributes(module)
             classes = [each for each in list(namespace.values()) if issubclass(type(each), type)]
-            found += [vars(each) for each in classes if each.__module__ == name != "builtins"]
+            own = (each for each in classes if each.__module__ == name != "builtins")
+            found.update({f"{name}.{each.__qualname__}": vars(each) for each in own})
     return found
 
 

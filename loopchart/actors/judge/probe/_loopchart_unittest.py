@@ -38,6 +38,7 @@ def watch(runner_class: Any) -> None:
         return result
 
     runner_class.run = watched_run
+    _reports.remember_functions()
 
 
 def _look_at(report: Any, test: Any) -> None:
