@@ -7,7 +7,7 @@ import psutil
 import pytest
 from support.cli import wait_until
 
-from loopchart.actors.judge.swap import SAVED_SUFFIX, recover, swapped
+from loopchart.actors.judge.swap import SAVED_SUFFIX, digest_of, recover, swapped
 
 PATHS = ["edited", "new", "gone/deep", "link/inner", "was_file"]
 HOLD = f"""
@@ -78,3 +78,12 @@ def test_after_a_power_cut_recovery_keeps_what_a_person_has_written_since(folder
     assert after.pop("edited")[1] == "mine"
     assert after.pop(f"edited{SAVED_SUFFIX}") == before.pop("edited")
     assert after == before
+
+
+def test_a_huge_file_is_neither_read_nor_moved(folders):
+    work = folders[0]
+    with (work / "huge").open("wb") as sparse:
+        sparse.truncate(2**38)
+    with swapped(*folders, ["huge", "new"]):
+        assert digest_of(work, "huge").startswith(f"{2**38} bytes")
+        assert not (work / "new").exists()

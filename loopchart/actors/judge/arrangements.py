@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from loopchart.actors.judge.mixed_files import is_mixed, with_original_tests
 from loopchart.actors.judge.planting import Plant, could_hold_tests, plant_in_script, plant_in_tests
-from loopchart.actors.judge.swap import copy_file, digest_of
+from loopchart.actors.judge.swap import copy_file, digest_of, is_small_file
 from loopchart.actors.judge.work import Staged, View, Work, stage
 
 
@@ -39,7 +39,7 @@ def old_code(work: Work, view: View) -> Iterator[Staged]:
     with work.staged(work.state.start, changed_source(work, view)) as old:
         for path in filter(is_mixed, list(old.paths)):
             then, now = old.folder / path, work.root / path
-            if then.is_file() and now.is_file() and not path.endswith(".py"):
+            if then.is_file() and is_small_file(now) and not path.endswith(".py"):
                 merged = with_original_tests(path, now.read_bytes(), then.read_bytes())
                 if merged is not None:
                     stage(old, path, merged, now)
@@ -61,7 +61,7 @@ def failures_to_plant(work: Work, view: View, tests: list[str] | None, on_origin
             file = (
                 originals.folder if on_originals and full in originals.paths else work.root
             ) / full
-            return file.read_bytes() if file.is_file() else b""
+            return file.read_bytes() if is_small_file(file) else b""
 
         if tests is None:
             planted = {path: plant_in_script(path, read(path)) for path in files.scripts}

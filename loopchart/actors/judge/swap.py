@@ -17,6 +17,8 @@ from hashlib import file_digest
 from pathlib import Path
 
 SAVED_SUFFIX = ".loopchart-saved"
+_LARGEST_BYTES = 2**26
+"""A larger file, which no snapshot holds either, is never read and never swapped."""
 
 
 def digest_of(root: Path, path: str) -> str | None:
@@ -28,8 +30,18 @@ def digest_of(root: Path, path: str) -> str | None:
         return f"link to {os.readlink(file)}"
     if not file.is_file():
         return None
+    if _is_large(file):
+        return f"{file.stat().st_size} bytes at {file.stat().st_mtime_ns}"
     with file.open("rb") as stream:
         return file_digest(stream, "sha256").hexdigest()[:32] + "x" * (file.stat().st_mode >> 6 & 1)
+
+
+def is_small_file(file: Path) -> bool:
+    return file.is_file() and not _is_large(file)
+
+
+def _is_large(file: Path) -> bool:
+    return file.is_file() and file.lstat().st_size > _LARGEST_BYTES
 
 
 def copy_file(source: Path, target: Path) -> None:
@@ -83,7 +95,7 @@ def _locked(journal: Path) -> Iterator[None]:
 @contextmanager
 def swapped(root: Path, journal: Path, source: Path, paths: Iterable[str]) -> Iterator[None]:
     """Meanwhile each path is as it is in the folder `source`, or absent if it is absent there."""
-    chosen = set(paths)
+    chosen = {path for path in paths if not _is_large(root / path)}
     chosen.update(filter(None, [_blocking_parent(root, path) for path in chosen]))
     if not chosen:
         yield

@@ -22,7 +22,7 @@ import msgspec
 
 from loopchart.actors.judge.check_files import CheckFiles
 from loopchart.actors.judge.mixed_files import is_mixed, with_original_tests
-from loopchart.actors.judge.swap import copy_file, digest_of
+from loopchart.actors.judge.swap import copy_file, digest_of, is_small_file
 from loopchart.actors.judge.unapproved import Blobs, Unapproved
 from loopchart.actors.workspace.changes import Change, ChangeKind
 from loopchart.actors.workspace.snapshots import Snapshots
@@ -175,7 +175,7 @@ class Work:
             if not pattern.startswith(("!", "**")):
                 for each in (pattern, f"{pattern}/**"):
                     found += glob(each, root_dir=folder, recursive=True, include_hidden=True)
-        return (path for path in found if (folder / path).is_file() and files.holds(path))
+        return (path for path in found if is_small_file(folder / path) and files.holds(path))
 
     def is_newer(self, path: str) -> bool:
         try:
@@ -218,7 +218,7 @@ class Work:
     def _merge(self, folder: Path, path: str) -> bool:
         """Stage the present source with the original tests. False if it has those already."""
         present, staged = self.root / path, folder / path
-        if not present.is_file():
+        if not is_small_file(present):
             return not path.endswith((".py", ".rs"))
         original = staged.read_bytes() if staged.is_file() and not staged.is_symlink() else b""
         merged = with_original_tests(path, original, present.read_bytes())
@@ -256,7 +256,7 @@ class Work:
                 continue
             blob = self.state.kept[path]
             files = (self._blobs.folder / (blob or "none"), self.root / path)
-            old, new = (each.read_bytes() if each.is_file() else b"" for each in files)
+            old, new = (each.read_bytes() if is_small_file(each) else b"" for each in files)
             names = os.fsencode(f"a/{path}"), os.fsencode(f"b/{path}")
             parts += diff_bytes(unified_diff, old.splitlines(True), new.splitlines(True), *names)
         return b"".join(parts).decode(errors="replace")
