@@ -26,11 +26,12 @@ from loopchart.audit.results import can_change_result, digest, patched, result_d
 from loopchart.audit.stored_form import ABSENT, differences, with_recorded
 from loopchart.audit.tags import escape, plain
 from loopchart.audit.versions import Translation, version_of
-from loopchart.engine import Machine, Note, Rest, Step
+from loopchart.engine import Machine, Note, NoteKind, Rest, Step
 from loopchart.engine.errors import describe_error
 from loopchart.engine.execution import Execution
 from loopchart.engine.machine import classes_of
 from loopchart.engine.part import Part
+from loopchart.engine.records import MENDED_CONFIG
 
 _DECIDED = ("part", "from", "to", "calls", "moves", "withdrawn", "spent", "rest")
 # A renamed guard is no different step, and the other two are compared as wording.
@@ -46,12 +47,8 @@ def restore(
         ReplayMismatch: Today's code does something else or, if `strict`, words it otherwise.
     """
     header = reader.header
-
-    def migrated(kind: type[Machine[Any]], config: Any) -> Any:
-        return Translation.of(kind, header.versions, reader.path).config(config)
-
     try:
-        machine = codec.load_machine(header.machine, header.config, migrated)
+        machine = _load_machine(reader, codec, header.config, header.versions)
     except ValueError as error:
         raise LogError(
             f"the configuration in {reader.path} cannot be loaded: {error}. If its fields have "
@@ -62,6 +59,15 @@ def restore(
         restorer.take(record)
     restorer.finish()
     return restorer.run
+
+
+def _load_machine(
+    reader: LogReader, codec: Codec, config: Any, versions: dict[str, int]
+) -> Machine[Any]:
+    def migrated(kind: type[Machine[Any]], config: Any) -> Any:
+        return Translation.of(kind, versions, reader.path).config(config)
+
+    return codec.load_machine(reader.header.machine, config, migrated)
 
 
 @frozen
@@ -163,6 +169,10 @@ class _Restorer:
             if (kind := part.machine.blueprint.event_types.get(name)) is None:
                 raise CannotFollow(f"{part.machine.name} has no event {name!r}")
         payload = self._codec.load(payload, kind)
+        if record.note is NoteKind.MENDED and MENDED_CONFIG in payload:
+            versions = self._reader.written_by.versions
+            config = decode(payload[MENDED_CONFIG])
+            run.reconfigure(_load_machine(self._reader, self._codec, config, versions))
         if record.note is not None:
             return run.note(record.note, record.t, record.call, record.part, payload)
         answers = None if record.call is None else run.pending[record.call]

@@ -72,6 +72,15 @@ class RestoredRun(Execution[Any]):
     def refuse_result(self, rest: Rest, refusal: ReplayMismatch) -> None:
         self._rest, self._refusal = rest, refusal
 
+    def reconfigure(self, machine: Machine[Any]) -> None:
+        self.root.context.config = machine
+        for part in self.parts.values():
+            if not part.nested:
+                part.machine = machine
+        machine.reconfigured(self.root.context)
+        if self.allowance is not None:
+            self.allowance.renew(machine)
+
     def follow(self, select: Select, event: Any, now_ms: int, answers: Call | None) -> Step:
         """Take a step whose transitions `select` chooses."""
         self._select = select
@@ -109,7 +118,6 @@ class RestoredRun(Execution[Any]):
         if kind is NoteKind.INTERRUPTED and call in self.pending:
             was_unloggable = payload["error"].startswith(UnloggableValue.__name__)
             self.pending[call].unloggable_outcomes += was_unloggable
-            self.pending[call].shutdowns += payload.get("shutdown") is True
         elif kind is NoteKind.DEFERRED and call in self.pending:
             self.pending[call].deferred = True
         elif kind is NoteKind.RESUMED:

@@ -162,6 +162,8 @@ class Execution(Generic[Result_co]):
             event = self._observe(self.parts[part], payload, now_ms, late=kind is NoteKind.LATE)
         elif kind is NoteKind.REPEATED and call is not None:
             self.pending[call].repeats += 1
+        elif kind is NoteKind.INTERRUPTED and call in self.pending:
+            self.pending[call].shutdowns += payload.get("shutdown") is True
         elif kind is NoteKind.MEMO:
             for key, value in payload.items():
                 if key == MEMO_USAGE:

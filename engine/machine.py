@@ -194,6 +194,9 @@ class Machine(Shared, Generic[Result_co, Context_co]):
         """
         return True
 
+    def reconfigured(self, ctx: Any) -> None:
+        """A person has mended the run, and this is now `ctx.config`. Bring the rest up to date."""
+
     def briefed(self, brief: Brief) -> Self:
         """This configuration as it runs when nested. By default it ignores the brief."""
         return self

@@ -80,6 +80,10 @@ MEMO_USAGE = "$usage"
 """The key under which a memo holds usage that must be counted with it or not at all."""
 
 
+MENDED_CONFIG = "config"
+"""The key under which a mend holds the machine's new configuration, as JSON text."""
+
+
 class NoteKind(StrEnum):
     RESUMED = "resumed"  # the time since the record before is not running time
     INTERRUPTED = "interrupted"  # a call ended with no outcome
@@ -90,6 +94,7 @@ class NoteKind(StrEnum):
     DROPPED = "dropped"  # a second outcome for one call; nothing of it counts
     ABANDONED = "abandoned"  # a thread was told to stop, and is still running
     MEMO = "memo"  # something that an actor must know after a resume
+    MENDED = "mended"  # a person has changed what the run goes on with
     HEARTBEAT = "heartbeat"  # keeps the running time true if the process is killed
 
 

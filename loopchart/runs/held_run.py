@@ -119,6 +119,9 @@ class HeldRun:
     def _take(self, command: Submission) -> Step:
         return self._session.take(self._naming_its_launch(command.event), None, command.sender)
 
+    def note(self, kind: NoteKind, payload: object) -> None:
+        self._session.ask(self._session.note, kind, None, payload)
+
     def taking_commands(self) -> AbstractAsyncContextManager[None]:
         """`drive_with` does this itself. Go on with it while a person is asked at a terminal."""
         return self._server.serving()

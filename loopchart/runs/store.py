@@ -156,6 +156,17 @@ class RunStore:
         """Whether this very header, and so its commands, was written here."""
         return any(entry.header_hash == header.hash for entry in self._read(None, header.run))
 
+    def vouch_for(self, recipe: object) -> None:
+        """For a recipe that a person has put in the place of a header's."""
+        (path := self._voucher(recipe)).parent.mkdir(0o700, exist_ok=True)
+        path.touch(0o600)
+
+    def vouches_for(self, recipe: object) -> bool:
+        return self._voucher(recipe).exists()
+
+    def _voucher(self, recipe: object) -> Path:
+        return self.root / "mends" / sha256(json.dumps(recipe, sort_keys=True).encode()).hexdigest()
+
     def find_log(self, run: str) -> Path:
         """The log for a path, a run's id or the start of one, or this folder's `last`."""
         if is_stored(run) and (run != "last" or os.path.isfile(run)):

@@ -3,6 +3,8 @@
 import os
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,18 +17,23 @@ from loopchart.actors.workspace.run_snapshots import RunSnapshots
 from loopchart.actors.workspace.turn_recorder import TurnRecorder
 from loopchart.actors.workspace.worktree import Worktree
 from loopchart.audit.codec import load
+from loopchart.audit.errors import LogError
 from loopchart.audit.forking import fork_log
 from loopchart.audit.format import Header
 from loopchart.audit.reader import LogReader
+from loopchart.audit.spare import stored_at
+from loopchart.audit.tags import plain
 from loopchart.catalog import BUILT_IN
+from loopchart.engine import NoteKind
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.validator import VALIDATOR_RETRIES_AUDIT_FILE
 from loopchart.runs.store import RunStore, current_folder, real_path
 from loopchart.sessions import new_run_id
 
-_RECIPE = "launch"
-"""The recipe's key in a header's `meta`."""
+RECIPE = "launch"
+"""The recipe's key in a header's `meta`, and in a mend."""
+RELOADED = "reloaded"
 
 
 @frozen
@@ -74,13 +81,14 @@ class StoredRun:
     @property
     def trusted(self) -> bool:
         """Whether its commands may be run without asking."""
-        return self.store.trusts(self.header)
+        recipes = (each.get(RECIPE) for each in self.mends)
+        return self.store.trusts(self.header) and all(map(self.store.vouches_for, recipes))
 
     @property
     def has_recipe(self) -> bool:
         """False for a run that was started from Python, with actors of its own."""
         meta = self.header.meta
-        stored = meta.get(_RECIPE) is not None and isinstance(meta.get("folder"), str)
+        stored = meta.get(RECIPE) is not None and isinstance(meta.get("folder"), str)
         return stored and self.header.machine in BUILT_IN
 
     @property
@@ -115,20 +123,31 @@ class StoredRun:
         own_files = self.log, self.store.root
         return RunSnapshots(path, self.folder, own_files, self.recipe().check_commands)
 
+    @cached_property
+    def mends(self) -> list[dict[str, Any]]:
+        """The changes that people had made to it, when this was first asked."""
+        if not _mentions(self.log, b'"mended"'):
+            return []
+        found = []
+        with suppress(LogError), LogReader(self.log) as reader:  # which replay reports
+            for record in reader:
+                if record.note is NoteKind.MENDED and isinstance(record.payload, dict):
+                    found.append(plain(record.payload))
+        return found
+
     def recipe(self, *, with_secrets: bool = False) -> Recipe:
         """Secrets stay placeholders, fit to show, unless they are asked for."""
-        stored = self._meta()[_RECIPE]
-        if with_secrets:
-            secrets = Secrets(folder=self._first_folder)
-            secrets.note_files()
-            stored = _map_text(stored, secrets.refill)
-        if isinstance(stored, dict) and "worker" in stored:  # as 0.1 stored a validator loop's
-            stored = {"agent" if key == "worker" else key: item for key, item in stored.items()}
-        try:
-            recipe: Recipe = load(stored, Recipe)
-        except ValueError as error:
-            raise ConfigError(f"the commands in this log cannot be read: {error}") from None
-        return recipe
+        stored = self._latest(RECIPE)
+        return self.with_secrets(stored) if with_secrets else load_recipe(stored)
+
+    def recipe_as_loaded(self) -> Recipe:
+        """As it was when its file was last read, before any change of agent."""
+        return load_recipe(self._latest(RELOADED))
+
+    def with_secrets(self, stored: Any) -> Recipe:
+        secrets = Secrets(folder=self.first_folder)
+        secrets.note_files()
+        return load_recipe(_map_text(stored, secrets.refill))
 
     def fork(self, step: int, log: Path | None = None) -> Self:
         """A new run of the current folder, with this one's history up to `step`."""
@@ -141,11 +160,15 @@ class StoredRun:
         return self.read(self.store, log)
 
     @property
-    def _first_folder(self) -> Path:
+    def first_folder(self) -> Path:
         """Where it was started, which has the ignored files that a worktree lacks."""
         if (kept := self.worktree) is None:
             return self.folder
         return kept.tree.main / os.path.relpath(self.folder, kept.tree.path)
+
+    def _latest(self, key: str) -> Any:
+        first = self._meta()[RECIPE]
+        return next((each[key] for each in reversed(self.mends) if key in each), first)
 
     def _meta(self) -> dict[str, Any]:
         if not self.has_recipe:
@@ -160,15 +183,32 @@ def header_meta(recipe: Recipe, folder: Path) -> dict[str, Any]:
     """What `StoredRun` reads back. It holds no secret."""
     if str(folder).encode(errors="replace").decode() != str(folder):
         raise ConfigError(f"a log cannot name the folder {folder}, whose path is not UTF-8")
+    stored = storable_recipe(recipe)
+    title = {"title": stored["file"]} if recipe.file else {}
+    return {"folder": str(folder), RECIPE: stored, **title}
+
+
+def storable_recipe(recipe: Recipe, *, is_hidden: bool = False) -> dict[str, Any]:
+    """As JSON, with placeholders for its secrets. One that `is_hidden` has them already."""
+    if is_hidden:
+        return dict(_map_text(asdict(recipe), str))
     secrets = Secrets()
     for job in (recipe, *recipe.jobs):
         commands = asdict(
             job, filter=lambda field, _: field.name not in ("task", "criteria", "jobs")
         )
         _map_text(commands, secrets.note_command)
-    stored = _map_text(asdict(recipe), secrets.hide)
-    title = {"title": stored["file"]} if recipe.file else {}
-    return {"folder": str(folder), _RECIPE: stored, **title}
+    return dict(_map_text(asdict(recipe), secrets.hide))
+
+
+def load_recipe(stored: Any) -> Recipe:
+    if isinstance(stored, dict) and "worker" in stored:  # as 0.1 stored a validator loop's
+        stored = {"agent" if key == "worker" else key: item for key, item in stored.items()}
+    try:
+        recipe: Recipe = load(stored, Recipe)
+    except ValueError as error:
+        raise ConfigError(f"the commands in this log cannot be read: {error}") from None
+    return recipe
 
 
 def work_folder(
@@ -205,6 +245,13 @@ def _own_files(store: RunStore, log: Path) -> tuple[Path, ...]:
 
 def edited_folders(recipe: Recipe, folder: Path) -> list[Path]:
     return [folder / os.path.expanduser(each) for each in recipe.edited_folders]
+
+
+def _mentions(log: Path, text: bytes) -> bool:
+    """Far quicker than reading its records."""
+    with suppress(OSError), open(stored_at(log), "rb") as lines:
+        return any(text in line for line in lines)
+    return False
 
 
 def _map_text(value: Any, change: Callable[[str], object]) -> Any:
