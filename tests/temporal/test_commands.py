@@ -19,6 +19,7 @@ from loopchart import (
     RunInterrupted,
     replay,
 )
+from loopchart.audit.reader import LogReader
 from loopchart.engine import Cancel
 from loopchart.integrations.temporal import TemporalRun
 from loopchart.machines.graph import Approve, CancelNode, RejectNode, Retry
@@ -52,6 +53,17 @@ async def test_a_gate_waits_in_the_workflow_and_a_refusal_changes_nothing(cluste
 
     await run.handle.execute_update("approve", {"node_id": "build"})
     assert (await run.result()).outcome == "succeeded"
+
+
+async def test_the_log_says_who_gave_a_verdict(cluster, log):
+    run = await cluster.start(RELEASE)
+    await run.result()
+    await run.send(Approve("build"), by="ada", comment="reads well")
+    await run.result()
+    await run.export_log(log)
+    with LogReader(log) as reader:
+        [sender] = [each.sender for each in reader if each.sender]
+    assert (sender.by, sender.comment) == ("ada", "reads well")
 
 
 async def test_a_finished_graph_is_retried_in_the_same_log(cluster):

@@ -29,6 +29,7 @@ from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError, EventRefused, LoopchartError, RunInterrupted
 from loopchart.engine.execution import Execution
 from loopchart.engine.machine import classes_of
+from loopchart.engine.records import Sender
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.integrations.temporal import wire
 from loopchart.integrations.temporal.deployment import Deployment
@@ -42,6 +43,7 @@ from loopchart.integrations.temporal.wire import (
     WorkflowInput,
     WorkflowOutput,
 )
+from loopchart.runs.sending import new_sender
 from loopchart.sessions import StrPath, new_run_id, require_machine
 
 R = TypeVar("R")
@@ -137,12 +139,15 @@ class TemporalRun(Generic[R]):
         result: R = run.result()
         return result
 
-    async def send(self, command: object) -> None:
+    async def send(
+        self, command: object, *, by: str | None = None, comment: str | None = None
+    ) -> None:
         """Send a command, such as `Approve`. A run that has closed is reopened for it.
 
-        Raises `EventRefused`, and changes nothing, if the chart does not allow it now.
+        The log keeps `by`, which is by default this process's user, and the `comment`. Raises
+        `EventRefused`, and changes nothing, if the chart does not allow it now.
         """
-        await self._send(command, None)
+        await self._send(command, None, new_sender(by, comment))
 
     async def resume(self, *, max_repeats: int | None = None) -> None:
         """Go on after an interruption or a block, or from a pause that takes `Resume`.
@@ -153,7 +158,7 @@ class TemporalRun(Generic[R]):
         if max_repeats is not None:
             _require_at_least("max_repeats", max_repeats, 0)
         if (await self._restore(await self._page(None, 0))).awaits_resume:
-            await self._send(Resume(), max_repeats)
+            await self._send(Resume(), max_repeats, new_sender())
         elif not await self._reopen(None, max_repeats):
             with suppress(RPCError):  # it has closed meanwhile
                 await self.handle.signal(wire.RETRY_SIGNAL)
@@ -180,7 +185,7 @@ class TemporalRun(Generic[R]):
                     if (run := await self._restore(await self._page(None, 0))).rest() is not None:
                         return run
 
-    async def _send(self, event: object, max_repeats: int | None) -> None:
+    async def _send(self, event: object, max_repeats: int | None, sender: Sender) -> None:
         self._kind = kind = self._kind or self._deployment.find((await self.status()).machine)
         name = kind.blueprint.event_names.get(type(event))
         if name is None:
@@ -190,12 +195,14 @@ class TemporalRun(Generic[R]):
         while True:
             with self._own_errors():
                 try:
-                    await self.handle.execute_update(name, wire.pack(payload))
+                    await self.handle.execute_update(
+                        name, args=[wire.pack(payload), wire.pack(sender)]
+                    )
                     return
                 except RPCError as error:
                     if error.status is not RPCStatusCode.NOT_FOUND:
                         raise
-            if await self._reopen((event, SentCommand(name, payload)), max_repeats):
+            if await self._reopen((event, SentCommand(name, payload, sender)), max_repeats):
                 return
 
     async def _reopen(self, sent: tuple[object, SentCommand] | None, repeats: int | None) -> bool:

@@ -147,7 +147,8 @@ class Decider:
         if not self._run.started:
             session.start()
         if task.command is not None:
-            session.take(event_of(task.command, self._run.machine, self._recorder.codec))
+            event = event_of(task.command, self._run.machine, self._recorder.codec)
+            session.take(event, None, task.command.sender)
             self._run.rest()  # which raises if the event leaves the chart stuck
         if task.is_reopened:
             self._guarded(session.repeat_stale_calls, self._max_repeats)

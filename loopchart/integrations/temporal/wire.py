@@ -17,6 +17,7 @@ from loopchart.audit.errors import LogError, ReplayMismatch
 from loopchart.audit.format import encode
 from loopchart.engine import NoteKind, Rest, Spend, errors
 from loopchart.engine.errors import EventRefused, LoopchartError, UnloggableValue
+from loopchart.engine.records import Sender
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 
 T = TypeVar("T")
@@ -142,6 +143,7 @@ class SentCommand(Struct):
 
     event: str
     payload: Raw
+    sender: Sender | None = None
 
 
 class LogPage(Struct):

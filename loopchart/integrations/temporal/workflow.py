@@ -20,6 +20,7 @@ from temporalio.exceptions import TimeoutError as ActivityTimeout
 
 from loopchart.engine import SLEEP, Rest, StateKind
 from loopchart.engine.errors import LoopchartError, describe_error
+from loopchart.engine.records import Sender
 from loopchart.integrations.temporal import wire
 from loopchart.integrations.temporal.decider import Decider, Decision, DecisionTask
 from loopchart.integrations.temporal.deployment import Deployment, event_of
@@ -321,7 +322,9 @@ class MachineWorkflow:
 
 
 def _command(name: str, args: Sequence[RawValue]) -> SentCommand:
-    return SentCommand(name, msgspec.Raw(args[0].payload.data if args else b"{}"))
+    """The first argument has the event's fields, and a second may say who sends it."""
+    sender = msgspec.json.decode(args[1].payload.data, type=Sender) if args[1:] else None
+    return SentCommand(name, msgspec.Raw(args[0].payload.data if args else b"{}"), sender)
 
 
 def _described(error: Exception) -> ErrorInfo:
