@@ -119,6 +119,10 @@ class Explorer:
             raise self._doubt
         return order
 
+    def has_ended(self, state: int) -> bool:
+        rests_in = self.run.shapes[self._states[state][0]].rests_in
+        return rests_in is not None and rests_in.kind.is_ending
+
     def _rest(self, state: int) -> None:
         known = len(self.endings)
         self._summary(state, _ENDINGS)

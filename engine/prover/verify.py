@@ -155,7 +155,8 @@ def _proved(search: _Refinement, order: list[int]) -> Proof:
     latest_ms = None if budget_ms is None else explorer.run.latest_deadline_ms
     most, attended = _within(worst[0][0], budget_ms), _within(worst[-1][0], latest_ms)
     # If nothing happens until a person has spoken, the figures are of what follows.
-    waits = next((n for n, each in enumerate(worst) if any(each[0])), 0)
+    is_paused = any(not explorer.has_ended(target) for target, _ in space.arcs[0])
+    waits = next((n for n, each in enumerate(worst) if any(each[0])), 0) if is_paused else 0
     invariants = [each.name for each in declaration.invariants] + list(declaration.promises)
     if (bound := machine.bound()) is not None:
         _check_bound(bound, most, explorer, worst[0])

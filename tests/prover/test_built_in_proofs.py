@@ -64,6 +64,11 @@ def test_a_long_goal_with_every_budget_is_proved():
     }
 
 
+def test_a_goal_that_ends_at_once_does_not_start_by_waiting():
+    proof = prove(GoalLoop("x", 1, total_timeout_ms=0))
+    assert (proof.starts_by_waiting, proof.max_calls["runner"]) == (False, 0)
+
+
 def test_a_real_goal_can_take_as_much_as_its_proof_says():
     loop = GoalLoop("x", 2, max_limit_waits=2, max_limit_wait_ms=500, total_timeout_ms=None)
     limited = TaskResult("rate_limited", retry_after_ms=500)
