@@ -20,8 +20,9 @@ _HARMLESS_NAME = re.compile(r"_(FILE|PATH|DIR|SOCK|NAME|TYPE|MODE|METHOD)$|^GIT_
 _URL_PASSWORD = re.compile(r"://[^/@\s:]*:([^/\s]+)@|https?://([\w-]{20,})@")
 _RANDOM_LOOKING = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*[A-Za-z0-9]{16})[\w+=-][\w+/=.-]*")
 _STOCK_VALUES = {"postgres", "password", "changeme", "localhost", "disabled", "required"}
+_PATH = re.compile(r"(\.\.?|~)/.*|/?([\w.-]+/)+[\w-]+\.[a-z]{2,4}")
 _ASSIGNMENT = re.compile(
-    r"""(?<![\w-])([\w-]++)=(?:'([^']*)'|"([^"$`\\]*)"|([^\s'"$`\\;&|<>()]++)(?![$`\\]))"""
+    r"""(?<![\w-])([\w-]++)=(?:'([^']*)'|"([^"$`\\]*)"|([^\s'"$`\\;&|<>()]++)(?![$`\\(]))"""
 )
 
 _ENV_FILE = re.compile(r"\.env(\..+)?|.+\.env|\.envrc")
@@ -75,7 +76,7 @@ def in_command(command: str) -> Iterator[tuple[str, str]]:
     for found in _ASSIGNMENT.finditer(command):
         variable, value = found[1].lstrip("-").upper(), found[2] or found[3] or found[4] or ""
         for name, secret in in_variables([(variable, value)]):
-            if secret not in _STOCK_VALUES:
+            if secret not in _STOCK_VALUES and not _PATH.fullmatch(secret):
                 yield name.replace(".password", "_PASSWORD"), secret
         if found[4] is None:
             yield from in_command(value)

@@ -167,3 +167,10 @@ def test_a_diff_keeps_its_lines_and_loses_a_value_that_is_no_longer_set():
     assert Secrets({}).mask_diff(patch) == patch.replace("gone-by-now", "[masked:OLD]").replace(
         key, "+[masked:token]\n" * 4
     )
+
+
+def test_code_and_paths_in_a_command_are_no_secrets():
+    command = "SSH_KEY=~/.ssh/id_rsa TLS_KEY=certs/a.pem python -c 'max(x, key=itemgetter(0))'"
+    secrets = Secrets({})
+    secrets.note_command(command)
+    assert secrets.hide(command) == command
