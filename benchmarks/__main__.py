@@ -16,7 +16,7 @@ import psutil
 
 from benchmarks.harness import Bench
 
-SECTIONS = ("loop", "machines", "graph", "memory", "replay", "commands", "workspace")
+SECTIONS = ("loop", "machines", "graph", "memory", "replay", "commands", "workspace", "live")
 PACKAGES = (
     "loopchart",
     "apache-burr",
