@@ -69,6 +69,7 @@ class Struct:
             raise ValueError(f"{min(self._required - fields.keys())!r} is missing")
         if self._has_own_init:
             value: Any = object.__new__(self._kind)
+            fields = _plain_defaults(self._kind) | fields
         else:
             arguments = self._arguments
             value = self._kind(**{arguments[n]: v for n, v in fields.items() if n in arguments})
@@ -76,6 +77,14 @@ class Struct:
             if name in fields:
                 object.__setattr__(value, name, fields[name])
         return value
+
+
+@cache
+def _plain_defaults(kind: Any) -> dict[str, Any]:
+    """For fields that a class has gained since a value was stored, where no __init__ gives them."""
+    fields = attrs.fields(kind) if attrs.has(kind) else ()
+    unset: Any = (type(attrs.NOTHING), attrs.Factory)
+    return {each.name: each.default for each in fields if not isinstance(each.default, unset)}
 
 
 class Model(Struct):

@@ -6,7 +6,7 @@ from loopchart.engine.events import Cancel, Extend, Finished, Resume, Start, Tim
 from loopchart.engine.machine import Brief, Legend, Machine, Nest, Rest
 from loopchart.engine.migration import Migration
 from loopchart.engine.records import Note, NoteKind, Step
-from loopchart.engine.states import Ended, Failure, Pause, StateKind, Success
+from loopchart.engine.states import Ended, Failure, Pause, Review, StateKind, Success
 from loopchart.engine.usage import Spend, Usage
 
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "Pause",
     "Rest",
     "Resume",
+    "Review",
     "RunResult",
     "Send",
     "Spend",

@@ -135,8 +135,12 @@ class ActiveCall:
         Args:
             usage: Counted in the same record, for a value that says it has been counted.
         """
+        self.remember_all({key: value}, usage)
+
+    def remember_all(self, values: Mapping[str, Any], usage: Usage | None = None) -> None:
+        """Like `remember`, for several values that a crash must not part."""
         counted = {} if usage is None else {MEMO_USAGE: asdict(usage)}
-        self._caller.record(NoteKind.MEMO, self.call, {key: value, **counted})
+        self._caller.record(NoteKind.MEMO, self.call, {**values, **counted})
 
     def recall(self, key: str) -> Any:
         """The last value that any call of this run remembered under `key`, or None."""

@@ -1,6 +1,6 @@
 """What calls cost. The step adds up the `usage` of every event that has one, exactly once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from attrs import Attribute, field, frozen
 from attrs.validators import optional
@@ -47,6 +47,10 @@ class Spend(NamedTuple):
     @property
     def cost_is_known(self) -> bool:
         return not (self.unpriced_tokens or self.incomplete_turns)
+
+    def joined(self, other: "Spend") -> "Spend":
+        sums: list[Any] = [ours + theirs for ours, theirs in zip(self, other, strict=True)]
+        return Spend(*sums)
 
     def plus(self, usage: Usage) -> "Spend":
         tokens, cost_usd, unpriced_tokens, incomplete_turns, unknown_turns = self

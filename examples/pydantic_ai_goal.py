@@ -13,6 +13,7 @@ from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart, ToolDenied
 from pydantic_ai.models.function import FunctionModel
 
 from loopchart import GoalLoop, resume, run
+from loopchart.engine import Resume
 from loopchart.integrations.pydantic_ai import goal_runner, pending_approvals
 from loopchart.machines.goal import GoalVerdict
 
@@ -48,7 +49,8 @@ def main(log, verdict=None):
         result = run(goal, runner=goal_runner(agent), done_check=notes_exist, log=log)
     else:
         approve = {"--approve": True, "--deny": ToolDenied("Not today.")}[verdict]
-        result = resume(log, runner=goal_runner(agent, approve=approve), done_check=notes_exist)
+        runner = goal_runner(agent, approve=approve)
+        result = resume(log, Resume(), runner=runner, done_check=notes_exist)
     print(result.status)
     for call in pending_approvals(result):
         print(f"  {call.tool_name} {call.args}")

@@ -18,6 +18,7 @@ from support.released_runs import actors_for
 
 from loopchart import Extend, fork, replay, resume
 from loopchart.cli.main import cli
+from loopchart.engine import Resume
 from loopchart.machines.graph import Approve
 
 LOGS = sorted((Path(__file__).parent / "logs").glob("*/*.jsonl"))
@@ -162,5 +163,7 @@ def test_the_library_takes_it_to_its_end_and_repeats_nothing(stored, log, trace)
     then = facts_of(stored)["then"]
     given = then["command"]
     sent = given and (Approve(given) if isinstance(given, str) else Extend(given))
+    if facts_of(stored)["status"] == "needs_review":  # the upgrade step: a review needs a command
+        sent = Resume()
     result = resume(log, sent, machine=Errand, **actors_for(replay(log, machine=Errand).machine))
     assert assert_went_on(log, stored.read_bytes(), then, trace).result == result

@@ -16,6 +16,8 @@ from loopchart.actors.structured import Schema
 from loopchart.actors.usage import Prices, TokenUsage
 from loopchart.engine.errors import ConfigError
 
+TEMP_PREFIX = "loopchart-turn-"
+
 Session = Mapping[str, Any]
 """Opaque JSON: which conversation to continue, and how much of its spend is already counted."""
 
@@ -35,6 +37,8 @@ class AgentFaultKind(StrEnum):
     UNKNOWN_SESSION = "unknown_session"
     SESSION_FULL = "session_full"
     BAD_OUTPUT = "bad_output"
+    INTERRUPTED = "interrupted"
+    """The run was stopped during the turn."""
     EXIT = "exit"
 
 
@@ -161,7 +165,7 @@ class Agent(ABC):
         guidance = self.guidance(ask_done=turn.ask_done, schema=turn.schema)
         prompt = turn.prompt if guidance in turn.prompt else f"{turn.prompt}\n\n{guidance}\n"
         turn = attrs.evolve(turn, prompt=prompt, model=turn.model or self.model)
-        with tempfile.TemporaryDirectory(prefix="loopchart-", ignore_cleanup_errors=True) as path:
+        with tempfile.TemporaryDirectory(prefix=TEMP_PREFIX, ignore_cleanup_errors=True) as path:
             if turn.on_start:
                 turn.on_start(Path(path))
             return await self._run(turn, Path(path))

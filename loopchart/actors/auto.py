@@ -4,15 +4,14 @@ from typing import Any, NamedTuple
 
 from attrs import asdict
 
-from loopchart.actors.agent import AgentFailed, AgentFaultKind
-from loopchart.actors.agent_session import AgentSession
+from loopchart.actors.agent_session import AgentSession, failure_of
 from loopchart.actors.judge.judge import Judge
 from loopchart.actors.judge.without_baseline import run_plainly
 from loopchart.engine.active_call import current_call
 from loopchart.machines.auto import Completed, Failed, NeedsContinuation
-from loopchart.machines.auto.values import AgentBlocked
 from loopchart.machines.judge.prompts import failure
 from loopchart.machines.judge.results import listed
+from loopchart.machines.turns import Question, TurnFailed
 
 Result = dict[str, Any]
 
@@ -23,15 +22,17 @@ class AutoActors(NamedTuple):
     session: AgentSession
     judge: Judge
 
-    async def dispatcher(self, prompt: str, attempt: int) -> Result | AgentBlocked[Result]:
+    async def dispatcher(self, prompt: str, attempt: int) -> Result | TurnFailed | Question:
         async with self.judge.watching_turn():
-            reply = await self.session.patient_turn(prompt)
-        # A turn that stops at its share of dollars is an attempt, and its work stands.
-        if reply.fault is not None and reply.fault.kind is not AgentFaultKind.BUDGET:
-            raise AgentFailed(reply.fault.message)
+            reply = await self.session.turn(prompt)
+        if failed := failure_of(reply):
+            return failed
+        if reply.blocked:
+            return Question(reply.blocked)
+        if reply.fault is not None:
+            self.session.folder.notice(reply.fault.message)
         denials = [asdict(denial) for denial in reply.denials]
-        result = {"answer": reply.text, "blocked": reply.blocked, "denials": denials}
-        return AgentBlocked(result, reply.blocked) if reply.blocked else result
+        return {"answer": reply.text, "blocked": None, "denials": denials}
 
     async def verifier(
         self, result: Result, attempt: int

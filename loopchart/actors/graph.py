@@ -25,6 +25,7 @@ from loopchart.machines.graph import (
 from loopchart.machines.judge.machine import Ruling
 from loopchart.machines.judge.prompts import dispute
 from loopchart.machines.judge.wording import review_reason
+from loopchart.machines.turns import Question, TurnFailed
 
 QUESTION = "question"
 """The key in a gate's `data` for what it asks."""
@@ -62,9 +63,9 @@ class GraphActors:
             prompt += "\n\n" + fenced(earlier, "Your earlier answer")
         # The node's watchdog is the only deadline.
         session = evolve(job.agent.session(folder, read_only=job.read_only), timeout=None)
-        signal, text = await ask_agent(
-            session, prompt, node.revises, job.answers_json, request.share.cost_usd
-        )
+        signal, text = await ask_agent(session, prompt, node.revises, job.answers_json)
+        if isinstance(signal, TurnFailed | Question):
+            return signal
         if node.gate or node.id in self._reviewed or isinstance(signal, NeedApproval):
             call.remember(key, text.rstrip())
         return signal

@@ -6,13 +6,14 @@ from typing import Any
 from attrs import asdict, evolve, frozen
 
 from loopchart.actors.agent import AgentFault, AgentFaultKind, Reply, Turn
-from loopchart.actors.agent_session import AgentSession
-from loopchart.actors.agents.command import CommandAgent, read_report
+from loopchart.actors.agent_session import AgentSession, failure_of
+from loopchart.actors.agents.command import REPORT_FILE, CommandAgent, read_report
 from loopchart.actors.process.output import MAX_OUTPUT_CHARS, cap
 from loopchart.actors.structured import BadOutput, Schema, closed_object, parse_json, validate
 from loopchart.machines.graph import Answer, Escalate, NeedApproval, ReviseNeeded
+from loopchart.machines.turns import Question, TurnFailed
 
-Signal = Answer | ReviseNeeded | Escalate | NeedApproval
+Signal = Answer | ReviseNeeded | Escalate | NeedApproval | TurnFailed | Question
 
 _MEANINGS = {
     "answer": "the task is done, and the text is your whole answer",
@@ -30,7 +31,6 @@ async def ask_agent(
     prompt: str,
     reviews: str | None,
     answers_json: bool,
-    max_cost: float | None,
 ) -> tuple[Signal, str]:
     """The agent's signal, and its text. `reviews` is the node that it may send round again."""
     meanings = dict(_MEANINGS)
@@ -44,14 +44,14 @@ async def ask_agent(
         session = evolve(
             session, agent=_CommandThatMaySignal(**asdict(session.agent, recurse=False))
         )
-    reply = await session.patient_turn(
+    reply = await session.turn(
         f"{prompt}\n\nThe signals that you can end with:\n{listed}",
-        fresh=True,
         schema=closed_object(
             signal={"type": "string", "enum": list(meanings)}, text={"type": "string"}
         ),
-        max_cost=max_cost,
     )
+    if failed := failure_of(reply):
+        return failed, reply.text
     fault = reply.fault
     # A reviewer's verdict is never guessed. Any other agent's work stands without a signal.
     if (
@@ -64,7 +64,7 @@ async def ask_agent(
     elif fault:
         return Escalate(fault.message), reply.text
     if reply.blocked:
-        return Escalate(f"the agent is blocked: {reply.blocked}"), reply.text
+        return Question(reply.blocked), reply.text
     output = reply.output or {"signal": "answer", "text": reply.text}
     text = cap(output["text"])
     return _as_signal(output["signal"], text, answers_json), text
@@ -101,7 +101,7 @@ class _CommandThatMaySignal(CommandAgent):
         reply = await super()._run(evolve(turn, schema=None), temp_folder)
         if reply.fault or reply.blocked or turn.schema is None:
             return reply
-        output: Any = read_report(temp_folder / "report.json").get("output")
+        output: Any = read_report(temp_folder / REPORT_FILE).get("output")
         try:
             if output is not None:
                 validate(output, turn.schema)

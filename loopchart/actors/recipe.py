@@ -11,7 +11,6 @@ from attrs import field, frozen
 from loopchart.actors.agent import Agent
 from loopchart.actors.agent_session import (
     DEFAULT_IDLE_SECONDS,
-    DEFAULT_LIMIT_WAIT_SECONDS,
     DEFAULT_TURN_SECONDS,
     AgentSession,
 )
@@ -22,7 +21,9 @@ from loopchart.actors.usage import Prices
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.graph import Node
+from loopchart.machines.turns.policy import DEFAULT_LIMIT_WAIT_MS, TurnPolicy
 
+_SNAPSHOT_ALLOWANCE_MS = 120_000
 REPORTED = "reported"
 JOB = "job"
 """The key in a node's `data` for the number of its job."""
@@ -50,7 +51,17 @@ class AgentSettings:
     prices: str | None = field(default=None, validator=lambda _self, _field, text: _prices(text))
     timeout: float = DEFAULT_TURN_SECONDS
     idle_timeout: float = DEFAULT_IDLE_SECONDS
-    limit_wait: float = DEFAULT_LIMIT_WAIT_SECONDS
+    limit_wait: float = DEFAULT_LIMIT_WAIT_MS / 1000
+    fresh_context: bool = False
+
+    @property
+    def turn_policy(self) -> TurnPolicy:
+        return TurnPolicy(round(self.limit_wait * 1000), fresh_context=self.fresh_context)
+
+    @property
+    def deadline_ms(self) -> int:
+        """For the call of one turn, which meets its own timeout first and so keeps its work."""
+        return round(self.timeout * 1000) + _SNAPSHOT_ALLOWANCE_MS
 
     def build(self, *, check: str | None = None, read_only: bool = False) -> Agent:
         return agent_for(
@@ -67,7 +78,7 @@ class AgentSettings:
         self, folder: WorkFolder, *, check: str | None = None, read_only: bool = False
     ) -> AgentSession:
         agent = self.build(check=check, read_only=read_only)
-        return AgentSession(agent, folder, self.timeout, self.idle_timeout, self.limit_wait)
+        return AgentSession(agent, folder, self.timeout, self.idle_timeout)
 
     def require_cost(self) -> None:
         """Refuse a dollar budget that nothing could be counted against."""

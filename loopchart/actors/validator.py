@@ -2,22 +2,23 @@
 
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from loopchart.actors.agent import AgentFaultKind, Reply
-from loopchart.actors.agent_session import AgentSession
+from loopchart.actors.agent_session import AgentSession, failure_of
 from loopchart.actors.criteria import Criteria
 from loopchart.actors.judge.review import edits_to_tests
 from loopchart.actors.structured import closed_object
 from loopchart.engine.active_call import current_call
-from loopchart.engine.errors import RunInterrupted
 from loopchart.machines.fence import fenced
+from loopchart.machines.turns import Question, TurnFailed, TurnFault
 from loopchart.machines.validator import (
     Attest,
     Fault,
     Finding,
     FindingStatus,
     Reject,
+    Respawned,
     SpawnRequest,
     ValidatorLoop,
 )
@@ -40,11 +41,11 @@ _ROW_OF_FAULT = {
     AgentFaultKind.IDLE: "timeout",
     AgentFaultKind.BAD_OUTPUT: "conduit-drop",
     AgentFaultKind.MAX_TURNS: "conduit-drop",
+    AgentFaultKind.BUDGET: "conduit-drop",
     AgentFaultKind.MISSING_PROGRAM: "tool-not-resolved",
     AgentFaultKind.OUT_OF_MEMORY: "validator-OOM",
 }
 _NO_CRITERIA = "validator-rejected-no-acs"
-_BASELINE_ALLOWANCE_MS = 60_000
 
 
 @frozen
@@ -63,30 +64,41 @@ class ValidatorActors:
     task: str | None = None
     downgrade_model: str | None = None
 
-    async def spawn_validator(self, request: SpawnRequest) -> Attest | Reject | Fault:
+    async def spawn_validator(
+        self, request: SpawnRequest
+    ) -> Attest | Reject | Fault | TurnFailed | Question:
         if not self.criteria.items:
             return Fault(_NO_CRITERIA, "there are no acceptance criteria")
-        await self._do_task_once()
+        ctx = current_call().context
+        if not (ctx.has_worked or self._task_is_done):
+            return TurnFailed(TurnFault.INTERRUPTED, "the worker has not had its first turn")
         task = "" if self._task is None else f"Its task was:\n\n{self._task}\n\n"
-        reply = await self.validator.patient_turn(
+        reply = await self.validator.turn(
             f"Judge another agent's work in this folder, and change nothing. {task}"
             "Give one finding for each acceptance criterion, under its id, from evidence that you "
             f"have seen yourself.\n\n{self.criteria}{await self._edits_to_tests()}",
-            fresh=True,
             schema=VERDICT_SCHEMA,
             model=self.downgrade_model if request.downgrade_model_tier else None,
         )
         return _fault_in(reply) or self._verdict(reply.output)
 
-    async def respawn_worker(self, task_id: str, rejection: Reject, attempt: int) -> Fault | None:
-        findings = [
-            f"{each.criterion_id}: {each.status}. {each.reasoning} {each.evidence}".rstrip()
-            for each in rejection.findings
-            if each.status is not FindingStatus.PASS
-        ]
-        report = "\n".join([rejection.summary, *findings, *rejection.remediation_hints])
-        feedback = "A validator rejected the work. Put it right. " + fenced(report, "Its report")
-        return _fault_in(await self._work(f"\n\n{feedback}"))
+    async def respawn_worker(
+        self, task_id: str, rejection: Reject | None, attempt: int
+    ) -> Respawned | TurnFailed | Question:
+        """With no rejection, this is the worker's first turn."""
+        call = current_call()
+        if rejection is None and self._task_is_done:
+            return Respawned()
+        brief = f"{self._task or ''}\n\nThe work must meet these criteria:\n\n{self.criteria}"
+        feedback = "" if rejection is None else f"\n\n{_feedback(rejection)}"
+        reply = await self.worker.turn(call.context.turn_prompt(brief.lstrip() + feedback) + "\n")
+        if failed := failure_of(reply):
+            return failed
+        if reply.blocked:
+            return Question(reply.blocked)
+        if reply.fault is not None:
+            self.worker.folder.notice(reply.fault.message)
+        return Respawned(answer=reply.text)
 
     async def _edits_to_tests(self) -> str:
         diff = await edits_to_tests(self.worker.folder)
@@ -105,23 +117,11 @@ class ValidatorActors:
         assert isinstance(call.machine, ValidatorLoop)
         return call.machine.briefing
 
-    async def _do_task_once(self) -> None:
-        """The chart starts at the validation, so the worker's first turn goes ahead of that."""
+    @property
+    def _task_is_done(self) -> bool:
+        """Loopchart 0.1 had the worker's first turn within a validation, and left this memo."""
         call = current_call()
-        key = f"task done:{call.part or ''}"
-        if self._task is None or call.recall(key):
-            return
-        call.extend_timeout(1000 * (self.worker.timeout or 0) + _BASELINE_ALLOWANCE_MS)
-        if fault := _fault_in(await self._work("")):
-            raise RunInterrupted(f"the worker's first turn failed: {fault.message}")
-        call.remember(key, True)
-
-    async def _work(self, feedback: str) -> Reply:
-        brief = f"{self._task or ''}\n\nThe work must meet these criteria:\n\n{self.criteria}"
-        reply = await self.worker.patient_turn(f"{brief.lstrip()}{feedback}\n")
-        # A turn that stops at its share of dollars has not broken down, and its work stands.
-        stopped = reply.fault is not None and reply.fault.kind is AgentFaultKind.BUDGET
-        return evolve(reply, fault=None) if stopped else reply
+        return self._task is None or bool(call.recall(f"task done:{call.part or ''}"))
 
     def _verdict(self, output: dict[str, Any]) -> Attest | Reject | Fault:
         wanted = self.criteria.items
@@ -137,10 +137,18 @@ class ValidatorActors:
         return Reject(output["summary"], findings, output["remediation_hints"])
 
 
-def _fault_in(reply: Reply) -> Fault | None:
-    if reply.fault is not None:
-        row = _ROW_OF_FAULT.get(reply.fault.kind, "validator-unreachable")
-        return Fault(row, reply.fault.message)
-    if reply.blocked is not None:
-        return Fault("validator-unreachable", f"the agent is blocked: {reply.blocked}")
-    return None
+def _feedback(rejection: Reject) -> str:
+    findings = [
+        f"{each.criterion_id}: {each.status}. {each.reasoning} {each.evidence}".rstrip()
+        for each in rejection.findings
+        if each.status is not FindingStatus.PASS
+    ]
+    report = "\n".join([rejection.summary, *findings, *rejection.remediation_hints])
+    return "A validator rejected the work. Put it right. " + fenced(report, "Its report")
+
+
+def _fault_in(reply: Reply) -> Fault | TurnFailed | Question | None:
+    """The fault table has rows for some of the validator's faults. The turn policy has the rest."""
+    if reply.fault is not None and reply.fault.kind in _ROW_OF_FAULT:
+        return Fault(_ROW_OF_FAULT[reply.fault.kind], reply.fault.message)
+    return Question(reply.blocked) if reply.blocked else failure_of(reply)

@@ -8,13 +8,14 @@ from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.limit_options import limit_options, limits_given
+from loopchart.cli.limit_options import limit_options
 from loopchart.cli.options import prompt_arguments, read_prompt, run_options
 from loopchart.cli.recipe_options import (
     agent_options,
     agent_settings,
     check_options,
     check_settings,
+    loop_settings,
 )
 from loopchart.machines.auto import AutoLoop
 
@@ -35,7 +36,7 @@ def auto(
     While the check fails, its output goes back to the agent with the prompt.
     """
     task = Secrets().hide(read_prompt(prompt, prompt_file))
-    check = check_settings(options)
-    loop = AutoLoop(task, judge=check.judge, **limits_given(AutoLoop, options))
-    recipe = Recipe(agent=agent_settings(options), check=check)
+    agent, check = agent_settings(options), check_settings(options)
+    loop = AutoLoop(task, judge=check.judge, **loop_settings(AutoLoop, options, agent))
+    recipe = Recipe(agent=agent, check=check)
     return start_run(loop, recipe, options)

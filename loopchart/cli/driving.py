@@ -12,7 +12,7 @@ import click
 from attrs import evolve, frozen
 
 from loopchart.actors.agent import AgentFailed
-from loopchart.actors.agent_session import spend_is_partial
+from loopchart.actors.agent_session import overspent
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.audit import LogLocked, WriteFailed
@@ -41,12 +41,13 @@ from loopchart.cli.terminal import (
     styled,
     tell,
 )
-from loopchart.engine import Extend, Machine, Rest, StateKind
-from loopchart.engine.amounts import format_cost, format_dollars, format_duration
+from loopchart.engine import Extend, Machine, Rest, Resume, Spend, StateKind
+from loopchart.engine.amounts import format_cost, format_dollars, format_duration, format_tokens
 from loopchart.engine.errors import ConfigError, RepeatLimit, RunInterrupted
 from loopchart.engine.records import Sender
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.machines.graph import Graph
+from loopchart.machines.turns.rules import INTERRUPTED
 from loopchart.runs.api import Runs
 from loopchart.runs.detaching import resume_detached
 from loopchart.runs.notifying import NOTIFY
@@ -142,6 +143,12 @@ def continue_run(
         if sent is not None and run.step_of(sent) is not None:  # by an owner that has died since
             command, sent, raised = None, None, {}
         require_raised(machine, raised)
+        if sent is not None and raised and run.takes_resume and run.needs(command) is Needs.SENDING:
+            run.send(sent)  # and then it goes on, as if no limit had been given
+            command, raised = None, {}
+        if command is None and run.takes_resume:
+            command = Resume()
+            sent = Submission(command, new_sender(sender.by))
         match run.needs(command):
             case Needs.NOTHING if not awaits_answer(run):
                 if run.has_ended:
@@ -212,6 +219,12 @@ def _announce(title: str, opening: list[Fact], in_full: bool = False) -> None:
     tell(styled(title, bold=True) + "\n" + facts(rows) + "\n")
 
 
+def _over_shares(over: Spend) -> str | None:
+    amounts = [format_dollars(over.cost_usd)] * (over.cost_usd > 0)
+    amounts += [f"{over.tokens:,} tokens"] * (over.tokens > 0)
+    return f"{' and '.join(amounts)} more than the agents were told was left" if amounts else None
+
+
 def _abridged(text: str) -> str:
     lines = text.split("\n")
     if len(lines) <= _OPENING_LINES + 1:
@@ -267,6 +280,9 @@ class _Foreground:
     def sum_up(self) -> ExitCode:
         rest = self._run.stepper.rest
         assert rest is not None
+        if rest.cause == INTERRUPTED:
+            self.sum_up_interruption(rest.reason or "")
+            return ExitCode.INTERRUPTED
         summary = self._summary(rest, self._next_command() or f"loopchart show {self._name}")
         try:
             if self._as_json:
@@ -320,22 +336,19 @@ class _Foreground:
         self._run.notifier.linger(_NOTIFY_SECONDS)
         run = self._run.execution
         spent = run.root.context.spent
-        tokens, cost = f"{spent.tokens:,}", format_cost(spent)
-        if spend_is_partial(run.memos):
-            tokens = f"at least {tokens}"
-            cost = f"at least {format_dollars(spent.cost_usd)}" if spent.cost_usd else "unknown"
         rows: list[Fact] = [
             ("why", rest.reason and excerpt(rest.reason)),
             *self._presenter.closing_facts(run, self._run.folder),
             *self._files.facts(),
             *worktree_facts(self._run.stored),
-            ("tokens", tokens if spent.tokens else "none reported"),
-            ("cost", cost),
+            ("tokens", format_tokens(spent) if spent.tokens else "none reported"),
+            ("cost", format_cost(spent)),
+            ("overspent", _over_shares(overspent(run.memos))),
             ("time", format_duration(run.elapsed_ms)),
             *(("note", notice) for notice in self._progress.notices),
             ("log", self._run.stored.log),
             ("last hash", self._run.stepper.last_hash),
             ("next", next_command),
         ]
-        heading = styled(rest.status, fg=COLOURS[rest.kind], bold=True)
+        heading = styled(rest.word, fg=COLOURS[rest.kind], bold=True)
         return f"\n{heading}\n" + facts(row for row in rows if row[1] is not None)

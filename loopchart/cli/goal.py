@@ -8,13 +8,14 @@ from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.limit_options import limit_options, limits_given
+from loopchart.cli.limit_options import limit_options
 from loopchart.cli.options import prompt_arguments, read_prompt, run_options
 from loopchart.cli.recipe_options import (
     agent_options,
     agent_settings,
     check_options,
     check_settings,
+    loop_settings,
 )
 from loopchart.machines.goal import GoalLoop, VerificationKind
 
@@ -30,7 +31,7 @@ from loopchart.machines.goal import GoalLoop, VerificationKind
     default=GoalLoop.example().stall_limit,
     show_default=True,
     metavar="N",
-    help="Stop after this many iterations in a row that change no file; 0 never does.",
+    help="Stop after this many iterations in a row with no progress; 0 never does.",
 )
 @run_options
 def goal(
@@ -45,15 +46,12 @@ def goal(
     edits to the tests. A shell command says done by creating the file $LOOPCHART_DONE_FILE.
     """
     agent, check = agent_settings(options), check_settings(options)
-    if options["max_cost"] is not None:
-        agent.require_cost()
     loop = GoalLoop(
         Secrets().hide(read_prompt(prompt, prompt_file)),
         verification_kind=VerificationKind.MECHANICAL,
         judge=check.judge,
         stall_limit=stall_limit or None,
-        max_limit_wait_ms=round(agent.limit_wait * 1000),
-        **limits_given(GoalLoop, options),
+        **loop_settings(GoalLoop, options, agent),
     )
     recipe = Recipe(agent=agent, check=check)
     return start_run(loop, recipe, options)

@@ -11,6 +11,7 @@ from loopchart.engine import Machine
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
+from loopchart.machines.turns.budget import DEFAULT_TIME_MS, TIME
 
 
 class _Flag(NamedTuple):
@@ -45,8 +46,8 @@ def limit_options(machine: type[Machine[Any]] | None = None) -> Callable[[F], F]
         field = None if machine is None else _field(machine, name)
         if machine is None or field is not None:
             default = getattr(field, "default", None)
-            if type(default) is int and name == "timeout":
-                default = format_duration(default)
+            if field is not None and field.name == TIME:
+                default = format_duration(DEFAULT_TIME_MS)
             shown = f"  [default: {default}]" if isinstance(default, int | str) else ""
             options.append(click.option(_spelling(name), type=flag.type, help=flag.help + shown))
     return together(*options)

@@ -31,6 +31,11 @@ def graph_of(run: Execution[Any]) -> GraphContext:
     return ctx
 
 
+def status_word(node: NodeContext) -> str:
+    """A gate, a review, a question and a suspension all have the status `blocked`."""
+    return node.attempt.waits_for if node.status is NodeStatus.BLOCKED else node.status
+
+
 def as_text(answer: object) -> str:
     if answer is None or isinstance(answer, str):
         return answer or ""
@@ -61,7 +66,7 @@ def closing_table(run: Execution[Any]) -> str:
     graph = graph_of(run)
     nodes = _worth_showing(graph, _CLOSING_ROWS)
     lines = [
-        f"{name}  {node.status:<{_STATUS_WIDTH}}  {_why(run, node, 80)}".rstrip()
+        f"{name}  {status_word(node):<{_STATUS_WIDTH}}  {_why(run, node, 80)}".rstrip()
         for name, node in _named(nodes)
     ]
     if len(nodes) < len(graph.nodes):
@@ -88,7 +93,7 @@ class LiveTable:
             notes = (format_spend(node.spent), _why(run, node, options.max_width))
             yield Text.assemble(
                 f"  {name}  ",
-                (f"{node.status:<{_STATUS_WIDTH}}", colour),
+                (f"{status_word(node):<{_STATUS_WIDTH}}", colour),
                 (f" {_running_time(run, node):>6}  {' · '.join(filter(None, notes))}", "dim"),
                 no_wrap=True,
                 overflow="ellipsis",

@@ -14,21 +14,20 @@ from loopchart.cli.limit_options import limit_options, limits_given
 from loopchart.cli.lookup import find_machine, is_workflow_file
 from loopchart.cli.options import COUNT, json_option
 from loopchart.cli.terminal import counted, facts, print_json, say, styled
-from loopchart.cli.worst_case import first_turns
 from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.prover import Bound
 from loopchart.engine.prover.proof import Proof, Verdict
 from loopchart.machines.judge.values import JudgeConfig
+from loopchart.machines.turns import TurnPolicy
+from loopchart.machines.turns.budget import DEFAULT_TIME_MS
 from loopchart.runs.store import RunStore
 from loopchart.sessions import new_run_id
 
 if TYPE_CHECKING:
-    from loopchart.actors.recipe import Recipe
     from loopchart.workflow import Workflow
 
 _WIDTH = 84
-_WAITS_WITHIN_A_CALL = "outside a goal, no agent is rate limited: each turn can wait for limit_wait"
 _CODES = {Verdict.VIOLATED: ExitCode.VIOLATED, Verdict.NOT_PROVED: ExitCode.NOT_PROVED}
 _COLOURS = {Verdict.VIOLATED: "red", Verdict.NOT_PROVED: "yellow"}
 
@@ -69,11 +68,9 @@ def prove(name: str, max_states: int, log: Path | None, as_json: bool, **options
         if limits := limits_given(type(machine), options):
             machine = evolve(machine, **limits)
         proof = proving.prove(machine, max_states=max_states, log=log)
-        if proof and workflow is not None:
-            proof = _with_agents(proof, workflow.recipe, machine)
-        if proof and name in ("auto", "goal"):
-            judged = evolve(machine, judge=JudgeConfig(hidden_check=True))
-            proof = _with_judge(proof, proving.prove(judged, max_states=max_states, log=log))
+        if proof and name in ("auto", "goal", "validator"):
+            full = proving.prove(_as_run_here(machine), max_states=max_states, log=log)
+            proof = _joined(proof, full, name)
     if as_json:
         print_json(proof)
     else:
@@ -87,31 +84,30 @@ def _read_workflow(file: str) -> "Workflow":
     return load_workflow(file)
 
 
-def _with_agents(proof: Proof, recipe: "Recipe", graph: Any) -> Proof:
-    """Adds what a workflow's agents do within a call, where the search does not see it."""
-    from loopchart.cli.presenters.graph import GraphPresenter
+def _as_run_here(loop: Any) -> Any:
+    """With all that the command line adds to its chart, and so few retries that it is quick."""
+    time_ms = loop.total_timeout_ms or DEFAULT_TIME_MS
+    loop = evolve(loop, turn_policy=TurnPolicy(limit_wait_ms=0), total_timeout_ms=time_ms)
+    if loop.name != "validator":
+        return evolve(loop, judge=JudgeConfig(hidden_check=True))
+    rows = {kind: loop.fault_table[kind] for kind in ("timeout", "validator-partial")}
+    return evolve(loop, first_turn=True, validator_retry_max=2, fault_table=rows)
 
-    time_ms = proof.max_time_ms
-    if time_ms is not None and (turn_ms := GraphPresenter(recipe).first_turn_ms(graph)):
-        time_ms += turn_ms * first_turns(graph.bound().calls)
-    waits = [_WAITS_WITHIN_A_CALL] if any(job.agent for job in recipe.jobs) else []
-    return evolve(proof, max_time_ms=time_ms, assumptions=(*proof.assumptions, *waits))
 
-
-def _with_judge(plain: Proof, judged: Proof) -> Proof:
-    """These loops run with a check of the user's own or, from here, with the judge."""
-    if not judged:
-        return judged
-    calls = proving.bound_in_words(Bound(judged.max_calls or {}))
+def _joined(plain: Proof, full: Proof, name: str) -> Proof:
+    """These loops run with actors of the user's own or, from here, with more in their charts."""
+    if not full:
+        return full
+    checks = proving.bound_in_words(Bound({"judge": (full.max_calls or {}).get("judge", 0)}))
     return evolve(
         plain,
-        states=plain.states + judged.states,
-        endings={**(plain.endings or {}), **(judged.endings or {})},
-        never_fire=tuple(e for e in plain.never_fire or () if e in (judged.never_fire or ())),
+        states=plain.states + full.states,
+        endings={**(plain.endings or {}), **(full.endings or {})},
+        never_fire=tuple(e for e in plain.never_fire or () if e in (full.never_fire or ())),
         invariants=(
             *plain.invariants,
-            *(f"with the judge, {e}" for e in judged.invariants if e not in plain.invariants),
-            f"with the judge and a hidden check, {calls} at most",
+            *(f"on the command line, {e}" for e in full.invariants if e not in plain.invariants),
+            *[f"with the judge and a hidden check, {checks} at most"] * (name != "validator"),
         ),
     )
 

@@ -7,9 +7,12 @@ from typing import Any
 import click
 
 from loopchart.actors.recipe import AgentSettings, CheckSettings
+from loopchart.cli.limit_options import limits_given
 from loopchart.cli.options import COMMAND, DURATION_SECONDS, F, together
+from loopchart.engine import Machine
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import ConfigError
+from loopchart.machines.turns.budget import DEFAULT_TIME_MS, TIME
 from loopchart.runs.store import current_folder, real_path
 
 
@@ -41,8 +44,9 @@ agent_options = together(
     seconds_option("--agent-timeout", _AGENT.timeout, "For one turn of the agent."),
     seconds_option("--idle-timeout", _AGENT.idle_timeout, "For an agent that prints nothing."),
     seconds_option(
-        "--limit-wait", _AGENT.limit_wait, "The longest to wait out a rate or usage limit."
+        "--limit-wait", _AGENT.limit_wait, "The longest to wait out an outage or a usage limit."
     ),
+    click.option("--fresh-context", is_flag=True, help="Start a new conversation for every turn."),
 )
 check_options = together(
     click.option("--check", required=True, type=COMMAND, help="A shell command; exit 0 passes."),
@@ -77,7 +81,19 @@ def agent_settings(options: dict[str, Any]) -> AgentSettings:
         options["agent_timeout"],
         options["idle_timeout"],
         options["limit_wait"],
+        options["fresh_context"],
     )
+
+
+def loop_settings(
+    machine: type[Machine[Any]], options: dict[str, Any], *agents: AgentSettings
+) -> dict[str, Any]:
+    """The limits and the turn policy of a loop. Its first agent is the one that works."""
+    if options["max_cost"] is not None:
+        for agent in agents:
+            agent.require_cost()
+    defaults = {TIME: DEFAULT_TIME_MS, "turn_policy": agents[0].turn_policy}
+    return defaults | limits_given(machine, options)
 
 
 def check_settings(options: dict[str, Any]) -> CheckSettings:

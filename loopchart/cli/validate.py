@@ -9,7 +9,7 @@ from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.limit_options import limit_options, limits_given
+from loopchart.cli.limit_options import limit_options
 from loopchart.cli.options import (
     COMMAND,
     prompt_arguments,
@@ -20,6 +20,7 @@ from loopchart.cli.options import (
 from loopchart.cli.recipe_options import (
     agent_options,
     agent_settings,
+    loop_settings,
     seconds_option,
     split_arguments,
 )
@@ -95,8 +96,9 @@ def validate(
         project_root=current_folder(),
         suppress_audit=options["suppress_audit"],
         subagent_timeout_ms=round(validator.timeout * 1000),
-        worker_timeout_ms=round(worker.timeout * 1000),
-        **limits_given(ValidatorLoop, options),
+        worker_timeout_ms=worker.deadline_ms,
+        first_turn=task is not None and bool(criteria.items),
+        **loop_settings(ValidatorLoop, options, worker, validator),
     )
     recipe = Recipe(
         agent=worker,

@@ -19,16 +19,18 @@ from loopchart.engine.errors import ConfigError
 from loopchart.machines.goal import GoalLoop, VerificationKind
 from loopchart.machines.graph import Graph, Node
 from loopchart.machines.judge.values import JudgeConfig
+from loopchart.machines.turns import TurnPolicy
 
 
 def machine_for(arm: Arm, task: Task, experiment: Experiment) -> GoalLoop | Graph:
     """SOLO and SUP are the same goal loop. They differ in who answers it."""
     budget, timeout_ms = experiment.budget, experiment.file.budget.timeout
+    policy = experiment.agent.turn_policy
     prompt = Secrets().hide(task.prompt)
     if arm is not Arm.TEAM:
-        return _goal(prompt, budget, budget.max_turns, timeout_ms)
+        return _goal(prompt, budget, budget.max_turns, timeout_ms, policy)
     return Graph(
-        tuple(_workers(prompt, task.team, budget, timeout_ms)),
+        tuple(_workers(prompt, task.team, budget, timeout_ms, policy)),
         max_tokens=budget.max_tokens,
         max_cost_usd=budget.max_cost_usd,
         max_time_ms=timeout_ms,
@@ -47,7 +49,9 @@ def describe_budget(arm: Arm, machine: GoalLoop | Graph, budget: BenchBudget) ->
     return budget_descriptor(evolve(budget, max_tokens=tokens, max_cost_usd=cost_usd), arm, total)
 
 
-def _goal(prompt: str, budget: BenchBudget, turns_left: int, timeout_ms: int) -> GoalLoop:
+def _goal(
+    prompt: str, budget: BenchBudget, turns_left: int, timeout_ms: int, policy: TurnPolicy
+) -> GoalLoop:
     return GoalLoop(
         prompt,
         min(budget.max_rounds, turns_left),
@@ -56,12 +60,15 @@ def _goal(prompt: str, budget: BenchBudget, turns_left: int, timeout_ms: int) ->
         budget_tokens=budget.max_tokens,
         budget_cost_usd=budget.max_cost_usd,
         total_timeout_ms=timeout_ms,
+        turn_policy=policy,
         judge=JudgeConfig(),
         stall_limit=None,  # the rounds are the bound, and every arm gets all of them
     )
 
 
-def _workers(prompt: str, team: Team, budget: BenchBudget, timeout_ms: int) -> Iterator[Node]:
+def _workers(
+    prompt: str, team: Team, budget: BenchBudget, timeout_ms: int, policy: TurnPolicy
+) -> Iterator[Node]:
     if not team:
         raise ConfigError("the team has no workers")
     *others, lead = team
@@ -80,7 +87,13 @@ def _workers(prompt: str, team: Team, budget: BenchBudget, timeout_ms: int) -> I
         brief = f"{prompt}\n\nYou are one of a team. {Secrets().hide(worker.prompt)}"
         node = Node(name, needs=worker.needs, max_tokens=share.max_tokens, max_cost_usd=cost_usd)
         if name == lead:
-            loop = _goal(brief, share, budget.max_turns - len(others), timeout_ms)
+            loop = _goal(brief, share, budget.max_turns - len(others), timeout_ms, policy)
             yield evolve(node, needs=tuple(dict.fromkeys([*others, *worker.needs])), loop=loop)
         else:
-            yield evolve(node, prompt=brief, gate=worker.gate, data=leaf_budget_fields(share))
+            yield evolve(
+                node,
+                prompt=brief,
+                gate=worker.gate,
+                data=leaf_budget_fields(share),
+                turn_policy=policy,
+            )

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 from attrs import define, evolve
 
-from loopchart.actors.agent_session import spend_is_partial
 from loopchart.actors.process.command import Ending, run_command
 from loopchart.actors.process.output import cap
 from loopchart.actors.recipe import CheckSettings, Recipe
@@ -30,6 +29,7 @@ from loopchart.engine import Resume
 from loopchart.engine.errors import ConfigError, RunInterrupted
 from loopchart.machines.goal import GoalStatus
 from loopchart.machines.graph import Approve, Graph, NodeStatus
+from loopchart.machines.turns.rules import why_suspended
 from loopchart.running import arun
 from loopchart.stepper import Stepper
 
@@ -109,8 +109,8 @@ class CellRun:
                 reviews = await _lead_team(run, run.machine, actors)
             else:
                 await _see_goal_through(run, actors)
-            if GoalStatus.SUSPENDED in (run.state, *run.part_states.values()):
-                raise RunInterrupted("the agent's rate or usage limit outlasted the cell's time")
+            for failed in actors.failures.values():
+                raise RunInterrupted(why_suspended(failed))
         except RunInterrupted as error:
             row = evolve(row, infrastructure_error=cap(str(error), _REPORT_CHARS))
         else:
@@ -122,15 +122,16 @@ class CellRun:
             reviews = max(0, actors.turns - budget.sup_auto_budget)
         before_review = clock.now()
         clock.advance_clock(reviews * self._experiment.file.review.time)  # the only place
-        review_ms, spent = clock.now() - before_review, run.spent
+        review_ms = clock.now() - before_review
+        spent = self._results.spent_unrecorded(self._cell, row.log).joined(run.spent)
         trace("arm", self._cell, row.status, spent)
         return evolve(
             row,
-            over_budget=spent.tokens > budget.max_tokens
-            or exceeds(spent.cost_usd, budget.max_cost_usd),
+            over_budget=run.spent.tokens > budget.max_tokens
+            or exceeds(run.spent.cost_usd, budget.max_cost_usd),
             tokens=spent.tokens,
             cost_usd=spent.cost_usd,
-            cost_incomplete=bool(spent.unpriced_tokens) or spend_is_partial(run._execution.memos),
+            cost_incomplete=not spent.cost_is_known,
             turns=actors.turns,
             reviews=reviews,
             review_ms=review_ms,
@@ -166,7 +167,11 @@ async def _lead_team(run: Stepper[Any], graph: Graph, actors: CellActors) -> int
     gates, reviews = {node.id for node in graph.nodes if node.gate}, 0
     while True:
         result = await arun(run, **actors.by_name(team=len(graph.nodes) > 1))
-        waiting = [name for name in gates if result.nodes[name].status is NodeStatus.BLOCKED]
+        waiting = [
+            name
+            for name in gates
+            if result.nodes[name].status is NodeStatus.BLOCKED and name not in actors.failures
+        ]
         if not waiting:
             return reviews
         for name in sorted(waiting):

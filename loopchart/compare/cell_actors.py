@@ -6,8 +6,8 @@ from typing import Any
 
 from attrs import define, evolve, field, frozen
 
-from loopchart.actors.agent import AgentFailed
-from loopchart.actors.goal import CUT_SHORT, GoalActors
+from loopchart.actors.agent_session import failure_of
+from loopchart.actors.goal import GoalActors
 from loopchart.actors.process.command import Ending, OnOutput, OnTree
 from loopchart.actors.process.tree import TreeIdentity
 from loopchart.actors.recipe import Recipe
@@ -15,11 +15,13 @@ from loopchart.actors.wiring import goal_actors
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.compare.budget import leaf_task_spec
 from loopchart.compare.temp_folders import TempFolders
+from loopchart.engine import Spend
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import RunInterrupted
 from loopchart.machines.goal import TaskResult, TaskSpec, TaskStatus
 from loopchart.machines.graph import Request
 from loopchart.machines.judge.values import Checked, Evidence, Trial
+from loopchart.machines.turns import TurnFailed
 
 ASKED = "asked"
 """The checkpoint token of an agent that waits for its supervisor."""
@@ -66,30 +68,32 @@ class CellActors:
         supervised: Whether an agent that is blocked can ask, rather than give up.
         supervisor: A command that can send back work which has passed the check.
         turns: How many turns the agents have taken.
+        failures: By node, a failed turn that no retry has made up for.
     """
 
     _goal: GoalActors
     supervised: bool
     supervisor: str | None
     turns: int = field(default=0, init=False)
+    failures: dict[str | None, TurnFailed] = field(factory=dict, init=False)
 
     def by_name(self, team: bool) -> dict[str, Any]:
         return {"runner": self._run_task, "judge": self._judge} | (
             {"worker": self._work} if team else {}
         )
 
-    async def _run_task(self, spec: TaskSpec) -> TaskResult:
+    async def _run_task(self, spec: TaskSpec) -> TaskResult | TurnFailed:
         if spec.checkpoint_token == ASKED:
             spec = evolve(spec, objective=f"{spec.objective}\n\n{_GO_AHEAD}")
         self.turns += 1  # beforehand, so that a turn which the timeout ends counts too
-        try:
-            result = await self._goal.runner(spec)
-        except AgentFailed as error:
-            raise RunInterrupted(str(error)) from error
-        self.turns -= result.status is TaskStatus.RATE_LIMITED
+        before = current_call().context.spent
+        result = await self._goal.runner(spec)
+        self._note(result if isinstance(result, TurnFailed) else None)
+        if isinstance(result, TurnFailed):
+            return result
         # Also on a first turn that passes, or only the lucky cells of such an agent would count.
-        if (result.session_state or {}).get("cost_unknown"):
-            raise RunInterrupted(_NO_USAGE)
+        if result.reason is None or result.status is TaskStatus.BLOCKED:
+            _require_cost(before, current_call().context.spent)
         if self.supervised and result.status is TaskStatus.BLOCKED:
             return evolve(result, status=TaskStatus.NEEDS_REVIEW, checkpoint_token=ASKED)
         return result
@@ -105,18 +109,29 @@ class CellActors:
             raise RunInterrupted(report)
         return checked if review.ok else evolve(checked, passed=False, report=report)
 
-    async def _work(self, request: Request) -> str:
+    async def _work(self, request: Request) -> str | TurnFailed:
         """One turn of a worker that is not the lead. Whatever it leaves, the lead takes up."""
         limits, share = leaf_task_spec(**request.data).limits, request.share
         session = evolve(self._goal.session, timeout=(share.time_ms or 0) / 1000)
-        reply = await session.patient_turn(
-            request.full_prompt,
-            max_cost=share.cap("cost_usd", limits.max_cost_usd),
-            max_turns=limits.max_turns,
-        )
+        before = current_call().context.spent
         self.turns += 1
-        if reply.fault is None and reply.usage.cost_usd is None:
-            raise RunInterrupted(_NO_USAGE)
-        if reply.fault is not None and reply.fault.kind not in CUT_SHORT:
-            raise RunInterrupted(reply.fault.message)
-        return reply.blocked or reply.text
+        reply = await session.turn(
+            request.full_prompt, max_cost=limits.max_cost_usd, max_turns=limits.max_turns
+        )
+        self._note(failed := failure_of(reply))
+        if reply.fault is None:
+            _require_cost(before, current_call().context.spent)
+        return failed or reply.blocked or reply.text
+
+    def _note(self, failed: TurnFailed | None) -> None:
+        node = current_call().node
+        self.failures.pop(node, None)
+        if failed is not None:
+            self.turns -= 1
+            self.failures[node] = failed
+
+
+def _require_cost(before: Spend, after: Spend) -> None:
+    is_silent = after.unknown_turns > before.unknown_turns and after.cost_usd == before.cost_usd
+    if is_silent or after.unpriced_tokens > before.unpriced_tokens:
+        raise RunInterrupted(_NO_USAGE)

@@ -3,18 +3,21 @@
 import json
 import os
 import re
+from collections.abc import Iterator
 from hashlib import sha256
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Self
 
 from attrs import asdict, frozen
 
 from loopchart.audit.codec import load
-from loopchart.audit.errors import LogLocked, WriteFailed
+from loopchart.audit.errors import LogError, LogLocked, WriteFailed
 from loopchart.audit.lock import lock_for_writing
+from loopchart.audit.reader import LogReader
 from loopchart.compare.budget import Arm, RowBudget
 from loopchart.compare.experiment import Cell
+from loopchart.engine import Spend
 from loopchart.engine.errors import ConfigError
 
 
@@ -60,6 +63,17 @@ class CellResult:
         return self.claimed_success and self.graded_success is False
 
 
+def _spent_in(log: Path) -> Spend:
+    spent = Spend()
+    try:
+        with LogReader(log) as reader:
+            for record in reader:
+                spent = spent if record.spent is None else record.spent.as_spend()
+    except LogError:
+        return spent._replace(incomplete_turns=spent.incomplete_turns + 1)
+    return spent
+
+
 class Results:
     """A folder of results, locked until it is closed so that one batch runs at a time.
 
@@ -98,13 +112,23 @@ class Results:
     def new_log(self, cell: Cell) -> str:
         """A free path, from this folder. The logs of a cell's earlier tries stay."""
         (self.folder / "logs").mkdir(exist_ok=True)
+        return next(name for name in self._logs(cell) if not (self.folder / name).exists())
+
+    def spent_unrecorded(self, cell: Cell, log: str) -> Spend:
+        """By the tries before this one that were stopped or killed, and so left no row."""
+        spent, recorded = Spend(), self.rows.get(cell)
+        for name in takewhile(log.__ne__, self._logs(cell)):
+            is_in_a_row = recorded is not None and name == recorded.log  # with those before it
+            spent = Spend() if is_in_a_row else spent.joined(_spent_in(self.folder / name))
+        return spent
+
+    def _logs(self, cell: Cell) -> Iterator[str]:
         task = cell.task_id
         if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,59}", task):
             plain = re.sub(r"[^a-z0-9]+", "-", task.lower())[:40].strip("-")
             task = f"{plain or 'task'}.{sha256(task.encode()).hexdigest()[:8]}"
         stem = f"logs/{task}-{cell.repeat}-{cell.arm}"
-        names = (f"{stem}{f'.try{number}' * (number > 1)}.jsonl" for number in count(1))
-        return next(name for name in names if not (self.folder / name).exists())
+        return (f"{stem}{f'.try{number}' * (number > 1)}.jsonl" for number in count(1))
 
     def _read(self) -> None:
         data = self.path.read_bytes()

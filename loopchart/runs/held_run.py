@@ -9,7 +9,18 @@ from attrs import evolve
 from loopchart.audit.codec import Codec
 from loopchart.audit.errors import LogError
 from loopchart.audit.writer import LogWriter
-from loopchart.engine import SLEEP, Call, Extend, Finished, NoteKind, Start, StateKind, Step, Woke
+from loopchart.engine import (
+    SLEEP,
+    Call,
+    Extend,
+    Finished,
+    NoteKind,
+    Resume,
+    Start,
+    StateKind,
+    Step,
+    Woke,
+)
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import EventRefused, LoopchartError
 from loopchart.engine.execution import Execution
@@ -71,6 +82,12 @@ class HeldRun:
     def has_ended(self) -> bool:
         rest = self.stepper.rest
         return rest is not None and rest.kind is not StateKind.PAUSE
+
+    @property
+    def takes_resume(self) -> bool:
+        """Whether something that a person can cure has stopped it, or one of its nodes."""
+        root = self.execution.root
+        return root.state.first_enabled("resume", root.context, Resume()) is not None
 
     def step_of(self, command: Submission) -> int | None:
         """The step that this command has become already, if it was sent before."""

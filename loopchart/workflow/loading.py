@@ -76,7 +76,7 @@ def _workflow(file: WorkflowFile, path: str, limits: dict[str, Any]) -> Workflow
     )
     conditions = {name: _condition(name, table) for name, table in file.conditions.items()}
     workflow = Workflow(
-        Graph(nodes, conditions=conditions, **own_limits | limits),
+        Graph(nodes, conditions=conditions, hard_limits=True, **own_limits | limits),
         Recipe(file=path, jobs=tuple(job for _, job in jobs.values())),
     )
     _require_costs(workflow)

@@ -45,7 +45,7 @@ _KINDS_OF_KEY = {
         ("command", (Kind.COMMAND,)),
         ("output", (Kind.COMMAND, Kind.AGENT)),
         ("read_only", (Kind.AGENT,)),
-        ("agent_timeout", _LOOPS),
+        ("agent_timeout fresh_context", _LOOPS),
         ("check hidden_check check_timeout protect allow max_iterations", _CHECKED),
         ("stall_limit", (Kind.GOAL,)),
         ("criteria max_attempts validator validator_model", (Kind.VALIDATOR,)),
@@ -100,7 +100,7 @@ class NodeReader:
         judged = kind is Kind.VALIDATOR
         return Recipe(
             folder=folder,
-            agent=self._agent("agent", "model", "prices"),
+            agent=self._worker(),
             check=self._check() if kind in _CHECKED else None,
             validator=(
                 self._agent("validator", "validator_model", "validator_prices") if judged else None
@@ -141,6 +141,8 @@ class NodeReader:
             max_time_ms=table.max_time,
             loop=loop,
             data=data,
+            turn_policy=self._worker().turn_policy if kind is Kind.AGENT else None,
+            spends=kind not in (Kind.GATE, Kind.COMMAND),
             **given(
                 max_revisions=self._get("max_revisions"),
                 max_retries=self._get("max_retries"),
@@ -205,12 +207,16 @@ class NodeReader:
             raise self._fault("prompt_file", "does not go with `prompt`; give one of them")
         return self._file_text("prompt_file")
 
+    def _worker(self) -> AgentSettings:
+        return self._agent("agent", "model", "prices")
+
     def _agent(self, role: str, model_key: str, prices_key: str) -> AgentSettings:
         name = self._required(role)
         times = given(
             timeout=self._seconds(f"{role}_timeout"),
             idle_timeout=self._seconds("idle_timeout"),
             limit_wait=self._seconds("limit_wait"),
+            fresh_context=self._get("fresh_context"),
         )
         args = self._get(f"{role}_args") or ()
         try:
@@ -247,10 +253,13 @@ class NodeReader:
 
     def _loop(self) -> Machine[Any] | None:
         """The prompt stays the node's, so that a retry's instruction goes before it."""
-        iterations = given(max_iterations=self._get("max_iterations"))
+        if self._kind not in _LOOPS:
+            return None
+        worker = self._worker()
+        settings = given(turn_policy=worker.turn_policy, max_iterations=self._get("max_iterations"))
         match self._kind:
             case Kind.AUTO:
-                return AutoLoop("", judge=self._check().judge, **iterations)
+                return AutoLoop("", judge=self._check().judge, **settings)
             case Kind.GOAL:
                 stall = given(stall_limit=self._get("stall_limit"))
                 if stall.get("stall_limit") == 0:
@@ -259,8 +268,7 @@ class NodeReader:
                     "",
                     verification_kind=VerificationKind.MECHANICAL,
                     judge=self._check().judge,
-                    **iterations,
-                    **given(max_limit_wait_ms=self._get("limit_wait")),
+                    **settings,
                     **stall,
                 )
             case Kind.VALIDATOR:
@@ -268,10 +276,12 @@ class NodeReader:
                 return ValidatorLoop(
                     self._name,
                     suppress_audit=True,
+                    first_turn=True,
+                    turn_policy=worker.turn_policy,
+                    worker_timeout_ms=worker.deadline_ms,
                     **given(
                         validator_retry_max=self._get("max_attempts"),
                         subagent_timeout_ms=self._get("validator_timeout"),
-                        worker_timeout_ms=self._get("agent_timeout"),
                     ),
                 )
         return None

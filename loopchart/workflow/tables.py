@@ -27,7 +27,8 @@ class Defaults(TomlTable, frozen=True, kw_only=True):
         agent_args: More arguments for the agent.
         prices: Dollars per million tokens, as IN,OUT; or `reported`.
         idle_timeout: The longest that an agent may print nothing.
-        limit_wait: The longest to wait out a rate or usage limit.
+        limit_wait: The longest to wait out an outage or a usage limit.
+        fresh_context: Start a new conversation for every turn of a loop.
         agent_timeout: For one turn of the agent in a loop.
         check: The shell command that judges a goal or auto loop.
         hidden_check: A second check, whose command and output the agent never gets.
@@ -56,6 +57,7 @@ class Defaults(TomlTable, frozen=True, kw_only=True):
     prices: str | None = None
     idle_timeout: Duration | None = None
     limit_wait: Duration | None = None
+    fresh_context: bool | None = None
     agent_timeout: Duration | None = None
 
     check: str | None = None

@@ -7,13 +7,15 @@ from attrs import Attribute, field, frozen
 from loopchart.engine import checks
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.judge.values import JudgeConfig
+from loopchart.machines.turns.budget import BUDGETS
+from loopchart.machines.turns.config import TurnConfig
 
 ERROR_PREFIX = "[Hivemind]"
 """Starts the message of every infrastructure failure, for hosts that tell them apart by it."""
 
 
 @frozen
-class AutoLoopConfig:
+class AutoLoopConfig(TurnConfig):
     """The fields of `AutoLoop`, which its rules read.
 
     Args:
@@ -24,7 +26,7 @@ class AutoLoopConfig:
     max_iterations: int = field(default=10)
     judge: JudgeConfig | None = field(default=None, kw_only=True)
 
-    limits: ClassVar[tuple[str, ...]] = ("max_iterations",)
+    limits: ClassVar[tuple[str, ...]] = ("max_iterations", *BUDGETS)
 
     @max_iterations.validator
     def _check_cap(self, attribute: "Attribute[int]", value: object) -> None:

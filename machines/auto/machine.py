@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from attrs import evolve, frozen
 
-from loopchart.engine import Actor, Call, Machine, Migration, Rest
+from loopchart.engine import Actor, Call, Machine, Migration, Rest, TimedOut
 from loopchart.engine.errors import ActorError, describe_error
 from loopchart.engine.machine import Brief
 from loopchart.engine.prover import Bound, Declaration
@@ -12,7 +12,6 @@ from loopchart.machines.auto.chart import AutoLoopChart, AutoLoopContext
 from loopchart.machines.auto.config import ERROR_PREFIX, AutoLoopConfig
 from loopchart.machines.auto.proof import bound, declaration
 from loopchart.machines.auto.values import (
-    AgentBlocked,
     AutoLoopResult,
     AutoLoopStatus,
     Completed,
@@ -24,6 +23,17 @@ from loopchart.machines.auto.values import (
 from loopchart.machines.judge.chart import JUDGE, judge_actor
 from loopchart.machines.judge.values import ApproveTests, Checked
 from loopchart.machines.judge.wording import review_reason
+from loopchart.machines.turns.policy import with_policy
+from loopchart.machines.turns.rules import QUESTION, cause_of_suspension, why_suspended
+from loopchart.machines.turns.values import Question, TurnFailed
+
+
+def _error(status: AutoLoopStatus, ctx: AutoLoopContext) -> str | None:
+    if status is AutoLoopStatus.BUDGET:
+        return ctx.why_out_of_budget()
+    if status is AutoLoopStatus.SUSPENDED and ctx.failure is not None:
+        return why_suspended(ctx.failure)
+    return ctx.question if status is AutoLoopStatus.BLOCKED else ctx.error
 
 
 @frozen
@@ -35,7 +45,7 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
 
     name = "auto"
     version = 2
-    migrations = {1: Migration()}
+    migrations = {1: Migration(config=with_policy)}
     chart = AutoLoopChart
     context = AutoLoopContext
     events = {
@@ -43,14 +53,17 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
         "completed": Completed,
         "needs_continuation": NeedsContinuation,
         "failed": Failed,
-        "agent_blocked": AgentBlocked,
+        "turn_failed": TurnFailed,
+        "question": Question,
         "checked": Checked,
         "approve_tests": ApproveTests,
     }
     actors = {
-        "dispatcher": Actor(returns=(Dispatched, AgentBlocked), wrap=Dispatched),
+        "dispatcher": Actor(
+            returns=(Dispatched, TurnFailed, Question), wrap=Dispatched, timed_out=TimedOut
+        ),
         "verifier": Actor(returns=(Completed, NeedsContinuation, Failed), is_check=True),
-        JUDGE: judge_actor,
+        JUDGE: evolve(judge_actor, timed_out=TimedOut),
     }
 
     @classmethod
@@ -68,15 +81,16 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
 
     def result(self, state: str, ctx: AutoLoopContext) -> AutoLoopResult[T]:
         status = AutoLoopStatus(state)
-        return AutoLoopResult(status, ctx.iterations, ctx.result, ctx.error, ctx.evidence)
+        return AutoLoopResult(status, ctx.iterations, ctx.result, _error(status, ctx), ctx.evidence)
 
     def rest(self, state: str, ctx: AutoLoopContext) -> Rest:
-        reason = ctx.error
+        reason = _error(AutoLoopStatus(state), ctx)
         if state == AutoLoopStatus.EXHAUSTED:
             reason = f"not verified as done by iteration {ctx.iterations}, the last allowed"
         if state == AutoLoopStatus.NEEDS_REVIEW:
             reason = review_reason(ctx.evidence)
-        return Rest(state, self.blueprint.table.states[state].kind, reason)
+        causes = {"blocked": QUESTION, "suspended": cause_of_suspension(ctx.failure)}
+        return Rest(state, self.blueprint.table.states[state].kind, reason, causes.get(state))
 
     def briefed(self, brief: Brief) -> Self:
         return evolve(self, initial_prompt=brief.around(self.initial_prompt))

@@ -21,14 +21,6 @@ class Dispatched(Generic[T]):
 
 
 @frozen
-class AgentBlocked(Generic[T]):
-    """A dispatcher's word that its agent cannot go on, so that there is nothing to judge."""
-
-    result: T
-    reason: str
-
-
-@frozen
 class Completed(Generic[T]):
     """The verifier's word that the task is done."""
 
@@ -57,6 +49,9 @@ class AutoLoopStatus(StrEnum):
     FAILED = "failed"
     NEEDS_REVIEW = "needs_review"
     """Only in a loop that has a judge."""
+    BUDGET = "budget"
+    SUSPENDED = "suspended"
+    BLOCKED = "blocked"
 
 
 @frozen

@@ -2,16 +2,21 @@
 
 from hashlib import sha256
 
-from loopchart.engine import SLEEP, Call, Cancel, Start, calls
+from loopchart.engine import Call, Cancel, Start, calls
 from loopchart.machines.goal import prompts
 from loopchart.machines.goal.context import GoalContext
-from loopchart.machines.goal.tasks import DECLARE_DONE_TOOL, TaskResult, TaskSpec
+from loopchart.machines.goal.tasks import DECLARE_DONE_TOOL, TaskResult, TaskSpec, TaskStatus
 from loopchart.machines.goal.values import (
     DONECHECK_ERROR,
     CheckFailed,
     GoalTurnState,
     GoalVerdict,
 )
+from loopchart.machines.judge.values import Checked
+from loopchart.machines.turns.values import TurnFailed
+
+_FINGERPRINTS_KEPT = 100
+_PAUSES = (TaskStatus.SUSPENDED, TaskStatus.NEEDS_REVIEW)
 
 # Calls
 
@@ -24,7 +29,7 @@ def run_task(ctx: GoalContext, payload: object) -> Call:
     by_tool = template.output_schema is None
     limits = ctx.task_limits()
     spec = TaskSpec(
-        objective if ctx.follow_up is None else f"{objective}\n\n{ctx.follow_up}",
+        ctx.turn_prompt(objective if ctx.follow_up is None else f"{objective}\n\n{ctx.follow_up}"),
         prompts.GOAL_COMPLETION_GUIDANCE if by_tool else prompts.SUBMIT_OUTPUT_GUIDANCE,
         ctx.session_id,
         ctx.iterations,
@@ -46,16 +51,8 @@ def run_task(ctx: GoalContext, payload: object) -> Call:
 def run_check(ctx: GoalContext, payload: object) -> Call:
     assert ctx.result is not None
     ctx.check_owed = True
-    ctx.call_time_budget_ms = ctx.config.total_timeout_ms
     state = GoalTurnState(ctx.result, ctx.iterations, ctx.session_id, ctx.spent.tokens)
-    return Call(state, budget_ms=ctx.time_left_ms())
-
-
-@calls(SLEEP)
-def wait_out_limit(ctx: GoalContext, payload: TaskResult) -> Call:
-    wait_ms = ctx.limit_wait_ms(payload)
-    ctx.limit_waits += 1
-    return Call(wait_ms)
+    return ctx.timed_call(state)
 
 
 # Keeping what happened
@@ -75,13 +72,26 @@ def _session_id(seed: str) -> str:
 
 def keep_task(ctx: GoalContext, payload: TaskResult) -> None:
     ctx.result, ctx.checkpoint_token = payload, payload.checkpoint_token
-    ctx.limit_waits = 0
     ctx.keep_session(payload)
+    ctx.end_turn(payload.text, is_paused=payload.status in _PAUSES)
 
 
 def track_progress(ctx: GoalContext, payload: TaskResult) -> None:
-    if ctx.config.stall_limit is not None:
-        ctx.unchanged, ctx.fingerprint = ctx.unchanged_after(payload), payload.fingerprint
+    if ctx.config.stall_limit is None:
+        return
+    ctx.unchanged = ctx.unchanged_after(payload)
+    ctx.told_it_passes = ctx.told_it_passes and ctx.unchanged > 0
+    before = payload.fingerprint_before if ctx.fingerprint is None else ctx.fingerprint
+    ctx.earlier_fingerprints = (*ctx.earlier_fingerprints[1 - _FINGERPRINTS_KEPT :], before)
+    ctx.fingerprint, ctx.fingerprint_returned = payload.fingerprint, payload.fingerprint != before
+
+
+def track_failures(ctx: GoalContext, payload: Checked) -> None:
+    ctx.same_failures, ctx.signature = ctx.same_failures_after(payload), payload.signature
+
+
+def forget_stall(ctx: GoalContext, payload: object) -> None:
+    ctx.unchanged, ctx.same_failures, ctx.told_it_passes = 0, 0, False
 
 
 def keep_limited_task(ctx: GoalContext, payload: TaskResult) -> None:
@@ -90,12 +100,14 @@ def keep_limited_task(ctx: GoalContext, payload: TaskResult) -> None:
     ctx.keep_session(payload)
 
 
+def keep_failed_turn(ctx: GoalContext, payload: TurnFailed) -> None:
+    """The tool calls that it answered wait no longer, if it got as far as a message."""
+    if payload.new_messages:
+        ctx.messages, ctx.session_state = ctx.messages + payload.new_messages, None
+
+
 def refund_iteration(ctx: GoalContext, payload: object) -> None:
     ctx.iterations -= 1
-
-
-def reset_waits(ctx: GoalContext, payload: object) -> None:
-    ctx.limit_waits = 0
 
 
 def keep_verdict(ctx: GoalContext, payload: GoalVerdict) -> None:
@@ -140,6 +152,10 @@ def keep_cancel_reason(ctx: GoalContext, payload: Cancel) -> None:
 
 def ask_to_continue(ctx: GoalContext, payload: object) -> None:
     ctx.follow_up = prompts.CONTINUE
+
+
+def say_it_passes(ctx: GoalContext, payload: object) -> None:
+    ctx.follow_up, ctx.told_it_passes = prompts.CHECK_PASSES, True
 
 
 def pass_on_feedback(ctx: GoalContext, payload: object) -> None:

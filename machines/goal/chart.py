@@ -3,21 +3,24 @@
 An iteration is one task and, if the agent declared done in it, one check. Only both together
 achieve the goal. Every way to a task leads through `deciding`, which a run leaves in the step
 that enters it. Caps and budgets are looked at there, never between a declaration and its check,
-so the last allowed iteration can still succeed. A rate-limited task is no iteration: it is waited
-out a bounded number of times, and then the run pauses.
+so the last allowed iteration can still succeed. A task that fails is no iteration: the turn policy
+has it tried again a bounded number of times, and then the run pauses.
 
 The check is `done_check`'s one verdict or, in a loop with a judge, the trials of `judging`.
+A judge also looks before a stall stops the run, but a pass then only has the agent told of it.
 """
 
 from statemachine import State, StateMachine
 
-from loopchart.engine import Failure, Pause, Success
+from loopchart.engine import Failure, Pause, Review, Success
 from loopchart.machines.goal import actions as do
 from loopchart.machines.goal import guards as when
 from loopchart.machines.judge import chart as judge
+from loopchart.machines.turns import rules as turn
 
 _COMPLETED = [do.keep_task, do.track_progress]
 _PAUSED = [do.keep_task, do.ask_to_continue]
+_REFUSED = [do.keep_refusal, do.track_failures, do.pass_on_feedback]
 _LIMITED = [do.keep_limited_task, do.refund_iteration]
 
 
@@ -26,11 +29,11 @@ class GoalChart(StateMachine):
     deciding = State()
     working = State(enter=do.run_task)
     checking = State(enter=do.run_check)
-    waiting = State(enter=do.wait_out_limit)
+    waiting = State(enter=turn.wait_to_retry)
     baseline = judge.baseline_states()
     judging = judge.judging_states()
     suspended = Pause()
-    needs_review = Pause()
+    needs_review = Review()
     unfinished = State(
         initial=True,
         states=[
@@ -41,7 +44,7 @@ class GoalChart(StateMachine):
     achieved = Success()
     max_iterations = Failure(final=False)
     budget = Failure(final=False)
-    blocked = Failure()
+    blocked = Failure(final=False)
     failed = Failure()
     aborted = Failure()
 
@@ -49,19 +52,22 @@ class GoalChart(StateMachine):
     deciding.to(judging, cond=[when.check_owed, judge.judged])
     deciding.to(checking, cond=when.check_owed)
     deciding.to(max_iterations, cond=when.iterations_spent)
-    deciding.to(budget, cond=when.budget_spent)
+    deciding.to(budget, cond=turn.budget_spent)
     deciding.to(baseline, cond=judge.baseline_owed)
-    deciding.to(waiting, cond=[when.rate_limited, when.wait_fits])
-    deciding.to(suspended, cond=when.rate_limited, on=do.reset_waits)
+    deciding.to(waiting, cond=turn.may_retry)
+    deciding.to(suspended, cond=turn.turn_failed, on=turn.give_up_retrying)
     deciding.to(working)
 
     baseline.recorded.to(deciding, on=do.pass_on_feedback)
-    judging.accepted.to(achieved, on=do.keep_acceptance)
-    judging.refused.to(blocked, cond=when.stalled, on=do.keep_refusal)
-    judging.refused.to(deciding, on=[do.keep_refusal, do.pass_on_feedback])
+    judging.accepted.to(achieved, cond=when.check_owed, on=do.keep_acceptance)
+    judging.accepted.to(deciding, on=do.say_it_passes)
+    judging.refused.to(blocked, cond=when.stalled, on=_REFUSED)
+    judging.refused.to(blocked, cond=when.keeps_failing_alike, on=_REFUSED)
+    judging.refused.to(deciding, on=_REFUSED)
+    judging.disputed.to(blocked, unless=when.check_owed, on=do.keep_refusal)
     judging.disputed.to(
         deciding,
-        unless=[judge.told_of_dispute, when.iterations_spent, when.budget_spent],
+        unless=[judge.told_of_dispute, when.iterations_spent, turn.budget_spent],
         on=[judge.tell_of_dispute, do.keep_refusal, do.pass_on_feedback],
     )
     judging.disputed.to(needs_review, on=[judge.ask_for_review, do.hold_for_approval])
@@ -75,10 +81,14 @@ class GoalChart(StateMachine):
         | working.to(aborted, cond=when.task_aborted, on=do.keep_task)
         | working.to(suspended, cond=when.task_suspended, on=_PAUSED)
         | working.to(needs_review, cond=when.task_needs_review, on=_PAUSED)
-        | working.to(deciding, cond=when.rate_limited, on=_LIMITED)
+        | working.to(deciding, cond=turn.turn_failed, on=_LIMITED)
+        | working.to(
+            judging, cond=[when.stalled, judge.judged], unless=when.told_it_passes, on=_COMPLETED
+        )
         | working.to(blocked, cond=when.stalled, on=_COMPLETED)
         | working.to(deciding, on=[*_COMPLETED, do.ask_to_continue])
     )
+    turn_failed = working.to(deciding, on=[do.keep_failed_turn, do.refund_iteration])
     verdict = (
         checking.to(
             achieved,
@@ -98,13 +108,15 @@ class GoalChart(StateMachine):
     check_failed = checking.to(failed, on=do.fail_closed)
     timed_out = (
         working.to(deciding, cond=when.task_can_go_on, on=do.refund_iteration)
-        | deciding.from_(baseline, checking, judging, cond=when.time_budget_raised)
+        | deciding.from_(baseline, checking, judging, cond=turn.time_budget_raised)
         | budget.from_(baseline, working, checking, judging)
     )
     woke = waiting.to(deciding)
-    resume = deciding.from_(suspended, needs_review)
+    resume = deciding.from_(suspended, needs_review) | blocked.to(deciding, on=do.forget_stall)
     approve_tests = needs_review.to(
         judging, cond=judge.in_review, on=judge.owe_approval
     ) | needs_review.to(deciding)
-    extend = deciding.from_(max_iterations, budget)
+    extend = deciding.from_(max_iterations, budget, on=turn.write_off_unknown_spend) | blocked.to(
+        deciding, on=do.forget_stall
+    )
     cancel = unfinished.to(aborted, on=do.keep_cancel_reason)

@@ -7,7 +7,6 @@ from attrs import Attribute, field, frozen
 from loopchart.engine import checks
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.fields import (
-    amount_or_none,
     count_or_none,
     member_of,
     positive_or_none,
@@ -21,6 +20,8 @@ from loopchart.machines.goal.values import (
     VerificationKind,
 )
 from loopchart.machines.judge.values import JudgeConfig
+from loopchart.machines.turns.budget import BUDGETS, DEFAULT_TIME_MS
+from loopchart.machines.turns.config import TurnConfig
 
 _HOUR_MS = 3_600_000
 
@@ -39,15 +40,15 @@ def _verification_kind(value: str) -> VerificationKind:
 
 
 @frozen
-class GoalConfig:
+class GoalConfig(TurnConfig):
     """The fields of `GoalLoop`. None turns a budget or the stall limit off.
 
     Args:
         verification_kind: What the check really does. Say `mechanical` only if no model decides.
         task_spec: The template for every task.
         task_signature: Groups task outcomes. By default it is a hash of the objective.
-        stall_limit: How many iterations in a row may leave the workspace unchanged.
-        max_limit_waits: How often in a row a rate limit is waited out before the run pauses.
+        stall_limit: How many iterations in a row may leave the workspace as it has been before.
+        max_limit_waits: With no `turn_policy`, how often in a row a task is tried again.
         max_limit_wait_ms: The longest such wait.
         judge: Set by the command line, whose `judge` actor takes the place of `done_check`.
     """
@@ -60,10 +61,8 @@ class GoalConfig:
         converter=_verification_kind,
     )
     task_spec: TaskSpec = field(default=TaskSpec(), kw_only=True, validator=_check_template)
-    budget_tokens: int | None = field(default=None, kw_only=True, validator=count_or_none)
-    budget_cost_usd: float | None = field(default=None, kw_only=True, validator=amount_or_none)
     total_timeout_ms: int | None = field(
-        default=24 * _HOUR_MS, kw_only=True, validator=count_or_none
+        default=DEFAULT_TIME_MS, kw_only=True, validator=count_or_none
     )
     task_signature: str | None = field(default=None, kw_only=True, validator=text_or_none)
     stall_limit: int | None = field(default=3, kw_only=True, validator=positive_or_none)
@@ -71,9 +70,4 @@ class GoalConfig:
     max_limit_wait_ms: int = field(default=6 * _HOUR_MS, kw_only=True, validator=checks.count)
     judge: JudgeConfig | None = field(default=None, kw_only=True)
 
-    limits: ClassVar[tuple[str, ...]] = (
-        "max_iterations",
-        "budget_tokens",
-        "budget_cost_usd",
-        "total_timeout_ms",
-    )
+    limits: ClassVar[tuple[str, ...]] = ("max_iterations", *BUDGETS)

@@ -1,44 +1,47 @@
 """What a goal run remembers, and the sums that follow from it."""
 
 from math import ceil
-from typing import Any, TypeVar
+from typing import Any
 
 from attrs import define
 
 from loopchart.engine import Call
 from loopchart.machines.goal.config import GoalConfig
-from loopchart.machines.goal.tasks import TaskLimits, TaskResult
+from loopchart.machines.goal.tasks import TaskLimits, TaskResult, TaskStatus
 from loopchart.machines.goal.values import GoalVerdict
 from loopchart.machines.judge.chart import JudgedContext
-from loopchart.machines.judge.values import Trial
+from loopchart.machines.judge.values import Checked, Trial
+from loopchart.machines.turns.context import TurnContext
+from loopchart.machines.turns.values import LASTING, TurnFailed, TurnFault
 
-N = TypeVar("N", int, float)
-
-FIRST_LIMIT_WAIT_MS = 60_000
-LIMIT_WAIT_FACTOR = 3
-"""Six waits then add up to six hours, which outlasts the usual window of a usage limit."""
+_RATE_LIMIT_WAITS, _OUTAGE_WAITS = (60_000, 3), (2_000, 6)
+"""The first, and their factor. Six add up to five or six hours, as long as a usage limit lasts."""
 
 
 @define
-class GoalContext(JudgedContext[GoalConfig]):
+class GoalContext(JudgedContext[GoalConfig], TurnContext[GoalConfig]):
     """Guards read only the first group of fields.
 
     Attributes:
-        limit_waits: Waits since a task last got past the rate limit.
-        unchanged: Iterations in a row that left `fingerprint` as it was.
+        unchanged: Iterations in a row that left a fingerprint which had been seen before.
+        same_failures: Declarations in a row whose checks failed with this `signature`.
+        told_it_passes: The agent has heard, in this stall, that the check passes.
         check_owed: This iteration's declaration has no verdict that settles it yet.
-        call_time_budget_ms: The time budget in force when the latest call was made.
+        fingerprint_returned: The last task did change files, if only back to what they had been.
         follow_up: What the next task is told after the objective.
     """
 
     iterations: int = 0
-    limit_waits: int = 0
     unchanged: int = 0
     fingerprint: str | None = None
+    earlier_fingerprints: tuple[str | None, ...] = ()
+    same_failures: int = 0
+    signature: str = ""
+    told_it_passes: bool = False
     told_to_restore: bool = False
     check_owed: bool = False
-    call_time_budget_ms: int | None = None
 
+    fingerprint_returned: bool = False
     session_id: str = ""
     session_state: Any = None
     messages: tuple[Any, ...] = ()
@@ -50,57 +53,63 @@ class GoalContext(JudgedContext[GoalConfig]):
     reason: str | None = None
 
     def ask(self, trial: Trial) -> Call:
-        self.call_time_budget_ms = self.config.total_timeout_ms
-        return Call(trial, self.evidence, budget_ms=self.time_left_ms())
+        return self.timed_call(trial, self.evidence)
 
-    def time_left_ms(self) -> int | None:
-        total_ms = self.config.total_timeout_ms
-        return None if total_ms is None else total_ms - self.elapsed_ms
+    def failure_in(self, event: object) -> TurnFailed | None:
+        if isinstance(event, TaskResult) and event.status is TaskStatus.RATE_LIMITED:
+            return TurnFailed(TurnFault.RATE_LIMIT, event.reason or "", event.retry_after_ms)
+        return event if isinstance(event, TurnFailed) else None
 
-    def spent_budget(self) -> str | None:
-        """The name of a budget that allows no further task."""
-        config, spent = self.config, self.spent
-        if config.budget_tokens is not None and spent.tokens >= config.budget_tokens:
-            return "budget_tokens"
-        cost_usd = config.budget_cost_usd
-        if cost_usd is not None and (spent.cost_usd >= cost_usd or spent.unpriced_tokens):
-            return "budget_cost_usd"
-        if config.total_timeout_ms is not None and self.elapsed_ms >= config.total_timeout_ms:
-            return "total_timeout_ms"
-        return None
+    def retry_wait_ms(self, failed: TurnFailed) -> int | None:
+        """With no turn policy, the goal's own settings give a few waits that grow fast."""
+        config = self.config
+        if config.turn_policy is not None:
+            return TurnContext.retry_wait_ms(self, failed)
+        if self.retries >= config.max_limit_waits:
+            return None
+        if failed.fault not in LASTING:
+            return self.quick_retry_ms(failed, 0)
+        if failed.retry_after_ms is not None:
+            asked_ms = ceil(failed.retry_after_ms)
+            return asked_ms if asked_ms <= config.max_limit_wait_ms else None
+        first_ms, factor = (
+            _RATE_LIMIT_WAITS if failed.fault is TurnFault.RATE_LIMIT else _OUTAGE_WAITS
+        )
+        return min(int(first_ms * factor**self.waits), config.max_limit_wait_ms)
+
+    @property
+    def longest_wait_ms(self) -> int:
+        policy = self.config.turn_policy
+        return self.config.max_limit_wait_ms if policy is None else policy.limit_wait_ms
 
     def task_limits(self) -> TaskLimits:
         """The template's limits, narrowed to what remains of the budgets."""
-        config, own = self.config, self.config.task_spec.limits
-        tokens, cost_usd, time_ms = own.max_tokens, own.max_cost_usd, own.timeout_ms
-        if config.budget_tokens is not None:
-            tokens = _lower(tokens, max(1, config.budget_tokens - self.spent.tokens))
-        if config.budget_cost_usd is not None:
-            cost_usd = _lower(
-                cost_usd, max(0.0, round(config.budget_cost_usd - self.spent.cost_usd, 12))
-            )
-        if config.total_timeout_ms is not None:
-            time_ms = _lower(time_ms, max(1, config.total_timeout_ms - self.elapsed_ms))
-        return TaskLimits(tokens, cost_usd, own.max_turns, time_ms)
-
-    def limit_wait_ms(self, limited: TaskResult) -> int:
-        if limited.retry_after_ms is not None:
-            return ceil(limited.retry_after_ms)
-        backoff_ms: int = FIRST_LIMIT_WAIT_MS * LIMIT_WAIT_FACTOR**self.limit_waits
-        return min(backoff_ms, self.config.max_limit_wait_ms)
+        own, left = self.config.task_spec.limits, self.turn_share()
+        return TaskLimits(
+            left.cap("tokens", own.max_tokens),
+            left.cap("cost_usd", own.max_cost_usd),
+            own.max_turns,
+            left.cap("time_ms", own.timeout_ms),
+        )
 
     def unchanged_after(self, task: TaskResult) -> int:
         if task.fingerprint is None:
             return 0
         before = task.fingerprint_before if self.fingerprint is None else self.fingerprint
-        return self.unchanged + 1 if task.fingerprint == before else 0
+        is_old = task.fingerprint == before or task.fingerprint in self.earlier_fingerprints
+        return self.unchanged + 1 if is_old else 0
+
+    def same_failures_after(self, checked: Checked) -> int:
+        if not checked.signature:
+            return 0
+        return self.same_failures + 1 if checked.signature == self.signature else 1
+
+    def replace_conversation(self) -> None:
+        TurnContext.replace_conversation(self)
+        self.messages, self.session_state = (), None
 
     def keep_session(self, task: TaskResult) -> None:
         if task.session_state is not None:
             self.session_state = task.session_state
         if task.new_messages:
             self.messages += task.new_messages
-
-
-def _lower(own: N | None, left: N) -> N:
-    return left if own is None else min(own, left)

@@ -3,20 +3,16 @@
 from loopchart.machines.goal.context import GoalContext
 from loopchart.machines.goal.tasks import TaskResult, TaskStatus
 from loopchart.machines.goal.values import GoalVerdict
+from loopchart.machines.judge.values import Checked
+from loopchart.machines.turns.rules import budget_spent, time_budget_raised
+
+MAX_SAME_FAILURES = 5
 
 # Of the run
 
 
 def iterations_spent(ctx: GoalContext, payload: object) -> bool:
     return ctx.iterations >= ctx.config.max_iterations
-
-
-def budget_spent(ctx: GoalContext, payload: object) -> bool:
-    return ctx.spent_budget() is not None
-
-
-def time_budget_raised(ctx: GoalContext, payload: object) -> bool:
-    return ctx.config.total_timeout_ms != ctx.call_time_budget_ms
 
 
 def task_can_go_on(ctx: GoalContext, payload: object) -> bool:
@@ -32,6 +28,15 @@ def stalled(ctx: GoalContext, payload: object) -> bool:
     limit = ctx.config.stall_limit
     unchanged = ctx.unchanged_after(payload) if isinstance(payload, TaskResult) else ctx.unchanged
     return limit is not None and unchanged >= limit
+
+
+def told_it_passes(ctx: GoalContext, payload: object) -> bool:
+    return ctx.told_it_passes
+
+
+def keeps_failing_alike(ctx: GoalContext, payload: Checked) -> bool:
+    watched = ctx.config.stall_limit is not None
+    return watched and ctx.same_failures_after(payload) >= MAX_SAME_FAILURES
 
 
 # Of a task's result
@@ -63,19 +68,6 @@ def task_suspended(ctx: GoalContext, payload: TaskResult) -> bool:
 
 def task_needs_review(ctx: GoalContext, payload: TaskResult) -> bool:
     return payload.status is TaskStatus.NEEDS_REVIEW
-
-
-def rate_limited(ctx: GoalContext, payload: object) -> bool:
-    return isinstance(payload, TaskResult) and payload.status is TaskStatus.RATE_LIMITED
-
-
-def wait_fits(ctx: GoalContext, payload: TaskResult) -> bool:
-    wait_ms, left_ms = ctx.limit_wait_ms(payload), ctx.time_left_ms()
-    return (
-        ctx.limit_waits < ctx.config.max_limit_waits
-        and wait_ms <= ctx.config.max_limit_wait_ms
-        and (left_ms is None or wait_ms < left_ms)
-    )
 
 
 # Of a verdict

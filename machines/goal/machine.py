@@ -22,7 +22,7 @@ from loopchart.machines.goal.chart import GoalChart
 from loopchart.machines.goal.config import GoalConfig
 from loopchart.machines.goal.context import GoalContext
 from loopchart.machines.goal.proof import bound, declaration
-from loopchart.machines.goal.reasons import reason_for
+from loopchart.machines.goal.reasons import cause_of, reason_for
 from loopchart.machines.goal.tasks import (
     TaskResult,
 )
@@ -36,6 +36,7 @@ from loopchart.machines.goal.values import (
 )
 from loopchart.machines.judge.chart import JUDGE, judge_actor
 from loopchart.machines.judge.values import ApproveTests, Checked
+from loopchart.machines.turns.values import TurnFailed
 
 
 def _signature(objective: str) -> str:
@@ -56,13 +57,14 @@ class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
     context = GoalContext
     events = {
         "task_ended": TaskResult,
+        "turn_failed": TurnFailed,
         "verdict": GoalVerdict,
         "check_failed": CheckFailed,
         "checked": Checked,
         "approve_tests": ApproveTests,
     }
     actors = {
-        "runner": Actor(returns=(TaskResult,), timed_out=TimedOut, method="run_task"),
+        "runner": Actor(returns=(TaskResult, TurnFailed), timed_out=TimedOut, method="run_task"),
         "done_check": Actor(
             returns=(GoalVerdict,),
             raised=lambda error: CheckFailed(describe_error(error)),
@@ -94,7 +96,7 @@ class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
             ctx.iterations,
             self.verification_kind,
             spent.tokens,
-            None if spent.unpriced_tokens else spent.cost_usd,
+            spent.cost_usd if spent.cost_is_known else None,
             ctx.result,
             ctx.verdict,
             ctx.checkpoint_token if paused else None,
@@ -122,7 +124,8 @@ class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
 
     def rest(self, state: str, ctx: GoalContext) -> Rest:
         kind = self.blueprint.table.states[state].kind
-        return Rest(state, kind, reason_for(GoalStatus(state), ctx))
+        status = GoalStatus(state)
+        return Rest(state, kind, reason_for(status, ctx), cause_of(status, ctx))
 
     def briefed(self, brief: Brief) -> Self:
         # Upstream answers differ from run to run, so they stay out of the signature.
@@ -147,8 +150,8 @@ class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
             ("budget_spent", "budget_cost_usd"),
             ("budget_spent", "total_timeout_ms"),
             ("stalled", "stall_limit"),
-            ("wait_fits", "max_limit_waits"),
-            ("wait_fits", "max_limit_wait_ms"),
+            ("may_retry", "max_limit_waits"),
+            ("may_retry", "max_limit_wait_ms"),
         )
         rows = tuple(
             (guard, name, "none" if (value := getattr(self, name)) is None else f"{value:,}")

@@ -12,6 +12,10 @@ GOAL_COMPLETION_GUIDANCE = _GUIDANCE.format(declare=f"call the {DECLARE_DONE_TOO
 SUBMIT_OUTPUT_GUIDANCE = _GUIDANCE.format(declare="submit your output in the required schema")
 
 CONTINUE = "You have not declared this goal done. Continue with it, and declare once it is met."
+CHECK_PASSES = (
+    "Your last turns changed nothing, and the check passes on the files as they are. If the goal "
+    "is fully met, declare it done now. If it is not, go on with what is missing."
+)
 
 
 def feedback(reason: str) -> str:

@@ -9,17 +9,31 @@ from loopchart.machines.goal.values import GoalStatus, GoalVerdict
 from loopchart.machines.judge.chart import JUDGE, most_calls
 from loopchart.machines.judge.proof import only_on_checked_files
 from loopchart.machines.judge.values import ApproveTests, Checked
+from loopchart.machines.turns import proof as turn
+from loopchart.machines.turns.values import TurnFailed
+
+_OF_STALLS = (
+    "unchanged",
+    "fingerprint",
+    "earlier_fingerprints",
+    "same_failures",
+    "signature",
+    "told_it_passes",
+)
 
 
 def bound(loop: GoalConfig) -> Bound:
-    """A rate-limited task is no iteration, so each iteration can have several."""
+    """A task that fails is no iteration, so each iteration can have several."""
     iterations, total_ms = loop.max_iterations, loop.total_timeout_ms
-    backoff_ms = iterations * loop.max_limit_waits * loop.max_limit_wait_ms
+    tries, waits_ms = loop.max_limit_waits + 1, loop.max_limit_waits * loop.max_limit_wait_ms
+    if loop.turn_policy is not None:
+        tries, waits_ms = turn.tries(loop.turn_policy), turn.backoff_ms(loop.turn_policy)
+    backoff_ms = iterations * waits_ms
     checks = (
         {JUDGE: most_calls(loop.judge, iterations)} if loop.judge else {"done_check": iterations}
     )
     return Bound(
-        {"runner": iterations * (loop.max_limit_waits + 1), **checks},
+        {"runner": iterations * tries, **checks},
         backoff_ms if total_ms is None else min(backoff_ms, total_ms),
         total_ms,
     )
@@ -35,7 +49,7 @@ def declaration(loop: GoalConfig) -> Declaration:
                 False,
             ),
             *([only_on_checked_files(GoalStatus.ACHIEVED)] if loop.judge else []),
-            Invariant("no task starts on a spent budget", _budget_left),
+            *turn.within_budget(loop, "runner"),
             Invariant("no iteration starts past max_iterations", _within_cap, _iterations, 0),
         ],
         promises={"the loop never accepts its own work": lambda result: result.accepted is False},
@@ -44,7 +58,7 @@ def declaration(loop: GoalConfig) -> Declaration:
         labels=("objective", "task_signature"),
         time_budget_ms=loop.total_timeout_ms,
         # These only end a goal early, so the worst case needs no state for each of their values.
-        ignores={GoalContext: ["unchanged", "fingerprint", "told_to_restore"]},
+        ignores={GoalContext: [*_OF_STALLS, "told_to_restore", *turn.ONLY_SHORTEN]},
     )
 
 
@@ -78,25 +92,13 @@ def _both_gates(step: Step, ctx: GoalContext, declared: bool) -> bool:
     return declared and passed
 
 
-def _budget_left(step: Step, ctx: GoalContext, _memory: None) -> bool:
-    if not _starts_task(step):
-        return True
-    loop, spent = ctx.config, ctx.spent
-    return (
-        (loop.budget_tokens is None or spent.tokens < loop.budget_tokens)
-        and (loop.budget_cost_usd is None or spent.cost_usd < loop.budget_cost_usd)
-        and (loop.budget_cost_usd is None or not spent.unpriced_tokens)
-        and (loop.total_timeout_ms is None or ctx.elapsed_ms < loop.total_timeout_ms)
-    )
-
-
 def _iterations(step: Step, _ctx: GoalContext, count: int) -> int:
-    """A task is no iteration if it was rate-limited, or goes on under a raised time budget."""
+    """A task is no iteration if it failed, or goes on under a raised time budget."""
     event = step.payload
     if type(event) is TimedOut:
         return count
     is_limited = type(event) is TaskResult and event.status is TaskStatus.RATE_LIMITED
-    return count + _starts_task(step) - is_limited
+    return count + _starts_task(step) - (is_limited or type(event) is TurnFailed)
 
 
 def _within_cap(step: Step, ctx: GoalContext, count: int) -> bool:

@@ -1,11 +1,12 @@
 """Says why a goal is not achieved, so that a person knows what to do next."""
 
-from math import ceil
-
 from loopchart.machines.goal.context import GoalContext
+from loopchart.machines.goal.guards import MAX_SAME_FAILURES
 from loopchart.machines.goal.tasks import TaskStatus
 from loopchart.machines.goal.values import GoalStatus
 from loopchart.machines.judge.wording import review_reason
+from loopchart.machines.turns.budget import TIME, why_spent
+from loopchart.machines.turns.rules import QUESTION, STALLED, cause_of_suspension, why_suspended
 
 _FILES_NAMED = 20
 
@@ -13,7 +14,7 @@ _FILES_NAMED = 20
 def reason_for(status: GoalStatus, ctx: GoalContext) -> str | None:
     if status is GoalStatus.ACHIEVED:
         return None
-    reason = ctx.reason or _cause(status, ctx)
+    reason = ctx.reason or _explanation(status, ctx)
     files = () if ctx.verdict is None else ctx.verdict.changed_protected_files
     if not files:
         return reason
@@ -21,37 +22,37 @@ def reason_for(status: GoalStatus, ctx: GoalContext) -> str | None:
     return f"{reason}; protected files changed: {', '.join(files[:_FILES_NAMED])}{more}"
 
 
-def _cause(status: GoalStatus, ctx: GoalContext) -> str:
+def _explanation(status: GoalStatus, ctx: GoalContext) -> str:
     if status is GoalStatus.MAX_ITERATIONS:
         return f"not verified as done by iteration {ctx.iterations}, the last allowed"
     if status is GoalStatus.BUDGET:
         return _spent_budget(ctx)
     if ctx.in_review:
         return review_reason(ctx.evidence)
+    if status is GoalStatus.SUSPENDED and ctx.failure is not None:
+        return why_suspended(ctx.failure)
     task = ctx.result
     assert task is not None
-    if task.status is TaskStatus.RATE_LIMITED:
-        left = "" if task.retry_after_ms is None else f" in {ceil(task.retry_after_ms / 1000)} s"
-        said = f" ({task.reason})" if task.reason else ""
-        return f"a rate or usage limit lasts too long to wait out{said}; resume when it lifts{left}"
     if task.status is not TaskStatus.COMPLETED:
         return task.reason or f"the task ended as {task.status}"
     if status is GoalStatus.NEEDS_REVIEW:
         return "the agent did not restore what the check relies on"
-    return f"stalled: the workspace is unchanged after {ctx.unchanged} iterations in a row"
+    if ctx.same_failures >= MAX_SAME_FAILURES:
+        return f"stalled: the same tests failed the same way after {ctx.same_failures} declarations"
+    how = "back as it was before" if ctx.fingerprint_returned else "unchanged"
+    passes = ", though the check passes, and the agent was told so" * ctx.told_it_passes
+    return f"stalled: the workspace is {how} after {ctx.unchanged} iterations in a row{passes}"
 
 
 def _spent_budget(ctx: GoalContext) -> str:
-    config, spent = ctx.config, ctx.spent
-    # Only the time budget stops a check, whatever else is spent.
-    budget = None if ctx.check_owed else ctx.spent_budget()
-    if budget == "budget_tokens":
-        return f"the token budget is spent: {spent.tokens:,} of {config.budget_tokens:,}"
-    if budget == "budget_cost_usd" and spent.unpriced_tokens:
-        return (
-            f"the cost budget cannot be kept, because {spent.unpriced_tokens:,} tokens came with "
-            "no cost; have every actor report its cost, or use a token budget"
-        )
-    if budget == "budget_cost_usd":
-        return f"the cost budget is spent: ${spent.cost_usd:g} of ${config.budget_cost_usd:g}"
-    return f"the time budget is spent after {ctx.elapsed_ms / 1000:g} s"
+    if ctx.check_owed:  # only the time budget stops a check, whatever else is spent
+        return why_spent(TIME, ctx.limits, ctx.spent, ctx.elapsed_ms)
+    return ctx.why_out_of_budget()
+
+
+def cause_of(status: GoalStatus, ctx: GoalContext) -> str | None:
+    if status is GoalStatus.SUSPENDED:
+        return cause_of_suspension(ctx.failure)
+    if status is GoalStatus.BLOCKED and ctx.result is not None:
+        return QUESTION if ctx.result.status is TaskStatus.BLOCKED else STALLED
+    return None

@@ -86,7 +86,7 @@ class GoalResult:
 
     Attributes:
         result: The last task's, or None if none has ended.
-        cost_usd: None if any of the spend had no price.
+        cost_usd: None if any of the spend is unknown, or had no price.
         checkpoint_token: At a pause, the token of the task that paused.
         reason: Why the goal is not achieved.
         task_outcome: At an ending, and only if the verification is mechanical.

@@ -14,6 +14,7 @@ from loopchart.machines.graph.node import Join
 from loopchart.machines.graph.node_rules import MAX_DOUBLINGS, retry_wait_ms
 from loopchart.machines.graph.plan import forward_order
 from loopchart.machines.graph.proof import can_be_explored
+from loopchart.machines.turns import proof as turns
 
 _MOST_STATES_OF_AN_OWN_LOOP = 20_000
 
@@ -34,7 +35,12 @@ def bound(graph: GraphConfig) -> Bound | None:
         waits_ms = _retry_waits_ms(node.max_retries, node.backoff_ms)
         inner_waits_ms, is_cut_off = 0.0, False
         if node.loop is None:
-            calls["worker"] += launches
+            inner_waits_ms = launches * turns.backoff_ms(node.turn_policy)
+            tries = turns.tries(node.turn_policy)
+            calls["worker"] += launches * tries
+            last_launch_ms, launch_ms = launch_ms, tries * launch_ms + inner_waits_ms / launches
+            if node.turn_policy is not None:
+                last_launch_ms += node.turn_policy.limit_wait_ms
         elif (inner := _bound_of_loop(node.loop, budget_ms, explored)) is None:
             return None
         else:
@@ -43,7 +49,10 @@ def bound(graph: GraphConfig) -> Bound | None:
             inner_waits_ms = launches * inner.backoff_ms
             is_cut_off = budget_ms is not None and _keeps_to_its_share(node.loop)
             launch_ms = node.timeout_ms or (inf if inner.time_ms is None else inner.time_ms)
-        past_budget_ms = waits_ms + (0 if is_cut_off else launch_ms)
+            last_launch_ms = launch_ms
+        past_budget_ms = (
+            0 if graph.hard_limits else waits_ms + (0 if is_cut_off else last_launch_ms)
+        )
         if budget_ms is not None and is_cut_off:
             inner_waits_ms = min(inner_waits_ms, budget_ms)
         backoff_ms += inner_waits_ms + waits_ms

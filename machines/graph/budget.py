@@ -1,23 +1,50 @@
-"""Token, cost and time budgets, of a node and of its graph."""
+"""Token, cost and time budgets, of a node and of its graph.
 
+Tokens and money are set aside for each node that runs, so the shares that are out at one time
+never add up to more than is left. Time is not, since all nodes spend the same minutes.
+"""
+
+from itertools import islice
 from typing import Any
 
 from loopchart.engine import Call, Spend
 from loopchart.engine.machine import Share
-from loopchart.machines.graph.state import GraphContext, NodeContext
+from loopchart.machines.graph.state import NO_LIMIT, GraphContext, NodeContext
+from loopchart.machines.turns.budget import (
+    COST,
+    TOKENS,
+    least_of,
+    left_of,
+    spent_budget,
+    why_not_kept,
+)
+
+_LEAST_DOLLARS = 1e-6
+
+
+def _is_unlimited(config: Any) -> bool:
+    return config.max_tokens is None and config.max_cost_usd is None and config.max_time_ms is None
+
+
+def limits_of(config: Any) -> Share:
+    return Share(config.max_tokens, config.max_cost_usd, config.max_time_ms)
 
 
 def node_refusal(node: NodeContext) -> str | None:
     """Why the node's own budget allows no launch, if it does not."""
-    return _refusal("its", node.config, node.spent, node.time_ms)
+    return _refusal("its", node.config, node.spent, node.time_ms, node.written_off)
 
 
-def graph_refusal(graph: GraphContext) -> str | None:
-    return _refusal("the graph's", graph.config, graph.spent, graph.elapsed_ms)
+def graph_refusal(graph: GraphContext, written_off: int | None = None) -> str | None:
+    written_off = graph.written_off if written_off is None else written_off
+    return _refusal("the graph's", graph.config, graph.spent, graph.elapsed_ms, written_off)
 
 
-def loop_refusal(call: Call) -> str | None:
-    """Why the budgets do not allow a call that a node's loop has asked for, if they do not."""
+def admit_loop_call(call: Call) -> str | None:
+    """Why the budgets do not allow a call that a node's loop has asked for, if they do not.
+
+    Under hard limits, one that they do allow has a new share set aside.
+    """
     if call.spec.is_check:
         return None
     part = call.part.parent
@@ -27,54 +54,86 @@ def loop_refusal(call: Call) -> str | None:
     # A node's own clock is brought up to date only when it takes an event.
     elapsed_ms = node.elapsed_ms + call.elapsed_ms - part.elapsed_mark
     time_ms = node.time_ms + elapsed_ms - node.attempt.launched_at_ms
-    return _refusal("its", node.config, node.spent, time_ms) or graph_refusal(node.graph)
-
-
-def _refusal(whose: str, limits: Any, spent: Spend, time_ms: int) -> str | None:
-    if limits.max_tokens is not None and spent.tokens >= limits.max_tokens:
-        return f"{whose} token budget is spent: {spent.tokens} of max_tokens={limits.max_tokens}"
-    if limits.max_cost_usd is not None:
-        limit = f"max_cost_usd={limits.max_cost_usd:g}"
-        if spent.cost_usd >= limits.max_cost_usd:
-            return f"{whose} cost budget is spent: {spent.cost_usd:g} of {limit}"
-        if spent.unpriced_tokens:
-            unpriced = f"{spent.unpriced_tokens} tokens were reported with no cost"
-            return f"{whose} cost budget, {limit}, cannot be kept: {unpriced}"
-    if limits.max_time_ms is not None and time_ms >= limits.max_time_ms:
-        return f"{whose} time budget is spent: {time_ms} of max_time_ms={limits.max_time_ms}"
+    graph = node.graph
+    own = _refusal("its", node.config, node.spent, time_ms, node.written_off)
+    if (why := own or graph_refusal(graph)) or not graph.config.hard_limits:
+        return why
+    if all_set_aside(node):
+        return "its share of the graph's budget is spent, and other nodes hold the rest"
+    set_aside(node)
     return None
 
 
-def share_of(node: NodeContext) -> Share:
-    """For a node that has just begun to run.
+def _refusal(whose: str, config: Any, spent: Spend, time_ms: int, written_off: int) -> str | None:
+    if _is_unlimited(config):
+        return None
+    limits = limits_of(config)
+    if (budget := spent_budget(limits, spent, time_ms, written_off)) is None:
+        return None
+    if budget == TOKENS:
+        noun, used, limit = "token", f"{spent.tokens}", f"max_tokens={limits.tokens}"
+    elif budget == COST:
+        noun, used, limit = "cost", f"{spent.cost_usd:g}", f"max_cost_usd={limits.cost_usd:g}"
+    else:
+        noun, used, limit = "time", f"{time_ms}", f"max_time_ms={limits.time_ms}"
+    if unknown := why_not_kept(budget, limits, spent):
+        return f"{whose} {noun} budget, {limit}, cannot be kept: {unknown}"
+    return f"{whose} {noun} budget is spent: {used} of {limit}"
 
-    The graph's tokens and money are split evenly among the nodes that run side by side. Its time
-    is not, since they all spend the same minutes.
-    """
-    graph, own = node.graph, node.config
-    limits = graph.config
-    ways = min(limits.max_parallel, len(graph.running) + len(graph.frontier))
-    mine = _left(own, node.spent, node.time_ms, 1)
-    ours = _left(limits, graph.spent, graph.elapsed_ms, ways)
-    return Share(
-        ours.cap("tokens", mine.tokens),
-        ours.cap("cost_usd", mine.cost_usd),
-        ours.cap("time_ms", mine.time_ms),
+
+def _others(node: NodeContext) -> list[NodeContext]:
+    """The other running nodes that have a share."""
+    nodes = node.graph.nodes
+    running = [nodes[number] for number in node.graph.running if number != node.number]
+    return [each for each in running if each.config.spends]
+
+
+def _committed(graph: GraphContext, holders: list[NodeContext]) -> Spend:
+    """What is spent, and what is still set aside for these."""
+    tokens, cost_usd = graph.spent.tokens, graph.spent.cost_usd
+    for each in holders:
+        share, spent = each.attempt.share, each.spent_of_share()
+        tokens += max(0, (share.tokens or 0) - spent.tokens)
+        cost_usd += max(0.0, (share.cost_usd or 0) - spent.cost_usd)
+    return Spend(tokens, cost_usd)
+
+
+def all_set_aside(node: NodeContext) -> bool:
+    """Whether the shares of other nodes leave nothing for this one."""
+    config = node.graph.config
+    tokens, cost_usd = config.max_tokens, config.max_cost_usd
+    if (tokens is None and cost_usd is None) or not node.config.spends:
+        return False
+    if not (others := _others(node)):
+        return False
+    committed = _committed(node.graph, others)
+    return (tokens is not None and committed.tokens >= tokens) or (
+        cost_usd is not None and committed.cost_usd + _LEAST_DOLLARS > cost_usd
     )
 
 
-def loop_share(call: Call) -> Share:
-    """What is left for a call of a node's loop. Any other call has no limit from here."""
-    parent = call.part.parent
-    if parent is not None and isinstance(parent.context, NodeContext):
-        return share_of(parent.context)
-    return Share()
+def share_is_spent(node: NodeContext) -> bool:
+    return spent_budget(node.attempt.share, node.spent_of_share(), 0, 0) is not None
 
 
-def _left(limits: Any, spent: Spend, time_ms: int, ways: int) -> Share:
-    tokens, cost_usd, max_time_ms = limits.max_tokens, limits.max_cost_usd, limits.max_time_ms
+def set_aside(node: NodeContext) -> Share:
+    """The share of a node that runs: an even part of what the others have not been given."""
+    graph, attempt = node.graph, node.attempt
+    if _is_unlimited(graph.config) and _is_unlimited(node.config):
+        return NO_LIMIT
+    limits, others = limits_of(graph.config), _others(node)
+    next_up = islice(graph.frontier, max(0, graph.config.max_parallel - len(graph.running)))
+    ways = 1 + len([number for number in next_up if graph.nodes[number].config.spends])
+    free = _split(left_of(limits, _committed(graph, others), graph.elapsed_ms), ways)
+    even = _split(left_of(limits, graph.spent, graph.elapsed_ms), ways + len(others))
+    own = left_of(node.limits, node.spent, node.time_ms)
+    attempt.share, attempt.spent_before_share = least_of(free, least_of(even, own)), node.spent
+    return attempt.share
+
+
+def _split(left: Share, ways: int) -> Share:
     return Share(
-        None if tokens is None else max(1, (tokens - spent.tokens) // ways),
-        None if cost_usd is None else round(cost_usd - spent.cost_usd, 12) / ways,
-        None if max_time_ms is None else max_time_ms - time_ms,
+        None if left.tokens is None else max(1, left.tokens // ways),
+        None if left.cost_usd is None else left.cost_usd / ways,
+        left.time_ms,
     )

@@ -21,6 +21,8 @@ class GraphConfig:
     Args:
         max_parallel: How many nodes may run at once.
         max_tokens, max_cost_usd, max_time_ms: The budget of the whole graph.
+        hard_limits: The budget also stops work that is under way. A launch ends with the graph's
+            time, and each turn of a node's loop gets a share of its own.
         conditions: The tests that nodes name in `on_condition`.
 
     Attributes:
@@ -33,6 +35,7 @@ class GraphConfig:
     max_cost_usd: float | None = field(default=None, kw_only=True, validator=amount_or_none)
     max_time_ms: int | None = field(default=None, kw_only=True, validator=count_or_none)
     conditions: dict[str, Condition] = field(factory=dict, kw_only=True)
+    hard_limits: bool = field(default=False, kw_only=True, validator=checks.flag)
 
     tests: ClassVar[Mapping[str, Test]] = {}
 

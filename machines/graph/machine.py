@@ -23,6 +23,8 @@ from loopchart.machines.graph.signals import (
     ReviseNeeded,
 )
 from loopchart.machines.graph.state import GraphContext, GraphOutcome, Messages, NodeContext
+from loopchart.machines.turns.policy import with_policy
+from loopchart.machines.turns.values import Question, TurnFailed
 
 _KINDS = {
     GraphOutcome.SUCCEEDED: StateKind.SUCCESS,
@@ -36,13 +38,17 @@ def _escalation(error: BaseException) -> Escalate:
     return Escalate(describe_error(error))
 
 
+def _with_policies(config: dict[str, Any]) -> dict[str, Any]:
+    return {**config, "nodes": [with_policy(node) for node in config["nodes"]]}
+
+
 @frozen(repr=False)
 class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
     """Calls `worker(request)` for each node as soon as its join holds."""
 
     name = "graph"
     version = 2
-    migrations = {1: Migration()}
+    migrations = {1: Migration(config=_with_policies)}
     chart = PhaseChart
     part_charts = {"node": NodeChart}
     context = GraphContext
@@ -51,6 +57,8 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
         "revise_needed": ReviseNeeded,
         "escalate": Escalate,
         "need_approval": NeedApproval,
+        "turn_failed": TurnFailed,
+        "question": Question,
         "progress": Progress,
         "approve": commands.Approve,
         "reject": commands.RejectNode,
@@ -67,7 +75,7 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
     }
     actors = {
         "worker": Actor(
-            returns=(Answer, ReviseNeeded, Escalate, NeedApproval),
+            returns=(Answer, ReviseNeeded, Escalate, NeedApproval, TurnFailed, Question),
             wrap=Answer,
             raised=_escalation,
             timed_out=TimedOut,
@@ -120,7 +128,7 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
 
     def rest(self, state: str, ctx: GraphContext) -> Rest:
         outcome, reason = status.verdict_of(ctx)
-        return Rest(outcome.value, _KINDS[outcome], reason)
+        return Rest(outcome.value, _KINDS[outcome], reason, status.cause_of(ctx))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self.nodes)} nodes>"

@@ -10,7 +10,9 @@ from attrs import Attribute, field, fields, frozen
 from loopchart.engine import Machine, checks
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.engine.table import Shared
+from loopchart.machines.fields import of_type
 from loopchart.machines.graph.signals import EDGE_SIGNALS
+from loopchart.machines.turns.policy import TurnPolicy
 
 
 class Join(StrEnum):
@@ -43,6 +45,8 @@ class Node(Shared):
         backoff_ms: The wait before the first such retry. It doubles, up to five minutes.
         timeout_ms: The watchdog of each launch.
         max_tokens, max_cost_usd, max_time_ms: Its own budget, over all its launches.
+        turn_policy: Retries the launches that its worker reports as `TurnFailed`.
+        spends: False for work that costs nothing, so that no share is set aside for it.
         data: JSON of the host's own, which the worker gets as `request.data`.
     """
 
@@ -64,6 +68,8 @@ class Node(Shared):
     max_time_ms: int | None = field(default=None, kw_only=True)
     loop: Machine[Any] | None = field(default=None, kw_only=True)
     data: dict[str, Any] = field(factory=dict, kw_only=True)
+    turn_policy: TurnPolicy | None = field(default=None, kw_only=True)
+    spends: bool = field(default=True, kw_only=True)
 
     def __new__(cls, *args: Any, **keys: Any) -> Self:
         # Python's own error for an unknown keyword would not say which node has it.
@@ -173,4 +179,6 @@ _CHECKS: dict[str, Callable[[Any, Any, Any], None]] = {
     "max_time_ms": checks.count,
     "loop": _check_loop,
     "data": _check_data,
+    "turn_policy": of_type(TurnPolicy),
+    "spends": checks.flag,
 }

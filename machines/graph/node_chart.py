@@ -8,7 +8,9 @@ The transitions of an event are tried from the top down.
 from statemachine import State, StateMachine
 
 from loopchart.engine import Ended, Failure, Pause, Success
+from loopchart.machines.graph import nested_loops as loop
 from loopchart.machines.graph import node_rules as do
+from loopchart.machines.turns import rules as turn
 
 
 class NodeChart(StateMachine):
@@ -31,9 +33,10 @@ class NodeChart(StateMachine):
     force = pending.to(ready, on=do.queue)
     launch = (
         ready.to(escalated, cond=do.budget_spent, on=do.refuse_launch)
-        | ready.to(running, unless=do.has_loop, on=do.call_worker)
-        | ready.to(running, cond=do.loop_paused, on=[do.resume_loop, do.watch_loop])
-        | ready.to(running, on=[do.start_loop, do.watch_loop])
+        | ready.to(ready, cond=do.all_set_aside, on=do.await_share)
+        | ready.to(running, unless=loop.has_loop, on=do.call_worker)
+        | ready.to(running, cond=loop.loop_paused, on=[loop.resume_loop, loop.watch_loop])
+        | ready.to(running, on=[loop.start_loop, loop.watch_loop])
     )
 
     # The worker's signals. A gate pauses whatever they say.
@@ -51,27 +54,43 @@ class NodeChart(StateMachine):
     escalate = (
         running.to(ready, cond=do.retries_left, on=[do.note_escalation, do.back_off])
         | running.to(blocked, cond=do.is_gate, on=do.note_escalation)
+        | running.to(escalated, cond=do.cut_off, on=[do.note_escalation, do.stop_for_budget])
         | running.to(escalated, on=[do.note_escalation, do.fail])
     )
-    timed_out = running.to(
-        ready, cond=do.retries_left, on=[do.note_timeout, do.back_off]
-    ) | running.to(timeout, on=[do.note_timeout, do.fail])
+    timed_out = (
+        running.to(escalated, cond=do.out_of_time, on=[do.note_time_limit, do.stop_for_budget])
+        | running.to(ready, cond=do.time_limit_raised, on=do.queue)
+        | running.to(ready, cond=do.retries_left, on=[do.note_timeout, do.back_off])
+        | running.to(timeout, on=[do.note_timeout, do.fail])
+    )
+
+    # The turn policy. A turn that is tried again is launched again, and so meets the budgets.
+    turn_failed = (
+        running.to(escalated, cond=do.budget_spent, on=do.refuse_launch)
+        | running.to(ready, cond=turn.may_retry, on=[do.note_failed_turn, turn.wait_to_retry])
+        | running.to(blocked, cond=turn.may_lift, on=[turn.give_up_retrying, do.suspend])
+        | running.to(escalated, cond=turn.was_refused, on=[do.note_refusal, do.fail])
+        | running.to(running, on=do.signal_crash)
+    )
+    question = running.to(blocked, on=do.hold_for_answer)
 
     # A nested loop's ending or pause becomes one of those signals.
     finished = (
-        running.to(running, cond=do.loop_succeeded, on=do.signal_answer)
-        | running.to(running, cond=do.loop_paused, on=do.signal_need_approval)
-        | running.to(running, on=do.signal_escalate)
+        running.to(running, cond=loop.loop_succeeded, on=loop.signal_answer)
+        | running.to(running, cond=loop.loop_paused, on=loop.signal_need_approval)
+        | running.to(running, on=loop.signal_escalate)
     )
     # A backoff is over, or a nested loop's watchdog has woken.
     woke = (
         ready.to(ready, on=[do.end_backoff, do.queue])
-        | running.to(running, cond=do.time_left, on=do.watch_loop)
-        | running.to(running, on=do.signal_timeout)
+        | running.to(running, cond=loop.time_left, on=loop.watch_loop)
+        | running.to(running, on=loop.signal_timeout)
     )
 
-    approve = blocked.to(ready, cond=do.loop_paused, on=[do.keep_event, do.queue]) | blocked.to(
-        completed, on=do.succeed
+    approve = (
+        blocked.to(ready, cond=loop.loop_paused, on=[loop.keep_event, do.queue])
+        | blocked.to(ready, cond=do.turn_owed, on=do.queue)
+        | blocked.to(completed, on=do.succeed)
     )
     send_back = blocked.to(ready, on=[do.take_feedback, do.queue])
     reject = blocked.to(escalated, on=[do.note_rejection, do.fail])

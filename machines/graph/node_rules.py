@@ -3,20 +3,14 @@
 from typing import Any
 
 from loopchart.engine import (
-    NESTED,
     SLEEP,
     Call,
-    Finished,
-    Nest,
-    Rest,
-    Resume,
     Send,
-    StateKind,
     TimedOut,
     calls,
 )
 from loopchart.machines.graph import budget, edges, ledger, resets
-from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, SendBack
+from loopchart.machines.graph.commands import CancelNode, RejectNode, SendBack
 from loopchart.machines.graph.signals import (
     Answer,
     Escalate,
@@ -24,8 +18,9 @@ from loopchart.machines.graph.signals import (
     Request,
     ReviseNeeded,
 )
-from loopchart.machines.graph.state import Attempt, Cause, EdgeState, NodeContext
-from loopchart.machines.judge.values import ApproveTests
+from loopchart.machines.graph.state import GATE, SUSPENDED, Attempt, Cause, EdgeState, NodeContext
+from loopchart.machines.turns.rules import QUESTION, why_suspended
+from loopchart.machines.turns.values import Question, TurnFailed
 
 MAX_BACKOFF_MS = 300_000
 MAX_DOUBLINGS = 64
@@ -75,6 +70,15 @@ def budget_spent(ctx: NodeContext, payload: object) -> bool:
     return (budget.node_refusal(ctx) or budget.graph_refusal(ctx.graph)) is not None
 
 
+def all_set_aside(ctx: NodeContext, payload: object) -> bool:
+    return budget.all_set_aside(ctx)
+
+
+def await_share(ctx: NodeContext, payload: object) -> None:
+    del ctx.graph.frontier[ctx.number]
+    ctx.graph.awaiting_share[ctx.number] = None
+
+
 def refuse_launch(ctx: NodeContext, payload: object) -> None:
     reason = budget.node_refusal(ctx)
     if reason is None:
@@ -86,18 +90,19 @@ def refuse_launch(ctx: NodeContext, payload: object) -> None:
 
 @calls("worker")
 def call_worker(ctx: NodeContext, payload: object) -> Call:
-    return Call(_request(ctx), timeout_ms=ctx.config.timeout_ms)
+    return Call(request_for(ctx), timeout_ms=ctx.config.timeout_ms, budget_ms=ctx.time_left_ms())
 
 
-def _begin_task(ctx: NodeContext) -> str:
+def begin_task(ctx: NodeContext) -> str:
     ctx.sessions_spawned += 1
     attempt = ctx.attempt
     attempt.result = attempt.reason = None
+    attempt.waits_for = GATE
     attempt.task_id = task_id = f"{ctx.config.id}#{ctx.sessions_spawned}"
     return task_id
 
 
-def _request(ctx: NodeContext) -> Request:
+def request_for(ctx: NodeContext) -> Request:
     graph, node, attempt = ctx.graph, ctx.config, ctx.attempt
     nodes, states, sources = graph.nodes, graph.edges, graph.plan.sources
     inputs: dict[str, Any] = {}
@@ -108,12 +113,12 @@ def _request(ctx: NodeContext) -> Request:
             inputs[source.config.id] = source.attempt.result if cause is None else cause.reason
     return Request(
         node.id,
-        _begin_task(ctx),
-        ctx.prompt,
+        begin_task(ctx),
+        ctx.turn_prompt(ctx.prompt),
         inputs,
         attempt.feedback,
         attempt.last_error,
-        budget.share_of(ctx),
+        budget.set_aside(ctx),
         node.data.copy(),
     )
 
@@ -145,6 +150,8 @@ def note_timeout(ctx: NodeContext, payload: TimedOut) -> None:
 
 
 def _note(ctx: NodeContext, signal: str, payload: Any, reason: str | None) -> None:
+    if ctx.config.turn_policy is not None or ctx.instructions:
+        ctx.start_conversation()
     ctx.attempt.last_signal = signal
     ctx.attempt.reason = reason
     ledger.record(ctx, signal, payload, ctx.now_ms)
@@ -190,7 +197,74 @@ def start_afresh(ctx: NodeContext, payload: object) -> None:
     ctx.attempt = Attempt(old.unresolved, old.fired, old.failed)
     for tally in (graph.failures, graph.cancelled, graph.refused):
         tally.pop(ctx.number, None)
+    if ctx.config.turn_policy is not None:
+        ctx.start_conversation()
     ledger.touch(ctx)
+
+
+# Hard limits
+
+
+def out_of_time(ctx: NodeContext, payload: object) -> bool:
+    left_ms = ctx.time_left_ms()
+    return left_ms is not None and left_ms <= 0
+
+
+def time_limit_raised(ctx: NodeContext, payload: object) -> bool:
+    """Since its worker was called, with the old deadline."""
+    config = ctx.graph.config
+    is_raised = config.hard_limits and ctx.attempt.time_limit_ms != config.max_time_ms
+    return is_raised and ctx.config.loop is None
+
+
+def cut_off(ctx: NodeContext, payload: object) -> bool:
+    """Whether it is the graph's budget that has ended the launch."""
+    if not ctx.graph.config.hard_limits or budget.node_refusal(ctx) or not ctx.config.spends:
+        return False
+    return budget.graph_refusal(ctx.graph) is not None or budget.share_is_spent(ctx)
+
+
+def note_time_limit(ctx: NodeContext, payload: TimedOut) -> None:
+    limit = f"max_time_ms={ctx.graph.config.max_time_ms}"
+    reason = f"stopped, because the graph's time budget is spent: {limit}"
+    _note(ctx, "timeout", reason, reason)
+
+
+def stop_for_budget(ctx: NodeContext, payload: object) -> None:
+    """No handler runs, and a raised budget gives the node another launch."""
+    ctx.graph.refused[ctx.number] = None
+    ctx.attempt.last_signal = None
+    fail(ctx, payload)
+
+
+# Failed turns and questions
+
+
+def turn_owed(ctx: NodeContext, payload: object) -> bool:
+    """It is blocked with no answer to approve."""
+    return ctx.attempt.waits_for != GATE
+
+
+def note_failed_turn(ctx: NodeContext, payload: TurnFailed) -> None:
+    ctx.attempt.reason = payload.message
+    ctx.attempt.retry_at_ms = ctx.now_ms + (ctx.retry_wait_ms(payload) or 0)
+
+
+def suspend(ctx: NodeContext, payload: TurnFailed) -> None:
+    ctx.attempt.reason, ctx.attempt.waits_for = why_suspended(payload), SUSPENDED
+
+
+def hold_for_answer(ctx: NodeContext, payload: Question) -> None:
+    ctx.forget_retries()
+    ctx.attempt.reason, ctx.attempt.waits_for = payload.text, QUESTION
+
+
+def note_refusal(ctx: NodeContext, payload: TurnFailed) -> None:
+    _note(ctx, "escalate", payload.message, payload.message)
+
+
+def signal_crash(ctx: NodeContext, payload: TurnFailed) -> Send:
+    return Send(ctx.config.id, Escalate(payload.message))
 
 
 # Automatic retries
@@ -208,6 +282,8 @@ def retry_wait_ms(first_ms: float, retries_used: int) -> int:
 @calls(SLEEP)
 def back_off(ctx: NodeContext, payload: object) -> Call:
     wait_ms, attempt = retry_wait_ms(ctx.config.backoff_ms, ctx.retries_used), ctx.attempt
+    if (left_ms := ctx.time_left_ms()) is not None:
+        wait_ms = min(wait_ms, max(0, left_ms))
     ctx.retries_used += 1
     attempt.last_error = attempt.reason
     attempt.retry_at_ms = ctx.now_ms + wait_ms
@@ -267,86 +343,3 @@ def take_feedback(ctx: NodeContext, payload: SendBack) -> None:
     attempt = ctx.attempt
     attempt.feedback = payload.feedback
     attempt.nest = attempt.reason = attempt.last_error = None
-
-
-# Nested loops
-
-
-def has_loop(ctx: NodeContext, payload: object) -> bool:
-    return ctx.config.loop is not None
-
-
-def loop_paused(ctx: NodeContext, payload: object) -> bool:
-    nest = ctx.attempt.nest
-    return nest is not None and nest.rest is not None and nest.rest.kind is StateKind.PAUSE
-
-
-def loop_succeeded(ctx: NodeContext, payload: object) -> bool:
-    return _loop_rest(ctx).kind is StateKind.SUCCESS
-
-
-def time_left(ctx: NodeContext, payload: object) -> bool:
-    return _watchdog_ms(ctx) > 0
-
-
-@calls(NESTED)
-def start_loop(ctx: NodeContext, payload: object) -> Nest:
-    assert ctx.config.loop is not None
-    ctx.attempt.nest = nest = Nest(ctx.config.loop.briefed(_request(ctx).brief))
-    return nest
-
-
-def keep_event(ctx: NodeContext, payload: Approve) -> None:
-    ctx.attempt.event = payload.event
-
-
-def resume_loop(ctx: NodeContext, payload: object) -> Send:
-    assert ctx.attempt.nest is not None
-    _begin_task(ctx)
-    event, ctx.attempt.event = ctx.attempt.event, None
-    return Send(ctx.attempt.nest.part, _approval(ctx) if event is None else event)
-
-
-def _approval(ctx: NodeContext) -> object:
-    has_judge = getattr(ctx.config.loop, "judge", None) is not None
-    return ApproveTests() if has_judge and _loop_rest(ctx).status == "needs_review" else Resume()
-
-
-@calls(SLEEP)
-def watch_loop(ctx: NodeContext, payload: object) -> Call | None:
-    return None if ctx.config.timeout_ms is None else Call(_watchdog_ms(ctx))
-
-
-def _watchdog_ms(ctx: NodeContext) -> float:
-    """In running time: a sleep's deadline passes while no process holds the run, but not this."""
-    return (ctx.config.timeout_ms or 0) - (ctx.elapsed_ms - ctx.attempt.launched_at_ms)
-
-
-def signal_answer(ctx: NodeContext, payload: Finished) -> Send:
-    assert ctx.config.loop is not None
-    return Send(ctx.config.id, Answer(ctx.config.loop.answer(payload.result)))
-
-
-def signal_need_approval(ctx: NodeContext, payload: Finished) -> Send:
-    return Send(ctx.config.id, NeedApproval(question=_loop_account(ctx, "paused")))
-
-
-def signal_escalate(ctx: NodeContext, payload: Finished) -> Send:
-    return Send(ctx.config.id, Escalate(_loop_account(ctx, "ended")))
-
-
-def signal_timeout(ctx: NodeContext, payload: object) -> Send:
-    ctx.attempt.nest = None
-    return Send(ctx.config.id, TimedOut())
-
-
-def _loop_rest(ctx: NodeContext) -> Rest:
-    nest = ctx.attempt.nest
-    assert nest is not None
-    assert nest.rest is not None
-    return nest.rest
-
-
-def _loop_account(ctx: NodeContext, verb: str) -> str:
-    rest = _loop_rest(ctx)
-    return f"its loop {verb} as {rest.status}" + (f": {rest.reason}" if rest.reason else "")

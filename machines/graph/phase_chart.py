@@ -10,7 +10,7 @@ from loopchart.engine import SLEEP, Call, Cancel, Ended, Resume, Send, calls
 from loopchart.engine.errors import EventRefused, suggest
 from loopchart.machines.graph import budget, edges, resets
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
-from loopchart.machines.graph.node_rules import loop_paused
+from loopchart.machines.graph.nested_loops import loop_paused
 from loopchart.machines.graph.state import (
     UNFINISHED,
     GraphContext,
@@ -81,7 +81,16 @@ def dispatch_now(ctx: GraphContext, payload: Retry) -> bool:
 
 
 def admits_refused(ctx: GraphContext, payload: object) -> bool:
-    return bool(ctx.refused) and budget.graph_refusal(ctx) is None
+    return bool(ctx.refused) and budget.graph_refusal(ctx, ctx.spent.unknown_turns) is None
+
+
+def _stopped_nodes(ctx: GraphContext) -> list[NodeContext]:
+    blocked = [ctx.nodes[number] for number in ctx.blocked]
+    return [node for node in blocked if node.is_stopped]
+
+
+def has_stopped_nodes(ctx: GraphContext, payload: object) -> bool:
+    return bool(_stopped_nodes(ctx))
 
 
 def all_finished(ctx: GraphContext, payload: object) -> bool:
@@ -125,7 +134,12 @@ def hold_dispatch(ctx: GraphContext, payload: Retry) -> Call:
 
 def readmit(ctx: GraphContext, payload: object) -> None:
     _reopen(ctx)
+    ctx.written_off = ctx.spent.unknown_turns
     ctx.orders.append(resets.readmit(ctx))
+
+
+def restart_stopped_nodes(ctx: GraphContext, payload: object) -> list[Send]:
+    return [Send(node.config.id, Approve(node.config.id)) for node in _stopped_nodes(ctx)]
 
 
 def _reopen(ctx: GraphContext) -> None:
@@ -171,6 +185,7 @@ class PhaseChart(StateMachine):
     retry = executing.from_(
         executing, complete, validators=scope_is_quiet, cond=dispatch_now, on=reset_scope
     ) | executing.from_(executing, complete, on=[reset_scope, hold_dispatch])
+    resume = executing.to(executing, cond=has_stopped_nodes, on=restart_stopped_nodes)
     woke = executing.to(executing)
     extend = executing.from_(executing, complete, cond=admits_refused, on=readmit) | complete.to(
         complete

@@ -14,8 +14,10 @@ from loopchart.machines.graph.state import (
     NodeContext,
     NodeStatus,
 )
+from loopchart.machines.turns import proof as turn
 
 _MOST_NODES_EXPLORED = 6
+_MOST_RETRIES_EXPLORED = 3
 _MOST_STATES_EXPLORED = 4_000
 
 
@@ -26,6 +28,12 @@ def _has_budget(graph: GraphConfig, *names: str) -> bool:
 def can_be_explored(graph: GraphConfig) -> bool:
     if len(graph.nodes) > _MOST_NODES_EXPLORED:
         return False
+    policies = [getattr(node.loop or node, "turn_policy", None) for node in graph.nodes]
+    if any(each and each.max_retries > _MOST_RETRIES_EXPLORED for each in policies):
+        return False  # the retries of one node would be multiplied by those of the next
+    side_by_side = graph.max_parallel > 1 and sum(not node.input_count for node in graph.nodes) > 1
+    if side_by_side and (graph.max_tokens is not None or graph.max_cost_usd is not None):
+        return False  # each share depends on all the others
     loops = [node.loop for node in graph.nodes if node.loop is not None]
     if loops and _has_budget(graph, "max_tokens", "max_cost_usd", "max_time_ms"):
         return False  # a loop's share of a budget could be anything
@@ -36,6 +44,7 @@ def can_be_explored(graph: GraphConfig) -> bool:
 def declaration(graph: GraphConfig) -> Declaration:
     if not can_be_explored(graph):
         return Declaration(explore_up_to=0)
+    policy = next((node.turn_policy for node in graph.nodes if node.turn_policy), None)
     is_watched = any(node.loop and node.timeout_ms for node in graph.nodes)
     on_time = "a loop's watchdog wakes on time; only an interruption makes it early"
     return Declaration(
@@ -46,7 +55,7 @@ def declaration(graph: GraphConfig) -> Declaration:
             Attempt: ["let_go", "nest", "cause"],
             Cause: ["node_id"],
         },
-        ignores={Attempt: ["task_id", "signals"]},
+        ignores={NodeContext: turn.ONLY_SHORTEN, Attempt: ["task_id", "signals"]},
         invariants=[
             Invariant("no node runs twice in one activation", _once, _launched, frozenset()),
             Invariant("no running or blocked node is reset by a retry", _resets_are_quiet),
@@ -55,7 +64,7 @@ def declaration(graph: GraphConfig) -> Declaration:
         commands=_commands,
         max_commands=2 if len(graph.nodes) <= 2 else 1,
         explore_up_to=_MOST_STATES_EXPLORED,
-        assumptions=[Invariant(on_time, _wakes_on_time)] * is_watched,
+        assumptions=[Invariant(on_time, _wakes_on_time)] * is_watched + turn.assumptions(policy),
     )
 
 

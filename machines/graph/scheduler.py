@@ -13,7 +13,7 @@ from loopchart.machines.graph.state import GraphContext, Messages, NodeContext, 
 def follow_ups(graph: GraphContext, asked: Sequence[Call]) -> Messages:
     """Launches come last, so that none is made for a node that the same step cancels."""
     for call in tuple(asked):
-        if call.part.nested and call in call.part.calls and (why := budget.loop_refusal(call)):
+        if call.part.nested and call in call.part.calls and (why := budget.admit_loop_call(call)):
             yield call.node, Escalate(f"its loop was stopped, because {why}")
     held, graph.dispatch_held = graph.dispatch_held, False
     max_parallel = 0 if held else graph.config.max_parallel
@@ -42,9 +42,13 @@ def entered(node: NodeContext, state: str) -> None:
     touch(node)
     if old is NodeStatus.READY:
         graph.frontier.pop(node.number, None)
+        graph.awaiting_share.pop(node.number, None)
         node.attempt.retry_at_ms = None
     elif old is NodeStatus.RUNNING:
         del graph.running[node.number]
+        if graph.awaiting_share:  # what it has not spent is free again
+            graph.frontier.update(graph.awaiting_share)
+            graph.awaiting_share.clear()
         node.time_ms += node.elapsed_ms - node.attempt.launched_at_ms
     elif old is NodeStatus.BLOCKED:
         del graph.blocked[node.number]
@@ -52,7 +56,9 @@ def entered(node: NodeContext, state: str) -> None:
         graph.unfinished += 1
     if new is NodeStatus.RUNNING:
         graph.running[node.number] = None
-        node.attempt.launched_at_ms = node.elapsed_ms
+        attempt = node.attempt
+        attempt.launched_at_ms, attempt.graph_ms_at_launch = node.elapsed_ms, graph.elapsed_ms
+        attempt.time_limit_ms = graph.config.max_time_ms
     elif new is NodeStatus.BLOCKED:
         graph.blocked[node.number] = None
     elif new is not NodeStatus.READY and new is not NodeStatus.PENDING:

@@ -4,6 +4,7 @@ from loopchart.machines.auto import AutoLoop
 from loopchart.machines.goal import GoalLoop
 from loopchart.machines.graph.machine import Graph
 from loopchart.machines.graph.node import Node
+from loopchart.machines.turns import TurnPolicy
 
 
 def small_graphs() -> dict[str, Graph]:
@@ -27,5 +28,7 @@ def small_graphs() -> dict[str, Graph]:
             ]
         ),
         "watched loop": Graph([Node("a", loop=AutoLoop("work", 2), timeout_ms=1000)]),
+        "failed turns": Graph([Node("a", turn_policy=TurnPolicy(1))], max_tokens=100),
+        "hard limits": Graph([Node("a")], max_tokens=100, max_time_ms=1000, hard_limits=True),
         "pausing loop": Graph([Node("a", loop=brief_goal)]),
     }

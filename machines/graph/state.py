@@ -12,12 +12,19 @@ from typing import Any, NamedTuple
 
 from attrs import define, field, frozen
 
-from loopchart.engine import Context, Nest
+from loopchart.engine import Context, Nest, Spend
+from loopchart.engine.machine import Share
 from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.node import Node
 from loopchart.machines.graph.plan import Plan
+from loopchart.machines.turns.budget import left_of
+from loopchart.machines.turns.context import TurnContext
 
 _MAX_NAMED = 5
+_NOTHING = Spend()
+NO_LIMIT = Share()
+GATE, REVIEW, SUSPENDED = "gate", "review", "suspended"
+"""What a blocked node can wait for, beside a question and an interruption."""
 
 Messages = Iterator[tuple[str | None, object]]
 """Events for nodes by id, or for the graph. Each is taken before the next is made."""
@@ -88,6 +95,9 @@ class Attempt:
         event: What its paused loop is told at the next launch.
         retry_at_ms: When its backoff ends.
         launched_at_ms: The node's running time at its latest launch.
+        graph_ms_at_launch, time_limit_ms: The graph's running time then, and its time budget.
+        share, spent_before_share: What was last set aside for it, and its spend at that moment.
+        waits_for: While it is blocked, a word for why.
     """
 
     unresolved: int
@@ -102,6 +112,11 @@ class Attempt:
     result: Any = None
     retry_at_ms: int | None = None
     launched_at_ms: int = 0
+    graph_ms_at_launch: int = 0
+    time_limit_ms: int | None = None
+    share: Share = NO_LIMIT
+    spent_before_share: Spend = _NOTHING
+    waits_for: str = GATE
     task_id: str | None = None
     reason: str | None = field(default=None, eq=False)
     feedback: str | None = field(default=None, eq=False)
@@ -110,7 +125,7 @@ class Attempt:
 
 
 @define(repr=False)
-class NodeContext(Context[Node]):
+class NodeContext(TurnContext[Node]):
     """Its `spent` and its counters only grow.
 
     Attributes:
@@ -134,6 +149,38 @@ class NodeContext(Context[Node]):
     sessions_spawned: int = field(default=0, eq=False)
     traversal_count: int = field(default=0, eq=False)
     retry_count: int = field(default=0, eq=False)
+
+    @property
+    def limits(self) -> Share:
+        node = self.config
+        return Share(node.max_tokens, node.max_cost_usd, node.max_time_ms)
+
+    @property
+    def is_stopped(self) -> bool:
+        """While it is blocked: whether it waits for an obstacle to go, and for no verdict."""
+        return self.attempt.waits_for not in (GATE, REVIEW)
+
+    def turn_share(self) -> Share:
+        """What is left of the share that was set aside for it."""
+        return left_of(self.attempt.share, self.spent_of_share(), 0)
+
+    def spent_of_share(self) -> Spend:
+        now, before = self.spent, self.attempt.spent_before_share
+        return Spend(now.tokens - before.tokens, now.cost_usd - before.cost_usd)
+
+    def time_left_ms(self) -> int | None:
+        """Of the graph's time, while the node runs, if that stops it."""
+        config, attempt = self.graph.config, self.attempt
+        if config.max_time_ms is None or not config.hard_limits:
+            return None
+        running_ms = self.elapsed_ms - attempt.launched_at_ms
+        return config.max_time_ms - attempt.graph_ms_at_launch - running_ms
+
+    def start_conversation(self) -> None:
+        """Each launch has its own, unless it is a failed turn that is tried again."""
+        self.end_turn("")
+        self.conversation += 1
+        self.answers, self.needs_account = (), False
 
     def __repr__(self) -> str:
         return f"<node {self.config.id!r} {self.status}>"
@@ -196,7 +243,9 @@ class GraphContext(Context[GraphConfig]):
         frontier: The ready nodes that wait only for a free slot.
         failures: The nodes where a failure began, as opposed to those that it reached.
         cancelled: Those that the operator cancelled.
-        refused: Those that the graph's budget did not let launch.
+        refused: Those that the graph's budget did not let launch, or stopped.
+        awaiting_share: Ready ones, for which the running nodes' shares leave nothing.
+        written_off: The turns of unknown spend that a person has accepted, by raising a limit.
         orders, undecided, losers: The scheduler's agenda, which is empty between steps.
     """
 
@@ -211,6 +260,8 @@ class GraphContext(Context[GraphConfig]):
     failures: dict[int, None] = field(factory=dict)
     cancelled: dict[int, None] = field(factory=dict)
     refused: dict[int, None] = field(factory=dict)
+    awaiting_share: dict[int, None] = field(factory=dict)
+    written_off: int = 0
     outcome: GraphOutcome | None = None
     reason: str | None = field(default=None, eq=False)
     dispatch_held: bool = False

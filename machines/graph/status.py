@@ -1,12 +1,14 @@
 """What can be read of a graph run. These are snapshots: later steps do not change them."""
 
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from attrs import frozen
 
 from loopchart.machines.graph import ledger
 from loopchart.machines.graph.state import (
+    GATE,
+    REVIEW,
     GraphContext,
     GraphOutcome,
     GraphPhase,
@@ -14,6 +16,8 @@ from loopchart.machines.graph.state import (
     NodeResult,
     Signal,
 )
+
+_LOOKED_AT = 20
 
 
 @frozen(repr=False)
@@ -57,10 +61,19 @@ class GraphStatus:
     point: int
 
 
+def cause_of(graph: GraphContext) -> str | None:
+    """What all the blocked nodes wait for, unless that is a gate."""
+    causes = {graph.nodes[number].attempt.waits_for for number in islice(graph.blocked, _LOOKED_AT)}
+    return causes.pop() if len(causes) == 1 and GATE not in causes else None
+
+
 def verdict_of(graph: GraphContext) -> tuple[GraphOutcome, str | None]:
     """For a run that is at rest."""
     if graph.outcome is None:
-        return GraphOutcome.WAITING, f"waiting for a verdict on {graph.names_of(graph.blocked)}"
+        if cause_of(graph) in (None, REVIEW):
+            return GraphOutcome.WAITING, f"waiting for a verdict on {graph.names_of(graph.blocked)}"
+        node = graph.nodes[next(iter(graph.blocked))]
+        return GraphOutcome.WAITING, f"node {node.config.id!r}: {node.attempt.reason}"
     return graph.outcome, graph.reason
 
 

@@ -62,6 +62,7 @@ class Checked:
         found_same_files: The work was as the trial before had left it.
         left_same_files: This trial left it as it found it.
         failed_before: How often this trial has failed on these very files.
+        signature: Equal where the same tests fail the same way. Empty if that is not known.
         nothing_done: The check passed at the start, and no file has changed since.
         tests_edited: The original tests would run differently from the present ones.
         unwatched: Only a further run can show that this runner can still fail.
@@ -73,6 +74,7 @@ class Checked:
     found_same_files: bool = True
     left_same_files: bool = True
     failed_before: int = 0
+    signature: str = ""
     nothing_done: bool = False
     tests_edited: bool = False
     unwatched: bool = False

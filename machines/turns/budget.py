@@ -1,32 +1,13 @@
 """Budgets of tokens, dollars and time: whether one is spent, and what is left."""
 
-from attrs import field, frozen
-
 from loopchart.engine import Spend
 from loopchart.engine.machine import Share
-from loopchart.machines.fields import amount_or_none, count_or_none
 
 TOKENS, COST, TIME = "budget_tokens", "budget_cost_usd", "total_timeout_ms"
 BUDGETS = (TOKENS, COST, TIME)
+DEFAULT_TIME_MS = 24 * 3_600_000
 MAX_UNKNOWN_TURNS = 2
 """After a turn whose spend is unknown comes one more, which may tell what both spent."""
-
-
-@frozen(slots=False, kw_only=True)
-class Budgets:
-    """A loop's budgets, as fields of its configuration. None turns one off."""
-
-    budget_tokens: int | None = field(default=None, validator=count_or_none)
-    budget_cost_usd: float | None = field(default=None, validator=amount_or_none)
-    total_timeout_ms: int | None = field(default=None, validator=count_or_none)
-
-    def within(self, share: Share) -> dict[str, float | None]:
-        """These fields, for a loop that is nested with this share."""
-        return {
-            TOKENS: share.cap("tokens", self.budget_tokens),
-            COST: share.cap("cost_usd", self.budget_cost_usd),
-            TIME: share.cap("time_ms", self.total_timeout_ms),
-        }
 
 
 def spent_budget(limits: Share, spent: Spend, time_ms: int, written_off: int) -> str | None:
@@ -58,14 +39,23 @@ def left_of(limits: Share, spent: Spend, time_ms: int) -> Share:
     )
 
 
+def least_of(one: Share, other: Share) -> Share:
+    return Share(
+        one.cap("tokens", other.tokens),
+        one.cap("cost_usd", other.cost_usd),
+        one.cap("time_ms", other.time_ms),
+    )
+
+
 def why_not_kept(budget: str, limits: Share, spent: Spend) -> str | None:
     """If it is what is unknown, and not what is spent, that stops the run."""
+    limit = limits.cost_usd if budget == COST else limits.tokens
+    used = spent.cost_usd if budget == COST else spent.tokens
+    if budget == TIME or limit is None or used >= limit:
+        return None
     if budget == COST and spent.unpriced_tokens:
-        return f"{spent.unpriced_tokens:,} tokens came with no cost"
-    limit, used = (limits.cost_usd, spent.cost_usd) if budget == COST else (limits.tokens, spent[0])
-    if budget != TIME and limit is not None and used < limit:
-        return f"the agent reported no usage for {spent.unknown_turns:,} turns"
-    return None
+        return f"{spent.unpriced_tokens:,} tokens were reported with no cost"
+    return f"the agent reported no usage for {spent.unknown_turns:,} turns"
 
 
 def why_spent(budget: str, limits: Share, spent: Spend, time_ms: int) -> str:

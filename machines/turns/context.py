@@ -10,7 +10,7 @@ from loopchart.engine.machine import Share
 from loopchart.machines.fence import fenced
 from loopchart.machines.turns import budget
 from loopchart.machines.turns.policy import QUICK_RETRIES, TurnPolicy
-from loopchart.machines.turns.values import TurnFailed, TurnFault
+from loopchart.machines.turns.values import LASTING, TurnFailed, TurnFault
 
 Config = TypeVar("Config")
 
@@ -19,10 +19,11 @@ _ANSWERS_KEPT, _ANSWER_CHARS = 5, 600
 
 @define(slots=False, kw_only=True)
 class TurnContext(Context[Config]):
-    """Its configuration has a `turn_policy`, and unless `limits` is overridden, `Budgets`.
+    """Its configuration is a `TurnConfig`, or has a `turn_policy` and budgets of its own.
 
     Attributes:
-        retries, crashes, waited_ms: Of the turn under way.
+        retries, crashes, waits, waited_ms: Of the turn under way. The last two are for outages
+            and limits.
         failure: Why that turn last failed.
         conversation: Numbers the agent's conversations. An actor starts a new one when it changes.
         needs_account: The conversation has not seen the earlier turns.
@@ -34,6 +35,7 @@ class TurnContext(Context[Config]):
 
     retries: int = 0
     crashes: int = 0
+    waits: int = 0
     waited_ms: int = 0
     failure: TurnFailed | None = None
     conversation: int = 0
@@ -56,23 +58,30 @@ class TurnContext(Context[Config]):
 
     def retry_wait_ms(self, failed: TurnFailed) -> int | None:
         """The wait before the turn is tried again, or None if it is not."""
-        policy, fault = self.policy, failed.fault
-        if policy is None or fault is TurnFault.REFUSED or self.retries >= policy.max_retries:
+        policy = self.policy
+        if policy is None or self.retries >= policy.max_retries:
             return None
-        if fault is TurnFault.INTERRUPTED:
-            return 0
-        if fault is TurnFault.CRASH or fault is TurnFault.LOST_CONVERSATION:
-            if self.crashes >= QUICK_RETRIES:
-                return None
-            return policy.first_wait_ms if fault is TurnFault.CRASH else 0
+        if failed.fault not in LASTING:
+            return self.quick_retry_ms(failed, policy.first_wait_ms)
         left_ms = policy.limit_wait_ms - self.waited_ms
         asked_ms = 0 if failed.retry_after_ms is None else ceil(failed.retry_after_ms)
         if left_ms <= 0 or asked_ms > left_ms:
             return None
-        return min(max(asked_ms, policy.backoff_ms(self.retries)), policy.limit_wait_ms, left_ms)
+        return min(max(asked_ms, policy.backoff_ms(self.waits)), left_ms)
+
+    @property
+    def longest_wait_ms(self) -> int:
+        return 0 if self.policy is None else self.policy.limit_wait_ms
+
+    def quick_retry_ms(self, failed: TurnFailed, after_crash_ms: int) -> int | None:
+        if failed.fault is TurnFault.INTERRUPTED:
+            return 0
+        if failed.fault is TurnFault.REFUSED or self.crashes >= QUICK_RETRIES:
+            return None
+        return after_crash_ms if failed.fault is TurnFault.CRASH else 0
 
     def forget_retries(self) -> None:
-        self.retries = self.crashes = self.waited_ms = 0
+        self.retries = self.crashes = self.waits = self.waited_ms = 0
 
     # Conversations
 
@@ -90,14 +99,14 @@ class TurnContext(Context[Config]):
         self.conversation += 1
         self.needs_account = True
 
-    def end_turn(self, answer: str) -> None:
-        """The agent has had its turn, however little it did."""
+    def end_turn(self, answer: str, is_paused: bool = False) -> None:
+        """The agent has had its turn. One that has paused keeps its conversation."""
         self.forget_retries()
         self.failure, self.instructions, self.needs_account = None, (), False
         if (policy := self.policy) is None:
             return
         self.answers = (*self.answers[1 - _ANSWERS_KEPT :], answer.strip()[:_ANSWER_CHARS])
-        if policy.fresh_context:
+        if policy.fresh_context and not is_paused:
             self.replace_conversation()
 
     # Budgets
@@ -109,6 +118,13 @@ class TurnContext(Context[Config]):
 
     def spent_budget(self) -> str | None:
         """The name of a budget that allows no further turn."""
+        config: Any = self.config
+        if (
+            config.budget_tokens is None
+            and config.budget_cost_usd is None
+            and config.total_timeout_ms is None
+        ):
+            return None
         return budget.spent_budget(self.limits, self.spent, self.elapsed_ms, self.written_off)
 
     def why_out_of_budget(self) -> str:
@@ -120,10 +136,12 @@ class TurnContext(Context[Config]):
         return budget.left_of(self.limits, self.spent, self.elapsed_ms)
 
     def time_left_ms(self) -> int | None:
-        total_ms = self.limits.time_ms
+        config: Any = self.config
+        total_ms: int | None = config.total_timeout_ms
         return None if total_ms is None else total_ms - self.elapsed_ms
 
     def timed_call(self, *args: object, timeout_ms: float | None = None) -> Call:
         """A call that the time budget stops."""
-        self.call_time_budget_ms = self.limits.time_ms
+        config: Any = self.config
+        self.call_time_budget_ms = config.total_timeout_ms
         return Call(*args, timeout_ms=timeout_ms, budget_ms=self.time_left_ms())

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from math import ceil
+from typing import Any
 
 from attrs import field, frozen
 
@@ -32,11 +33,10 @@ class TurnPolicy:
         """A second, or less if so few would fit into the limit."""
         return min(_FIRST_WAIT_MS, ceil(self.limit_wait_ms / (2**_DOUBLINGS - 1)))
 
-    def backoff_ms(self, retries: int) -> int:
+    def backoff_ms(self, waits: int) -> int:
         """It doubles up to half an hour, or to a twelfth of a limit of over six hours."""
         longest_ms = max(_LONGEST_WAIT_MS, self.limit_wait_ms // 12)
-        doubled_ms: int = self.first_wait_ms * 2**retries
-        return min(doubled_ms, longest_ms)
+        return min(int(self.first_wait_ms * 2**waits), longest_ms)
 
     @cached_property
     def max_retries(self) -> int:
@@ -51,3 +51,8 @@ class TurnPolicy:
     def max_backoff_ms(self) -> int:
         """What a proof can tell of one turn's waits, since it does not add them up."""
         return self.max_retries * self.limit_wait_ms
+
+
+def with_policy(config: dict[str, Any]) -> dict[str, Any]:
+    """Migrates a stored configuration from the time when actors retried turns by themselves."""
+    return {**config, "turn_policy": {"limit_wait_ms": DEFAULT_LIMIT_WAIT_MS}}

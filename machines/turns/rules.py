@@ -12,7 +12,7 @@ from typing import Any
 from loopchart.engine import SLEEP, Call, calls
 from loopchart.machines.turns.context import TurnContext
 from loopchart.machines.turns.policy import QUICK_RETRIES
-from loopchart.machines.turns.values import TurnFailed, TurnFault
+from loopchart.machines.turns.values import LASTING, TurnFailed, TurnFault
 
 Ctx = TurnContext[Any]
 
@@ -20,7 +20,6 @@ QUESTION, STALLED, INTERRUPTED = "question", "stalled", "interrupted"
 """Causes of a `Rest`."""
 
 _OUTAGES_IN_A_CONVERSATION = 6
-_LASTING = (TurnFault.RATE_LIMIT, TurnFault.OUTAGE)
 
 
 def _failure(ctx: Ctx, payload: object) -> TurnFailed:
@@ -46,7 +45,7 @@ def may_retry(ctx: Ctx, payload: object) -> bool:
 
 def may_lift(ctx: Ctx, payload: object) -> bool:
     """Whether time alone can mend the fault."""
-    return _failure(ctx, payload).fault in _LASTING
+    return _failure(ctx, payload).fault in LASTING
 
 
 def was_refused(ctx: Ctx, payload: object) -> bool:
@@ -68,16 +67,21 @@ def time_budget_raised(ctx: Ctx, payload: object) -> bool:
 @calls(SLEEP)
 def wait_to_retry(ctx: Ctx, payload: object) -> Call:
     ctx.failure = failed = _failure(ctx, payload)
-    wait_ms, fault = ctx.retry_wait_ms(failed) or 0, failed.fault
+    wait_ms, fault = int(ctx.retry_wait_ms(failed) or 0), failed.fault
+    # These caps change no wait that `may_retry` allows. They show a proof how long one can be.
+    if (left_ms := ctx.time_left_ms()) is not None:
+        wait_ms = min(wait_ms, left_ms)
+    wait_ms = min(wait_ms, ctx.longest_wait_ms)
     ctx.retries += 1
     if fault is TurnFault.CRASH or fault is TurnFault.LOST_CONVERSATION:
         ctx.crashes += 1
-    else:
+    elif fault is not TurnFault.INTERRUPTED:
+        ctx.waits += 1
         ctx.waited_ms += wait_ms
     if (
         fault is TurnFault.LOST_CONVERSATION
         or (fault is TurnFault.CRASH and ctx.crashes == QUICK_RETRIES)
-        or (fault is TurnFault.OUTAGE and ctx.retries == _OUTAGES_IN_A_CONVERSATION)
+        or (fault is TurnFault.OUTAGE and ctx.waits == _OUTAGES_IN_A_CONVERSATION)
     ):
         ctx.replace_conversation()
     return Call(wait_ms)
@@ -108,4 +112,4 @@ def why_suspended(failed: TurnFailed) -> str:
 
 def cause_of_suspension(failed: TurnFailed | None) -> str | None:
     """An agent that is broken, and not just waited for, has interrupted its run."""
-    return None if failed is None or failed.fault in _LASTING else INTERRUPTED
+    return None if failed is None or failed.fault in LASTING else INTERRUPTED

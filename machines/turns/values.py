@@ -1,6 +1,7 @@
 """What an actor reports when its agent's turn gave no answer."""
 
 from enum import StrEnum
+from typing import Any
 
 from attrs import field, frozen
 
@@ -23,17 +24,26 @@ class TurnFault(StrEnum):
     """A refused login or a missing program, which no retry can mend."""
 
 
+LASTING = (TurnFault.RATE_LIMIT, TurnFault.OUTAGE)
+"""The faults that time alone can mend."""
+
+
 def _fault(value: str) -> TurnFault:
     return member_of(TurnFault, "fault", value)
 
 
 @frozen
 class TurnFailed:
-    """The turn broke down. That says nothing about the task, so it is no iteration."""
+    """The turn broke down. That says nothing about the task, so it is no iteration.
+
+    Attributes:
+        new_messages: For a goal whose runner keeps its history in the log: what the turn had added.
+    """
 
     fault: TurnFault = field(converter=_fault)
     message: str = field(default="", validator=checks.text)
     retry_after_ms: float | None = field(default=None, validator=amount_or_none)
+    new_messages: tuple[Any, ...] = field(default=(), kw_only=True)
     usage: Usage | None = field(default=None, kw_only=True, validator=usage_or_none)
 
 

@@ -2,216 +2,76 @@
 
 Every spawn of the validator takes one from a single shared counter, whatever comes of it, so no
 alternation of rejections and faults can outlast the cap. A rejection sends the worker back to
-work. A fault is looked up in the table, whose rows have caps and waits of their own. Every
-way to another spawn leads through `retrying`, which a run leaves in the step that enters it.
+work. A fault is looked up in the table, whose rows have caps and waits of their own. Both lead
+through `retrying`, and every way to an agent's turn leads through `deciding`, where the budgets
+and the turn policy apply. A run leaves either in the step that enters it.
 """
 
 from statemachine import State, StateMachine
 
-from loopchart.engine import SLEEP, Call, Failure, Success, calls
-from loopchart.machines.validator.context import ValidatorContext
-from loopchart.machines.validator.faults import (
-    BackoffKind,
-    Classification,
-    FaultRow,
-    resolve_backoff_ms,
-)
-from loopchart.machines.validator.values import (
-    Attest,
-    Fault,
-    FindingStatus,
-    Reject,
-    RetryDecision,
-    SpawnRequest,
-    WorkerRespawnContext,
-)
+from loopchart.engine import Failure, Pause, Review, Success
+from loopchart.machines.turns import rules as turn
+from loopchart.machines.validator import rules as do
 
-
-def _row(ctx: ValidatorContext, fault: Fault) -> FaultRow:
-    return ctx.config.fault_table[ctx.config.row_name(fault.kind)]
-
-
-def _times_seen(ctx: ValidatorContext, fault: Fault) -> int:
-    return dict(ctx.faults).get(ctx.config.row_name(fault.kind), 0)
-
-
-def _backoff_ms(ctx: ValidatorContext, fault: Fault) -> int:
-    return resolve_backoff_ms(_row(ctx, fault).backoff, _times_seen(ctx, fault))
-
-
-# Guards. Those of `fault` run before the fault is counted.
-
-
-def every_finding_passed(ctx: ValidatorContext, payload: Attest) -> bool:
-    return all(finding.status is FindingStatus.PASS for finding in payload.findings)
-
-
-def shared_cap_reached(ctx: ValidatorContext, payload: object) -> bool:
-    return ctx.attempt >= ctx.config.validator_retry_max
-
-
-def row_is_permanent(ctx: ValidatorContext, payload: Fault) -> bool:
-    return _row(ctx, payload).classification is Classification.PERMANENT
-
-
-def row_retries_spent(ctx: ValidatorContext, payload: Fault) -> bool:
-    return _times_seen(ctx, payload) >= _row(ctx, payload).retry_count
-
-
-def row_turns_permanent(ctx: ValidatorContext, payload: Fault) -> bool:
-    return _row(ctx, payload).classification is Classification.TRANSIENT_THEN_PERMANENT
-
-
-def row_has_backoff(ctx: ValidatorContext, payload: object) -> bool:
-    """Asked once the fault is counted. A raised cap brings no fault, and so no wait."""
-    return isinstance(payload, Fault) and _backoff_ms(ctx, payload) > 0
-
-
-def row_downgrades(ctx: ValidatorContext, payload: Fault) -> bool:
-    return _row(ctx, payload).backoff.kind is BackoffKind.IMMEDIATE_DOWNGRADE
-
-
-def was_rejected(ctx: ValidatorContext, payload: object) -> bool:
-    return ctx.worker_is_next
-
-
-def cap_was_lifted(ctx: ValidatorContext, payload: object) -> bool:
-    """Whether the shared cap was all that stopped the run, and no longer does."""
-    return (ctx.worker_is_next or ctx.validator_is_next) and not shared_cap_reached(ctx, payload)
-
-
-# Actions
-
-
-@calls("spawn_validator")
-def spawn_validator(ctx: ValidatorContext, payload: object) -> Call:
-    config = ctx.config
-    ctx.attempt += 1
-    ctx.spawns_since_respawn += 1
-    rejected = WorkerRespawnContext(ctx.verdict) if type(ctx.verdict) is Reject else None
-    request = SpawnRequest(
-        config.worker_task_id, ctx.spawns_since_respawn, ctx.downgrade, rejected, config.briefing
-    )
-    ctx.verdict = ctx.fault = None
-    ctx.downgrade = False
-    return Call(request, timeout_ms=config.subagent_timeout_ms)
-
-
-@calls("respawn_worker")
-def respawn_worker(ctx: ValidatorContext, payload: object) -> Call:
-    ctx.audit(RetryDecision.RETRY_WORKER, 0)
-    ctx.spawns_since_respawn, ctx.worker_is_next = 0, False
-    config = ctx.config
-    return Call(
-        config.worker_task_id, ctx.verdict, ctx.attempt, timeout_ms=config.worker_timeout_ms
-    )
-
-
-@calls(SLEEP)
-def back_off(ctx: ValidatorContext, payload: Fault) -> Call:
-    backoff_ms = _backoff_ms(ctx, payload)
-    ctx.audit(RetryDecision.RETRY_VALIDATOR, backoff_ms)
-    return Call(backoff_ms)
-
-
-def retry_at_once(ctx: ValidatorContext, payload: object) -> None:
-    ctx.audit(RetryDecision.RETRY_VALIDATOR, 0)
-
-
-def downgrade_model(ctx: ValidatorContext, payload: Fault) -> None:
-    ctx.downgrade = True
-
-
-def keep_attestation(ctx: ValidatorContext, payload: Attest) -> None:
-    ctx.verdict = payload
-    ctx.audit(RetryDecision.ATTEST)
-
-
-def keep_rejection(ctx: ValidatorContext, payload: Reject) -> None:
-    ctx.verdict, ctx.worker_is_next = payload, True
-
-
-def treat_as_rejection(ctx: ValidatorContext, payload: Attest) -> None:
-    unmet = [each.criterion_id for each in payload.findings if each.status != FindingStatus.PASS]
-    summary = f"attested, but {', '.join(unmet)} did not pass. {payload.summary}".rstrip()
-    keep_rejection(ctx, Reject(summary, payload.findings, usage=payload.usage))
-
-
-def count_fault(ctx: ValidatorContext, payload: Fault) -> None:
-    ctx.fault = payload
-    counts = dict(ctx.faults)
-    counts[ctx.config.row_name(payload.kind)] = _times_seen(ctx, payload) + 1
-    ctx.faults = tuple(sorted(counts.items()))
-
-
-def _escalate(ctx: ValidatorContext, decision: RetryDecision, why: str) -> None:
-    ctx.audit(decision)
-    last = ctx.attempts[-1]
-    atom = ctx.config.fault_table[last.fault_kind or ""].escalation_atom
-    where = f"attempt {ctx.attempt} of {ctx.config.validator_retry_max}"
-    ctx.reason = f"{atom}: {why} ({where}): {last.message}".removesuffix(": ")
-
-
-def report_permanent(ctx: ValidatorContext, payload: Fault) -> None:
-    why = f"{payload.kind} is a permanent fault, which no retry can mend"
-    _escalate(ctx, RetryDecision.ESCALATE_PERMANENT, why)
-
-
-def report_row_cap(ctx: ValidatorContext, payload: Fault) -> None:
-    why = f"the retries for {payload.kind} are exhausted"
-    _escalate(ctx, RetryDecision.ESCALATE_HITL, why)
-
-
-def report_shared_cap(ctx: ValidatorContext, payload: object) -> None:
-    why = "the shared retry cap is exhausted, and the work is still rejected"
-    if isinstance(payload, Fault):
-        ctx.validator_is_next = True
-        why = f"the shared retry cap is exhausted after {payload.kind}"
-    _escalate(ctx, RetryDecision.ESCALATE_HITL, why)
-
-
-def report_failed_respawn(ctx: ValidatorContext, payload: Fault) -> None:
-    ctx.fault = payload
-    _escalate(ctx, RetryDecision.ESCALATE_HITL, f"the worker's respawn failed with {payload.kind}")
-
-
-def reopen(ctx: ValidatorContext, payload: object) -> None:
-    ctx.validator_is_next = False
-    ctx.reason = None
+_COUNTED = [do.end_spawn, do.count_fault]
 
 
 class ValidatorChart(StateMachine):
     idle = State(initial=True)
-    validating = State(enter=spawn_validator)
+    deciding = State()
+    working = State(enter=do.respawn_worker)
+    validating = State(initial=True, enter=do.spawn_validator)
+    respawning = State(enter=do.respawn_worker)
+    turn_under_way = State(states=[working, validating, respawning])
     retrying = State()
-    backing_off = State(enter=back_off)
-    respawning = State(enter=respawn_worker)
+    backing_off = State(enter=do.back_off)
+    waiting = State(enter=turn.wait_to_retry)
+    suspended = Pause()
+    blocked = Review()
     attested = Success(value="attest")
     hitl = Failure(value="escalate-hitl", final=False)
     permanent = Failure(value="escalate-permanent")
+    budget = Failure(final=False)
 
     # How to go on. These need no event, and the first whose guards pass is taken.
-    retrying.to(hitl, cond=shared_cap_reached, on=report_shared_cap)
-    retrying.to(respawning, cond=was_rejected)
-    retrying.to(backing_off, cond=row_has_backoff)
-    retrying.to(validating, on=retry_at_once)
+    retrying.to(hitl, cond=do.shared_cap_reached, on=do.report_shared_cap)
+    retrying.to(deciding, cond=do.was_rejected, on=do.retry_worker)
+    retrying.to(backing_off, cond=do.row_has_backoff)
+    retrying.to(deciding, on=do.retry_at_once)
 
-    start = idle.to(validating)
-    attest = validating.to(attested, cond=every_finding_passed, on=keep_attestation)
-    attest |= validating.to(retrying, on=treat_as_rejection)
-    reject = validating.to(retrying, on=keep_rejection)
+    deciding.to(budget, cond=turn.budget_spent)
+    deciding.to(waiting, cond=turn.may_retry)
+    deciding.to(suspended, cond=turn.turn_failed, on=turn.give_up_retrying)
+    deciding.to(working, cond=do.first_turn_owed)
+    deciding.to(respawning, cond=do.was_rejected)
+    deciding.to(validating)
+
+    start = idle.to(deciding, on=do.plan_first_turn)
+    attest = validating.to(
+        attested, cond=do.every_finding_passed, on=[do.end_spawn, do.keep_attestation]
+    )
+    attest |= validating.to(retrying, on=[do.end_spawn, do.treat_as_rejection])
+    reject = validating.to(retrying, on=[do.end_spawn, do.keep_rejection])
     fault = (
-        validating.to(permanent, cond=row_is_permanent, on=[count_fault, report_permanent])
+        deciding.from_(
+            working, validating, respawning, cond=do.met_time_budget, on=do.take_back_turn
+        )
+        | validating.to(permanent, cond=do.row_is_permanent, on=[*_COUNTED, do.report_permanent])
         | validating.to(
             permanent,
-            cond=[row_turns_permanent, row_retries_spent],
-            on=[count_fault, report_permanent],
+            cond=[do.row_turns_permanent, do.row_retries_spent],
+            on=[*_COUNTED, do.report_permanent],
         )
-        | validating.to(hitl, cond=row_retries_spent, on=[count_fault, report_row_cap])
-        | validating.to(retrying, cond=row_downgrades, on=[count_fault, downgrade_model])
-        | validating.to(retrying, on=count_fault)
-        | respawning.to(hitl, on=report_failed_respawn)
+        | validating.to(hitl, cond=do.row_retries_spent, on=[*_COUNTED, do.report_row_cap])
+        | validating.to(retrying, cond=do.row_downgrades, on=[*_COUNTED, do.downgrade_model])
+        | validating.to(retrying, on=_COUNTED)
+        | hitl.from_(working, respawning, on=do.report_failed_respawn)
     )
-    woke = backing_off.to(validating)
-    respawned = respawning.to(validating)
-    extend = hitl.to(retrying, cond=cap_was_lifted, on=reopen)
+    respawned = deciding.from_(working, respawning, on=do.end_worker_turn)
+    turn_failed = turn_under_way.to(deciding, on=do.take_back_turn)
+    question = turn_under_way.to(blocked, on=[do.take_back_turn, do.keep_question])
+    woke = deciding.from_(backing_off, waiting)
+    resume = deciding.from_(suspended, blocked, on=do.reopen)
+    extend = hitl.to(retrying, cond=do.cap_was_lifted, on=do.reopen) | budget.to(
+        deciding, on=turn.write_off_unknown_spend
+    )

@@ -8,6 +8,9 @@ from attrs import Factory, field, frozen
 
 from loopchart.engine import checks
 from loopchart.engine.errors import ConfigError
+from loopchart.machines.fields import of_type
+from loopchart.machines.turns.budget import BUDGETS
+from loopchart.machines.turns.config import TurnConfig
 from loopchart.machines.validator.faults import MAX_N_ROWS, FaultRow
 
 DEFAULT_VALIDATOR_RETRY_MAX = 3
@@ -41,7 +44,7 @@ def _checked_table(table: Mapping[str, FaultRow]) -> Mapping[str, FaultRow]:
 
 
 @frozen
-class ValidatorConfig:
+class ValidatorConfig(TurnConfig):
     """The fields of `ValidatorLoop`.
 
     Args:
@@ -50,6 +53,8 @@ class ValidatorConfig:
         suppress_audit: Write no retry file.
         started_in: The current folder, kept so that a resume from another finds the same file.
         briefing: Text to pass on in every request.
+        first_turn: The worker goes first, with no rejection. A run that loopchart 0.1 stored has
+            None, since its validator's actor alone knows.
     """
 
     worker_task_id: str = field(validator=checks.text)
@@ -71,8 +76,11 @@ class ValidatorConfig:
     fault_table: Mapping[str, FaultRow] = field(
         default=MAX_N_ROWS, kw_only=True, converter=_checked_table, repr=False, hash=False
     )
+    first_turn: bool | None = field(
+        default=False, kw_only=True, validator=of_type(bool, or_none=True)
+    )
 
-    limits: ClassVar[tuple[str, ...]] = ("validator_retry_max",)
+    limits: ClassVar[tuple[str, ...]] = ("validator_retry_max", *BUDGETS)
 
     def row_name(self, kind: str) -> str:
         """A kind that the table lacks is a malformed outcome, and so counts as a timeout."""

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from attrs import define, field
 
-from loopchart.engine import Context
+from loopchart.machines.turns.context import TurnContext
 from loopchart.machines.validator.config import ValidatorConfig
 from loopchart.machines.validator.values import (
     Attest,
@@ -16,14 +16,17 @@ from loopchart.machines.validator.values import (
 
 
 @define
-class ValidatorContext(Context[ValidatorConfig]):
-    """Guards read only the first four fields.
+class ValidatorContext(TurnContext[ValidatorConfig]):
+    """Guards read only the first group of fields.
 
     Attributes:
         attempt: The shared counter: the number of the latest spawn, over the whole run.
         faults: How often each row has been hit, sorted, since the order decides nothing.
         worker_is_next: The work was rejected, and the worker has not been respawned since.
         validator_is_next: A fault met the shared cap, with retries left in its row.
+        first_turn_owed, has_worked: Whether the worker's first turn is to come, or is over.
+        before_spawn: The `verdict` and `downgrade` that the latest spawn used up.
+        validator_conversation: Numbers the validator's, as `conversation` does the worker's.
         spawns_since_respawn: What a request calls its attempt number.
     """
 
@@ -31,7 +34,12 @@ class ValidatorContext(Context[ValidatorConfig]):
     faults: tuple[tuple[str, int], ...] = ()
     worker_is_next: bool = False
     validator_is_next: bool = False
+    first_turn_owed: bool = False
+    has_worked: bool = False
+    is_validating: bool = False
 
+    before_spawn: tuple[Attest | Reject | None, bool] = (None, False)
+    validator_conversation: int = 0
     spawns_since_respawn: int = 0
     downgrade: bool = False
     verdict: Attest | Reject | None = None
@@ -39,6 +47,12 @@ class ValidatorContext(Context[ValidatorConfig]):
     reason: str | None = None
     timestamp: str | None = None
     attempts: list[AuditEntry] = field(factory=list)
+
+    def replace_conversation(self) -> None:
+        if self.first_turn_owed or self.worker_is_next:
+            TurnContext.replace_conversation(self)
+        else:
+            self.validator_conversation += 1
 
     def audit(self, decision: RetryDecision, backoff_ms: int | None = None) -> None:
         """Add a row about the latest fault or, if there is none, the latest verdict."""

@@ -7,6 +7,9 @@ from attrs import evolve, frozen
 from loopchart.engine import Actor, Brief, Legend, Machine, Migration, Rest
 from loopchart.engine.errors import describe_error
 from loopchart.engine.prover import Bound, Declaration
+from loopchart.machines.turns.policy import with_policy
+from loopchart.machines.turns.rules import QUESTION, cause_of_suspension, why_suspended
+from loopchart.machines.turns.values import Question, TurnFailed
 from loopchart.machines.validator.chart import ValidatorChart
 from loopchart.machines.validator.config import ValidatorConfig
 from loopchart.machines.validator.context import ValidatorContext
@@ -36,6 +39,14 @@ def _respawned(returned: object) -> Respawned:
     return Respawned()
 
 
+def _reason(state: str, ctx: ValidatorContext) -> str | None:
+    if state == ValidatorOutcome.BUDGET:
+        return ctx.why_out_of_budget()
+    if state == ValidatorOutcome.SUSPENDED and ctx.failure is not None:
+        return why_suspended(ctx.failure)
+    return ctx.reason
+
+
 @frozen
 class ValidatorLoop(ValidatorConfig, Machine[ValidatorResult, ValidatorContext]):
     """Has a worker's task validated, and the worker respawned until it passes, up to a cap.
@@ -45,7 +56,7 @@ class ValidatorLoop(ValidatorConfig, Machine[ValidatorResult, ValidatorContext])
 
     name = "validator"
     version = 2
-    migrations = {1: Migration()}
+    migrations = {1: Migration(config=lambda config: with_policy(config) | {"first_turn": None})}
     chart = ValidatorChart
     context = ValidatorContext
     events = {
@@ -54,13 +65,20 @@ class ValidatorLoop(ValidatorConfig, Machine[ValidatorResult, ValidatorContext])
         "fault": Fault,
         "respawned": Respawned,
         "timestamp": Timestamp,
+        "turn_failed": TurnFailed,
+        "question": Question,
     }
     actors = {
         "spawn_validator": Actor(
-            returns=(Attest, Reject, Fault), raised=_raised, timed_out=_timed_out
+            returns=(Attest, Reject, Fault, TurnFailed, Question),
+            raised=_raised,
+            timed_out=_timed_out,
         ),
         "respawn_worker": Actor(
-            returns=(Respawned, Fault), wrap=_respawned, raised=_raised, timed_out=_timed_out
+            returns=(Respawned, Fault, TurnFailed, Question),
+            wrap=_respawned,
+            raised=_raised,
+            timed_out=_timed_out,
         ),
     }
 
@@ -81,11 +99,13 @@ class ValidatorLoop(ValidatorConfig, Machine[ValidatorResult, ValidatorContext])
             ctx.attempts.copy(),
             ctx.verdict,
             ctx.fault,
-            ctx.reason,
+            _reason(state, ctx),
         )
 
     def rest(self, state: str, ctx: ValidatorContext) -> Rest:
-        return Rest(state, self.blueprint.table.states[state].kind, ctx.reason)
+        causes = {"blocked": QUESTION, "suspended": cause_of_suspension(ctx.failure)}
+        kind = self.blueprint.table.states[state].kind
+        return Rest(state, kind, _reason(state, ctx), causes.get(state))
 
     def briefed(self, brief: Brief) -> Self:
         return evolve(self, briefing=brief.around(self.briefing))

@@ -1,7 +1,9 @@
 """What the prover is told about the validator loop."""
 
-from loopchart.engine import Extend, Step
-from loopchart.engine.prover import Bound, Declaration, Invariant, at_most
+from loopchart.engine import Extend, Resume, Step
+from loopchart.engine.prover import Bound, Declaration, Invariant
+from loopchart.machines.turns import proof as turn
+from loopchart.machines.turns.values import Question
 from loopchart.machines.validator.config import ValidatorConfig
 from loopchart.machines.validator.context import ValidatorContext
 from loopchart.machines.validator.faults import Classification, resolve_backoff_ms
@@ -28,17 +30,23 @@ def bound(loop: ValidatorConfig) -> Bound:
     ]
     longest = sorted(waits, reverse=True)[:gaps]
     beyond_respawn = sum(max(0, wait - loop.worker_timeout_ms) for wait in longest)
-    return Bound(
-        {"spawn_validator": spawns, "respawn_worker": gaps},
-        sum(longest),
-        spawns * loop.subagent_timeout_ms + gaps * loop.worker_timeout_ms + beyond_respawn,
-    )
+    turns, tries = gaps + (loop.first_turn is not False), turn.tries(loop.turn_policy)
+    retry_waits_ms = (spawns + turns) * turn.backoff_ms(loop.turn_policy)
+    calls_ms = tries * (spawns * loop.subagent_timeout_ms + turns * loop.worker_timeout_ms)
+    time_ms = calls_ms + beyond_respawn + retry_waits_ms
+    if loop.total_timeout_ms is not None:
+        time_ms = min(time_ms, loop.total_timeout_ms)
+    # A stored run learns of its first turn from a spawn, whose retries then start afresh.
+    calls = {"spawn_validator": (spawns + (loop.first_turn is None)) * tries}
+    return Bound(calls | {"respawn_worker": turns * tries}, sum(longest) + retry_waits_ms, time_ms)
 
 
 def declaration(loop: ValidatorConfig) -> Declaration:
     return Declaration(
         invariants=[
-            at_most("validator_retry_max", calls_to="spawn_validator"),
+            turn.turns_at_most(
+                loop, "validator_retry_max", calls_to="spawn_validator", also=(Question,)
+            ),
             Invariant(
                 "nothing follows a permanent fault, and no fault is retried past its row's count",
                 _row_is_obeyed,
@@ -46,21 +54,31 @@ def declaration(loop: ValidatorConfig) -> Declaration:
                 (),
             ),
             Invariant("only an attestation whose findings all pass attests", _attests_honestly),
+            *turn.within_budget(loop, "spawn_validator", "respawn_worker"),
         ],
         commands=_commands,
         max_commands=1,
         labels=("worker_task_id", "briefing", "project_root", "started_in"),
+        time_budget_ms=loop.total_timeout_ms,
+        assumptions=turn.assumptions(loop.turn_policy),
+        ignores={ValidatorContext: turn.ONLY_SHORTEN},
     )
 
 
 def _commands(ctx: ValidatorContext, state: str) -> list[object]:
+    if state in (ValidatorOutcome.SUSPENDED, ValidatorOutcome.BLOCKED):
+        return [Resume()]
+    if (total_ms := ctx.config.total_timeout_ms) is not None and state == ValidatorOutcome.BUDGET:
+        return [Extend({"total_timeout_ms": total_ms + 1})]
     cap = ctx.config.validator_retry_max
     at_cap = state == ValidatorOutcome.ESCALATE_HITL and ctx.attempt >= cap
     return [Extend({"validator_retry_max": cap + 1})] if at_cap else []
 
 
 def _row_name(step: Step, ctx: ValidatorContext) -> str | None:
-    """If the step took a fault of the validator."""
+    """If the step took a fault of the validator, other than the time budget's."""
+    if step.transition.target.name == "deciding":
+        return None
     if type(step.payload) is Fault and step.answers and step.answers.actor == "spawn_validator":
         return ctx.config.row_name(step.payload.kind)
     return None

@@ -76,6 +76,7 @@ class Respawned:
     """The worker has had another go. Returning None says the same, with no usage."""
 
     usage: Usage | None = field(default=None, validator=usage_or_none)
+    answer: str = field(default="", kw_only=True, validator=checks.text)
 
 
 @frozen
@@ -136,6 +137,9 @@ class ValidatorOutcome(StrEnum):
     ATTEST = "attest"
     ESCALATE_HITL = "escalate-hitl"
     ESCALATE_PERMANENT = "escalate-permanent"
+    BUDGET = "budget"
+    SUSPENDED = "suspended"
+    BLOCKED = "blocked"
 
 
 @frozen
@@ -145,7 +149,7 @@ class ValidatorResult:
     Attributes:
         verdict: The attestation, or the rejection that the worker was not able to answer.
         fault: The fault that ended the run, if one did.
-        reason: Why it escalated.
+        reason: Why it escalated or stopped.
     """
 
     outcome: ValidatorOutcome

@@ -45,7 +45,7 @@ def test_running_out_of_iterations_has_its_own_code_and_the_cap_can_be_raised(sh
     assert "1 iteration," in done.err
     next_command = done.out.split("next")[-1].split()
     assert "exhausted" in sh("resume", "last", code=3).out
-    assert "no limit of auto" in sh("resume", "last", "--max-cost", 5, code=2).err
+    assert "no limit of auto" in sh("resume", "last", "--max-parallel", 5, code=2).err
     assert "completed" in sh(*next_command[1:], cwd="/").out
     assert sh.read("turns") == "turn\n" * 2
 
@@ -169,10 +169,10 @@ def test_a_killed_drivers_agent_is_gone_before_another_starts(sh):
     assert sh.read("seen").strip()[:1] in ("", "Z")
 
 
-def test_a_rate_limit_that_lasts_interrupts_the_run_and_costs_no_iteration(sh):
+def test_a_rate_limit_that_lasts_suspends_the_run_and_costs_no_iteration(sh):
     agent = f"touch work; test -e ../lifted || {report(rate_limited=True, retry_after=7200)}"
-    done = sh("auto", "go", "--agent", agent, "--check", "true", "--limit-wait", "1h", code=12)
-    assert "rate or usage limit" in done.err
+    done = sh("auto", "go", "--agent", agent, "--check", "true", "--limit-wait", "1h", code=7)
+    assert "rate or usage limit" in done.out
     sh.write("../lifted", "")
     assert sh("resume", "last", "--json").json["iterations"] == 1
 

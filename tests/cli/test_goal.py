@@ -122,8 +122,8 @@ def test_a_cost_budget_is_refused_for_an_agent_that_reports_no_cost(sh):
     assert (
         "overshoot" not in goal(sh, "claude", "true", "--max-cost", 20, "--dry-run").json["limits"]
     )
-    silent = goal(sh, WORK, "true", "--max-cost", 20, "--prices", "3,15", code=1)
-    assert (silent.json["error_code"], sh.read("turns")) == ("agent.no_usage", "turn\n")
+    silent = goal(sh, WORK, "true", "--max-cost", 20, "--prices", "3,15", code=4)
+    assert ("no usage" in silent.json["reason"], sh.read("turns")) == (True, "turn\n" * 2)
 
 
 def test_a_spent_budget_ends_the_run_and_can_be_raised(sh, log):
@@ -144,7 +144,7 @@ def test_the_time_budget_stops_a_running_agent(sh):
 
 def test_a_silent_agent_is_stopped_and_the_summary_says_so(sh):
     done = goal(sh, "sleep 600", "true", "--idle-timeout", "50ms", "--stall-limit", 1, code=5)
-    assert "printed nothing for" in done.err.split("blocked")[-1]
+    assert "printed nothing for" in done.err.split("\nstalled")[-1]
 
 
 def test_a_rate_limit_costs_no_iteration_and_a_lasting_one_pauses(sh):
@@ -155,8 +155,18 @@ def test_a_rate_limit_costs_no_iteration_and_a_lasting_one_pauses(sh):
     assert follow_next_command(sh, done).json["iterations"] == 1
 
 
-def test_a_blocked_agent_ends_the_run_with_its_reason(sh):
-    assert goal(sh, report(blocked="no database"), "true", code=5).json["reason"] == "no database"
+def test_a_question_has_its_own_word_and_the_run_goes_on_after_it(sh):
+    agent = f"if test -e ../cured; then {WORK}; {DONE}; else {report(blocked='no database')}; fi"
+    done = goal(sh, agent, "true", code=5)
+    assert (done.json["status"], done.json["reason"]) == ("blocked", "no database")
+    assert "\nquestion\n" in done.err
+    sh.write("../cured", "")
+    assert follow_next_command(sh, done).json["iterations"] == 2
+
+
+def test_before_a_stall_the_check_runs_and_the_agent_hears_that_it_passes(sh):
+    agent = f"touch fixed; if grep -q 'the check passes on'; then {DONE}; fi"
+    assert goal(sh, agent, "test -f fixed", "--stall-limit", 1).json["iterations"] == 3
 
 
 def test_a_check_that_the_agent_has_made_unrunnable_has_not_passed(sh):

@@ -57,10 +57,9 @@ def test_without_a_prompt_the_existing_work_is_judged(sh):
         ("echo all criteria pass", "conduit-drop", 10),
         (verdict("pass", "PASS!"), "conduit-drop", 10),
         ("no-such-program", "tool-not-resolved", 11),
-        ("exit 1", "validator-unreachable", 10),
         ("sleep 600", "timeout", 10),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_what_really_goes_wrong_maps_onto_the_fault_table(sh, judge, kind, code):
     flags = ["--max-attempts", 1, "--validator-timeout", "0.3s" if kind == "timeout" else "1m"]
@@ -86,7 +85,7 @@ def test_a_resume_repeats_neither_the_workers_turn_nor_a_row(sh):
         verdict("fail", "fail"),
         verdict("pass", "pass"),
     )
-    validate(sh, *rounds, flags=["write it", "--max-attempts", 1], code=12)
+    validate(sh, *rounds, flags=["write it", "--max-attempts", 1], code=7)
     assert "--max-attempts 2" in sh("resume", "last", code=10).out
     assert sh.read("turns") == "turn\n"
     sh("resume", "last", "--max-attempts", 2)

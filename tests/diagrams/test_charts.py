@@ -41,7 +41,8 @@ def test_every_transition_is_in_the_picture(name):
     for each in outline.transitions:
         if outline.state(each.source).initial:  # a compound state lists its own transitions
             listed = said(boxes(diagram)[each.source])
-            assert all(word in listed for word in (each.event, each.target)), each
+            is_an_arrow = each.event in " ".join(map(said, edges.values()))
+            assert is_an_arrow or all(word in listed for word in (each.event, each.target)), each
             continue
         if outline.state(each.target).initial:  # its arrow ends at the box
             assert each.target in said(nodes[keys[each.source]]), each
@@ -51,6 +52,7 @@ def test_every_transition_is_in_the_picture(name):
         arrows = [edges[key] for tail in tails if (key := f"{tail}->{target}") in edges]
         is_drawn_backwards = re.search(rf"{target} -> {source} .*dir=back", diagram.dot())
         assert arrows or is_drawn_backwards or source == target, each
+        arrows += [edges[f"{target}->{source}"]] if is_drawn_backwards else []
         words = " ".join(map(said, [*(nodes[tail] for tail in tails), *arrows]))
         for word in (each.event, each.guard or "", *each.calls):
             assert word in words, each
@@ -63,8 +65,8 @@ def test_an_arrow_shows_its_event_guard_and_actor():
 
 def test_only_a_way_out_of_an_ending_is_dashed():
     edges = drawn(draw(AutoLoop), "edge")
-    [dashed] = [key for key, edge in edges.items() if is_dashed(edge)]
-    assert set(dashed.split("->")) == {"exhausted", "dispatching"}
+    dashed = {frozenset(key.split("->")) - {"deciding"} for key, e in edges.items() if is_dashed(e)}
+    assert dashed == {frozenset(["exhausted"]), frozenset(["budget"])}
 
 
 def test_endings_and_pauses_differ_in_word_and_shape():
@@ -107,7 +109,7 @@ def test_a_steppers_current_state_is_marked():
     stepper.start()
     nodes = drawn(draw(stepper), "node")
     assert [name for name, node in nodes.items() if is_marked(node)] == ["dispatching"]
-    assert "style n1 stroke" in draw(stepper).mermaid()
+    assert "style n2 stroke" in draw(stepper).mermaid()
 
 
 def test_a_log_shows_where_it_ended_and_how_often_it_took_each_way(log):

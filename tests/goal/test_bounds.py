@@ -8,7 +8,7 @@ from support.goals import DECLARED, FAIL, PASS, WORKED, go_on, play
 from support.logs import records
 
 from loopchart import CancelToken, Extend, GoalLoop, Stepper, Usage, arun, current_call, run_goal
-from loopchart.engine import Cancel
+from loopchart.engine import Cancel, Resume
 from loopchart.machines.goal import GoalVerdict, TaskLimits, TaskResult, TaskSpec
 from loopchart.testing import Script, Slow, VirtualClock, assert_replays
 
@@ -54,7 +54,7 @@ def test_each_task_is_given_what_remains():
 def test_a_cost_budget_stops_at_spend_without_a_price(log):
     result = play([TaskResult(tokens=10)], budget_cost_usd=5, log=log).result
     assert (result.status, result.cost_usd) == ("budget", None)
-    assert "10 tokens came with no cost" in result.reason
+    assert "10 tokens were reported with no cost" in result.reason
     lifted = Extend({"budget_cost_usd": None})
     assert go_on(log, [DECLARED], [PASS], command=lifted).ending == ("achieved", 2)
 
@@ -105,7 +105,7 @@ def test_time_raised_during_a_call_outlives_the_old_deadline(slow_actor):
 def test_a_pause_hands_back_its_checkpoint_and_costs_no_time(status, log):
     paused = TaskResult(status, checkpoint_token="c1", tokens=5, session_state={"id": "s"})
     first = play([Slow(300, paused)], total_timeout_ms=1000, log=log)
-    later = go_on(log, [WORKED, DECLARED], [PASS], clock=VirtualClock(10**9))
+    later = go_on(log, [WORKED, DECLARED], [PASS], command=Resume(), clock=VirtualClock(10**9))
     assert (later.ending, later.result.cumulative_tokens) == (("achieved", 3), 5)
     assert [spec.checkpoint_token for spec in later.specs] == ["c1", None]
     assert [spec.session_state for spec in later.specs] == [{"id": "s"}] * 2

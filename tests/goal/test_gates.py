@@ -11,6 +11,7 @@ from support.drivers import each_driver
 from support.goals import DECLARED, FAIL, PASS, WORKED, go_on, play
 
 from loopchart import ActorError, ConfigError, Extend, GoalLoop, Graph, Node, resume, run, run_goal
+from loopchart.engine import Resume
 from loopchart.loops.outcomes import OutcomeListener
 from loopchart.machines.goal import (
     DECLARE_DONE_TOOL_NAME,
@@ -149,8 +150,9 @@ def test_files_that_stay_changed_need_review_even_across_a_resume(log):
     second = go_on(log, [DECLARED], [TAMPERED], command=Extend({"max_iterations": 2})).result
     assert second.status == "needs_review"
     assert all("tests/test_a.py, Makefile" in each.reason for each in (first, second))
-    assert go_on(log, [], [TAMPERED]).ending == ("needs_review", 2)
-    assert go_on(log, [], [PASS]).ending == ("achieved", 2)
+    assert go_on(log, [], []).ending == ("needs_review", 2)  # recovering passes no review
+    assert go_on(log, [], [TAMPERED], command=Resume()).ending == ("needs_review", 2)
+    assert go_on(log, [], [PASS], command=Resume()).ending == ("achieved", 2)
 
 
 def outcomes_of(tasks, verdicts, **config):

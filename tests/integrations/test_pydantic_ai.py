@@ -19,7 +19,13 @@ from pydantic_ai import (
     ToolDenied,
     UsageLimits,
 )
-from pydantic_ai.exceptions import ModelAPIError, ModelHTTPError, ModelRateLimitError
+from pydantic_ai.exceptions import (
+    ModelAPIError,
+    ModelConnectionError,
+    ModelHTTPError,
+    ModelOverloadedError,
+    ModelRateLimitError,
+)
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.usage import RequestUsage
@@ -39,6 +45,7 @@ from loopchart import (
     resume,
     run,
 )
+from loopchart.engine import Resume
 from loopchart.integrations.pydantic_ai import (
     goal_runner,
     graph_worker,
@@ -47,6 +54,7 @@ from loopchart.integrations.pydantic_ai import (
 )
 from loopchart.machines.goal import GoalVerdict, TaskLimits, TaskSpec, Tool
 from loopchart.machines.graph import Approve
+from loopchart.machines.turns import TurnPolicy
 from loopchart.testing import Script, VirtualClock
 
 EXAMPLE = Path(__file__).parents[2] / "examples/pydantic_ai_goal.py"
@@ -192,9 +200,9 @@ def test_a_task_that_runs_out_of_its_own_time_is_cut_short():
 
 
 def test_after_an_error_spend_is_counted_and_finished_tools_do_not_run_again(log):
-    model = Model(call("delete", path="a"), ModelHTTPError(500, "m", "rate limit, 429"), *done())
+    model = Model(call("delete", path="a"), ModelHTTPError(400, "m", "rate limit, 429"), *done())
     agent, ran = with_tool(model)
-    with pytest.raises(ActorError, match="500"):
+    with pytest.raises(ActorError, match="400"):
         pursue(agent, log=log)
     assert replay(log).spent.tokens == 100
     result = resume(log, runner=goal_runner(agent), done_check=passes)
@@ -265,7 +273,7 @@ def test_the_host_approves_or_denies_and_goes_on(log, approve, deleted, told):
     assert 'delete({"path":"a"})' in paused.reason
     assert [each.args for each in pending_approvals(replay(log).result)] == [{"path": "a"}]
 
-    result = resume(log, runner=goal_runner(agent, approve=approve), done_check=passes)
+    result = resume(log, Resume(), runner=goal_runner(agent, approve=approve), done_check=passes)
     assert (result.status, ran, pending_approvals(result)) == ("achieved", deleted, [])
     assert model.heard(1) == ["tidy up", "delete", told]
 
@@ -274,23 +282,27 @@ def test_going_on_approves_nothing_by_itself_and_a_verdict_covers_one_pause(log)
     model = Model(call("delete", path="a"), call("delete", path="b"))
     agent, ran = with_tool(model, requires_approval=True)
     pursue(agent, log=log)
-    again = resume(log, runner=goal_runner(agent), done_check=passes)
+    recovered = resume(log, runner=goal_runner(agent, approve=True), done_check=passes)
+    assert (recovered.status, ran) == ("needs_review", [])
+    again = resume(log, Resume(), runner=goal_runner(agent), done_check=passes)
     assert (again.status, len(model.asked), ran) == ("needs_review", 1, [])
-    later = resume(log, runner=goal_runner(agent, approve=True), done_check=passes)
+    later = resume(log, Resume(), runner=goal_runner(agent, approve=True), done_check=passes)
     assert ([each.args for each in pending_approvals(later)], ran) == ([{"path": "b"}], ["a"])
 
 
-@pytest.mark.parametrize("status", [429, 500])
+@pytest.mark.parametrize("status", [429, 503, 400])
 def test_an_approved_tool_runs_once_though_the_next_request_fails(log, status):
     model = Model(call("delete", path="a"), ModelHTTPError(status, "m"), *done())
     agent, ran = with_tool(model, requires_approval=True)
     actors = {"runner": goal_runner(agent, approve=True), "done_check": passes}
     run(GoalLoop("x"), log=log, clock=(clock := VirtualClock()), **actors)
-    if status == 500:
+    command = Resume()
+    if status == 400:
         with pytest.raises(ActorError):
-            resume(log, clock=clock, **actors)
+            resume(log, command, clock=clock, **actors)
         actors["runner"] = goal_runner(agent)  # the verdict need not be given again
-    assert (resume(log, clock=clock, **actors).status, ran) == ("achieved", ["a"])
+        command = None
+    assert (resume(log, command, clock=clock, **actors).status, ran) == ("achieved", ["a"])
 
 
 def test_in_a_graph_approving_the_node_approves_the_tool(log):
@@ -300,6 +312,22 @@ def test_in_a_graph_approving_the_node_approves_the_tool(log):
     assert (result.waiting, ran) == (["tidy"], [])
     assert "delete" in result.nodes["tidy"].reason
     assert (resume(log, Approve("tidy"), **actors).outcome, ran) == ("succeeded", ["a"])
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        ModelHTTPError(503, "m"),
+        ModelOverloadedError("m", "busy"),
+        ModelConnectionError("m", "lost"),
+    ],
+)
+def test_an_outage_is_tried_again_within_seconds(error):
+    clock, runner = VirtualClock(), goal_runner(Model(error, *done()).agent())
+    assert run(GoalLoop("x", 1), runner=runner, done_check=passes, clock=clock).status == "achieved"
+    worker = graph_worker(Model(error, error, "answer").agent())
+    result = run(Graph([Node("a", "x", turn_policy=TurnPolicy())]), worker=worker, clock=clock)
+    assert (result.nodes["a"].result, clock.now_ms()) == ("answer", 2000 + 1000 + 2000)
 
 
 def test_it_can_be_called_by_hand():

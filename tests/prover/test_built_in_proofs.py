@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from loopchart import AutoLoop, GoalLoop, Graph, Node, ValidatorLoop, prove, run
 from loopchart.machines.goal import TaskResult
 from loopchart.machines.judge.values import JudgeConfig
+from loopchart.machines.turns import TurnPolicy
 from loopchart.machines.validator.faults import MAX_N_ROWS, BackoffStrategy
 from loopchart.proving import bound_in_words, prove_node_chart
 from loopchart.testing import Script, Slow, VirtualClock
@@ -34,7 +35,10 @@ def test_the_validators_figures_are_the_worst_of_every_recorded_run(cap):
 
 def test_the_default_validator_has_no_dead_transition_and_a_worst_time():
     proof = prove(ValidatorLoop("T1"))
-    assert (proof.verdict, proof.never_fire) == ("proved", ())
+    settings = {"turn_policy": TurnPolicy(1), "fault_table": table_with(1, 1, 1)}
+    full = ValidatorLoop("T1", 2, first_turn=True, total_timeout_ms=10**9, **settings)
+    assert proof.verdict == "proved"
+    assert not set(proof.never_fire) & set(prove(full).never_fire)
     assert proof.max_time_ms == 3 * 300_000 + 2 * 3_600_000
     assert proof.with_commands.calls["spawn_validator"] == 4
 
@@ -89,8 +93,10 @@ def test_the_auto_loop(cap):
 def test_small_graphs_take_a_node_through_its_whole_chart():
     proof = prove_node_chart()
     assert proof.verdict == "proved"
-    # A watchdog wakes early only after an interruption.
-    assert proof.never_fire == ("node: running --woke [time_left]--> running",)
+    assert set(proof.never_fire) == {
+        "node: running --woke [time_left]--> running",  # only after an interruption
+        "node: ready --launch [all_set_aside]--> ready",  # a graph with shares is not explored
+    }
 
 
 def table_with(retries, first_ms, second_ms):

@@ -34,22 +34,23 @@ def test_a_dry_run_prints_the_worst_case(sh):
     dry = sh(
         "auto", "x", "--agent", "true", "--check", "true", "--max-iterations", "10k", "--dry-run"
     )
-    assert "worst case  10,000 agent turns and 200,001 checks\n" in dry.out
+    assert "worst case  10,000 agent turns and 200,001 checks, 1d in all; " in dry.out
 
 
 def test_the_worst_case_sets_retries_apart_and_counts_a_workers_first_turn(sh):
     dry = ("--agent", "true", "--dry-run")
     goal = sh("goal", "x", "--check", "true", *dry).out
-    assert "10 agent turns and 201 checks, 1d in all; rate limits can add 60 retries" in goal
+    assert "10 agent turns and 201 checks, 1d in all; failed turns can add 240 retries" in goal
     sh.write("criteria.md", "it works")
     validate = ("validate", "--criteria", "criteria.md", "--validator", "true", *dry)
-    assert "2 agent turns and 3 validations, 2h15m in all" in sh(*validate).out
-    assert "3 agent turns and 3 validations, 3h15m in all" in sh(*validate, "do it").out
+    retries = "1d in all; failed turns can add"
+    assert f"2 agent turns and 3 validations, {retries} 120" in sh(*validate).out
+    assert f"3 agent turns and 3 validations, {retries} 144" in sh(*validate, "do it").out
     node = 'prompt = "x"\nloop = "validator"\nvalidator = "true"\ncriteria = ["it works"]'
     sh.write("flow.toml", f'agent = "true"\n[nodes.a]\n{node}\n[nodes.b]\ncommand = "true"')
     flow = sh("graph", "run", "flow.toml", "--dry-run").out
-    assert "3 agent turns, 3 validations and 1 other node run, 4h15m in all" in flow
-    assert "at most 4h15m, given the timeouts" in sh("prove", "flow.toml").out
+    assert "3 agent turns, 3 validations and 1 other node run, 1d in all" in flow
+    assert "at most 1d, given the timeouts" in sh("prove", "flow.toml").out
 
 
 def test_a_machine_is_found_by_path_and_a_miss_says_what_and_where(sh):

@@ -5,10 +5,10 @@ from support.pollers import swap
 
 from loopchart import AutoLoop, GoalLoop, Graph, Node, ValidatorLoop, prove, replay
 from loopchart.machines.auto import chart as auto
-from loopchart.machines.goal import actions as goal_do
 from loopchart.machines.goal import guards as goal
 from loopchart.machines.graph import edges, node_rules, phase_chart
-from loopchart.machines.validator import chart as validator
+from loopchart.machines.turns import rules as turn
+from loopchart.machines.validator import rules as validator
 
 VALIDATOR = ValidatorLoop("T1")
 GOAL = GoalLoop("x", 2, budget_tokens=100, max_limit_waits=1)
@@ -61,18 +61,18 @@ BUGS = {
         *("achieve the goal", 3),
     ),
     "a budget that is just spent allows a task": (
-        *(GoalLoop("x", 2, budget_cost_usd=1, total_timeout_ms=None), goal.budget_spent),
+        *(GoalLoop("x", 2, budget_cost_usd=1, total_timeout_ms=None), turn.budget_spent),
         lambda ctx, payload: ctx.spent.cost_usd > 1 or ctx.spent.unpriced_tokens,
         *("spent budget", 2),
     ),
     "rate limits are waited out for free": (
-        *(GoalLoop("x", 1, total_timeout_ms=None), goal_do.wait_out_limit),
+        *(GoalLoop("x", 1, total_timeout_ms=None), turn.wait_to_retry),
         lambda ctx, payload: Call(1000),  # noqa: F821
         *("for ever", 3),
     ),
     "a wait can outlast the time budget": (
-        *(GoalLoop("x", 1, total_timeout_ms=1000), goal.wait_fits),
-        lambda ctx, payload: ctx.limit_waits < 2,
+        *(GoalLoop("x", 1, total_timeout_ms=1000), turn.wait_to_retry),
+        lambda ctx, payload: Call(60_000),  # noqa: F821
         *("outlast the time budget", 2),
     ),
     "a node retries once too often": (
@@ -90,7 +90,7 @@ BUGS = {
     ),
     "a launch calls the worker twice": (
         *(CHAIN, node_rules.call_worker),
-        lambda ctx, payload: [Call(_request(ctx)), Call(_request(ctx))],  # noqa: F821
+        lambda ctx, payload: [Call(request_for(ctx)), Call(request_for(ctx))],  # noqa: F821
         *("twice in one activation", 1),
     ),
 }

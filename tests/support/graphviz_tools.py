@@ -43,9 +43,12 @@ def texts(element):
 def drawn(diagram, kind):
     """The SVG's nodes or edges, by Graphviz's title for each: `a`, or `a->b`."""
     groups = ElementTree.fromstring(diagram.svg()).iter(f"{SVG}g")
-    return {
-        group.findtext(f"{SVG}title"): group for group in groups if kind in group.get("class", "")
-    }
+    found = {}
+    for group in [each for each in groups if kind in each.get("class", "")]:
+        # A way back that is drawn in reverse has the title of the way there.
+        if (first := found.setdefault(group.findtext(f"{SVG}title"), group)) is not group:
+            first.extend(group)
+    return found
 
 
 def boxes(diagram, by=lambda box: texts(box)[0]):
@@ -76,7 +79,7 @@ def said(element):
 
 
 def is_dashed(edge):
-    return "stroke-dasharray" in edge.find(f"{SVG}path").attrib
+    return any("stroke-dasharray" in path.attrib for path in edge.findall(f"{SVG}path"))
 
 
 def is_marked(node):

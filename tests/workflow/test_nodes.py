@@ -84,9 +84,9 @@ def test_a_command_gets_its_inputs_on_standard_input_only(flow, sh):
         ({"command": "sleep 30", "timeout": "50ms"}, "timeout", "timeout"),
         ({"command": "echo {", "output": "json"}, "escalated", "not valid JSON"),
         ({"command": "true", "folder": "none"}, "escalated", "does not exist"),
-        (agent("exit 1"), "escalated", "the agent exited"),
+        (agent("exit 1", limit_wait="1s"), "escalated", "the agent exited"),
         (agent(signal("escalate", "no database")), "escalated", "no database"),
-        (agent(report(blocked="no key")), "escalated", "no key"),
+        (agent(report(blocked="no key")), "blocked", "no key"),
         (agent("echo hi;" + signal("revise_needed", "x")), "escalated", "signal"),
         (agent(signal("need_approval", "drop it")), "blocked", "approval"),
     ],
@@ -139,7 +139,7 @@ def test_a_rate_limit_is_waited_out_beyond_the_timeout(flow):
     limited = f"[ -e once ] || {{ touch once; {report(rate_limited=True, retry_after=600)}; }}"
     clock = VirtualClock()
     node = flow(clock=clock, a=agent(limited, timeout="1m")).nodes["a"]
-    assert (node.status, node.sessions_spawned, clock.now_ms()) == ("completed", 1, 600_000)
+    assert (node.status, node.sessions_spawned, clock.now_ms()) == ("completed", 2, 600_000)
 
 
 def test_spend_counts_against_the_budget(flow):

@@ -15,11 +15,12 @@ from loopchart.actors.agents.streaming import (
     Event,
     StreamingAgent,
     Transcript,
+    kind_by_words,
 )
 from loopchart.actors.judge.shell import simple_commands
 from loopchart.actors.process.command import StopCommand
 from loopchart.actors.process.output import cap
-from loopchart.actors.usage import TokenUsage
+from loopchart.actors.usage import TokenUsage, dollars_text
 
 _EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
 # claude retries a refused key for three minutes. The first retries may be a login being renewed.
@@ -36,6 +37,13 @@ _FAULT_OF_FIELD = {
     "authentication_failed": AgentFaultKind.AUTH,
     "rate_limit": AgentFaultKind.RATE_LIMIT,
     "billing_error": AgentFaultKind.RATE_LIMIT,
+    "server_error": AgentFaultKind.OUTAGE,
+}
+# Where it got no status, or one that says too little, only claude's own wording tells.
+_FAULT_OF_WORDS = {
+    r"prompt is too long|exceeds? context limit|context window": AgentFaultKind.SESSION_FULL,
+    r"^API Error.*(connect|socket|timed out|timeout|overloaded|terminated|\b5\d\d\b)"
+    r"|^Request timed out|^Unable to connect": AgentFaultKind.OUTAGE,
 }
 
 
@@ -71,7 +79,9 @@ class ClaudeAgent(StreamingAgent):
             "--model": turn.model,
             "--json-schema": None if schema is None else json.dumps(schema),
             # It refuses a budget of zero.
-            "--max-budget-usd": None if turn.max_cost is None else f"{max(turn.max_cost, 1e-6):f}",
+            "--max-budget-usd": None
+            if (cost := turn.max_cost) is None
+            else dollars_text(max(cost, 1e-6)),
             "--max-turns": turn.max_turns,
         }
         for flag, value in options.items():
@@ -110,6 +120,8 @@ class _ClaudeTranscript(Transcript):
 
     def _read_retry(self, event: Event) -> str:
         kind = _kind_of(event.get("error_status"), event.get("error"))
+        if event.get("error_status") is None and kind is AgentFaultKind.EXIT:
+            kind = AgentFaultKind.OUTAGE  # no answer came
         message = f"claude's request failed: {event.get('error')} ({event.get('error_status')})"
         self.retrying = AgentFault(kind, message, event["retry_delay_ms"] / 1000)
         if kind is AgentFaultKind.AUTH and event["attempt"] >= _AUTH_ATTEMPTS:
@@ -120,6 +132,7 @@ class _ClaudeTranscript(Transcript):
     def _read_message(self, event: Event) -> str:
         self.retrying = None
         self._api_error = event.get("error")
+        self.has_worked |= self._api_error is None
         shown = []
         for block in event["message"]["content"]:
             if block["type"] == "text":
@@ -147,6 +160,8 @@ class _ClaudeTranscript(Transcript):
             fields = event["subtype"], event.get("startup_failure_reason"), self._api_error
             kind = _kind_of(event.get("api_error_status"), *fields)
             message = event.get("result") or "; ".join(event.get("errors") or [event["subtype"]])
+            if kind is AgentFaultKind.EXIT:
+                kind = kind_by_words(_FAULT_OF_WORDS, message)
             retry_after = self._retry_after if kind is AgentFaultKind.RATE_LIMIT else None
             self.failure = AgentFault(kind, f"claude: {cap(message, 2000)}", retry_after)
             return

@@ -51,7 +51,6 @@ FAULT_OF_STATUS = {
     413: AgentFaultKind.SESSION_FULL,
     429: AgentFaultKind.RATE_LIMIT,
     **dict.fromkeys(range(500, 600), AgentFaultKind.OUTAGE),
-    529: AgentFaultKind.RATE_LIMIT,
 }
 _CUT_OFF = (AgentFaultKind.TIMEOUT, AgentFaultKind.IDLE, AgentFaultKind.OUT_OF_MEMORY)
 _SO_FAR_FILE = "so-far.json"
@@ -177,8 +176,7 @@ class StreamingAgent(Agent):
                 turn.on_cancel(self._counted(transcript, session))
             raise
         fault = transcript.fault(result)
-        has_worked = transcript.has_worked or transcript.streamed
-        turned_away = bool(fault and fault.kind not in _CUT_OFF and not has_worked)
+        turned_away = bool(fault and fault.kind not in _CUT_OFF and not transcript.has_worked)
         reply = attrs.evolve(
             self._counted(transcript, session, turned_away),
             text=cap(transcript.text),

@@ -12,6 +12,7 @@ from loopchart.actors.judge import arrangements
 from loopchart.actors.judge.case import Case
 from loopchart.actors.judge.check import Arrangement, CheckSettings, run_check
 from loopchart.actors.judge.runner import Observation
+from loopchart.actors.judge.signature import failure_signature
 from loopchart.actors.judge.startup import why_unusable
 from loopchart.actors.judge.weighing import Weigher
 from loopchart.actors.judge.work import View
@@ -166,6 +167,7 @@ class Judge:
             found_same_files=files == earlier,
             left_same_files=files == case.progress.files,
             failed_before=failed_before,
+            signature=failure_signature(run.seen) if trial is Trial.PRESENT else "",
             **facts | {"evidence": evolve(facts["evidence"], snapshot=run.after.snapshot)},
         )
 

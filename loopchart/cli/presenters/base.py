@@ -7,15 +7,20 @@ from typing import Any, TypeVar
 from attrs import frozen
 from rich.console import RenderableType
 
-from loopchart.actors.recipe import Recipe
+from loopchart.actors.recipe import AgentSettings, Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.cli.terminal import Fact
+from loopchart.cli.limit_options import doubled_limit
+from loopchart.cli.terminal import Fact, one_line
 from loopchart.cli.worst_case import worst_case_line
 from loopchart.engine import Machine, Step
+from loopchart.engine.amounts import format_dollars, format_duration
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
+from loopchart.machines.turns.budget import TIME
+from loopchart.machines.turns.config import TurnConfig
+from loopchart.machines.turns.context import TurnContext
 
 T = TypeVar("T")
 
@@ -29,7 +34,7 @@ class Presenter(ABC):
     def opening_facts(self, machine: Machine[Any]) -> list[Fact]:
         hide = Secrets().hide
         commands = [(label, hide(str(command))) for label, command in self.commands(machine)]
-        worst_case = worst_case_line(machine, self.first_turn_ms(machine))
+        worst_case = worst_case_line(machine)
         return [*commands, ("limits", ", ".join(self.limits(machine))), ("worst case", worst_case)]
 
     @abstractmethod
@@ -39,10 +44,6 @@ class Presenter(ABC):
     @abstractmethod
     def limits(self, machine: Any) -> Iterable[str]:
         """The limits in force, each in a few words."""
-
-    def first_turn_ms(self, machine: Any) -> int | None:
-        """The limit on a worker's turn ahead of a validator loop, if there is such a turn."""
-        return None
 
     def progress(self, run: Execution[Any]) -> str:
         """How far along it is, such as `iteration 2/10`."""
@@ -64,6 +65,34 @@ class Presenter(ABC):
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         """What a person would type next about the run called `name`, at rest, if not `show`."""
         return None
+
+
+def budgets(machine: TurnConfig, *agents: AgentSettings) -> Iterable[str]:
+    if machine.total_timeout_ms is not None:
+        yield f"{format_duration(machine.total_timeout_ms)} in all"
+    overshoot = " (a single call may overshoot)"
+    if machine.budget_tokens is not None:
+        yield f"{machine.budget_tokens:,} tokens{overshoot}"
+    if machine.budget_cost_usd is not None:
+        enforced = all(agent.build().enforces_budget for agent in agents)
+        yield format_dollars(machine.budget_cost_usd) + ("" if enforced else overshoot)
+
+
+def why_waiting(ctx: TurnContext[Any]) -> str:
+    """What to print as a loop waits to try a turn again."""
+    if ctx.failure is None:
+        return ""
+    return one_line(f"{ctx.failure.fault.replace('_', ' ')}: {ctx.failure.message}", 140)
+
+
+def way_to_go_on(run: Execution[Any], name: str) -> str | None:
+    """The command for a loop that a budget, a fault, a question or a stall has stopped."""
+    ctx: Any = run.root.context
+    if run.root.state.name == "budget":
+        is_checking = getattr(ctx, "check_owed", False)  # only time stops a check
+        limit = (not is_checking and ctx.spent_budget()) or TIME
+        return f"loopchart resume {name} {doubled_limit(run, limit)}"
+    return f"loopchart resume {name}" if "resume" in run.root.state.transitions else None
 
 
 def required(setting: T | None) -> T:

@@ -11,11 +11,11 @@ from loopchart.actors.recipe import AgentSettings, CheckSettings
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.cli.limit_options import doubled_limit
-from loopchart.cli.presenters.base import Presenter, required
+from loopchart.cli.presenters.base import Presenter, budgets, required, way_to_go_on, why_waiting
 from loopchart.cli.presenters.evidence import diff_facts, evidence_facts
 from loopchart.cli.terminal import Fact, counted, excerpt, one_line
 from loopchart.engine import StateKind, Step
-from loopchart.engine.amounts import format_dollars, format_duration
+from loopchart.engine.amounts import format_duration
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
 from loopchart.machines.auto import AutoLoopStatus
@@ -82,17 +82,23 @@ class CheckedPresenter(Presenter):
     ) -> str | None:
         if transition.target.name in ("first_check", "first_hidden_check"):
             return "the baseline, before any work"
+        if transition.target.name == "waiting":
+            return why_waiting(run.root.context)  # type: ignore[arg-type]
         return self.progress(run)
 
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         ctx: Any = run.root.context
         if ctx.in_review and run.root.state.kind is StateKind.PAUSE:
             return f"loopchart diff {name}\nloopchart approve {name}"
-        return None
+        return way_to_go_on(run, name)
 
 
 @frozen
 class AutoPresenter(CheckedPresenter):
+    def limits(self, machine: Any) -> Iterable[str]:
+        yield from super().limits(machine)
+        yield from budgets(machine, self.agent)
+
     def last_check(self, ctx: Any) -> str | None:
         return ctx.result.get("check") if isinstance(ctx.result, dict) else None
 
@@ -108,20 +114,11 @@ class GoalPresenter(CheckedPresenter):
         yield from super().limits(machine)
         if machine.stall_limit is not None:
             yield f"{counted(machine.stall_limit, 'iteration')} without a change"
-        if machine.total_timeout_ms is not None:
-            yield f"{format_duration(machine.total_timeout_ms)} in all"
-        overshoot = " (a single call may overshoot)"
-        if machine.budget_tokens is not None:
-            yield f"{machine.budget_tokens:,} tokens{overshoot}"
-        if machine.budget_cost_usd is not None:
-            enforced = self.agent.build().enforces_budget
-            yield format_dollars(machine.budget_cost_usd) + ("" if enforced else overshoot)
+        yield from budgets(machine, self.agent)
 
     def remark(
         self, run: Execution[Any], step: Step, part: str | None, transition: Transition
     ) -> str | None:
-        if transition.target.name == "waiting":
-            return "for a rate or usage limit to lift"
         progress = super().remark(run, step, part, transition)
         if transition.target is transition.source and transition.event == "task_ended":
             return f"{progress}: the agent has not declared done"
@@ -138,12 +135,6 @@ class GoalPresenter(CheckedPresenter):
         return "none: it runs when the agent declares done, which it has not"
 
     def next_command(self, run: Execution[Any], name: str) -> str | None:
-        ctx: Any = run.root.context
-        if run.root.state.kind is StateKind.PAUSE:
-            return super().next_command(run, name) or f"loopchart resume {name}"
-        if run.root.state.name == GoalStatus.BUDGET:
-            limit = (not ctx.check_owed and ctx.spent_budget()) or "total_timeout_ms"
-            return f"loopchart resume {name} {doubled_limit(run, limit)}"
         if run.root.state.name == GoalStatus.MAX_ITERATIONS:
             return f"loopchart resume {name} {doubled_limit(run, 'max_iterations')}"
-        return None
+        return super().next_command(run, name)

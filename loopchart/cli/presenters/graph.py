@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from loopchart.actors.judge.review import review_key
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.cli import node_table
 from loopchart.cli.limit_options import doubled_limit
-from loopchart.cli.presenters.base import Presenter
+from loopchart.cli.presenters.base import Presenter, why_waiting
 from loopchart.cli.presenters.evidence import diff_facts, evidence_facts
 from loopchart.cli.terminal import Fact, counted, one_line
 from loopchart.engine import StateKind, Step
@@ -22,6 +23,7 @@ from loopchart.engine.table import Transition
 from loopchart.machines.graph import Graph, NodeStatus, ReviseNeeded
 from loopchart.machines.graph.budget import node_refusal
 from loopchart.machines.graph.edges import standing_failure
+from loopchart.machines.graph.phase_chart import has_stopped_nodes
 from loopchart.machines.judge.values import Evidence
 from loopchart.runs.approving import in_review
 
@@ -55,10 +57,6 @@ class GraphPresenter(Presenter):
         if machine.max_cost_usd is not None:
             yield format_dollars(machine.max_cost_usd)
 
-    def first_turn_ms(self, machine: Graph) -> int | None:
-        workers = (job.agent for job in self.recipe.jobs if job.validator is not None)
-        return max((round(each.timeout * 1000) for each in workers if each), default=None)
-
     def progress(self, run: Execution[Any]) -> str:
         ctx = node_table.graph_of(run)
         return f"{len(ctx.nodes) - ctx.unfinished:,}/{len(ctx.nodes):,} finished"
@@ -68,7 +66,11 @@ class GraphPresenter(Presenter):
     ) -> str | None:
         if part is None or transition.target.name in (NodeStatus.PENDING, NodeStatus.READY):
             retried = part == step.part and transition.event in ("escalate", "timed_out")
+            if transition.event == "turn_failed":
+                return why_waiting(run.parts[part].context)  # type: ignore[arg-type]
             return one_line(getattr(step.payload, "reason", "it timed out")) if retried else None
+        if transition.target.name == "waiting":
+            return why_waiting(run.parts[part].context)  # type: ignore[arg-type]
         if run.parts[part].nested:
             return node_table.loop_progress(run.parts[part].context)
         if part == step.part and isinstance(step.payload, ReviseNeeded):
@@ -91,7 +93,12 @@ class GraphPresenter(Presenter):
             yield from diff_facts(work, run)
         ctx = node_table.graph_of(run)
         for number in list(ctx.blocked)[:_GATES_LISTED]:
-            yield "to approve", node_table.under_review(ctx.nodes[number], _LINES_OF_A_GATE)
+            label = (
+                ctx.nodes[number].attempt.waits_for
+                if ctx.nodes[number].is_stopped
+                else "to approve"
+            )
+            yield label, node_table.under_review(ctx.nodes[number], _LINES_OF_A_GATE)
 
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         return "\n".join(f"loopchart {words}" for words in _next_words(run, name)) or None
@@ -104,7 +111,10 @@ def _next_words(run: Execution[Any], name: str) -> Iterator[str]:
         return f"{command} {name} {'-- ' * node_id.startswith('-')}{shlex.quote(node_id)}"
 
     if ctx.blocked:
-        for number in list(ctx.blocked)[:_GATES_LISTED]:
+        if has_stopped_nodes(ctx, None):
+            yield f"resume {name}"
+        judged = (each for each in ctx.blocked if not ctx.nodes[each].is_stopped)
+        for number in islice(judged, _GATES_LISTED):
             yield on_node("approve", ctx.nodes[number].config.id)
             yield on_node("reject", ctx.nodes[number].config.id)
     elif ctx.refused:
@@ -114,11 +124,10 @@ def _next_words(run: Execution[Any], name: str) -> Iterator[str]:
             "max_cost_usd": spent.cost_usd,
             "max_time_ms": ctx.elapsed_ms,
         }
-        if flags := [
-            doubled_limit(run, field)
-            for field, amount in used.items()
-            if getattr(limits, field) is not None and amount >= getattr(limits, field)
-        ]:
+        given = [field for field in used if getattr(limits, field) is not None]
+        reached = [field for field in given if used[field] >= getattr(limits, field)]
+        # If none is reached, a share was spent or some spend is unknown.
+        if flags := [doubled_limit(run, field) for field in reached or given[:1]]:
             yield f"resume {name} {' '.join(flags)}"
     elif (cause := standing_failure(ctx)) is not None:
         node = ctx.node(cause.node_id)

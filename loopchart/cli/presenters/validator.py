@@ -10,7 +10,7 @@ from loopchart.actors.judge.review import review_key
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.cli.limit_options import doubled_limit
-from loopchart.cli.presenters.base import Presenter, required
+from loopchart.cli.presenters.base import Presenter, budgets, required, way_to_go_on, why_waiting
 from loopchart.cli.presenters.evidence import evidence_facts
 from loopchart.cli.terminal import Fact, counted, one_line
 from loopchart.engine import Step
@@ -18,7 +18,7 @@ from loopchart.engine.amounts import format_duration
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
 from loopchart.machines.judge.values import Evidence
-from loopchart.machines.validator import Attest, Fault, Reject, ValidatorLoop
+from loopchart.machines.validator import Attest, Fault, Reject, ValidatorLoop, ValidatorOutcome
 
 
 @frozen
@@ -31,10 +31,9 @@ class ValidatorPresenter(Presenter):
         criteria = counted(len(required(self.recipe.criteria).items), "criterion", "criteria")
         yield f"{counted(machine.validator_retry_max, 'validation')} of {criteria}{first}"
         yield f"{format_duration(machine.subagent_timeout_ms)} a validation"
-        yield f"{format_duration(machine.worker_timeout_ms)} a turn of the worker"
-
-    def first_turn_ms(self, machine: ValidatorLoop) -> int | None:
-        return None if self.recipe.task is None else machine.worker_timeout_ms
+        worker = required(self.recipe.agent)
+        yield f"{format_duration(worker.timeout * 1000)} a turn of the worker"
+        yield from budgets(machine, worker, required(self.recipe.validator))
 
     def remark(
         self, run: Execution[Any], step: Step, part: str | None, transition: Transition
@@ -43,8 +42,8 @@ class ValidatorPresenter(Presenter):
             return one_line(f"after {step.payload.kind}: {step.payload.message}", 140)
         if isinstance(step.payload, Reject):
             return one_line(f"rejected: {step.payload.summary}", 140)
-        if transition.event == "start" and self.recipe.task is not None:
-            return "once the worker has had its first turn"
+        if transition.target.name == "waiting":
+            return why_waiting(run.root.context)  # type: ignore[arg-type]
         return ""
 
     def closing_facts(self, run: Execution[Any], folder: WorkFolder) -> Iterable[Fact]:
@@ -66,7 +65,7 @@ class ValidatorPresenter(Presenter):
 
     def next_command(self, run: Execution[Any], name: str) -> str | None:
         ctx: Any = run.root.context
-        at_cap = ctx.attempts[-1].attempt_number >= ctx.config.validator_retry_max
-        if at_cap and "extend" in run.root.state.transitions:
+        at_cap = ctx.attempt >= ctx.config.validator_retry_max
+        if at_cap and run.root.state.name == ValidatorOutcome.ESCALATE_HITL:
             return f"loopchart resume {name} {doubled_limit(run, 'validator_retry_max')}"
-        return None
+        return way_to_go_on(run, name)

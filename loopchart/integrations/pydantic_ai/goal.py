@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
+from attrs import evolve
 from pydantic import TypeAdapter
 from pydantic_ai import (
     DeferredToolRequests,
@@ -30,6 +31,7 @@ from loopchart.machines.goal import (
     TaskSpec,
     TaskStatus,
 )
+from loopchart.machines.turns import TurnFailed, TurnFault
 
 Verdict = bool | ToolApproved | ToolDenied
 Approver = Verdict | Callable[[ToolCallPart], Verdict]
@@ -39,7 +41,7 @@ _REQUESTS = TypeAdapter(DeferredToolRequests)
 
 def goal_runner(
     agent: AnyAgent, *, approve: Approver | None = None, **run_options: Any
-) -> Callable[[TaskSpec], Awaitable[TaskResult]]:
+) -> Callable[[TaskSpec], Awaitable[TaskResult | TurnFailed]]:
     """The `runner` of a `GoalLoop`. It keeps no state: the conversation is in the run's log.
 
     Args:
@@ -51,7 +53,7 @@ def goal_runner(
     if not (approve is None or callable(approve) or isinstance(approve, Verdict)):
         raise ConfigError(f"approve must be a bool, ToolDenied or function, not {approve!r:.80}")
 
-    async def run_task(spec: TaskSpec) -> TaskResult:
+    async def run_task(spec: TaskSpec) -> TaskResult | TurnFailed:
         declarations: list[bool] = []
         schema = spec.output_schema
         turn = await agent_runner.turn(
@@ -66,8 +68,10 @@ def goal_runner(
             guidance=spec.guidance,
             model=spec.model,
             session_id=spec.session_id,
-            stop_at_rate_limit=False,
+            is_retried=True,
         )
+        if turn.failed is not None and turn.failed.fault is not TurnFault.RATE_LIMIT:
+            return evolve(turn.failed, new_messages=tuple(turn.messages))
         return TaskResult(
             text=turn.text,
             declared_done=bool(declarations),
@@ -109,12 +113,12 @@ def _continuation(turn: TurnResult) -> dict[str, Any]:
         return _review(turn.waiting)
     # A turn that left no message has not acted on its verdicts, so those calls still wait.
     fields: dict[str, Any] = {"session_state": {} if turn.messages else None}
-    if (limit := turn.rate_limit) is None:
+    if (limit := turn.failed) is None:
         return fields | {"reason": turn.cut_short}
     return fields | {
         "status": TaskStatus.RATE_LIMITED,
-        "reason": str(limit),
-        "retry_after_ms": None if limit.retry_after is None else limit.retry_after * 1000,
+        "reason": limit.message,
+        "retry_after_ms": limit.retry_after_ms,
     }
 
 

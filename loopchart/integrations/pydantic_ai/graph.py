@@ -7,10 +7,16 @@ from attrs import evolve
 from pydantic_ai import Tool
 
 from loopchart.engine.active_call import CURRENT_CALL
-from loopchart.integrations.pydantic_ai.turn import AgentRunner, AnyAgent, describe_calls
+from loopchart.integrations.pydantic_ai.turn import (
+    AgentRunner,
+    AnyAgent,
+    describe_calls,
+    has_turn_policy,
+)
 from loopchart.machines.graph import Answer, Escalate, Request, ReviseNeeded
+from loopchart.machines.turns import TurnFailed
 
-Signal = Answer | Escalate | ReviseNeeded
+Signal = Answer | Escalate | ReviseNeeded | TurnFailed
 
 
 def graph_worker(agent: AnyAgent, **run_options: Any) -> Callable[[Request], Awaitable[Signal]]:
@@ -38,7 +44,11 @@ def graph_worker(agent: AnyAgent, **run_options: Any) -> Callable[[Request], Awa
         call = CURRENT_CALL.get(None)
         if call is None or call.context.config.revises is not None:
             tools.append(Tool(ask_for_revision, name="AskForRevision"))
-        turn = await agent_runner.turn(request.full_prompt, request.share, tools=tools)
+        turn = await agent_runner.turn(
+            request.full_prompt, request.share, tools=tools, is_retried=has_turn_policy()
+        )
+        if turn.failed is not None:
+            return turn.failed
         if signals:
             return evolve(signals[-1], usage=turn.usage)
         if turn.waiting is not None:

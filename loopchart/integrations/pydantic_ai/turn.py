@@ -3,11 +3,12 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
+from http import HTTPStatus
 from inspect import signature
 from typing import Any
 from uuid import uuid4
 
-from attrs import define, frozen
+from attrs import define, evolve, frozen
 from pydantic_ai import (
     DeferredToolRequests,
     DeferredToolResults,
@@ -28,10 +29,12 @@ from pydantic_ai.messages import (
 from pydantic_core import to_jsonable_python
 
 from loopchart.engine import Spend, Usage
+from loopchart.engine.active_call import CURRENT_CALL
 from loopchart.engine.errors import ConfigError, RunInterrupted, describe_error, suggest
 from loopchart.engine.machine import Share
 from loopchart.integrations.pydantic_ai.meter import Meter
 from loopchart.machines.goal import TaskLimits
+from loopchart.machines.turns import TurnFailed, TurnFault
 
 AnyAgent = AbstractAgent[Any, Any]
 
@@ -46,7 +49,13 @@ _CUT_SHORT = (
     exceptions.OutputRetriesExceeded,
     exceptions.ToolRetriesExceeded,
 )
-_TOO_MANY_REQUESTS = 429
+_RATE_LIMITS = (exceptions.ModelRateLimitError, exceptions.ModelQuotaExceededError)
+_OUTAGES = (
+    exceptions.ModelUnavailableError,
+    exceptions.ModelServerError,
+    exceptions.ModelConnectionError,
+    exceptions.ModelRequestTimeout,
+)
 
 
 @define
@@ -66,7 +75,7 @@ class TurnResult:
     output: Any = None
     waiting: DeferredToolRequests | None = None
     cut_short: str | None = None
-    rate_limit: exceptions.ModelAPIError | None = None
+    failed: TurnFailed | None = None
 
     @property
     def text(self) -> str:
@@ -101,7 +110,7 @@ class AgentRunner:
         guidance: str | None = None,
         model: str | None = None,
         session_id: str | None = None,
-        stop_at_rate_limit: bool = True,
+        is_retried: bool = False,
     ) -> TurnResult:
         """Run the agent. An error with no field in the result is raised, once spend is counted.
 
@@ -109,7 +118,8 @@ class AgentRunner:
             waiting: The tool calls that the history ends in. `decide` answers them, in place of
                 the prompt; without it they go on waiting.
             outputs: Replace the agent's own output type.
-            stop_at_rate_limit: Interrupt the run, for a loop that has no way to wait one out.
+            is_retried: The loop tries a failed turn again. In any other, a rate limit interrupts
+                the run.
         """
         meter, run_id = Meter(), uuid4().hex
         past = ModelMessagesTypeAdapter.validate_json(json.dumps([*history, *meter.messages]))
@@ -139,13 +149,13 @@ class AgentRunner:
             except _CUT_SHORT as error:
                 ending = {"cut_short": describe_error(error)}
             except BaseException as error:
-                limit = _rate_limit_in(error)
-                if limit is None or stop_at_rate_limit:
+                failed = _failure_in(error)
+                if failed is None or not is_retried:
                     meter.give_up(meter.messages + _as_json(_work_in(captured, run_id)))
-                    if limit is None:
+                    if failed is None or failed.fault is not TurnFault.RATE_LIMIT:
                         raise
-                    raise RunInterrupted(f"the model is rate limited: {limit}") from error
-                ending = {"rate_limit": limit}
+                    raise RunInterrupted(f"the model is rate limited: {failed.message}") from error
+                ending = {"failed": evolve(failed, usage=meter.usage)}
 
         new, usage = _work_in(captured, run_id), meter.usage
         own = sum(each.usage.total_tokens for each in new if isinstance(each, ModelResponse))
@@ -208,16 +218,30 @@ def _ending(output: Any) -> dict[str, Any]:
     return {"waiting": output}
 
 
-def _rate_limit_in(error: BaseException) -> exceptions.ModelAPIError | None:
-    """From the error's class or status code, never from its text."""
+def _failure_in(error: BaseException) -> TurnFailed | None:
+    """A fault that a retry may mend: from the error's class or status code, never from its text."""
     if isinstance(error, exceptions.FallbackExceptionGroup):
-        limits = [limit for each in error.exceptions if (limit := _rate_limit_in(each))]
-        return min(limits, key=lambda each: each.retry_after or float("inf"), default=None)
-    if isinstance(error, exceptions.ModelRateLimitError | exceptions.ModelQuotaExceededError):
-        return error
-    if isinstance(error, exceptions.ModelHTTPError) and error.status_code == _TOO_MANY_REQUESTS:
-        return error
-    return None
+        found = [failed for each in error.exceptions if (failed := _failure_in(each))]
+        return min(found, key=lambda each: each.retry_after_ms or float("inf"), default=None)
+    if not isinstance(error, exceptions.ModelAPIError):
+        return None
+    status = error.status_code if isinstance(error, exceptions.ModelHTTPError) else 0
+    if isinstance(error, _RATE_LIMITS) or status == HTTPStatus.TOO_MANY_REQUESTS:
+        fault = TurnFault.RATE_LIMIT
+    elif isinstance(error, exceptions.ModelContextWindowExceededError):
+        fault = TurnFault.LOST_CONVERSATION
+    elif isinstance(error, _OUTAGES) or status >= 500 or status == HTTPStatus.REQUEST_TIMEOUT:
+        fault = TurnFault.OUTAGE
+    else:
+        return None
+    after = error.retry_after
+    return TurnFailed(fault, str(error), None if after is None else after * 1000)
+
+
+def has_turn_policy() -> bool:
+    """Whether the chart that made the current call tries a failed turn again."""
+    call = CURRENT_CALL.get(None)
+    return call is not None and getattr(call.context, "policy", None) is not None
 
 
 def _work_in(captured: list[ModelMessage], run_id: str) -> list[ModelMessage]:

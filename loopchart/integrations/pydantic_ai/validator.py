@@ -6,8 +6,16 @@ from typing import Any
 from pydantic import BaseModel, create_model
 from pydantic_ai.exceptions import FallbackExceptionGroup, ModelAPIError
 
+from loopchart.engine.active_call import CURRENT_CALL
 from loopchart.engine.errors import ConfigError, describe_error
-from loopchart.integrations.pydantic_ai.turn import AgentRunner, AnyAgent, describe_calls
+from loopchart.engine.machine import Share
+from loopchart.integrations.pydantic_ai.turn import (
+    AgentRunner,
+    AnyAgent,
+    describe_calls,
+    has_turn_policy,
+)
+from loopchart.machines.turns import TurnFailed
 from loopchart.machines.validator import Attest, Fault, Finding, FindingStatus, Reject, SpawnRequest
 from loopchart.workflow.criteria_file import parse_criteria
 
@@ -18,9 +26,14 @@ class Judgement(BaseModel):
     status: FindingStatus
 
 
+def _share() -> Share:
+    call = CURRENT_CALL.get(None)
+    return Share() if call is None else call.context.turn_share()
+
+
 def validator(
     agent: AnyAgent, criteria: str, **run_options: Any
-) -> Callable[[SpawnRequest], Awaitable[Attest | Reject | Fault]]:
+) -> Callable[[SpawnRequest], Awaitable[Attest | Reject | Fault | TurnFailed]]:
     """The `spawn_validator` of a `ValidatorLoop`. Each spawn is a fresh conversation.
 
     Args:
@@ -38,16 +51,20 @@ def validator(
         remediation_hints=(list[str], []),
     )
 
-    async def spawn(request: SpawnRequest) -> Attest | Reject | Fault:
+    async def spawn(request: SpawnRequest) -> Attest | Reject | Fault | TurnFailed:
         prompt = (
             f"Judge the work on task {request.worker_task_id} against each of these criteria, from "
             f"evidence that you have seen yourself. Change nothing.\n\n{wanted}\n\n"
             f"{request.briefing}"
         )
         try:
-            turn = await agent_runner.turn(prompt.rstrip(), outputs=[verdict_type])
+            turn = await agent_runner.turn(
+                prompt.rstrip(), _share(), outputs=[verdict_type], is_retried=has_turn_policy()
+            )
         except (ModelAPIError, FallbackExceptionGroup) as error:
             return Fault("validator-unreachable", describe_error(error))
+        if turn.failed is not None:
+            return turn.failed
         if turn.waiting is not None:
             message = f"a validator cannot wait for approval of {describe_calls(turn.waiting)}"
             return Fault("tool-not-resolved", message, usage=turn.usage)

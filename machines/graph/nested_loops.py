@@ -1,0 +1,124 @@
+"""The node chart's guards and actions for a node that has a loop."""
+
+from attrs import evolve
+
+from loopchart.engine import (
+    NESTED,
+    SLEEP,
+    Call,
+    Finished,
+    Nest,
+    Rest,
+    Resume,
+    Send,
+    StateKind,
+    TimedOut,
+    calls,
+)
+from loopchart.engine.machine import Share
+from loopchart.machines.graph import budget
+from loopchart.machines.graph.commands import Approve
+from loopchart.machines.graph.node_rules import begin_task, request_for
+from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval
+from loopchart.machines.graph.state import REVIEW, SUSPENDED, NodeContext
+from loopchart.machines.judge.values import ApproveTests
+from loopchart.machines.turns.rules import QUESTION
+
+
+def has_loop(ctx: NodeContext, payload: object) -> bool:
+    return ctx.config.loop is not None
+
+
+def loop_paused(ctx: NodeContext, payload: object) -> bool:
+    """Under a turn policy a question waits for its answer, even where it ends a loop alone."""
+    nest = ctx.attempt.nest
+    if nest is None or nest.rest is None:
+        return False
+    has_policy = getattr(ctx.config.loop, "turn_policy", None) is not None
+    return nest.rest.kind is StateKind.PAUSE or (has_policy and nest.rest.cause == QUESTION)
+
+
+def loop_succeeded(ctx: NodeContext, payload: object) -> bool:
+    return _loop_rest(ctx).kind is StateKind.SUCCESS
+
+
+def time_left(ctx: NodeContext, payload: object) -> bool:
+    left_ms = _watchdog_ms(ctx)
+    return left_ms is None or left_ms > 0
+
+
+@calls(NESTED)
+def start_loop(ctx: NodeContext, payload: object) -> Nest:
+    assert ctx.config.loop is not None
+    brief = request_for(ctx).brief
+    if ctx.graph.config.hard_limits:  # its turns get their shares one by one
+        own_ms = None if ctx.config.max_time_ms is None else brief.share.time_ms
+        brief = evolve(brief, share=Share(time_ms=own_ms))
+    ctx.attempt.nest = nest = Nest(ctx.config.loop.briefed(brief))
+    return nest
+
+
+def keep_event(ctx: NodeContext, payload: Approve) -> None:
+    ctx.attempt.event = payload.event
+
+
+def resume_loop(ctx: NodeContext, payload: object) -> Send:
+    assert ctx.attempt.nest is not None
+    begin_task(ctx)
+    budget.set_aside(ctx)
+    event, ctx.attempt.event = ctx.attempt.event, None
+    return Send(ctx.attempt.nest.part, _approval(ctx) if event is None else event)
+
+
+def _approval(ctx: NodeContext) -> object:
+    has_judge = getattr(ctx.config.loop, "judge", None) is not None
+    return ApproveTests() if has_judge and _loop_rest(ctx).status == "needs_review" else Resume()
+
+
+@calls(SLEEP)
+def watch_loop(ctx: NodeContext, payload: object) -> Call | None:
+    left_ms = _watchdog_ms(ctx)
+    return None if left_ms is None else Call(left_ms)
+
+
+def _watchdog_ms(ctx: NodeContext) -> float | None:
+    """In running time: a sleep's deadline passes while no process holds the run, but not this."""
+    graph_ms = ctx.time_left_ms()
+    if ctx.config.timeout_ms is None:
+        return graph_ms
+    own_ms = ctx.config.timeout_ms - (ctx.elapsed_ms - ctx.attempt.launched_at_ms)
+    return own_ms if graph_ms is None else min(own_ms, graph_ms)
+
+
+def signal_answer(ctx: NodeContext, payload: Finished) -> Send:
+    assert ctx.config.loop is not None
+    return Send(ctx.config.id, Answer(ctx.config.loop.answer(payload.result)))
+
+
+def signal_need_approval(ctx: NodeContext, payload: Finished) -> Send:
+    rest = _loop_rest(ctx)
+    ctx.attempt.waits_for = rest.cause or (SUSPENDED if rest.status == SUSPENDED else REVIEW)
+    return Send(ctx.config.id, NeedApproval(question=_loop_account(ctx, "paused")))
+
+
+def signal_escalate(ctx: NodeContext, payload: Finished) -> Send:
+    return Send(ctx.config.id, Escalate(_loop_account(ctx, "ended")))
+
+
+def signal_timeout(ctx: NodeContext, payload: object) -> Send:
+    ctx.attempt.nest = None
+    return Send(ctx.config.id, TimedOut())
+
+
+def _loop_rest(ctx: NodeContext) -> Rest:
+    nest = ctx.attempt.nest
+    assert nest is not None
+    assert nest.rest is not None
+    return nest.rest
+
+
+def _loop_account(ctx: NodeContext, verb: str) -> str:
+    rest = _loop_rest(ctx)
+    if rest.cause == QUESTION and loop_paused(ctx, rest):
+        return rest.reason or ""
+    return f"its loop {verb} as {rest.status}" + (f": {rest.reason}" if rest.reason else "")
