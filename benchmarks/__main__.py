@@ -16,7 +16,17 @@ import psutil
 
 from benchmarks.harness import Bench
 
-SECTIONS = ("loop", "machines", "graph", "memory", "replay", "commands", "workspace", "live")
+SECTIONS = (
+    "loop",
+    "machines",
+    "graph",
+    "fan_out",
+    "memory",
+    "replay",
+    "commands",
+    "workspace",
+    "live",
+)
 PACKAGES = (
     "loopchart",
     "apache-burr",

@@ -66,7 +66,8 @@ def _workflow(
     if (workflow := read_workflow(charts, config)) is None:
         return None
     nodes = workflow.nodes
-    statuses = {node.id: states.get(node.id, workflow.initial) for node in nodes if states}
+    statuses = {node.id: workflow.initial for node in nodes if states}
+    statuses |= {name: state for name, state in states.items() if name is not None}
     return workflow_picture(nodes, statuses, workflow.kinds)
 
 

@@ -1,5 +1,6 @@
 """The picture of a graph's nodes and edges."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,8 +9,10 @@ import msgspec
 from loopchart.diagrams.picture import Arrow, Box, Line, Picture, TextRole
 from loopchart.engine import StateKind
 from loopchart.engine.outline import Outline
+from loopchart.engine.part import declared_name
 
 NODE_CHART = "node"
+_AT_WORK = ("running", "fanned_out", "merging", "opening", "saving")
 SKIPPED = "skipped"
 """A node that no edge led to. It did not complete, but nothing went wrong."""
 
@@ -28,6 +31,9 @@ class NodeOutline(msgspec.Struct):
     max_revisions: int | None = None
     max_retries: int = 0
     loop: Any = None
+    for_each: str | None = None
+    max_items: int = 0
+    worktree: bool = False
     data: dict[str, Any] = {}
 
     @property
@@ -79,24 +85,33 @@ def read_workflow(charts: Sequence[Outline], config: Any) -> WorkflowOutline | N
 def workflow_picture(
     nodes: Sequence[NodeOutline], statuses: Mapping[str, str], kinds: Mapping[str, StateKind]
 ) -> Picture:
-    """`statuses` has each node's state, or is empty if there is no run."""
+    """`statuses` has each node's and item's state, or is empty if there is no run."""
     indexes = {node.id: index for index, node in enumerate(nodes)}
     arrows = tuple(arrow for node in nodes for arrow in _arrows(node, indexes))
-    boxes = tuple(_box(node, statuses.get(node.id), kinds) for node in nodes)
+    items: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, state in statuses.items():
+        if name not in indexes and name.endswith("]") and state != SKIPPED:
+            items[declared_name(name)][state] += 1
+    boxes = tuple(
+        _box(node, statuses.get(node.id), items.get(node.id, {}), kinds) for node in nodes
+    )
     return Picture("workflow", boxes, arrows, sideways=True)
 
 
-def _box(node: NodeOutline, state: str | None, kinds: Mapping[str, StateKind]) -> Box:
+def _box(
+    node: NodeOutline, state: str | None, items: Mapping[str, int], kinds: Mapping[str, StateKind]
+) -> Box:
     lines: list[Line] = [((TextRole.NAME, node.id),), *((each,) for each in _traits(node))]
     if state is None:
         return Box(
             tuple(lines), StateKind.PAUSE if node.waits_for_person else StateKind.ACTIVE, node.id
         )
+    tallies = (f"{count:,} {status}" for status, count in sorted(items.items()))
     return Box(
-        (*lines, ((TextRole.ASIDE, state),)),
+        (*lines, *(((TextRole.ASIDE, text),) for text in (state, *tallies))),
         StateKind.ACTIVE if state == SKIPPED else kinds.get(state, StateKind.ACTIVE),
         node.id,
-        current=state == "running",
+        current=state in _AT_WORK,
         faint=state in (SKIPPED, "pending"),
     )
 
@@ -107,9 +122,13 @@ def _traits(node: NodeOutline) -> Iterator[tuple[TextRole, str]]:
         yield TextRole.GUARD, f"join: {node.quorum} of {inputs}"
     elif inputs > 1:
         yield TextRole.GUARD, f"join: {node.join}"
+    if node.for_each is not None:
+        yield TextRole.CALL, f"for each of {node.for_each}, at most {node.max_items:,}"
     if node.loop is not None:
         name = node.loop.get("machine") if isinstance(node.loop, dict) else node.loop.name
         yield TextRole.CALL, f"{name} loop"
+    if node.worktree:
+        yield TextRole.CALL, "worktree"
     if node.max_retries:
         yield TextRole.CALL, f"retries: {node.max_retries}"
     if node.waits_for_person:

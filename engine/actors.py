@@ -8,6 +8,7 @@ from loopchart.engine.clock import Clock
 from loopchart.engine.effects import SLEEP, Actor, Call
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.engine.machine import Machine
+from loopchart.engine.part import of_node
 
 
 class BoundActor(NamedTuple):
@@ -48,7 +49,7 @@ class Actors:
         if spec is not call.spec or bound is None:  # two machines may use one name in two ways
             actor = self._actors[call.actor]
             if isinstance(actor, dict):
-                return BoundActor.of(actor[call.node], call.spec)
+                return BoundActor.of(of_node(actor, call.node), call.spec)
             bound = BoundActor.of(actor, call.spec)
             self._bound[call.actor] = call.spec, bound
         return bound

@@ -117,3 +117,12 @@ class Send:
 
     part: str | None
     event: object
+
+
+@define
+class NewPart:
+    """One more of a machine's `parts`, from now on. Its spend counts toward the part that asked."""
+
+    name: str
+    chart: str
+    context: Any

@@ -13,7 +13,7 @@ from typing import Any, Generic
 
 from loopchart.engine.allowance import Allowance
 from loopchart.engine.context import new_context
-from loopchart.engine.effects import NESTED, Call, Send
+from loopchart.engine.effects import NESTED, Call, NewPart, Send
 from loopchart.engine.errors import ChartError, EventRefused, LoopchartError
 from loopchart.engine.events import Extend, Finished, Start
 from loopchart.engine.limits import with_raised_limits
@@ -271,6 +271,18 @@ class Execution(Generic[Result_co]):
         elif kind is list or kind is tuple:
             for each in effect:
                 self._accept(each, part, actor, owner, step)
+        elif kind is NewPart:
+            name, table = effect.name, part.machine.blueprint.part_tables[effect.chart]
+            self.parts[name] = Part(
+                name,
+                part.machine,
+                table.initial,
+                effect.context,
+                name,
+                part,
+                False,
+                self.elapsed_ms,
+            )
         elif kind is Nest and actor == NESTED:
             effect.owner = owner
             self._nest(effect, part)

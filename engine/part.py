@@ -1,6 +1,7 @@
 """One position in one chart."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 from attrs import define, field
 
@@ -9,6 +10,22 @@ from loopchart.engine.effects import Call
 from loopchart.engine.machine import Machine, Nest
 from loopchart.engine.states import StateKind
 from loopchart.engine.table import State
+
+T = TypeVar("T")
+
+
+def item_name(node: str, index: int) -> str:
+    """The name of a part that the part `node` adds for one item of a list."""
+    return f"{node}[{index}]"
+
+
+def declared_name(item: str) -> str:
+    return item.rpartition("[")[0]
+
+
+def of_node(by_node: Mapping[Any, T], node: str | None) -> T:
+    """What a mapping has for a node. An item takes that of the node that added it."""
+    return by_node[node if node is None or node in by_node else declared_name(node)]
 
 
 @define(eq=False, repr=False)

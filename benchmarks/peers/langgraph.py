@@ -6,7 +6,7 @@ from typing import Annotated, TypedDict
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import END, START, StateGraph
-from langgraph.types import Command
+from langgraph.types import Command, Send
 
 from benchmarks.work import PROMPT
 
@@ -98,4 +98,26 @@ def compiled(needs_by_node, text, is_async):
     for name, needs in needs_by_node.items():
         builder.add_node(name, anode if is_async else node)
         builder.add_edge(needs if len(needs) > 1 else needs[0] if needs else START, name)
+    return builder.compile()
+
+
+class FanState(TypedDict):
+    items: list[int]
+    results: Annotated[list[str], operator.add]
+
+
+def fanning(count, text, is_async):
+    """A planner, and one `Send` for each of its items. Like ours, it collects every result."""
+
+    def each(item):
+        return {"results": [text]}
+
+    async def aeach(item):
+        return {"results": [text]}
+
+    builder = StateGraph(FanState)
+    builder.add_node("plan", lambda state: {"items": list(range(count))})
+    builder.add_node("each", aeach if is_async else each)
+    builder.add_edge(START, "plan")
+    builder.add_conditional_edges("plan", lambda state: [Send("each", n) for n in state["items"]])
     return builder.compile()

@@ -5,8 +5,10 @@ from contextlib import nullcontext
 
 from attrs import evolve
 
+from loopchart.actors.baseline import why_unfit
 from loopchart.actors.judge.review import review_by_command
 from loopchart.actors.node_agent import Signal, answer_of, ask_agent
+from loopchart.actors.node_worktrees import node_folder
 from loopchart.actors.process.command import CommandResult, Ending
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
@@ -29,25 +31,29 @@ from loopchart.machines.turns import Question, TurnFailed
 
 QUESTION = "question"
 """The key in a gate's `data` for what it asks."""
+TICKETS = "tickets"
+"""The key in the `data` of a backlog's first node for each ticket's `id`, `title` and `text`."""
 
 
 class GraphActors:
     """The graph's `worker`, which runs every node that has no loop."""
 
     def __init__(self, graph: Graph, recipe: Recipe, folder: WorkFolder) -> None:
-        self._graph = graph
         self._recipe = recipe
         self._folder = folder
         self._reviewed = {node.revises for node in graph.nodes}
 
     async def worker(self, request: Request) -> Signal:
-        node = self._graph.nodes[self._graph.plan.numbers[request.node_id]]
+        node: Node = current_call().context.config
         job = self._recipe.job_of(node)
-        folder = self._folder.joined(job.folder)
+        folder = node_folder(node, self._recipe, self._folder)
         if job.only_asks:
             return _ask_person(node, request)
         if not folder.path.is_dir():
             return Escalate(f"its folder, {folder.path}, does not exist")
+        if job.check is not None:
+            why = await why_unfit(job.check, folder)
+            return Escalate(why) if why else Answer([each["text"] for each in node.data[TICKETS]])
         if job.command is not None:
             return await _run_command(node, job, folder, request)
         async with nullcontext() if job.read_only else folder.editing():
@@ -66,7 +72,7 @@ class GraphActors:
         signal, text = await ask_agent(session, prompt, node.revises, job.answers_json)
         if isinstance(signal, TurnFailed | Question):
             return signal
-        if node.gate or node.id in self._reviewed or isinstance(signal, NeedApproval):
+        if node.gate or request.node_id in self._reviewed or isinstance(signal, NeedApproval):
             call.remember(key, text.rstrip())
         return signal
 
@@ -77,6 +83,8 @@ def _ask_person(node: Node, request: Request) -> Signal:
         return ReviseNeeded(request.feedback)
     inputs = request.inputs
     shown = inputs if len(inputs) > 1 else next(iter(inputs.values()), None)
+    if request.index is not None:
+        shown = request.item
     question = node.data.get(QUESTION)
     return NeedApproval(shown, question) if question else NeedApproval(shown)
 
@@ -84,13 +92,15 @@ def _ask_person(node: Node, request: Request) -> Signal:
 async def _run_command(node: Node, job: Recipe, folder: WorkFolder, request: Request) -> Signal:
     assert job.command is not None
     refill = Secrets().refill
-    stdin = {
-        "node": node.id,
+    stdin: dict[str, object] = {
+        "node": request.node_id,
         "inputs": request.inputs,
         "prompt": refill(request.prompt),
         "feedback": request.feedback and refill(request.feedback),
         "last_error": request.last_error,
     }
+    if request.index is not None:
+        stdin |= {"item": request.item, "index": request.index}
     text = json.dumps(stdin, ensure_ascii=False) + "\n"
     if node.revises is not None:
         async with folder.editing(), folder.turn():

@@ -27,6 +27,8 @@ _SNAPSHOT_ALLOWANCE_MS = 120_000
 REPORTED = "reported"
 JOB = "job"
 """The key in a node's `data` for the number of its job."""
+MERGE_JOB = "merge job"
+"""Likewise, for the agent and the check that serve the merge of its inputs' work."""
 
 
 def _prices(text: str | None) -> Prices | None:
@@ -108,6 +110,9 @@ class Recipe:
         command: What a node runs in place of an agent. With neither, it only asks a person.
         answers_json: Whether a node's answer is read as JSON.
         file: The workflow file, as its name was typed.
+        node_worktrees: Some nodes have worktrees of their own, and so the run has one too.
+        setup: The shell command that prepares each worktree.
+        is_backlog: The file is a list of tickets.
         jobs: The recipes of a workflow's nodes. Nodes that run alike share one.
     """
 
@@ -125,11 +130,14 @@ class Recipe:
     read_only: bool = False
 
     file: str | None = None
+    node_worktrees: bool = False
+    setup: str | None = None
+    is_backlog: bool = False
     jobs: "tuple[Recipe, ...]" = ()
 
     @property
     def only_asks(self) -> bool:
-        return self.command is None and self.agent is None
+        return self.command is None and self.agent is None and self.check is None
 
     @property
     def edited_folders(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Builds a built-in machine's real actors from a recipe. Nothing else does."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from attrs import evolve
@@ -10,15 +11,19 @@ from loopchart.actors.auto import AutoActors
 from loopchart.actors.goal import GoalActors
 from loopchart.actors.graph import GraphActors
 from loopchart.actors.judge.judge import Judge
+from loopchart.actors.node_worktrees import WorktreeActors, node_folder
 from loopchart.actors.recipe import Recipe
+from loopchart.actors.run_branch import RunBranch
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.validator import ValidatorActors
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.engine import Machine
+from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.auto import AutoLoop
 from loopchart.machines.goal import GoalLoop
 from loopchart.machines.graph import Graph
+from loopchart.machines.graph.merge import MergeLoop
 from loopchart.machines.validator import ValidatorLoop
 
 
@@ -74,10 +79,24 @@ def _graph_actors(graph: Graph, recipe: Recipe, folder: WorkFolder) -> dict[str,
     for node in graph.nodes:
         refill(node.prompt)  # a secret that is not set must show before any spend
         if node.loop is not None:
-            job = recipe.job_of(node)
-            for name, actor in build_actors(node.loop, job, folder).items():
-                actors.setdefault(name, {})[node.id] = _editing(folder.joined(job.folder), actor)
+            for name in build_actors(node.loop, recipe.job_of(node), folder):
+                actors[name] = partial(_call_loop_actor, name, recipe, folder)
+    if graph.has_worktrees:
+        branch = RunBranch(recipe, folder)
+        worktrees = WorktreeActors(recipe, folder, branch)
+        actors |= {name: getattr(worktrees, name) for name in ("open_worktree", "save_worktree")}
+        for name in MergeLoop.actors if graph.plan.merging else ():
+            actors[name] = _editing(folder, getattr(branch, name))
     return actors
+
+
+async def _call_loop_actor(name: str, recipe: Recipe, run: WorkFolder, *args: Any) -> Any:
+    """It is built for the call, since an item and its folder are not known before."""
+    part = current_call().call.part
+    node = part.parent.context.config
+    folder = node_folder(node, recipe, run)
+    actors = build_actors(part.machine, evolve(recipe.job_of(node), folder="."), folder)
+    return await _editing(folder, actors[name])(*args)
 
 
 def _editing(folder: WorkFolder, actor: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:

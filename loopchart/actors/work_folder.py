@@ -13,6 +13,7 @@ from loopchart.actors.process.command import CommandResult, OnOutput, OnTree, ru
 from loopchart.actors.process.orphans import recording_trees, stop_orphans
 from loopchart.actors.workspace.snapshots import Snapshots
 from loopchart.actors.workspace.turn_recorder import TurnRecorder
+from loopchart.actors.workspace.worktree import RunWorktree, Worktree
 from loopchart.engine.active_call import current_call
 
 
@@ -36,6 +37,7 @@ class WorkFolder:
 
     Attributes:
         state_folder: Where things are kept that outlive the run.
+        worktree: The run's own, if it has one.
         environment: Added to that of every command. A worktree needs it, to be the tree that runs.
     """
 
@@ -43,6 +45,7 @@ class WorkFolder:
     watcher: Watcher = field(factory=Watcher)
     state_folder: Path = field(kw_only=True)
     recorder: TurnRecorder = field(kw_only=True)
+    worktree: RunWorktree | None = field(default=None, kw_only=True)
     environment: Mapping[str, str] = field(factory=dict, kw_only=True)
 
     @property
@@ -70,6 +73,12 @@ class WorkFolder:
     def editing(self) -> AbstractAsyncContextManager[None]:
         """Around a node's call, which waits until no other node edits this folder."""
         return self.recorder.edit_queue.editing(self.path)
+
+    def in_worktree(self, tree: Worktree) -> Self:
+        """This folder of the run's own worktree, in that of a node."""
+        assert self.worktree is not None
+        path = tree.path / self.path.relative_to(self.worktree.tree.path)
+        return evolve(self, path=path, environment=tree.environment)
 
     def joined(self, folder: str) -> Self:
         """The folder that a recipe names, from this one."""

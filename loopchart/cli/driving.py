@@ -22,6 +22,12 @@ from loopchart.cli.exit_codes import ExitCode, exit_code_of_rest
 from loopchart.cli.files import FileSummary, worktree_facts
 from loopchart.cli.gates import Gates, awaits_answer
 from loopchart.cli.limit_options import limits_given, require_raised
+from loopchart.cli.presenters.backlog import (
+    BacklogPresenter,
+    backlog_next,
+    ticket_facts,
+    ticket_table,
+)
 from loopchart.cli.presenters.base import Presenter
 from loopchart.cli.presenters.checked import AutoPresenter, GoalPresenter
 from loopchart.cli.presenters.graph import GraphPresenter
@@ -49,6 +55,7 @@ from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.machines.graph import Graph
 from loopchart.machines.turns.rules import INTERRUPTED
 from loopchart.runs.api import Runs
+from loopchart.runs.backlog import TicketRow, ticket_rows
 from loopchart.runs.detaching import resume_detached
 from loopchart.runs.notifying import NOTIFY
 from loopchart.runs.open_run import Needs, OpenRun
@@ -71,9 +78,11 @@ _ENDED_BEFORE = "it had ended already, so nothing was run"
 def start_run(machine: Machine[Any], recipe: Recipe, options: dict[str, Any]) -> ExitCode:
     """`options` has those of `run_options`."""
     as_json = options["as_json"]
-    if options["setup"] is not None and not options["worktree"]:
-        raise click.UsageError("--setup prepares a worktree, so it needs --worktree.")
-    folder, presenter = current_folder(), _PRESENTERS[machine.name](recipe)
+    if options["setup"] is not None:
+        if not (options["worktree"] or recipe.node_worktrees):
+            raise click.UsageError("--setup prepares a worktree, so it needs --worktree.")
+        recipe = evolve(recipe, setup=options["setup"])
+    folder, presenter = current_folder(), _presenter(machine.name, recipe)
     opening = presenter.opening_facts(machine)
     if options["dry_run"]:
         print_json(dict(opening)) if as_json else click.echo(facts(opening))
@@ -88,7 +97,6 @@ def start_run(machine: Machine[Any], recipe: Recipe, options: dict[str, Any]) ->
         folder,
         log=options["log"],
         worktree=options["worktree"],
-        setup=options["setup"],
         watcher=progress,
         listeners=[progress],
         meta=meta,
@@ -125,7 +133,7 @@ def continue_run(
             stored, Runs().send(stored.header.run, command, by=by, comment=comment), as_json
         )
     header, recipe = stored.header, stored.recipe()
-    presenter = _PRESENTERS[header.machine](recipe)
+    presenter = _presenter(header.machine, recipe)
     progress = ProgressDisplay(presenter)
     name = stored.name
     if raised := limits_given(machine_finder(None)(header.machine), limits or {}):
@@ -180,6 +188,10 @@ def continue_run(
         run.hand_on()
     flags = ["--yes", f"--max-repeats={max_repeats}", *([f"--notify={notify}"] if notify else [])]
     return _detach(stored, as_json, flags)
+
+
+def _presenter(machine: str, recipe: Recipe) -> Presenter:
+    return BacklogPresenter(recipe) if recipe.is_backlog else _PRESENTERS[machine](recipe)
 
 
 def _detach(stored: StoredRun, as_json: bool, flags: Sequence[str] = ()) -> ExitCode:
@@ -287,7 +299,8 @@ class _Foreground:
         try:
             if self._as_json:
                 tell(summary)
-                print_json(plain_json(self._run.stepper.result) | self._files.as_json())
+                tickets = {"tickets": self._tickets} if self._tickets else {}
+                print_json(plain_json(self._run.stepper.result) | self._files.as_json() | tickets)
             else:
                 click.echo(summary)
         except OSError as error:
@@ -307,6 +320,8 @@ class _Foreground:
 
     def _next_command(self) -> str | None:
         rest = self._run.stepper.rest
+        if self._run.recipe.is_backlog:
+            return backlog_next(self._run.stored, self._run.execution, self._presenter)
         if rest is not None and rest.kind is StateKind.SUCCESS and self._run.stored.awaits_merge:
             return f"loopchart diff {self._name}\nloopchart merge {self._name}"
         return self._presenter.next_command(self._run.execution, self._name)
@@ -314,7 +329,11 @@ class _Foreground:
     @cached_property
     def _files(self) -> FileSummary:
         """Ask only once the run has stopped."""
-        return FileSummary.of(self._run.stored)
+        return FileSummary() if self._tickets else FileSummary.of(self._run.stored)
+
+    @cached_property
+    def _tickets(self) -> list[TicketRow]:
+        return ticket_rows(self._run.stored, self._run.execution)
 
     async def _drive(
         self, command: Submission | None, max_repeats: int, output: BackgroundOutput
@@ -338,9 +357,10 @@ class _Foreground:
         spent = run.root.context.spent
         rows: list[Fact] = [
             ("why", rest.reason and excerpt(rest.reason)),
+            *ticket_facts(self._tickets),
             *self._presenter.closing_facts(run, self._run.folder),
             *self._files.facts(),
-            *worktree_facts(self._run.stored),
+            *([] if self._tickets else worktree_facts(self._run.stored)),
             ("tokens", format_tokens(spent) if spent.tokens else "none reported"),
             ("cost", format_cost(spent)),
             ("overspent", _over_shares(overspent(run.memos))),
@@ -351,4 +371,5 @@ class _Foreground:
             ("next", next_command),
         ]
         heading = styled(rest.word, fg=COLOURS[rest.kind], bold=True)
-        return f"\n{heading}\n" + facts(row for row in rows if row[1] is not None)
+        table = f"{ticket_table(self._tickets)}\n\n" if self._tickets else ""
+        return f"\n{heading}\n{table}" + facts(row for row in rows if row[1] is not None)

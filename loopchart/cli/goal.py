@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from loopchart.actors.recipe import Recipe
+from loopchart.actors.recipe import CheckSettings, Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
@@ -19,13 +19,7 @@ from loopchart.cli.recipe_options import (
 )
 from loopchart.machines.goal import GoalLoop, VerificationKind
 
-
-@click.command()
-@prompt_arguments
-@agent_options
-@check_options
-@limit_options(GoalLoop)
-@click.option(
+stall_option = click.option(
     "--stall-limit",
     type=click.IntRange(min=0),
     default=GoalLoop.example().stall_limit,
@@ -33,6 +27,24 @@ from loopchart.machines.goal import GoalLoop, VerificationKind
     metavar="N",
     help="Stop after this many iterations in a row with no progress; 0 never does.",
 )
+
+
+def goal_loop(objective: str, check: CheckSettings, stall_limit: int, **settings: Any) -> GoalLoop:
+    return GoalLoop(
+        objective,
+        verification_kind=VerificationKind.MECHANICAL,
+        judge=check.judge,
+        stall_limit=stall_limit or None,
+        **settings,
+    )
+
+
+@click.command()
+@prompt_arguments
+@agent_options
+@check_options
+@limit_options(GoalLoop)
+@stall_option
 @run_options
 def goal(
     prompt: str | None,
@@ -46,12 +58,7 @@ def goal(
     edits to the tests. A shell command says done by creating the file $LOOPCHART_DONE_FILE.
     """
     agent, check = agent_settings(options), check_settings(options)
-    loop = GoalLoop(
-        Secrets().hide(read_prompt(prompt, prompt_file)),
-        verification_kind=VerificationKind.MECHANICAL,
-        judge=check.judge,
-        stall_limit=stall_limit or None,
-        **loop_settings(GoalLoop, options, agent),
-    )
+    objective = Secrets().hide(read_prompt(prompt, prompt_file))
+    loop = goal_loop(objective, check, stall_limit, **loop_settings(GoalLoop, options, agent))
     recipe = Recipe(agent=agent, check=check)
     return start_run(loop, recipe, options)

@@ -39,13 +39,13 @@ def _field(machine: type[Machine[Any]], flag: str) -> "attrs.Attribute[Any] | No
     return next((fields[name] for name in _FLAGS[flag].fields if name in fields), None)
 
 
-def limit_options(machine: type[Machine[Any]] | None = None) -> Callable[[F], F]:
-    """The flags for this machine's limits, or all of them."""
+def limit_options(machine: type[Machine[Any]] | None = None, **defaults: int) -> Callable[[F], F]:
+    """The flags for this machine's limits, or all of them. `defaults` are a command's own."""
     options = []
     for name, flag in _FLAGS.items():
         field = None if machine is None else _field(machine, name)
         if machine is None or field is not None:
-            default = getattr(field, "default", None)
+            default = defaults.get(name) or getattr(field, "default", None)
             if field is not None and field.name == TIME:
                 default = format_duration(DEFAULT_TIME_MS)
             shown = f"  [default: {default}]" if isinstance(default, int | str) else ""

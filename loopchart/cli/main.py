@@ -17,6 +17,7 @@ _COMMANDS = {
     "auto": "auto",
     "goal": "goal",
     "validate": "validate",
+    "backlog": "backlog",
     "graph": "graph",
     "compare": "compare",
     "runs": "runs",

@@ -3,9 +3,17 @@
 import click
 
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.files import at_a_terminal, change_lines, confirm, dont_ask_option, reason_facts
+from loopchart.cli.files import (
+    at_a_terminal,
+    change_lines,
+    confirm,
+    dont_ask_option,
+    line_counts,
+    reason_facts,
+)
 from loopchart.cli.options import json_option
-from loopchart.cli.terminal import Fact, excerpt, facts, print_json, say
+from loopchart.cli.terminal import Fact, excerpt, facts, one_line, print_json, say
+from loopchart.runs.branches import BranchMerge, BranchMerges
 from loopchart.runs.merge import Merge
 from loopchart.runs.workspace import RunWorkspace
 
@@ -24,9 +32,15 @@ def merge(run: str, yes: bool, as_json: bool) -> ExitCode:
     """Merge a run's worktree into your files, and remove it.
 
     Nothing changes if there is a conflict, or if the merged files fail the run's check. Your own
-    staged and uncommitted edits stay as they are.
+    staged and uncommitted edits stay as they are. A backlog's achieved tickets are merged one by
+    one, each checked with those before it, and the exit code is 0 only if none is left out.
     """
     workspace = RunWorkspace(run, trust=yes)
+    if workspace.stored.has_recipe and workspace.stored.recipe().node_worktrees:
+        branches = BranchMerges(workspace)
+        if at_a_terminal() and not yes:
+            confirm("Merging", branches.preview())
+        return _merge_each(branches, workspace.stored.name, as_json)
     merging = Merge(workspace)
     if at_a_terminal() and not yes:
         confirm("Merging", merging.preview())
@@ -53,3 +67,40 @@ def merge(run: str, yes: bool, as_json: bool) -> ExitCode:
         say(_HEADINGS[result.status], fg="green" if merged else "red", bold=True)
         click.echo(facts(row for row in rows if row[1]))
     return ExitCode.SUCCESS if merged else ExitCode.FAILED
+
+
+def _merge_each(branches: BranchMerges, run: str, as_json: bool) -> ExitCode:
+    outcomes = []
+    for outcome in branches.apply():
+        outcomes.append(outcome)
+        if not as_json:
+            click.echo(facts([_line(outcome)]))
+    left_out = sum(outcome.left_out is not None for outcome in outcomes)
+    if as_json:
+        print_json({"status": "left_out" if left_out else "merged", "branches": outcomes})
+    else:
+        tally = f"{len(outcomes) - left_out:,} merged, {left_out:,} left out"
+        say(tally, fg="red" if left_out else "green", bold=True)
+        if any(each.left_out and each.result for each in outcomes):
+            advice = "mend it in its worktree, or `git merge` its branch yourself"
+            click.echo(facts([("next", f"{advice}\nloopchart merge {run}")]))
+    return ExitCode.FAILED if left_out else ExitCode.SUCCESS
+
+
+def _line(outcome: BranchMerge) -> Fact:
+    name, result = f"{outcome.node or 'the run'}  {one_line(outcome.title, 50)}", outcome.result
+    if outcome.left_out is not None:
+        failed = result.report if result else None
+        lines = [
+            name,
+            excerpt(outcome.left_out, 3),
+            failed and excerpt(failed),
+            outcome.branch if result else None,
+        ]
+        return "left out", "\n".join(filter(None, lines))
+    if result is None:
+        return "merged", f"{name}  (earlier)"
+    commit = (
+        f"uncommitted: {result.uncommitted}" if result.uncommitted else (result.commit or "")[:10]
+    )
+    return "merged", "  ".join(filter(None, (name, line_counts(result.changes), commit)))

@@ -100,7 +100,7 @@ def reject(
 def retry(run: str, node: str, modify_prompt: str | None, **how: Any) -> ExitCode:
     """Run a node again, and then everything after it.
 
-    The answers of all other nodes are kept. Files are not rewound.
+    The answers of all other nodes are kept. Only a node's own worktree is rewound.
     """
     return _send(_graph_log(run), Retry(node, modify_prompt), **how)
 

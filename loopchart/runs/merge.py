@@ -4,8 +4,8 @@ The merged files are checked in the worktree, so the user's folder changes only 
 """
 
 import asyncio
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 from attrs import field, frozen
 
@@ -13,17 +13,16 @@ from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import Watcher
 from loopchart.actors.workspace import committing
 from loopchart.actors.workspace.changes import Change
-from loopchart.actors.workspace.git import GitFailed, WorkspaceError
-from loopchart.actors.workspace.run_snapshots import Rewind
+from loopchart.actors.workspace.git import Git, GitFailed, WorkspaceError
+from loopchart.actors.workspace.run_snapshots import MAIN_ROOT, Rewind
 from loopchart.actors.workspace.snapshots import Snapshots
+from loopchart.actors.workspace.worktree import RunWorktree, Worktree
 from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.judge.wording import review_reason
 from loopchart.runs.senders import require_person
-from loopchart.runs.verifying import judge_merged
+from loopchart.runs.verifying import JudgedWork, judge_merged, judged_work, opened
 from loopchart.runs.workspace import RunWorkspace
-
-_SUBJECT_LENGTH = 72
 
 
 @frozen
@@ -46,25 +45,54 @@ class MergeResult:
     branch: str | None = None
 
 
-class Merge:
-    """The merge of one run's worktree. Making one changes nothing."""
+@frozen
+class MergeSource:
+    """A worktree to merge: the run's own, or that of a node.
 
-    def __init__(self, run: RunWorkspace, watcher: Watcher | None = None) -> None:
-        stored = run.stored
-        if (kept := stored.worktree) is None:
-            raise ConfigError("this run had no --worktree: its changes are in your files already")
-        if not kept.tree.path.is_dir():
-            raise ConfigError(f"its worktree, {kept.tree.path}, has been merged or removed already")
-        require_person(stored.header, "merge")
-        self._run, self._kept, self._watcher = run, kept, watcher or Watcher()
-        self._own_root = str(kept.tree.main)
-        self._own, self._theirs = run.snapshots.at(self._own_root), run.snapshots.main
-        recipe = stored.recipe(with_secrets=True)
-        self._jobs = [job for job in (recipe, *recipe.jobs) if job.check]
-        if not self._jobs and run.status.kind is not StateKind.SUCCESS:
-            raise ConfigError(
-                f"the run is {run.status.status}, and has no check to judge its files"
-            )
+    Attributes:
+        root: Which of the run's stores has its snapshots.
+        checks: What the merged files must pass, in that worktree.
+        memos: The run's, which know what a person has approved.
+        title: For the commit.
+        stays: It is not removed once it is merged.
+    """
+
+    kept: RunWorktree
+    root: str
+    checks: list[JudgedWork]
+    memos: Mapping[str, Any]
+    title: str
+    stays: bool = False
+
+
+def merged_action(tree: Worktree) -> str:
+    """What the run's list of rewinds calls the merge of this worktree."""
+    return f"merged {tree.branch}"
+
+
+def _whole_run(run: RunWorkspace, watcher: Watcher) -> MergeSource:
+    if (kept := run.stored.worktree) is None:
+        raise ConfigError("this run had no --worktree: its changes are in your files already")
+    if not kept.tree.path.is_dir():
+        raise ConfigError(f"its worktree, {kept.tree.path}, has been merged or removed already")
+    execution, recipe, folder = opened(run.stored, watcher)
+    checks = [each for each in judged_work(execution, recipe, folder) if each.reviews is None]
+    if not checks and run.status.kind is not StateKind.SUCCESS:
+        raise ConfigError(f"the run is {run.status.status}, and has no check to judge its files")
+    return MergeSource(kept, MAIN_ROOT, checks, execution.memos, run.title)
+
+
+class Merge:
+    """The merge of one worktree, by default the run's own. Making one changes nothing."""
+
+    def __init__(
+        self, run: RunWorkspace, watcher: Watcher | None = None, source: MergeSource | None = None
+    ) -> None:
+        self._source = source = source or _whole_run(run, watcher or Watcher())
+        require_person(run.stored.header, "merge")
+        self._run, self._kept = run, source.kept
+        self._own_root = str(source.kept.tree.main)
+        self._own, self._theirs = run.snapshots.at(self._own_root), run.snapshots.at(source.root)
 
     def preview(self) -> tuple[Change, ...]:
         """What the run has changed in its worktree."""
@@ -82,7 +110,7 @@ class Merge:
             changes = theirs.changes(before, merged)
             # Elsewhere the worktree differs only by what its set-up made, which the check needs.
             paths = _paths((*changes, *theirs.changes(kept.origin, before)))
-            with self._run.snapshots.trying(merged, paths) as missing:
+            with self._run.snapshots.trying(self._source.root, merged, paths) as missing:
                 if missing := {
                     p: why for p, why in missing.items() if p not in own.left_out(before)
                 }:
@@ -94,7 +122,7 @@ class Merge:
             return self._land(before, merged, changes, report)
 
     async def _check(self, originals: str) -> tuple[bool, str | None]:
-        rulings = await judge_merged(self._run.stored, originals, self._watcher)
+        rulings = await judge_merged(self._source.checks, originals, self._source.memos)
         failed = next((each for each in rulings if not each.holds), None)
         if failed is not None and failed.needs_review:
             return False, f"{review_reason(failed.evidence)}\n{failed.report}"
@@ -109,21 +137,21 @@ class Merge:
             why = "it changed while the check ran"
             return MergeResult("conflict", conflicts=dict.fromkeys(sorted(edited), why))
         uncommitted = committing.obstacle_to_commit(tree.main, paths)
-        with self._run.snapshots.rewinding(Rewind("merged", {self._own_root: before})):
+        with self._run.snapshots.rewinding(Rewind(merged_action(tree), {self._own_root: before})):
             if refused := own.restore(merged, paths).not_restored:
                 _require_restored(own, before, paths)
                 return MergeResult("conflict", conflicts=refused)
         commit = None
         try:
             if paths and uncommitted is None:
-                commit = committing.commit(tree.main, paths, self._message(), tree.branch)
+                commit = committing.commit(Git(tree.main), paths, self._message(), tree.branch)
         except GitFailed as error:
             uncommitted = str(error)
-        branch = tree.branch if tree.remove() else None
+        branch = tree.branch if not self._source.stays and tree.remove() else None
         return MergeResult("merged", changes, {}, report, commit, uncommitted, branch)
 
     def _message(self) -> str:
-        subject = Secrets().mask(self._run.title).strip().partition("\n")[0][:_SUBJECT_LENGTH]
+        subject = committing.subject(Secrets().mask(self._source.title))
         header = self._run.stored.header
         return f"{subject or 'Merge'}\n\nFrom loopchart {header.machine} run {header.run}.\n"
 

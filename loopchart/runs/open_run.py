@@ -17,7 +17,8 @@ from loopchart.engine import Cancel, Machine, Step
 from loopchart.engine.errors import ConfigError, EventRefused
 from loopchart.engine.listener import Listener
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
-from loopchart.machines.graph import Graph, SendBack
+from loopchart.machines.graph import SendBack
+from loopchart.machines.graph.state import GraphContext
 from loopchart.runs.approving import approved_by, release_originals
 from loopchart.runs.exclusion import ADVISE_WORKTREE, editing_alone
 from loopchart.runs.held_run import HeldRun
@@ -78,12 +79,11 @@ class OpenRun(HeldRun):
         listeners: Iterable[Listener] = (),
         meta: dict[str, Any] | None = None,
         worktree: bool = False,
-        setup: str | None = None,
     ) -> Self:
         """Store a new run, ready to `drive`. If it could not be driven, nothing is stored.
 
         Args:
-            worktree: Work in a new git worktree, in which the shell command `setup` runs first.
+            worktree: Work in a new git worktree, in which the recipe's `setup` runs first.
         """
         run_id = new_run_id()
         default_log = store.default_log(folder, run_id)  # refuses a store that cannot be written
@@ -91,8 +91,8 @@ class OpenRun(HeldRun):
         require_git()
         with ExitStack() as on_error:
             kept, path = None, folder
-            if worktree:
-                kept = new_worktree(store, log, run_id, recipe, folder, setup, watcher)
+            if worktree or recipe.node_worktrees:
+                kept = new_worktree(store, log, run_id, recipe, folder, watcher)
                 on_error.callback(kept.tree.remove)
                 path = kept.tree.counterpart(folder)
             meta = header_meta(recipe, path) | (kept.as_meta() if kept else {}) | (meta or {})
@@ -202,11 +202,11 @@ class OpenRun(HeldRun):
 
     def _refuse_unheard_feedback(self, command: object) -> None:
         """The chart allows it, but this recipe's actors could not honour it."""
-        graph = self.stepper.machine
-        if not (isinstance(command, SendBack) and isinstance(graph, Graph)):
+        graph = self.execution.root.context
+        if not (isinstance(command, SendBack) and isinstance(graph, GraphContext)):
             return
-        if command.node_id in graph.plan.numbers:
-            node = graph.nodes[graph.plan.numbers[command.node_id]]
+        if graph.has_node(command.node_id) and not graph.node(command.node_id).is_stopped:
+            node = graph.node(command.node_id).config
             if node.revises is None and self.recipe.job_of(node).only_asks:
                 raise EventRefused(
                     f"node {node.id!r} has no prompt and no `revises`, so nobody would get the "

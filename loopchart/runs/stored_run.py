@@ -15,7 +15,7 @@ from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import Watcher, WorkFolder
 from loopchart.actors.workspace.run_snapshots import RunSnapshots
 from loopchart.actors.workspace.turn_recorder import TurnRecorder
-from loopchart.actors.workspace.worktree import Worktree
+from loopchart.actors.workspace.worktree import RunWorktree, Worktree
 from loopchart.audit.codec import load
 from loopchart.audit.errors import LogError
 from loopchart.audit.forking import fork_log
@@ -34,24 +34,6 @@ from loopchart.sessions import new_run_id
 RECIPE = "launch"
 """The recipe's key in a header's `meta`, and in a mend."""
 RELOADED = "reloaded"
-
-
-@frozen
-class RunWorktree:
-    """A run's worktree, with the snapshots that merging it starts from.
-
-    Attributes:
-        origin: The user's files when it was made.
-        base: Its own files, once it was set up.
-    """
-
-    tree: Worktree
-    origin: str
-    base: str
-
-    def as_meta(self) -> dict[str, Any]:
-        tree = {name: str(value) for name, value in asdict(self.tree).items()}
-        return {"worktree": {**tree, "origin": self.origin, "base": self.base}}
 
 
 @frozen
@@ -225,6 +207,7 @@ def work_folder(
         watcher,
         state_folder=store.root,
         recorder=TurnRecorder(run_snapshots(store, log, run_id, recipe, folder)),
+        worktree=worktree,
         environment=worktree.tree.environment if worktree else {},
     )
 

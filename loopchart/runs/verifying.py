@@ -1,11 +1,12 @@
 """Judges a stored run's files again, with no agent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from loopchart.actors.judge.case import Case
 from loopchart.actors.judge.check import CheckSettings
 from loopchart.actors.judge.judge import Judge
+from loopchart.actors.node_worktrees import node_folder
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.work_folder import Watcher, WorkFolder
 from loopchart.actors.workspace.git import in_thread
@@ -13,7 +14,7 @@ from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.history import replay
-from loopchart.machines.graph import Graph
+from loopchart.machines.graph.state import GraphContext
 from loopchart.machines.judge.machine import JudgeAlone, Ruling
 from loopchart.running import arun
 from loopchart.runs.exclusion import editing_alone
@@ -42,20 +43,20 @@ class Verification(NamedTuple):
 
 
 def judged_work(run: Execution[Any], recipe: Recipe, folder: WorkFolder) -> Iterator[JudgedWork]:
-    graph = run.machine
-    if not isinstance(graph, Graph):
+    graph = run.root.context
+    if not isinstance(graph, GraphContext):
         yield from [JudgedWork(None, recipe.check, folder)] if recipe.check else []
         return
-    for node in graph.nodes:
-        job = recipe.job_of(node)
+    for node in (each.config for each in graph.nodes if each.config.for_each is None):
+        job, own = recipe.job_of(node), node_folder(node, recipe, folder)
         if job.check is not None:
-            yield JudgedWork(node.id, job.check, folder.joined(job.folder))
+            yield JudgedWork(node.id, job.check, own)
         elif job.command is not None and node.revises is not None:
             settings = CheckSettings(job.command)
-            yield JudgedWork(node.id, settings, folder.joined(job.folder), node.revises)
+            yield JudgedWork(node.id, settings, own, node.revises)
 
 
-def _opened(stored: StoredRun, watcher: Watcher) -> tuple[Execution[Any], Recipe, WorkFolder]:
+def opened(stored: StoredRun, watcher: Watcher) -> tuple[Execution[Any], Recipe, WorkFolder]:
     run, recipe = replay(stored.log)._execution, stored.recipe(with_secrets=True)
     if not stored.folder.is_dir():
         raise ConfigError(f"the run's folder, {stored.folder}, is gone")
@@ -71,10 +72,12 @@ async def verify(stored: StoredRun, watcher: Watcher) -> list[Verification]:
     Raises:
         ConfigError: The run has no verdict, or the evidence for it is gone.
     """
-    run, recipe, folder = _opened(stored, watcher)
+    run, recipe, folder = opened(stored, watcher)
     found = []
     with editing_alone(stored.store, stored.edited_folders, stored.log):
         for work in judged_work(run, recipe, folder):
+            if work.node is not None and not work.folder.path.is_dir():  # merged, or never made
+                continue
             case = await in_thread(Case.stored, work.folder, work.node, run.memos.get)
             if case is None:
                 continue
@@ -91,24 +94,24 @@ async def verify(stored: StoredRun, watcher: Watcher) -> list[Verification]:
     return found
 
 
-async def judge_merged(stored: StoredRun, originals: str, watcher: Watcher) -> list[Ruling]:
-    """Judge the files in the run's folder by the tests in the snapshot `originals`.
+async def judge_merged(
+    checks: list[JudgedWork], originals: str, memos: Mapping[str, Any]
+) -> list[Ruling]:
+    """Judge the files in each check's folder by the tests in the snapshot `originals`.
 
     Edits to them that a person has approved in this run stand.
     """
-    run, recipe, folder = _opened(stored, watcher)
 
     async def start() -> str:
         return originals
 
     rulings = []
-    for work in judged_work(run, recipe, folder):
-        if work.reviews is None:
-            node = work.node or ""
-            judge = Judge(
-                work.check, work.folder, start, memos=run.memos, reviews=node, node=f"{node}/merge"
-            )
-            rulings.append(await arun(JudgeAlone(work.check.judge), judge=judge))
+    for work in checks:
+        node = work.node or ""
+        judge = Judge(
+            work.check, work.folder, start, memos=memos, reviews=node, node=f"{node}/merge"
+        )
+        rulings.append(await arun(JudgeAlone(work.check.judge), judge=judge))
     return rulings
 
 

@@ -9,10 +9,10 @@ from loopchart.actors.recipe import Recipe
 from loopchart.actors.work_folder import Watcher
 from loopchart.actors.workspace.main_tree import require_reads_worktree
 from loopchart.actors.workspace.repositories import root_of
-from loopchart.actors.workspace.worktree import Worktree
+from loopchart.actors.workspace.worktree import RunWorktree, Worktree
 from loopchart.engine.errors import ConfigError
 from loopchart.runs.store import RunStore
-from loopchart.runs.stored_run import RunWorktree, run_snapshots
+from loopchart.runs.stored_run import run_snapshots
 
 _SETUP_SECONDS = 3600
 
@@ -23,7 +23,6 @@ def new_worktree(
     run_id: str,
     recipe: Recipe,
     folder: Path,
-    setup: str | None,
     watcher: Watcher,
 ) -> RunWorktree:
     """One that starts from the files around `folder`. If that fails, nothing is left."""
@@ -38,8 +37,8 @@ def new_worktree(
         work = worktree.counterpart(folder)
         work.mkdir(parents=True, exist_ok=True)
         _require_apart(recipe, worktree, work)
-        if setup is not None:
-            _set_up(setup, worktree, work, watcher)
+        if recipe.setup is not None:
+            _set_up(recipe.setup, worktree, work, watcher)
         base = run_snapshots(store, log, run_id, recipe, work).main.take()
         return RunWorktree(worktree, origin, base)
     except BaseException:

@@ -4,12 +4,13 @@ import os
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
-from loopchart.actors.recipe import Recipe
+from loopchart.actors.recipe import MERGE_JOB, Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.machines.graph import Condition, Graph
+from loopchart.machines.turns.policy import TurnPolicy
 from loopchart.workflow.nodes import NodeReader, given
 from loopchart.workflow.tables import ConditionTable, WorkflowFile
 from loopchart.workflow.toml_file import fault, in_file, json_schema, read_toml
@@ -59,8 +60,8 @@ def _workflow(file: WorkflowFile, path: str, limits: dict[str, Any]) -> Workflow
         raise fault(("nodes",), "is empty; add a table such as [nodes.build]")
     secrets, nodes, size = Secrets(), [], 0
     jobs: dict[str, tuple[int, Recipe]] = {}
-    for name in file.nodes:
-        reader = NodeReader(name, file, Path(path).parent, secrets)
+    readers = [NodeReader(name, file, Path(path).parent, secrets) for name in file.nodes]
+    for name, reader in zip(file.nodes, readers, strict=True):
         job = reader.job()
         number, _ = jobs.setdefault(written_out := repr(job), (len(jobs), job))
         nodes.append(reader.node(number))
@@ -75,10 +76,18 @@ def _workflow(file: WorkflowFile, path: str, limits: dict[str, Any]) -> Workflow
         max_time_ms=file.max_time or DEFAULT_MAX_TIME_MS,
     )
     conditions = {name: _condition(name, table) for name, table in file.conditions.items()}
-    workflow = Workflow(
-        Graph(nodes, conditions=conditions, hard_limits=True, **own_limits | limits),
-        Recipe(file=path, jobs=tuple(job for _, job in jobs.values())),
-    )
+    graph = Graph(nodes, conditions=conditions, hard_limits=True, **own_limits | limits)
+    for number in graph.plan.merging:
+        job = readers[number].merge_job()
+        nodes[number].data[MERGE_JOB], _ = jobs.setdefault(repr(job), (len(jobs), job))
+    if graph.plan.merging:
+        graph = evolve(graph, merge_policy=TurnPolicy(**given(limit_wait_ms=file.limit_wait)))
+    all_jobs = tuple(job for _, job in jobs.values())
+    if file.setup is not None and not graph.has_worktrees:
+        raise fault(("setup",), "does nothing unless a node has worktree = true")
+    recipe = Recipe(file=path, jobs=all_jobs, node_worktrees=graph.has_worktrees, setup=file.setup)
+    workflow = Workflow(graph, recipe)
+    _require_lists(file)
     _require_costs(workflow)
     _require_testable_answers(workflow, file)
     return workflow
@@ -99,12 +108,26 @@ def _require_costs(workflow: Workflow) -> None:
     for node in workflow.graph.nodes:
         if node.max_cost_usd is not None or workflow.graph.max_cost_usd is not None:
             job = workflow.recipe.job_of(node)
-            for key, agent in (("prices", job.agent), ("validator_prices", job.validator)):
+            agents = [("prices", job.agent), ("validator_prices", job.validator)]
+            if MERGE_JOB in node.data:
+                agents.append(("prices", workflow.recipe.jobs[node.data[MERGE_JOB]].agent))
+            for key, agent in agents:
                 try:
                     if agent is not None:
                         agent.require_cost()
                 except ConfigError as error:
                     raise fault(("nodes", node.id, key), error) from None
+
+
+def _require_lists(file: WorkflowFile) -> None:
+    """Text is no list, which would show only after the spend. A bare gate passes its input on."""
+    for name, table in file.nodes.items():
+        source = file.nodes.get(table.for_each or "")
+        if source is None or source.for_each is not None or source.output == "json":
+            continue
+        if source.loop or source.command or source.prompt or source.prompt_file:
+            why = f'node {table.for_each!r} answers with text; it needs output = "json"'
+            raise fault(("nodes", name, "for_each"), why)
 
 
 def _require_testable_answers(workflow: Workflow, file: WorkflowFile) -> None:
@@ -116,7 +139,7 @@ def _require_testable_answers(workflow: Workflow, file: WorkflowFile) -> None:
         table = file.nodes[source]
         values = test.value if isinstance(test.value, list) else [test.value]
         needs_json = test.path or not all(value is None or type(value) is str for value in values)
-        if needs_json and table.output != "json" and not table.loop:
+        if needs_json and table.output != "json" and not (table.loop or table.for_each):
             raise fault(
                 ("nodes", workflow.graph.nodes[plan.targets[edge]].id, "on_condition"),
                 f'{name!r} cannot be tested on text; give node {source!r} output = "json"',

@@ -4,6 +4,8 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from loopchart.actors.agent_session import DEFAULT_TURN_SECONDS
 from loopchart.actors.criteria import Criteria, parse_criteria
 from loopchart.actors.graph import QUESTION
@@ -15,7 +17,7 @@ from loopchart.machines.auto import AutoLoop
 from loopchart.machines.goal import GoalLoop, VerificationKind
 from loopchart.machines.graph import Node
 from loopchart.machines.validator import ValidatorLoop
-from loopchart.workflow.tables import Defaults, WorkflowFile
+from loopchart.workflow.tables import Defaults, NodeTable, WorkflowFile
 from loopchart.workflow.text_file import read_text
 from loopchart.workflow.toml_file import fault
 
@@ -40,7 +42,7 @@ _KINDS_OF_KEY = {
     for keys, kinds in [
         ("prompt prompt_file agent model agent_args prices", (Kind.AGENT, *_LOOPS)),
         ("idle_timeout limit_wait max_tokens max_cost", (Kind.AGENT, *_LOOPS)),
-        ("folder timeout max_retries backoff", (Kind.COMMAND, Kind.AGENT, *_LOOPS)),
+        ("folder worktree timeout max_retries backoff", (Kind.COMMAND, Kind.AGENT, *_LOOPS)),
         ("revises", (Kind.GATE, Kind.COMMAND, Kind.AGENT)),
         ("command", (Kind.COMMAND,)),
         ("output", (Kind.COMMAND, Kind.AGENT)),
@@ -110,6 +112,16 @@ class NodeReader:
             read_only=bool(table.read_only),
         )
 
+    def merge_job(self) -> Recipe:
+        """Its own agent resolves a conflict among its inputs' work, or else the file's."""
+        file, job = self._file, self.job()
+        own = None if job.read_only else job.agent
+        stand_in = replace(file, nodes={self._name: NodeTable(loop="auto")})
+        top = NodeReader(self._name, stand_in, self._home, Secrets())
+        agent = own or (top._worker() if file.agent else None)
+        check = top._check() if file.check else None
+        return Recipe(folder=file.folder or ".", agent=agent, check=check)
+
     def node(self, job_number: int) -> Node:
         kind, table = self._kind, self._table
         data: dict[str, Any] = {JOB: job_number}
@@ -141,10 +153,13 @@ class NodeReader:
             max_time_ms=table.max_time,
             loop=loop,
             data=data,
+            for_each=table.for_each,
+            worktree=bool(self._get("worktree")),
             turn_policy=self._worker().turn_policy if kind is Kind.AGENT else None,
             spends=kind not in (Kind.GATE, Kind.COMMAND),
             **given(
                 max_revisions=self._get("max_revisions"),
+                max_items=table.max_items,
                 max_retries=self._get("max_retries"),
                 backoff_ms=self._get("backoff"),
             ),
@@ -161,6 +176,8 @@ class NodeReader:
             raise self._fault("gate", f"write {self._table.gate} without quotes")
         if self._table.max_revisions is not None and self._table.revises is None:
             raise self._fault("max_revisions", "does nothing without `revises`")
+        if self._table.max_items is not None and self._table.for_each is None:
+            raise self._fault("max_items", "does nothing without `for_each`")
 
     def _get(self, key: str) -> Any:
         """The node's own value, or else the file's."""

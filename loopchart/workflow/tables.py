@@ -18,6 +18,7 @@ class Defaults(TomlTable, frozen=True, kw_only=True):
 
     Attributes:
         folder: Where it runs, from the starting folder.
+        worktree: Give it, or each of its items, a git worktree of its own.
         timeout: The longest that one launch may take.
         max_retries: Automatic retries after a failure.
         backoff: The wait before the first retry. It doubles.
@@ -46,6 +47,7 @@ class Defaults(TomlTable, frozen=True, kw_only=True):
     """
 
     folder: str | None = None
+    worktree: bool | None = None
     timeout: Duration | None = None
     max_retries: NonNegative | None = None
     backoff: Duration | None = None
@@ -107,6 +109,8 @@ class NodeTable(Budgeted, frozen=True, kw_only=True):
         join: How many of its edges must fire.
         quorum: That number, for a quorum.
         revises: The earlier node that it can send round again.
+        for_each: An input whose answer is a JSON list. The node runs once for each item.
+        max_items: The longest list that it takes.
         gate: Wait for a person's verdict: true, or the question to ask.
     """
 
@@ -125,6 +129,8 @@ class NodeTable(Budgeted, frozen=True, kw_only=True):
     quorum: Positive | None = None
     revises: str | None = None
     gate: bool | str = False
+    for_each: str | None = None
+    max_items: Count | None = None
 
 
 class ConditionTable(TomlTable, frozen=True):
@@ -148,8 +154,10 @@ class WorkflowFile(Budgeted, frozen=True, kw_only=True):
         nodes: The nodes, by id.
         conditions: Named tests for on_condition.
         max_parallel: How many nodes run at once.
+        setup: A shell command that prepares each worktree.
     """
 
     nodes: dict[str, NodeTable]
     conditions: dict[str, ConditionTable] = {}
     max_parallel: Count | None = None
+    setup: str | None = None

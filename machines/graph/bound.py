@@ -10,10 +10,12 @@ from loopchart.engine.machine import Share
 from loopchart.engine.prover import Bound
 from loopchart.engine.prover.verify import explored_bound
 from loopchart.machines.graph.config import GraphConfig
+from loopchart.machines.graph.merge import most_calls
 from loopchart.machines.graph.node import Join
 from loopchart.machines.graph.node_rules import MAX_DOUBLINGS, retry_wait_ms
 from loopchart.machines.graph.plan import forward_order
 from loopchart.machines.graph.proof import can_be_explored
+from loopchart.machines.graph.worktrees import OPENING_MS, SAVING_MS
 from loopchart.machines.turns import proof as turns
 
 _MOST_STATES_OF_AN_OWN_LOOP = 20_000
@@ -22,15 +24,18 @@ _MOST_STATES_OF_AN_OWN_LOOP = 20_000
 def bound(graph: GraphConfig) -> Bound | None:
     """A node is launched once, once for each retry, and once for each revision that resets it.
 
-    The counters of retries and revisions outlive a reset, so these add and do not multiply.
+    The counters of retries and revisions outlive a reset, so these add and do not multiply. A node
+    with `for_each` counts as many times as it may have items.
     """
     calls: Counter[str] = Counter()
     explored: dict[int, Bound | None] = {}
     # The search adds concurrent calls up, so a bound that it checks must do so too.
     budget_ms = None if graph.max_time_ms is None or can_be_explored(graph) else graph.max_time_ms
     backoff_ms = time_ms = overrun_ms = 0.0
-    for node, resets in zip(graph.nodes, _resets(graph), strict=True):
-        launches = 1 + node.max_retries + resets
+    all_resets = _resets(graph)
+    for node, resets in zip(graph.nodes, all_resets, strict=True):
+        copies = node.most_items
+        launches = copies * (1 + node.max_retries + resets)
         launch_ms = node.timeout_ms or inf
         waits_ms = _retry_waits_ms(node.max_retries, node.backoff_ms)
         inner_waits_ms, is_cut_off = 0.0, False
@@ -55,9 +60,19 @@ def bound(graph: GraphConfig) -> Bound | None:
         )
         if budget_ms is not None and is_cut_off:
             inner_waits_ms = min(inner_waits_ms, budget_ms)
-        backoff_ms += inner_waits_ms + waits_ms
-        time_ms += launches * launch_ms + waits_ms
+        backoff_ms += inner_waits_ms + copies * waits_ms
+        time_ms += launches * launch_ms + copies * waits_ms
         overrun_ms = max(overrun_ms, past_budget_ms)
+    for number, node in enumerate(graph.nodes):
+        activations = 1 + all_resets[number]
+        if node.worktree:
+            opened = node.most_items * (activations + node.max_retries)
+            calls.update(open_worktree=opened, save_worktree=opened)
+            time_ms += opened * (OPENING_MS + SAVING_MS)
+        if works := graph.plan.merging.get(number):
+            merges = most_calls(activations * works, graph.merge_policy)
+            calls.update(merges.calls)
+            backoff_ms, time_ms = backoff_ms + merges.backoff_ms, inf
     if budget_ms is not None:  # nothing is launched after it, but what runs may finish
         time_ms = min(time_ms, budget_ms + overrun_ms)
     return Bound(dict(calls), int(backoff_ms), None if time_ms == inf else ceil(time_ms))

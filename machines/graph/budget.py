@@ -1,7 +1,8 @@
 """Token, cost and time budgets, of a node and of its graph.
 
 Tokens and money are set aside for each node that runs, so the shares that are out at one time
-never add up to more than is left. Time is not, since all nodes spend the same minutes.
+never add up to more than is left. Time is not, since all nodes spend the same minutes. The items
+of a node share its budget as nodes share the graph's.
 """
 
 from itertools import islice
@@ -32,6 +33,7 @@ def limits_of(config: Any) -> Share:
 
 def node_refusal(node: NodeContext) -> str | None:
     """Why the node's own budget allows no launch, if it does not."""
+    node = node.declared
     return _refusal("its", node.config, node.spent, node.time_ms, node.written_off)
 
 
@@ -53,9 +55,9 @@ def admit_loop_call(call: Call) -> str | None:
     assert isinstance(node, NodeContext)
     # A node's own clock is brought up to date only when it takes an event.
     elapsed_ms = node.elapsed_ms + call.elapsed_ms - part.elapsed_mark
-    time_ms = node.time_ms + elapsed_ms - node.attempt.launched_at_ms
-    graph = node.graph
-    own = _refusal("its", node.config, node.spent, time_ms, node.written_off)
+    graph, owner = node.graph, node.declared
+    time_ms = owner.time_ms + elapsed_ms - node.attempt.launched_at_ms
+    own = _refusal("its", owner.config, owner.spent, time_ms, owner.written_off)
     if (why := own or graph_refusal(graph)) or not graph.config.hard_limits:
         return why
     if all_set_aside(node):
@@ -88,25 +90,41 @@ def _others(node: NodeContext) -> list[NodeContext]:
     return [each for each in running if each.config.spends]
 
 
-def _committed(graph: GraphContext, holders: list[NodeContext]) -> Spend:
+def _committed(spent: Spend, holders: list[NodeContext]) -> Spend:
     """What is spent, and what is still set aside for these."""
-    tokens, cost_usd = graph.spent.tokens, graph.spent.cost_usd
+    tokens, cost_usd = spent.tokens, spent.cost_usd
     for each in holders:
-        share, spent = each.attempt.share, each.spent_of_share()
-        tokens += max(0, (share.tokens or 0) - spent.tokens)
-        cost_usd += max(0.0, (share.cost_usd or 0) - spent.cost_usd)
+        share, used = each.attempt.share, each.spent_of_share()
+        tokens += max(0, (share.tokens or 0) - used.tokens)
+        cost_usd += max(0.0, (share.cost_usd or 0) - used.cost_usd)
     return Spend(tokens, cost_usd)
+
+
+def _siblings(item: NodeContext, nodes: list[NodeContext]) -> list[NodeContext]:
+    if item.parent_number is None:
+        return []
+    return [each for each in nodes if each.parent_number == item.parent_number]
 
 
 def all_set_aside(node: NodeContext) -> bool:
     """Whether the shares of other nodes leave nothing for this one."""
-    config = node.graph.config
-    tokens, cost_usd = config.max_tokens, config.max_cost_usd
-    if (tokens is None and cost_usd is None) or not node.config.spends:
+    graph, owner = node.graph, node.declared
+    if not node.config.spends or not (_limits_spend(graph.config) or _limits_spend(owner.config)):
         return False
-    if not (others := _others(node)):
+    others = _others(node)
+    return _is_all_out(graph.config, graph.spent, others) or _is_all_out(
+        owner.config, owner.spent, _siblings(node, others)
+    )
+
+
+def _limits_spend(config: Any) -> bool:
+    return config.max_tokens is not None or config.max_cost_usd is not None
+
+
+def _is_all_out(config: Any, spent: Spend, holders: list[NodeContext]) -> bool:
+    if not holders:
         return False
-    committed = _committed(node.graph, others)
+    tokens, cost_usd, committed = config.max_tokens, config.max_cost_usd, _committed(spent, holders)
     return (tokens is not None and committed.tokens >= tokens) or (
         cost_usd is not None and committed.cost_usd + _LEAST_DOLLARS > cost_usd
     )
@@ -118,17 +136,25 @@ def share_is_spent(node: NodeContext) -> bool:
 
 def set_aside(node: NodeContext) -> Share:
     """The share of a node that runs: an even part of what the others have not been given."""
-    graph, attempt = node.graph, node.attempt
+    graph, attempt, owner = node.graph, node.attempt, node.declared
     if _is_unlimited(graph.config) and _is_unlimited(node.config):
         return NO_LIMIT
-    limits, others = limits_of(graph.config), _others(node)
-    next_up = islice(graph.frontier, max(0, graph.config.max_parallel - len(graph.running)))
-    ways = 1 + len([number for number in next_up if graph.nodes[number].config.spends])
-    free = _split(left_of(limits, _committed(graph, others), graph.elapsed_ms), ways)
-    even = _split(left_of(limits, graph.spent, graph.elapsed_ms), ways + len(others))
-    own = left_of(node.limits, node.spent, node.time_ms)
-    attempt.share, attempt.spent_before_share = least_of(free, least_of(even, own)), node.spent
+    numbers = islice(graph.frontier, max(0, graph.config.max_parallel - len(graph.running)))
+    others = _others(node)
+    next_up = [graph.nodes[number] for number in numbers if graph.nodes[number].config.spends]
+    ours = _part_of(limits_of(graph.config), graph.spent, graph.elapsed_ms, others, len(next_up))
+    siblings, to_come = _siblings(node, others), len(_siblings(node, next_up))
+    own = _part_of(owner.limits, owner.spent, owner.time_ms, siblings, to_come)
+    attempt.share, attempt.spent_before_share = least_of(ours, own), node.spent
     return attempt.share
+
+
+def _part_of(
+    limits: Share, spent: Spend, time_ms: int, holders: list[NodeContext], to_come: int
+) -> Share:
+    free = _split(left_of(limits, _committed(spent, holders), time_ms), 1 + to_come)
+    even = _split(left_of(limits, spent, time_ms), 1 + to_come + len(holders))
+    return least_of(free, even)
 
 
 def _split(left: Share, ways: int) -> Share:

@@ -95,5 +95,15 @@ class Reset:
 
 
 @frozen
+class ItemsFinished:
+    """Every item of the node has finished."""
+
+
+@frozen
+class ItemReset:
+    """One item of the node is to run again."""
+
+
+@frozen
 class Drained:
     """Every node has finished."""

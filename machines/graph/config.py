@@ -12,6 +12,7 @@ from loopchart.machines.fields import amount_or_none, count_or_none
 from loopchart.machines.graph.conditions import BUILT_IN_CONDITIONS, NEGATION, Condition, Test
 from loopchart.machines.graph.node import Node, as_tuple
 from loopchart.machines.graph.plan import Plan, make_plan
+from loopchart.machines.turns.policy import TurnPolicy
 
 
 @frozen(repr=False)
@@ -23,6 +24,7 @@ class GraphConfig:
         max_tokens, max_cost_usd, max_time_ms: The budget of the whole graph.
         hard_limits: The budget also stops work that is under way. A launch ends with the graph's
             time, and each turn of a node's loop gets a share of its own.
+        merge_policy: Retries the turn of an agent that resolves a conflict, should it break down.
         conditions: The tests that nodes name in `on_condition`.
 
     Attributes:
@@ -36,6 +38,7 @@ class GraphConfig:
     max_time_ms: int | None = field(default=None, kw_only=True, validator=count_or_none)
     conditions: dict[str, Condition] = field(factory=dict, kw_only=True)
     hard_limits: bool = field(default=False, kw_only=True, validator=checks.flag)
+    merge_policy: TurnPolicy | None = field(default=None, kw_only=True)
 
     tests: ClassVar[Mapping[str, Test]] = {}
 
@@ -60,6 +63,10 @@ class GraphConfig:
                     "a function of your own goes in the `tests` of a Graph subclass"
                 )
         _ = self.plan
+
+    @property
+    def has_worktrees(self) -> bool:
+        return any(node.worktree for node in self.nodes)
 
     @cached_property
     def plan(self) -> Plan:

@@ -1,5 +1,7 @@
 """How a finished node reaches the nodes after it, and what that means for races and the outcome."""
 
+from typing import Any
+
 from loopchart.engine.errors import describe_error
 from loopchart.machines.graph.state import (
     UNFINISHED,
@@ -24,6 +26,8 @@ def is_decided(node: NodeContext) -> bool:
 
 def holds(node: NodeContext) -> bool:
     attempt = node.attempt
+    if node.parent_number is not None:
+        return node.is_listed
     if node.quorum is not None:
         return attempt.fired >= node.quorum
     if attempt.unresolved or attempt.failed:
@@ -34,10 +38,23 @@ def holds(node: NodeContext) -> bool:
     return attempt.fired == first_input[node.number + 1] - first_input[node.number]
 
 
+def inputs_of(node: NodeContext) -> dict[str, Any]:
+    """By source, the result of each edge that fired or, for a handler, what went wrong."""
+    graph = node.graph
+    nodes, states, sources = graph.nodes, graph.edges, graph.plan.sources
+    inputs: dict[str, Any] = {}
+    for edge in graph.plan.inputs(node.number):
+        if states[edge] is EdgeState.FIRED:
+            source = nodes[sources[edge]]
+            cause = source.attempt.cause
+            inputs[source.config.id] = source.attempt.result if cause is None else cause.reason
+    return inputs
+
+
 def spread_success(node: NodeContext) -> None:
     graph, attempt = node.graph, node.attempt
     plan = graph.plan
-    for edge in plan.outputs[node.number]:
+    for edge in node.outputs:
         if edge in plan.on_signal:
             signal = plan.on_signal[edge]
             sent = signal == "answer" or signal == attempt.last_signal == "need_approval"
@@ -64,7 +81,7 @@ def _test_condition(node: NodeContext, edge: int) -> None:
 def spread_failure(node: NodeContext) -> None:
     """Fire the handlers' edges if there are any, and else fail the edges that wanted success."""
     graph = node.graph
-    outputs, on_signal = graph.plan.outputs[node.number], graph.plan.on_signal
+    outputs, on_signal = node.outputs, graph.plan.on_signal
     handlers = _handler_edges(node)
     for edge in outputs:
         if edge in handlers:
@@ -80,11 +97,11 @@ def _handler_edges(node: NodeContext) -> set[int]:
     if node.status is NodeStatus.CANCELLED:  # the operator wants less to run, not more
         return set()
     signals = ("escalate", signal) if signal in ("revise_needed", "timeout") else ("escalate",)
-    return {edge for edge in plan.outputs[node.number] if plan.on_signal.get(edge) in signals}
+    return {edge for edge in node.outputs if plan.on_signal.get(edge) in signals}
 
 
 def spread_nothing(node: NodeContext) -> None:
-    for edge in node.graph.plan.outputs[node.number]:
+    for edge in node.outputs:
         _resolve(node.graph, edge, EdgeState.NOT_TAKEN)
 
 
@@ -105,7 +122,7 @@ def _resolve(graph: GraphContext, edge: int, state: EdgeState, cause: Cause | No
 def retract(node: NodeContext) -> None:
     """Take back all that a node has told its neighbours, since it starts afresh."""
     graph = node.graph
-    for edge in graph.plan.outputs[node.number]:
+    for edge in node.outputs:
         if (state := graph.edges[edge]) is not None:
             graph.edges[edge] = None
             attempt = graph.target_of(edge).attempt
@@ -142,12 +159,12 @@ def standing_failure(graph: GraphContext) -> Cause | None:
     """The first failure that was neither handled nor absorbed, on some path that it took."""
     seen: set[int] = set()
     for origin in graph.failures:
+        if graph.nodes[origin].parent_number is not None:  # an item's failure is its node's
+            continue
         reached = [(graph.nodes[origin], graph.nodes[origin].attempt.cause)]
         while reached:
             node, cause = reached.pop()
-            failed = [
-                e for e in graph.plan.outputs[node.number] if graph.edges[e] is EdgeState.FAILED
-            ]
+            failed = [e for e in node.outputs if graph.edges[e] is EdgeState.FAILED]
             if not failed and not _handler_edges(node):
                 return cause
             for edge in failed:

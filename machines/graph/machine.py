@@ -5,12 +5,13 @@ from typing import Any, Self
 
 from attrs import frozen
 
-from loopchart.engine import Actor, Call, Machine, Migration, Rest, StateKind, TimedOut
+from loopchart.engine import SLEEP, Actor, Call, Machine, Migration, Rest, StateKind, TimedOut
 from loopchart.engine.errors import describe_error
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.graph import commands, ledger, scheduler, status
 from loopchart.machines.graph.bound import bound
 from loopchart.machines.graph.config import GraphConfig
+from loopchart.machines.graph.merge import MergeLoop
 from loopchart.machines.graph.node import Node
 from loopchart.machines.graph.node_chart import NodeChart
 from loopchart.machines.graph.phase_chart import PhaseChart
@@ -19,8 +20,10 @@ from loopchart.machines.graph.signals import (
     Answer,
     Escalate,
     NeedApproval,
+    Opened,
     Progress,
     ReviseNeeded,
+    Saved,
 )
 from loopchart.machines.graph.state import GraphContext, GraphOutcome, Messages, NodeContext
 from loopchart.machines.turns.policy import with_policy
@@ -60,6 +63,8 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
         "turn_failed": TurnFailed,
         "question": Question,
         "progress": Progress,
+        "opened": Opened,
+        "saved": Saved,
         "approve": commands.Approve,
         "reject": commands.RejectNode,
         "send_back": commands.SendBack,
@@ -71,6 +76,8 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
         "unneeded": commands.Unneeded,
         "superseded": commands.Superseded,
         "reset": commands.Reset,
+        "items_finished": commands.ItemsFinished,
+        "item_reset": commands.ItemReset,
         "drained": commands.Drained,
     }
     actors = {
@@ -79,7 +86,12 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
             wrap=Answer,
             raised=_escalation,
             timed_out=TimedOut,
-        )
+        ),
+        "open_worktree": Actor(
+            returns=(Opened, Escalate),
+            timed_out=lambda: Escalate("its worktree was not set up in time"),
+        ),
+        "save_worktree": Actor(returns=(Saved,)),
     }
 
     @classmethod
@@ -111,10 +123,14 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
         return running >= self.max_parallel or any(each.node == call.node for each in stopped)
 
     def nested(self) -> Iterator[tuple[str, Machine[Any]]]:
-        return ((node.id, node.loop) for node in self.nodes if node.loop is not None)
+        yield from ((node.id, node.loop) for node in self.nodes if node.loop is not None)
+        for number in self.plan.merging:  # which works it gets is known only as it launches
+            yield self.nodes[number].id, MergeLoop.example(self.merge_policy)
 
     def needs_actor(self, name: str) -> bool:
-        return any(node.loop is None for node in self.nodes)
+        if name == "worker":
+            return any(node.loop is None for node in self.nodes)
+        return name == SLEEP or self.has_worktrees
 
     def observe(self, ctx: GraphContext, event: object, node: str | None, late: bool) -> None:
         if node is not None:

@@ -18,7 +18,7 @@ from loopchart.engine import (
 from loopchart.engine.machine import Share
 from loopchart.machines.graph import budget
 from loopchart.machines.graph.commands import Approve
-from loopchart.machines.graph.node_rules import begin_task, request_for
+from loopchart.machines.graph.node_rules import request_for
 from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval
 from loopchart.machines.graph.state import REVIEW, SUSPENDED, NodeContext
 from loopchart.machines.judge.values import ApproveTests
@@ -64,7 +64,7 @@ def keep_event(ctx: NodeContext, payload: Approve) -> None:
 
 def resume_loop(ctx: NodeContext, payload: object) -> Send:
     assert ctx.attempt.nest is not None
-    begin_task(ctx)
+    ctx.begin_task()
     budget.set_aside(ctx)
     event, ctx.attempt.event = ctx.attempt.event, None
     return Send(ctx.attempt.nest.part, _approval(ctx) if event is None else event)

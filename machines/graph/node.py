@@ -47,6 +47,10 @@ class Node(Shared):
         max_tokens, max_cost_usd, max_time_ms: Its own budget, over all its launches.
         turn_policy: Retries the launches that its worker reports as `TurnFailed`.
         spends: False for work that costs nothing, so that no share is set aside for it.
+        for_each: One of its inputs, whose result is a list. It runs once for each item, with its
+            retries, watchdog, gate and loop, and its result is the list of their results.
+        max_items: The longest list that it takes.
+        worktree: It, or each of its items, works on files of its own, which later nodes merge.
         data: JSON of the host's own, which the worker gets as `request.data`.
     """
 
@@ -70,6 +74,9 @@ class Node(Shared):
     data: dict[str, Any] = field(factory=dict, kw_only=True)
     turn_policy: TurnPolicy | None = field(default=None, kw_only=True)
     spends: bool = field(default=True, kw_only=True)
+    for_each: str | None = field(default=None, kw_only=True)
+    max_items: int = field(default=1000, kw_only=True)
+    worktree: bool = field(default=False, kw_only=True)
 
     def __new__(cls, *args: Any, **keys: Any) -> Self:
         # Python's own error for an unknown keyword would not say which node has it.
@@ -88,6 +95,11 @@ class Node(Shared):
                     check(self, _FIELDS[name], value)
         except ConfigError as error:
             raise ConfigError(f"node {self.id!r}: {error}") from None
+
+    @property
+    def most_items(self) -> int:
+        """How many times over it can run. Without `for_each`, it is its own one item."""
+        return 1 if self.for_each is None else self.max_items
 
     @property
     def input_count(self) -> int:
@@ -155,6 +167,14 @@ def _check_loop(node: Node, attribute: "Attribute[Any]", loop: Any) -> None:
         raise ConfigError(f"a {loop.name} cannot be a node's loop; add its nodes to this graph")
 
 
+def _check_for_each(node: Node, attribute: "Attribute[Any]", source: Any) -> None:
+    checks.text(node, attribute, source)
+    if source not in (*node.needs, *node.on_signal, *node.on_condition):
+        raise ConfigError(f"for_each names {source!r}, which is not an input; add it to needs")
+    if node.revises is not None:
+        raise ConfigError("revises does not go with for_each; put the reviewer after this node")
+
+
 def _check_data(node: Node, attribute: "Attribute[Any]", data: Any) -> None:
     if not isinstance(data, dict):
         raise ConfigError(f"data must be a dict, not {data!r:.80}")
@@ -181,4 +201,7 @@ _CHECKS: dict[str, Callable[[Any, Any, Any], None]] = {
     "data": _check_data,
     "turn_policy": of_type(TurnPolicy),
     "spends": checks.flag,
+    "for_each": _check_for_each,
+    "worktree": checks.flag,
+    "max_items": checks.positive_int,
 }

@@ -1,13 +1,14 @@
 """The lifecycle of every node.
 
 A node hears from its worker or nested loop, from the operator by way of the graph, and from the
-scheduler. `completed` is the only success. Nothing but `reset` leads out of a finished status.
-The transitions of an event are tried from the top down.
+scheduler. `completed` is the only success. Only a reset, its own or an item's, leads out of a
+finished status. The transitions of an event are tried from the top down.
 """
 
 from statemachine import State, StateMachine
 
 from loopchart.engine import Ended, Failure, Pause, Success
+from loopchart.machines.graph import items, worktrees
 from loopchart.machines.graph import nested_loops as loop
 from loopchart.machines.graph import node_rules as do
 from loopchart.machines.turns import rules as turn
@@ -16,8 +17,16 @@ from loopchart.machines.turns import rules as turn
 class NodeChart(StateMachine):
     pending = State(initial=True)
     ready = State()
+    merging = State()
+    opening = State(enter=worktrees.open_worktree)
     running = State()
+    saving = State(enter=worktrees.save_worktree)
+    fanned_out = State(exit=items.drop_items)
     blocked = Pause()
+    unfinished = State(
+        initial=True,
+        states=[pending, ready, merging, opening, running, saving, fanned_out, blocked],
+    )
     completed = Success(final=False)
     skipped = Ended(final=False)
     escalated = Failure(final=False)
@@ -34,14 +43,23 @@ class NodeChart(StateMachine):
     launch = (
         ready.to(escalated, cond=do.budget_spent, on=do.refuse_launch)
         | ready.to(ready, cond=do.all_set_aside, on=do.await_share)
+        | ready.to(
+            merging, cond=[worktrees.merge_owed, loop.loop_paused], on=worktrees.resume_merge
+        )
+        | ready.to(merging, cond=worktrees.merge_owed, on=worktrees.start_merge)
+        | ready.to(fanned_out, cond=[items.fans_out, items.list_fits], on=items.start_items)
+        | ready.to(escalated, cond=items.fans_out, on=[items.explain_list, do.fail])
+        | ready.to(opening, cond=worktrees.worktree_owed)
         | ready.to(running, unless=loop.has_loop, on=do.call_worker)
         | ready.to(running, cond=loop.loop_paused, on=[loop.resume_loop, loop.watch_loop])
         | ready.to(running, on=[loop.start_loop, loop.watch_loop])
     )
 
     # The worker's signals. A gate pauses whatever they say.
-    answer = running.to(blocked, cond=do.is_gate, on=do.note_answer) | running.to(
-        completed, on=[do.note_answer, do.succeed]
+    answer = (
+        running.to(blocked, cond=do.is_gate, on=do.note_answer)
+        | running.to(saving, cond=worktrees.has_worktree, on=do.note_answer)
+        | running.to(completed, on=[do.note_answer, do.succeed])
     )
     need_approval = running.to(blocked, on=do.note_question)
     revise_needed = (
@@ -54,8 +72,10 @@ class NodeChart(StateMachine):
     escalate = (
         running.to(ready, cond=do.retries_left, on=[do.note_escalation, do.back_off])
         | running.to(blocked, cond=do.is_gate, on=do.note_escalation)
-        | running.to(escalated, cond=do.cut_off, on=[do.note_escalation, do.stop_for_budget])
-        | running.to(escalated, on=[do.note_escalation, do.fail])
+        | escalated.from_(
+            merging, opening, running, cond=do.cut_off, on=[do.note_escalation, do.stop_for_budget]
+        )
+        | escalated.from_(merging, opening, running, on=[do.note_escalation, do.fail])
     )
     timed_out = (
         running.to(escalated, cond=do.out_of_time, on=[do.note_time_limit, do.stop_for_budget])
@@ -79,6 +99,11 @@ class NodeChart(StateMachine):
         running.to(running, cond=loop.loop_succeeded, on=loop.signal_answer)
         | running.to(running, cond=loop.loop_paused, on=loop.signal_need_approval)
         | running.to(running, on=loop.signal_escalate)
+        | merging.to(
+            ready, cond=loop.loop_succeeded, on=[worktrees.note_merged, worktrees.keep_place]
+        )
+        | merging.to(blocked, cond=loop.loop_paused, on=worktrees.note_conflict)
+        | merging.to(merging, on=worktrees.signal_unmerged)
     )
     # A backoff is over, or a nested loop's watchdog has woken.
     woke = (
@@ -87,17 +112,32 @@ class NodeChart(StateMachine):
         | running.to(running, on=loop.signal_timeout)
     )
 
+    opened = opening.to(ready, on=[worktrees.note_open, worktrees.keep_place])
+    saved = saving.to(completed, on=[worktrees.note_saved, do.succeed])
+
+    # A node with `for_each` waits for all its items, each of which follows this chart too.
+    items_finished = (
+        fanned_out.to(escalated, cond=items.item_failed, on=[items.gather, items.fail_with_items])
+        | fanned_out.to(
+            cancelled, cond=items.item_cancelled, on=[items.gather, items.cancel_with_items]
+        )
+        | fanned_out.to(completed, on=[items.gather, do.succeed])
+    )
+    item_reset = fanned_out.from_(completed, escalated, cancelled, on=items.reopen)
+
     approve = (
         blocked.to(ready, cond=loop.loop_paused, on=[loop.keep_event, do.queue])
         | blocked.to(ready, cond=do.turn_owed, on=do.queue)
+        | blocked.to(saving, cond=worktrees.has_worktree)
         | blocked.to(completed, on=do.succeed)
     )
     send_back = blocked.to(ready, on=[do.take_feedback, do.queue])
     reject = blocked.to(escalated, on=[do.note_rejection, do.fail])
 
-    cancel_node = cancelled.from_(pending, ready, running, blocked, on=do.cancel)
-    unneeded = cancelled.from_(pending, ready, running, blocked, on=do.bow_out)
-    superseded = cancelled.from_(ready, running, blocked)
+    cancel_node = unfinished.to(cancelled, on=do.cancel)
+    unneeded = unfinished.to(cancelled, on=do.bow_out)
+    superseded = unfinished.to(cancelled)
     reset = pending.from_(
-        pending, ready, completed, skipped, escalated, timeout, cancelled, done, on=do.start_afresh
+        *(pending, ready, fanned_out, completed, skipped, escalated, timeout, cancelled, done),
+        on=do.start_afresh,
     )

@@ -18,7 +18,7 @@ from loopchart.machines.graph.signals import (
     Request,
     ReviseNeeded,
 )
-from loopchart.machines.graph.state import GATE, SUSPENDED, Attempt, Cause, EdgeState, NodeContext
+from loopchart.machines.graph.state import GATE, SUSPENDED, Attempt, Cause, NodeContext
 from loopchart.machines.turns.rules import QUESTION, why_suspended
 from loopchart.machines.turns.values import Question, TurnFailed
 
@@ -59,7 +59,8 @@ def pass_failure_on(ctx: NodeContext, payload: object) -> None:
 
 
 def skip(ctx: NodeContext, payload: object) -> None:
-    ctx.attempt.reason = "no way in was taken"
+    is_item = ctx.parent_number is not None
+    ctx.attempt.reason = "its node's list does not have it" if is_item else "no way in was taken"
     edges.spread_nothing(ctx)
 
 
@@ -93,33 +94,23 @@ def call_worker(ctx: NodeContext, payload: object) -> Call:
     return Call(request_for(ctx), timeout_ms=ctx.config.timeout_ms, budget_ms=ctx.time_left_ms())
 
 
-def begin_task(ctx: NodeContext) -> str:
-    ctx.sessions_spawned += 1
-    attempt = ctx.attempt
-    attempt.result = attempt.reason = None
-    attempt.waits_for = GATE
-    attempt.task_id = task_id = f"{ctx.config.id}#{ctx.sessions_spawned}"
-    return task_id
-
-
 def request_for(ctx: NodeContext) -> Request:
-    graph, node, attempt = ctx.graph, ctx.config, ctx.attempt
-    nodes, states, sources = graph.nodes, graph.edges, graph.plan.sources
-    inputs: dict[str, Any] = {}
-    for edge in graph.plan.inputs(ctx.number):
-        if states[edge] is EdgeState.FIRED:
-            source = nodes[sources[edge]]
-            cause = source.attempt.cause
-            inputs[source.config.id] = source.attempt.result if cause is None else cause.reason
+    declared, attempt = ctx.declared, ctx.attempt
+    node, inputs, item, index = declared.config, edges.inputs_of(declared), None, None
+    if node.for_each is not None:  # with the whole list in each request, a log would be quadratic
+        del inputs[node.for_each]
+        item, index = declared.attempt.values[ctx.index], ctx.index
     return Request(
         node.id,
-        begin_task(ctx),
+        ctx.begin_task(),
         ctx.turn_prompt(ctx.prompt),
         inputs,
         attempt.feedback,
         attempt.last_error,
         budget.set_aside(ctx),
         node.data.copy(),
+        item,
+        index,
     )
 
 
@@ -285,7 +276,7 @@ def back_off(ctx: NodeContext, payload: object) -> Call:
     if (left_ms := ctx.time_left_ms()) is not None:
         wait_ms = min(wait_ms, max(0, left_ms))
     ctx.retries_used += 1
-    attempt.last_error = attempt.reason
+    attempt.last_error, attempt.is_open = attempt.reason, False
     attempt.retry_at_ms = ctx.now_ms + wait_ms
     return Call(wait_ms)
 

@@ -23,7 +23,7 @@ Verdict = Approve | RejectNode | SendBack
 
 
 def _known_node(ctx: GraphContext, node_id: str) -> NodeContext:
-    if node_id not in ctx.plan.numbers:
+    if not ctx.has_node(node_id):
         raise EventRefused(f"the graph has no node {node_id!r}{suggest(node_id, ctx.plan.numbers)}")
     return ctx.node(node_id)
 
@@ -65,10 +65,16 @@ def is_unfinished(ctx: GraphContext, payload: CancelNode) -> None:
 
 
 def scope_is_quiet(ctx: GraphContext, payload: Retry) -> None:
-    scope = resets.scope_of(ctx, [_known_node(ctx, payload.node_id)])
+    target = _known_node(ctx, payload.node_id)
+    if (parent := target.declared) is not target and (parent.attempt.lost or not target.is_listed):
+        raise EventRefused(
+            f"{payload.node_id!r} is not among the items that node {parent.config.id!r} has now; "
+            "retry that node"
+        )
+    scope = resets.scope_of(ctx, [target])
     obstacles = [
-        f"{node.config.id!r} is running (cancel it, or wait for it to end)"
-        if node.status is NodeStatus.RUNNING
+        f"{node.config.id!r} is {node.status} (cancel it, or wait for it to end)"
+        if node.status is not NodeStatus.BLOCKED
         else f"{node.config.id!r} is blocked (approve, reject or cancel it)"
         for node in resets.in_flight(scope.downstream)
     ]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from attrs import frozen
 
 from loopchart.engine.errors import ConfigError, suggest
+from loopchart.engine.part import declared_name
 from loopchart.engine.table import Shared
 from loopchart.machines.graph.conditions import NEGATION, Test
 from loopchart.machines.graph.node import Node
@@ -29,6 +30,7 @@ class Plan(Shared):
         first_input: Each node's first incoming edge, and last the number of edges.
         outputs: Each node's outgoing edges.
         on_signal, on_condition: What fires the edges that do not simply follow success.
+        merging: The nodes that merge work from worktrees, each with the most works that it gets.
     """
 
     numbers: dict[str, int]
@@ -38,6 +40,7 @@ class Plan(Shared):
     outputs: list[list[int]]
     on_signal: dict[int, str]
     on_condition: dict[int, OnCondition]
+    merging: dict[int, int]
 
     def inputs(self, node: int) -> range:
         return range(self.first_input[node], self.first_input[node + 1])
@@ -45,7 +48,7 @@ class Plan(Shared):
 
 def make_plan(nodes: Sequence[Node], tests: Mapping[str, Test]) -> Plan:
     """Raises `ConfigError`, naming the node, if the nodes do not make a graph."""
-    plan = Plan(_number(nodes), [], [], [0], [[] for _ in nodes], {}, {})
+    plan = Plan(_number(nodes), [], [], [0], [[] for _ in nodes], {}, {}, {})
     numbers, sources, targets = plan.numbers, plan.sources, plan.targets
     for node, target in zip(nodes, numbers.values(), strict=True):
         try:
@@ -66,6 +69,8 @@ def make_plan(nodes: Sequence[Node], tests: Mapping[str, Test]) -> Plan:
         plan.first_input.append(len(sources))
     for edge, source in enumerate(sources):
         plan.outputs[source].append(edge)
+    _find_merges(nodes, plan)
+    _check_item_names(nodes, numbers)
     _check_revisions(nodes, plan, forward_order(nodes, plan))
     return plan
 
@@ -78,6 +83,22 @@ def _number(nodes: Sequence[Node]) -> dict[str, int]:
         if numbers.setdefault(node.id, number) != number:
             raise ConfigError(f"node {node.id!r} is declared twice; ids must be unique")
     return numbers
+
+
+def _find_merges(nodes: Sequence[Node], plan: Plan) -> None:
+    """A worktree whose only input is one other worktree starts from that, and merges nothing."""
+    for source, outputs in zip(nodes, plan.outputs, strict=True):
+        for target in map(plan.targets.__getitem__, outputs) if source.worktree else ():
+            node = nodes[target]
+            if not (node.worktree and node.input_count == 1 and source.for_each is None):
+                plan.merging[target] = plan.merging.get(target, 0) + source.most_items
+
+
+def _check_item_names(nodes: Sequence[Node], numbers: Mapping[str, int]) -> None:
+    fanning = {node.id for node in nodes if node.for_each is not None}
+    for name in numbers if fanning else ():
+        if (parent := declared_name(name)) in fanning:
+            raise ConfigError(f"node {name!r} is named like an item of node {parent!r}; rename it")
 
 
 def _unknown_node(node: Node, key: str, name: str, known: Mapping[str, int]) -> ConfigError:

@@ -7,6 +7,7 @@ from loopchart.engine.prover import Declaration, Invariant
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.state import (
+    AT_WORK,
     UNFINISHED,
     Attempt,
     Cause,
@@ -26,7 +27,8 @@ def _has_budget(graph: GraphConfig, *names: str) -> bool:
 
 
 def can_be_explored(graph: GraphConfig) -> bool:
-    if len(graph.nodes) > _MOST_NODES_EXPLORED:
+    items = sum(node.max_items for node in graph.nodes if node.for_each is not None)
+    if len(graph.nodes) + items > _MOST_NODES_EXPLORED:
         return False
     policies = [getattr(node.loop or node, "turn_policy", None) for node in graph.nodes]
     if any(each and each.max_retries > _MOST_RETRIES_EXPLORED for each in policies):
@@ -76,8 +78,8 @@ def _commands(ctx: GraphContext, state: str) -> list[object]:
     commands: list[object] = [Cancel()]
     if state == "idle":
         return commands
-    for node in ctx.config.nodes:
-        name = node.id
+    for node in ctx.nodes:
+        name = node.config.id
         commands += [Approve(name), RejectNode(name), SendBack(name, "again"), CancelNode(name)]
         commands += [Retry(name), Retry(name, dispatch=False)]
     if not ctx.running or ctx.frontier or ctx.refused:
@@ -137,5 +139,5 @@ def _no_deadlock(step: Step, ctx: GraphContext, _memory: None) -> bool:
         return not any(status in UNFINISHED for status in statuses)
     is_held = type(step.payload) is Retry and not step.payload.dispatch
     return (
-        is_held or not ctx.frontier or statuses.count(NodeStatus.RUNNING) >= ctx.config.max_parallel
+        is_held or not ctx.frontier or sum(map(statuses.count, AT_WORK)) >= ctx.config.max_parallel
     )

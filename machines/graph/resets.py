@@ -7,15 +7,29 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from loopchart.machines.graph import edges
-from loopchart.machines.graph.commands import Force, Reset, Superseded
-from loopchart.machines.graph.state import GraphContext, Messages, NodeContext, NodeStatus
+from loopchart.machines.graph.commands import Force, ItemReset, Reset, Superseded
+from loopchart.machines.graph.state import (
+    AT_WORK,
+    LIVE,
+    GraphContext,
+    Messages,
+    NodeContext,
+    NodeStatus,
+)
 
 
 class Scope(NamedTuple):
-    """Some nodes and all that come after them; and the losers that those will need again."""
+    """What starts afresh.
+
+    Attributes:
+        downstream: Some nodes, all that come after them, and the items of all these.
+        reopened: The losers that those will need again.
+        waiting_again: The finished nodes that are not reset, though an item of theirs is.
+    """
 
     downstream: list[NodeContext]
     reopened: list[NodeContext]
+    waiting_again: list[NodeContext]
 
     @property
     def nodes(self) -> list[NodeContext]:
@@ -24,11 +38,20 @@ class Scope(NamedTuple):
 
 def scope_of(graph: GraphContext, targets: list[NodeContext]) -> Scope:
     downstream, seen = targets.copy(), {target.number for target in targets}
+    parents = {each.parent_number: each.declared for each in targets if each.declared is not each}
+    finished = [each for each in parents.values() if each.status is not NodeStatus.FANNED_OUT]
+
+    def reach(numbers: Iterable[int]) -> None:
+        for number in numbers:
+            if number not in seen:
+                seen.add(number)
+                downstream.append(graph.nodes[number])
+
+    for parent in finished:
+        reach([graph.plan.targets[edge] for edge in parent.outputs])
     for node in downstream:
-        for edge in graph.plan.outputs[node.number]:
-            if (after := graph.target_of(edge)).number not in seen:
-                seen.add(after.number)
-                downstream.append(after)
+        reach(node.items)
+        reach([graph.plan.targets[edge] for edge in node.outputs])
     # A join that ended without holding may have had its other inputs cancelled for it.
     unserved, reopened = downstream[len(targets) :], []
     for node in unserved:
@@ -38,14 +61,12 @@ def scope_of(graph: GraphContext, targets: list[NodeContext]) -> Scope:
                     seen.add(loser.number)
                     reopened.append(loser)
                     unserved.append(loser)
-    return Scope(downstream, reopened)
+    return Scope(downstream, reopened, [each for each in finished if each.number not in seen])
 
 
 def in_flight(nodes: Iterable[NodeContext]) -> list[NodeContext]:
     return [
-        node
-        for node in nodes
-        if node.status is NodeStatus.RUNNING or node.status is NodeStatus.BLOCKED
+        node for node in nodes if node.status in (*AT_WORK, NodeStatus.SAVING, NodeStatus.BLOCKED)
     ]
 
 
@@ -80,17 +101,19 @@ def readmit(graph: GraphContext) -> Messages:
     """Give the nodes that the graph's budget refused their turn, under a raised one."""
     refused = [graph.nodes[number] for number in graph.refused]
     scope, plan = scope_of(graph, refused), graph.plan
-    later = {plan.targets[edge] for node in scope.downstream for edge in plan.outputs[node.number]}
-    first = [(node, node.attempt.feedback) for node in refused if node.number not in later]
+    sources = (*scope.downstream, *scope.waiting_again)
+    later = {plan.targets[edge] for node in sources for edge in node.outputs}
+    later |= {number for node in scope.downstream for number in node.items}
+    first = [(node, node.attempt) for node in refused if node.number not in later]
     yield from _supersede_and_reset(graph, scope)
-    for node, feedback in first:
-        node.attempt.feedback = feedback
+    for node, stopped in first:  # what it has done in its worktree is paid for
+        node.attempt.feedback, node.attempt.is_open = stopped.feedback, stopped.is_open
         yield node.config.id, Force()
 
 
 def _supersede_and_reset(graph: GraphContext, scope: Scope) -> Messages:
     for node in scope.downstream:
-        if node.status in (NodeStatus.READY, NodeStatus.RUNNING, NodeStatus.BLOCKED):
+        if node.status in LIVE:
             yield node.config.id, Superseded()
     yield from _reset(graph, scope)
 
@@ -100,6 +123,9 @@ def _reset(graph: GraphContext, scope: Scope) -> Messages:
     nodes = scope.nodes
     task_ids = (node.attempt.task_id for node in nodes)
     graph.history.superseded_task_ids = tuple(filter(None, task_ids))
+    for node in scope.waiting_again:
+        yield node.config.id, ItemReset()
     for node in nodes:
         yield node.config.id, Reset()
     graph.undecided += scope.reopened
+    graph.undecided += [node for node in nodes if node.parent_number is not None]

@@ -4,10 +4,23 @@ from collections.abc import Sequence
 
 from loopchart.engine import Call
 from loopchart.machines.graph import budget, edges
-from loopchart.machines.graph.commands import Drained, InputsResolved, Launch, Unneeded
+from loopchart.machines.graph.commands import (
+    Drained,
+    InputsResolved,
+    ItemsFinished,
+    Launch,
+    Unneeded,
+)
 from loopchart.machines.graph.ledger import touch
 from loopchart.machines.graph.signals import Escalate
-from loopchart.machines.graph.state import GraphContext, Messages, NodeContext, NodeStatus
+from loopchart.machines.graph.state import (
+    AT_WORK,
+    UNFINISHED,
+    GraphContext,
+    Messages,
+    NodeContext,
+    NodeStatus,
+)
 
 
 def follow_ups(graph: GraphContext, asked: Sequence[Call]) -> Messages:
@@ -25,6 +38,8 @@ def follow_ups(graph: GraphContext, asked: Sequence[Call]) -> Messages:
             for node in batch:
                 if node.status is NodeStatus.PENDING and edges.is_decided(node):
                     yield node.config.id, InputsResolved()
+                elif node.status is NodeStatus.FANNED_OUT and not node.unfinished_items:
+                    yield node.config.id, ItemsFinished()
         elif graph.losers:
             if edges.has_lost(node := graph.losers.pop()):
                 yield node.config.id, Unneeded()
@@ -44,22 +59,28 @@ def entered(node: NodeContext, state: str) -> None:
         graph.frontier.pop(node.number, None)
         graph.awaiting_share.pop(node.number, None)
         node.attempt.retry_at_ms = None
-    elif old is NodeStatus.RUNNING:
+    elif old in AT_WORK:
         del graph.running[node.number]
         if graph.awaiting_share:  # what it has not spent is free again
             graph.frontier.update(graph.awaiting_share)
             graph.awaiting_share.clear()
-        node.time_ms += node.elapsed_ms - node.attempt.launched_at_ms
+        ran_ms = node.elapsed_ms - node.attempt.launched_at_ms
+        node.time_ms += ran_ms
+        if node.parent_number is not None:
+            node.declared.time_ms += ran_ms
     elif old is NodeStatus.BLOCKED:
         del graph.blocked[node.number]
-    elif old is not NodeStatus.PENDING:
-        graph.unfinished += 1
-    if new is NodeStatus.RUNNING:
+    if new in AT_WORK:
         graph.running[node.number] = None
         attempt = node.attempt
         attempt.launched_at_ms, attempt.graph_ms_at_launch = node.elapsed_ms, graph.elapsed_ms
         attempt.time_limit_ms = graph.config.max_time_ms
     elif new is NodeStatus.BLOCKED:
         graph.blocked[node.number] = None
-    elif new is not NodeStatus.READY and new is not NodeStatus.PENDING:
-        graph.unfinished -= 1
+    more = (new in UNFINISHED) - (old in UNFINISHED)
+    graph.unfinished += more
+    if node.parent_number is not None:
+        touch(parent := node.declared)
+        parent.unfinished_items += more
+        if not parent.unfinished_items and parent.status is NodeStatus.FANNED_OUT:
+            graph.undecided.append(parent)

@@ -19,12 +19,14 @@ class Request:
     """One launch of a node.
 
     Attributes:
-        task_id: Names this launch within the run, such as `build#2`.
+        node_id: The node as it was declared, also for one of its items.
+        task_id: Names this launch within the run, such as `build#2` or `each[0]#1`.
         inputs: By upstream node, the result of each edge that fired. A failure that fired a
             handler's edge is a sentence that says what went wrong.
         feedback: From the reviewer or the person who sent the work back.
         last_error: Why the launch before this one failed, on an automatic retry.
         share: This launch's part of what is left of the budgets.
+        item, index: With `for_each`, the item and its place in the list, which `inputs` leaves out.
     """
 
     node_id: str
@@ -35,6 +37,8 @@ class Request:
     last_error: str | None
     share: Share
     data: dict[str, Any]
+    item: Any = None
+    index: int | None = None
 
     @property
     def brief(self) -> Brief:
@@ -43,6 +47,8 @@ class Request:
             for node, answer in self.inputs.items()
             if answer is not None
         ]
+        if self.index is not None:
+            blocks.insert(0, fenced(_as_text(self.item), "The item to work on", is_task=True))
         if self.feedback is not None:
             blocks.append("Your earlier work was sent back. Do it again, and meet the feedback.")
             blocks.append(fenced(self.feedback, "The feedback"))
@@ -96,3 +102,17 @@ class NeedApproval:
     result: Any = None
     question: str = field(default="approval was asked for", validator=checks.text)
     usage: Usage | None = field(default=None, validator=usage_or_none)
+
+
+@frozen
+class Opened:
+    """The node's worktree has its inputs' files, and is set up."""
+
+
+@frozen
+class Saved:
+    """`files` names what the worktree holds, for the nodes after it."""
+
+    files: str
+    lines_added: int = 0
+    lines_removed: int = 0

@@ -27,6 +27,9 @@ def small_graphs() -> dict[str, Graph]:
                 Node("c", needs=["a"], max_retries=1),
             ]
         ),
+        "fan-out": Graph([Node("a"), Node("b", needs=["a"], for_each="a", max_items=1)]),
+        "worktree": Graph([Node("a", worktree=True), Node("b", needs=["a"])]),
+        "gated worktree": Graph([Node("a", worktree=True, gate=True)]),
         "watched loop": Graph([Node("a", loop=AutoLoop("work", 2), timeout_ms=1000)]),
         "failed turns": Graph([Node("a", turn_policy=TurnPolicy(1))], max_tokens=100),
         "hard limits": Graph([Node("a")], max_tokens=100, max_time_ms=1000, hard_limits=True),

@@ -5,7 +5,7 @@ them. Nodes refer to each other only by number, so copying a long chain never re
 """
 
 from collections import OrderedDict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from enum import StrEnum
 from itertools import islice
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from loopchart.engine.machine import Share
 from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.node import Node
 from loopchart.machines.graph.plan import Plan
+from loopchart.machines.graph.signals import Saved
 from loopchart.machines.turns.budget import left_of
 from loopchart.machines.turns.context import TurnContext
 
@@ -35,6 +36,10 @@ class NodeStatus(StrEnum):
     READY = "ready"
     RUNNING = "running"
     BLOCKED = "blocked"
+    FANNED_OUT = "fanned_out"
+    MERGING = "merging"
+    OPENING = "opening"
+    SAVING = "saving"
     COMPLETED = "completed"
     SKIPPED = "skipped"
     ESCALATED = "escalated"
@@ -62,7 +67,10 @@ class EdgeState(StrEnum):
     FAILED = "failed"
 
 
-UNFINISHED = (NodeStatus.PENDING, NodeStatus.READY, NodeStatus.RUNNING, NodeStatus.BLOCKED)
+AT_WORK = (NodeStatus.RUNNING, NodeStatus.MERGING, NodeStatus.OPENING)
+"""A node in one of these takes one of the `max_parallel` slots."""
+LIVE = (NodeStatus.READY, *AT_WORK, NodeStatus.BLOCKED, NodeStatus.FANNED_OUT, NodeStatus.SAVING)
+UNFINISHED = (NodeStatus.PENDING, *LIVE)
 
 
 @frozen
@@ -98,6 +106,8 @@ class Attempt:
         graph_ms_at_launch, time_limit_ms: The graph's running time then, and its time budget.
         share, spent_before_share: What was last set aside for it, and its spend at that moment.
         waits_for: While it is blocked, a word for why.
+        values, item_count: The list that it has fanned out over.
+        is_merged, is_open: Its inputs' work is in the run's branch; its own worktree is ready.
     """
 
     unresolved: int
@@ -118,6 +128,10 @@ class Attempt:
     spent_before_share: Spend = _NOTHING
     waits_for: str = GATE
     task_id: str | None = None
+    values: tuple[Any, ...] = field(default=(), eq=False)
+    item_count: int = 0
+    is_merged: bool = False
+    is_open: bool = False
     reason: str | None = field(default=None, eq=False)
     feedback: str | None = field(default=None, eq=False)
     last_error: str | None = field(default=None, eq=False)
@@ -130,6 +144,9 @@ class NodeContext(TurnContext[Node]):
 
     Attributes:
         quorum: How many edges win the race, if its join is one.
+        parent_number, index: For an item, its node and its place in the list.
+        items: The numbers of all the items that it has ever had.
+        saved: The work in its worktree, as it last completed.
         released: The outgoing edges whose targets have stopped waiting, and for each whether
             that made this node a loser.
         retries_used, revisions_used, last_feedback: Allowances, which a manual retry renews.
@@ -140,6 +157,11 @@ class NodeContext(TurnContext[Node]):
     quorum: int | None
     attempt: Attempt
     prompt: str = field(eq=False)
+    parent_number: int | None = None
+    index: int = 0
+    items: list[int] = field(factory=list)
+    unfinished_items: int = 0
+    saved: Saved | None = None
     status: NodeStatus = NodeStatus.PENDING
     released: dict[int, bool] | None = None
     retries_used: int = 0
@@ -181,6 +203,33 @@ class NodeContext(TurnContext[Node]):
         self.end_turn("")
         self.conversation += 1
         self.answers, self.needs_account = (), False
+
+    @property
+    def declared(self) -> "NodeContext":
+        """Itself or, for an item, the node that has its edges and its budget."""
+        return self if self.parent_number is None else self.graph.nodes[self.parent_number]
+
+    @property
+    def outputs(self) -> Sequence[int]:
+        return self.graph.plan.outputs[self.number] if self.parent_number is None else ()
+
+    @property
+    def listed_items(self) -> "list[NodeContext]":
+        """Those of its present list."""
+        return [self.graph.nodes[number] for number in self.items[: self.attempt.item_count]]
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether the present list of this item's node has it."""
+        return self.index < self.declared.attempt.item_count
+
+    def begin_task(self) -> str:
+        self.sessions_spawned += 1
+        attempt = self.attempt
+        attempt.result = attempt.reason = None
+        attempt.waits_for = GATE
+        attempt.task_id = task_id = f"{self.config.id}#{self.sessions_spawned}"
+        return task_id
 
     def __repr__(self) -> str:
         return f"<node {self.config.id!r} {self.status}>"
@@ -240,6 +289,7 @@ class GraphContext(Context[GraphConfig]):
     """The dicts with no values are sets of node numbers that keep their order.
 
     Attributes:
+        nodes: Those that were declared, and then items as they come.
         frontier: The ready nodes that wait only for a free slot.
         failures: The nodes where a failure began, as opposed to those that it reached.
         cancelled: Those that the operator cancelled.
@@ -253,6 +303,7 @@ class GraphContext(Context[GraphConfig]):
     nodes: list[NodeContext] = field(init=False)
     edges: list[EdgeState | None] = field(init=False)
     unfinished: int = field(init=False)
+    item_numbers: dict[str, int] = field(factory=dict, eq=False)
     executing: bool = False
     frontier: OrderedDict[int, None] = field(factory=OrderedDict)
     running: dict[int, None] = field(factory=dict)
@@ -287,7 +338,11 @@ class GraphContext(Context[GraphConfig]):
         self.unfinished = len(self.nodes)
 
     def node(self, node_id: str) -> NodeContext:
-        return self.nodes[self.plan.numbers[node_id]]
+        number = self.plan.numbers.get(node_id)
+        return self.nodes[self.item_numbers[node_id] if number is None else number]
+
+    def has_node(self, node_id: str) -> bool:
+        return node_id in self.plan.numbers or node_id in self.item_numbers
 
     def names_of(self, numbers: Collection[int]) -> str:
         shown = (repr(self.nodes[number].config.id) for number in islice(numbers, _MAX_NAMED))

@@ -10,6 +10,7 @@ from support.reported_runs import run_goal_to_its_cap
 
 from loopchart import AutoLoop, ConfigError, GoalLoop, Graph, Stepper, ValidatorLoop
 from loopchart.drawing import draw
+from loopchart.machines.graph.merge import MergeLoop
 
 COMMITTED = Path(__file__).parents[2] / "diagrams"
 CHARTS = {
@@ -17,6 +18,7 @@ CHARTS = {
     "goal": GoalLoop,
     "validator": ValidatorLoop,
     "node": Graph,
+    "merge": MergeLoop,
     "graph": Graph,
 }
 
@@ -59,8 +61,10 @@ def test_every_transition_is_in_the_picture(name):
 
 
 def test_an_arrow_shows_its_event_guard_and_actor():
-    edges = drawn(draw(Graph, chart="node"), "edge")
-    assert said(edges["running->ready"]).startswith("escalate 1. [retries_left] → sleep")
+    edges = drawn(draw(Graph, chart="graph"), "edge")
+    assert said(edges["complete->executing"]).startswith(
+        "retry [dispatch_now] [not dispatch_now] → sleep"
+    )
 
 
 def test_only_a_way_out_of_an_ending_is_dashed():
@@ -70,9 +74,9 @@ def test_only_a_way_out_of_an_ending_is_dashed():
 
 
 def test_endings_and_pauses_differ_in_word_and_shape():
-    nodes = drawn(draw(Graph, chart="node"), "node")
-    picked = [nodes[name] for name in ("completed", "escalated", "blocked")]
-    assert list(map(said, picked)) == ["completed success", "escalated failure", "blocked pause"]
+    nodes = drawn(draw(MergeLoop), "node")
+    picked = [nodes[name] for name in ("merged", "out_of_time", "unresolved")]
+    assert list(map(said, picked)) == ["merged success", "out_of_time failure", "unresolved pause"]
     corners = [
         [len(shape.get("points").split()) - 1 for shape in node.iter(f"{SVG}polygon")]
         for node in picked
@@ -81,10 +85,10 @@ def test_endings_and_pauses_differ_in_word_and_shape():
 
 
 def test_an_event_that_many_states_share_is_one_arrow():
-    diagram = draw(Graph, chart="node")
-    (key,) = [key for key, edge in drawn(diagram, "edge").items() if "cancel_node" in said(edge)]
+    diagram = draw(MergeLoop)
+    (key,) = [key for key, edge in drawn(diagram, "edge").items() if "timed_out" in said(edge)]
     pool = drawn(diagram, "node")[key.split("->")[0]]
-    assert said(pool) == "from any of pending, ready, running, blocked"
+    assert said(pool) == "from any of merging, checking, resolving"
 
 
 def test_a_long_run_of_guards_is_listed_in_the_order_tried():

@@ -96,6 +96,17 @@ def test_small_graphs_take_a_node_through_its_whole_chart():
     assert set(proof.never_fire) == {
         "node: running --woke [time_left]--> running",  # only after an interruption
         "node: ready --launch [all_set_aside]--> ready",  # a graph with shares is not explored
+        # These need worktrees or items together with a budget, a race or a reviewer, which makes
+        # a graph too large to explore. tests/graph/test_fan_out.py takes them.
+        "node: opening --escalate [cut_off]--> escalated",
+        "node: merging --escalate [cut_off]--> escalated",
+        "node: merging --escalate [not cut_off]--> escalated",
+        "node: merging --finished [else]--> merging",
+        *(
+            f"node: {state} --{event}--> cancelled"
+            for state in ("merging", "opening", "saving", "fanned_out")
+            for event in ("unneeded", "superseded")
+        ),
     }
 
 

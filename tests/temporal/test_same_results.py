@@ -132,3 +132,21 @@ async def test_a_log_of_several_pages_is_carried_into_a_reopened_run(cluster):
     result = await run.result()
     assert (await run.status()).part_states["a/auto#3"] == "completed"
     assert replay(await cluster.export(run)).result == result
+
+
+async def test_a_fan_out_runs_each_items_loop_and_one_item_is_retried_alone(cluster):
+    graph = Graph(
+        [
+            Node("plan", "remember"),
+            Node("again", "remember", ["plan"]),
+            Node("each", needs=["again"], for_each="again"),
+            Node("loops", needs=["each"], for_each="each", loop=GoalLoop("finish")),
+        ]
+    )
+    run = await cluster.start(graph)
+    assert (await run.result()).nodes["each"].result == ["each[0]#1", "each[1]#1"]
+    await run.send(Retry("each[1]"))
+    result = await run.result()
+    assert (result.outcome, len(result.nodes["loops"].result)) == ("succeeded", 2)
+    assert result.nodes["each"].result == ["each[0]#1", "each[1]#2"]
+    assert replay(await cluster.export(run)).result == result

@@ -18,6 +18,7 @@ from loopchart.actors.workspace.turn_recorder import START_KEY
 from loopchart.engine import Start
 from loopchart.engine.active_call import current_call
 from loopchart.engine.execution import Execution
+from loopchart.engine.part import item_name
 from loopchart.machines.judge.machine import JudgeAlone, Ruling
 
 
@@ -28,22 +29,31 @@ async def review_by_command(
     call = current_call()
 
     async def start() -> str:
-        snapshot: str = (call.recall(START_KEY + reviewed) or {}).get("snapshot", "")
+        starts = (call.recall(START_KEY + name) for name in (reviewed, item_name(reviewed, 0)))
+        snapshot: str = next((each["snapshot"] for each in starts if each), "")
+        main = folder.recorder.snapshots.main
+        if snapshot not in folder.snapshots and snapshot in main:
+            await in_thread(folder.snapshots.adopt, main, snapshot)  # the reviewer has a worktree
         return snapshot if snapshot in folder.snapshots else await folder.start_snapshot()
 
     untimed = CheckSettings(command, inf)  # the node's watchdog is the only deadline
     judge = Judge(untimed, folder, start, stdin, reviews=reviewed)
-    # A node is one call of the graph, so the judge's chart takes its steps within that call.
+    result = await ruling_of(judge)
+    assert judge.last_run is not None
+    if result.evidence.passing is not None or result.evidence.test_edits:
+        call.remember(review_key(call.node), asdict(result.evidence))
+    return result, judge.last_run
+
+
+async def ruling_of(judge: Judge) -> Ruling:
+    """For a judgement that is one call of a run: the judge's chart takes its steps within that."""
+    call = current_call()
     judgement = Execution(JudgeAlone(), call.call.run_id)
     step = judgement.advance(Start(call.id), 0)
     while step.calls:
         [trial] = step.calls
         step = judgement.advance(await judge(*trial.args), 0, trial)
-    assert judge.last_run is not None
-    result = judgement.result()
-    if result.evidence.passing is not None or result.evidence.test_edits:
-        call.remember(review_key(call.node), asdict(result.evidence))
-    return result, judge.last_run
+    return judgement.result()
 
 
 def review_key(node: str | None) -> str:

@@ -7,7 +7,13 @@ from tempfile import TemporaryDirectory
 
 from loopchart.actors.workspace.git import Git, folders_of, joined, split
 
+_SUBJECT_LENGTH = 72
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+NO_USER = {
+    f"GIT_{role}_{field}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for field, value in (("NAME", "loopchart"), ("EMAIL", ""))
+}
 
 
 def obstacle_to_commit(top: Path, paths: Collection[str]) -> str | None:
@@ -15,7 +21,7 @@ def obstacle_to_commit(top: Path, paths: Collection[str]) -> str | None:
     git = Git(top)
     if any((top / git.line("rev-parse", "--git-path", name)).exists() for name in _UNDER_WAY):
         return "a merge or a rebase of yours is under way"
-    if git.ask("var", "GIT_COMMITTER_IDENT") is None or git.ask("var", "GIT_AUTHOR_IDENT") is None:
+    if not _knows_user(git):
         return "git does not know your name and email address"
     if nested := [each for each in folders_of(paths) if os.path.lexists(top / each / ".git")]:
         return f"{min(nested)} is a repository of its own"
@@ -25,13 +31,30 @@ def obstacle_to_commit(top: Path, paths: Collection[str]) -> str | None:
     return None
 
 
-def commit(top: Path, paths: Collection[str], message: str, branch: str) -> str | None:
+def subject(text: str) -> str:
+    return text.strip().partition("\n")[0].replace("\0", "")[:_SUBJECT_LENGTH]
+
+
+def commit_work(worktree: Path, main: Path, paths: Collection[str], message: str) -> None:
+    """On a worktree's own branch. Files of a repository within `main` stay uncommitted."""
+    git = Git(worktree)
+    if not _knows_user(git):
+        git = git.using(**NO_USER)
+    nested = tuple(f"{each}/" for each in folders_of(paths) if (main / each / ".git").exists())
+    if own := [path for path in paths if not path.startswith(nested)]:
+        commit(git, own, f"{message}\n")
+
+
+def _knows_user(git: Git) -> bool:
+    return all(git.ask("var", f"GIT_{role}_IDENT") for role in ("COMMITTER", "AUTHOR"))
+
+
+def commit(git: Git, paths: Collection[str], message: str, branch: str | None = None) -> str | None:
     """Commit these files as they are on disk, and leave the rest of the index as it is.
 
     The commit also merges `branch`, if that has commits and they touch no other files.
     Returns its hash, or None if git ignores all the files.
     """
-    git = Git(top)
     dotted = joined(f"./{path}" for path in paths)  # or a leading colon would be read as magic
     ignored = set(split(git.run("check-ignore", "--stdin", "-z", stdin=dotted, ok=(0, 1))))
     wanted = joined(path for path in paths if f"./{path}" not in ignored)
@@ -46,10 +69,10 @@ def commit(top: Path, paths: Collection[str], message: str, branch: str) -> str 
         return None
     parents = ["-p", head]
     history = "--format=", "--name-only", "--no-renames", "-z", f"{head}..refs/heads/{branch}", "--"
-    touched = set((git.ask("log", *history) or "").split("\0")) - {""}
+    touched = set(((branch and git.ask("log", *history)) or "").split("\0")) - {""}
     if touched and touched.issubset(paths):
         parents += ["-p", f"refs/heads/{branch}"]
     made = git.line("commit-tree", tree, *parents, stdin=message.encode(errors="replace"))
     git.run(*updating, stdin=wanted)
-    git.run("update-ref", "-m", f"merge {branch}", "HEAD", made, head)
+    git.run("update-ref", "-m", f"merge {branch}" if branch else "commit", "HEAD", made, head)
     return made

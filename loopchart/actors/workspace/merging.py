@@ -12,7 +12,7 @@ _NO_BLOB = "0" * 40
 
 
 class Merged(NamedTuple):
-    """`conflicts` has the reason for each. With any, there is no snapshot."""
+    """`conflicts` has the reason for each. With any, there is a snapshot only if it is marked."""
 
     snapshot: str | None
     conflicts: dict[str, str]
@@ -27,10 +27,19 @@ class _Side(NamedTuple):
 
 
 class _Conflict(Exception):
-    pass
+    """`marked` is the file to leave for whoever resolves it, if not ours."""
+
+    def __init__(self, reason: str, marked: _Side | None = None) -> None:
+        super().__init__(reason)
+        self.marked = marked
 
 
-def merge(store: Store, manifests: list[Manifest], entries: list[list[TreeEntry]]) -> Merged:
+def merge(
+    store: Store,
+    manifests: list[Manifest],
+    entries: list[list[TreeEntry]],
+    labels: tuple[str, str] | None,
+) -> Merged:
     """Each list has the base, ours and theirs. The result is ours, with their changes."""
     base, ours, theirs = map(_sides, manifests, entries)
     old, own, other = (manifest.left_out for manifest in manifests)
@@ -47,14 +56,17 @@ def merge(store: Store, manifests: list[Manifest], entries: list[list[TreeEntry]
                 try:
                     if path in own:
                         raise _Conflict(f"your version cannot be saved: {own[path].reason}")
-                    result[path] = _merge_file(store, Path(temp), *sides)
+                    result[path] = _merge_file(
+                        store, Path(temp), *sides, labels or ("ours", "theirs")
+                    )
                 except _Conflict as conflict:
-                    conflicts[path] = str(conflict)
+                    conflicts[path], result[path] = str(conflict), conflict.marked or sides[1]
         files = {path for path, version in (ours | result).items() if version}
-        conflicts |= dict.fromkeys(files & folders_of(files), "it is a folder on one side")
-        if conflicts:
+        for path in files & folders_of(files):
+            conflicts[path], result[path] = "it is a folder on one side", None
+        if conflicts and labels is None:
             return Merged(None, conflicts)
-        return Merged(_save(store, Path(temp), manifests[1], result), {})
+        return Merged(_save(store, Path(temp), manifests[1], result), conflicts)
 
 
 def _sides(manifest: Manifest, entries: list[TreeEntry]) -> dict[str, _Side]:
@@ -62,27 +74,36 @@ def _sides(manifest: Manifest, entries: list[TreeEntry]) -> dict[str, _Side]:
 
 
 def _merge_file(
-    store: Store, temp: Path, base: _Side | None, ours: _Side | None, theirs: _Side | None
+    store: Store,
+    temp: Path,
+    base: _Side | None,
+    ours: _Side | None,
+    theirs: _Side | None,
+    labels: tuple[str, str],
 ) -> _Side | None:
     if ours == base:
         return theirs
     if ours is None or theirs is None:
-        raise _Conflict("one side changed it, and the other deleted it")
-    if base is None:
-        raise _Conflict("both sides added it")
-    permissions = theirs if ours.mode == base.mode else ours
-    if LINK in (base.git_mode, ours.git_mode, theirs.git_mode):
+        raise _Conflict("one side changed it, and the other deleted it", ours or theirs)
+    if LINK in (base and base.git_mode, ours.git_mode, theirs.git_mode):
         raise _Conflict("both sides changed it, and it is a link")
-    if len(blobs := {ours.blob, theirs.blob} - {base.blob}) < 2:
+    permissions = theirs if base and ours.mode == base.mode else ours
+    if base and len(blobs := {ours.blob, theirs.blob} - {base.blob}) < 2:
         return permissions._replace(blob=blobs.pop() if blobs else base.blob)
     files = {temp / "ours": ours, temp / "base": base, temp / "theirs": theirs}
     for file, version in files.items():
-        file.write_bytes(store.git.run("cat-file", "blob", version.blob))
+        file.write_bytes(store.git.run("cat-file", "blob", version.blob) if version else b"")
+    reason = "both sides changed the same part of it" if base else "both sides added it"
+    names = "-L", labels[0], "-L", "base", "-L", labels[1]
     try:
-        content = store.git.run("merge-file", "--stdout", *files)
-    except GitFailed:
-        raise _Conflict("both sides changed the same part of it") from None
+        store.git.run("merge-file", *names, *files)
+        is_clean = base is not None
+    except GitFailed:  # it has written markers, unless the file is binary
+        is_clean = False
+    content = (temp / "ours").read_bytes()
     blob = store.git_in(temp, "none").line("hash-object", "-w", "--stdin", stdin=content)
+    if not is_clean:
+        raise _Conflict(reason, permissions._replace(blob=blob))
     return permissions._replace(blob=blob)
 
 

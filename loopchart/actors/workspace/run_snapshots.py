@@ -1,7 +1,8 @@
 """All the snapshots of one run, and the list of its rewinds.
 
 A workflow's nodes may work in several repositories. Each has a store, and is called by its path
-from the run's own, which is ".". The main tree of a worktree is called by its absolute path.
+from the run's own, which is ".". The main tree of a worktree is called by its absolute path, and
+a node's own worktree by that node.
 """
 
 import json
@@ -18,8 +19,10 @@ from attrs import asdict, evolve, field, frozen
 from loopchart.actors.workspace.repositories import Repository, root_of
 from loopchart.actors.workspace.snapshots import Snapshots
 from loopchart.actors.workspace.store import Store, link_or_copy
+from loopchart.actors.workspace.worktree import NODE_SEPARATOR
 
 MAIN_ROOT = "."
+NODE_ROOT = "worktree:"
 _REWINDS, _TRIAL = "rewinds.json", "trial.json"
 
 
@@ -72,12 +75,16 @@ class RunSnapshots:
         if root not in self._stores:
             name = sha256(os.fsencode(root)).hexdigest()[:16]
             folder = root if os.path.isabs(root) else os.path.normpath(self.main.root / root)
+            if root.startswith(NODE_ROOT):
+                folder = f"{self._node_homes}{root.removeprefix(NODE_ROOT)}/{self.main.root.name}"
             self._stores[root] = self._open(name, Path(folder))
         return self._stores[root]
 
     def root_covering(self, folder: Path) -> str:
         if folder == self._folder:
             return MAIN_ROOT
+        if str(folder).startswith(self._node_homes):
+            return NODE_ROOT + str(folder).removeprefix(self._node_homes).partition("/")[0]
         if folder not in self._roots:
             root, main = root_of(folder), self.main.root
             if root.is_relative_to(main) and Repository.around(root) is None:
@@ -86,6 +93,11 @@ class RunSnapshots:
                 return os.path.relpath(root, main)
             self._roots[folder] = os.path.relpath(root, main)
         return self._roots[folder]
+
+    @cached_property
+    def _node_homes(self) -> str:
+        """What the path of every node's worktree starts with."""
+        return f"{self.main.root.parent}{NODE_SEPARATOR}"
 
     def rewinds(self) -> list[Rewind]:
         return [Rewind(**each) for each in Store(self.path).read_json(_REWINDS) or ()]
@@ -111,19 +123,26 @@ class RunSnapshots:
         return standing[-1] if standing else None
 
     @contextmanager
-    def trying(self, snapshot: str, paths: list[str]) -> Iterator[dict[str, str]]:
+    def trying(self, root: str, snapshot: str, paths: list[str]) -> Iterator[dict[str, str]]:
         """Has some files as in a snapshot for a while. Gives those that it could not change."""
         try:
-            yield self.main.restore(
-                snapshot, paths, on_saved=lambda saved: self._write(_TRIAL, [saved, paths])
-            ).not_restored
+            yield (
+                self.at(root)
+                .restore(
+                    snapshot,
+                    paths,
+                    on_saved=lambda saved: self._write(_TRIAL, [root, saved, paths]),
+                )
+                .not_restored
+            )
         finally:
             self._end_trial()
 
     def recover(self) -> None:
         """After a kill within `trying`. A person may have edited since, so this can be undone."""
-        if (self.path / _TRIAL).exists():
-            with self.rewinding(Rewind("recovered after a kill", {MAIN_ROOT: self.main.take()})):
+        if trial := Store(self.path).read_json(_TRIAL):
+            before = {trial[0]: self.at(trial[0]).take()}
+            with self.rewinding(Rewind("recovered after a kill", before)):
                 self._end_trial()
 
     def delete(self) -> None:
@@ -159,7 +178,7 @@ class RunSnapshots:
 
     def _end_trial(self) -> None:
         if trial := Store(self.path).read_json(_TRIAL):
-            self.main.restore(*trial)
+            self.at(trial[0]).restore(*trial[1:])
             (self.path / _TRIAL).unlink()
 
     def _write(self, name: str, value: object) -> None:

@@ -14,11 +14,10 @@ from loopchart.actors.workspace.merging import Merged, merge
 from loopchart.actors.workspace.repositories import committed_trees, root_of
 from loopchart.actors.workspace.restoring import TreeEntry, remove_files, write_files
 from loopchart.actors.workspace.statuses import Statuses
-from loopchart.actors.workspace.store import Manifest, Store
+from loopchart.actors.workspace.store import EMPTY_TREE, Manifest, Store
 
 _KINDS = {"A": ChangeKind.ADDED, "D": ChangeKind.DELETED}
 _TRIES = 3
-_EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _Path = str | os.PathLike[str]
 
 
@@ -190,11 +189,18 @@ class Snapshots:
             for snapshot in snapshots:
                 self._store.save(other._store.manifest(snapshot))
 
-    def merge(self, base: str, ours: str, theirs: str) -> Merged:
-        """A snapshot of `ours` with the changes from `base` to `theirs`, or else the conflicts."""
+    def merge(
+        self, base: str, ours: str, theirs: str, *, labels: tuple[str, str] | None = None
+    ) -> Merged:
+        """A snapshot of `ours` with the changes from `base` to `theirs`, or else the conflicts.
+
+        Args:
+            labels: Of ours and theirs. With them there is a snapshot all the same, in which text
+                has conflict markers, and any other file in conflict is ours, if we have one.
+        """
         manifests = list(map(self._store.manifest, (base, ours, theirs)))
         with self._locked():
-            return merge(self._store, manifests, list(map(self._entries, manifests)))
+            return merge(self._store, manifests, list(map(self._entries, manifests)), labels)
 
     def ignored_commits(self) -> dict[str, str]:
         """For each ignored repository inside the root, a hash of what is committed in it."""
@@ -218,7 +224,7 @@ class Snapshots:
         root = self.root
         if not root.exists() and (state := StoreState.of(self._store)):  # an agent has deleted it
             return self._store.save(
-                Manifest(_EMPTY_TREE, self._store.manifest(state.snapshot).usual_modes)
+                Manifest(EMPTY_TREE, self._store.manifest(state.snapshot).usual_modes)
             )
         skipped = [str(path.relative_to(root)) for path in self._ignore if root in path.parents]
         for _ in range(_TRIES - 1):

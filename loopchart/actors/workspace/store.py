@@ -25,6 +25,7 @@ from attrs import asdict, field, frozen
 
 from loopchart.actors.workspace.git import Git, WorkspaceError, stop_if_cancelled
 
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _SKELETON = {
     ".gitignore": "*\n",
     "config": """\

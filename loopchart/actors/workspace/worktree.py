@@ -1,13 +1,15 @@
 """A git worktree on a branch of its own, which starts from the user's files as they are."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Iterable
+from hashlib import sha256
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
-from attrs import frozen
+from attrs import asdict, evolve, frozen
 
 from loopchart.actors.workspace import python_redirect
 from loopchart.actors.workspace.capture import MAX_FILE_BYTES
@@ -16,6 +18,9 @@ from loopchart.actors.workspace.snapshots import Snapshots
 from loopchart.engine.errors import ConfigError
 
 INCLUDE_FILE = ".worktreeinclude"
+NODE_SEPARATOR = "--"
+"""Between the names of a run's worktree and of a node, in those of the node's folder and branch."""
+_PLAIN_NODE = re.compile(r"([a-z0-9_][a-z0-9_-]{0,39})(?:\[(\d+)\])?")
 
 
 @frozen
@@ -27,8 +32,10 @@ class Worktree:
     branch: str
 
     @classmethod
-    def create(cls, files: Snapshots, snapshot: str, home: Path, branch: str) -> Self:
-        """Make it in the new folder `home`, from a snapshot of the main tree."""
+    def create(
+        cls, files: Snapshots, snapshot: str, home: Path, branch: str, start: str = "HEAD"
+    ) -> Self:
+        """Make it in the new folder `home`, from a snapshot of the main tree at `start`."""
         main, git = files.root, Git(files.root)
         if not os.path.lexists(main / ".git") or not git.ask("rev-parse", "--verify", "HEAD"):
             raise ConfigError(
@@ -37,7 +44,9 @@ class Worktree:
         home.mkdir(0o700, parents=True)
         worktree = cls(main, home.resolve() / (main.name or "root"), branch)
         try:
-            git.run("worktree", "add", "--quiet", "--no-checkout", "-b", branch, worktree.path)
+            git.run(
+                "worktree", "add", "--quiet", "--no-checkout", "-B", branch, worktree.path, start
+            )
             Git(worktree.path).run("read-tree", "HEAD")
             files.export(snapshot, worktree.path)
             worktree._copy([*files.left_out(snapshot), *_included(main)])
@@ -59,6 +68,17 @@ class Worktree:
             python_redirect.MAIN_TREE: str(self.main),
             python_redirect.WORKTREE: str(self.path),
         }
+
+    def of_node(self, node: str) -> Self:
+        """Where a node or an item of this worktree's run has its own."""
+        if plain := _PLAIN_NODE.fullmatch(node):
+            name = ".".join(filter(None, plain.groups()))
+        else:
+            words = "-".join(re.findall("[a-z0-9]+", node.lower()))[:40]
+            name = f"{words}+{sha256(node.encode(errors='replace')).hexdigest()[:8]}"
+        home = self.path.parent
+        path = home.with_name(f"{home.name}{NODE_SEPARATOR}{name}") / self.path.name
+        return evolve(self, path=path, branch=f"{self.branch}{NODE_SEPARATOR}{name}")
 
     def counterpart(self, path: Path) -> Path:
         """Of a path in the main tree."""
@@ -98,6 +118,24 @@ class Worktree:
     def _link_target(self, target: Path) -> Path:
         inside = target.is_relative_to(self.main)
         return self.path / target.relative_to(self.main) if inside else target
+
+
+@frozen
+class RunWorktree:
+    """A run's worktree, with the snapshots that merging it starts from.
+
+    Attributes:
+        origin: The user's files when it was made.
+        base: Its own files, once it was set up.
+    """
+
+    tree: Worktree
+    origin: str
+    base: str
+
+    def as_meta(self) -> dict[str, Any]:
+        tree = {name: str(value) for name, value in asdict(self.tree).items()}
+        return {"worktree": {**tree, "origin": self.origin, "base": self.base}}
 
 
 def _included(main: Path) -> list[str]:

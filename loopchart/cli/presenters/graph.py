@@ -46,6 +46,8 @@ class GraphPresenter(Presenter):
             ):
                 if command is not None:
                     listed.setdefault(label, {})[f"{str(command).strip()}{where}"] = None
+        if self.recipe.setup is not None:
+            listed["set-up"] = {self.recipe.setup: None}
         return [(label, "\n".join(commands)) for label, commands in listed.items()]
 
     def limits(self, machine: Graph) -> Iterable[str]:

@@ -29,6 +29,7 @@ from loopchart.engine.errors import (
     describe_error,
 )
 from loopchart.engine.outcome import Outcome, StopReason, as_event
+from loopchart.engine.part import of_node
 from loopchart.engine.streaming import Chunk
 from loopchart.engine.threads import DaemonThreads
 from loopchart.integrations.temporal import wire
@@ -100,7 +101,7 @@ class ActivityCaller:
         self.memos, self._elapsed_before_ms = self._codec.load(given.memos), given.run_elapsed_ms
         if (actor := self._deployment.actors.get(call.actor)) is None:
             raise ConfigError(f"a worker lacks the actor {call.actor!r}: pass {call.actor}=")
-        actor = actor[call.node] if isinstance(actor, dict) else actor
+        actor = of_node(actor, call.node) if isinstance(actor, dict) else actor
         self._active = active = ActiveCall(call, BoundActor.of(actor, call.spec), self)
         task = asyncio.create_task(active.make())
         try:

@@ -1,0 +1,92 @@
+"""A backlog's tickets as plain data, for every view that lists them."""
+
+import shlex
+from typing import Any
+
+from attrs import field, frozen
+
+from loopchart.actors.graph import TICKETS
+from loopchart.actors.node_worktrees import WORKTREE_KEY
+from loopchart.engine import Spend
+from loopchart.engine.execution import Execution
+from loopchart.engine.part import item_name
+from loopchart.machines.graph import NodeStatus
+from loopchart.machines.graph.state import UNFINISHED, GraphContext, NodeContext
+from loopchart.machines.judge.values import Evidence
+from loopchart.machines.turns.rules import QUESTION
+from loopchart.runs.branches import ending_of, finished_merges, is_merged
+from loopchart.runs.stored_run import StoredRun
+from loopchart.workflow.backlog import BASELINE, TICKET
+
+
+@frozen
+class TicketRow:
+    """One ticket of a backlog.
+
+    Attributes:
+        id, title: As its file has them.
+        node: What commands call it, such as `ticket[3]`.
+        ending: One word: `achieved`, `question`, `max_iterations`, `running` and so on.
+        reason: The question that it asks, or why it waits or has failed.
+        evidence: What the check has shown, once it is achieved.
+        branch: None until it has one, and again once it is merged.
+        lines_added, lines_removed: None until it is achieved.
+    """
+
+    id: str
+    title: str
+    node: str
+    ending: str = "not started"
+    reason: str | None = None
+    evidence: Evidence | None = None
+    branch: str | None = None
+    lines_added: int | None = None
+    lines_removed: int | None = None
+    spent: Spend = field(factory=Spend)
+    merged: bool = False
+    next_command: str | None = None
+
+
+def ticket_rows(stored: StoredRun, run: Execution[Any]) -> list[TicketRow]:
+    """In the order of the file. There are none unless the run is a backlog."""
+    if (kept := stored.worktree) is None or not stored.recipe().is_backlog:
+        return []
+    graph = run.root.context
+    assert isinstance(graph, GraphContext)
+    rows, merges, name = [], finished_merges(stored), stored.name
+    for index, ticket in enumerate(graph.node(BASELINE).config.data[TICKETS]):
+        names = ticket["id"], ticket["title"], (node_id := item_name(TICKET, index))
+        if not graph.has_node(node_id):
+            rows.append(TicketRow(*names))
+            continue
+        node, tree = graph.node(node_id), kept.tree.of_node(node_id)
+        nest, merged = node.attempt.nest, is_merged(tree, merges)
+        saved = node.saved if node.status is NodeStatus.COMPLETED else None
+        rows.append(
+            TicketRow(
+                *names,
+                ending=ending_of(node),
+                reason=node.attempt.reason,
+                evidence=nest.context.evidence if saved and nest else None,
+                branch=tree.branch if WORKTREE_KEY + node_id in run.memos and not merged else None,
+                lines_added=saved.lines_added if saved else None,
+                lines_removed=saved.lines_removed if saved else None,
+                spent=node.spent,
+                merged=merged,
+                next_command=None if merged else _next_command(node, name),
+            )
+        )
+    return rows
+
+
+def _next_command(node: NodeContext, run: str) -> str | None:
+    """None for one that goes on by itself, or once the run's budget is raised."""
+    own = f"{run} {shlex.quote(node.config.id)}"
+    if node.status is NodeStatus.COMPLETED:
+        return f"loopchart merge {run}"
+    if node.status is not NodeStatus.BLOCKED:
+        goes_on = node.status in UNFINISHED or node.number in node.graph.refused
+        return None if goes_on else f"loopchart retry {own}"
+    if node.attempt.waits_for == QUESTION:
+        return f"loopchart tell {own} ANSWER"
+    return f"loopchart approve {own}"

@@ -1,0 +1,153 @@
+"""Fan-out: the rules of a node with `for_each`, and of its items.
+
+An item is a node of its own with no edges. Its join holds while its parent's list has it. Items
+outlive a reset, so that their counters only grow; one that a later list lacks is skipped.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from attrs import evolve
+
+from loopchart.engine.effects import NewPart
+from loopchart.engine.part import item_name
+from loopchart.machines.graph import edges, ledger
+from loopchart.machines.graph.commands import Reset, Unneeded
+from loopchart.machines.graph.state import (
+    UNFINISHED,
+    Attempt,
+    Cause,
+    Messages,
+    NodeContext,
+    NodeStatus,
+)
+
+
+def fans_out(ctx: NodeContext, payload: object) -> bool:
+    return ctx.config.for_each is not None
+
+
+def list_fits(ctx: NodeContext, payload: object) -> bool:
+    found = _list_of(ctx)
+    return isinstance(found, list | tuple) and len(found) <= ctx.config.max_items
+
+
+def item_failed(ctx: NodeContext, payload: object) -> bool:
+    return any(item.status is not NodeStatus.CANCELLED for item in _incomplete(ctx))
+
+
+def item_cancelled(ctx: NodeContext, payload: object) -> bool:
+    return any(_incomplete(ctx))
+
+
+def explain_list(ctx: NodeContext, payload: object) -> None:
+    found, source = _list_of(ctx), ctx.config.for_each
+    ctx.attempt.last_signal = None
+    if isinstance(found, list | tuple):
+        why = f"has {len(found):,} items, more than max_items={ctx.config.max_items}"
+    else:
+        why = f"is no list: {found!r:.80}"
+    ctx.attempt.reason = f"the result of node {source!r} {why}"
+
+
+def start_items(ctx: NodeContext, payload: object) -> list[NewPart]:
+    attempt, earlier, fresh = ctx.attempt, ctx.items.copy(), []
+    ctx.begin_task()
+    attempt.values = tuple(_list_of(ctx))
+    for _ in attempt.values[: ctx.config.max_items]:  # it fits, but the prover must see a cap
+        if attempt.item_count == len(ctx.items):
+            fresh.append(_new_item(ctx, attempt.item_count))
+        attempt.item_count += 1
+    ctx.graph.orders.append(_start(ctx, earlier))
+    return [NewPart(item.config.id, "node", item) for item in fresh]
+
+
+def reopen(ctx: NodeContext, payload: object) -> None:
+    graph, attempt = ctx.graph, ctx.attempt
+    edges.retract(ctx)
+    ctx.begin_task()
+    attempt.cause = attempt.last_signal = None
+    attempt.let_go = ()
+    graph.failures.pop(ctx.number, None)
+    graph.cancelled.pop(ctx.number, None)
+
+
+def drop_items(ctx: NodeContext, payload: object) -> None:
+    ctx.graph.orders.append(_unneeded(ctx))
+
+
+def gather(ctx: NodeContext, payload: object) -> None:
+    """An item that did not complete leaves None in its place."""
+    ctx.attempt.result = [
+        item.attempt.result if item.status is NodeStatus.COMPLETED else None
+        for item in ctx.listed_items
+    ]
+    ctx.attempt.last_signal = "answer"
+
+
+def fail_with_items(ctx: NodeContext, payload: object) -> None:
+    ctx.graph.failures[ctx.number] = None
+    ctx.attempt.last_signal = "escalate"
+    _blame(ctx, next(i for i in _incomplete(ctx) if i.status is not NodeStatus.CANCELLED))
+    ledger.record(ctx, "escalate", ctx.attempt.reason, ctx.now_ms)
+
+
+def cancel_with_items(ctx: NodeContext, payload: object) -> None:
+    ctx.graph.cancelled[ctx.number] = None
+    _blame(ctx, next(_incomplete(ctx)))
+
+
+def _blame(ctx: NodeContext, first: NodeContext) -> None:
+    count, name = len(list(_incomplete(ctx))), first.config.id
+    ctx.attempt.reason = reason = (
+        f"{count:,} of the {ctx.attempt.item_count:,} items of node {ctx.config.id!r} did not "
+        f"complete; {name!r} ended {first.status}: {first.attempt.reason}"
+    )
+    ctx.attempt.cause = Cause(name, reason)
+    edges.spread_failure(ctx)
+
+
+def _list_of(ctx: NodeContext) -> Any:
+    return edges.inputs_of(ctx).get(ctx.config.for_each or "")
+
+
+def _incomplete(ctx: NodeContext) -> Iterator[NodeContext]:
+    return (item for item in ctx.listed_items if item.status is not NodeStatus.COMPLETED)
+
+
+def _new_item(parent: NodeContext, index: int) -> NodeContext:
+    graph = parent.graph
+    config = evolve(
+        parent.config,
+        id=item_name(parent.config.id, index),
+        needs=(),
+        on_signal={},
+        on_condition={},
+        join="all",
+        quorum=None,
+        for_each=None,
+    )
+    item = NodeContext(config, graph, len(graph.nodes), None, Attempt(0), "", parent.number, index)
+    graph.item_numbers[config.id] = item.number
+    graph.nodes.append(item)
+    graph.unfinished += 1
+    parent.items.append(item.number)
+    parent.unfinished_items += 1
+    return item
+
+
+def _start(parent: NodeContext, earlier: list[int]) -> Messages:
+    graph = parent.graph
+    for number in earlier:
+        yield graph.nodes[number].config.id, Reset()
+    for number in parent.items:
+        item = graph.nodes[number]
+        item.prompt, item.attempt.feedback = parent.prompt, parent.attempt.feedback
+        graph.undecided.append(item)
+    graph.undecided.append(parent)
+
+
+def _unneeded(parent: NodeContext) -> Messages:
+    for item in parent.listed_items:
+        if item.status in UNFINISHED:
+            yield item.config.id, Unneeded()

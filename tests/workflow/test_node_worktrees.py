@@ -1,0 +1,133 @@
+"""Nodes with worktrees of their own, and the merging of their work, through the command line."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support.folders import IDENTITY, bash, contents
+from support.tickets import AGENT, CHECK, branches, make_project
+
+from loopchart import replay
+from loopchart.engine.errors import ConfigError
+from loopchart.workflow import load_workflow
+
+TOP = f"agent = '''{AGENT}'''\ncheck = '{CHECK}'\n"
+RIVALS = """
+[nodes.a]
+command = "sed -i s/shop/store/ shop.py; echo a >a"
+worktree = true
+[nodes.b]
+command = "sed -i s/shop/mart/ shop.py"
+worktree = true
+[nodes.join]
+command = "cat a; tail -n1 shop.py"
+needs = ["a", "b"]
+"""
+RESOLVED = "printf 'PRICE = 3\\nNAME = 0\\n' >shop.py"
+
+
+@pytest.fixture(autouse=True)
+def project(sh):
+    sh.env |= IDENTITY
+    make_project(sh)
+
+
+def run_flow(sh, text, code=0):
+    sh.write("../flow.toml", text)
+    return sh("graph", "run", "../flow.toml", "--log", "../run.jsonl", "--json", code=code).json
+
+
+def merge_states(sh):
+    records = map(json.loads, sh.read("../run.jsonl").splitlines())
+    moves = (move for record in records for move in (record, *record.get("moves", ())))
+    return [move["to"] for move in moves if move.get("part") == "join/merge" and "to" in move]
+
+
+@pytest.mark.workspace
+def test_items_work_apart_and_a_retry_replaces_the_merged_work(sh, tmp_path):
+    flow = f"""
+    setup = "pwd >made"
+    [nodes.plan]
+    command = '''echo planned >plan; rm .gitignore; echo '["x", "y"]' '''
+    output = "json"
+    [nodes.each]
+    command = '''
+    item=$(grep -o '"item": "."' | cut -c10); ls -A | grep -v git$ | xargs
+    echo >>{tmp_path}/$item; touch $item$(wc -l <{tmp_path}/$item)'''
+    needs = ["plan"]
+    for_each = "plan"
+    worktree = true
+    [nodes.join]
+    command = "echo [xy]?"
+    needs = ["each"]
+    """
+    before, start = contents(sh.folder), "made plan shop.py test_shop.py"
+    nodes = run_flow(sh, flow)["nodes"]
+    assert (nodes["each"]["result"], nodes["join"]["result"]) == ([start, start], "x1 y1")
+
+    nodes = sh("retry", "../run.jsonl", "each[0]", "--json").json["nodes"]
+    assert (nodes["each"]["result"], nodes["join"]["result"]) == ([start, start], "x2 y1")
+    assert contents(sh.folder) == before
+
+    sh("merge", "../run.jsonl")
+    assert sorted(contents(sh.folder)) == ["plan", "shop.py", "test_shop.py", "x2", "y1"]
+    assert branches(sh) == []
+
+
+@pytest.mark.workspace
+def test_a_chain_builds_on_its_input_and_work_that_is_sent_back_is_kept(sh):
+    flow = """
+    worktree = true
+    [nodes.first]
+    command = "echo 1 >>count"
+    [nodes.second]
+    command = "sed -i s/1/2/ count; cat count; test $(wc -l <count) = 2"
+    needs = ["first"]
+    revises = "first"
+    """
+    assert run_flow(sh, flow)["nodes"]["second"]["result"] == "2\n2"
+    sh("merge", "../run.jsonl")
+    assert sh.read("count") == "2\n2\n"
+
+
+def test_a_conflict_goes_to_the_agent_and_the_merged_files_are_checked(sh):
+    sh.env["RESOLVE"] = f"grep -q '^>>>>>>> b' shop.py && {RESOLVED}"
+    assert run_flow(sh, TOP + RIVALS)["nodes"]["join"]["result"] == "a\nNAME = 0"
+    states = [state for state in merge_states(sh) if state != "choosing"]
+    assert states == ["merging", "merging", "conflict", "resolving", "checking", "merged"]
+
+
+@pytest.mark.parametrize(
+    ("resolve", "why"),
+    [
+        ("true", "shop.py: it has conflict markers"),
+        ("echo PRICE = 4 >shop.py; sed -i s/3/4/ test_shop.py", "the agent's edits to the tests"),
+    ],
+)
+@pytest.mark.workspace
+def test_what_the_agent_does_not_resolve_goes_to_a_person(sh, resolve, why):
+    sh.env["RESOLVE"] = resolve
+    assert why in run_flow(sh, TOP + RIVALS, code=8)["nodes"]["join"]["reason"]
+    assert "has not passed its check" in sh("merge", "../run.jsonl", code=1).out
+
+    folder = Path(replay(sh.folder.parent / "run.jsonl").header.meta["folder"])
+    bash(folder, f"git checkout -q test_shop.py; {RESOLVED}")
+    sh("approve", "../run.jsonl")
+
+    assert merge_states(sh).count("resolving") == 1
+    sh("merge", "../run.jsonl")
+    assert sh.read("shop.py") == "PRICE = 3\nNAME = 0\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ('[nodes.b]\ncommand = "x"\nneeds = ["a"]\nfor_each = "a"', 'needs output = "json"'),
+        ('[nodes.b]\ncommand = "x"\nmax_items = 3', "does nothing without `for_each`"),
+        ('setup = "make"', "does nothing unless a node has worktree"),
+        ("[nodes.b]\ngate = true\nworktree = true", "does not go with a gate"),
+    ],
+)
+def test_a_faulty_file_is_refused(sh, text, why):
+    with pytest.raises(ConfigError, match=why):
+        load_workflow(sh.write("../flow.toml", f'{text}\n[nodes.a]\ncommand = "x"'))
