@@ -1,5 +1,6 @@
 AGENTS := build/agents
-AGENT_PACKAGES := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4
+AGENT_PACKAGES := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 \
+	@google/gemini-cli@0.72.0 opencode-ai@1.19.5
 
 .PHONY: test-agents
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 
@@ -39,6 +39,8 @@ class AgentFaultKind(StrEnum):
     BAD_OUTPUT = "bad_output"
     INTERRUPTED = "interrupted"
     """The run was stopped during the turn."""
+    VOID_VERDICT = "void_verdict"
+    """A judge changed the files."""
     EXIT = "exit"
 
 
@@ -50,6 +52,8 @@ class AgentFault:
     message: str
     retry_after: float | None = None
     """Seconds, when the agent said."""
+    hands_over: bool = False
+    """Another agent takes the next turn."""
 
 
 class AgentFailed(Exception):
@@ -58,10 +62,10 @@ class AgentFailed(Exception):
 
 @attrs.frozen
 class Denial:
-    """Something that the agent was not permitted to do, and its own flag that would permit it."""
+    """Something that the agent was not permitted to do, and its arguments that would permit it."""
 
     action: str
-    fix: str
+    fix: str | None
 
 
 @attrs.frozen
@@ -79,6 +83,7 @@ class Turn:
         max_turns: Model requests allowed, for an agent that can limit them.
         env: Added to the agent's environment.
         on_output: Gets readable, masked progress.
+        on_prompt: Gets the prompt just as it is sent.
         on_tree: Gets the identity for `stop_leftovers`.
         on_session: Gets a new session as soon as it exists. Stored, it lets the turn after a
             crash count what the lost turn spent.
@@ -102,6 +107,7 @@ class Turn:
     on_session: Callable[[Session], object] | None = None
     on_cancel: "Callable[[Reply], object] | None" = None
     max_tokens: int | None = attrs.field(default=None, kw_only=True)
+    on_prompt: Callable[[str], object] | None = attrs.field(default=None, kw_only=True)
     on_start: Callable[[Path], object] | None = attrs.field(default=None, kw_only=True)
     env: Mapping[str, str] = attrs.field(factory=dict, kw_only=True)
 
@@ -140,6 +146,7 @@ class Reply:
 class Agent(ABC):
     """A coding agent. It keeps no state, so one can serve many conversations at once."""
 
+    kind: ClassVar[str] = "command"
     model: str | None = None
     prices: Prices | None = None
 
@@ -163,9 +170,12 @@ class Agent(ABC):
         Whatever goes wrong with the agent is the reply's fault, not an exception.
         """
         guidance = self.guidance(ask_done=turn.ask_done, schema=turn.schema)
-        prompt = turn.prompt if guidance in turn.prompt else f"{turn.prompt}\n\n{guidance}\n"
-        turn = attrs.evolve(turn, prompt=prompt, model=turn.model or self.model)
         with tempfile.TemporaryDirectory(prefix=TEMP_PREFIX, ignore_cleanup_errors=True) as path:
+            prompt = self._prompt(turn.prompt, Path(path))
+            prompt = prompt if guidance in prompt else f"{prompt}\n\n{guidance}\n"
+            turn = attrs.evolve(turn, prompt=prompt, model=turn.model or self.model)
+            if turn.on_prompt:
+                turn.on_prompt(prompt)
             if turn.on_start:
                 turn.on_start(Path(path))
             return await self._run(turn, Path(path))
@@ -177,6 +187,10 @@ class Agent(ABC):
     @abstractmethod
     async def _run(self, turn: Turn, temp_folder: Path) -> Reply:
         """Take the turn. `temp_folder` is empty and private, and lasts as long as the turn."""
+
+    def _prompt(self, prompt: str, temp_folder: Path) -> str:
+        """With what this kind of agent must be told besides."""
+        return prompt
 
     def _priced(self, usage: TokenUsage) -> TokenUsage:
         if usage.cost_usd is None and self.prices:

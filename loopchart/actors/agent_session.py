@@ -167,7 +167,8 @@ class AgentSession:
             )
             meter.count(reply)
         for denial in reply.denials:
-            self.folder.notice(f"permission denied: {denial.action}. The agent needs {denial.fix}")
+            advice = f". The agent needs {denial.fix}" if denial.fix else ""
+            self.folder.notice(f"permission denied: {denial.action}{advice}")
         return reply
 
     def _session_key(self, call: ActiveCall) -> str:

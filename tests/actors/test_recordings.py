@@ -224,12 +224,34 @@ def test_claudes_flags_are_repeated_on_resume(play, tmp_path):
     agent = agent_for("claude", model="big", check="cd app && pytest -q")
     session = play("claude/success").session
     play("claude/resume", agent=agent, session=session, model="small", max_cost=1.25, max_turns=9)
-    assert (tmp_path / "argv").read_text().splitlines()[4:] == [
-        *("--permission-mode", "acceptEdits", "--allowedTools"),
-        *("Bash(cd app)", "Bash(cd app *)", "Bash(pytest -q)", "Bash(pytest -q *)"),
+    argv = (tmp_path / "argv").read_text().splitlines()
+    assert argv[4:7] == ["--permission-mode", "acceptEdits", "--allowedTools"]
+    assert {"Bash(cd app *)", "Bash(pytest *)"} < set(argv)
+    assert argv[-8:] == [
         *("--resume", session["id"], "--model", "small"),
         *("--max-budget-usd", "1.250000", "--max-turns", "9"),
     ]
+
+
+@pytest.mark.parametrize("name", ["claude/structured", "codex/structured"])
+def test_a_program_that_lingers_is_ended_and_its_result_is_kept(name, play, monkeypatch):
+    monkeypatch.setattr("loopchart.actors.agents.streaming.LINGER_SECONDS", 0.1)
+    chatter = """while sleep 0.02; do echo '{"type": "ping"}'; done"""
+    assert play(name, ending=chatter, ask_done=True).done
+
+
+def test_claudes_last_result_is_the_one_that_counts(play):
+    later = RECORDINGS / "claude/structured_resume.jsonl"
+    reply = play("claude/structured", ending=f"cat '{later}'", ask_done=True)
+    assert (reply.done, reply.usage.tokens) == (False, 1234 + 5678)
+
+
+def test_an_old_claude_reports_each_turn_by_itself(play):
+    def older(text):
+        return text.replace("2.1.358", "2.1.200")
+
+    session = play("claude/success", edit=older).session
+    assert play("claude/resume", edit=older, session=session).usage.tokens == 6912
 
 
 def test_a_check_never_permits_every_command(play, tmp_path):

@@ -1,5 +1,6 @@
-"""Points the real claude and codex at a scripted server. `make test-agents` sets the scene."""
+"""Points the real agent programs at a scripted server. `make test-agents` sets the scene."""
 
+import json
 import os
 import shutil
 import socket
@@ -23,12 +24,22 @@ wire_api = "responses"
 """
 
 
+def opencode_config(url):
+    model = {"cost": {"input": 3, "output": 15}, "limit": {"context": 100_000, "output": 1000}}
+    provider = {
+        "npm": "@ai-sdk/openai-compatible",
+        "options": {"baseURL": f"{url}/v1", "apiKey": "made-up-key"},
+        "models": {"usual": model, "other": model},
+    }
+    return json.dumps({"model": "mock/usual", "provider": {"mock": provider}})
+
+
 @pytest.fixture
 def model(request, tmp_path, monkeypatch):
-    """The server, with an environment that leads both programs to it and nowhere else."""
+    """The server, with an environment that leads each program to it and nowhere else."""
     own_copies = all(
         (shutil.which(name) or "").startswith(str(request.config.rootpath / "build"))
-        for name in ("claude", "codex")
+        for name in ("claude", "codex", "gemini", "opencode")
     )
     only_loopback = [name for _, name in socket.if_nameindex()] == ["lo"]
     if not (own_copies and only_loopback) or "HOME" in os.environ:
@@ -47,6 +58,15 @@ def model(request, tmp_path, monkeypatch):
             "DISABLE_TELEMETRY": "1",
             "DISABLE_ERROR_REPORTING": "1",
             "DISABLE_AUTOUPDATER": "1",
+            "GOOGLE_GEMINI_BASE_URL": server.url,
+            "GEMINI_API_KEY": "made-up-key",
+            "GEMINI_MODEL": "gemini-2.5-flash",
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",
+            "GEMINI_CLI_NO_RELAUNCH": "true",
+            "OPENCODE_CONFIG_CONTENT": opencode_config(server.url),
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "OPENCODE_DISABLE_AUTOUPDATE": "1",
+            "npm_config_offline": "true",
         }.items():
             monkeypatch.setenv(name, value)
         yield server

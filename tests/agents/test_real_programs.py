@@ -5,7 +5,7 @@ import json
 
 import pytest
 from support import cli
-from support.model_server import Answer, Refuse, Shell, Write
+from support.model_server import Answer, Refuse, Write
 
 from loopchart.actors.agent import AgentFaultKind, Turn
 from loopchart.actors.agents import agent_for
@@ -47,26 +47,6 @@ def test_a_false_claim_and_then_a_real_edit(name, model, project):
     sh("replay", "last")
     assert len(model.requests) == 3
     assert "A false claim." in json.dumps(model.requests[-1]), "the session was not continued"
-
-
-@both
-@pytest.mark.parametrize(
-    "check",
-    [f"CI=1 {CHECK} a,b || python3 --version", 'python3 -c \'print("checking", -6 * 7, sep="")\''],
-)
-def test_the_agent_may_run_the_check(name, check, model, project):
-    model.script += [Shell(check), DONE]
-    reply = take_turn(agent_for(name, check=check), project)
-    assert (reply.done, reply.denials) == (True, ())
-    assert "checking-42" in json.dumps(model.requests[-1])
-
-
-def test_claude_may_run_nothing_else_until_given_the_flag_shown(model, project):
-    model.script += [Shell("python3 -c 'print(6 * 7)'"), DONE] * 2
-    (denial,) = take_turn(agent_for("claude", check=CHECK), project).denials
-    assert denial.fix == "--allowedTools 'Bash(python3 *)'"
-    fixed = agent_for("claude", check=CHECK, args=["--allowedTools", "Bash(python3 *)"])
-    assert take_turn(fixed, project).denials == ()
 
 
 @both

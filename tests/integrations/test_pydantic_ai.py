@@ -19,6 +19,7 @@ from pydantic_ai import (
     ToolDenied,
     UsageLimits,
 )
+from pydantic_ai.agent import WrapperAgent
 from pydantic_ai.exceptions import (
     ModelAPIError,
     ModelConnectionError,
@@ -139,7 +140,8 @@ def test_under_a_schema_only_valid_output_declares_done():
     assert model.asked[0][1].function_tools == []
 
 
-def test_an_agent_keeps_its_output_validators_deps_and_instructions():
+@pytest.mark.parametrize("wrap", [lambda agent: agent, WrapperAgent])
+def test_an_agent_keeps_its_output_validators_deps_and_instructions(wrap):
     model = Model(*done())
     agent = model.agent(deps_type=str)
 
@@ -147,7 +149,7 @@ def test_an_agent_keeps_its_output_validators_deps_and_instructions():
     def sign(ctx: RunContext[str], text: str) -> str:
         return f"{text}, {ctx.deps}"
 
-    runner = goal_runner(agent, deps="Ada", instructions="Sign it.")
+    runner = goal_runner(wrap(agent), deps="Ada", instructions="Sign it.")
     assert run(GoalLoop("x"), runner=runner, done_check=passes).result.text == "finished, Ada"
     assert model.asked[0][1].instructions.startswith("Sign it.")
 

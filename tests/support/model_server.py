@@ -46,6 +46,7 @@ class Refuse:
 
     status: int
     retry_after: int | None = None
+    message: str = "scripted refusal"
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -56,6 +57,7 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script = deque()
         self.requests = []
+        self.paths = []
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -73,9 +75,10 @@ class _Handler(BaseHTTPRequestHandler):
             step = Say("A title")  # opencode names each session
         else:
             self.server.requests.append(body)
+            self.server.paths.append(self.path)
             step = self.server.script.popleft() if self.server.script else Refuse(400)
         if isinstance(step, Refuse):
-            error = {"type": "error", "error": {"type": "error", "message": "scripted refusal"}}
+            error = {"type": "error", "error": {"type": "error", "message": step.message}}
             error["error"]["code"] = step.status
             self._send(step.status, "application/json", json.dumps(error), step.retry_after)
             return

@@ -1,9 +1,11 @@
 """Claude Code as an agent."""
 
 import json
+import os
 import re
 import shlex
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import attrs
@@ -17,12 +19,16 @@ from loopchart.actors.agents.streaming import (
     Transcript,
     kind_by_words,
 )
-from loopchart.actors.judge.shell import simple_commands
+from loopchart.actors.permissions import is_nameable, prefix_of, unpermitted
 from loopchart.actors.process.command import StopCommand
 from loopchart.actors.process.output import cap
 from loopchart.actors.usage import TokenUsage, dollars_text
 
 _EDIT_TOOLS = ("Edit", "Write", "NotebookEdit")
+_OWN_FOLDERS = {".claude", ".git", ".vscode", ".idea", ".husky"}
+"""No allow rule lets claude edit these unattended."""
+_LOGIN_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "env", "model")
+_FIRST_WITH_RUNNING_TOTALS = [2, 1, 277]
 # claude retries a refused key for three minutes. The first retries may be a login being renewed.
 _AUTH_ATTEMPTS = 3
 _STREAMED_COUNTS = (
@@ -49,10 +55,10 @@ _FAULT_OF_WORDS = {
 
 @attrs.frozen(kw_only=True)
 class ClaudeAgent(StreamingAgent):
-    """`claude -p`, permitted to edit the workspace and to run `check`."""
+    """`claude -p`, permitted to edit the workspace and to run its tests and tools."""
 
+    kind = "claude"
     program: str = "claude"
-    check: str | None = None
 
     @property
     def reports_cost(self) -> bool:
@@ -63,7 +69,7 @@ class ClaudeAgent(StreamingAgent):
         return True
 
     def _transcript(self) -> Transcript:
-        return _ClaudeTranscript()
+        return _ClaudeTranscript(self.read_only)
 
     def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
         argv = [self.program, "-p", "--output-format", "stream-json", "--verbose", *self.args]
@@ -71,7 +77,11 @@ class ClaudeAgent(StreamingAgent):
             argv += ["--permission-mode", "default" if self.read_only else "acceptEdits"]
         if self.read_only:
             argv += ["--disallowedTools", *_EDIT_TOOLS]
-        if rules := _rules_allowing(self.check or ""):
+        if self.judges:
+            argv += self._without_customisations(temp_folder)
+        # A rule cannot hold a bracket, and a star in one would be a wildcard.
+        prefixes = [p for p in self._prefixes(turn, temp_folder) if not re.search(r"[()*]", p)]
+        if rules := [f"Bash({prefix} *)" for prefix in prefixes]:
             argv += ["--allowedTools", *rules]
         schema = DONE_SCHEMA if turn.ask_done else turn.schema
         options = {
@@ -89,18 +99,25 @@ class ClaudeAgent(StreamingAgent):
                 argv += [flag, str(value)]
         return argv
 
-
-def _rules_allowing(check: str) -> list[str]:
-    """claude judges each part of a compound command on its own."""
-    # A rule cannot hold a bracket, so a wildcard stands in; but never for the program's name.
-    parts = [re.sub(r"[()*]+", "*", part.text) for part in simple_commands(check)]
-    parts = [part for part in parts if "*" not in part.split()[0]]
-    return [rule for part in parts for rule in (f"Bash({part})", f"Bash({part} *)")]
+    def _without_customisations(self, temp_folder: Path) -> list[str]:
+        """No CLAUDE.md, memory, hooks or allow rules; but the user's settings for logging in."""
+        argv = ["--safe-mode"]
+        if not self._user_gave("--setting-sources"):
+            argv.append("--setting-sources=")
+        home = os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude")
+        with suppress(OSError, ValueError, TypeError):
+            settings = json.loads(Path(home, "settings.json").read_bytes())
+            login = {name: settings[name] for name in _LOGIN_SETTINGS if name in settings}
+            if login and not self._user_gave("--settings"):
+                (file := temp_folder / "settings.json").write_text(json.dumps(login))
+                argv += ["--settings", str(file)]
+        return argv
 
 
 class _ClaudeTranscript(Transcript):
-    def __init__(self) -> None:
+    def __init__(self, read_only: bool) -> None:
         super().__init__()
+        self._read_only = read_only
         self._api_error: str | None = None
         self._retry_after: float | None = None
 
@@ -108,6 +125,8 @@ class _ClaudeTranscript(Transcript):
         match event["type"], event.get("subtype"):
             case "system", "init":
                 self.session_id = event["session_id"]
+                version = [int(n) for n in re.findall(r"\d{1,9}", event["claude_code_version"])]
+                self.totals_span_turns = version >= _FIRST_WITH_RUNNING_TOTALS
             case "system", "api_retry":
                 return self._read_retry(event)
             case "rate_limit_event", _ if event["rate_limit_info"]["status"] == "rejected":
@@ -130,7 +149,7 @@ class _ClaudeTranscript(Transcript):
         return f"{message}; retrying"
 
     def _read_message(self, event: Event) -> str:
-        self.retrying = None
+        self.retrying, self.is_over = None, False
         self._api_error = event.get("error")
         self.has_worked |= self._api_error is None
         shown = []
@@ -151,11 +170,13 @@ class _ClaudeTranscript(Transcript):
             self.streamed[message["id"]] = counts
 
     def _read_result(self, event: Event) -> None:
+        # After a background job it may give another result, and the last one counts.
+        self.is_over, self.completed, self.failure, self.structured = True, False, None, None
         # `usage` leaves out some requests; the figures by model do not.
         self.totals = _usage(event.get("modelUsage") or {}, event.get("total_cost_usd"))
         recent = event.get("model_usage_since_last_result") or {}
         self.at_least = _usage(recent, sum(model.get("costUSD", 0) for model in recent.values()))
-        self.denials += map(_denial, event.get("permission_denials") or ())
+        self.denials += (_denial(d, self._read_only) for d in event.get("permission_denials") or ())
         if event["is_error"]:
             fields = event["subtype"], event.get("startup_failure_reason"), self._api_error
             kind = _kind_of(event.get("api_error_status"), *fields)
@@ -194,13 +215,16 @@ def _action(tool: str, arguments: Event) -> str:
     return cap(f"{tool} {subject}".strip(), 300)
 
 
-def _denial(denied: Event) -> Denial:
+def _denial(denied: Event, read_only: bool) -> Denial:
     tool, arguments = denied["tool_name"], denied.get("tool_input") or {}
-    action = _action(tool, arguments)
-    if tool in _EDIT_TOOLS:
-        return Denial(action, "--permission-mode acceptEdits (and --add-dir for another folder)")
+    action, command = _action(tool, arguments), arguments.get("command", "")
+    if path := arguments.get("file_path") or arguments.get("notebook_path"):
+        edits = tool in _EDIT_TOOLS
+        if edits and (read_only or _OWN_FOLDERS & set(Path(path).parts)):
+            return Denial(action, None)
+        mode = ["--permission-mode", "acceptEdits"] if edits else []
+        return Denial(action, shlex.join([*mode, "--add-dir", os.path.dirname(path)]))
     rules = [tool]
-    if tool == "Bash":
-        parts = simple_commands(arguments.get("command", ""))
-        rules = list(dict.fromkeys(f"Bash({part.text.split()[0]} *)" for part in parts))
-    return Denial(action, cap(shlex.join(["--allowedTools", *rules]), 300))
+    if tool == "Bash" and is_nameable(command):
+        rules = [f"Bash({prefix_of(part)} *)" for part in unpermitted(command, [])] or rules
+    return Denial(action, cap(shlex.join(["--allowedTools", *dict.fromkeys(rules)]), 300))

@@ -1,7 +1,9 @@
 """OpenAI's Codex as an agent."""
 
 import json
+import os
 import re
+import shlex
 from datetime import datetime
 from pathlib import Path
 
@@ -23,7 +25,14 @@ from loopchart.actors.usage import TokenUsage
 
 # The server takes a schema only if it requires every property.
 _STRICT_DONE_SCHEMA = {**DONE_SCHEMA, "required": list(DONE_SCHEMA["properties"])}
-_SANDBOX_FLAGS = ("--sandbox", "-s", "--full-auto", "--dangerously-bypass-approvals-and-sandbox")
+_SANDBOX_FLAGS = ("--approve-for-me", "--yolo", "--dangerously-bypass-approvals-and-sandbox")
+_SETS_SANDBOX = re.compile(r"-s|--sandbox|(-c|--config=)?\s*(sandbox_mode|default_permissions)\s*=")
+# In its own `read-only` sandbox, a test runner dies for want of a temporary folder.
+_READ_ONLY_PROFILE = 'permissions.loopchart.filesystem={":root" = "read", ":tmpdir" = "write"}'
+_SANDBOX_NOTE = (
+    "Your sandbox keeps .git read-only and refuses sockets. Do not commit. If tests fail only for "
+    "want of a socket, that is no fault in the work."
+)
 # codex's error events have no code, only a message that codex itself words.
 _STATUS = re.compile(r"\bstatus:? (\d{3})\b")
 _FAULT_OF_WORDS = {
@@ -38,17 +47,23 @@ _FAULT_OF_WORDS = {
 class CodexAgent(StreamingAgent):
     """`codex exec`, in a sandbox that lets it run commands and write to the workspace."""
 
+    kind = "codex"
     program: str = "codex"
 
     def _transcript(self) -> Transcript:
-        return _CodexTranscript()
+        return _CodexTranscript(self.read_only)
 
     def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
-        argv = [self.program, "exec", *self.args, "--json"]
+        # A login shell would reset PATH, and lose the virtual environment.
+        settings = ["allow_login_shell=false"]
+        if self.judges:
+            settings += ["project_doc_max_bytes=0", "features.memories=false"]
+        argv = [self.program, "exec", *(word for each in settings for word in ("-c", each))]
+        argv += [*self.args, "--json"]
         if not self._user_gave("--skip-git-repo-check"):
             argv.append("--skip-git-repo-check")
-        if not self._user_gave(*_SANDBOX_FLAGS):
-            argv += ["--sandbox", "read-only" if self.read_only else "workspace-write"]
+        if not self._user_chose_sandbox:
+            argv += self._sandbox()
         if turn.model:
             argv += ["--model", turn.model]
         if (schema := _STRICT_DONE_SCHEMA if turn.ask_done else turn.schema) is not None:
@@ -58,8 +73,33 @@ class CodexAgent(StreamingAgent):
         # Options have to come before `resume`.
         return [*argv, "resume", session_id, "-"] if session_id else [*argv, "-"]
 
+    @property
+    def _user_chose_sandbox(self) -> bool:
+        return self._user_gave(*_SANDBOX_FLAGS) or any(map(_SETS_SANDBOX.match, self.args))
+
+    def _sandbox(self) -> list[str]:
+        """A judge's tests may need to build. What it changes is found and put back afterwards."""
+        if self.read_only and not self.judges:
+            return ["-c", _READ_ONLY_PROFILE, "-c", 'default_permissions="loopchart"']
+        return ["--sandbox", "workspace-write"]
+
+    def _environment(self, temp_folder: Path) -> dict[str, str]:
+        if not self.read_only:
+            return {}
+        (own := temp_folder / "tmp").mkdir(exist_ok=True)  # the usual one may hold the workspace
+        return {"TMPDIR": str(own)}
+
+    def _prompt(self, prompt: str, temp_folder: Path) -> str:
+        prompt = super()._prompt(prompt, temp_folder)
+        has_network = any("network_access" in arg for arg in self.args)
+        return prompt if self._user_chose_sandbox or has_network else f"{prompt}\n\n{_SANDBOX_NOTE}"
+
 
 class _CodexTranscript(Transcript):
+    def __init__(self, read_only: bool) -> None:
+        super().__init__()
+        self._read_only = read_only
+
     def read(self, event: Event) -> str | None:
         self.retrying = None
         self.has_worked |= event["type"].startswith("item.") and event["item"]["type"] != "error"
@@ -74,9 +114,10 @@ class _CodexTranscript(Transcript):
                 self.retrying = _fault_of(event["message"])
                 return self.retrying.message
             case "turn.failed":
+                self.is_over = True
                 self.failure = _fault_of(event["error"]["message"])
             case "turn.completed":
-                self.completed = True
+                self.completed = self.is_over = True
                 self.totals = _usage(event["usage"])
         return None
 
@@ -93,8 +134,10 @@ class _CodexTranscript(Transcript):
         if item["type"] == "file_change":
             action = cap("edit " + ", ".join(change["path"] for change in item["changes"]), 300)
             if item["status"] == "failed":
-                fix = "--sandbox workspace-write (and --add-dir for another folder)"
-                self.denials.append(Denial(action, fix))
+                folders = dict.fromkeys(os.path.dirname(each["path"]) for each in item["changes"])
+                added = (word for folder in folders for word in ("--add-dir", folder))
+                fix = shlex.join(["--sandbox", "workspace-write", *added])
+                self.denials.append(Denial(action, None if self._read_only else fix))
             return f"> {action}"
         return None
 

@@ -1,14 +1,15 @@
-"""What claude and codex share: JSON events, sessions with running totals, structured answers.
+"""What agent programs share: JSON events, sessions with running totals, structured answers.
 
-Both report a session's spend as a running total. The session state holds the total that has been
+Most report a session's spend as a running total. The session state holds the total that has been
 counted, and a turn's usage is the difference. A turn that dies before its total counts what it has
 streamed, and the next one counts the rest, so nothing is counted twice.
 """
 
 import asyncio
 import re
+import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import reduce
 from pathlib import Path
@@ -27,8 +28,17 @@ from loopchart.actors.agent import (
     Turn,
     process_fault,
 )
-from loopchart.actors.process.command import CommandResult, Ending, Stream, run_command
+from loopchart.actors.judge.shell import NO_CHECK
+from loopchart.actors.permissions import command_prefixes, needs_a_script
+from loopchart.actors.process.command import (
+    CommandResult,
+    Ending,
+    RunningCommand,
+    Stream,
+    run_command,
+)
 from loopchart.actors.process.output import cap
+from loopchart.actors.secrets import Secrets
 from loopchart.actors.structured import BadOutput, Schema, parse_json, validate
 from loopchart.actors.usage import TokenUsage
 
@@ -53,6 +63,8 @@ FAULT_OF_STATUS = {
     **dict.fromkeys(range(500, 600), AgentFaultKind.OUTAGE),
 }
 _CUT_OFF = (AgentFaultKind.TIMEOUT, AgentFaultKind.IDLE, AgentFaultKind.OUT_OF_MEMORY)
+LINGER_SECONDS = 45.0
+"""How long a program may stay after its result. One with a background job may yet go on."""
 _SO_FAR_FILE = "so-far.json"
 
 _DONE_GUIDANCE = """\
@@ -85,6 +97,9 @@ class Transcript(ABC):
         self.has_worked = False
         """Whether a model has answered in this turn."""
         self.completed = False
+        self.is_over = False
+        """It has given a result, and has done no work since."""
+        self.totals_span_turns = True
         self.failure: AgentFault | None = None
         self.retrying: AgentFault | None = None
         """The error that the program is waiting out, until its next event."""
@@ -96,7 +111,7 @@ class Transcript(ABC):
     def fault(self, result: CommandResult) -> AgentFault | None:
         if self.failure:
             return self.failure
-        stopped_by_us = result.ending in (Ending.TIMEOUT, Ending.IDLE)
+        stopped_by_us = result.ending in (Ending.TIMEOUT, Ending.IDLE, Ending.STOPPED)
         if self.completed and (result.ok or stopped_by_us):
             return None
         if self.retrying and self.retrying.kind is not AgentFaultKind.EXIT:
@@ -114,12 +129,16 @@ class StreamingAgent(Agent):
     Attributes:
         program: Its name or path.
         args: Further arguments. One that sets the permissions replaces ours.
-        read_only: It may look at the workspace but not edit it, as suits a validator.
+        check: A command that it is told of, and must be able to run.
+        read_only: It may look at the workspace and run its tests, but not edit it.
+        judges: It is read-only, and loads no instructions or memory that a worker could write.
     """
 
     program: str
     args: tuple[str, ...] = ()
+    check: str | None = None
     read_only: bool = False
+    judges: bool = False
 
     @abstractmethod
     def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
@@ -135,6 +154,27 @@ class StreamingAgent(Agent):
 
     def _user_gave(self, *flags: str) -> bool:
         return any(arg.partition("=")[0] in flags for arg in self.args)
+
+    def _check_script(self, temp_folder: Path) -> str | None:
+        """The command for a check that no permission can name, or that holds a secret."""
+        check, secrets = self.check or "", Secrets()
+        secrets.note_command(check)
+        if not needs_a_script(check) and secrets.hide(check) == check:
+            return None
+        (script := temp_folder / "check.sh").write_text(f"{check}\n", "utf-8", "surrogateescape")
+        return shlex.join(["sh", str(script)])
+
+    def _prefixes(self, turn: Turn, temp_folder: Path) -> list[str]:
+        prefixes = command_prefixes(self.check, Path(turn.folder), read_only=self.read_only)
+        return [*prefixes, *filter(None, [self._check_script(temp_folder)])]
+
+    def _prompt(self, prompt: str, temp_folder: Path) -> str:
+        if prompt.lstrip().startswith("/"):  # it would be taken for one of the program's commands
+            prompt = f"Your task:\n{prompt}"
+        if self.check is None or self.check.strip() == NO_CHECK:
+            return prompt
+        command = self._check_script(temp_folder) or self.check
+        return f"{prompt.rstrip()}\n\nYou can run the work's check with this command: {command}"
 
     async def _run(self, turn: Turn, temp_folder: Path) -> Reply:
         transcript = self._transcript()
@@ -155,22 +195,8 @@ class StreamingAgent(Agent):
             if shown and turn.on_output:
                 turn.on_output("stdout", f"{shown}\n")
 
-        def on_output(stream: Stream, text: str) -> None:
-            if stream == "stderr" and turn.on_output:
-                turn.on_output(stream, text)
-
         try:
-            result = await run_command(
-                self._argv(turn, session["id"] if session else None, temp_folder),
-                folder=turn.folder,
-                stdin=turn.prompt,
-                env=turn.env,
-                timeout=turn.timeout,
-                idle_timeout=turn.idle_timeout,
-                on_output=on_output,
-                on_record=on_record,
-                on_tree=turn.on_tree,
-            )
+            result = await self._converse(turn, transcript, temp_folder, on_record)
         except asyncio.CancelledError:
             if turn.on_cancel:
                 turn.on_cancel(self._counted(transcript, session))
@@ -186,6 +212,52 @@ class StreamingAgent(Agent):
         if fault and fault.kind is AgentFaultKind.UNKNOWN_SESSION:
             return attrs.evolve(reply, session=None)
         return reply if fault else _with_answer(reply, turn, transcript.structured)
+
+    async def _converse(
+        self,
+        turn: Turn,
+        transcript: Transcript,
+        temp_folder: Path,
+        on_record: Callable[[dict[str, Any]], None],
+    ) -> CommandResult:
+        """Send the prompt, and pass on each event until the program has ended."""
+        running: list[RunningCommand] = []
+
+        def on_event(event: dict[str, Any]) -> None:
+            was_over = transcript.is_over
+            on_record(event)
+            if transcript.is_over != was_over:
+                running[0].stop_after(LINGER_SECONDS if transcript.is_over else None)
+
+        return await self._run_program(turn, temp_folder, on_event, running.append, turn.prompt)
+
+    async def _run_program(
+        self,
+        turn: Turn,
+        temp_folder: Path,
+        on_record: Callable[[dict[str, Any]], None],
+        on_running: Callable[[RunningCommand], None],
+        stdin: str | None,
+    ) -> CommandResult:
+        def on_output(stream: Stream, text: str) -> None:
+            if stream == "stderr" and turn.on_output:
+                turn.on_output(stream, text)
+
+        return await run_command(
+            self._argv(turn, turn.session["id"] if turn.session else None, temp_folder),
+            folder=turn.folder,
+            stdin=stdin,
+            env={**self._environment(temp_folder), **turn.env},
+            timeout=turn.timeout,
+            idle_timeout=turn.idle_timeout,
+            on_output=on_output,
+            on_record=on_record,
+            on_tree=turn.on_tree,
+            on_running=on_running,
+        )
+
+    def _environment(self, temp_folder: Path) -> dict[str, str]:
+        return {}
 
     def recover(self, temp_folder: Path, session: Session | None) -> Reply:
         with suppress(OSError, msgspec.DecodeError):
@@ -208,7 +280,8 @@ class StreamingAgent(Agent):
             advance = usage.plus(advance) if usage.tokens else advance
             session = {**session, "cut_off": cut_off + 1, "advance": attrs.asdict(advance)}
             return Reply(usage=usage, session=session, partial_usage=True, unknown_usage=True)
-        gained = totals.since(TokenUsage(**state.get("counted", {})))
+        counted = state.get("counted", {}) if transcript.totals_span_turns else {}
+        gained = totals.since(TokenUsage(**counted))
         if gained.tokens > own.tokens:
             usage, settled = gained.less(advance), cut_off
         else:  # a program that is killed outright may not have added to its total

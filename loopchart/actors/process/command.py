@@ -66,11 +66,34 @@ class CommandResult(NamedTuple):
         return self.ending is Ending.EXITED and self.exit_code == 0
 
 
+class RunningCommand:
+    """A handle on a command for whoever talks with it."""
+
+    def __init__(self, transport: asyncio.SubprocessTransport, stop: Callable[[], None]) -> None:
+        self._pipe, self._stop = _stdin_of(transport), stop
+        self._timer: asyncio.TimerHandle | None = None
+
+    def write(self, text: str) -> None:
+        """The transport buffers, so a command that never reads blocks nothing."""
+        if not self._pipe.is_closing():
+            self._pipe.write(storable(text).encode())
+
+    def close_input(self) -> None:
+        self._pipe.close()
+
+    def stop_after(self, seconds: float | None) -> None:
+        """End it as `Ending.STOPPED` if it is still running by then. None takes that back."""
+        if self._timer:
+            self._timer.cancel()
+        if seconds is not None:
+            self._timer = asyncio.get_running_loop().call_later(seconds, self._stop)
+
+
 async def run_command(
     command: str | Sequence[str],
     *,
     folder: str | os.PathLike[str] = ".",
-    stdin: str = "",
+    stdin: str | None = "",
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
     idle_timeout: float | None = None,
@@ -79,6 +102,7 @@ async def run_command(
     on_record: OnRecord | None = None,
     on_tree: OnTree | None = None,
     keep: Path | None = None,
+    on_running: Callable[[RunningCommand], object] | None = None,
 ) -> CommandResult:
     """Run a shell command, or a program with its arguments, in a process session of its own.
 
@@ -86,7 +110,7 @@ async def run_command(
     the command started is gone first. If this process is killed, a supervisor stops them.
 
     Args:
-        stdin: Written to standard input, which is then closed.
+        stdin: Written to standard input, which is then closed. None leaves it open.
         env: Added to this process's environment.
         timeout: Seconds that the command may take.
         idle_timeout: Seconds that it may go without any output.
@@ -95,6 +119,7 @@ async def run_command(
         on_record: Gets each line of standard output that is a JSON object, parsed and masked.
         on_tree: Gets the identity for `stop_leftovers`, before the start and again with the pid.
         keep: A file that gets the result, even if this process dies. If it has one, nothing is run.
+        on_running: Gets a handle on the command, before it can print anything.
     """
     argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
     environment = {**os.environ, **(env or {})}
@@ -135,10 +160,15 @@ async def run_command(
         tree.started(transport.get_pid())
         if on_tree:
             on_tree(tree.identity)
+        running = RunningCommand(transport, watcher.stop)
+        if on_running:
+            on_running(running)
         patience, path = (0.0, None) if keep is None else (_PATIENCE_SECONDS, str(keep.absolute()))
         with suppress(OSError):  # the supervisor has died, as the watcher will see
             await loop.sock_sendall(control, order(argv, environment, tree, patience, path))
-        _send(transport, stdin)
+        if stdin is not None:
+            running.write(stdin)
+            running.close_input()
         with SUSPENSIONS:
             cut_short = await watcher.wait(timeout, idle_timeout)
         with suppress(OSError):
@@ -206,14 +236,6 @@ def _stdin_of(transport: asyncio.SubprocessTransport) -> asyncio.WriteTransport:
     pipe = transport.get_pipe_transport(0)
     assert isinstance(pipe, asyncio.WriteTransport)
     return pipe
-
-
-def _send(transport: asyncio.SubprocessTransport, text: str) -> None:
-    """The transport buffers, so a command that never reads blocks nothing."""
-    pipe = _stdin_of(transport)
-    if not pipe.is_closing():
-        pipe.write(storable(text).encode())
-        pipe.close()
 
 
 def _close(transport: asyncio.SubprocessTransport) -> None:
@@ -309,6 +331,11 @@ class _Watcher(asyncio.SubprocessProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set_result(None)
+
+    def stop(self) -> None:
+        if not self._over.done():
+            self.error = StopCommand()
+            self._end_wait()
 
     def _end_wait(self) -> None:
         if not self._over.done():

@@ -18,7 +18,7 @@ from pydantic_ai import (
     capture_run_messages,
     exceptions,
 )
-from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.agent import AbstractAgent, WrapperAgent
 from pydantic_ai.messages import (
     ModelMessage,
     ModelMessagesTypeAdapter,
@@ -165,7 +165,10 @@ class AgentRunner:
 
     def _output_type(self, outputs: Sequence[Any]) -> Any:
         # The library refuses another output type for an agent with output validators.
-        if not outputs and getattr(self.agent, "_output_validators", None):
+        innermost = self.agent
+        while isinstance(innermost, WrapperAgent):
+            innermost = innermost.wrapped
+        if not outputs and getattr(innermost, "_output_validators", None):
             return None
         return [*(outputs or [self.agent.output_type]), DeferredToolRequests]
 
