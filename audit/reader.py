@@ -133,14 +133,13 @@ class LogReader:
 
     def _follow_replacement(self) -> None:
         """A live run puts its log back as a new file, in which it then goes on."""
-        if self._records:
-            with suppress(OSError):
-                found = os.stat(self.path)
-                is_new = not os.path.samestat(found, os.fstat(self._file.fileno()))
-                if is_new and found.st_size >= self.offset:
-                    former, self._file = self._file, _open(self.path)
-                    former.close()
-                    self._file.seek(self.offset)
+        with suppress(OSError):
+            found = os.stat(self.path)
+            is_new = not os.path.samestat(found, os.fstat(self._file.fileno()))
+            if is_new and found.st_size >= self.offset:
+                former, self._file = self._file, _open(self.path)
+                former.close()
+                self._file.seek(self.offset)
 
     def _refuse_newer_format(self, line: bytes) -> None:
         try:

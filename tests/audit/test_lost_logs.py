@@ -163,6 +163,7 @@ def test_a_workflow_whose_log_was_stashed_says_so_and_deploys_once(sh):
         '[nodes.deploy]\nneeds = ["work"]\ncommand = "echo deployed >> ../effects"\n',
     )
     assert "has been put back" in sh("graph", "run", flow, "--log", "run.jsonl").text
+    assert [each["status"] for each in sh("runs", "--json").json["runs"]] == ["succeeded"]
     sh("resume", "last")
     assert sh.read("../effects") == "deployed\n"
 
