@@ -1,6 +1,6 @@
 """What calls cost. The step adds up the `usage` of every event that has one, exactly once."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from attrs import Attribute, field, frozen
 from attrs.validators import optional
@@ -49,8 +49,12 @@ class Spend(NamedTuple):
         return not (self.unpriced_tokens or self.incomplete_turns)
 
     def joined(self, other: "Spend") -> "Spend":
-        sums: list[Any] = [ours + theirs for ours, theirs in zip(self, other, strict=True)]
-        return Spend(*sums)
+        return Spend._make(
+            round(ours + theirs, 12) for ours, theirs in zip(self, other, strict=True)
+        )
+
+    def since(self, earlier: "Spend") -> "Spend":
+        return self.joined(Spend._make(-amount for amount in earlier))
 
     def plus(self, usage: Usage) -> "Spend":
         tokens, cost_usd, unpriced_tokens, incomplete_turns, unknown_turns = self

@@ -4,11 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from loopchart.audit.reader import LogReader
-from loopchart.audit.status import RunStatus
 from loopchart.diagrams.diagram import Diagram, write_file
-from loopchart.diagrams.report.page import report_page
-from loopchart.diagrams.report.timeline import Timeline
 from loopchart.diagrams.subjects import bare_picture, log_picture, machine_picture, run_picture
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError
@@ -48,9 +44,10 @@ def draw(subject: Drawable, *, chart: str | None = None) -> Diagram:
 
 def write_report(log: StrPath, path: StrPath) -> None:
     """Write a run's report: one offline page, as private as the log whose text it holds."""
-    with LogReader(log) as reader:
-        timeline, status = Timeline(reader), RunStatus(reader.header, reader.path)
-        for record in reader:
-            timeline.read(record)
-            status.read(record)
-    write_file(Path(path), report_page(timeline, status.rest()).encode(), private=True)
+    # Slow to import, and drawing needs none of them.
+    from loopchart.reporting.report import RunReport
+    from loopchart.runs.store import RunStore
+    from loopchart.runs.stored_run import StoredRun
+
+    with RunReport(StoredRun.read(RunStore(), Path(log))) as report:
+        write_file(Path(path), report.page().encode(), private=True)

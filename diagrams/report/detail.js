@@ -17,14 +17,14 @@ const NOTES = new Map([
 
 function fieldList(fields) {
   const leads = ([label]) => LEADING_FIELDS.has(label);
-  const all = fields.map(([label, text]) => [label, run.texts[text]]);
+  const all = fields.map(([label, text]) => [label, texts[text]]);
   all.sort((one, other) => leads(other) - leads(one));
   const isProse = ([, text]) => text.length > LONGEST_INLINE_TEXT || /\s/.test(text);
   const short = all.filter((field) => !isProse(field));
   return [
     ...all
       .filter(isProse)
-      .map(([label, text]) => el("div", label && el("h4", label), el("pre", text))),
+      .map(([label, text]) => el("div", label && el("h4", label), textBox(text))),
     short.length > 0 &&
       el(
         "dl.facts",
@@ -60,7 +60,11 @@ function moveLine(move) {
   return el(
     "div.move",
     move.part && el("span.part", move.part),
-    [stateChip(move.chart, move.from), el(move.event ? "span.event" : "span.event.hint", eventName(move)), targetChip(move)],
+    [
+      stateChip(move.chart, move.from),
+      el(move.event ? "span.event" : "span.event.hint", eventName(move)),
+      targetChip(move),
+    ],
     move.guard && el("span.held", `✓ ${move.guard}`),
     passedOver(move),
   );
@@ -74,27 +78,21 @@ function some(items, show, noun) {
   ];
 }
 
-function stepCost(step) {
-  const tokens = step.total.tokens - step.totalBefore.tokens;
-  const cost = step.total.cost_usd - step.totalBefore.cost_usd;
-  return [tokens > 0 && plural(tokens, "token"), cost > 0 && dollars(cost)];
-}
-
-function showDetail(step) {
+function stepDetail(step) {
   const call = calls.get(step.call);
   const took = call && timed && `after ${duration(step.elapsed - call.askedAt.elapsed)}`;
-  const facts = [moment(step.t), took, ...stepCost(step)].filter(Boolean);
+  const facts = [moment(step.t), took, step.used].filter(Boolean);
   const source =
     call && !step.note ? `Output of ${call.actor}` : (step.event ?? step.note ?? "Settings");
   const ownCount = step.moves.indexOf(mainMove(step)?.chain.at(-1)) + 1;
   const [ownMoves, furtherMoves] = [step.moves.slice(0, ownCount), step.moves.slice(ownCount)];
   const callee = (each) => (each.part ? `${each.actor} for ${each.part}` : each.actor);
-  fill(
-    byId("detail"),
+  const turn = turns.findLast((each) => each.first_step <= step.n && each.node === nodeIn(step));
+  return [
     el(
       "div.bar",
       el("h2", step.n === 0 ? "Configuration" : `Step ${count(step.n)}`),
-      el("span.hint", facts.join(" · ")),
+      el("span.hint", facts.join(" · "), turn && [" · ", turnLink(turn.number)]),
     ),
     el(
       "div.body",
@@ -105,7 +103,8 @@ function showDetail(step) {
       some(ownMoves, moveLine, "transition"),
       step.rest?.reason && el("p.rest", step.rest.reason),
       step.fields.length > 0 && fieldSection("output", source, step.fields),
-      call && fieldSection("asked", [`Sent to ${call.actor} at `, stepLink(call.askedAt)], call.fields),
+      call &&
+        fieldSection("asked", [`Sent to ${call.actor} at `, stepLink(call.askedAt)], call.fields),
       furtherMoves.length > 0 &&
         el("section", el("h3", "It set off"), some(furtherMoves, moveLine, "transition")),
       some(
@@ -121,5 +120,5 @@ function showDetail(step) {
       ),
       step === lastStep && el("p.hint", `The log's last hash is ${run.last_hash}.`),
     ),
-  );
+  ];
 }

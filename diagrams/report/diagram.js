@@ -26,8 +26,8 @@ function transitionTable(index) {
 class ChartView {
   frame = el("div.frame.chart");
 
-  constructor(index) {
-    const { name, since, path, whole } = charts[index];
+  constructor({ path, whole }, index) {
+    const { name, since } = charts[index];
     this.index = index;
     this.name = since ? `${name}, from step ${count(since)}` : name;
     this.pictures = { path: loadPicture(path), whole: loadPicture(whole) };
@@ -60,13 +60,10 @@ class ChartView {
 
 class WorkflowView {
   name = "workflow";
-  picture = loadPicture(run.workflow.picture);
-  frame = el(
-    "div.frame.workflow",
-    this.picture?.svg ?? el("p.notice", run.workflow.picture.missing),
-  );
 
-  constructor() {
+  constructor(drawn) {
+    this.picture = loadPicture(drawn);
+    this.frame = el("div.frame.workflow", this.picture?.svg ?? el("p.notice", drawn.missing));
     for (const [name, box] of this.picture?.boxes ?? []) {
       box.addEventListener("click", () => selectNextStepOf(name));
     }
@@ -77,15 +74,15 @@ class WorkflowView {
     const { svg, boxes } = this.picture;
     fit(svg, this.frame);
     for (const [name, box] of boxes) {
-      const state = nodeState(name, step);
-      if (box.dataset.state !== state) showStatus(box, state);
+      const look = nodeLook(name, step);
+      if (box.dataset.state !== look.word) showStatus(box, look);
     }
     markCurrent(this.frame, boxes.get(nodeIn(step)));
   }
 }
 
 /** A node's last line of text is its status. Graphviz sets text from the left, so centre it. */
-function showStatus(box, state) {
+function showStatus(box, { word, tone }) {
   const line = box.querySelector("text:last-of-type");
   if (!box.dataset.state) {
     const xs = box
@@ -96,8 +93,8 @@ function showStatus(box, state) {
     line.setAttribute("text-anchor", "middle");
     line.setAttribute("x", (Math.min(...xs) + Math.max(...xs)) / 2);
   }
-  Object.assign(box.dataset, { state, tone: nodeTone(state) });
-  line.textContent = state;
+  Object.assign(box.dataset, { state: word, tone });
+  line.textContent = word;
 }
 
 function selectNextStepOf(node) {
@@ -119,37 +116,53 @@ function chooser(box, choices, first, onChoice) {
   fill(box, buttons);
 }
 
-function showDiagram() {
-  const views = charts.map((_, index) => new ChartView(index));
-  const workflow = run.workflow && new WorkflowView();
-  const small = charts.every((chart) => chart.transitions.length <= MOST_TRANSITIONS_TO_OPEN_WHOLE);
-  const caption = el("b");
-  let mode = small ? "whole" : "path";
-  let pinned = null;
+class DiagramPane {
+  caption = el("b");
+  views = [];
+  pinned = null;
 
-  function follow(step) {
-    const own = views[(mainMove(step) ?? moveAt(step.part, step))?.chart ?? 0];
-    const shown = pinned ? [pinned] : present([workflow?.picture && workflow, own]);
+  constructor() {
+    const small = charts.every((each) => each.transitions.length <= MOST_TRANSITIONS_TO_OPEN_WHOLE);
+    this.mode = small ? "whole" : "path";
+    new ResizeObserver(() => this.follow(selected)).observe(byId("views"));
+  }
+
+  /** The pictures hold counts, so a live run's are drawn again as it moves. */
+  async load() {
+    if (this.loading || this.drawnFor === lastStep.n) return;
+    [this.loading, this.drawnFor] = [true, lastStep.n];
+    const pictures = await host.pictures().finally(() => (this.loading = false));
+    this.views = pictures.charts.slice(0, charts.length).map((each, at) => new ChartView(each, at));
+    this.workflow = pictures.workflow && new WorkflowView(pictures.workflow);
+    this.showChoosers();
+    this.follow(selected);
+    await this.load();
+  }
+
+  get all() {
+    return present([this.workflow, this.views]);
+  }
+
+  showChoosers() {
+    const setting = (name) => (value) => {
+      this[name] = value;
+      this.follow(selected);
+    };
+    const tabs = [[null, ["Follow ", this.caption]], ...this.all.map(({ name }, at) => [at, name])];
+    if (this.views.length > 1) chooser(byId("tabs"), tabs, this.pinned, setting("pinned"));
+    else fill(byId("tabs"), el("h2", this.views[0].name));
+    if (this.views[0].pictures.whole)
+      chooser(byId("modes"), Object.entries(MODES), this.mode, setting("mode"));
+  }
+
+  follow(step) {
+    const own = this.views[(mainMove(step) ?? moveAt(step.part, step))?.chart ?? 0];
+    if (!own || byId("steps").hidden) return;
+    const { workflow, pinned } = this;
+    const shown =
+      pinned === null ? present([workflow?.picture && workflow, own]) : [this.all[pinned]];
     put(byId("views"), ...shown.map((view) => view.frame));
-    for (const view of shown) view.follow(step, mode);
-    fill(caption, mainMove(step)?.part ?? step.part ?? own.name);
+    for (const view of shown) view.follow(step, this.mode);
+    fill(this.caption, mainMove(step)?.part ?? step.part ?? own.name);
   }
-
-  if (views.length > 1) {
-    const others = present([workflow, views]).map((view) => [view, view.name]);
-    chooser(byId("tabs"), [[null, ["Follow ", caption]], ...others], null, (view) => {
-      pinned = view;
-      follow(selected);
-    });
-  } else {
-    fill(byId("tabs"), el("h2", views[0].name));
-  }
-  if (views[0].pictures.whole) {
-    chooser(byId("modes"), Object.entries(MODES), mode, (chosen) => {
-      mode = chosen;
-      follow(selected);
-    });
-  }
-  watchers.push(follow);
-  new ResizeObserver(() => follow(selected)).observe(byId("views"));
 }

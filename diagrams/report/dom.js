@@ -1,7 +1,7 @@
 // Text reaches the page only as text nodes. The page's policy forbids parsing a string as markup.
 
 const byId = (id) => document.getElementById(id);
-const present = (children) => children.flat().filter((child) => child || child === 0);
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
 /** `el("span.chip.failure", ...children)`. Children that are false or missing are left out. */
 function el(selector, ...children) {
@@ -29,9 +29,48 @@ function button(selector, label, onClick) {
   return element;
 }
 
+function link(selector, address, ...children) {
+  return Object.assign(el(`a${selector}`, ...children), { href: address });
+}
+
+/** A long text, which scrolls by keyboard once it has the focus. */
+const textBox = (...text) => Object.assign(el("pre", ...text), { tabIndex: 0 });
+
+/** Our own sentences put commands between backticks. */
+const prose = (text) =>
+  text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? el("code", piece) : piece));
+
+const badge = (tone, word) => el(`span.badge.${tone}`, word.replaceAll("_", " "));
+
+function card(name, title, aside, ...body) {
+  return el(`section.card.${name}`, el("div.bar", el("h2", title), aside), el("div.body", body));
+}
+
+/** Its content is made when it is first opened. */
+function folded(selector, label, makeContent, open = false) {
+  const details = el(`details${selector}`, el("summary", label));
+  details.unfold = () => {
+    if (details.children.length === 1) details.append(...present([makeContent()]));
+    details.open = true;
+  };
+  details.addEventListener("toggle", () => details.open && details.unfold());
+  if (open) details.unfold();
+  return details;
+}
+
+/** Fill an element again only if what it shows has changed, so that a reader keeps their place. */
+function refill(element, data, makeContent) {
+  const shown = JSON.stringify(data);
+  if (element.shown === shown) return false;
+  element.shown = shown;
+  fill(element, makeContent());
+  return true;
+}
+
 const count = (number) => number.toLocaleString("en-US");
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const dollars = (amount) => `$${amount.toFixed(amount > 0 && amount < 0.1 ? 4 : 2)}`;
+const dollars = (amount) =>
+  `$${amount > 0 && amount < 0.1 ? Number(amount.toPrecision(2)) : amount.toFixed(2)}`;
 const percent = (share) => `${100 * share}%`;
 const moment = (ms) =>
   new Date(ms).toLocaleString([], { dateStyle: "medium", timeStyle: "medium" });
@@ -54,42 +93,4 @@ function lastAtMost(items, wanted, key = (item) => item) {
     else high = middle;
   }
   return low - 1;
-}
-
-/** A scrolling list that holds only the rows in view, so that its length costs nothing. */
-class Rows {
-  length = 0;
-
-  constructor(box, rowHeight, makeRow) {
-    Object.assign(this, { box, rowHeight, makeRow, sheet: el("div.sheet") });
-    box.append(this.sheet);
-    box.addEventListener("scroll", () => this.scrolledTo !== box.scrollTop && this.draw());
-    new ResizeObserver(() => this.draw()).observe(box);
-  }
-
-  resize(length) {
-    this.length = length;
-    this.sheet.style.height = `${length * this.rowHeight}px`;
-  }
-
-  /** Scroll no further than it takes to show the row and its neighbours. */
-  reveal(index) {
-    const { box, rowHeight } = this;
-    const lowest = (index + 2) * rowHeight - box.clientHeight;
-    box.scrollTop = Math.min(Math.max(box.scrollTop, lowest), (index - 1) * rowHeight);
-  }
-
-  draw() {
-    const { box, rowHeight } = this;
-    this.scrolledTo = box.scrollTop;
-    const first = Math.max(0, Math.floor(box.scrollTop / rowHeight) - 4);
-    const end = Math.min(this.length, first + Math.ceil(box.clientHeight / rowHeight) + 8);
-    const rows = [];
-    for (let index = first; index < end; index++) {
-      const row = this.makeRow(index);
-      Object.assign(row.style, { top: `${index * rowHeight}px`, height: `${rowHeight}px` });
-      rows.push(row);
-    }
-    fill(this.sheet, rows);
-  }
 }

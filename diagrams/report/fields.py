@@ -10,6 +10,8 @@ MAX_FIELDS = 200
 MAX_TEXT_LENGTH = 200_000
 _SHORTEST_CUT = 120
 _LONGEST_LABEL = 120
+_LONGEST_LINE = 200
+_USAGE = ("tokens", "cost_usd", "_turns")  # an answer has 0 for these if they were reported apart
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 Field = tuple[str, int]
@@ -23,6 +25,9 @@ class Texts:
         self._indexes: dict[str, int] = {}
         self.length = 0
 
+    def __len__(self) -> int:
+        return len(self._indexes)
+
     def all(self) -> list[str]:
         return list(self._indexes)
 
@@ -31,23 +36,27 @@ class Texts:
         leaves = list(_leaves(value, ""))
         if len(leaves) > MAX_FIELDS:  # what is new in a conversation is at its end
             leaves[MAX_FIELDS // 2 : -MAX_FIELDS // 2] = [("…", "The rest is in the log.")]
-        limit = min(_fair_limit([len(text) for _, text in leaves], allowance), MAX_TEXT_LENGTH)
-        return [
-            (label[-_LONGEST_LABEL:], self._index(readable(text, limit))) for label, text in leaves
-        ]
+        limit = _fair_limit([len(text) for _, text in leaves], allowance)
+        return [(label[-_LONGEST_LABEL:], self.add(text, limit)) for label, text in leaves]
 
-    def _index(self, text: str) -> int:
+    def add(self, text: str, limit: int) -> int:
+        text = readable(text, min(limit, MAX_TEXT_LENGTH))
         self.length += 0 if text in self._indexes else len(text)
         return self._indexes.setdefault(text, len(self._indexes))
 
 
-def readable(text: str, limit: int) -> str:
+def readable(text: str, limit: int = MAX_TEXT_LENGTH) -> str:
     """At most about `limit` characters from both ends, free of what a terminal would act on."""
     if len(text) > limit:
         half = limit // 2
         gap = f"[… {len(text) - 2 * half:,} more characters are in the log …]"
         text = f"{text[:half]}\n\n{gap}\n\n{text[-half:]}"
     return spell_out_unseen(_COLOUR_CODE.sub("", text).replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    line = " ".join(readable(text[: 4 * _LONGEST_LINE]).split())
+    return line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 1]}…"
 
 
 def _leaves(value: Any, label: str) -> Iterator[tuple[str, str]]:
@@ -61,7 +70,7 @@ def _leaves(value: Any, label: str) -> Iterator[tuple[str, str]]:
             yield from _leaves(item, f"{label} {name}".lstrip())
     elif isinstance(value, bool):
         yield label, "yes" if value else "no"
-    elif value is not None and value != "":
+    elif value is not None and value != "" and not (value == 0 and label.endswith(_USAGE)):
         yield label, str(value)
 
 

@@ -1,53 +1,45 @@
-"""Puts the page together: the pictures, the run's data, and the script and style that show them."""
+"""Puts a run's page together: its data, its pictures, and the script and style that show them."""
 
-import html
-from base64 import b64encode
-from hashlib import sha256
-from importlib.resources import files
-from string import Template
+from collections.abc import Sequence
 from typing import Any
 
 from attrs import evolve
 
-from loopchart.audit.format import encode
 from loopchart.diagrams.chart import chart_picture, path_picture
-from loopchart.diagrams.picture import Picture, drawable
-from loopchart.diagrams.render import CannotRender, to_svg
+from loopchart.diagrams.report.document import asset, document
+from loopchart.diagrams.report.svg_tree import svg_tree
 from loopchart.diagrams.report.timeline import Timeline, readable_rest
 from loopchart.diagrams.trace import TracedChart
-from loopchart.diagrams.workflow import SKIPPED, WorkflowOutline, read_workflow, workflow_picture
+from loopchart.diagrams.workflow import SKIPPED, WorkflowOutline, workflow_picture
 from loopchart.engine import SLEEP, Rest, StateKind
 from loopchart.engine.outline import Outline, TransitionOutline
 
-# One module in the page, so each may use what the ones before it define.
-_SCRIPTS = ("dom", "run", "summary", "timeline", "detail", "picture", "diagram", "plots", "main")
-_STYLES = ("page", "diagram", "steps")
+_SCRIPTS = (
+    *("dom", "rows", "run", "names", "item_list", "tables", "diff", "turns", "summary"),
+    *("detail", "picture", "diagram", "plots", "timeline", "main"),
+)
+_STYLES = ("summary", "diagram", "steps", "turns")
 
 
-class _PictureTemplates:
-    """The page's pictures, as templates."""
-
-    def __init__(self) -> None:
-        self.templates: list[str] = []
-
-    def add(self, picture: Picture) -> dict[str, Any]:
-        """What the script needs in order to show the picture, or to say why it cannot."""
-        try:
-            svg = to_svg(picture)
-        except CannotRender as error:
-            return {"missing": f"No picture: {error}."}
-        name = f"picture-{len(self.templates)}"
-        self.templates.append(f'<template id="{name}">{svg}</template>')
-        return {"template": name, "boxes": [box.name for box in picture.boxes]}
+def run_page(run: dict[str, Any], scripts: Sequence[str] = (), styles: Sequence[str] = ()) -> str:
+    """`run` is `run_data` with the turns and the overview. A live page adds its own assets."""
+    *ours, main = (asset(f"{name}.js") for name in _SCRIPTS)
+    return document(
+        f"{run['outcome'].word} · {run['machine']} run {run['id']}",
+        asset("run.html"),
+        styles=[*(asset(f"{name}.css") for name in _STYLES), *styles],
+        scripts=[*ours, *scripts, main],
+        data=run,
+        connects=bool(scripts),
+    )
 
 
-def report_page(timeline: Timeline, outcome: Rest) -> str:
-    header, pictures = timeline.reader.header, _PictureTemplates()
-    charts = timeline.trace.charts
-    workflow = read_workflow([chart.outline for chart in charts], header.config)
-    # In a graph, a path shares its pane with the workflow, which leaves it a wide, low strip.
-    sideways = len(header.charts) > 1
-    run = {
+def run_data(
+    timeline: Timeline, outcome: Rest, first_step: int = 0, first_text: int = 0
+) -> dict[str, Any]:
+    """A live page has the steps and the texts before these indexes already."""
+    header, workflow = timeline.reader.header, timeline.workflow
+    return {
         "id": header.run,
         "machine": header.machine,
         "parent": header.parent and {"run": header.parent.run, "step": header.parent.step},
@@ -55,27 +47,37 @@ def report_page(timeline: Timeline, outcome: Rest) -> str:
         "last_hash": timeline.reader.last_hash,
         "torn": bool(timeline.reader.torn),
         "pending": sorted(timeline.pending),
-        "charts": [_chart(chart, sideways, pictures) for chart in charts],
-        "workflow": workflow and _workflow(workflow, pictures),
-        "steps": timeline.steps,
-        "texts": timeline.texts.all(),
+        "charts": [_chart(chart) for chart in timeline.trace.charts],
+        "workflow": workflow and _workflow(workflow),
+        "first_step": first_step,
+        "steps": timeline.steps[first_step:],
+        "first_text": first_text,
+        "texts": timeline.texts.all()[first_text:],
     }
-    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    style = "\n".join(_asset(f"{name}.css") for name in _STYLES)
-    return Template(_asset("page.html")).substitute(
-        policy=(
-            f"default-src 'none'; script-src {_allowed(script)}; style-src {_allowed(style)}; "
-            "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
-        ),
-        title=html.escape(drawable(f"{outcome.status} · {header.machine} run {header.run}")),
-        style=style,
-        script=script,
-        pictures="\n".join(pictures.templates),
-        run=encode(run).decode().replace("<", "\\u003c"),  # so that no text can end its element
-    )
 
 
-def _chart(chart: TracedChart, sideways: bool, pictures: _PictureTemplates) -> dict[str, Any]:
+def run_pictures(timeline: Timeline) -> dict[str, Any]:
+    # In a graph, a path shares its pane with the workflow, which leaves it a wide, low strip.
+    sideways = len(timeline.reader.header.charts) > 1
+    pictures: dict[str, Any] = {
+        "charts": [
+            {
+                "path": svg_tree(
+                    evolve(path_picture(each.outline, each.counts), sideways=sideways)
+                ),
+                "whole": svg_tree(chart_picture(each.outline, counts=each.counts)),
+            }
+            for each in timeline.trace.charts
+        ]
+    }
+    if workflow := timeline.workflow:
+        # The script writes each node's status in, so every box is made wide enough for any of them.
+        statuses = {node.id: max(workflow.kinds, key=len) for node in workflow.nodes}
+        pictures["workflow"] = svg_tree(workflow_picture(workflow.nodes, statuses, {}))
+    return pictures
+
+
+def _chart(chart: TracedChart) -> dict[str, Any]:
     outline, counts = chart.outline, chart.counts
     return {
         "name": outline.name,
@@ -94,16 +96,11 @@ def _chart(chart: TracedChart, sideways: bool, pictures: _PictureTemplates) -> d
             for each in outline.transitions
         ],
         "counts": [counts[at] for at in range(len(outline.transitions))],
-        "path": pictures.add(evolve(path_picture(outline, counts), sideways=sideways)),
-        "whole": pictures.add(chart_picture(outline, counts=counts)),
     }
 
 
-def _workflow(workflow: WorkflowOutline, pictures: _PictureTemplates) -> dict[str, Any]:
-    nodes, kinds = workflow.nodes, workflow.kinds
-    # The script writes each node's status in, so every box is made wide enough for any of them.
-    widest = max(kinds, key=len)
-    picture = workflow_picture(nodes, {node.id: widest for node in nodes}, {})
+def _workflow(workflow: WorkflowOutline) -> dict[str, Any]:
+    kinds = workflow.kinds
     working = {
         chart.entered(each.target)
         for chart in workflow.lifecycles
@@ -112,11 +109,9 @@ def _workflow(workflow: WorkflowOutline, pictures: _PictureTemplates) -> dict[st
     }
     active = [name for name, kind in kinds.items() if kind is StateKind.ACTIVE]
     return {
-        "nodes": [node.id for node in nodes],
         "initial": workflow.initial,
         "states": list(kinds.items()),
         "idle": [*(name for name in active if name not in working), SKIPPED],
-        "picture": pictures.add(picture),
     }
 
 
@@ -137,11 +132,3 @@ def _calls(chart: Outline, transition: TransitionOutline) -> list[str]:
             for actor in chart.state(name).enter_calls
         ),
     ]
-
-
-def _asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
-def _allowed(source: str) -> str:
-    return f"'sha256-{b64encode(sha256(source.encode()).digest()).decode()}'"

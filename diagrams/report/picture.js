@@ -3,17 +3,17 @@
 const SMALLEST_SCALE = 0.8;
 const CSS_PIXELS_PER_POINT = 4 / 3;
 
+/** An element comes as its tag, its attributes, and then its children. */
+function buildSvg(tree) {
+  if (typeof tree === "string") return tree;
+  const [tag, attributes, ...children] = tree;
+  return fill(svgEl(tag, attributes), children.map(buildSvg));
+}
+
 /** The picture's `<svg>`, and its boxes by name. Null if it could not be drawn. */
-function loadPicture({ template, boxes }) {
-  if (!template) return null;
-  const svg = document.importNode(byId(template).content.querySelector("svg"), true);
-  // Graphviz's ids would repeat between pictures, and its titles would show as tooltips.
-  for (const title of svg.querySelectorAll("title")) title.remove();
-  for (const element of svg.querySelectorAll("[id]")) element.removeAttribute("id");
-  for (const cell of svg.querySelectorAll("a")) {
-    cell.classList.add(cell.getAttribute("xlink:title").replace(" ", "-"));
-    cell.removeAttribute("xlink:title");
-  }
+function loadPicture({ tree, boxes }) {
+  if (!tree) return null;
+  const svg = buildSvg(tree);
   return {
     svg,
     boxes: new Map(boxes.map((name, index) => [name, svg.querySelector(`.box-${index}`)])),

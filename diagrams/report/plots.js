@@ -30,10 +30,10 @@ function axis() {
 }
 
 function spendLane(measure, show) {
-  const most = lastStep.total[measure];
+  const most = lastStep.spent[measure];
   const heights = new Map(); // one point to a pixel, however many steps there are
   for (const step of steps) {
-    const height = (PLOT_HEIGHT * step.total[measure]) / most;
+    const height = (PLOT_HEIGHT * step.spent[measure]) / most;
     heights.set(Math.round(across(step) * PLOT_WIDTH), PLOT_HEIGHT - height);
   }
   const line = `M0 ${PLOT_HEIGHT}${[...heights].map(([x, y]) => `H${x}V${y.toFixed(1)}`).join("")}`;
@@ -52,10 +52,10 @@ const inTokens = (amount) => plural(amount, "token");
 const MEASURES = [
   ["cost_usd", dollars],
   ["tokens", inTokens],
-].filter(([measure]) => lastStep.total[measure] > 0);
+];
 
 /** A stay in a state. Work has the colour of what came of it; an ending that no work led to is a dot. */
-function stayBar(move, next) {
+function stayBar(name, move, next) {
   const tone = nodeTone(move.to);
   const ending = ["success", "failure", "ended"].includes(nodeKinds.get(move.to));
   if (ending && nodeTone(move.from) !== "idle") return null;
@@ -64,10 +64,11 @@ function stayBar(move, next) {
   const bar = el(ending ? "div.stay.dot" : "div.stay");
   const outcome = tone === "working" && next && nodeTone(next.to);
   bar.dataset.tone = outcome === "success" || outcome === "failure" ? outcome : tone;
+  if (ending) bar.dataset.tone = nodeLook(name, move.step).tone;
   bar.style.left = percent(across(move.step));
   bar.style.width = percent(across(until) - across(move.step));
   bar.title = ending
-    ? move.to
+    ? nodeLook(name, move.step).word
     : `${move.to} for ${duration(until.elapsed - move.step.elapsed)}${next ? `, then ${next.to}` : ""}`;
   bar.addEventListener("click", (event) => {
     event.stopPropagation();
@@ -87,64 +88,36 @@ function stateChanges(name) {
 function nodeRow(index) {
   const name = nodeNames[index];
   const changes = stateChanges(name);
-  const bars = changes.map((move, at) => stayBar(move, changes[at + 1]));
-  const label = button(".link", name, () => selectNextStepOf(name));
-  label.title = `${name}: ${nodeState(name, selected)}`;
+  const bars = changes.map((move, at) => stayBar(name, move, changes[at + 1]));
+  const label = button(".link", shortName(name), () => selectNextStepOf(name));
+  label.title = `${name}: ${nodeLook(name, selected).word}`;
   return el("div.lane", label, track(bars, cursor()));
 }
 
-/** For each state, how many nodes were in it after each step that changed that number. */
-function countNodesByState() {
-  const { states, initial } = run.workflow;
-  const opening = (state) => [{ index: 0, nodes: state === initial ? nodeNames.length : 0 }];
-  const counts = new Map(states.map(([state]) => [state, opening(state)]));
-  const changes = nodeNames.flatMap(stateChanges);
-  for (const move of changes.sort((one, other) => one.step.index - other.step.index)) {
-    for (const [state, change] of [
-      [move.from, -1],
-      [move.to, 1],
-    ]) {
-      const history = counts.get(state);
-      history?.push({ index: move.step.index, nodes: history.at(-1).nodes + change });
-    }
+function nodeTally(step) {
+  const groups = Map.groupBy(nodeNames, (name) => nodeLook(name, step).word);
+  const words = [...nodeKinds.keys(), "never ran"].filter((word) => groups.has(word));
+  return words.map((word) => `${count(groups.get(word).length)} ${word}`);
+}
+
+class PlotsPane {
+  gantt = run.workflow && new Rows(byId("gantt"), NODE_ROW_HEIGHT, nodeRow);
+
+  load() {
+    this.measures = MEASURES.filter(([measure]) => lastStep.spent[measure] > 0);
+    byId("plots").hidden = !this.gantt && this.measures.length === 0;
+    byId("gantt").hidden = !this.gantt;
+    this.gantt?.resize(nodeNames.length);
+    const lanes = this.measures.map(([measure, show]) => spendLane(measure, show));
+    fill(byId("spend"), lanes, axis());
   }
-  return counts;
-}
 
-function nodeTally(counts, step) {
-  return [...counts]
-    .map(([state, history]) => [
-      state,
-      history[lastAtMost(history, step.index, (each) => each.index)].nodes,
-    ])
-    .filter(([, nodes]) => nodes > 0)
-    .map(([state, nodes]) => `${count(nodes)} ${state}`);
-}
-
-function showGantt() {
-  byId("gantt").hidden = false;
-  const rows = new Rows(byId("gantt"), NODE_ROW_HEIGHT, nodeRow);
-  rows.resize(nodeNames.length);
-  watchers.push((step) => {
-    if (nodeIn(step) !== null) rows.reveal(nodeIndexes.get(nodeIn(step)));
-    rows.draw();
-  });
-}
-
-function showPlots() {
-  if (run.workflow) showGantt();
-  else if (MEASURES.length === 0) return fill(byId("so-far"), "No actor reported any usage.");
-  fill(
-    byId("spend"),
-    MEASURES.map(([measure, show]) => spendLane(measure, show)),
-    axis(),
-  );
-  const counts = run.workflow ? countNodesByState() : new Map();
-  watchers.push((step) => {
-    const spent = MEASURES.map(([measure, show]) => show(step.total[measure]));
-    const facts = [...nodeTally(counts, step), ...spent];
-    fill(byId("so-far"), `At step ${count(step.n)}: ${facts.join(" · ")}`);
+  follow(step) {
+    if (nodeIn(step) !== null) this.gantt.reveal(nodeIndexes.get(nodeIn(step)));
+    this.gantt?.draw();
+    const spent = this.measures.map(([measure, show]) => show(step.spent[measure]));
+    fill(byId("so-far"), `At step ${count(step.n)}: ${[...nodeTally(step), ...spent].join(" · ")}`);
     for (const line of byId("spend").querySelectorAll(".cursor"))
       line.style.left = percent(across(step));
-  });
+  }
 }

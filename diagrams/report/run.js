@@ -1,14 +1,43 @@
-// The run as timeline.py wrote it, indexed so that its state at any step is a binary search away.
+// The run as page.py hands it over, indexed so that its state at any step is a binary search away.
 
-const run = JSON.parse(byId("run").textContent);
-const steps = run.steps;
-const lastStep = steps.at(-1);
+/** Where the page gets what is too large or too slow to come with the run. A live page replaces these. */
+const host = {
+  diff: async (turn) => run.diffs[turn ?? "all"],
+  pictures: async () => run.pictures,
+  choices: commandList,
+};
 
-const charts = run.charts.map((chart) => ({
-  ...chart,
-  kinds: new Map(chart.states),
-  parents: new Map(chart.parents),
-}));
+const run = {};
+const [steps, texts, turns] = [[], [], []];
+let charts, lastStep, timed, nodeKinds, nodeNames, nodeIndexes;
+
+/** Take in the run or, on a live page, what has been added to it. */
+function absorb({ steps: newSteps, texts: newTexts, turns: newTurns, ...rest }) {
+  Object.assign(run, rest);
+  [steps.length, texts.length] = [run.first_step, run.first_text];
+  for (const step of newSteps) steps.push({ part: null, calls: [], ...step, logged: step.moves });
+  for (const text of newTexts) texts.push(text);
+  for (const turn of newTurns) turns[turn.number - 1] = turn;
+  charts = run.charts.map((chart) => ({
+    ...chart,
+    kinds: new Map(chart.states),
+    parents: new Map(chart.parents),
+  }));
+  lastStep = steps.at(-1);
+  timed = lastStep.elapsed > 0; // a run on a virtual clock may take no time, and is plotted by step
+  nodeKinds = new Map(run.workflow?.states);
+  nodeNames = run.overview.nodes.map((node) => node.name);
+  nodeIndexes = new Map(nodeNames.map((name, index) => [name, index]));
+  indexSteps();
+}
+
+const stepAt = (number) =>
+  steps[
+    Math.max(
+      0,
+      lastAtMost(steps, number, (step) => step.n),
+    )
+  ];
 const kindOf = (chart, state) => charts[chart].kinds.get(state) ?? "active";
 
 /** For each part (null is the root), the moves that it took, in order. */
@@ -33,17 +62,17 @@ function linkChains(moves) {
 const eventName = ({ event }) => event || "always";
 const changesState = (move) => move.chain[0].from !== move.chain.at(-1).to;
 /** The last guard in a chain of moves that says why it went as it did, if any does. */
-const decidingGuard = (move) => move.chain.findLast(({ guard }) => guard && guard !== "else")?.guard;
+const decidingGuard = (move) =>
+  move.chain.findLast(({ guard }) => guard && guard !== "else")?.guard;
 
 function indexSteps() {
-  let total = { tokens: 0, cost_usd: 0, unpriced_tokens: 0 };
+  histories.clear();
+  let total = [0, 0];
   for (const [index, step] of steps.entries()) {
     step.index = index;
-    step.part ??= null;
-    step.calls ??= [];
-    step.totalBefore = total;
-    step.total = total = step.spent ?? total;
-    step.moves = (step.moves ?? []).map(([logged, chart, transition]) => {
+    total = step.total ?? total;
+    step.spent = { tokens: total[0], cost_usd: total[1] };
+    step.moves = (step.logged ?? []).map(([logged, chart, transition]) => {
       const move = { ...logged, chart, transition, step };
       if (!histories.has(move.part)) histories.set(move.part, []);
       histories.get(move.part).push(move);
@@ -53,7 +82,6 @@ function indexSteps() {
     for (const call of step.calls) calls.set(call.id, Object.assign(call, { askedAt: step }));
   }
 }
-indexSteps();
 
 /** The last move that a part had taken by a step, if any. */
 function moveAt(part, step) {
@@ -61,9 +89,6 @@ function moveAt(part, step) {
   return history[lastAtMost(history, step.index, (move) => move.step.index)];
 }
 
-const nodeKinds = new Map(run.workflow?.states);
-const nodeNames = run.workflow?.nodes ?? [];
-const nodeIndexes = new Map(nodeNames.map((name, index) => [name, index]));
 const nodeState = (name, step) => moveAt(name, step)?.to ?? run.workflow.initial;
 
 /** The move that says most about a step. In a graph, a command goes through the root to a node. */
@@ -88,18 +113,24 @@ function nodeTone(state) {
   return kind === "active" ? "working" : kind;
 }
 
-/** A run that took no time, on a virtual clock, is plotted by step. */
-const timed = lastStep.elapsed > 0;
 const across = (step) =>
   timed ? step.elapsed / lastStep.elapsed : step.index / (lastStep.index || 1);
 
-const watchers = [];
-let selected = lastStep;
+const hasRunBy = (name, step) =>
+  (histories.get(name) ?? []).some(
+    (move) => move.step.index <= step.index && nodeTone(move.to) === "working",
+  );
 
-function select(step) {
-  selected = step;
-  for (const watcher of watchers) watcher(step);
+/** A failure passes on to the nodes after it, which end in the same state without having run. */
+function nodeLook(name, step) {
+  const state = nodeState(name, step);
+  const tone = nodeTone(state);
+  const unrun = (tone === "failure" || tone === "ended") && !hasRunBy(name, step);
+  return unrun ? { word: "never ran", tone: "unrun" } : { word: state, tone };
 }
+
+let selected;
+const select = (step) => go(`#${step.n}`);
 
 const stateChip = (chart, state) => el(`span.chip.${kindOf(chart, state)}`, state);
 
@@ -109,5 +140,5 @@ function targetChip(move) {
   return ends ? el(`span.chip.${move.step.rest.kind}`, move.to) : stateChip(move.chart, move.to);
 }
 
-const stepLink = (step, label = `step ${count(step.n)}`) =>
-  button(".link", label, () => select(step));
+const stepLink = (step, label = `step ${count(step.n)}`) => link("", `#${step.n}`, label);
+const turnLink = (number, label = `turn ${count(number)}`) => link("", `#turn-${number}`, label);

@@ -1,5 +1,6 @@
-// How the run ended, and why.
+// The first page. It answers: did it work, what do I do now, how do we know, what changed, at what cost.
 
+const MOST_BARS = 60;
 const MOST_NAMED = 6;
 
 function named(items, describe) {
@@ -14,7 +15,7 @@ function decidingStep(step) {
   const [move] = (last ?? step.moves[0]).chain;
   const guard = decidingGuard(move);
   return el(
-    "p",
+    "p.hint",
     ["Decided at ", stepLink(step), ": ", el("code", move.event), " in ", el("code", move.from)],
     move.part && [" of ", el("b", move.part)],
     guard && [", on the guard ", el("code.guard", guard)],
@@ -32,51 +33,187 @@ function whereItStops() {
   return el("p", subject, el("code", moveAt(null, lastStep).to), ", waiting for ", waiting, ".");
 }
 
-function nodesOfKind(kind, lead) {
-  const moves = nodeNames.map((name) => moveAt(name, lastStep));
-  const found = moves.filter((move) => move && nodeTone(move.to) === kind);
-  found.sort((one, other) => one.step.index - other.step.index);
-  return (
-    found.length > 0 &&
+function verdict() {
+  const { kind, reason } = run.outcome;
+  const lastMove = steps.findLast((step) => step.moves.length > 0);
+  return [
+    el("h2", run.overview.headline),
+    reason && Object.assign(el("p.reason", reason), { tabIndex: 0 }),
+    !lastMove?.rest
+      ? whereItStops()
+      : kind === "pause" && run.workflow
+        ? null
+        : decidingStep(lastMove),
+    run.parent && el("p", `Forked from run ${run.parent.run} at step ${run.parent.step}.`),
+    run.torn && el("p", "The log ends in half a line, which is left out."),
+  ];
+}
+
+function copyable(command) {
+  const code = el("code", command);
+  const copy = button(".quiet", "Copy", async () => {
+    getSelection().selectAllChildren(code);
+    await navigator.clipboard?.writeText(command).then(
+      () => fill(copy, "Copied"),
+      () => {},
+    );
+  });
+  return el("div.command", code, copy);
+}
+
+/** The commands to type. A live page has buttons instead. */
+function commandList(choices) {
+  return choices.map(({ label, command, price }) =>
     el(
-      "p",
-      lead,
-      named(found, (move) => [stepLink(move.step, move.part), ` (${move.to})`]),
-    )
+      "div.choice",
+      el("p", el("b", label), price && el("span.hint", ` ${price}`)),
+      copyable(command),
+    ),
   );
 }
 
-function figure(label, value) {
-  return el("div", el("dt", label), el("dd", value));
+function questionSection({ node, question, answer, turns: about }, choices) {
+  const move = node !== null && moveAt(node, lastStep);
+  const changed = (number) => turns[number - 1]?.changed > 0;
+  const diffs = about.filter(changed).map((number) => {
+    const { changes, node: author } = turns[number - 1];
+    const label = [`The changes of turn ${number}`, author && ` (${author}) `, totalLines(changes)];
+    return folded("", label, () => diffBox(number, changes));
+  });
+  return el(
+    "section.question",
+    el("h3", move && [stepLink(move.step, node), ": "], question),
+    answer && textBox(answer),
+    diffs,
+    host.choices(choices),
+  );
 }
 
-function showSummary() {
-  const { status, cause, kind, reason } = run.outcome;
-  const lastMove = steps.findLast((step) => step.moves.length > 0);
-  const { tokens, cost_usd: cost, incomplete_turns: incomplete } = lastStep.total;
-  const unknown = lastStep.total.unpriced_tokens > 0 || incomplete > 0;
-  const resumes = steps.filter((step) => step.note === "resumed").length;
-  fill(
-    byId("summary"),
-    el(
-      "div.verdict",
-      el("p.hint", `${run.machine} · run ${run.id} · ${moment(steps[0].t)}`),
-      el("h1", el(`span.badge.${kind}`, cause ?? status), reason && el("span.reason", reason)),
-      lastMove?.rest ? decidingStep(lastMove) : whereItStops(),
-      nodesOfKind("failure", "Did not complete: "),
-      nodesOfKind("pause", "Waiting for a person: "),
-      run.parent && el("p", `Forked from run ${run.parent.run} at step ${run.parent.step}.`),
-      run.torn && el("p", "The log ends in half a line, which is left out."),
+function nextCard() {
+  const { questions, choices } = run.overview;
+  const asked = new Set(questions.map(({ node }) => node));
+  const sections = questions.map((each) =>
+    questionSection(
+      each,
+      choices.filter(({ node }) => node === each.node),
     ),
+  );
+  const others = choices.filter(({ node }) => !asked.has(node));
+  if (sections.length + others.length === 0) return null;
+  return card("next", "What to do now", null, sections, host.choices(others));
+}
+
+/** Each edit is described by its path, and then what was done to it. */
+function editsDiff(edits) {
+  const isEdited = ({ path }) => edits.some((edit) => edit.startsWith(`${path} `));
+  const awaited = run.overview.choices.some(({ kind }) => kind === "approve");
+  return folded("", "Their diff", () => diffBox(null, [], null, isEdited), awaited);
+}
+
+function evidenceCard() {
+  const { verified, evidence, outcomes } = run.overview;
+  if (!verified && evidence.length + outcomes.length === 0) return null;
+  const items = (lines) => lines.map((line) => el("li", line));
+  return card(
+    "evidence",
+    "How we know",
+    null,
+    verified && el("p.verified", prose(verified)),
+    evidence.map(({ node, shown, test_edits: edits }) =>
+      el(
+        "section",
+        node !== null && el("h3", node),
+        shown.length > 0 && el("ul.shown", items(shown)),
+        edits.length > 0 && [
+          el("h4", "The agent's edits to tests"),
+          el("ul.edits", items(edits)),
+          editsDiff(edits),
+        ],
+      ),
+    ),
+    outcomes.map((outcome) => outcomeSection(outcome)),
+  );
+}
+
+function changesCard() {
+  const { changes, left_out: leftOut, worktree } = run.overview;
+  if (changes === null) return null;
+  const toDiff = (path) => link("", `#changes/${encodeURIComponent(path)}`, path);
+  return card(
+    "changed",
+    "What changed",
+    totalLines(changes),
+    fileTable(changes, toDiff) ?? el("p.hint", "No file."),
+    leftOutList(leftOut),
+    worktree && el("p.hint", "Not merged yet. The work is in ", el("code", worktree), "."),
+  );
+}
+
+/** A bar for each of the last turns, as high as its cost or, with no costs, as its time. */
+function turnBars() {
+  const last = turns.slice(-MOST_BARS);
+  const priced = last.some((turn) => turn.cost_usd > 0);
+  const size = (turn) => (priced ? turn.cost_usd : (turn.took_ms ?? 0));
+  const most = Math.max(...last.map(size)) || 1;
+  const bars = last.map((turn) => {
+    const bar = link(`.${turn.tone}`, `#turn-${turn.number}`);
+    const words = [`Turn ${turn.number}`, turn.node, turn.verdict, turn.cost];
+    bar.title = bar.ariaLabel = present(words).join(" · ");
+    bar.style.height = percent(size(turn) / most);
+    return bar;
+  });
+  const which = last.length < turns.length ? `the last ${last.length} turns` : "each turn";
+  return [el("div.bars", bars), el("p.hint", `The ${priced ? "cost" : "time"} of ${which}`)];
+}
+
+const figure = (label, value) => el("div", el("dt", label), el("dd", value));
+
+function costCard() {
+  const { cost, tokens, settings } = run.overview;
+  const resumes = steps.filter((step) => step.note === "resumed").length;
+  return card(
+    "cost",
+    "What it cost",
+    null,
     el(
       "dl.figures",
-      figure("Steps", count(steps.length - 1)),
-      figure("Calls", count(calls.size)),
-      resumes > 0 && figure("Resumes", count(resumes)),
+      figure("Cost", cost),
+      tokens && figure("Tokens", tokens),
       figure("Running time", duration(lastStep.elapsed)),
-      tokens > 0 && figure("Tokens", `${incomplete > 0 ? "≥ " : ""}${count(tokens)}`),
-      (tokens > 0 || cost > 0 || unknown) &&
-        figure("Cost", unknown && !cost ? "unknown" : `${unknown ? "≥ " : ""}${dollars(cost)}`),
+      turns.length > 0 ? figure("Turns", count(turns.length)) : figure("Calls", count(calls.size)),
+      resumes > 0 && figure("Resumes", count(resumes)),
     ),
+    turns.length > 1 && turnBars(),
+    settings.length > 0 &&
+      el(
+        "dl.settings",
+        settings.map((each) => figure(...each)),
+      ),
   );
+}
+
+class SummaryPage {
+  parts = Object.fromEntries(
+    ["verdict", "next", "evidence", "nodes", "changes", "cost"].map((name) => [name, el("div")]),
+  );
+
+  constructor() {
+    const { verdict, next, evidence, nodes, changes, cost } = this.parts;
+    const columns = [el("div.column", next, evidence), el("div.column", changes, cost)];
+    fill(byId("summary"), verdict, el("div.columns", columns), nodes);
+  }
+
+  show() {
+    const { parts } = this;
+    const { questions, choices, verified, evidence, outcomes, changes, worktree, nodes } =
+      run.overview;
+    parts.verdict.className = `verdict ${run.outcome.kind}`;
+    refill(parts.verdict, [run.outcome, run.overview.headline, run.pending, run.torn], verdict);
+    refill(parts.next, [questions, choices], nextCard);
+    refill(parts.evidence, [verified, evidence, outcomes], evidenceCard);
+    refill(parts.changes, [changes, worktree], changesCard);
+    refill(parts.cost, run.last_hash, costCard);
+    const states = nodeNames.map((name) => nodeState(name, lastStep));
+    refill(parts.nodes, [nodes, states], () => nodes.length > 0 && nodeTable(nodes, "Node"));
+  }
 }

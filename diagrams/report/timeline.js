@@ -1,23 +1,17 @@
-// The list of steps, its filter, and the keys that move through it.
+// The page of steps: their list, beside the diagram and the plots that follow it.
 
-const STEP_ROW_HEIGHT = 28;
-const PAGE_OF_STEPS = 20;
+const STEP_ROW_HEIGHT = matchMedia("(max-width: 700px)").matches ? 46 : 28; // there, on two lines
 
-let listed = steps;
-
-const indexInList = (step) => lastAtMost(listed, step.index, (each) => each.index);
-
-function stepRow(index) {
-  const step = listed[index];
+function stepRow(step) {
   const move = mainMove(step);
   const part = move?.part ?? step.part;
   const guard = move && decidingGuard(move);
-  const row = el(
+  return el(
     "div.step",
     el("span.number", count(step.n)),
     el(
       "span.what",
-      part && el("span.part", part),
+      part && el("span.part", shortName(part)),
       step.n === 0 && el("span.hint", "configuration"),
       step.note && [
         el("span.chip.note", step.note),
@@ -28,16 +22,10 @@ function stepRow(index) {
     ),
     el("span.hint", timed && step.n > 0 && duration(step.elapsed)),
   );
-  row.id = `step-${step.n}`;
-  row.role = "option";
-  row.ariaSelected = step === selected;
-  row.addEventListener("click", () => select(step));
-  return row;
 }
 
-function stepsMatching(query) {
-  const holds = (text) => Boolean(text?.toLowerCase().includes(query));
-  const textHolds = run.texts.map(holds);
+function stepsMatching(holds) {
+  const textHolds = texts.map(holds);
   const inFields = (holder) => holder.fields.some(([, text]) => textHolds[text]);
   return steps.filter(
     (step) =>
@@ -48,51 +36,36 @@ function stepsMatching(query) {
   );
 }
 
-function selectBy(distance) {
-  const index = indexInList(selected);
-  // A step that the filter hides lies between two that it shows.
-  const from = listed[index] !== selected && distance < 0 ? index + 1 : index;
-  const step = listed[Math.max(0, Math.min(listed.length - 1, from + distance))];
-  if (step) select(step);
+/** The step to open at: that of what waits or went wrong, and otherwise the last. */
+function stepOfInterest() {
+  const nodes = (tone) => nodeNames.filter((name) => nodeLook(name, lastStep).tone === tone);
+  const [node] = [...nodes("pause"), ...(run.outcome.kind === "failure" ? nodes("failure") : [])];
+  return node === undefined ? lastStep : moveAt(node, lastStep).step;
 }
 
-const KEY_DISTANCES = new Map([
-  ...["ArrowDown", "ArrowRight", "j"].map((key) => [key, 1]),
-  ...["ArrowUp", "ArrowLeft", "k"].map((key) => [key, -1]),
-  ["PageDown", PAGE_OF_STEPS],
-  ["PageUp", -PAGE_OF_STEPS],
-  ["End", Infinity],
-  ["Home", -Infinity],
-]);
-
-function onKey(event) {
-  const filter = byId("filter");
-  if (event.altKey || event.ctrlKey || event.metaKey) return;
-  if (event.target === filter) {
-    if (event.key === "Enter") byId("steps").focus();
-    if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
-  }
-  if (event.key === "/") filter.focus();
-  else if (KEY_DISTANCES.has(event.key)) selectBy(KEY_DISTANCES.get(event.key));
-  else return;
-  event.preventDefault();
-}
-
-function showTimeline() {
-  const rows = new Rows(byId("steps"), STEP_ROW_HEIGHT, stepRow);
-  const follow = (step) => {
-    rows.reveal(indexInList(step));
-    rows.draw();
-    rows.box.setAttribute("aria-activedescendant", `step-${step.n}`);
-  };
-  rows.resize(listed.length);
-  watchers.push(follow);
-  byId("filter").addEventListener("input", (event) => {
-    const query = event.target.value.trim().toLowerCase();
-    listed = query ? stepsMatching(query) : steps;
-    byId("no-match").hidden = listed.length > 0;
-    rows.resize(listed.length);
-    follow(selected);
+class StepsPage {
+  diagram = new DiagramPane();
+  plots = new PlotsPane();
+  list = new ItemList(byId("timeline"), byId("detail"), {
+    title: "Timeline",
+    noun: "step",
+    rowHeight: STEP_ROW_HEIGHT,
+    items: steps,
+    number: (step) => step.n,
+    address: (step) => `#${step.n}`,
+    row: stepRow,
+    detail: stepDetail,
+    version: (step) => [step.n, step === lastStep],
+    matching: stepsMatching,
   });
-  document.addEventListener("keydown", onKey);
+
+  show(number) {
+    selected = number === undefined ? stepOfInterest() : stepAt(number);
+    if (this.plottedFor !== lastStep.n) this.plots.load();
+    this.plottedFor = lastStep.n;
+    this.plots.follow(selected);
+    this.diagram.follow(selected);
+    this.diagram.load();
+    this.list.show(selected);
+  }
 }

@@ -5,12 +5,14 @@ from typing import Any
 from msgspec import Struct
 
 from loopchart.audit.errors import LogError
-from loopchart.audit.format import CallRecord, Record, Spent
+from loopchart.audit.format import CallRecord, Record
 from loopchart.audit.reader import LogReader
 from loopchart.audit.tags import plain
 from loopchart.diagrams.report.fields import Field, Texts, readable
 from loopchart.diagrams.trace import Trace, TracedMove
-from loopchart.engine import NoteKind, Rest
+from loopchart.diagrams.workflow import read_workflow
+from loopchart.engine import NoteKind, Rest, Spend
+from loopchart.engine.amounts import format_spend
 
 MAX_RECORDS = 250_000
 TEXT_BUDGET = 24_000_000
@@ -18,6 +20,7 @@ TEXT_BUDGET = 24_000_000
 
 _LEAST_ALLOWANCE = 1_200
 _LONGEST_REASON = 2_000
+_NOTHING = Spend()
 _BOOKKEEPING = (NoteKind.HEARTBEAT, NoteKind.MEMO)
 
 # A log holds arguments by position alone.
@@ -37,7 +40,13 @@ class TimelineCall(Struct, omit_defaults=True):
 
 
 class TimelineStep(Struct, omit_defaults=True):
-    """A row of the timeline. `elapsed` is running time, which leaves out pauses and downtime."""
+    """A row of the timeline.
+
+    Attributes:
+        elapsed: Running time, which leaves out pauses and downtime.
+        total: The run's tokens and dollars so far, if they have changed.
+        used: What the call that it answers has spent.
+    """
 
     n: int
     t: int
@@ -50,7 +59,8 @@ class TimelineStep(Struct, omit_defaults=True):
     moves: list[TracedMove] = []
     calls: list[TimelineCall] = []
     withdrawn: list[int] = []
-    spent: Spent | None = None
+    total: tuple[int, float] | None = None
+    used: str = ""
     rest: Rest | None = None
 
 
@@ -59,13 +69,17 @@ class Timeline:
 
     Attributes:
         pending: The calls that are still unanswered.
+        last_spend: What the last record added to the run's spend.
     """
 
     def __init__(self, reader: LogReader) -> None:
         header = reader.header
         self.reader = reader
         self.trace = Trace(header)
+        self.workflow = read_workflow(header.charts, header.config)
         self.texts = Texts()
+        self.last_spend = self._total = self._listed_total = Spend()
+        self._used: dict[int | None, Spend] = {}
         self.pending: set[int] = set()
         self._time, self._elapsed = header.t, 0
         self._share = TEXT_BUDGET / max(TEXT_BUDGET, reader.path.stat().st_size)
@@ -75,6 +89,10 @@ class Timeline:
             for field in self.texts.fields(plain(each), self._allowance())
         ]
         self.steps = [TimelineStep(0, header.t, 0, settings)]
+
+    def text(self, text: str) -> int:
+        """Its index among the page's texts. It is cut like those of the record just read."""
+        return self.texts.add(text, self._allowance())
 
     def read(self, record: Record) -> None:
         if record.n > MAX_RECORDS:
@@ -88,8 +106,21 @@ class Timeline:
         if record.note is None:
             self.pending.update(call.id for call in record.calls)
             self.pending.difference_update([record.call, *record.withdrawn])
+        self._count(record)
         if record.note not in _BOOKKEEPING:
             self.steps.append(self._step(record))
+            self._listed_total = self._total
+        if record.upgrade is not None:
+            outlines = [chart.outline for chart in self.trace.charts]
+            self.workflow = read_workflow(outlines, self.reader.header.config)
+
+    def _count(self, record: Record) -> None:
+        """An agent's spend comes in memos, which are no steps, ahead of its answer."""
+        self.last_spend = _NOTHING
+        if record.spent is not None:
+            total = record.spent.as_spend()
+            self.last_spend, self._total = total.since(self._total), total
+            self._used[record.call] = self._used.get(record.call, _NOTHING).joined(self.last_spend)
 
     def _step(self, record: Record) -> TimelineStep:
         allowance = self._allowance() // (1 + len(record.calls))
@@ -111,7 +142,8 @@ class Timeline:
             self.trace.follow(record),
             calls,
             record.withdrawn,
-            record.spent,
+            None if self._total == self._listed_total else self._total[:2],
+            format_spend(self._used.pop(record.call, _NOTHING)),
             record.rest and readable_rest(record.rest),
         )
 

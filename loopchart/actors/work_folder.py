@@ -92,6 +92,7 @@ class WorkFolder:
 
         def on_output(_stream: str, text: str) -> None:
             self.watcher.output(call.node, text)
+            self.recorder.hear(call.id, text)
             call.emit(text)
 
         with recording_trees(call) as on_tree:

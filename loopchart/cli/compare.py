@@ -30,7 +30,7 @@ from loopchart.cli.terminal import (
 from loopchart.compare import set_s1_debug_git
 from loopchart.compare.batch import preflight, run_batch
 from loopchart.compare.experiment import Cell, Experiment, read_experiment
-from loopchart.compare.rows import CellResult, Results
+from loopchart.compare.rows import CellResult, Results, total_spend
 from loopchart.engine.amounts import format_dollars, format_duration
 from loopchart.integrations.extras import needs_extra
 
@@ -91,8 +91,8 @@ def compare(
             tell(styled(f"{stopped}; the same command goes on from here", fg="yellow"))
             return stopped.exit_code
         page = out / "report.html"
-        verdict = _write_verdict(rows, f"Comparison: {file.name}", plan, page)
-    files = [("rows", results.path), ("page", page)]
+        verdict = _write_verdict(rows, f"Comparison: {file.name}", plan, results, page)
+    files = [("spend", total_spend(results)), ("rows", results.path), ("page", page)]
     if as_json:
         tell(facts(files))
         print_json(verdict)
@@ -153,24 +153,12 @@ class _BatchDisplay:
         self._done += 1
         self._running.remove(row.cell)
         self._show_running()
-        outcome, colour = next(
-            (outcome, colour)
-            for holds, outcome, colour in (
-                (row.infrastructure_error is not None, "broke down", "yellow"),
-                (row.success, "passed", "green"),
-                (row.false_claim, "false claim", "red"),
-                (row.graded_success, "overspent", "red"),
-                (True, "failed", "red"),
-            )
-            if holds
-        )
-        cost = "at least " * row.cost_incomplete + format_dollars(row.cost_usd)
-        spent = f"{cost}, {format_duration(row.real_ms)}"
+        colour = {"passed": "green", "broke down": "yellow"}.get(row.outcome, "red")
         self._print(
             styled(f"{f'{self._done}/{self._total}':>9} ", dim=True)
-            + styled(f"{outcome:<12}", fg=colour)
+            + styled(f"{row.outcome:<12}", fg=colour)
             + one_line(row.cell)
-            + styled(f"  {one_line(row.infrastructure_error or spent)}", dim=True)
+            + styled(f"  {one_line(row.infrastructure_error or row.spend)}", dim=True)
         )
 
     def _show_running(self) -> None:
@@ -188,7 +176,7 @@ class _BatchDisplay:
 
 
 def _write_verdict(
-    rows: list[CellResult], title: str, plan: list[Fact], page: Path
+    rows: list[CellResult], title: str, plan: list[Fact], results: Results, page: Path
 ) -> "Comparison":
     from loopchart.compare.page import verdict_page
     from loopchart.compare.verdict import judge
@@ -196,7 +184,7 @@ def _write_verdict(
     verdict, commits = judge(rows), ", ".join(sorted({row.git_sha for row in rows}))
     setup = [*plan, ("batch", rows[0].run_id), ("commit", commits)]
     page.touch(0o600)
-    page.write_text(storable(verdict_page(verdict, title, setup)), "utf-8")
+    page.write_text(storable(verdict_page(verdict, title, setup, results)), "utf-8")
     return verdict
 
 

@@ -56,6 +56,7 @@ from loopchart.machines.graph import Graph
 from loopchart.machines.turns.rules import INTERRUPTED
 from loopchart.runs.api import Runs
 from loopchart.runs.backlog import TicketRow, ticket_rows
+from loopchart.runs.choices import next_commands
 from loopchart.runs.detaching import resume_detached
 from loopchart.runs.notifying import NOTIFY
 from loopchart.runs.open_run import Needs, OpenRun
@@ -319,12 +320,9 @@ class _Foreground:
         tell(self._summary(interrupted, f"loopchart resume {self._name}{flags}"))
 
     def _next_command(self) -> str | None:
-        rest = self._run.stepper.rest
         if self._run.recipe.is_backlog:
-            return backlog_next(self._run.stored, self._run.execution, self._presenter)
-        if rest is not None and rest.kind is StateKind.SUCCESS and self._run.stored.awaits_merge:
-            return f"loopchart diff {self._name}\nloopchart merge {self._name}"
-        return self._presenter.next_command(self._run.execution, self._name)
+            return backlog_next(self._run.stored, self._run.execution)
+        return next_commands(self._run.execution, self._run.stored, self._name)
 
     @cached_property
     def _files(self) -> FileSummary:

@@ -1,6 +1,5 @@
 """A graph's nodes as a table: live on a terminal, and in the closing summary."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -10,13 +9,13 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
-from loopchart.actors.graph import QUESTION
 from loopchart.cli.terminal import COLOURS, one_line
 from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.execution import Execution
 from loopchart.machines.graph import NodeStatus
 from loopchart.machines.graph.state import GraphContext, NodeContext
+from loopchart.runs.questions import outcome_of, question_of
 
 _CLOSING_ROWS = 40
 _LONGEST_NAME = 30
@@ -36,21 +35,10 @@ def status_word(node: NodeContext) -> str:
     return node.attempt.waits_for if node.status is NodeStatus.BLOCKED else node.status
 
 
-def as_text(answer: object) -> str:
-    if answer is None or isinstance(answer, str):
-        return answer or ""
-    return json.dumps(answer, ensure_ascii=False, indent=2)
-
-
 def under_review(node: NodeContext, most_lines: int) -> str:
     """A blocked node's question, and the answer that awaits the verdict."""
-    attempt = node.attempt
-    asked = dict.fromkeys(filter(None, (node.config.data.get(QUESTION), attempt.reason)))
-    answer = attempt.result
-    if isinstance(answer, dict) and answer and all(type(each) is str for each in answer.values()):
-        answer = "\n".join(f"{name}: {text}" for name, text in answer.items())
-    heading = ": ".join([node.config.id, *(asked or ["waits for a verdict"])])
-    lines = f"{heading}\n{as_text(answer)}".rstrip().split("\n")
+    name, question, answer = question_of(node)
+    lines = f"{name}: {question}\n{answer}".rstrip().split("\n")
     shown = [lines[0][:_LONGEST_LINE], *(f"│ {line[:_LONGEST_LINE]}" for line in lines[1:])]
     if len(lines) > most_lines or max(map(len, lines)) > _LONGEST_LINE:
         return "\n".join([*shown[:most_lines], "[cut short; `loopchart report` has all of it]"])
@@ -125,9 +113,7 @@ def _running_time(run: Execution[Any], node: NodeContext) -> str:
 
 
 def _why(run: Execution[Any], node: NodeContext, width: int) -> str:
-    attempt, loop = node.attempt, run.parts[node.config.id].child
+    loop = run.parts[node.config.id].child
     if node.status is NodeStatus.RUNNING and loop is not None:
         return f"{loop.state.name} {loop_progress(loop.context)}".rstrip()
-    if attempt.cause is not None and attempt.cause.node_id != node.config.id:
-        return one_line(f"because of node {attempt.cause.node_id!r}", width)
-    return one_line(attempt.reason or as_text(attempt.result), width)
+    return one_line(outcome_of(node), width)

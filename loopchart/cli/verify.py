@@ -15,6 +15,7 @@ from loopchart.cli.signals import Signalled, run_until_signalled
 from loopchart.cli.terminal import Fact, excerpt, facts, inert, print_json, styled, tell
 from loopchart.machines.judge.results import listed
 from loopchart.runs import verifying
+from loopchart.runs.evidence import grounds_of
 from loopchart.runs.store import RunStore
 from loopchart.runs.stored_run import StoredRun
 
@@ -70,7 +71,7 @@ def _facts(found: verifying.Verification) -> Iterator[Fact]:
         yield "files", "those that were judged"
     judgement = found.judgement
     yield "check", "passes" if judgement.holds else excerpt(judgement.report)
-    yield from evidence_facts(judgement.evidence, judgement.holds)
+    yield from evidence_facts([grounds_of(None, judgement.evidence, judgement.holds)])
 
 
 def _as_json(found: verifying.Verification) -> dict[str, object]:

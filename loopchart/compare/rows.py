@@ -18,6 +18,7 @@ from loopchart.audit.reader import LogReader
 from loopchart.compare.budget import Arm, RowBudget
 from loopchart.compare.experiment import Cell
 from loopchart.engine import Spend
+from loopchart.engine.amounts import format_dollars, format_duration, format_spend
 from loopchart.engine.errors import ConfigError
 
 
@@ -62,6 +63,21 @@ class CellResult:
     def false_claim(self) -> bool:
         return self.claimed_success and self.graded_success is False
 
+    @property
+    def outcome(self) -> str:
+        outcomes = {
+            "broke down": self.infrastructure_error is not None,
+            "passed": self.success,
+            "false claim": self.false_claim,
+            "overspent": self.graded_success,
+        }
+        return next((outcome for outcome, holds in outcomes.items() if holds), "failed")
+
+    @property
+    def spend(self) -> str:
+        cost = "at least " * self.cost_incomplete + format_dollars(self.cost_usd)
+        return f"{cost}, {format_duration(self.real_ms)}"
+
 
 def _spent_in(log: Path) -> Spend:
     spent = Spend()
@@ -79,12 +95,14 @@ class Results:
 
     Attributes:
         rows: The latest row of each cell. A cell has several only after infrastructure failures.
+        tries: Every row, those earlier ones included.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.path = folder / "rows.jsonl"
         self.rows: dict[Cell, CellResult] = {}
+        self.tries: list[CellResult] = []
         if folder.exists() and any(folder.iterdir()) and not self.path.exists():
             raise ConfigError(f"{folder} holds other files; give --out a new or an empty folder")
         folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -108,6 +126,7 @@ class Results:
     def append(self, row: CellResult) -> None:
         self._write(json.dumps(asdict(row), allow_nan=False).encode() + b"\n")
         self.rows[row.cell] = row
+        self.tries.append(row)
 
     def new_log(self, cell: Cell) -> str:
         """A free path, from this folder. The logs of a cell's earlier tries stay."""
@@ -146,6 +165,7 @@ class Results:
                 self._file.truncate(len(data) - len(line))
                 return
             self.rows[row.cell] = row
+            self.tries.append(row)
         if lines[-1]:
             self._write(b"\n")
 
@@ -159,3 +179,14 @@ class Results:
         except OSError as error:
             self._file.close()  # so that no row is glued to half of this one
             raise WriteFailed(f"cannot write {self.path}: {error.strerror}") from None
+
+
+def total_spend(results: Results) -> str:
+    """Of every try, though the means leave out those that broke down."""
+    total, rows = Spend(), results.tries
+    for row in rows:
+        total = total.joined(Spend(row.tokens, row.cost_usd, incomplete_turns=row.cost_incomplete))
+    runs = f"{len(rows):,} run{'s' * (len(rows) != 1)}"
+    broken = sum(row.infrastructure_error is not None for row in rows)
+    of_which = f", of which {broken:,} broke down" * bool(broken)
+    return f"{format_spend(total) or 'nothing reported'}, in {runs}{of_which}"

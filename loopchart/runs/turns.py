@@ -39,6 +39,7 @@ class RecordedTurn:
         changes: The first thousand files that it changed. `changed` counts them all.
         left_out: Which of those the snapshot does not hold, and why.
         others: Folders that other nodes were editing meanwhile.
+        output: What the agent or the command printed: its words and its actions.
         spent: Its spend, with that of judging it.
         verdict, explanation: The last outcome before its node's next turn.
         first_step, last_step: Its records in the log, up to that next turn.
@@ -56,6 +57,7 @@ class RecordedTurn:
     changed: int = 0
     left_out: dict[str, str] = field(factory=dict)
     others: list[str] = field(factory=list)
+    output: str = ""
     spent: Spend = field(factory=Spend)
     verdict: str | None = None
     explanation: str | None = None
@@ -84,7 +86,8 @@ class TurnReader:
         self._latest: dict[str | None, RecordedTurn] = {}
         self._spent = Spend()
 
-    def read(self, record: Record) -> None:
+    def read(self, record: Record) -> RecordedTurn | None:
+        """Returns the turn that the record belongs to."""
         payload = plain(record.payload)
         if record.note == NoteKind.MEMO and isinstance(payload, dict):
             try:
@@ -94,20 +97,19 @@ class TurnReader:
                 raise LogError(f"step {record.n} holds a damaged turn: {error}") from None
         spent = self._spent
         if (totals := record.spent) is not None:
-            self._spent = Spend(totals.tokens, totals.cost_usd, totals.unpriced_tokens)
+            self._spent = totals.as_spend()
         if (turn := self._turn_of(record.part)) is None:
-            return
+            return None
         turn.last_step = record.n
         if self._spent != spent:
-            amounts = zip(turn.spent, self._spent, spent, strict=True)
-            more: list[Any] = [own + now - earlier for own, now, earlier in amounts]
-            turn.spent = Spend(*more)
+            turn.spent = turn.spent.joined(self._spent.since(spent))
         if record.note == NoteKind.INTERRUPTED:
-            turn.verdict, turn.explanation = "interrupted", _explanation(payload)
+            turn.verdict, turn.explanation = "interrupted", explanation_of(payload)
         elif record.note is None and record.call is not None and record.event != "woke":
-            turn.verdict = _verdict(record.event or "", payload)
+            turn.verdict = verdict_of(record.event or "", payload)
             turn.is_over = all(call.part != record.part for call in record.calls)
-            turn.explanation = _explanation(payload)
+            turn.explanation = explanation_of(payload)
+        return turn
 
     def _turn_of(self, part: str | None) -> RecordedTurn | None:
         loops_node = part and part.rpartition("/")[0]
@@ -144,9 +146,10 @@ class TurnReader:
             Change(**{**each, "kind": ChangeKind(each["kind"])}) for each in memo.changes
         )
         turn.changed, turn.left_out, turn.others = memo.changed, memo.left_out, memo.others
+        turn.output = memo.output
 
 
-def _verdict(event: str, payload: Any) -> str:
+def verdict_of(event: str, payload: Any) -> str:
     payload = payload if isinstance(payload, dict) else {}
     if event == "checked":
         return (
@@ -163,7 +166,7 @@ def _verdict(event: str, payload: Any) -> str:
     return _VERDICTS.get(event) or event.replace("_", " ")
 
 
-def _explanation(payload: Any) -> str | None:
+def explanation_of(payload: Any) -> str | None:
     if isinstance(payload, dict) and isinstance(result := payload.get("result"), dict):
         payload = {**payload, "reason": result.get("check")}  # the auto-loop's
     values = map(payload.get, _EXPLANATIONS) if isinstance(payload, dict) else [payload]

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -14,10 +14,11 @@ from loopchart.actors.secrets import Secrets
 from loopchart.actors.workspace.changes import Change
 from loopchart.actors.workspace.run_snapshots import Rewind
 from loopchart.actors.workspace.turn_recorder import from_main_root, own_changes
+from loopchart.audit.format import Record
 from loopchart.audit.reader import LogReader
 from loopchart.audit.spare import is_live
 from loopchart.audit.status import RunStatus
-from loopchart.engine import NoteKind
+from loopchart.engine import NoteKind, Rest, Spend
 from loopchart.engine.errors import ConfigError
 from loopchart.runs.exclusion import editing_alone
 from loopchart.runs.store import RunStore
@@ -54,26 +55,48 @@ class RunWorkspace:
     Args:
         run: A run's id or the start of one, `last`, or the path of a log.
         trust: Let a log that was not written on this machine say which files to change.
+        records: In place of the log's, for a caller that follows it and calls `read`.
     """
 
-    def __init__(self, run: str | os.PathLike[str] | StoredRun, *, trust: bool = False) -> None:
+    def __init__(
+        self,
+        run: str | os.PathLike[str] | StoredRun,
+        *,
+        trust: bool = False,
+        records: Iterable[Record] | None = None,
+    ) -> None:
         if not isinstance(run, StoredRun):
             store = RunStore()
             run = StoredRun.read(store, store.find_log(os.fspath(run)))
         self.stored, self.snapshots = run, run.snapshots
         self._trusted = trust or run.trusted
         self._reader, self._last_step = TurnReader(), 0
-        status = RunStatus(run.header, run.log)
+        self._status = RunStatus(run.header, run.log)
         self._processes: dict[str, object] = {}
         with LogReader(run.log) as reader:
-            for record in reader:
-                self._reader.read(record)
-                status.read(record)
-                self._last_step = record.n
-                if record.note == NoteKind.MEMO and isinstance(record.payload, dict):
-                    memos = record.payload.items()
-                    self._processes |= {k: v for k, v in memos if k.startswith("processes:")}
-        self.status, self.title = status.rest(), status.title
+            for record in reader if records is None else records:
+                self.read(record)
+
+    def read(self, record: Record) -> RecordedTurn | None:
+        """Take in the log's next record, and return the turn that it belongs to."""
+        self._status.read(record)
+        self._last_step = record.n
+        if record.note == NoteKind.MEMO and isinstance(record.payload, dict):
+            memos = record.payload.items()
+            self._processes |= {k: v for k, v in memos if k.startswith("processes:")}
+        return self._reader.read(record)
+
+    @property
+    def status(self) -> Rest:
+        return self._status.rest()
+
+    @property
+    def title(self) -> str:
+        return self._status.title
+
+    @property
+    def spent(self) -> Spend:
+        return self._status.spent
 
     @property
     def turns(self) -> list[RecordedTurn]:

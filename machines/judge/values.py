@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from attrs import frozen
+from attrs import field, frozen
 
 
 class Trial(StrEnum):
@@ -67,6 +67,8 @@ class Checked:
         tests_edited: The original tests would run differently from the present ones.
         unwatched: Only a further run can show that this runner can still fail.
         only_new_tests_tell: No test turned green, but there are new ones, and new source.
+        tests: How the first of them ended, failures first. It is only for people to read.
+        test_counts: How many ended in each way.
     """
 
     passed: bool
@@ -80,6 +82,8 @@ class Checked:
     unwatched: bool = False
     only_new_tests_tell: bool = False
     evidence: Evidence = Evidence()
+    tests: dict[str, str] = field(factory=dict, eq=False)
+    test_counts: dict[str, int] = field(factory=dict, eq=False)
 
 
 @frozen

@@ -8,7 +8,7 @@ import pytest
 from loopchart.compare import Arm, RowBudget
 from loopchart.compare.intervals import bounded_mean
 from loopchart.compare.page import verdict_page
-from loopchart.compare.rows import CellResult
+from loopchart.compare.rows import CellResult, Results
 from loopchart.compare.verdict import judge
 from loopchart.compare.wording import conclusion
 
@@ -52,7 +52,14 @@ def test_seven_clean_wins_are_the_fewest_that_tell_among_three_arms():
     assert alone.success.low > differences[1].success.low
 
 
-def test_tasks_weigh_the_same_and_breakdowns_are_left_out():
+def page_of(rows, folder, title="", setup=()):
+    with Results(folder) as results:
+        for each in rows:
+            results.append(each)
+        return verdict_page(judge(rows), title, setup, results)
+
+
+def test_tasks_weigh_the_same_and_breakdowns_are_left_out(tmp_path):
     rows = [row(Arm.SOLO, "a", True, repeat, cost_usd=1) for repeat in range(9)]
     rows += [row(Arm.SOLO, "b", False, claimed_success=True, cost_usd=3), row(Arm.SUP, "a", True)]
     rows += [row(arm, "b", None, infrastructure_error="down") for arm in (Arm.SUP, Arm.TEAM)]
@@ -62,7 +69,7 @@ def test_tasks_weigh_the_same_and_breakdowns_are_left_out():
     assert (sup.success.estimate, sup.infrastructure_failures, team.success) == (1, 1, None)
     paired = verdict.differences[0]
     assert (paired.tasks, paired.success.estimate, paired.means.cost_usd) == (1, 0, -1)
-    assert "no task has results for both" in verdict_page(verdict, "", [])
+    assert "no task has results for both" in page_of(rows, tmp_path)
 
 
 @pytest.mark.parametrize(("tasks", "rate"), [(3, 0.8), (8, 0.5), (8, 0.95), (20, 0.2)])
@@ -83,9 +90,9 @@ def test_intervals_cover_the_truth_when_tasks_differ_widely(tasks, rate):
     assert sum(covers(rate - 0.5, each, -1) for each in gains) >= 0.93 * trials
 
 
-def test_names_stay_text_on_the_page():
+def test_names_stay_text_on_the_page(tmp_path):
     name = '<img src=x onerror="alert(1)">'
     rows = [row(Arm.SOLO, name, True), row(Arm.SUP, name, None, infrastructure_error=name)]
-    page = verdict_page(judge(rows), name, [("agent", name)])
+    page = page_of(rows, tmp_path, name, [("agent", name)])
     assert "<img" not in page
-    assert page.count("&lt;img") == 6
+    assert page.count("&lt;img") == 9

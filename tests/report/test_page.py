@@ -1,9 +1,10 @@
-"""The report in real Chromium, offline."""
+"""The report's chart and steps, for runs that were started from Python."""
 
 import pytest
-from playwright.sync_api import sync_playwright
 from support.bakery import resume_in_kitchen, run_bakery
-from support.graphviz_tools import hide_graphviz, require_program
+from support.browser import press, text, visit
+from support.command_line_runs import HOSTILE
+from support.graphviz_tools import hide_graphviz
 from support.reported_runs import run_goal_to_its_cap, run_release_to_its_gate
 
 from loopchart import (
@@ -21,68 +22,36 @@ from loopchart.drawing import write_report
 from loopchart.engine.virtual_clock import VirtualClock
 from loopchart.machines.graph import CancelNode, Escalate
 
-HOSTILE = (
-    "</script></template><script>window.pwned = 1</script><!-- <script> "
-    '<img src=x onerror="window.pwned = 1"><svg onload=alert(1)> &lt; $script ${run}'
-)
-
-
-# Playwright's event loop holds the thread until it stops, so it must not outlive this module.
-@pytest.fixture(scope="module")
-def tab():
-    chromium = require_program("chromium", "chromium-browser", "google-chrome")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-background-networking"]
-        )
-        yield browser.new_page(viewport={"width": 1440, "height": 900}, offline=True)
-        browser.close()
-
 
 @pytest.fixture
 def opened(tab, log):
-    """Opens the log's report. Any error, dialog or request for something else fails the test."""
-    path, trouble = log.with_name("run.html"), []
-    listeners = {
-        "console": lambda message: trouble.append(message.text),
-        "pageerror": lambda error: trouble.append(error.stack),
-        "dialog": lambda dialog: (trouble.append(dialog.message), dialog.dismiss()),
-        "request": lambda request: request.url == path.as_uri() or trouble.append(request.url),
-    }
+    def open_report(fragment="#steps"):
+        write_report(log, path := log.with_name("run.html"))
+        return visit(tab, path.as_uri() + fragment)
 
-    def open_report(fragment=""):
-        write_report(log, path)
-        tab.goto(path.as_uri() + fragment)
-        return tab
-
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-    yield open_report
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    assert trouble == []
-
-
-def text(page, selector):
-    return " ".join(" ".join(page.locator(selector).all_text_contents()).split())
+    return open_report
 
 
 def current_state(page):
     return page.locator(".chart .node.current text").first.text_content()
 
 
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
+def summary(page, selector):
+    page.get_by_role("link", name="Summary").click()
+    page.wait_for_selector("#summary")
+    found = text(page, selector)
+    page.go_back()
+    page.wait_for_selector("#steps")
+    return found
 
 
 def test_the_summary_says_why_the_run_ended(log, opened):
     run_goal_to_its_cap(log)
     page = opened()
-    assert text(page, ".badge") == "max_iterations"
-    assert "not verified as done by iteration 3" in text(page, "h1")
-    assert "step 6: verdict in checking, on the guard iterations_spent" in text(page, ".verdict")
-    assert text(page, ".figures dd") == "6 5 2 min 42 s 42,000 $0.42"
+    assert text(page, ".badge") == "max iterations"
+    assert "not verified as done by iteration 3" in summary(page, ".reason")
+    assert "step 6: verdict in checking, on the guard iterations_spent" in summary(page, ".verdict")
+    assert summary(page, ".figures dd") == "$0.42 42,000 2 min 42 s 5"
 
 
 def test_the_diagram_the_step_and_the_spend_follow_the_keyboard(log, opened):
@@ -121,13 +90,13 @@ def test_a_graph_has_its_workflow_its_nested_loop_and_a_gantt_view(log, opened):
     assert "The bucket is not shared between workers." in text(page, "#detail .output")
     press(page, "End")
     assert (text(page, "#tabs b"), current_state(page)) == ("ship", "blocked")
-    assert "Waiting for a person: ship" in text(page, ".verdict")
+    assert summary(page, ".question pre") == "Requests are now limited to 100 a minute."
 
 
 def test_a_step_is_told_from_its_event_to_where_it_settled(log, opened):
     run_bakery(log, False, False)
     page = opened()
-    assert "step 3: baked in baking, on the guard has_enough" in text(page, ".verdict")
+    assert "step 3: baked in baking, on the guard has_enough" in summary(page, ".verdict")
     assert text(page, ".step[aria-selected=true] .what *") == "baked → sold [has_enough]"
     assert text(page, "#detail .event") == "baked always done_state_shift"
     assert (current_state(page), page.locator(".edge.current").count()) == ("sold", 3)
@@ -164,7 +133,7 @@ def test_an_agents_markup_stays_text(log, opened):
         log=log,
     )
     page = opened("#2")
-    assert text(page, ".reason") == text(page, "#detail .asked pre") == HOSTILE
+    assert summary(page, ".reason") == text(page, "#detail .asked pre") == HOSTILE
     assert text(page, "#detail .output pre") == f"{HOSTILE}\\x07"
     assert text(page, "#detail .output dd") == str(2**70)
     assert page.evaluate("[window.pwned, document.images.length]") == [None, 0]
@@ -175,8 +144,8 @@ def test_a_nodes_name_stays_text(log, opened):
     run(graph, worker=lambda _: Escalate(HOSTILE), log=log)
     page = opened()
     assert HOSTILE in text(page, ".workflow")
-    assert f"Did not complete: {HOSTILE} (escalated), __proto__" in text(page, ".verdict")
-    assert text(page, ".step[aria-selected=true] .part") == HOSTILE
+    assert summary(page, ".nodes td:nth-child(-n+2)") == f"escalated {HOSTILE} never ran __proto__"
+    assert text(page, "#detail .part").startswith(HOSTILE)
     assert page.evaluate("[window.pwned, document.images.length]") == [None, 0]
 
 
@@ -188,7 +157,7 @@ def test_an_interrupted_and_torn_log_says_where_it_stops(log, opened):
     page = opened()
     assert text(page, ".badge") == "interrupted"
     for words in ("ZeroDivisionError", "stops in dispatching, waiting for dispatcher", "half a"):
-        assert words in text(page, ".verdict")
+        assert words in summary(page, ".verdict")
     assert "A call ended with no outcome" in text(page, "#detail")
 
 
@@ -203,7 +172,7 @@ def test_downtime_is_not_running_time_and_a_held_log_is_running(log, opened):
         stepper.answer(stepper.pending[0], NeedsContinuation(None, "again"))
         page = opened()
     assert text(page, ".badge") == "running"
-    assert text(page, ".figures dd") == "4 3 1 5.0 s"
+    assert summary(page, ".figures dd") == "unknown 5.0 s 3 1"
 
 
 def test_a_late_outcome_is_a_note(log, opened):
@@ -211,7 +180,7 @@ def test_a_late_outcome_is_a_note(log, opened):
         (call,) = stepper.start().calls
         stepper.send(CancelNode("a"))
         stepper.answer(call, "too late now")
-    page = opened()
+    page = opened("#3")
     assert text(page, ".step .note") == "late"
     assert "too late now" in text(page, "#detail .output")
     press(page, "ArrowUp")
@@ -221,7 +190,7 @@ def test_a_late_outcome_is_a_note(log, opened):
 def test_a_run_that_never_started(log, opened):
     Stepper(AutoLoop("the task"), log=log).close()
     page = opened()
-    assert "never started" in text(page, ".verdict")
+    assert "never started" in summary(page, ".verdict")
     assert text(page, "#detail pre") == "the task"
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from attrs import define, evolve, field
@@ -22,9 +23,10 @@ from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.git import WorkspaceError, in_thread
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import RunInterrupted
-from loopchart.machines.judge.results import CheckResults, listed
+from loopchart.machines.judge.results import CheckResults, TestOutcome, listed
 from loopchart.machines.judge.values import Checked, Evidence, Trial
 
+_TESTS_LISTED = 300
 _NO_SCRIPT = re.compile(r"Missing script|no test specified")
 _HIDDEN_FAILS = (
     "A second check, which you are not shown, does not pass. The work must meet the goal in "
@@ -37,6 +39,16 @@ class _Run(NamedTuple):
     seen: Observation
     after: View
     changed_outside: list[str]
+
+
+def _test_results(results: CheckResults) -> dict[str, Any]:
+    named = {outcome.value: results.named(outcome) for outcome in reversed(TestOutcome)}
+    tests = ((name, outcome) for outcome, names in named.items() for name in names)
+    mask = Secrets().mask
+    return {
+        "tests": {mask(name): outcome for name, outcome in islice(tests, _TESTS_LISTED)},
+        "test_counts": {outcome: len(names) for outcome, names in named.items() if names},
+    }
 
 
 @define
@@ -162,6 +174,8 @@ class Judge:
         if not passed:
             failures[key] = failed_before + 1
         facts.setdefault("report", self._report(run.seen, faults))
+        if trial is Trial.PRESENT or (not passed and trial is not Trial.HIDDEN):
+            facts |= _test_results(run.seen.results)
         return Checked(
             passed=passed,
             found_same_files=files == earlier,

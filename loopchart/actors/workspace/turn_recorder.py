@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from loopchart.actors.process.output import CappedText
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.workspace.changes import Change
 from loopchart.actors.workspace.folder_lock import EditQueue, overlap
@@ -23,6 +24,7 @@ START_KEY, TURN_KEY = "start:", "turn:"
 """The memos' keys, which end in the node's id if there is one."""
 
 _MAX_LISTED = 1000
+_MAX_OUTPUT_CHARS = 20_000
 _PARTING_SECONDS = 2
 
 
@@ -34,6 +36,7 @@ class TurnMemo(msgspec.Struct, omit_defaults=True):
         changes: The first thousand, masked. `changed` counts them all.
         left_out: Which of those the snapshot does not hold, and why.
         others: Folders that other nodes were editing meanwhile. Changes there are not this turn's.
+        output: The start and the end of what the agent or the command printed, masked.
         commits: A hash of what is committed in ignored repositories.
         progress: Names the state of the work, if the turn changed it.
         rewinds: How many rewinds came before it.
@@ -47,6 +50,7 @@ class TurnMemo(msgspec.Struct, omit_defaults=True):
     changed: int = 0
     left_out: dict[str, str] = {}
     others: list[str] = []
+    output: str = ""
     commits: str = ""
     progress: str | None = None
     rewinds: int = 0
@@ -71,6 +75,12 @@ class TurnRecorder:
         self.snapshots = snapshots
         self.edit_queue = EditQueue()
         self._open_turns: dict[str, dict[str | None, Path]] = {}  # by call, the editors it has seen
+        self._outputs: dict[str, CappedText] = {}
+
+    def hear(self, call_id: str, text: str) -> None:
+        """Keep a command's masked output, if it is within a turn."""
+        if (output := self._outputs.get(call_id)) is not None:
+            output.add(text)
 
     async def start_snapshot(self, folder: Path) -> str:
         """The files before the first turn of this loop or node."""
@@ -103,6 +113,7 @@ class TurnRecorder:
             call.remember(start_key, {"root": memo.root, "snapshot": memo.before})
         self._remember(memo)
         self._open_turns[call.id] = dict(at_work := self.edit_queue.at_work())
+        self._outputs[call.id] = CappedText(_MAX_OUTPUT_CHARS)
         for editors in self._open_turns.values():
             editors.update(at_work)
         try:
@@ -118,7 +129,7 @@ class TurnRecorder:
             with _interrupting():
                 await self._end(memo)
         finally:
-            del self._open_turns[call.id]
+            del self._open_turns[call.id], self._outputs[call.id]
 
     def _begin(self, folder: Path, last: TurnMemo | None) -> TurnMemo:
         root = self.snapshots.root_covering(folder)
@@ -131,6 +142,7 @@ class TurnRecorder:
         snapshots = self.snapshots.at(memo.root)
         memo.after = after or await in_thread(snapshots.take)
         call = current_call()
+        memo.output = str(self._outputs.get(call.id, ""))
         editors = self._open_turns.get(call.id, {})
         own = editors.get(call.node)
         others = {folder for folder in editors.values() if not (own and overlap(own, folder))}

@@ -10,7 +10,6 @@ from rich.console import RenderableType
 from loopchart.actors.recipe import AgentSettings, Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.cli.limit_options import doubled_limit
 from loopchart.cli.terminal import Fact, one_line
 from loopchart.cli.worst_case import worst_case_line
 from loopchart.engine import Machine, Step
@@ -18,7 +17,6 @@ from loopchart.engine.amounts import format_dollars, format_duration
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
-from loopchart.machines.turns.budget import TIME
 from loopchart.machines.turns.config import TurnConfig
 from loopchart.machines.turns.context import TurnContext
 
@@ -62,10 +60,6 @@ class Presenter(ABC):
     def closing_facts(self, run: Execution[Any], folder: WorkFolder) -> Iterable[Fact]:
         return ()
 
-    def next_command(self, run: Execution[Any], name: str) -> str | None:
-        """What a person would type next about the run called `name`, at rest, if not `show`."""
-        return None
-
 
 def budgets(machine: TurnConfig, *agents: AgentSettings) -> Iterable[str]:
     if machine.total_timeout_ms is not None:
@@ -83,16 +77,6 @@ def why_waiting(ctx: TurnContext[Any]) -> str:
     if ctx.failure is None:
         return ""
     return one_line(f"{ctx.failure.fault.replace('_', ' ')}: {ctx.failure.message}", 140)
-
-
-def way_to_go_on(run: Execution[Any], name: str) -> str | None:
-    """The command for a loop that a budget, a fault, a question or a stall has stopped."""
-    ctx: Any = run.root.context
-    if run.root.state.name == "budget":
-        is_checking = getattr(ctx, "check_owed", False)  # only time stops a check
-        limit = (not is_checking and ctx.spent_budget()) or TIME
-        return f"loopchart resume {name} {doubled_limit(run, limit)}"
-    return f"loopchart resume {name}" if "resume" in run.root.state.transitions else None
 
 
 def required(setting: T | None) -> T:

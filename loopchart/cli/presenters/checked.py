@@ -6,27 +6,20 @@ from typing import Any
 
 from attrs import frozen
 
-from loopchart.actors.judge.shell import NO_CHECK
 from loopchart.actors.recipe import AgentSettings, CheckSettings
-from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.cli.limit_options import doubled_limit
-from loopchart.cli.presenters.base import Presenter, budgets, required, way_to_go_on, why_waiting
+from loopchart.cli.presenters.base import Presenter, budgets, required, why_waiting
 from loopchart.cli.presenters.evidence import diff_facts, evidence_facts
 from loopchart.cli.terminal import Fact, counted, excerpt, one_line
 from loopchart.engine import StateKind, Step
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
-from loopchart.machines.auto import AutoLoopStatus
-from loopchart.machines.goal import GoalLoop, GoalStatus, GoalVerdict
+from loopchart.machines.goal import GoalLoop, GoalVerdict
 from loopchart.runs.approving import in_review
+from loopchart.runs.evidence import grounds, how_verified
 
 _LINES_OF_A_CHECK = 4
-_NO_BASELINE = (
-    "weak: loopchart 0.1 started this run, so there is no baseline to compare each test with, "
-    "and the original tests were not run again"
-)
 
 
 @frozen
@@ -60,22 +53,13 @@ class CheckedPresenter(Presenter):
     def closing_facts(self, run: Execution[Any], folder: WorkFolder) -> Iterable[Fact]:
         ctx: Any = run.root.context
         passed = run.root.state.kind is StateKind.SUCCESS
-        yield "verified", Secrets().hide(self._verified(ctx)) if passed else "no"
+        yield "verified", how_verified(run, self.recipe)
         if not passed and (report := ctx.report or self.last_check(ctx)):
             yield "last check", excerpt(report, _LINES_OF_A_CHECK)
-        if ctx.evidence is not None:
-            yield from evidence_facts(ctx.evidence, passed)
-        elif passed:
-            yield "evidence", _NO_BASELINE
+        yield from evidence_facts(grounds(run, self.recipe))
         for work in in_review(run, self.recipe, folder):
             yield from diff_facts(work, run)
         yield "iterations", f"{ctx.iterations} of {ctx.config.max_iterations}"
-
-    def _verified(self, ctx: Any) -> str:
-        if self.check.command.strip() == NO_CHECK:
-            return "no: the check `true` cannot fail, so this is the agent's word alone"
-        edited = ctx.evidence and ctx.evidence.test_edits and not ctx.evidence.approved
-        return f"`{self.check.command}` passes" + ", and no original test fails" * bool(edited)
 
     def remark(
         self, run: Execution[Any], step: Step, part: str | None, transition: Transition
@@ -86,12 +70,6 @@ class CheckedPresenter(Presenter):
             return why_waiting(run.root.context)  # type: ignore[arg-type]
         return self.progress(run)
 
-    def next_command(self, run: Execution[Any], name: str) -> str | None:
-        ctx: Any = run.root.context
-        if ctx.in_review and run.root.state.kind is StateKind.PAUSE:
-            return f"loopchart diff {name}\nloopchart approve {name}"
-        return way_to_go_on(run, name)
-
 
 @frozen
 class AutoPresenter(CheckedPresenter):
@@ -101,11 +79,6 @@ class AutoPresenter(CheckedPresenter):
 
     def last_check(self, ctx: Any) -> str | None:
         return ctx.result.get("check") if isinstance(ctx.result, dict) else None
-
-    def next_command(self, run: Execution[Any], name: str) -> str | None:
-        if run.root.state.name != AutoLoopStatus.EXHAUSTED:
-            return super().next_command(run, name)
-        return f"loopchart resume {name} {doubled_limit(run, 'max_iterations')}"
 
 
 @frozen
@@ -133,8 +106,3 @@ class GoalPresenter(CheckedPresenter):
         if ctx.check_owed or ctx.error_code or not ctx.iterations:
             return None
         return "none: it runs when the agent declares done, which it has not"
-
-    def next_command(self, run: Execution[Any], name: str) -> str | None:
-        if run.root.state.name == GoalStatus.MAX_ITERATIONS:
-            return f"loopchart resume {name} {doubled_limit(run, 'max_iterations')}"
-        return super().next_command(run, name)

@@ -1,31 +1,23 @@
 """The words for a workflow."""
 
-import shlex
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable
 from typing import Any
 
-import msgspec
 from attrs import frozen
 from rich.console import RenderableType
 
-from loopchart.actors.judge.review import review_key
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.cli import node_table
-from loopchart.cli.limit_options import doubled_limit
 from loopchart.cli.presenters.base import Presenter, why_waiting
 from loopchart.cli.presenters.evidence import diff_facts, evidence_facts
 from loopchart.cli.terminal import Fact, counted, one_line
-from loopchart.engine import StateKind, Step
+from loopchart.engine import Step
 from loopchart.engine.amounts import format_dollars, format_duration
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
 from loopchart.machines.graph import Graph, NodeStatus, ReviseNeeded
-from loopchart.machines.graph.budget import node_refusal
-from loopchart.machines.graph.edges import standing_failure
-from loopchart.machines.graph.phase_chart import has_stopped_nodes
-from loopchart.machines.judge.values import Evidence
 from loopchart.runs.approving import in_review
+from loopchart.runs.evidence import grounds
 
 _GATES_LISTED = 3
 _LINES_OF_A_GATE = 20
@@ -84,13 +76,7 @@ class GraphPresenter(Presenter):
 
     def closing_facts(self, run: Execution[Any], folder: WorkFolder) -> Iterable[Fact]:
         yield "nodes", node_table.closing_table(run)
-        for name, part in run.parts.items():
-            if part.child and (evidence := getattr(part.child.context, "evidence", None)):
-                holds = part.child.state.kind is StateKind.SUCCESS
-                yield from evidence_facts(evidence, holds, name)
-            elif stored := name and run.memos.get(review_key(name)):
-                holds = part.child is None and part.state.kind is StateKind.SUCCESS
-                yield from evidence_facts(msgspec.convert(stored, Evidence), holds, name)
+        yield from evidence_facts(grounds(run, self.recipe))
         for work in in_review(run, self.recipe, folder):
             yield from diff_facts(work, run)
         ctx = node_table.graph_of(run)
@@ -101,39 +87,3 @@ class GraphPresenter(Presenter):
                 else "to approve"
             )
             yield label, node_table.under_review(ctx.nodes[number], _LINES_OF_A_GATE)
-
-    def next_command(self, run: Execution[Any], name: str) -> str | None:
-        return "\n".join(f"loopchart {words}" for words in _next_words(run, name)) or None
-
-
-def _next_words(run: Execution[Any], name: str) -> Iterator[str]:
-    ctx = node_table.graph_of(run)
-
-    def on_node(command: str, node_id: str) -> str:
-        return f"{command} {name} {'-- ' * node_id.startswith('-')}{shlex.quote(node_id)}"
-
-    if ctx.blocked:
-        if has_stopped_nodes(ctx, None):
-            yield f"resume {name}"
-        judged = (each for each in ctx.blocked if not ctx.nodes[each].is_stopped)
-        for number in islice(judged, _GATES_LISTED):
-            yield on_node("approve", ctx.nodes[number].config.id)
-            yield on_node("reject", ctx.nodes[number].config.id)
-    elif ctx.refused:
-        limits, spent = ctx.config, ctx.spent
-        used = {
-            "max_tokens": spent.tokens,
-            "max_cost_usd": spent.cost_usd,
-            "max_time_ms": ctx.elapsed_ms,
-        }
-        given = [field for field in used if getattr(limits, field) is not None]
-        reached = [field for field in given if used[field] >= getattr(limits, field)]
-        # If none is reached, a share was spent or some spend is unknown.
-        if flags := [doubled_limit(run, field) for field in reached or given[:1]]:
-            yield f"resume {name} {' '.join(flags)}"
-    elif (cause := standing_failure(ctx)) is not None:
-        node = ctx.node(cause.node_id)
-        # Asking a reviewer again about the same work would get the same verdict.
-        target = node.config.revises if node.status is NodeStatus.DONE else None
-        if node_refusal(node) is None:
-            yield on_node("retry", target or cause.node_id)

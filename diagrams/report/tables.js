@@ -1,0 +1,129 @@
+// Findings, tests, changed files and nodes, as tables with what is wrong at the top.
+
+const ROWS_AT_FIRST = 12;
+const TONES = new Map([
+  ...["fail", "failed", "broken", "deleted"].map((word) => [word, "failure"]),
+  ...["pass", "passed", "added"].map((word) => [word, "success"]),
+  ...["inconclusive", "skipped"].map((word) => [word, "pause"]),
+]);
+
+const chip = (word, tone = TONES.get(word) ?? "active") => el(`span.chip.${tone}`, word);
+
+/** Shows the first `shown` items, and the rest on request. On a narrow screen a row is a block. */
+function table(name, columns, items, cells, shown = ROWS_AT_FIRST) {
+  if (items.length === 0) return null;
+  const row = (item) =>
+    el(
+      "tr",
+      cells(item).map((cell) => el("td", cell)),
+    );
+  if (items.length <= shown + 3) shown = items.length;
+  const body = el("tbody", items.slice(0, shown).map(row));
+  const more = button(".link.more", `Show all ${count(items.length)}`, () => {
+    for (const item of items.slice(shown)) body.append(row(item));
+    more.remove();
+  });
+  const head =
+    columns &&
+    el(
+      "thead",
+      el(
+        "tr",
+        columns.map((column) => el("th", column)),
+      ),
+    );
+  return el(`div.${name}`, el("table.stacked", head, body), items.length > shown && more);
+}
+
+/** Such as "1 failed · 59 passed", from pairs of a word and a number. */
+const tallyOf = (counts) =>
+  el(
+    "span.tallies",
+    counts.map(([word, total, tone]) => chip(`${count(total)} ${word}`, tone ?? TONES.get(word))),
+  );
+
+const countBy = (items, word) =>
+  [...Map.groupBy(items, word)].map(([key, all]) => [key, all.length]);
+
+function findingTable(findings, showAll) {
+  const wrong = findings.filter((each) => each.status !== "pass").length;
+  const cells = (each) => [
+    chip(each.status),
+    [el("b", each.criterion), " ", texts[each.wording]],
+    [el("p", texts[each.reasoning]), el("p.hint", texts[each.evidence])],
+  ];
+  const columns = ["Status", "Criterion", "Finding"];
+  return table("findings", columns, findings, cells, showAll ? Infinity : Math.max(wrong, 5));
+}
+
+function testTable({ tests, test_counts: counts }, showAll) {
+  const wrong = tests.filter(([, outcome]) => outcome !== "passed").length;
+  const unlisted = counts.reduce((sum, [, total]) => sum + total, 0) - tests.length;
+  const cells = ([name, outcome]) => [chip(outcome), el("code", texts[name])];
+  return [
+    table("tests", null, tests, cells, showAll ? Infinity : Math.min(Math.max(wrong, 5), 30)),
+    unlisted > 0 && el("p.hint", `and ${plural(unlisted, "more test")}, counted above`),
+  ];
+}
+
+const lineCounts = (added, removed) =>
+  el(
+    "span.line-counts",
+    added > 0 && el("span.success", `+${count(added)}`),
+    removed > 0 && el("span.failure", `−${count(removed)}`),
+  );
+
+function totalLines(changes) {
+  const sum = (column) => changes.reduce((total, change) => total + change[column], 0);
+  return lineCounts(sum(2), sum(3));
+}
+
+function fileTable(changes, name = (path) => path) {
+  const cells = ([path, kind, ...lines]) => [
+    chip(kind),
+    el("code", name(path)),
+    lineCounts(...lines),
+  ];
+  return table("files", null, changes, cells);
+}
+
+function leftOutList(reasons) {
+  const cells = ([path, why]) => [chip("not saved", "pause"), el("code", path), why];
+  return table("left-out", null, reasons, cells);
+}
+
+const NODE_ORDER = ["pause", "failure", "working", "ended", "success", "unrun", "idle"];
+
+function nodeTable(nodes, noun) {
+  const rows = nodes.map((node) => ({ ...node, ...nodeLook(node.name, lastStep) }));
+  if (rows.length > ROWS_AT_FIRST)
+    rows.sort((one, other) => NODE_ORDER.indexOf(one.tone) - NODE_ORDER.indexOf(other.tone));
+  const cells = (node) => {
+    const step = moveAt(node.name, lastStep)?.step;
+    const name = el("b", node.name);
+    return [
+      chip(node.word, node.tone),
+      node.last_turn ? turnLink(node.last_turn, name) : step ? stepLink(step, name) : name,
+      node.note,
+      node.turns > 0 && plural(node.turns, "turn"),
+      node.cost,
+    ];
+  };
+  const tones = new Map(rows.map((node) => [node.word, node.tone]));
+  const counts = countBy(rows, (node) => node.word).map((each) => [...each, tones.get(each[0])]);
+  const columns = ["Status", noun, "Outcome", "Turns", "Cost"];
+  return card("wide", `${noun}s`, tallyOf(counts), table("nodes", columns, rows, cells));
+}
+
+/** What a check, a validator or a reviewer made of a turn. */
+function outcomeSection(outcome, showAll = false) {
+  const { title, tone, text, findings, step } = outcome;
+  const counts = [...outcome.test_counts, ...countBy(findings, (each) => each.status)];
+  return el(
+    `section.outcome.${tone}`,
+    el("div.bar", el("h3", title), tallyOf(counts), el("span.hint", stepLink(stepAt(step)))),
+    testTable(outcome, showAll),
+    texts[text] && (findings.length > 0 ? el("p", texts[text]) : textBox(texts[text])),
+    findingTable(findings, showAll),
+  );
+}

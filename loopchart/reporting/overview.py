@@ -1,0 +1,135 @@
+"""The first page's answers: did it work, how do we know, what do I do now, and at what cost."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from loopchart.actors.recipe import Recipe
+from loopchart.diagrams.report.fields import one_line, readable
+from loopchart.diagrams.report.timeline import Timeline
+from loopchart.engine import Rest, StateKind
+from loopchart.engine.amounts import format_cost
+from loopchart.reporting.outcomes import PageOutcome
+from loopchart.reporting.standing import Standing
+from loopchart.reporting.work import WorkReader
+from loopchart.runs.choices import Choice, ChoiceKind
+from loopchart.runs.limits import limit_name, typed_amount
+from loopchart.runs.stored_run import StoredRun
+
+_MOST_JUDGEMENTS = 3
+_HEADLINES = {
+    StateKind.SUCCESS: "It worked.",
+    StateKind.FAILURE: "It did not work.",
+    StateKind.PAUSE: "It waits for you.",
+    StateKind.ACTIVE: "It is running.",
+    StateKind.ENDED: "It has ended.",
+}
+_LABELS = {
+    ChoiceKind.APPROVE: "Approve",
+    ChoiceKind.SEND_BACK: "Send back",
+    ChoiceKind.REJECT: "Reject",
+    ChoiceKind.RETRY: "Retry",
+    ChoiceKind.RESUME: "Carry on",
+    ChoiceKind.RAISE_LIMIT: "Raise the limit",
+    ChoiceKind.MERGE: "Merge",
+}
+
+
+def headline(rest: Rest, standing: Standing) -> str:
+    if rest.status == "interrupted":
+        return "It was interrupted."
+    if rest.status == "cancelled":
+        return "It was cancelled."
+    if rest.kind is StateKind.ACTIVE and standing.questions:
+        return "It is running, and part of it waits for you."
+    if rest.kind is StateKind.SUCCESS and (standing.verified or "").startswith("no"):
+        return "The agent says that it worked."
+    if any(choice.kind is ChoiceKind.RAISE_LIMIT for choice in standing.choices):
+        return "It reached a limit before it was done."
+    return _HEADLINES[rest.kind]
+
+
+def verified_sentence(verified: str | None) -> str | None:
+    if verified is None:
+        return None
+    answer, _, why = verified.partition(": ")
+    if answer == "no":
+        return readable(f"Not verified{': ' * bool(why)}{why}.")
+    return readable(f"Verified{':' * (not verified.startswith('by '))} {verified}.")
+
+
+def page_choice(choice: Choice, name: str) -> dict[str, Any]:
+    label = _LABELS[choice.kind]
+    if choice.kind is ChoiceKind.APPROVE and choice.node is None:
+        label += " the edits to tests"
+    elif choice.kind is ChoiceKind.RETRY:
+        label += f" {one_line(choice.node or '')}"
+    return {
+        "kind": choice.kind,
+        "node": choice.node,
+        "label": label,
+        "command": readable(choice.command(name)),
+        "limits": {limit_name(each): typed_amount(each, to) for each, to in choice.limits.items()},
+    }
+
+
+def page_questions(standing: Standing, work: WorkReader, timeline: Timeline) -> list[Any]:
+    """A gate is about its node's last turn or, if it has had none, those of its inputs."""
+    inputs = {node.id: node.inputs for node in timeline.workflow.nodes} if timeline.workflow else {}
+
+    def last_turns(*nodes: str) -> list[int]:
+        return [
+            turn for node in nodes if node in work.nodes for turn in work.nodes[node].turns[-1:]
+        ]
+
+    return [
+        {
+            "node": node,
+            "question": readable(question),
+            "answer": readable(answer),
+            "turns": last_turns(node) or last_turns(*inputs.get(node, ())),
+        }
+        for node, question, answer in standing.questions
+    ]
+
+
+def judgements(work: WorkReader, timeline: Timeline) -> list[PageOutcome]:
+    """The run's last or, in a graph, those that stand against a node, and a validator's."""
+    if timeline.workflow is None:
+        return list(filter(None, [work.nodes[None].judgement]))
+    kinds, states = timeline.workflow.kinds, timeline.trace.states
+    found = [
+        replace(last, title=f"in {one_line(node)}: {last.title}")
+        for node, each in work.nodes.items()
+        if node is not None and (last := each.judgement) is not None
+        if last.findings or kinds.get(states.get(node, "")) is not StateKind.SUCCESS
+    ]
+    return sorted(found, key=lambda each: each.tone == "success")[:_MOST_JUDGEMENTS]
+
+
+def page_nodes(work: WorkReader, standing: Standing) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": name,
+            "note": one_line(standing.node_outcomes.get(name) or each.said),
+            "turns": len(each.turns),
+            "last_turn": each.turns[-1] if each.turns else None,
+            "cost": format_cost(each.spent) if each.spent.cost_usd else None,
+        }
+        for name, each in work.nodes.items()
+        if name is not None
+    ]
+
+
+def settings(stored: StoredRun, recipe: Recipe | None) -> Iterator[tuple[str, str]]:
+    jobs = (recipe, *recipe.jobs) if recipe else ()
+    rows: dict[str, list[Any]] = {
+        "Agent": [job.agent for job in jobs],
+        "Validator": [job.validator for job in jobs],
+        "Check": [job.check and job.check.command for job in jobs],
+        "Limits at the start": [stored.header.meta.get("limits")],
+    }
+    for label, values in rows.items():
+        if given := dict.fromkeys(str(each).strip() for each in values if each):
+            yield label, readable("\n".join(given))

@@ -1,0 +1,158 @@
+"""What a person can do next about a run. Summaries, pages and notices all offer these."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import Any
+
+from attrs import field, frozen
+
+from loopchart.engine import Cancel, Extend, Resume, StateKind
+from loopchart.engine.execution import Execution
+from loopchart.machines.auto import AutoLoopStatus
+from loopchart.machines.goal import GoalStatus
+from loopchart.machines.graph import Approve, NodeStatus, RejectNode, Retry, SendBack
+from loopchart.machines.graph.budget import node_refusal
+from loopchart.machines.graph.edges import standing_failure
+from loopchart.machines.graph.state import GraphContext
+from loopchart.machines.judge.values import ApproveTests
+from loopchart.machines.turns.budget import TIME
+from loopchart.machines.validator import ValidatorOutcome
+from loopchart.runs.limits import doubled, typed_limit
+from loopchart.runs.stored_run import StoredRun
+
+_NODES_LISTED = 3
+_PLAIN_LAUNCH = re.compile(r"[\w.-]+#\d+", re.ASCII)  # within a word, a # starts no comment
+
+
+class ChoiceKind(StrEnum):
+    APPROVE = "approve"
+    SEND_BACK = "send_back"
+    REJECT = "reject"
+    RETRY = "retry"
+    RESUME = "resume"
+    RAISE_LIMIT = "raise_limit"
+    MERGE = "merge"
+    TELL = "tell"
+    CANCEL = "cancel"
+
+
+@frozen
+class Choice:
+    """One thing to do.
+
+    Attributes:
+        launch: The node's launch that a verdict is about.
+        limits: The values to suggest, by the machine's names for them.
+    """
+
+    kind: ChoiceKind
+    node: str | None = None
+    launch: str | None = None
+    limits: dict[str, float] = field(factory=dict)
+
+    def command(self, run: str) -> str:
+        """What to type, for the run that is called `run`."""
+        verb, options = self.kind.value, [typed_limit(*each) for each in self.limits.items()]
+        if self.kind is ChoiceKind.SEND_BACK:
+            verb, options = "reject", ["--feedback TEXT"]
+        elif self.kind is ChoiceKind.RAISE_LIMIT:
+            verb = "resume"
+        if self.launch is not None:
+            is_plain = _PLAIN_LAUNCH.fullmatch(self.launch)
+            options.insert(0, f"--launch {self.launch if is_plain else shlex.quote(self.launch)}")
+        node = [] if self.node is None else [shlex.quote(self.node)]
+        is_dashed = (self.node or "").startswith("-")
+        words = [*options, "--", *node] if is_dashed else [*node, *options]
+        return " ".join(["loopchart", verb, run, *words])
+
+    def event(self, text: str = "") -> object | None:
+        """The chart's command, with the person's words if it takes any. A merge has none."""
+        match self.kind, self.node:
+            case ChoiceKind.APPROVE, None:
+                return ApproveTests()
+            case ChoiceKind.APPROVE, str(node):
+                return Approve(node, task_id=self.launch)
+            case ChoiceKind.SEND_BACK, str(node):
+                return SendBack(node, text, task_id=self.launch)
+            case ChoiceKind.REJECT, str(node):
+                return RejectNode(node, *filter(None, [text]), task_id=self.launch)
+            case ChoiceKind.RETRY, str(node):
+                return Retry(node, text or None)
+            case ChoiceKind.RAISE_LIMIT, _:
+                return Extend(dict(self.limits))
+            case ChoiceKind.RESUME, _:
+                return Resume()
+            case ChoiceKind.CANCEL, _:
+                return Cancel("cancelled by the operator")
+        return None
+
+
+def choices(run: Execution[Any], stored: StoredRun) -> list[Choice]:
+    """For a run at rest, and for the nodes that wait in one that is not."""
+    ctx, rest = run.root.context, run.rest()
+    if rest is not None and rest.kind is StateKind.SUCCESS:
+        return [Choice(ChoiceKind.MERGE)] * stored.awaits_merge
+    if isinstance(ctx, GraphContext):
+        return list(_for_graph(run, ctx)) if rest or ctx.blocked else []
+    return list(_for_loop(run)) if rest else []
+
+
+def next_commands(run: Execution[Any], stored: StoredRun, name: str) -> str | None:
+    """For a summary or a message: the lines to type, for the first few nodes."""
+    offered = choices(run, stored)
+    nodes = list(dict.fromkeys(each.node for each in offered))[:_NODES_LISTED]
+    lines = [each.command(name) for each in offered if each.node in nodes]
+    if offered in ([Choice(ChoiceKind.MERGE)], [Choice(ChoiceKind.APPROVE)]):
+        lines.insert(0, f"loopchart diff {name}")
+    return "\n".join(lines) or None
+
+
+def _raising(run: Execution[Any], *fields: str) -> Choice:
+    return Choice(ChoiceKind.RAISE_LIMIT, limits={name: doubled(run, name) for name in fields})
+
+
+def _for_loop(run: Execution[Any]) -> Iterator[Choice]:
+    ctx: Any = run.root.context
+    state = run.root.state
+    if state.name in (GoalStatus.MAX_ITERATIONS, AutoLoopStatus.EXHAUSTED):
+        yield _raising(run, "max_iterations")
+    elif state.name == GoalStatus.BUDGET:
+        is_checking = getattr(ctx, "check_owed", False)  # only time stops a check
+        yield _raising(run, (not is_checking and ctx.spent_budget()) or TIME)
+    elif state.name == ValidatorOutcome.ESCALATE_HITL and (
+        ctx.attempt >= ctx.config.validator_retry_max
+    ):
+        yield _raising(run, "validator_retry_max")
+    elif state.kind is StateKind.PAUSE and getattr(ctx, "in_review", False):
+        yield Choice(ChoiceKind.APPROVE)
+    elif "resume" in state.transitions:
+        yield Choice(ChoiceKind.RESUME)
+
+
+def _for_graph(run: Execution[Any], ctx: GraphContext) -> Iterator[Choice]:
+    if ctx.blocked:
+        nodes = [ctx.nodes[number] for number in ctx.blocked]
+        if any(node.is_stopped for node in nodes):
+            yield Choice(ChoiceKind.RESUME)
+        for node in (each for each in nodes if not each.is_stopped):
+            for kind in (ChoiceKind.APPROVE, ChoiceKind.SEND_BACK, ChoiceKind.REJECT):
+                yield Choice(kind, node.config.id, node.attempt.task_id)
+    elif ctx.refused:
+        limits, spent = ctx.config, ctx.spent
+        used = {
+            "max_tokens": spent.tokens,
+            "max_cost_usd": spent.cost_usd,
+            "max_time_ms": ctx.elapsed_ms,
+        }
+        given = [name for name in used if getattr(limits, name) is not None]
+        reached = [name for name in given if used[name] >= getattr(limits, name)]
+        if given:  # if none is reached, a share was spent or some spend is unknown
+            yield _raising(run, *(reached or given[:1]))
+    elif (cause := standing_failure(ctx)) is not None:
+        node = ctx.node(cause.node_id)
+        # Asking a reviewer again about the same work would get the same verdict.
+        target = node.config.revises if node.status is NodeStatus.DONE else None
+        if node_refusal(node) is None:
+            yield Choice(ChoiceKind.RETRY, target or cause.node_id)
