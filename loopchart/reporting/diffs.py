@@ -28,15 +28,17 @@ def page_diff(workspace: RunWorkspace, turn: int | None) -> dict[str, Any]:
 def all_diffs(workspace: RunWorkspace) -> dict[str, Any]:
     diffs, room = {"all": page_diff(workspace, None)}, DIFF_BUDGET
     numbers = [turn.number for turn in reversed(workspace.turns) if turn.changed]
-    if "files" not in diffs["all"]:
-        return diffs | dict.fromkeys(map(str, numbers), diffs["all"])
+    missing = None
+    try:
+        for number, patch in zip(numbers, workspace.masked_diffs(numbers), strict=True):
+            diffs[str(number)] = diff = _split(patch, _command(workspace, number))
+            if (room := room - sum(len(file["text"]) for file in diff["files"])) <= 0:
+                break
+    except (LoopchartError, OSError) as error:
+        missing = diffs["all"].get("missing") or f"There is no diff: {error}."
     for number in numbers:
-        if room > 0:
-            diff = page_diff(workspace, number)
-            room -= sum(len(file["text"]) for file in diff.get("files", ()))
-        else:
-            diff = {"missing": f"The page has no room for it. {_command(workspace, number)}"}
-        diffs[str(number)] = diff
+        no_room = f"The page has no room for it. {_command(workspace, number)}"
+        diffs.setdefault(str(number), {"missing": missing or no_room})
     return diffs
 
 

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from loopchart.runs.store import RunStore
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.turns import RecordedTurn, TurnReader
 
+_DIFFS_AT_ONCE = 50
 _REWOUND = (
     "A person has rewound the files to how they were {when}. Any changes that were made after "
     "that are gone, so look at the files again before you go on."
@@ -151,8 +153,20 @@ class RunWorkspace:
 
     def masked_diff(self, turn: int | None = None) -> str:
         """The diff with its secrets masked, for a screen or a page."""
-        folder = self.stored.folder if self.stored.has_recipe else "."
-        return Secrets(folder=folder).mask_diff(self.diff(turn).decode(errors="replace"))
+        return self._secrets().mask_diff(self.diff(turn).decode(errors="replace"))
+
+    def masked_diffs(self, turns: Iterable[int]) -> Iterator[str]:
+        """The `masked_diff` of each turn, far sooner than one by one."""
+        secrets, spans = self._secrets(), map(self._span, turns)
+        for (root, others), alike in groupby(spans, lambda span: (span.root, span.others)):
+            pairs = ((span.before, span.after) for span in alike)
+            while batch := list(islice(pairs, _DIFFS_AT_ONCE)):
+                prefix = from_main_root(root, "")
+                for diff in self.snapshots.at(root).diffs(batch, exclude=others, prefix=prefix):
+                    yield secrets.mask_diff(diff.decode(errors="replace"))
+
+    def _secrets(self) -> Secrets:
+        return Secrets(folder=self.stored.folder if self.stored.has_recipe else ".")
 
     def rewind(self, turn: int) -> Rewound:
         """Make the files as they were after a turn. They are snapshotted first, for `undo`."""
@@ -255,11 +269,12 @@ class RunWorkspace:
             return [_Span(root, start, ends[root], []) for root, start in starts.items()]
         if number == 0:
             return [_Span(root, start, start, []) for root, start in starts.items()]
+        return [self._span(number)]
+
+    def _span(self, number: int) -> _Span:
         turn = self._turn(number)
-        if turn.after is None:
-            # It runs now, or was killed. Either way its work so far is in the folder.
-            return [_Span(turn.root, turn.before, self._end_of(turn), [])]
-        return [_Span(turn.root, turn.before, turn.after, turn.others)]
+        # If it runs now, or was killed, its work so far is in the folder.
+        return _Span(turn.root, turn.before, self._end_of(turn), turn.others)
 
     def _end_of(self, turn: RecordedTurn) -> str:
         if turn.after is not None:

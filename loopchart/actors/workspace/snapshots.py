@@ -1,9 +1,11 @@
 """Snapshots of the files that a run works on."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +21,8 @@ from loopchart.actors.workspace.store import EMPTY_TREE, Manifest, Store
 _KINDS = {"A": ChangeKind.ADDED, "D": ChangeKind.DELETED}
 _TRIES = 3
 _Path = str | os.PathLike[str]
+
+_PAIR_OF_TREES = re.compile(rb"^[0-9a-f]{40,} [0-9a-f]{40,}\n", re.MULTILINE)
 
 
 class Restored(NamedTuple):
@@ -114,17 +118,36 @@ class Snapshots:
             prefix: Goes before each path.
             binary: Hold binary files too, in the form that `git apply` takes.
         """
-        old, new = self._store.manifest(before), self._store.manifest(after)
-        chosen = None if paths is None else list(paths)
+        pairs = [(before, after)]
+        return self.diffs(pairs, paths, exclude=exclude, prefix=prefix, binary=binary)[0]
+
+    def diffs(
+        self,
+        pairs: Iterable[tuple[str, str]],
+        paths: Iterable[str] | None = None,
+        *,
+        exclude: Iterable[str] = (),
+        prefix: str = "",
+        binary: bool = False,
+    ) -> list[bytes]:
+        """The `diff` of each pair of snapshots, from as few runs of git as can be."""
+        manifests = [tuple(map(self._store.manifest, pair)) for pair in pairs]
+        chosen, excluded = None if paths is None else list(paths), list(exclude)
         if chosen == []:
-            return b""
-        # A file that has outgrown the cap is not in the tree, but it has not been deleted.
-        unknown = [f":(exclude,literal){path}" for path in {*old.left_out, *new.left_out, *exclude}]
+            return [b""] * len(manifests)
         wanted = [f":(literal){path}" for path in chosen or ()]
         prefixes = f"--src-prefix=a/{prefix}", f"--dst-prefix=b/{prefix}"
-        options = ["-r", "--patch", *prefixes, *["--binary"] * binary, old.tree, new.tree]
-        git = self._store.git.using(GIT_LITERAL_PATHSPECS="0")
-        return git.run("diff-tree", *options, "--", *wanted, *unknown)
+        options = ["--stdin", "-r", "--patch", *prefixes, *["--binary"] * binary]
+        git, found = self._store.git.using(GIT_LITERAL_PATHSPECS="0"), []
+        # A file that has outgrown the cap is not in the tree, but it has not been deleted.
+        for left_out, alike in groupby(manifests, lambda two: {*two[0].left_out, *two[1].left_out}):
+            unknown = [f":(exclude,literal){path}" for path in {*left_out, *excluded}]
+            trees = "".join(f"{old.tree} {new.tree}\n" for old, new in alike).encode()
+            output = git.run("diff-tree", *options, "--", *wanted, *unknown, stdin=trees)
+            found += _PAIR_OF_TREES.split(output)[1:]
+        if len(found) != len(manifests):  # git only warns of a tree that it cannot read
+            raise WorkspaceError(f"a snapshot in {self._store.path} is damaged")
+        return found
 
     def files(self, snapshot: str, paths: Iterable[str] | None = None) -> list[str]:
         chosen = ["."] if paths is None else list(paths)
