@@ -5,14 +5,15 @@ never add up to more than is left. Time is not, since all nodes spend the same m
 of a node share its budget as nodes share the graph's.
 """
 
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from loopchart.engine import Call, Spend
 from loopchart.engine.machine import Share
-from loopchart.machines.graph.state import NO_LIMIT, GraphContext, NodeContext
+from loopchart.machines.graph.state import NO_LIMIT, GraphContext, NodeContext, NodeStatus
 from loopchart.machines.turns.budget import (
     COST,
+    MAX_UNKNOWN_TURNS,
     TOKENS,
     least_of,
     left_of,
@@ -39,7 +40,15 @@ def node_refusal(node: NodeContext) -> str | None:
 
 def graph_refusal(graph: GraphContext, written_off: int | None = None) -> str | None:
     written_off = graph.written_off if written_off is None else written_off
+    if graph.spent.unknown_turns >= written_off + MAX_UNKNOWN_TURNS:
+        written_off += max(0, _nodes_yet_to_tell(graph) - 1)
     return _refusal("the graph's", graph.config, graph.spent, graph.elapsed_ms, written_off)
+
+
+def _nodes_yet_to_tell(graph: GraphContext) -> int:
+    """Those at work with a turn of unknown spend. One stop cuts off all, and each gets one more."""
+    at_work = (NodeStatus.READY, NodeStatus.RUNNING)
+    return len([n for n in graph.nodes if n.spent.unknown_turns > 0 and n.status in at_work])
 
 
 def admit_loop_call(call: Call) -> str | None:
@@ -139,7 +148,8 @@ def set_aside(node: NodeContext) -> Share:
     graph, attempt, owner = node.graph, node.attempt, node.declared
     if _is_unlimited(graph.config) and _is_unlimited(node.config):
         return NO_LIMIT
-    numbers = islice(graph.frontier, max(0, graph.config.max_parallel - len(graph.running)))
+    due = chain(graph.frontier, [each for each in graph.retrying if each not in graph.frontier])
+    numbers = islice(due, max(0, graph.config.max_parallel - len(graph.running)))
     others = _others(node)
     next_up = [graph.nodes[number] for number in numbers if graph.nodes[number].config.spends]
     ours = _part_of(limits_of(graph.config), graph.spent, graph.elapsed_ms, others, len(next_up))

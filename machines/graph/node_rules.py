@@ -237,6 +237,7 @@ def turn_owed(ctx: NodeContext, payload: object) -> bool:
 
 
 def note_failed_turn(ctx: NodeContext, payload: TurnFailed) -> None:
+    ctx.graph.retrying[ctx.number] = None
     ctx.attempt.reason = payload.message
     ctx.attempt.retry_at_ms = ctx.now_ms + (ctx.retry_wait_ms(payload) or 0)
 

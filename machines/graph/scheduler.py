@@ -58,6 +58,7 @@ def entered(node: NodeContext, state: str) -> None:
     if old is NodeStatus.READY:
         graph.frontier.pop(node.number, None)
         graph.awaiting_share.pop(node.number, None)
+        graph.retrying.pop(node.number, None)
         node.attempt.retry_at_ms = None
     elif old in AT_WORK:
         del graph.running[node.number]

@@ -295,6 +295,7 @@ class GraphContext(Context[GraphConfig]):
         cancelled: Those that the operator cancelled.
         refused: Those that the graph's budget did not let launch, or stopped.
         awaiting_share: Ready ones, for which the running nodes' shares leave nothing.
+        retrying: Ready ones that wait to try a failed turn again. A share is left for them.
         written_off: The turns of unknown spend that a person has accepted, by raising a limit.
         orders, undecided, losers: The scheduler's agenda, which is empty between steps.
     """
@@ -312,6 +313,7 @@ class GraphContext(Context[GraphConfig]):
     cancelled: dict[int, None] = field(factory=dict)
     refused: dict[int, None] = field(factory=dict)
     awaiting_share: dict[int, None] = field(factory=dict)
+    retrying: dict[int, None] = field(factory=dict)
     written_off: int = 0
     outcome: GraphOutcome | None = None
     reason: str | None = field(default=None, eq=False)

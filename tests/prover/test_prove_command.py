@@ -50,6 +50,7 @@ def test_the_worst_case_sets_retries_apart_and_counts_a_workers_first_turn(sh):
     sh.write("flow.toml", f'agent = "true"\n[nodes.a]\n{node}\n[nodes.b]\ncommand = "true"')
     flow = sh("graph", "run", "flow.toml", "--dry-run").out
     assert "3 agent turns, 3 validations and 1 other node run, 1d in all" in flow
+    sh.write("flow.toml", f'agent = "true"\n[nodes.a]\n{node}\nmax_attempts = 1')
     assert "at most 1d, given the timeouts" in sh("prove", "flow.toml").out
 
 

@@ -173,3 +173,21 @@ def test_shares_that_are_out_never_add_up_to_more_than_is_left():
     assert list(shares()) == ["first"]  # the others wait for what it leaves
     stepper.answer(stepper.pending[0], Answer("", Usage(1, 4)))
     assert shares() == {"b": 3, "c": 3}
+
+
+def test_each_node_that_one_stop_has_cut_off_gets_one_more_turn():
+    nodes = [Node(name, turn_policy=POLICY) for name in "abc"]
+    stepper = Stepper(Graph(nodes, max_cost_usd=9))
+    stepper.start()
+
+    def cut_off(call):
+        stepper.report(call, Usage(incomplete_turns=1, unknown_turns=1))
+        stepper.answer(call, TurnFailed("interrupted"))
+
+    for call in stepper.pending:
+        cut_off(call)
+    for wait in stepper.pending:
+        stepper.answer(wait)
+    assert [call.args[0].share.cost_usd for call in stepper.pending] == [3, 3, 3]
+    cut_off(stepper.pending[0])
+    assert stepper.part_states["a"] == "escalated"
