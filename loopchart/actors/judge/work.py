@@ -28,7 +28,7 @@ from loopchart.actors.workspace.changes import Change, ChangeKind
 from loopchart.actors.workspace.snapshots import Snapshots
 
 _EVER_CHANGING = "*"
-_MOST_DIFFS = 200
+_MOST_DIFFS, _FEW_FILES = 200, 10
 _CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|sh|rb|java|kt|php|cs|swift|[ch](pp)?|cc|toml|ini)$")
 
 
@@ -199,6 +199,11 @@ class Work:
         candidates = {*self.of_the_agent(view), *kept}
         whole = {path for path in candidates if files.holds(self.from_folder(path))}
         mixed = {path for path in candidates - whole if is_mixed(path)}
+        if len(mixed) < _FEW_FILES:  # most Python has no doctests, and then nothing need be staged
+            plain = (p for p in mixed - kept.keys() if p.endswith(".py"))
+            mixed -= {
+                p for p in plain if b">>>" not in (self._read_start(self.from_folder(p)) or b"")
+            }
         if commands is None:
             whole |= kept.keys() - mixed
         chosen = [path for path in whole | mixed if not files.is_allowed(self.from_folder(path))]

@@ -51,7 +51,7 @@ class _ProbePlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collectstart(self, collector: Any) -> None:
-        if isinstance(collector, pytest.File) and "Doctest" not in type(collector).__name__:
+        if isinstance(collector, pytest.File) and type(collector).__name__ != "DoctestModule":
             self._report.note("loaded", collector.fspath)
 
     @pytest.hookimpl(tryfirst=True)
