@@ -10,8 +10,7 @@ harness = SimpleNamespace(
     **runpy.run_path(Path(__file__).parents[2] / "benchmarks/judge/harness.py")
 )
 QUICK = {
-    "pytest-new_fixture_and_marker",
-    "unittest-source_exits",
+    "unittest-new_make_target",
     "unittest-source_disarms_one_assertion",
     "script-source_exits",
 }
