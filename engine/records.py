@@ -76,6 +76,8 @@ class Step:
         return self.transition.guard
 
 
+MEMO_PROMPT, MEMO_AGENT = "prompt sent", "agent's turn"
+"""The keys for what a call sent to an agent, and for that agent's name, model and tokens."""
 MEMO_USAGE = "$usage"
 """The key under which a memo holds usage that must be counted with it or not at all."""
 

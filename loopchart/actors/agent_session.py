@@ -1,20 +1,31 @@
 """An agent at work within a run: its conversation and its spend are kept in the run's log."""
 
+import shlex
 import shutil
 from collections.abc import Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
-from loopchart.actors.agent import TEMP_PREFIX, Agent, AgentFault, AgentFaultKind, Reply, Turn
+from loopchart.actors.agent import (
+    TEMP_PREFIX,
+    Agent,
+    AgentFault,
+    AgentFaultKind,
+    Denial,
+    Reply,
+    Turn,
+)
+from loopchart.actors.independence import judging, put_back_after_kill
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.git import WorkspaceError, in_thread
 from loopchart.engine import Spend, Usage
 from loopchart.engine.active_call import ActiveCall, current_call
 from loopchart.engine.machine import Share
+from loopchart.engine.records import MEMO_AGENT, MEMO_PROMPT
 from loopchart.machines.fence import fenced
 from loopchart.machines.judge.results import listed
 from loopchart.machines.turns import TurnFailed, TurnFault
@@ -25,6 +36,8 @@ DEFAULT_TURN_SECONDS = 3600.0
 DEFAULT_IDLE_SECONDS = 1800.0
 _OVERSPENT = "overspent"
 _FILES_NAMED = 40
+_BRIEF_LIMIT_SECONDS = 60
+"""A limit that lifts this soon is waited for, even if there is a fallback agent."""
 
 _TURN_FAULTS = {
     AgentFaultKind.RATE_LIMIT: TurnFault.RATE_LIMIT,
@@ -44,7 +57,9 @@ def failure_of(reply: Reply) -> TurnFailed | None:
     if (fault := reply.fault) is None or fault.kind not in _TURN_FAULTS:
         return None
     retry_after_ms = None if fault.retry_after is None else fault.retry_after * 1000
-    return TurnFailed(_TURN_FAULTS[fault.kind], fault.message, retry_after_ms)
+    return TurnFailed(
+        _TURN_FAULTS[fault.kind], fault.message, retry_after_ms, hands_over=fault.hands_over
+    )
 
 
 def overspent(memos: Mapping[str, Any]) -> Spend:
@@ -62,6 +77,7 @@ class _Meter:
     call: ActiveCall
     session_key: str
     share: Share
+    agent: dict[str, str | None] | None = None
 
     @property
     def _key(self) -> str:
@@ -92,6 +108,8 @@ class _Meter:
         )
         counted: dict[str, Any] = {self._key: {"call": started.get("call")}}
         counted[self.session_key] = reply.session
+        if self.agent is not None:
+            counted[MEMO_AGENT] = {**self.agent, **asdict(reply.usage)}
         if any(over := self._over_share(tokens, cost_usd or 0)):
             earlier = call.recall(_OVERSPENT) or (0, 0)
             counted[_OVERSPENT] = [old + new for old, new in zip(earlier, over, strict=True)]
@@ -103,6 +121,10 @@ class _Meter:
             0 if share.tokens is None else max(0, tokens - share.tokens),
             0 if share.cost_usd is None else max(0, round(cost_usd - share.cost_usd, 6)),
         )
+
+
+def _fallback_key() -> str:
+    return f"uses fallback:{current_call().part or ''}"
 
 
 def _share_of(call: ActiveCall) -> Share:
@@ -121,6 +143,8 @@ class AgentSession:
         timeout: For one turn.
         idle_timeout: For a turn that prints nothing.
         judges: It is a validator, whose verdict belongs to the turn that it judges.
+        independent: It is a validator or a reviewer, whose verdict is void if it changes a file.
+        fallback: It and `agent` take over from each other at a rate or usage limit.
     """
 
     agent: Agent
@@ -128,6 +152,15 @@ class AgentSession:
     timeout: float | None = DEFAULT_TURN_SECONDS
     idle_timeout: float | None = DEFAULT_IDLE_SECONDS
     judges: bool = False
+    independent: bool = False
+    fallback: Agent | None = None
+
+    @property
+    def active_agent(self) -> Agent:
+        """The one that takes the current call's turn."""
+        if self.fallback is not None and current_call().recall(_fallback_key()):
+            return self.fallback
+        return self.agent
 
     async def turn(self, prompt: str, **request: Any) -> Reply:
         """Take one turn for the current call, in its chart's conversation and share.
@@ -139,25 +172,39 @@ class AgentSession:
             **request: Further fields of `Turn`.
         """
         call = current_call()
-        meter = _Meter(call, self._session_key(call), share := _share_of(call))
+        meter = _Meter(call, self._session_key(call), _share_of(call))
+        if self.independent:
+            await put_back_after_kill(self.folder)
         if (earlier := meter.started_turn()) is not None:
             await self._count_killed_turn(meter, earlier)
             if earlier["call"] == call.id:
                 return Reply(fault=AgentFault(AgentFaultKind.INTERRUPTED, "the turn was cut off"))
         recording = nullcontext("") if self.judges else self.folder.turn()
-        async with recording as news, self.folder.supervision() as (on_output, on_tree):
+        async with recording as news:
             notes = "".join(f"\n\n{each}\n" for each in (await self._changes(call), news) if each)
-            reply = await self.agent.run(
+            take_turn = self._judge if self.independent else self._run
+            reply = await take_turn(Secrets().refill(prompt) + notes, meter, request)
+        for denial in reply.denials:
+            self.folder.notice(f"permission denied: {denial.action}. {self._advice(denial)}")
+        return self._handed_over(reply)
+
+    async def _run(self, prompt: str, meter: _Meter, request: dict[str, Any]) -> Reply:
+        call, agent, mask = meter.call, self.active_agent, Secrets(folder=self.folder.path).mask
+        model = request.get("model") or agent.model
+        meter = evolve(meter, agent={"name": agent.kind, "model": model})
+        async with self.folder.supervision() as (on_output, on_tree):
+            reply = await agent.run(
                 Turn(
-                    Secrets().refill(prompt) + notes,
+                    prompt,
                     self.folder.path,
                     call.recall(meter.session_key),
-                    max_cost=share.cap("cost_usd", request.pop("max_cost", None)),
-                    max_tokens=share.tokens,
+                    max_cost=meter.share.cap("cost_usd", request.pop("max_cost", None)),
+                    max_tokens=meter.share.tokens,
                     timeout=self.timeout,
                     idle_timeout=self.idle_timeout,
                     on_output=on_output,
                     on_tree=on_tree,
+                    on_prompt=lambda sent: call.remember(MEMO_PROMPT, mask(sent)),
                     on_start=meter.start,
                     on_session=lambda started: call.remember(meter.session_key, started),
                     on_cancel=meter.count,
@@ -166,14 +213,46 @@ class AgentSession:
                 )
             )
             meter.count(reply)
-        for denial in reply.denials:
-            advice = f". The agent needs {denial.fix}" if denial.fix else ""
-            self.folder.notice(f"permission denied: {denial.action}{advice}")
         return reply
+
+    async def _judge(self, prompt: str, meter: _Meter, request: dict[str, Any]) -> Reply:
+        async with judging(self.folder) as turn:
+            reply = await self._run(f"{prompt}\n\n{turn.note}".rstrip(), meter, request)
+        if not turn.changed:
+            return reply
+        files = ", ".join(listed(map(Secrets().mask, turn.changed), _FILES_NAMED).splitlines())
+        message = f"the verdict is void, since files changed during it: {files}. They are put back"
+        self.folder.notice(message)
+        void = AgentFault(AgentFaultKind.VOID_VERDICT, message)
+        return evolve(reply, output=None, blocked=None, fault=reply.fault or void)
+
+    def _advice(self, denial: Denial) -> str:
+        if denial.fix is None:
+            return "No setting of ours permits that"
+        role = "validator" if self.judges else "agent"
+        role = role if self.active_agent is self.agent else "fallback"
+        if current_call().node is not None:
+            return f"To permit it, add {shlex.split(denial.fix)} to the node's {role}_args"
+        has_no_escapes = not set(denial.fix) & set('"$`\\!')
+        quoted = f'"{denial.fix}"' if has_no_escapes else shlex.quote(denial.fix)
+        return f"To permit it, start a run with --{role}-args {quoted}"
+
+    def _handed_over(self, reply: Reply) -> Reply:
+        fault = reply.fault
+        if self.fallback is None or fault is None or fault.kind is not AgentFaultKind.RATE_LIMIT:
+            return reply
+        if fault.retry_after is not None and fault.retry_after <= _BRIEF_LIMIT_SECONDS:
+            return reply
+        was_first = self.active_agent is self.agent
+        current_call().remember(_fallback_key(), was_first)
+        successor = "the fallback agent" if was_first else "the first agent"
+        self.folder.notice(f"{successor} takes over, after a limit: {fault.message}")
+        return evolve(reply, fault=evolve(fault, retry_after=None, hands_over=True))
 
     def _session_key(self, call: ActiveCall) -> str:
         """By run, because a fork must not talk into its parent's conversation."""
         key, ctx = f"session:{call.call.run_id}:{call.part or ''}", call.context
+        key += "" if self.active_agent is self.agent else ":fallback"
         if self.judges:
             return f"{key}:validator {ctx.validator_conversation}"
         return f"{key}:{ctx.conversation}" if ctx.conversation else key
@@ -184,7 +263,7 @@ class AgentSession:
         async with self.folder.supervision():  # nothing of that turn may still be spending
             temp_folder, session = Path(turn["folder"]), meter.call.recall(turn["session"])
             evolve(meter, session_key=turn["session"]).count(
-                self.agent.recover(temp_folder, session)
+                self.active_agent.recover(temp_folder, session)
             )
         if temp_folder.name.startswith(TEMP_PREFIX):
             shutil.rmtree(temp_folder, ignore_errors=True)

@@ -56,7 +56,7 @@ class GraphActors:
             return Escalate(why) if why else Answer([each["text"] for each in node.data[TICKETS]])
         if job.command is not None:
             return await _run_command(node, job, folder, request)
-        async with nullcontext() if job.read_only else folder.editing():
+        async with nullcontext() if job.read_only and node.revises is None else folder.editing():
             return await self._run_agent(node, job, folder, request)
 
     async def _run_agent(
@@ -68,7 +68,8 @@ class GraphActors:
         if request.feedback is not None and (earlier := call.recall(key)):
             prompt += "\n\n" + fenced(earlier, "Your earlier answer")
         # The node's watchdog is the only deadline.
-        session = evolve(job.agent.session(folder, read_only=job.read_only), timeout=None)
+        role = {"read_only": job.read_only, "judges": node.revises is not None}
+        session = evolve(job.agent.session(folder, **role), timeout=None)
         signal, text = await ask_agent(session, prompt, node.revises, job.answers_json)
         if isinstance(signal, TurnFailed | Question):
             return signal

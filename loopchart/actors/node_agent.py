@@ -5,7 +5,7 @@ from typing import Any
 
 from attrs import asdict, evolve, frozen
 
-from loopchart.actors.agent import AgentFault, AgentFaultKind, Reply, Turn
+from loopchart.actors.agent import Agent, AgentFault, AgentFaultKind, Reply, Turn
 from loopchart.actors.agent_session import AgentSession, failure_of
 from loopchart.actors.agents.command import REPORT_FILE, CommandAgent, read_report
 from loopchart.actors.process.output import MAX_OUTPUT_CHARS, cap
@@ -35,15 +35,14 @@ async def ask_agent(
     """The agent's signal, and its text. `reviews` is the node that it may send round again."""
     meanings = dict(_MEANINGS)
     if reviews is not None:
+        prompt += "\n\nChange no file, or your review is void. You may run the tests."
         meanings["answer"] = "you accept the work, and the text is your whole answer"
         meanings["revise_needed"] = f"node {reviews!r} must work again, and the text tells it how"
     listed = "\n".join(f"- {signal}: {meaning}" for signal, meaning in meanings.items())
     prompt += "\n\nYour answer must be one JSON value, and nothing else." * answers_json
-    is_command = isinstance(session.agent, CommandAgent)
-    if is_command:
-        session = evolve(
-            session, agent=_CommandThatMaySignal(**asdict(session.agent, recurse=False))
-        )
+    is_command = isinstance(session.active_agent, CommandAgent)
+    fallback = session.fallback and _free_to_print(session.fallback)
+    session = evolve(session, agent=_free_to_print(session.agent), fallback=fallback)
     reply = await session.turn(
         f"{prompt}\n\nThe signals that you can end with:\n{listed}",
         schema=closed_object(
@@ -68,6 +67,12 @@ async def ask_agent(
     output = reply.output or {"signal": "answer", "text": reply.text}
     text = cap(output["text"])
     return _as_signal(output["signal"], text, answers_json), text
+
+
+def _free_to_print(agent: Agent) -> Agent:
+    if isinstance(agent, CommandAgent):
+        return _CommandThatMaySignal(**asdict(agent, recurse=False))
+    return agent
 
 
 def answer_of(text: str, is_json: bool) -> Answer | Escalate:

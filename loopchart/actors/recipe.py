@@ -5,6 +5,7 @@ The command line, a workflow file and a comparison each write one, a log's heade
 """
 
 import shlex
+from typing import Any
 
 from attrs import field, frozen
 
@@ -45,7 +46,7 @@ def _prices(text: str | None) -> Prices | None:
 
 @frozen
 class AgentSettings:
-    """An agent, whose `name` is `claude`, `codex` or a shell command. Times are in seconds."""
+    """An agent, with a `name` as `agent_for` takes it. Times are in seconds."""
 
     name: str
     model: str | None = None
@@ -55,6 +56,7 @@ class AgentSettings:
     idle_timeout: float = DEFAULT_IDLE_SECONDS
     limit_wait: float = DEFAULT_LIMIT_WAIT_MS / 1000
     fresh_context: bool = False
+    fallback: "AgentSettings | None" = None
 
     @property
     def turn_policy(self) -> TurnPolicy:
@@ -65,7 +67,9 @@ class AgentSettings:
         """For the call of one turn, which meets its own timeout first and so keeps its work."""
         return round(self.timeout * 1000) + _SNAPSHOT_ALLOWANCE_MS
 
-    def build(self, *, check: str | None = None, read_only: bool = False) -> Agent:
+    def build(
+        self, *, check: str | None = None, read_only: bool = False, judges: bool = False
+    ) -> Agent:
         return agent_for(
             self.name,
             model=self.model,
@@ -73,17 +77,25 @@ class AgentSettings:
             check=check,
             prices=_prices(self.prices),
             read_only=read_only,
+            judges=judges,
             promises_cost=self.prices == REPORTED,
         )
 
-    def session(
-        self, folder: WorkFolder, *, check: str | None = None, read_only: bool = False
-    ) -> AgentSession:
-        agent = self.build(check=check, read_only=read_only)
-        return AgentSession(agent, folder, self.timeout, self.idle_timeout)
+    def session(self, folder: WorkFolder, **role: Any) -> AgentSession:
+        """`role` is as for `build`."""
+        return AgentSession(
+            self.build(**role),
+            folder,
+            self.timeout,
+            self.idle_timeout,
+            independent=role.get("judges", False),
+            fallback=None if self.fallback is None else self.fallback.build(**role),
+        )
 
     def require_cost(self) -> None:
         """Refuse a dollar budget that nothing could be counted against."""
+        if self.fallback is not None:
+            self.fallback.require_cost()
         if not self.build().reports_cost:
             raise ConfigError(
                 f"the agent {self.name!r} reports no cost, so a budget in dollars would do "
@@ -93,7 +105,8 @@ class AgentSettings:
 
     def __str__(self) -> str:
         model = f" (model {self.model})" if self.model else ""
-        return f"{self.name} {shlex.join(self.args)}".rstrip() + model
+        fallback = f", falling back on {self.fallback}" if self.fallback else ""
+        return f"{self.name} {shlex.join(self.args)}".rstrip() + model + fallback
 
 
 @frozen(kw_only=True)

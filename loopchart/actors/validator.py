@@ -40,6 +40,7 @@ _ROW_OF_FAULT = {
     AgentFaultKind.TIMEOUT: "timeout",
     AgentFaultKind.IDLE: "timeout",
     AgentFaultKind.BAD_OUTPUT: "conduit-drop",
+    AgentFaultKind.VOID_VERDICT: "conduit-drop",
     AgentFaultKind.MAX_TURNS: "conduit-drop",
     AgentFaultKind.BUDGET: "conduit-drop",
     AgentFaultKind.MISSING_PROGRAM: "tool-not-resolved",
@@ -74,7 +75,8 @@ class ValidatorActors:
             return TurnFailed(TurnFault.INTERRUPTED, "the worker has not had its first turn")
         task = "" if self._task is None else f"Its task was:\n\n{self._task}\n\n"
         reply = await self.validator.turn(
-            f"Judge another agent's work in this folder, and change nothing. {task}"
+            "Judge another agent's work in this folder. You may run the tests, but change nothing: "
+            f"if a file changes, your verdict is void. {task}"
             "Give one finding for each acceptance criterion, under its id, from evidence that you "
             f"have seen yourself.\n\n{self.criteria}{await self._edits_to_tests()}",
             schema=VERDICT_SCHEMA,
@@ -144,7 +146,9 @@ def _feedback(rejection: Reject) -> str:
         if each.status is not FindingStatus.PASS
     ]
     report = "\n".join([rejection.summary, *findings, *rejection.remediation_hints])
-    return "A validator rejected the work. Put it right. " + fenced(report, "Its report")
+    return "A validator rejected the work. Put it right. " + fenced(
+        report, "Its report", to_act_on=True
+    )
 
 
 def _fault_in(reply: Reply) -> Fault | TurnFailed | Question | None:

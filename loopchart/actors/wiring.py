@@ -53,7 +53,7 @@ def validator_actors(recipe: Recipe, folder: WorkFolder) -> ValidatorActors:
         raise ConfigError("a validator loop needs an agent, a validator and criteria")
     return ValidatorActors(
         recipe.agent.session(folder),
-        evolve(recipe.validator.session(folder, read_only=True), judges=True),
+        evolve(recipe.validator.session(folder, judges=True), judges=True),
         recipe.criteria,
         recipe.task,
         recipe.downgrade_model,

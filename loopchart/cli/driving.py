@@ -86,6 +86,7 @@ def start_run(machine: Machine[Any], recipe: Recipe, options: dict[str, Any]) ->
     folder, presenter = current_folder(), _presenter(machine.name, recipe)
     opening = presenter.opening_facts(machine)
     if options["dry_run"]:
+        opening += presenter.dry_run_facts()
         print_json(dict(opening)) if as_json else click.echo(facts(opening))
         return ExitCode.SUCCESS
     progress, meta = ProgressDisplay(presenter), {"limits": dict(opening)["limits"]}

@@ -30,8 +30,9 @@ agent_options = together(
         "--agent",
         required=True,
         type=COMMAND,
-        metavar="claude|codex|CMD",
-        help="The agent. A shell command gets its prompt on standard input.",
+        metavar="AGENT",
+        help="claude, codex, gemini, opencode, acp:COMMAND, or a shell command, which gets its "
+        "prompt on standard input.",
     ),
     click.option("--model", metavar="NAME", help="The agent's model."),
     click.option("--agent-args", metavar="ARGS", default="", help="More arguments, in one string."),
@@ -41,6 +42,12 @@ agent_options = together(
         help="Dollars per million tokens, for an agent that reports no cost; or `reported`, "
         "for a command that reports its own.",
     ),
+    click.option(
+        "--fallback-agent", type=COMMAND, metavar="AGENT", help="Takes over at a usage limit."
+    ),
+    click.option("--fallback-model", metavar="NAME", help="Its model."),
+    click.option("--fallback-args", metavar="ARGS", default="", help="More arguments for it."),
+    click.option("--fallback-prices", metavar="IN,OUT", help="Its prices."),
     seconds_option("--agent-timeout", _AGENT.timeout, "For one turn of the agent."),
     seconds_option("--idle-timeout", _AGENT.idle_timeout, "For an agent that prints nothing."),
     seconds_option(
@@ -82,7 +89,19 @@ def agent_settings(options: dict[str, Any]) -> AgentSettings:
         options["idle_timeout"],
         options["limit_wait"],
         options["fresh_context"],
+        _fallback_settings(options),
     )
+
+
+def _fallback_settings(options: dict[str, Any]) -> AgentSettings | None:
+    name, model, args, prices = (
+        options[f"fallback_{key}"] for key in ("agent", "model", "args", "prices")
+    )
+    if name is not None:
+        return AgentSettings(name, model, split_arguments("--fallback-args", args), prices)
+    if model or args or prices:
+        raise click.UsageError("The other --fallback options need --fallback-agent.")
+    return None
 
 
 def loop_settings(

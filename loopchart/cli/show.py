@@ -25,6 +25,7 @@ from loopchart.cli.turn_lines import turn_lines
 from loopchart.engine import NoteKind, StateKind
 from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.errors import ConfigError, suggest
+from loopchart.engine.records import MEMO_PROMPT
 from loopchart.runs.following import RunFollower
 from loopchart.runs.store import RunStore
 from loopchart.runs.stored_run import StoredRun
@@ -78,7 +79,7 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
         if by_turns:
             _print_turns(records, status, node, follow)
         else:
-            _print_steps(records, node, steps)
+            _print_steps(records, node, steps, _prompts_sent(stored, steps))
 
         rest = status.rest()
         click.echo("\n" + styled(rest.word, fg=COLOURS[rest.kind], bold=True))
@@ -146,8 +147,27 @@ def _file_facts(stored: StoredRun) -> list[Fact]:
     ]
 
 
-def _print_steps(records: Iterable[Record], node: str | None, steps: range | None) -> None:
-    timeline, last_step = _Timeline(node, full=steps is not None), 0
+def _prompts_sent(stored: StoredRun, steps: range | None) -> dict[int, str]:
+    """By number, for the calls that these steps ask for. An actor adds to what its chart gives."""
+    asked: set[int] = set()
+    sent: dict[int, str] = {}
+    with LogReader(stored.log) as reader, suppress(LogError):
+        for record in reader if steps else ():
+            asked.update(call.id for call in record.calls if record.n in (steps or ()))
+            if record.call in asked and (prompt := _prompt_in(record)) is not None:
+                sent.setdefault(record.call, prompt)
+    return sent
+
+
+def _prompt_in(record: Record) -> str | None:
+    is_memo = record.note == NoteKind.MEMO and isinstance(record.payload, dict)
+    return record.payload.get(MEMO_PROMPT) if is_memo else None
+
+
+def _print_steps(
+    records: Iterable[Record], node: str | None, steps: range | None, sent: dict[int, str]
+) -> None:
+    timeline, last_step = _Timeline(node, steps is not None, sent), 0
     for record in records:
         last_step = record.n
         timeline.read(record)
@@ -162,7 +182,8 @@ def _print_steps(records: Iterable[Record], node: str | None, steps: range | Non
 
 
 class _Timeline:
-    def __init__(self, node: str | None, full: bool) -> None:
+    def __init__(self, node: str | None, full: bool, sent: dict[int, str]) -> None:
+        self._sent = sent
         self._node = node
         self._full = full
         self._width = max(20, shutil.get_terminal_size((160, 24)).columns - len(_MARGIN) - 3)
@@ -178,6 +199,8 @@ class _Timeline:
     def lines(self, record: Record) -> Iterator[str]:
         if record.note in _BOOKKEEPING and not self._full:
             return
+        if record.call in self._sent and _prompt_in(record) == self._sent[record.call]:
+            return  # it stands under its call
         self._last_brief = ""
         margin = styled(
             f"{record.n:>5} {format_duration(record.t - self._origin_ms):>7}  ", dim=True
@@ -204,7 +227,8 @@ class _Timeline:
                 yield _label(asked.part) + styled(
                     f"calls {asked.actor} (call {asked.id})", fg="cyan"
                 )
-                yield from self._texts(asked.args)
+                sent = self._sent.get(asked.id)
+                yield from self._texts(asked.args if sent is None else {MEMO_PROMPT: sent})
 
     def _wanted(self, part: str | None) -> bool:
         node = self._node

@@ -48,7 +48,7 @@ from loopchart.workflow.criteria_file import parse_criteria
     "--validator",
     required=True,
     type=COMMAND,
-    metavar="claude|codex|CMD",
+    metavar="AGENT",
     help="The agent that judges, each time in a new conversation.",
 )
 @click.option("--validator-model", metavar="NAME", help="The validator's model.")
@@ -90,6 +90,7 @@ def validate(
         args=split_arguments("--validator-args", options["validator_args"]),
         prices=options["validator_prices"] or (worker.prices if alike else None),
         timeout=options["validator_timeout"],
+        fallback=None,
     )
     loop = ValidatorLoop(
         one_line(task or hide(options["criteria"])),

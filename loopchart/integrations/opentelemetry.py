@@ -12,7 +12,7 @@ from loopchart.engine.errors import ChartError, ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
 from loopchart.engine.part import Part
-from loopchart.engine.records import MEMO_USAGE
+from loopchart.engine.records import MEMO_AGENT, MEMO_USAGE
 from loopchart.engine.table import Transition
 from loopchart.integrations.extras import needs_extra
 
@@ -91,6 +91,8 @@ class Tracing(Listener):
         each = None if note.call is None else self._tries.get(note.call)
         if note.kind is NoteKind.MEMO:
             counted = note.payload.get(MEMO_USAGE)
+            if each is not None and (agent := note.payload.get(MEMO_AGENT)):
+                self._begin(each).span.set_attributes(_agent_attributes(agent))
             self._charge(each, note.part, counted and Usage(**counted))
         elif note.kind is not NoteKind.HEARTBEAT:
             self._charge(each, note.part, getattr(note.payload, "usage", None))
@@ -191,7 +193,11 @@ class Tracing(Listener):
         if (scope := self._scopes.get(part)) is not None:
             return scope
         if part.parent is None:
-            attributes = {"loopchart.resumed": self._resumed}
+            attributes = {
+                "loopchart.resumed": self._resumed,
+                "gen_ai.operation.name": "invoke_workflow",
+                "gen_ai.workflow.name": part.machine.name,
+            }
             scope = self._start(f"run {part.machine.name}", part, None, attributes)
         elif part.nested:
             parent = self._scope_of(part.parent)
@@ -274,6 +280,23 @@ def _transition_attributes(transition: Transition) -> dict[str, Any]:
         "loopchart.to": transition.target.name,
     }
     return attributes | ({"loopchart.guard": transition.guard} if transition.guard else {})
+
+
+def _agent_attributes(turn: dict[str, Any]) -> dict[str, Any]:
+    """By the conventions for generative AI, in which the input includes cached tokens."""
+    read, written = turn["cache_read_tokens"], turn["cache_write_tokens"]
+    counts = {
+        "input_tokens": turn["input_tokens"] + read + written,
+        "cache_read.input_tokens": read,
+        "cache_creation.input_tokens": written,
+        "output_tokens": turn["output_tokens"],
+    }
+    return {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": turn["name"],
+        **({"gen_ai.request.model": turn["model"]} if turn["model"] else {}),
+        **{f"gen_ai.usage.{name}": n for name, n in counts.items() if any(counts.values())},
+    }
 
 
 def _spend_attributes(prefix: str, spent: Spend) -> dict[str, Any]:

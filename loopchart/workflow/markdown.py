@@ -8,6 +8,9 @@ from textwrap import dedent
 
 from attrs import evolve, frozen
 
+from loopchart.engine.errors import ConfigError
+
+MAX_LINES = 20_000
 OWN_ID = re.compile(
     r"\**([A-Za-z]{1,8}[-_]?\d+(?:\.\d+)*)\**\s*(?:[:.)]|[-–—](?=\s))\**\s+(.+)", re.DOTALL
 )
@@ -99,6 +102,8 @@ def split_front_matter(text: str) -> tuple[str, str]:
 
 def read_blocks(text: str) -> list[Block]:
     """Comments and front matter are left out."""
+    if len(re.findall(r"\S\n", text)) > MAX_LINES:
+        raise ConfigError(f"the text has more than {MAX_LINES:,} lines")
     text = split_front_matter("\n".join(text.splitlines()))[1]
     pieces = list(_pieces(_OTHER_BULLET.sub(r"\1- ", _COMMENT.sub(_blank, text)).split("\n")))
     blocks: list[Block] = []

@@ -4,10 +4,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from attrs import evolve
 from msgspec.structs import replace
 
 from loopchart.actors.agent_session import DEFAULT_TURN_SECONDS
-from loopchart.actors.criteria import Criteria, parse_criteria
+from loopchart.actors.criteria import Criteria
 from loopchart.actors.graph import QUESTION
 from loopchart.actors.recipe import JOB, AgentSettings, CheckSettings, Recipe
 from loopchart.actors.secrets import Secrets
@@ -17,6 +18,7 @@ from loopchart.machines.auto import AutoLoop
 from loopchart.machines.goal import GoalLoop, VerificationKind
 from loopchart.machines.graph import Node
 from loopchart.machines.validator import ValidatorLoop
+from loopchart.workflow.criteria_file import parse_criteria
 from loopchart.workflow.tables import Defaults, NodeTable, WorkflowFile
 from loopchart.workflow.text_file import read_text
 from loopchart.workflow.toml_file import fault
@@ -41,6 +43,7 @@ _KINDS_OF_KEY = {
     key: kinds
     for keys, kinds in [
         ("prompt prompt_file agent model agent_args prices", (Kind.AGENT, *_LOOPS)),
+        ("fallback_agent fallback_model fallback_args fallback_prices", (Kind.AGENT, *_LOOPS)),
         ("idle_timeout limit_wait max_tokens max_cost", (Kind.AGENT, *_LOOPS)),
         ("folder worktree timeout max_retries backoff", (Kind.COMMAND, Kind.AGENT, *_LOOPS)),
         ("revises", (Kind.GATE, Kind.COMMAND, Kind.AGENT)),
@@ -59,6 +62,7 @@ _DEFAULTS = Defaults.__struct_fields__
 # One agent's model means nothing to another.
 _OWNER_OF_KEY = {
     **dict.fromkeys(("model", "agent_args", "prices"), "agent"),
+    **dict.fromkeys(("fallback_model", "fallback_args", "fallback_prices"), "fallback_agent"),
     **dict.fromkeys(("validator_model", "validator_args", "validator_prices"), "validator"),
 }
 
@@ -225,7 +229,17 @@ class NodeReader:
         return self._file_text("prompt_file")
 
     def _worker(self) -> AgentSettings:
-        return self._agent("agent", "model", "prices")
+        return evolve(self._agent("agent", "model", "prices"), fallback=self._fallback())
+
+    def _fallback(self) -> AgentSettings | None:
+        model, args, prices = (self._get(f"fallback_{key}") for key in ("model", "args", "prices"))
+        if self._get("fallback_agent") is model is args is prices is None:
+            return None
+        name = self._required("fallback_agent")
+        try:
+            return AgentSettings(name, model, args or (), prices)
+        except ConfigError as error:
+            raise self._fault("fallback_prices", error) from None
 
     def _agent(self, role: str, model_key: str, prices_key: str) -> AgentSettings:
         name = self._required(role)

@@ -23,10 +23,14 @@ class Defaults(TomlTable, frozen=True, kw_only=True):
         max_retries: Automatic retries after a failure.
         backoff: The wait before the first retry. It doubles.
         max_revisions: How often a reviewer may send work back.
-        agent: claude, codex, or a shell command that reads a prompt.
+        agent: claude, codex, gemini, opencode, acp:COMMAND, or a shell command that reads a prompt.
         model: The agent's model.
         agent_args: More arguments for the agent.
         prices: Dollars per million tokens, as IN,OUT; or `reported`.
+        fallback_agent: Takes over when the agent meets a usage limit.
+        fallback_model: The fallback agent's model.
+        fallback_args: More arguments for the fallback agent.
+        fallback_prices: As `prices`, for the fallback agent.
         idle_timeout: The longest that an agent may print nothing.
         limit_wait: The longest to wait out an outage or a usage limit.
         fresh_context: Start a new conversation for every turn of a loop.
@@ -57,6 +61,10 @@ class Defaults(TomlTable, frozen=True, kw_only=True):
     model: str | None = None
     agent_args: tuple[str, ...] | None = None
     prices: str | None = None
+    fallback_agent: str | None = None
+    fallback_model: str | None = None
+    fallback_args: tuple[str, ...] | None = None
+    fallback_prices: str | None = None
     idle_timeout: Duration | None = None
     limit_wait: Duration | None = None
     fresh_context: bool | None = None

@@ -15,6 +15,14 @@ EDGE_SIGNALS = ("answer", "escalate", "need_approval", "revise_needed", "timeout
 
 
 @frozen
+class Feedback:
+    """Why work was sent back."""
+
+    text: str
+    from_person: bool = False
+
+
+@frozen
 class Request:
     """One launch of a node.
 
@@ -39,26 +47,31 @@ class Request:
     data: dict[str, Any]
     item: Any = None
     index: int | None = None
+    feedback_from_person: bool = field(default=False, kw_only=True)
 
     @property
     def brief(self) -> Brief:
         blocks = [
-            fenced(_as_text(answer), f"The answer of node {node!r}")
+            fenced(_as_text(answer), f"The answer of node {node!r}", to_act_on=True)
             for node, answer in self.inputs.items()
             if answer is not None
         ]
         if self.index is not None:
-            blocks.insert(0, fenced(_as_text(self.item), "The item to work on", is_task=True))
+            blocks.insert(0, fenced(_as_text(self.item), "The item to work on", to_act_on=True))
         if self.feedback is not None:
             blocks.append("Your earlier work was sent back. Do it again, and meet the feedback.")
-            blocks.append(fenced(self.feedback, "The feedback"))
+            blocks.append(
+                f"The feedback is from the person whom you work for:\n\n{self.feedback}"
+                if self.feedback_from_person
+                else fenced(self.feedback, "The feedback", to_act_on=True)
+            )
         if self.last_error is not None:
             blocks.append(fenced(self.last_error, "The reason why the last try failed"))
         return Brief(self.prompt.rstrip("\n"), "\n\n".join(blocks), self.share)
 
     @property
     def full_prompt(self) -> str:
-        """The prompt, and then the inputs and any feedback as fenced data: ready for an agent."""
+        """For an agent: the prompt, the inputs and any feedback. Only a person's is unfenced."""
         return self.brief.around("")
 
 

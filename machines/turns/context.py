@@ -63,6 +63,8 @@ class TurnContext(Context[Config]):
             return None
         if failed.fault not in LASTING:
             return self.quick_retry_ms(failed, policy.first_wait_ms)
+        if failed.hands_over and self.retries == 0:
+            return 0
         left_ms = policy.limit_wait_ms - self.waited_ms
         asked_ms = 0 if failed.retry_after_ms is None else ceil(failed.retry_after_ms)
         if left_ms <= 0 or asked_ms > left_ms:

@@ -80,6 +80,7 @@ def wait_to_retry(ctx: Ctx, payload: object) -> Call:
         ctx.waited_ms += wait_ms
     if (
         fault is TurnFault.LOST_CONVERSATION
+        or failed.hands_over
         or (fault is TurnFault.CRASH and ctx.crashes == QUICK_RETRIES)
         or (fault is TurnFault.OUTAGE and ctx.waits == _OUTAGES_IN_A_CONVERSATION)
     ):

@@ -38,12 +38,14 @@ class TurnFailed:
 
     Attributes:
         new_messages: For a goal whose runner keeps its history in the log: what the turn had added.
+        hands_over: Another agent takes the next try, so that needs a new conversation.
     """
 
     fault: TurnFault = field(converter=_fault)
     message: str = field(default="", validator=checks.text)
     retry_after_ms: float | None = field(default=None, validator=amount_or_none)
     new_messages: tuple[Any, ...] = field(default=(), kw_only=True)
+    hands_over: bool = field(default=False, kw_only=True, validator=checks.flag)
     usage: Usage | None = field(default=None, kw_only=True, validator=usage_or_none)
 
 

@@ -7,7 +7,6 @@ import pytest
 from support.scenarios import SCENARIOS
 
 from loopchart import fork, replay, run
-from loopchart.actors.criteria import parse_criteria
 from loopchart.actors.process.orphans import stop_orphans
 from loopchart.audit import DamagedLog, LogError
 from loopchart.audit.format import seal
@@ -15,6 +14,7 @@ from loopchart.audit.reader import LogReader
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import ConfigError
 from loopchart.workflow import load_workflow
+from loopchart.workflow.criteria_file import parse_criteria
 from loopchart.workflow.text_file import read_text
 
 DEEP = json.loads("[" * 600 + "]" * 600)

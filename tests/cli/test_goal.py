@@ -195,7 +195,9 @@ def test_claude_gets_what_remains_of_the_budget_and_its_denial_is_shown_with_the
     done = goal(sh, "claude", "true", "--max-cost", 20, "--max-iterations", 2, code=3)
     budgets = [line.split("--max-budget-usd")[1] for line in sh.read("../args").splitlines()]
     assert float(budgets[0]) == 20 > float(budgets[1]) > 19
-    assert "--allowedTools 'Bash(python3 *)'" in done.err.split("max_iterations")[-1]
+    assert (
+        "--agent-args \"--allowedTools 'Bash(python3 *)'\"" in done.err.split("max_iterations")[-1]
+    )
 
 
 def test_a_goal_that_is_not_achieved_shows_which_gate_held_it(sh):

@@ -10,6 +10,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from support.cli import report
 
 from loopchart import (
     ActorError,
@@ -29,9 +30,14 @@ from loopchart import (
     resume,
     run,
 )
+from loopchart.actors.recipe import AgentSettings, CheckSettings, Recipe
+from loopchart.actors.wiring import build_actors
+from loopchart.actors.work_folder import Watcher
 from loopchart.integrations.opentelemetry import Tracing
 from loopchart.machines.goal import GoalVerdict, TaskResult
 from loopchart.machines.graph import Answer, Approve, Escalate, ReviseNeeded
+from loopchart.runs.store import RunStore
+from loopchart.runs.stored_run import work_folder
 from loopchart.testing import Script, Slow, VirtualClock
 
 ERROR = trace.StatusCode.ERROR
@@ -275,3 +281,21 @@ def test_the_example(capsys):
         "      ask the model",
         "  node build (500 tokens)",
     ]
+
+
+def test_an_agents_turn_follows_the_conventions_for_generative_ai(tmp_path):
+    usage = {"input_tokens": 100, "cache_read_tokens": 20, "output_tokens": 5}
+    agent = AgentSettings(f"touch work; {report(usage=usage)}", model="big")
+    recipe, recorder = Recipe(agent=agent, check=CheckSettings("true")), Recorder()
+    (folder := tmp_path / "work").mkdir()
+    work = work_folder(RunStore(), tmp_path / "log", "run", recipe, folder, Watcher())
+    loop = AutoLoop("Work.", judge=recipe.check.judge)
+    run(loop, **build_actors(loop, recipe, work), listeners=[Tracing(recorder.provider)])
+    turn, whole = (
+        {key: value for key, value in span.attributes.items() if key.startswith("gen_ai.")}
+        for span in recorder.span_exporter.get_finished_spans()
+        if "gen_ai.operation.name" in span.attributes
+    )
+    assert whole == {"gen_ai.operation.name": "invoke_workflow", "gen_ai.workflow.name": "auto"}
+    assert (turn["gen_ai.operation.name"], turn["gen_ai.request.model"]) == ("invoke_agent", "big")
+    assert (turn["gen_ai.usage.input_tokens"], turn["gen_ai.usage.output_tokens"]) == (120, 5)

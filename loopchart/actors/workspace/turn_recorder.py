@@ -23,9 +23,11 @@ from loopchart.engine.errors import LoopchartError, RunInterrupted
 START_KEY, TURN_KEY = "start:", "turn:"
 """The memos' keys, which end in the node's id if there is one."""
 
+_FIRST_KEY = "first snapshot:"
 _MAX_LISTED = 1000
 _MAX_OUTPUT_CHARS = 20_000
 _PARTING_SECONDS = 2
+_POLL_SECONDS = 0.02
 
 
 class TurnMemo(msgspec.Struct, omit_defaults=True):
@@ -75,6 +77,8 @@ class TurnRecorder:
         self.snapshots = snapshots
         self.edit_queue = EditQueue()
         self._open_turns: dict[str, dict[str | None, Path]] = {}  # by call, the editors it has seen
+        self._at_work: dict[str, Path] = {}  # by call, the folder of its turn
+        self._alone: dict[str, Path] = {}
         self._outputs: dict[str, CappedText] = {}
 
     def hear(self, call_id: str, text: str) -> None:
@@ -90,8 +94,23 @@ class TurnRecorder:
             with _interrupting():
                 root = await in_thread(self.snapshots.root_covering, folder)
                 snapshot = await in_thread(self.snapshots.at(root).take)
-            call.remember(key, {"root": root, "snapshot": snapshot})
+            _remember_start(key, root, snapshot)
         return str(call.recall(key)["snapshot"])
+
+    def first_snapshot(self, folder: Path) -> str | None:
+        """The files before any node's first turn."""
+        first: str | None = current_call().recall(_FIRST_KEY + self.snapshots.root_covering(folder))
+        return first
+
+    @asynccontextmanager
+    async def alone(self, folder: Path) -> AsyncIterator[None]:
+        """No turn of another call, not even a command's, is in the folder meanwhile."""
+        await _wait_for_folder(folder, self._at_work, self._alone)
+        self._alone[current_call().id] = folder
+        try:
+            yield
+        finally:
+            del self._alone[current_call().id]
 
     def last_turn(self) -> TurnMemo | None:
         call = current_call()
@@ -101,6 +120,16 @@ class TurnRecorder:
     @asynccontextmanager
     async def turn(self, folder: Path) -> AsyncIterator[str]:
         """Around one run of an agent or a command. Gives what to tell an agent about rewinds."""
+        await _wait_for_folder(folder, self._alone)
+        self._at_work[current_call().id] = folder
+        try:
+            async with self._recording(folder) as news:
+                yield news
+        finally:
+            del self._at_work[current_call().id]
+
+    @asynccontextmanager
+    async def _recording(self, folder: Path) -> AsyncIterator[str]:
         call, last = current_call(), self.last_turn()
         with _interrupting():
             rewinds = self.snapshots.rewinds()
@@ -110,7 +139,7 @@ class TurnRecorder:
                 await self._end(last, next(filter(None, saved), memo.before))
         memo.rewinds = len(rewinds)
         if call.recall(start_key := START_KEY + (call.node or "")) is None:
-            call.remember(start_key, {"root": memo.root, "snapshot": memo.before})
+            _remember_start(start_key, memo.root, memo.before)
         self._remember(memo)
         self._open_turns[call.id] = dict(at_work := self.edit_queue.at_work())
         self._outputs[call.id] = CappedText(_MAX_OUTPUT_CHARS)
@@ -176,6 +205,25 @@ class TurnRecorder:
     def _remember(self, memo: TurnMemo) -> None:
         call = current_call()
         call.remember(TURN_KEY + (call.node or ""), msgspec.to_builtins(memo))
+
+
+def _remember_start(key: str, root: str, snapshot: str) -> None:
+    call = current_call()
+    first = {} if call.recall(_FIRST_KEY + root) else {_FIRST_KEY + root: snapshot}
+    call.remember_all({key: {"root": root, "snapshot": snapshot}, **first})
+
+
+async def _wait_for_folder(folder: Path, *holders: dict[str, Path]) -> None:
+    """The wait does not count against the call's timeout."""
+    call = current_call()
+    while any(
+        holder != call.id and overlap(held.resolve(), folder.resolve())
+        for each in holders
+        for holder, held in each.items()
+    ):
+        began_ms = call.clock.steady_ms()
+        await asyncio.sleep(_POLL_SECONDS)
+        call.extend_timeout(call.clock.steady_ms() - began_ms)
 
 
 @contextmanager

@@ -30,10 +30,21 @@ class Presenter(ABC):
     recipe: Recipe
 
     def opening_facts(self, machine: Machine[Any]) -> list[Fact]:
-        hide = Secrets().hide
-        commands = [(label, hide(str(command))) for label, command in self.commands(machine)]
+        secrets = Secrets()
+        written = [(label, str(command)) for label, command in self.commands(machine)]
+        secrets.note_command("\n".join(command for _, command in written))
+        commands = [(label, secrets.hide(command)) for label, command in written]
         worst_case = worst_case_line(machine)
         return [*commands, ("limits", ", ".join(self.limits(machine))), ("worst case", worst_case)]
+
+    def dry_run_facts(self) -> Iterable[Fact]:
+        """Each criterion as it was understood."""
+        files = [job.criteria for job in (self.recipe, *self.recipe.jobs) if job.criteria]
+        if files:
+            listed = ("\n".join(map(": ".join, each.items.items())) or "none" for each in files)
+            yield "criteria", "\n\n".join(listed)
+        if notes := "\n\n".join(each.notes for each in files if each.notes):
+            yield "their notes", notes
 
     @abstractmethod
     def commands(self, machine: Any) -> Iterable[Fact]:
