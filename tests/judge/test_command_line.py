@@ -226,3 +226,10 @@ def test_a_changed_test_is_merged_only_once_it_is_approved(sh):
     sh("approve", "last")
     sh("merge", "last")
     assert "-1" in sh.read("test_calc.py")
+
+
+def test_a_protected_folder_may_hold_loops_of_links(sh):
+    sh.write("golden/expected.txt", "3")
+    for name in "ab":
+        (sh.folder / "golden" / name).symlink_to(".")
+    sh("auto", "Work.", "--agent", "touch work", "--check", "test -e work", "--protect", "golden")

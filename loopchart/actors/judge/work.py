@@ -173,8 +173,12 @@ class Work:
         found = [each.name for each in folder.glob("*") if files.is_setting(each.name)]
         for pattern in (each.removeprefix("./").strip("/") for each in self.state.protect):
             if not pattern.startswith(("!", "**")):
-                for each in (pattern, f"{pattern}/**"):
-                    found += glob(each, root_dir=folder, recursive=True, include_hidden=True)
+                # A recursive glob would follow links, and so could go round for ever.
+                top = pattern.partition("/**")[0]
+                for match in glob(top, root_dir=folder, include_hidden=True):
+                    found.append(match)
+                    for parent, _, names in os.walk(folder / match):
+                        found += (os.path.relpath(Path(parent, name), folder) for name in names)
         return (path for path in found if is_small_file(folder / path) and files.holds(path))
 
     def is_newer(self, path: str) -> bool:
