@@ -8,6 +8,7 @@ from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.goal import goal_loop, stall_option
 from loopchart.cli.limit_options import limit_options, limits_given
+from loopchart.cli.loop_command import LoopCommand
 from loopchart.cli.options import COUNT, run_options
 from loopchart.cli.recipe_options import (
     agent_options,
@@ -21,7 +22,7 @@ from loopchart.machines.graph import Graph
 from loopchart.workflow.backlog import DEFAULT_PARALLEL, load_backlog
 
 
-@click.command()
+@click.command(cls=LoopCommand)
 @click.argument("file")
 @agent_options
 @check_options

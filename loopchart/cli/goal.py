@@ -9,6 +9,7 @@ from loopchart.actors.secrets import Secrets
 from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options
+from loopchart.cli.loop_command import LoopCommand
 from loopchart.cli.options import prompt_arguments, read_prompt, run_options
 from loopchart.cli.recipe_options import (
     agent_options,
@@ -39,7 +40,7 @@ def goal_loop(objective: str, check: CheckSettings, stall_limit: int, **settings
     )
 
 
-@click.command()
+@click.command(cls=LoopCommand)
 @prompt_arguments
 @agent_options
 @check_options

@@ -17,6 +17,15 @@ from loopchart.runs.limits import LIMIT_FIELDS, flag_of, limit_name, typed_limit
 class _Flag(NamedTuple):
     type: Any
     help: str
+    aliases: tuple[str, ...] = ()
+
+
+class _AliasedOption(click.Option):
+    """Its help shows only its first name."""
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        record = super().get_help_record(ctx)
+        return record and (f"{self.opts[0]} {self.make_metavar(ctx)}", record[1])
 
 
 _FLAGS = {
@@ -24,7 +33,7 @@ _FLAGS = {
     "max_attempts": _Flag(COUNT, "The most rejections and faults, counted together."),
     "max_tokens": _Flag(COUNT, "Tokens in all, such as 200k."),
     "max_cost": _Flag(DOLLARS, "Dollars in all."),
-    "timeout": _Flag(DURATION_MS, "Running time in all, such as 6h."),
+    "max_time": _Flag(DURATION_MS, "Running time in all, such as 6h.", ("--timeout",)),
     "max_parallel": _Flag(COUNT, "The most nodes of a graph that run at once."),
 }
 
@@ -44,7 +53,10 @@ def limit_options(machine: type[Machine[Any]] | None = None, **defaults: int) ->
             if field is not None and field.name == TIME:
                 default = format_duration(DEFAULT_TIME_MS)
             shown = f"  [default: {default}]" if isinstance(default, int | str) else ""
-            options.append(click.option(flag_of(name), type=flag.type, help=flag.help + shown))
+            names = (flag_of(name), *flag.aliases)
+            options.append(
+                click.option(*names, cls=_AliasedOption, type=flag.type, help=flag.help + shown)
+            )
     return together(*options)
 
 

@@ -1,68 +1,29 @@
-"""The `loopchart` command. Each subcommand is imported only when it is used."""
+"""The `loopchart` command."""
 
 import os
 import signal
 import sys
-from importlib import import_module
 from io import TextIOWrapper
 
 import click
 
+from loopchart.cli.commands import CommandGroup
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_error
 from loopchart.cli.terminal import complain
-from loopchart.engine.errors import suggest
-
-# The module of each command, in the order that --help lists them.
-_COMMANDS = {
-    "auto": "auto",
-    "goal": "goal",
-    "validate": "validate",
-    "backlog": "backlog",
-    "graph": "graph",
-    "compare": "compare",
-    "runs": "runs",
-    "show": "show",
-    "diff": "diff",
-    "rewind": "rewind",
-    "merge": "merge",
-    "report": "report",
-    "replay": "replay",
-    "resume": "resume",
-    "fork": "fork",
-    "prune": "prune",
-    "verify": "verify",
-    "approve": "operate",
-    "reject": "operate",
-    "retry": "operate",
-    "cancel": "operate",
-    "diagram": "diagram",
-    "prove": "prove",
-}
-_RUN = "RUN is a run's id, the start of one, `last`, or the path of a log."
-
-
-class _LazyGroup(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            ctx.fail(f"No such command {cmd_name!r}{suggest(cmd_name, _COMMANDS)}.")
-        module = import_module(f"loopchart.cli.{_COMMANDS[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
-        if command.epilog is None and any(each.name in ("run", "runs") for each in command.params):
-            command.epilog = _RUN
-        return command
 
 
 @click.group(
-    cls=_LazyGroup,
-    epilog="Only success exits 0.",
+    cls=CommandGroup,
+    epilog="`loopchart COMMAND --help` lists a command's options. Only success exits 0.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="loopchart")
 def cli() -> None:
-    """Run AI-agent loops that are bounded, honest about "done", durable and reviewable."""
+    """Run AI-agent loops that are bounded, honest about "done", durable and reviewable.
+
+    \b
+    loopchart goal "fix the parser" --agent claude --check "pytest -q"
+    """
 
 
 def _mend_streams() -> None:

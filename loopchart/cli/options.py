@@ -71,11 +71,10 @@ run_options = together(
         help="Where to write the log.  [default: in your state folder]",
     ),
     click.option(
-        "--worktree",
-        is_flag=True,
+        "--worktree/--no-worktree",
         help="Work in a git worktree, and leave this folder alone until `loopchart merge`.",
     ),
-    click.option("--setup", type=COMMAND, help="A shell command that prepares the worktree, once."),
+    click.option("--setup", type=COMMAND, help="A shell command that prepares each worktree."),
     notify_option,
     detach_option,
     json_option,

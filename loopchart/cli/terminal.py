@@ -10,9 +10,6 @@ from typing import Any
 
 import attrs
 import click
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from loopchart.audit.codec import Codec
 from loopchart.audit.tags import as_key, plain
@@ -100,6 +97,10 @@ def fitted(prose: str) -> str:
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]], long: int = 1) -> None:
     """Print `styled` cells on standard output. On a terminal, the last `long` columns wrap."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=None, pad_edge=False, header_style="dim")
     for column in columns:
         table.add_column(column, no_wrap=column not in columns[-long:], overflow="fold")

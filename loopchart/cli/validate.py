@@ -10,6 +10,7 @@ from loopchart.actors.secrets import Secrets
 from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options
+from loopchart.cli.loop_command import LoopCommand
 from loopchart.cli.options import (
     COMMAND,
     prompt_arguments,
@@ -35,7 +36,7 @@ from loopchart.runs.store import current_folder
 from loopchart.workflow.criteria_file import parse_criteria
 
 
-@click.command()
+@click.command(cls=LoopCommand)
 @prompt_arguments
 @click.option(
     "--criteria",

@@ -10,7 +10,7 @@ LIMIT_FIELDS = {
     "max_attempts": ("validator_retry_max",),
     "max_tokens": ("budget_tokens", "max_tokens"),
     "max_cost": ("budget_cost_usd", "max_cost_usd"),
-    "timeout": ("total_timeout_ms", "max_time_ms"),
+    "max_time": ("total_timeout_ms", "max_time_ms"),
     "max_parallel": ("max_parallel",),
 }
 
@@ -24,7 +24,7 @@ def flag_of(name: str) -> str:
 
 
 def typed_amount(field: str, value: float) -> str:
-    if limit_name(field) == "timeout":
+    if limit_name(field) == "max_time":
         return format_duration(value)
     return f"{round(value, 6):f}".rstrip("0").removesuffix(".")
 
@@ -37,7 +37,7 @@ def typed_limit(field: str, value: float) -> str:
 def doubled(run: Execution[Any], field: str) -> float:
     """Twice the limit, or twice the spend if a call overshot it."""
     spent = run.root.context.spent
-    used = {"max_tokens": spent.tokens, "max_cost": spent.cost_usd, "timeout": run.elapsed_ms}
+    used = {"max_tokens": spent.tokens, "max_cost": spent.cost_usd, "max_time": run.elapsed_ms}
     value: float = 2 * max(getattr(run.machine, field), used.get(limit_name(field), 0))
     return value
 

@@ -83,11 +83,15 @@ _WORDS: dict[type[inspect.Type], str] = {
 def read_toml(path: str | os.PathLike[str], kind: type[T]) -> T:
     """Raises `ConfigError`, naming the file, the table and the key."""
     try:
-        document = _parse(read_text(path, MAX_BYTES))
-        _require_plain(document, ())
-        table: T = _convert(document, kind, ())
+        return convert_table(_parse(read_text(path, MAX_BYTES)), kind)
     except ConfigError as error:
         raise in_file(path, error) from None
+
+
+def convert_table(document: dict[str, Any], kind: type[T]) -> T:
+    """Raises `ConfigError`, naming the table and the key."""
+    _require_plain(document, ())
+    table: T = _convert(document, kind, ())
     return table
 
 
