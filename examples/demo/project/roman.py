@@ -1,5 +1,3 @@
-"""Roman numerals, with two bugs for the demo's agent to fix."""
-
 NUMERALS = [(1000, "M"), (500, "D"), (100, "C"), (50, "L"), (10, "X"), (5, "V"), (1, "I")]
 
 
