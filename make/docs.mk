@@ -1,0 +1,7 @@
+.PHONY: docs
+
+# Rewrites the API reference, and builds the site in build/docs. Any warning fails it.
+docs: $(VENV)/.has-docs
+	@mkdir -p build
+	$(BIN)/python docs/_site/api_reference.py > build/api.md && mv build/api.md docs/api.md
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs/_site docs build/docs
