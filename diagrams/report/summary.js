@@ -194,13 +194,16 @@ function costCard() {
 
 class SummaryPage {
   parts = Object.fromEntries(
-    ["verdict", "next", "evidence", "nodes", "changes", "cost"].map((name) => [name, el("div")]),
+    ["verdict", "tickets", "next", "evidence", "nodes", "changes", "cost"].map((name) => [
+      name,
+      el("div"),
+    ]),
   );
 
   constructor() {
-    const { verdict, next, evidence, nodes, changes, cost } = this.parts;
+    const { verdict, tickets, next, evidence, nodes, changes, cost } = this.parts;
     const columns = [el("div.column", next, evidence), el("div.column", changes, cost)];
-    fill(byId("summary"), verdict, el("div.columns", columns), nodes);
+    fill(byId("summary"), verdict, tickets, el("div.columns", columns), nodes);
   }
 
   show() {
@@ -214,6 +217,12 @@ class SummaryPage {
     refill(parts.changes, [changes, worktree], changesCard);
     refill(parts.cost, run.last_hash, costCard);
     const states = nodeNames.map((name) => nodeState(name, lastStep));
-    refill(parts.nodes, [nodes, states], () => nodes.length > 0 && nodeTable(nodes, "Node"));
+    const { tickets } = run.overview;
+    refill(parts.tickets, [tickets, states], () => tickets.length > 0 && ticketCard(tickets));
+    refill(
+      parts.nodes,
+      [nodes, states],
+      () => nodes.length > 0 && !tickets.length && nodeCard(nodes),
+    );
   }
 }

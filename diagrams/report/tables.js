@@ -94,25 +94,50 @@ function leftOutList(reasons) {
 
 const NODE_ORDER = ["pause", "failure", "working", "ended", "success", "unrun", "idle"];
 
-function nodeTable(nodes, noun) {
-  const rows = nodes.map((node) => ({ ...node, ...nodeLook(node.name, lastStep) }));
+/** A node's name leads to its last turn or, with none, to its last step. */
+function nodeLink(name, label) {
+  const turn = run.overview.nodes[nodeIndexes.get(name)]?.last_turn;
+  const step = moveAt(name, lastStep)?.step;
+  return turn ? turnLink(turn, label) : step ? stepLink(step, label) : label;
+}
+
+/** Each row has a `word` and a `tone` for its status. In a long table, what needs a person is first. */
+function statusCard(name, title, columns, rows, cells) {
   if (rows.length > ROWS_AT_FIRST)
     rows.sort((one, other) => NODE_ORDER.indexOf(one.tone) - NODE_ORDER.indexOf(other.tone));
-  const cells = (node) => {
-    const step = moveAt(node.name, lastStep)?.step;
-    const name = el("b", node.name);
-    return [
-      chip(node.word, node.tone),
-      node.last_turn ? turnLink(node.last_turn, name) : step ? stepLink(step, name) : name,
-      node.note,
-      node.turns > 0 && plural(node.turns, "turn"),
-      node.cost,
-    ];
-  };
-  const tones = new Map(rows.map((node) => [node.word, node.tone]));
-  const counts = countBy(rows, (node) => node.word).map((each) => [...each, tones.get(each[0])]);
-  const columns = ["Status", noun, "Outcome", "Turns", "Cost"];
-  return card("wide", `${noun}s`, tallyOf(counts), table("nodes", columns, rows, cells));
+  const tones = new Map(rows.map((row) => [row.word, row.tone]));
+  const counts = countBy(rows, (row) => row.word).map((each) => [...each, tones.get(each[0])]);
+  const allCells = (row) => [chip(row.word, row.tone), ...cells(row)];
+  return card(name, title, tallyOf(counts), table("nodes", ["Status", ...columns], rows, allCells));
+}
+
+function nodeCard(nodes) {
+  const rows = nodes.map((node) => ({ ...node, ...nodeLook(node.name, lastStep) }));
+  return statusCard("wide", "Nodes", ["Node", "Outcome", "Turns", "Cost"], rows, (node) => [
+    nodeLink(node.name, el("b", node.name)),
+    node.note,
+    node.turns > 0 && plural(node.turns, "turn"),
+    node.cost,
+  ]);
+}
+
+function ticketCard(tickets) {
+  const rows = tickets.map((ticket) => {
+    const { tone } = nodeLook(ticket.name, lastStep);
+    return { ...ticket, tone, word: ticket.ending.replaceAll("_", " ") };
+  });
+  return statusCard(
+    "tickets",
+    "Tickets",
+    ["Ticket", "Outcome", "Lines", "Cost"],
+    rows,
+    (ticket) => [
+      nodeLink(ticket.name, [el("b", ticket.id), " ", ticket.title]),
+      [ticket.note, ticket.branch && el("p.hint", el("code", ticket.branch))],
+      lineCounts(...ticket.lines),
+      ticket.cost,
+    ],
+  );
 }
 
 /** What a check, a validator or a reviewer made of a turn. */

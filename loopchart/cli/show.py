@@ -29,7 +29,7 @@ from loopchart.engine.records import MEMO_PROMPT
 from loopchart.runs.following import RunFollower
 from loopchart.runs.store import RunStore
 from loopchart.runs.stored_run import StoredRun
-from loopchart.runs.turns import RecordedTurn, TurnReader
+from loopchart.runs.turns import RecordedTurn, TurnReader, prompt_sent
 
 _BOOKKEEPING = {NoteKind.MEMO, NoteKind.HEARTBEAT}
 _MARGIN = " " * 15
@@ -154,14 +154,9 @@ def _prompts_sent(stored: StoredRun, steps: range | None) -> dict[int, str]:
     with LogReader(stored.log) as reader, suppress(LogError):
         for record in reader if steps else ():
             asked.update(call.id for call in record.calls if record.n in (steps or ()))
-            if record.call in asked and (prompt := _prompt_in(record)) is not None:
+            if record.call in asked and (prompt := prompt_sent(record)) is not None:
                 sent.setdefault(record.call, prompt)
     return sent
-
-
-def _prompt_in(record: Record) -> str | None:
-    is_memo = record.note == NoteKind.MEMO and isinstance(record.payload, dict)
-    return record.payload.get(MEMO_PROMPT) if is_memo else None
 
 
 def _print_steps(
@@ -199,7 +194,7 @@ class _Timeline:
     def lines(self, record: Record) -> Iterator[str]:
         if record.note in _BOOKKEEPING and not self._full:
             return
-        if record.call in self._sent and _prompt_in(record) == self._sent[record.call]:
+        if record.call in self._sent and prompt_sent(record) == self._sent[record.call]:
             return  # it stands under its call
         self._last_brief = ""
         margin = styled(

@@ -10,11 +10,14 @@ from loopchart.audit.tags import plain
 from loopchart.diagrams.report.fields import one_line
 from loopchart.engine import NoteKind
 from loopchart.machines.judge.values import Trial
-from loopchart.runs.turns import explanation_of, verdict_of
+from loopchart.runs.turns import NO_VERDICTS, explanation_of, verdict_of
 
 _GOOD = {"check passed", "attested", "answered"}
-_NEUTRAL = {"not declared done", "declared done", "dispatched", "respawned"}
-_FOR_A_PERSON = {"asks for approval", "question", "interrupted", "cut short"}
+_BAD = {
+    *("check failed", "rejected", "escalated", "asks for a revision", "timed out"),
+    *("failed", "fault", "turn failed", "aborted"),
+}
+_FOR_A_PERSON = {"asks for approval", "asks a question", "needs review", "interrupted", "cut short"}
 _JUDGEMENTS = {"checked", "verdict", "attest", "reject", "completed", "needs_continuation"}
 _TRIALS = {
     Trial.BASELINE: ("before any work, the check passed", "before any work, the check failed"),
@@ -45,8 +48,8 @@ class PageOutcome(Struct):
 
 
 def tone_of(verdict: str) -> str:
-    tones = (_GOOD, "success"), (_NEUTRAL, "ended"), (_FOR_A_PERSON, "pause")
-    return next((tone for verdicts, tone in tones if verdict in verdicts), "failure")
+    tones = (_GOOD, "success"), (_BAD, "failure"), (_FOR_A_PERSON, "pause")
+    return next((tone for verdicts, tone in tones if verdict in verdicts), "ended")
 
 
 def trial_of(call: CallRecord) -> str | None:
@@ -57,6 +60,8 @@ def trial_of(call: CallRecord) -> str | None:
 def read_outcome(
     record: Record, call: CallRecord, criteria: Mapping[str, str], index: Callable[[str], int]
 ) -> PageOutcome | None:
+    if record.event in NO_VERDICTS:
+        return None
     payload = plain(record.payload)
     fields = payload if isinstance(payload, dict) else {}
     is_interruption = record.note is NoteKind.INTERRUPTED

@@ -10,6 +10,7 @@ from loopchart.diagrams.report.fields import one_line, readable
 from loopchart.diagrams.report.timeline import Timeline
 from loopchart.engine import Rest, StateKind
 from loopchart.engine.amounts import format_cost
+from loopchart.machines.judge.wording import strength
 from loopchart.reporting.outcomes import PageOutcome
 from loopchart.reporting.standing import Standing
 from loopchart.reporting.work import WorkReader
@@ -119,6 +120,22 @@ def page_nodes(work: WorkReader, standing: Standing) -> list[dict[str, Any]]:
         }
         for name, each in work.nodes.items()
         if name is not None
+    ]
+
+
+def page_tickets(standing: Standing) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": row.node,
+            "id": one_line(row.id),
+            "title": one_line(row.title),
+            "ending": "merged" if row.merged else row.ending,
+            "note": one_line(next(strength(row.evidence)) if row.evidence else row.reason or ""),
+            "branch": row.branch,
+            "lines": [row.lines_added, row.lines_removed],
+            "cost": format_cost(row.spent) if row.spent.cost_usd else None,
+        }
+        for row in standing.tickets
     ]
 
 

@@ -19,6 +19,7 @@ from loopchart.reporting import overview
 from loopchart.reporting.diffs import all_diffs
 from loopchart.reporting.standing import Standing, read_standing
 from loopchart.reporting.work import WorkReader
+from loopchart.runs.branches import finished_merges
 from loopchart.runs.choices import Choice, ChoiceKind
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.workspace import RunWorkspace
@@ -76,11 +77,13 @@ class RunReport:
         return {**run, "records": self.records, "turns": turns, "overview": self._overview(rest)}
 
     def standing(self, rest: Rest) -> Standing:
-        """A replay takes time, so a running run has one only when what waits in it changes."""
+        """A replay takes time, so a running run has one only when a gate or a ticket changes."""
         states = self.timeline.trace.states
         waiting = [node for node, state in states.items() if state == NodeStatus.BLOCKED]
         if rest.kind is not StateKind.ACTIVE:
-            key: object = self.records, self.stored.awaits_merge
+            key: object = self.records, self.merge_state
+        elif self.recipe and self.recipe.is_backlog:
+            key = [states.get(node) for node in self._work.nodes]
         elif waiting:
             key = [(node, self._work.nodes[node].turns[-1:]) for node in waiting]
         else:
@@ -88,6 +91,12 @@ class RunReport:
         if key != self._standing[0]:
             self._standing = key, read_standing(self.stored, self.recipe, self.records)
         return self._standing[1]
+
+    @property
+    def merge_state(self) -> str:
+        """A merge adds no record to the log."""
+        merges = finished_merges(self.stored) if self.recipe else ()
+        return f"{self.stored.awaits_merge}-{len(merges)}"
 
     def choices(self, rest: Rest) -> list[Choice]:
         resumes = rest.status == "interrupted" and self.recipe is not None
@@ -116,6 +125,7 @@ class RunReport:
             "questions": overview.page_questions(standing, self._work, self.timeline),
             "choices": [overview.page_choice(each, self._name) for each in self.choices(rest)],
             "takes_commands": stored.header.machine in BUILT_IN,
+            "tickets": overview.page_tickets(standing),
             "nodes": overview.page_nodes(self._work, standing),
             "cost": format_cost(spent),
             "tokens": format_tokens(spent) if spent.tokens else None,

@@ -9,7 +9,8 @@ from loopchart.engine.errors import LoopchartError
 from loopchart.engine.execution import Execution
 from loopchart.history import replay
 from loopchart.machines.graph.state import GraphContext
-from loopchart.runs.choices import Choice, choices
+from loopchart.runs.backlog import TicketRow, ticket_rows
+from loopchart.runs.choices import Choice, ChoiceKind, choices
 from loopchart.runs.evidence import Grounds, grounds, how_verified
 from loopchart.runs.questions import GateQuestion, outcome_of, question_of
 from loopchart.runs.stored_run import StoredRun
@@ -25,6 +26,7 @@ class Standing:
     questions: list[GateQuestion] = field(factory=list)
     choices: list[Choice] = field(factory=list)
     node_outcomes: dict[str, str] = field(factory=dict)
+    tickets: list[TicketRow] = field(factory=list)
 
 
 def read_standing(stored: StoredRun, recipe: Recipe | None, step: int) -> Standing:
@@ -38,4 +40,12 @@ def read_standing(stored: StoredRun, recipe: Recipe | None, step: int) -> Standi
         return Standing(run, how_verified(run, recipe) if recipe else None, evidence, [], offered)
     questions = [question_of(ctx.nodes[number]) for number in ctx.blocked]
     outcomes = {node.config.id: outcome_of(node) for node in ctx.nodes}
-    return Standing(run, None, evidence, questions, offered, outcomes)
+    tickets = ticket_rows(stored, run) if recipe else []
+    if any(each.evidence and not each.merged for each in tickets) and run.rest() is not None:
+        offered = [
+            Choice(ChoiceKind.MERGE),
+            *(each for each in offered if each.kind is not ChoiceKind.MERGE),
+        ]
+    in_table = {each.node for each in tickets}
+    evidence = [each for each in evidence if each.node not in in_table or each.test_edits]
+    return Standing(run, None, evidence, questions, offered, outcomes, tickets)

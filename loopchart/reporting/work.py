@@ -15,7 +15,7 @@ from loopchart.engine import SLEEP, NoteKind, Spend
 from loopchart.engine.amounts import format_cost, format_spend
 from loopchart.machines.judge.values import Trial
 from loopchart.reporting.outcomes import PageOutcome, read_outcome, tone_of, trial_of
-from loopchart.runs.turns import RecordedTurn, explanation_of
+from loopchart.runs.turns import RecordedTurn, explanation_of, prompt_sent
 
 
 @define
@@ -82,7 +82,7 @@ class WorkReader:
             "brief": words.said,
             "cost": format_cost(turn.spent) if turn.spent.cost_usd else None,
             "cost_usd": turn.spent.cost_usd,
-            "spend": format_spend(turn.spent),
+            "spend": format_spend(turn.spent).replace("unknown", "cost unknown"),
             "started_ms": turn.started_ms,
             "took_ms": turn.ended_ms and turn.ended_ms - turn.started_ms,
             "first_step": turn.first_step,
@@ -113,6 +113,8 @@ class WorkReader:
             prompt = call and _prompt_in(plain(call.args))
             self._words[turn.number] = _TurnWords(record.call, index(prompt) if prompt else None)
             work.turns.append(turn.number)
+        elif (sent := prompt_sent(record)) and record.call == self._words[turn.number].call:
+            self._words[turn.number].prompt = index(sent)
         elif record.n == turn.end_step and turn.output.strip():
             words = self._words[turn.number]
             words.output = index(turn.output.rstrip())

@@ -11,6 +11,7 @@ from loopchart.audit import LogError
 from loopchart.audit.format import Record
 from loopchart.audit.tags import plain
 from loopchart.engine import NoteKind, Spend
+from loopchart.engine.records import MEMO_PROMPT
 
 _VERDICTS = {
     "task_ended": "not declared done",
@@ -23,9 +24,24 @@ _VERDICTS = {
     "revise_needed": "asks for a revision",
     "need_approval": "asks for approval",
     "timed_out": "timed out",
+    "question": "asks a question",
+    "blocked": "asks a question",
+    "respawned": "awaits validation",
+    "dispatched": "awaits the check",
 }
 """By the event that followed the turn. Any other event stands for itself."""
-_EXPLANATIONS = ("reason", "report", "summary", "feedback", "message", "error", "text", "result")
+NO_VERDICTS = ("woke", "opened", "saved")
+"""The outcomes of waits, and of keeping a node's worktree."""
+_EXPLANATIONS = (
+    "reason",
+    "report",
+    "summary",
+    "feedback",
+    "message",
+    "error",
+    "text",
+    "result",
+)
 
 
 @define(kw_only=True)
@@ -105,7 +121,7 @@ class TurnReader:
             turn.spent = turn.spent.joined(self._spent.since(spent))
         if record.note == NoteKind.INTERRUPTED:
             turn.verdict, turn.explanation = "interrupted", explanation_of(payload)
-        elif record.note is None and record.call is not None and record.event != "woke":
+        elif record.note is None and record.call is not None and record.event not in NO_VERDICTS:
             turn.verdict = verdict_of(record.event or "", payload)
             turn.is_over = all(call.part != record.part for call in record.calls)
             turn.explanation = explanation_of(payload)
@@ -171,3 +187,10 @@ def explanation_of(payload: Any) -> str | None:
         payload = {**payload, "reason": result.get("check")}  # the auto-loop's
     values = map(payload.get, _EXPLANATIONS) if isinstance(payload, dict) else [payload]
     return next((value for value in values if isinstance(value, str) and value.strip()), None)
+
+
+def prompt_sent(record: Record) -> str | None:
+    """All that its call has sent to an agent, if the record is that memo."""
+    is_memo = record.note == NoteKind.MEMO and isinstance(record.payload, dict)
+    sent = record.payload.get(MEMO_PROMPT) if is_memo else None
+    return sent if isinstance(sent, str) else None

@@ -51,6 +51,8 @@ def test_the_summary_answers_the_readers_questions(opened):
 def test_a_turn_has_its_words_its_tests_its_diff_and_its_cost(opened):
     page = opened(runs.run_goal, "#turn-1")
     assert text(page, "#turn .action") == "> Edit prices.py > Bash rm legacy.txt"
+    page.get_by_text("What it was asked").click()
+    expect(page.locator(".prompt pre")).to_contain_text("LOOPCHART_DONE_FILE")
     assert text(page, "#turn .tests .chip") == "failed passed passed"
     assert "test_ten_items_get_a_discount" in text(page, "#turn .tests tr:first-child")
     assert text(page, "#turn .remove") == "-An old price list. - return 0"
@@ -105,6 +107,18 @@ def test_nodes_are_told_apart_by_name_and_by_whether_they_ran(opened):
     assert text(page, "#gantt button").split()[-2:] == ["…schema-in-europe", "…schema-in-america"]
     assert f"{LONG}-in-america never ran" in text(page, ".workflow .node[data-tone=unrun] text")
     assert f"{LONG}-in-europe escalated" in text(page, ".workflow .node[data-tone=failure] text")
+
+
+def test_a_backlogs_tickets_are_a_table_that_leads_to_their_turns(opened):
+    page = opened(runs.run_backlog)
+    first, second = (text(page, f".tickets tbody tr:nth-child({n}) td") for n in (1, 2))
+    assert first.startswith("achieved ")
+    assert first.endswith("+1−1 $0.80")
+    assert second.startswith("question ")
+    assert "Which colour?" in second
+    assert text(page, ".command code").count("loopchart merge") == 1
+    page.get_by_role("link", name="Rename the shop").click()
+    expect(page.locator("#turn .add")).to_have_text("+NAME = 'store'")
 
 
 def test_the_address_follows_the_selection(opened):

@@ -1,10 +1,11 @@
 """Runs worth a page, made by the real command line with shell scripts for agents."""
 
 import shlex
-import subprocess
 import sys
 
+from support import tickets
 from support.cli import report
+from support.folders import IDENTITY, commit_all
 
 DONE = 'touch "$LOOPCHART_DONE_FILE"'
 HOSTILE = (
@@ -80,18 +81,12 @@ def _script(sh, name, text):
     return f"sh {sh.folder.parent / name}"
 
 
-def commit_all(sh):
-    git = "git -c user.name=Test -c user.email=test@example.com"
-    commands = f"git init -q && git add -A && {git} commit -q --allow-empty -m start"
-    subprocess.run(commands, shell=True, cwd=sh.folder, check=True)
-
-
 def run_goal(sh, *options, code=0):
     """Two turns that add, edit and delete files, for $4.71. The first falsely claims to be done."""
     sh.write("prices.py", '"""What a basket costs."""\n\n\ndef total(prices):\n    return 0\n')
     sh.write("test_prices.py", _TESTS)
     sh.write("legacy.txt", "An old price list.\n")
-    commit_all(sh)
+    commit_all(sh.folder)
     agent = _script(sh, "fixer.sh", _FIXER)
     task = "Make the basket's total right, with every tenth item free."
     return sh("goal", task, "--agent", agent, "--check", UNITTEST, *options, code=code)
@@ -120,3 +115,13 @@ def run_to_a_gate(sh):
     """Beside the gate, a later branch fails, and so the node after that never runs."""
     sh.write("release.toml", _WORKFLOW)
     return sh("graph", "run", "release.toml", code=8)
+
+
+def run_backlog(sh):
+    """One ticket is achieved, and one asks a question."""
+    sh.env |= IDENTITY
+    tickets.make_project(sh)
+    rename = f"sed -i.old s/shop/store/ shop.py; rm shop.py.old; {report(usage={'cost_usd': 0.8})}"
+    todo = {"Rename the shop": rename, "Paint the sign": report(blocked="Which colour?")}
+    sh.write("../todo.md", "".join(f"- [ ] {title}\n  run: {job}\n" for title, job in todo.items()))
+    return sh("backlog", "../todo.md", "--agent", tickets.AGENT, "--check", tickets.CHECK, code=8)
