@@ -72,7 +72,7 @@ def _print_rows(rows: list[ListedRun], everywhere: bool) -> None:
     ]
     long = ["folder", "task"] if everywhere else ["task"]
     columns = ("run", "machine", "status", *["needs you"] * some_wait, "spend", "age", *long)
-    print_table(columns, cells, len(long))
+    print_table(columns, cells)
 
 
 def _need(row: ListedRun) -> str:

@@ -24,7 +24,7 @@ from loopchart.cli.terminal import COLOURS, Fact, excerpt, facts, inert, one_lin
 from loopchart.cli.turn_lines import turn_lines
 from loopchart.engine import NoteKind, StateKind
 from loopchart.engine.amounts import format_duration, format_spend
-from loopchart.engine.errors import ConfigError, suggest
+from loopchart.engine.errors import ConfigError, LoopchartError, suggest
 from loopchart.engine.records import MEMO_PROMPT
 from loopchart.runs.following import RunFollower
 from loopchart.runs.store import RunStore
@@ -90,8 +90,25 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
             ("torn end", reader.torn and f"{len(reader.torn)} bytes, which a resume sets aside"),
             ("last hash", reader.last_hash),
             ("more", by_turns and _MORE.format(stored.name)),
+            ("next", stored.has_recipe and _next_commands(stored, rest.kind)),
         ]
         click.echo(facts(row for row in closing if row[1]))
+
+
+def _next_commands(stored: StoredRun, kind: StateKind) -> str | None:
+    if kind is StateKind.ACTIVE or (kind is StateKind.SUCCESS and not stored.awaits_merge):
+        return None
+    # These load the machines, which a run with nothing left to do can be shown without.
+    from loopchart.history import replay
+    from loopchart.runs.choices import next_commands
+
+    try:
+        run = replay(stored.log)._execution
+    except LoopchartError:  # a log that today's code cannot take on is still shown
+        return None
+    if run.rest() is None:
+        return f"loopchart resume {stored.name}"
+    return next_commands(run, stored, stored.name)
 
 
 def _followed(stored: StoredRun, reader: LogReader) -> Iterator[Record]:

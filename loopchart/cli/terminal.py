@@ -11,7 +11,6 @@ from typing import Any
 import attrs
 import click
 
-from loopchart.audit.codec import Codec
 from loopchart.audit.tags import as_key, plain
 from loopchart.engine.errors import UnloggableValue
 
@@ -22,6 +21,7 @@ _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONGEST_LINE = 1000
 _MARGIN = 14
+_NARROWEST_COLUMN = 12
 
 COLOURS = {
     "success": "green",
@@ -95,21 +95,20 @@ def fitted(prose: str) -> str:
     return fill(prose, width) if width > _MARGIN else prose
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]], long: int = 1) -> None:
-    """Print `styled` cells on standard output. On a terminal, the last `long` columns wrap."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    for column in columns:
-        table.add_column(column, no_wrap=column not in columns[-long:], overflow="fold")
-    for row in rows:
-        table.add_row(*map(Text.from_ansi, row))
-    console = Console()
-    if not console.is_terminal:
-        console.width = 10_000
-    console.print(table)
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print `styled` cells on standard output. On a terminal, the last column wraps."""
+    table = [[styled(column, dim=True) for column in columns], *rows]
+    widths = [max(len(click.unstyle(cell)) for cell in cells) for cells in zip(*table, strict=True)]
+    margin = sum(width + 2 for width in widths[:-1])
+    room = os.get_terminal_size(1).columns - margin if os.isatty(1) else 0
+    for *cells, last in table:
+        if _NARROWEST_COLUMN <= room < len(click.unstyle(last)):
+            last = fill(click.unstyle(last), room).replace("\n", "\n" + " " * margin)
+        gaps = (
+            width + 2 - len(click.unstyle(cell))
+            for cell, width in zip(cells, widths[:-1], strict=True)
+        )
+        click.echo("".join(cell + " " * gap for cell, gap in zip(cells, gaps, strict=True)) + last)
 
 
 def print_json(value: object) -> None:
@@ -119,6 +118,8 @@ def print_json(value: object) -> None:
 
 def plain_json(value: Any) -> Any:
     """As a log has it, less the tags. A context can hold what no log can, which is described."""
+    from loopchart.audit.codec import Codec  # slow to import, and few commands need it
+
     if attrs.has(type(value)):
         value = attrs.asdict(value, recurse=False)
     elif hasattr(value, "_asdict"):

@@ -14,8 +14,6 @@ from typing import NamedTuple
 from attrs import field, frozen
 from platformdirs import user_state_path
 
-from loopchart.actors.workspace.repositories import root_of
-from loopchart.actors.workspace.run_snapshots import beside
 from loopchart.audit.format import Header
 from loopchart.audit.reader import LogReader
 from loopchart.audit.spare import is_stored
@@ -78,6 +76,10 @@ class RunStore:
 
     def snapshots_folder(self, log: Path, run_id: str, folder: Path | None = None) -> Path:
         """Beside the log, unless a `git clean` in the run's `folder` would delete them there."""
+        # Listing runs must not wait for these to be imported.
+        from loopchart.actors.workspace.repositories import root_of
+        from loopchart.actors.workspace.run_snapshots import beside
+
         apart = self.root / "snapshots" / _key(log / run_id)
         if folder is None:
             return apart if apart.exists() else beside(log)

@@ -167,6 +167,9 @@ class TurnReader:
 
 def verdict_of(event: str, payload: Any) -> str:
     payload = payload if isinstance(payload, dict) else {}
+    match event, payload:
+        case "checked", {"passed": False, "evidence": {"failing_originals": [_, *_]}}:
+            return "original tests fail"
     if event == "checked":
         return (
             "check passed"

@@ -120,4 +120,4 @@ def lacks_verdict(stored: StoredRun) -> str | None:
     rest = replay(stored.log)._execution.rest()
     if rest is not None and rest.kind is StateKind.SUCCESS:
         return None
-    return "the run has not ended" if rest is None else f"the run is {rest.status}"
+    return "the run has not ended" if rest is None else f"the run stopped as `{rest.word}`"

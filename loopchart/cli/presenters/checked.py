@@ -16,6 +16,7 @@ from loopchart.engine.amounts import format_duration
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
 from loopchart.machines.goal import GoalLoop, GoalVerdict
+from loopchart.machines.judge.values import Checked
 from loopchart.runs.approving import in_review
 from loopchart.runs.evidence import grounds, how_verified
 
@@ -68,6 +69,14 @@ class CheckedPresenter(Presenter):
             return "the baseline, before any work"
         if transition.target.name == "waiting":
             return why_waiting(run.root.context)  # type: ignore[arg-type]
+        if transition.target.name == "running_originals":
+            return "tests were edited, so the original ones must pass too"
+        if transition.source.name == "running_originals" and (
+            isinstance(step.payload, Checked)
+            and (failing := step.payload.evidence.failing_originals)
+        ):
+            tests = one_line(", ".join(failing))
+            return f"{self.progress(run)}: not done, since original tests fail: {tests}"
         return self.progress(run)
 
 
