@@ -7,10 +7,7 @@ outlive a reset, so that their counters only grow; one that a later list lacks i
 from collections.abc import Iterator
 from typing import Any
 
-from attrs import evolve
-
 from loopchart.engine.effects import NewPart
-from loopchart.engine.part import item_name
 from loopchart.machines.graph import edges, ledger
 from loopchart.machines.graph.commands import Reset, Unneeded
 from loopchart.machines.graph.state import (
@@ -116,17 +113,7 @@ def _incomplete(ctx: NodeContext) -> Iterator[NodeContext]:
 
 
 def _new_item(parent: NodeContext, index: int) -> NodeContext:
-    graph = parent.graph
-    config = evolve(
-        parent.config,
-        id=item_name(parent.config.id, index),
-        needs=(),
-        on_signal={},
-        on_condition={},
-        join="all",
-        quorum=None,
-        for_each=None,
-    )
+    graph, config = parent.graph, parent.config.for_item(index)
     item = NodeContext(config, graph, len(graph.nodes), None, Attempt(0), "", parent.number, index)
     graph.item_numbers[config.id] = item.number
     graph.nodes.append(item)

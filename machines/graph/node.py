@@ -9,6 +9,7 @@ from attrs import Attribute, field, fields, frozen
 
 from loopchart.engine import Machine, checks
 from loopchart.engine.errors import ConfigError, suggest
+from loopchart.engine.part import item_name
 from loopchart.engine.table import Shared
 from loopchart.machines.fields import of_type
 from loopchart.machines.graph.signals import EDGE_SIGNALS
@@ -96,6 +97,14 @@ class Node(Shared):
         except ConfigError as error:
             raise ConfigError(f"node {self.id!r}: {error}") from None
 
+    def for_item(self, index: int) -> "Node":
+        """This node with no edges, as one of its items. It needs none of the checks again."""
+        item = object.__new__(Node)
+        for name in _FIELDS:
+            _set(item, name, _NO_EDGES[name] if name in _NO_EDGES else getattr(self, name))
+        _set(item, "id", item_name(self.id, index))
+        return item
+
     @property
     def most_items(self) -> int:
         """How many times over it can run. Without `for_each`, it is its own one item."""
@@ -181,6 +190,15 @@ def _check_data(node: Node, attribute: "Attribute[Any]", data: Any) -> None:
 
 
 _FIELDS = {attribute.name: attribute for attribute in fields(Node)}
+_NO_EDGES: dict[str, Any] = {
+    "needs": (),
+    "on_signal": {},
+    "on_condition": {},
+    "join": Join.ALL.value,
+    "quorum": None,
+    "for_each": None,
+}
+_set = object.__setattr__
 _CHECKS: dict[str, Callable[[Any, Any, Any], None]] = {
     "prompt": checks.text,
     "needs": _check_needs,
