@@ -6,6 +6,8 @@ from hashlib import sha256
 import msgspec
 
 from loopchart.actors.judge.case import Case
+from loopchart.actors.judge.check import journal_in, records_of
+from loopchart.actors.judge.swap import recover
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.run_branch import RunBranch
 from loopchart.actors.secrets import Secrets
@@ -109,8 +111,8 @@ class WorktreeActors:
         return str(call.recall(key))
 
     def _create(self, tree: Worktree) -> None:
-        if tree.path.parent.exists():
-            tree.remove()
+        recover(journal_in(records_of(self._folder.state_folder, tree.path)))
+        tree.remove()  # git may know of it though its folder is gone
         users = self._folder.recorder.snapshots.at(str(tree.main))
         Worktree.create(
             users, self._run.origin, tree.path.parent, tree.branch, self._run.tree.branch

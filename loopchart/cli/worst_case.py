@@ -21,9 +21,10 @@ def worst_case_line(machine: Machine[Any]) -> str:
     calls = Counter(untroubled.calls)
     retries = sum(bound.calls.values()) - calls.total()
     turns = calls["dispatcher"] + calls["runner"] + calls["respawn_worker"]
+    turns += calls["resolve_conflict"]
     counts = {
         "agent turn": turns,
-        "check": calls["verifier"] + calls["done_check"] + calls["judge"],
+        "check": calls["verifier"] + calls["done_check"] + calls["judge"] + calls["check_merge"],
         "validation": calls["spawn_validator"],
         "other node run" if turns or calls["spawn_validator"] else "node run": calls["worker"],
     }
@@ -41,7 +42,7 @@ def _without_retries(machine: Any) -> Any:
             else node
             for node in machine.nodes
         ]
-        return evolve(machine, nodes=nodes)
+        return evolve(machine, nodes=nodes, merge_policy=None)
     if isinstance(machine, GoalLoop):
         return evolve(machine, turn_policy=None, max_limit_waits=0)
     return evolve(machine, turn_policy=None) if isinstance(machine, TurnConfig) else machine

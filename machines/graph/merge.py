@@ -213,7 +213,7 @@ class MergeLoop(MergeConfig, Machine[None, MergeContext]):
         return cls(("one", "other"), policy)
 
     def declaration(self) -> Declaration:
-        return Declaration(ignores={MergeContext: ["answers", "crashes", "conversation"]})
+        return Declaration(ignores={MergeContext: turns.ONLY_SHORTEN})
 
     def bound(self) -> Bound:
         return most_calls(len(self.nodes), self.turn_policy)

@@ -53,6 +53,7 @@ def note_conflict(ctx: NodeContext, payload: Finished) -> None:
     attempt = ctx.attempt
     assert attempt.nest is not None
     assert attempt.nest.rest is not None
+    ctx.begin_task()  # a verdict names the task that it is about
     attempt.reason, attempt.waits_for = attempt.nest.rest.reason, CONFLICT
 
 

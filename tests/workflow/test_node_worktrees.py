@@ -131,3 +131,8 @@ def test_what_the_agent_does_not_resolve_goes_to_a_person(sh, resolve, why):
 def test_a_faulty_file_is_refused(sh, text, why):
     with pytest.raises(ConfigError, match=why):
         load_workflow(sh.write("../flow.toml", f'{text}\n[nodes.a]\ncommand = "x"'))
+
+
+def test_the_worst_case_counts_the_turns_and_checks_of_merging(sh):
+    opening = sh("graph", "run", sh.write("../flow.toml", TOP + RIVALS), "--dry-run").out
+    assert "2 agent turns, 4 checks and 3 other node runs" in opening
