@@ -136,7 +136,7 @@ function evidenceCard() {
 }
 
 function changesCard() {
-  const { changes, left_out: leftOut, worktree } = run.overview;
+  const { changes, left_out: leftOut, worktree, undo } = run.overview;
   if (changes === null) return null;
   const toDiff = (path) => link("", `#changes/${encodeURIComponent(path)}`, path);
   return card(
@@ -146,6 +146,13 @@ function changesCard() {
     fileTable(changes, toDiff) ?? el("p.hint", "No file."),
     leftOutList(leftOut),
     worktree && el("p.hint", "Not merged yet. The work is in ", el("code", worktree), "."),
+    undo &&
+      changes.length > 0 &&
+      el(
+        "div.choice",
+        el("p.hint", "The run made these in your own files. To take them back:"),
+        copyable(undo),
+      ),
   );
 }
 
@@ -214,7 +221,7 @@ class SummaryPage {
     refill(parts.verdict, [run.outcome, run.overview.headline, run.pending, run.torn], verdict);
     refill(parts.next, [questions, choices], nextCard);
     refill(parts.evidence, [verified, evidence, outcomes], evidenceCard);
-    refill(parts.changes, [changes, worktree], changesCard);
+    refill(parts.changes, [changes, worktree, run.overview.undo], changesCard);
     refill(parts.cost, run.last_hash, costCard);
     const states = nodeNames.map((name) => nodeState(name, lastStep));
     const { tickets } = run.overview;

@@ -11,6 +11,7 @@ from loopchart.diagrams.report.timeline import Timeline
 from loopchart.engine import Rest, StateKind
 from loopchart.engine.amounts import format_cost
 from loopchart.machines.judge.wording import strength
+from loopchart.machines.turns.rules import QUESTION, STALLED
 from loopchart.reporting.outcomes import PageOutcome
 from loopchart.reporting.standing import Standing
 from loopchart.reporting.work import WorkReader
@@ -34,10 +35,21 @@ _LABELS = {
     ChoiceKind.RESUME: "Carry on",
     ChoiceKind.RAISE_LIMIT: "Raise the limit",
     ChoiceKind.MERGE: "Merge",
+    ChoiceKind.TELL: "Tell the agent",
+    ChoiceKind.CANCEL: "Cancel the run",
 }
 
 
+def shown_kind(kind: StateKind, cause: str | None) -> StateKind:
+    """A goal's chart counts a question or a stall as a failure, though it only waits."""
+    return StateKind.PAUSE if cause in (QUESTION, STALLED) else kind
+
+
 def headline(rest: Rest, standing: Standing) -> str:
+    if rest.cause == QUESTION:
+        return "The agent has a question."
+    if rest.cause == STALLED:
+        return "It has stalled, and waits for you."
     if rest.status == "interrupted":
         return "It was interrupted."
     if rest.status == "cancelled":

@@ -56,7 +56,10 @@ class RunReport:
             self.timeline.read(record)
             self._work.read(record, self.workspace.read(record))
             self.records = record.n
-        return self.workspace.status
+        rest = self.workspace.status
+        return Rest(
+            rest.status, overview.shown_kind(rest.kind, rest.cause), rest.reason, rest.cause
+        )
 
     def page(self) -> str:
         """The report, which holds all that it can show."""
@@ -106,6 +109,7 @@ class RunReport:
     def _overview(self, rest: Rest) -> dict[str, Any]:
         stored, standing, spent = self.stored, self.standing(rest), self.workspace.spent
         worktree = stored.worktree
+        in_own_files = self.recipe and worktree is None and rest.kind is not StateKind.ACTIVE
         return {
             "title": readable(self.workspace.title, _LONGEST_TITLE),
             "folder": self.recipe
@@ -125,6 +129,7 @@ class RunReport:
             "questions": overview.page_questions(standing, self._work, self.timeline),
             "choices": [overview.page_choice(each, self._name) for each in self.choices(rest)],
             "takes_commands": stored.header.machine in BUILT_IN,
+            "undo": f"loopchart rewind {self._name} --turn 0" if in_own_files else None,
             "tickets": overview.page_tickets(standing),
             "nodes": overview.page_nodes(self._work, standing),
             "cost": format_cost(spent),

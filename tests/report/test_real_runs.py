@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from support import command_line_runs as runs
 from support.browser import PHONE, cut_off, press, text, visit
-from support.cli import Shell
+from support.cli import Shell, report
 from support.command_line_runs import HOSTILE, LONG, TOKEN
 from support.experiments import SOLVER, write_experiment
 
@@ -84,7 +84,7 @@ def test_the_last_of_sixty_findings_comes_first_with_the_way_on(opened):
     assert text(page, ".findings tbody tr:first-child td").startswith(
         "fail AC60 Page 60 has a title. Its title is empty."
     )
-    assert text(page, ".command code").endswith("--max-attempts 2")
+    assert text(page, ".next .command code").endswith("--max-attempts 2")
     page.get_by_role("button", name="Show all 60").click()
     assert page.locator(".findings tbody tr").count() == 60
 
@@ -94,7 +94,7 @@ def test_a_gate_gives_its_question_and_the_page_opens_on_it(opened):
     assert text(page, ".question h3, .question pre") == (
         "notes: Publish these notes? Billing has a new schema."
     )
-    assert text(page, ".command code").startswith("loopchart approve ")
+    assert text(page, ".next .command code").startswith("loopchart approve ")
     page.get_by_text("The changes of turn").click()
     expect(page.locator(".question .add")).to_have_text("+Billing has a new schema.")
     page.get_by_role("link", name="Chart").click()
@@ -109,6 +109,7 @@ def test_nodes_are_told_apart_by_name_and_by_whether_they_ran(opened):
     assert f"{LONG}-in-europe escalated" in text(page, ".workflow .node[data-tone=failure] text")
 
 
+@pytest.mark.pages
 def test_a_backlogs_tickets_are_a_table_that_leads_to_their_turns(opened):
     page = opened(runs.run_backlog)
     first, second = (text(page, f".tickets tbody tr:nth-child({n}) td") for n in (1, 2))
@@ -116,9 +117,19 @@ def test_a_backlogs_tickets_are_a_table_that_leads_to_their_turns(opened):
     assert first.endswith("+1−1 $0.80")
     assert second.startswith("question ")
     assert "Which colour?" in second
-    assert text(page, ".command code").count("loopchart merge") == 1
+    assert text(page, ".next .command code").count("loopchart merge") == 1
     page.get_by_role("link", name="Rename the shop").click()
     expect(page.locator("#turn .add")).to_have_text("+NAME = 'store'")
+
+
+def ask(sh):
+    sh("goal", "Paint it.", "--agent", report(blocked="Which colour?"), "--check", "true", code=5)
+
+
+def test_an_agents_question_is_no_failure(opened):
+    assert text(opened(ask), ".verdict.pause :is(h2, .reason)") == (
+        "The agent has a question. Which colour?"
+    )
 
 
 def test_the_address_follows_the_selection(opened):
@@ -169,6 +180,7 @@ def test_the_theme_follows_the_system_in_pictures_too(opened):
     expect(page.locator("body")).to_have_css("background-color", "rgb(15, 18, 24)")
 
 
+@pytest.mark.pages
 def test_a_comparisons_count_leads_to_its_runs_and_the_oracles_output(tab, sh):
     agent = SOLVER.replace("42", "41")
     path = write_experiment(sh.folder, agent, top='arms = ["solo"]\nrepeats = 2')
