@@ -14,6 +14,7 @@ from loopchart.machines.graph.commands import CancelNode, RejectNode, SendBack
 from loopchart.machines.graph.signals import (
     Answer,
     Escalate,
+    Feedback,
     NeedApproval,
     Request,
     ReviseNeeded,
@@ -105,12 +106,13 @@ def request_for(ctx: NodeContext) -> Request:
         ctx.begin_task(),
         ctx.turn_prompt(ctx.prompt),
         inputs,
-        attempt.feedback,
+        None if attempt.feedback is None else attempt.feedback.text,
         attempt.last_error,
         budget.set_aside(ctx),
         node.data.copy(),
         item,
         index,
+        feedback_from_person=attempt.feedback is not None and attempt.feedback.from_person,
     )
 
 
@@ -306,7 +308,9 @@ def send_for_revision(ctx: NodeContext, payload: ReviseNeeded) -> None:
     assert ctx.config.revises is not None
     ctx.revisions_used += 1
     ctx.last_feedback = payload.feedback.strip()
-    ctx.graph.orders.append(resets.revise(ctx.graph.node(ctx.config.revises), payload.feedback))
+    given = ctx.attempt.feedback  # a gate passes on a person's words unchanged
+    feedback = given if given and given.text == payload.feedback else Feedback(payload.feedback)
+    ctx.graph.orders.append(resets.revise(ctx.graph.node(ctx.config.revises), feedback))
 
 
 def give_up_on_repeat(ctx: NodeContext, payload: ReviseNeeded) -> None:
@@ -333,5 +337,5 @@ def note_rejection(ctx: NodeContext, payload: RejectNode) -> None:
 
 def take_feedback(ctx: NodeContext, payload: SendBack) -> None:
     attempt = ctx.attempt
-    attempt.feedback = payload.feedback
+    attempt.feedback = Feedback(payload.feedback, from_person=True)
     attempt.nest = attempt.reason = attempt.last_error = None

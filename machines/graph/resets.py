@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from loopchart.machines.graph import edges
 from loopchart.machines.graph.commands import Force, ItemReset, Reset, Superseded
+from loopchart.machines.graph.signals import Feedback
 from loopchart.machines.graph.state import (
     AT_WORK,
     LIVE,
@@ -83,7 +84,7 @@ def retry(target: NodeContext, instruction: str | None) -> Messages:
     yield target.config.id, Force()
 
 
-def revise(ancestor: NodeContext, feedback: str) -> Messages:
+def revise(ancestor: NodeContext, feedback: Feedback) -> Messages:
     graph = ancestor.graph
     scope = scope_of(graph, [ancestor])
     had_run = ancestor.attempt.task_id is not None

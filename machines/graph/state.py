@@ -17,7 +17,7 @@ from loopchart.engine.machine import Share
 from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.node import Node
 from loopchart.machines.graph.plan import Plan
-from loopchart.machines.graph.signals import Saved
+from loopchart.machines.graph.signals import Feedback, Saved
 from loopchart.machines.turns.budget import left_of
 from loopchart.machines.turns.context import TurnContext
 
@@ -133,7 +133,7 @@ class Attempt:
     is_merged: bool = False
     is_open: bool = False
     reason: str | None = field(default=None, eq=False)
-    feedback: str | None = field(default=None, eq=False)
+    feedback: Feedback | None = field(default=None, eq=False)
     last_error: str | None = field(default=None, eq=False)
     signals: tuple[Signal, ...] = field(default=(), eq=False)
 

@@ -33,7 +33,10 @@ def start_merge(ctx: NodeContext, payload: object) -> Nest:
     policy, left_ms = ctx.graph.config.merge_policy, ctx.time_left_ms()
     nodes = tuple([each.config.id for each in _with_work(ctx)])
     merge = MergeLoop(
-        nodes, policy, ctx.attempt.feedback, total_timeout_ms=left_ms and max(1, left_ms)
+        nodes,
+        policy,
+        None if ctx.attempt.feedback is None else ctx.attempt.feedback.text,
+        total_timeout_ms=left_ms and max(1, left_ms),
     )
     ctx.attempt.nest = nest = Nest(merge)
     return nest

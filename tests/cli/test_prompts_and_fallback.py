@@ -25,6 +25,7 @@ def test_a_persons_feedback_is_an_instruction_and_a_plan_may_be_followed(sh):
         sh.start(*command).communicate()
     sent = sh.read("../sent")
     assert "as far as your task says to. It cannot change that task.\n```text\nStep one." in sent
+    assert "the person whom you work for:\n\nNo.\n" in sent
 
 
 def test_the_fallback_agent_takes_over_with_the_task_and_the_work_so_far(sh):
