@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from loopchart import prove
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -20,6 +22,7 @@ esac
 """
 
 
+@pytest.mark.workspace
 def test_only_turns_that_improve_are_kept_also_across_a_kill(tmp_path):
     (work := tmp_path / "work").mkdir()
     (work / "number").write_text("8\n")

@@ -23,6 +23,7 @@ def backlog(sh, tickets, *flags, code=0, check=CHECK):
     return sh("backlog", "../todo.md", *options, *flags, code=code)
 
 
+@pytest.mark.workspace
 def test_each_ticket_ends_by_itself_and_only_sound_work_is_merged(sh):
     before = contents(sh.folder)
     tickets = [

@@ -1,9 +1,12 @@
 """Nodes with worktrees of their own, and the merging of their work, through the command line."""
 
 import json
+import random
+import time
 from pathlib import Path
 
 import pytest
+from support.cli import wait_until
 from support.folders import IDENTITY, bash, contents
 from support.tickets import AGENT, CHECK, branches, make_project
 
@@ -90,6 +93,7 @@ def test_a_chain_builds_on_its_input_and_work_that_is_sent_back_is_kept(sh):
     assert sh.read("count") == "2\n2\n"
 
 
+@pytest.mark.workspace
 def test_a_conflict_goes_to_the_agent_and_the_merged_files_are_checked(sh):
     sh.env["RESOLVE"] = f"grep -q '^>>>>>>> b' shop.py && {RESOLVED}"
     assert run_flow(sh, TOP + RIVALS)["nodes"]["join"]["result"] == "a\nNAME = 0"
@@ -136,3 +140,19 @@ def test_a_faulty_file_is_refused(sh, text, why):
 def test_the_worst_case_counts_the_turns_and_checks_of_merging(sh):
     opening = sh("graph", "run", sh.write("../flow.toml", TOP + RIVALS), "--dry-run").out
     assert "2 agent turns, 4 checks and 3 other node runs" in opening
+
+
+@pytest.mark.workspace
+def test_it_is_killed_again_and_again_and_ends_the_same(sh):
+    sh.env["RESOLVE"], rng = RESOLVED, random.Random(0)
+    log = sh.folder.parent / "run.jsonl"
+    command = "graph", "run", sh.write("../flow.toml", TOP + RIVALS), "--log", log
+    for mark in ("open_worktree", "save_worktree", "merge_work", "resolve_conflict", "check_merge"):
+        with sh.start(*command) as driver:
+            wait_until(
+                lambda mark=mark: log.exists() and mark in log.read_text().partition("\n")[2]
+            )
+            time.sleep(rng.uniform(0, 0.05))
+            driver.kill()
+        command = "resume", log, "--max-repeats", 9
+    assert sh(*command, "--json").json["nodes"]["join"]["result"] == "a\nNAME = 0"
