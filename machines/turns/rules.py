@@ -69,9 +69,10 @@ def wait_to_retry(ctx: Ctx, payload: object) -> Call:
     ctx.failure = failed = _failure(ctx, payload)
     wait_ms, fault = int(ctx.retry_wait_ms(failed) or 0), failed.fault
     # These caps change no wait that `may_retry` allows. They show a proof how long one can be.
-    if (left_ms := ctx.time_left_ms()) is not None:
-        wait_ms = min(wait_ms, left_ms)
-    wait_ms = min(wait_ms, ctx.longest_wait_ms)
+    left_ms, most_ms = ctx.time_left_ms(), ctx.longest_wait_ms
+    wait_ms = min(wait_ms, most_ms)
+    if left_ms is not None:
+        wait_ms = min(wait_ms, min(left_ms, most_ms))
     ctx.retries += 1
     if fault is TurnFault.CRASH or fault is TurnFault.LOST_CONVERSATION:
         ctx.crashes += 1
