@@ -102,6 +102,7 @@ class Machine(Shared, Generic[Result_co, Context_co]):
         events: The payload class of each of the chart's own events.
         actors: The actors that its actions call.
         limits: The fields that `Extend` may raise.
+        token_cancels: Whether a `CancelToken` sends it `Cancel`, or only interrupts it.
         part_charts: The charts that its `parts` follow, by name.
     """
 
@@ -115,6 +116,7 @@ class Machine(Shared, Generic[Result_co, Context_co]):
     events: ClassVar[Mapping[str, type]] = {}
     actors: ClassVar[Mapping[str, Actor]] = {}
     limits: ClassVar[tuple[str, ...]] = ()
+    token_cancels: ClassVar[bool] = True
     part_charts: ClassVar[Mapping[str, Chart]] = {}
     blueprint: ClassVar[Definition]
     _written: ClassVar[dict[str, Any]] = {"context": None, "actors": {}}

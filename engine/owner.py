@@ -24,8 +24,7 @@ from loopchart.engine.actors import Actors
 from loopchart.engine.call_queue import CallQueue
 from loopchart.engine.cancel import CancelToken
 from loopchart.engine.effects import Call
-from loopchart.engine.errors import EventRefused, LoopchartError, RunInterrupted
-from loopchart.engine.events import Cancel
+from loopchart.engine.errors import LoopchartError, RunInterrupted
 from loopchart.engine.inbox import Inbox, ThreadRequest
 from loopchart.engine.outcome import NotStarted, Outcome, StopReason
 from loopchart.engine.records import NoteKind
@@ -245,9 +244,8 @@ class Owner:
             return
         execution = self.session.execution
         try:
-            self.session.take(Cancel(reason))
-        except EventRefused:
-            if execution.pending or not execution.started:
+            is_taken = self.session.take_token_cancel(reason)
+            if not is_taken and (execution.pending or not execution.started):
                 self.halt(HostStopped(f"the run was interrupted: {reason}"))
         finally:
             self._cancel = None

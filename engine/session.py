@@ -4,6 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import wait
+from contextlib import suppress
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -19,7 +20,7 @@ from loopchart.engine.errors import (
     UnloggableValue,
     describe_error,
 )
-from loopchart.engine.events import Start
+from loopchart.engine.events import Cancel, Start
 from loopchart.engine.execution import Execution
 from loopchart.engine.inbox import Inbox, ThreadRequest
 from loopchart.engine.listener import Listener
@@ -152,6 +153,14 @@ class Session(Generic[Result_co]):
 
     def start(self) -> Step:
         return self.take(Start(self.execution.run_id))
+
+    def take_token_cancel(self, reason: str) -> bool:
+        """Returns False if that does not end the run, which is then to be interrupted."""
+        if self.execution.machine.token_cancels:
+            with suppress(EventRefused):
+                self.take(Cancel(reason))
+                return True
+        return False
 
     def take(
         self, event: object, answers: Call | None = None, sender: Sender | None = None

@@ -33,6 +33,7 @@ from .machines.goal import TaskResult as TaskResult
 from .machines.goal import TaskSpec as TaskSpec
 from .machines.graph import Graph as Graph
 from .machines.graph import Node as Node
+from .machines.turns import Tell as Tell
 from .machines.validator import Attest as Attest
 from .machines.validator import Fault as Fault
 from .machines.validator import Reject as Reject

@@ -108,7 +108,7 @@ async def _run_command(node: Node, job: Recipe, folder: WorkFolder, request: Req
             judgement, result = await review_by_command(job.command, folder, node.revises, text)
         return _review_signal(node, job, judgement, result)
     async with folder.turn():
-        result = await folder.run(job.command, stdin=text, timeout=None)
+        result = await folder.run(job.command, stdin=text, timeout=None, once=True)
     return answer_of(result.stdout, job.answers_json) if result.ok else Escalate(_report(result))
 
 

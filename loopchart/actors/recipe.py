@@ -118,6 +118,7 @@ class Recipe:
         agent: Does the work.
         check: Judges it, in an auto or goal loop.
         validator: Judges it by `criteria`, in a validator loop.
+        criteria_file: Where they were read from, as its name was typed.
         task: What the agent does before the first validation.
         downgrade_model: The validator's model after it has run out of memory.
         command: What a node runs in place of an agent. With neither, it only asks a person.
@@ -135,6 +136,7 @@ class Recipe:
 
     validator: AgentSettings | None = None
     criteria: Criteria | None = None
+    criteria_file: str | None = None
     task: str | None = None
     downgrade_model: str | None = None
 

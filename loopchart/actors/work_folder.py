@@ -107,6 +107,9 @@ class WorkFolder:
             once: If it finishes, a repeat of this call gets its result and does not run it again.
         """
         call = current_call().call
+        keep = self.kept_results(call.run_id) / str(call.number) if once else None
+        if keep is not None and keep.exists():
+            self.notice("its command had finished before the interruption, so it is not run again")
         async with self.supervision() as (on_output, on_tree):
             return await run_command(
                 command,
@@ -116,7 +119,7 @@ class WorkFolder:
                 timeout=timeout,
                 on_output=on_output,
                 on_tree=on_tree,
-                keep=self.kept_results(call.run_id) / str(call.number) if once else None,
+                keep=keep,
             )
 
     def kept_results(self, run_id: str) -> Path:

@@ -29,6 +29,7 @@ _TASKS = {
         "approve": "Accept an agent's edits to tests, or pass a gate.",
         "reject": "Fail a node that waits at a gate, or send its work back.",
         "retry": "Run a workflow's node again, and everything after it.",
+        "tell": "Give the agent an instruction, or answer its question.",
         "cancel": "End a run, or one node of it.",
     },
     "Keep or undo the work": {
@@ -51,7 +52,7 @@ _TASKS = {
 COMMANDS = {name: summary for group in _TASKS.values() for name, summary in group.items()}
 # Every other command is in the module of its own name.
 _MODULES = {
-    **dict.fromkeys(["approve", "reject", "retry", "cancel"], "operate"),
+    **dict.fromkeys(["approve", "reject", "retry", "tell", "cancel"], "operate"),
     **dict.fromkeys(["init", "trust"], "config"),
 }
 _RUN = "RUN is a run's id, the start of one, `last`, or the path of a log."

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from attrs import evolve, frozen
@@ -20,7 +20,7 @@ from loopchart.catalog import machine_finder
 from loopchart.cli.background_output import BackgroundOutput, dropped_lines
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_rest
 from loopchart.cli.files import FileSummary, worktree_facts
-from loopchart.cli.gates import Gates, awaits_answer
+from loopchart.cli.gates import Gates, awaits_answer, diffs_at_gates
 from loopchart.cli.limit_options import limits_given, require_raised
 from loopchart.cli.presenters.backlog import (
     BacklogPresenter,
@@ -47,7 +47,7 @@ from loopchart.cli.terminal import (
     styled,
     tell,
 )
-from loopchart.engine import Extend, Machine, Rest, Resume, Spend, StateKind
+from loopchart.engine import Cancel, Extend, Machine, Rest, Resume, Spend, StateKind
 from loopchart.engine.amounts import format_cost, format_dollars, format_duration, format_tokens
 from loopchart.engine.errors import ConfigError, RepeatLimit, RunInterrupted
 from loopchart.engine.records import Sender
@@ -56,13 +56,17 @@ from loopchart.machines.graph import Graph
 from loopchart.machines.turns.rules import INTERRUPTED
 from loopchart.runs.api import Runs
 from loopchart.runs.backlog import TicketRow, ticket_rows
-from loopchart.runs.choices import next_commands
+from loopchart.runs.choices import first_choices, next_commands
 from loopchart.runs.detaching import resume_detached
+from loopchart.runs.mending import Mend, mend_run, unread_edit
 from loopchart.runs.notifying import NOTIFY
 from loopchart.runs.open_run import Needs, OpenRun
+from loopchart.runs.prices import price_list
 from loopchart.runs.sending import Submission, new_sender, send_or_take_up
 from loopchart.runs.store import RunStore, current_folder
 from loopchart.runs.stored_run import StoredRun
+
+T = TypeVar("T")
 
 _PRESENTERS: dict[str, type[Presenter]] = {
     "auto": AutoPresenter,
@@ -123,6 +127,8 @@ def continue_run(
     sender: Sender | None = None,
     notify: str | None = None,
     detach: bool = False,
+    mend: Mend | None = None,
+    passes_pauses: bool = True,
 ) -> ExitCode:
     """Drive a stored run on, after sending it `command` or raising the `limits` flags given.
 
@@ -134,6 +140,8 @@ def continue_run(
         return _sum_up_sent(
             stored, Runs().send(stored.header.run, command, by=by, comment=comment), as_json
         )
+    changes = _unless_live(partial(mend_run, stored, mend, sender), stored.name) if mend else []
+    stored = StoredRun.read(stored.store, log) if changes else stored
     header, recipe = stored.header, stored.recipe()
     presenter = _presenter(header.machine, recipe)
     progress = ProgressDisplay(presenter)
@@ -149,6 +157,9 @@ def continue_run(
         if notify is not None:
             run.notifier.command = Secrets().hide(notify)
         foreground = _Foreground(run, presenter, progress, name, as_json)
+        progress.notices.extend(f"changed {each}" for each in changes)
+        edit = None if isinstance(command, Cancel) else unread_edit(run)
+        progress.notices.extend(filter(None, [edit]))
         machine: Any = run.stepper.machine
         if sent is not None and run.step_of(sent) is not None:  # by an owner that has died since
             command, sent, raised = None, None, {}
@@ -156,7 +167,7 @@ def continue_run(
         if sent is not None and raised and run.takes_resume and run.needs(command) is Needs.SENDING:
             run.send(sent)  # and then it goes on, as if no limit had been given
             command, raised = None, {}
-        if command is None and run.takes_resume:
+        if command is None and passes_pauses and run.takes_resume:
             command = Resume()
             sent = Submission(command, new_sender(sender.by))
         match run.needs(command):
@@ -164,22 +175,15 @@ def continue_run(
                 if run.has_ended:
                     progress.notices.append(_ENDED_BEFORE)
                 return foreground.sum_up()
-            case Needs.STOPPING:
-                asyncio.run(run.stop_orphans())
-                foreground.sum_up_interruption(
-                    f"nothing of it is running; the {header.machine} loop has no cancelled ending, "
-                    "so it can go on"
-                )
-                return ExitCode.CANCELLED
             case Needs.SENDING:
                 asyncio.run(run.stop_orphans())
                 assert sent is not None
                 run.send(sent)
                 return foreground.sum_up()
         opening = presenter.opening_facts(evolve(machine, **raised) if raised else machine)
-        trusted = stored.trusted
+        trusted, notes = stored.trusted, [("note", each) for each in progress.notices]
         title = f"{header.machine} run {header.run}"
-        _announce(title, [("folder", stored.folder), *opening], in_full=not trusted)
+        _announce(title, [("folder", stored.folder), *opening, *notes], in_full=not trusted)
         if not (yes or trusted):
             require_trust()
         run.prepare(trust=True)
@@ -214,7 +218,7 @@ def _sum_up_sent(stored: StoredRun, step: int, as_json: bool) -> ExitCode:
     return ExitCode.SUCCESS
 
 
-def _unless_live(take_up: Callable[[], OpenRun], name: str) -> OpenRun:
+def _unless_live(take_up: Callable[[], T], name: str) -> T:
     try:
         return take_up()
     except LogLocked as error:
@@ -266,7 +270,6 @@ class _Foreground:
     _as_json: bool
 
     def __attrs_post_init__(self) -> None:
-        self._run.notifier.next_command = self._next_command
         self._run.notifier.on_failure = self._progress.notices.append
 
     def drive(
@@ -358,6 +361,7 @@ class _Foreground:
             ("why", rest.reason and excerpt(rest.reason)),
             *ticket_facts(self._tickets),
             *self._presenter.closing_facts(run, self._run.folder),
+            *diffs_at_gates(self._run),
             *self._files.facts(),
             *([] if self._tickets else worktree_facts(self._run.stored)),
             ("tokens", format_tokens(spent) if spent.tokens else "none reported"),
@@ -367,6 +371,7 @@ class _Foreground:
             *(("note", notice) for notice in self._progress.notices),
             ("log", self._run.stored.log),
             ("last hash", self._run.stepper.last_hash),
+            ("price", price_list(run, first_choices(run, self._run.stored))),
             ("next", next_command),
         ]
         heading = styled(rest.word, fg=COLOURS[rest.kind], bold=True)

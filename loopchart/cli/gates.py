@@ -7,21 +7,25 @@ import re
 import sys
 import termios
 import tty
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from loopchart.actors.secrets import Secrets
 from loopchart.cli.node_table import graph_of, under_review
 from loopchart.cli.progress import ProgressDisplay
-from loopchart.cli.terminal import inert, one_line, styled
+from loopchart.cli.terminal import Fact, inert, one_line, styled
 from loopchart.engine.errors import EventRefused
 from loopchart.machines.graph import Approve, Graph, NodeStatus, RejectNode, SendBack
-from loopchart.machines.graph.state import NodeContext
+from loopchart.machines.graph.state import GATE, NodeContext
+from loopchart.runs.choices import choices
+from loopchart.runs.gate_diffs import gate_diff
 from loopchart.runs.open_run import OpenRun
+from loopchart.runs.prices import price_list
 from loopchart.runs.sending import Submission, new_sender
 
-_LINES_SHOWN = 200
+_LINES_SHOWN, _SUMMARY_DIFF_LINES, _LONGEST_LINE, _DIFFS_SHOWN = 200, 40, 500, 3
 _CHOICES = "[a]pprove, [r]eject REASON, [s]end back FEEDBACK, or [l]ater"
 _ANSWER = re.compile(
     r"(?:(?P<approve>a|approve|y|yes)|(?P<later>l|later)"
@@ -47,6 +51,26 @@ def awaits_answer(run: OpenRun) -> bool:
     """Whether a node waits at a gate, and a person is here to ask."""
     is_graph = isinstance(run.stepper.machine, Graph)
     return is_graph and bool(graph_of(run.execution).blocked) and someone_can_answer()
+
+
+def diffs_at_gates(run: OpenRun) -> Iterator[Fact]:
+    """For a summary. A review of edits to tests shows a diff of its own."""
+    if isinstance(run.stepper.machine, Graph):
+        graph = graph_of(run.execution)
+        nodes = (graph.nodes[number] for number in graph.blocked)
+        for node in islice(
+            (each for each in nodes if each.attempt.waits_for == GATE), _DIFFS_SHOWN
+        ):
+            if diff := _diff_at(run, node, _SUMMARY_DIFF_LINES):
+                yield "diff", f"at {node.config.id}:\n{diff}"
+
+
+def _diff_at(run: OpenRun, node: NodeContext, most_lines: int) -> str:
+    lines = gate_diff(run.stored, node).splitlines()
+    shown = [f"│ {line[:_LONGEST_LINE]}" for line in lines[:most_lines]]
+    if (more := len(lines) - most_lines) > 0:
+        shown.append(f"[{more:,} more lines; `loopchart diff {run.stored.name}` has them]")
+    return "\n".join(shown)
 
 
 class Gates:
@@ -99,8 +123,15 @@ class Gates:
                 self._asking = node, node.attempt.task_id
                 heading, _, answer = under_review(node, _LINES_SHOWN).partition("\n")
                 self._progress.print(["", styled(heading, fg="yellow", bold=True), inert(answer)])
+                self._progress.print(self._stakes(node))
                 self._keyboard.listen()
                 return
+
+    def _stakes(self, node: NodeContext) -> list[str]:
+        run = self._run
+        offered = (c for c in choices(run.execution, run.stored) if c.node == node.config.id)
+        shown = _diff_at(run, node, _LINES_SHOWN), price_list(run.execution, offered)
+        return [inert(each) for each in shown if each]
 
     def _show(self, typed: str) -> None:
         assert self._asking is not None

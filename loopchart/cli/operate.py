@@ -1,4 +1,4 @@
-"""`loopchart approve`, `reject`, `retry` and `cancel`. Each works on a live run too."""
+"""`loopchart approve`, `reject`, `retry`, `cancel` and `tell`. Each works on a live run too."""
 
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,14 @@ from loopchart.audit.reader import LogReader
 from loopchart.cli.driving import continue_run
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.lookup import find_log
-from loopchart.cli.options import detach_option, json_option, together, yes_option
+from loopchart.cli.options import detach_option, json_option, reload_option, together, yes_option
 from loopchart.engine import Cancel
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.graph import Approve, CancelNode, Graph, RejectNode, Retry, SendBack
 from loopchart.machines.judge.values import ApproveTests
+from loopchart.machines.turns import Tell
 from loopchart.runs.approving import only_waiting_node
+from loopchart.runs.mending import Mend
 from loopchart.runs.sending import new_sender
 
 _run_and_node = together(click.argument("run"), click.argument("node"))
@@ -96,13 +98,14 @@ def reject(
 @click.option(
     "--modify-prompt", callback=_storable, help="An instruction to put before its prompt."
 )
+@reload_option
 @_sending
-def retry(run: str, node: str, modify_prompt: str | None, **how: Any) -> ExitCode:
+def retry(run: str, node: str, modify_prompt: str | None, reload: bool, **how: Any) -> ExitCode:
     """Run a node again, and then everything after it.
 
     The answers of all other nodes are kept. Only a node's own worktree is rewound.
     """
-    return _send(_graph_log(run), Retry(node, modify_prompt), **how)
+    return _send(_graph_log(run), Retry(node, modify_prompt), mend=Mend(reload=reload), **how)
 
 
 @click.command()
@@ -114,3 +117,22 @@ def cancel(run: str, node: str | None, **how: Any) -> ExitCode:
     if node is not None:
         return _send(_graph_log(run), CancelNode(node), **how)
     return _send(find_log(run), Cancel("cancelled by the operator"), **how)
+
+
+@click.command()
+@click.argument("run")
+@click.argument("words", nargs=-1, required=True, metavar="[NODE] TEXT")
+@click.option("--now", is_flag=True, help="End the turn under way first.")
+@_sending
+def tell(run: str, words: tuple[str, ...], now: bool, **how: Any) -> ExitCode:
+    """Give the agent an instruction for its next turn, or answer its question.
+
+    A run that waits for an answer is carried on. `loopchart show` says what was delivered.
+    """
+    *node, text = words
+    log = find_log(run)
+    if len(node) > (_machine_of(log) == Graph.name):
+        raise click.UsageError("Put the text in quotes. Only a workflow takes a node before it.")
+    if not text.strip():
+        raise ConfigError("the text is empty")
+    return _send(log, Tell(Secrets().hide(text), *node, now=now), **how)

@@ -63,6 +63,9 @@ notify_option = click.option(
     help="A shell command that gets one JSON object when the run ends, needs a person or starts "
     "a long wait.  [default: $LOOPCHART_NOTIFY]",
 )
+reload_option = click.option(
+    "--reload", is_flag=True, help="Take the edits to the run's workflow or criteria file."
+)
 run_options = together(
     click.option(
         "--log",

@@ -8,8 +8,17 @@ from loopchart.cli.driving import continue_run
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options
 from loopchart.cli.lookup import find_log
-from loopchart.cli.options import detach_option, json_option, notify_option, yes_option
+from loopchart.cli.options import (
+    COMMAND,
+    detach_option,
+    json_option,
+    notify_option,
+    reload_option,
+    yes_option,
+)
+from loopchart.cli.recipe_options import split_arguments
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
+from loopchart.runs.mending import Mend
 
 
 @click.command()
@@ -23,6 +32,12 @@ from loopchart.engine.session import DEFAULT_MAX_REPEATS
     show_default=True,
     help="How often one interrupted call may be made again.",
 )
+@click.option("--agent", type=COMMAND, help="Another agent, for the rest of the run.")
+@click.option("--model", metavar="NAME", help="Another model for the agent.")
+@click.option("--agent-args", metavar="ARGS", help="Other arguments for it, in one string.")
+@click.option("--prices", metavar="IN,OUT", help="Its dollars per million tokens, or `reported`.")
+@reload_option
+@click.option("--recover", is_flag=True, hidden=True)  # as `Runs` does, which passes no pause
 @notify_option
 @detach_option
 @yes_option
@@ -34,19 +49,29 @@ def resume(
     detach: bool,
     yes: bool,
     as_json: bool,
-    **limits: Any,
+    **options: Any,
 ) -> ExitCode:
     """Go on with a run, in its own folder, with its own commands.
 
     No finished work is done again. A run that has ended only reports its result, unless it ended
     on a limit and you raise that limit.
     """
+    args = options["agent_args"]
+    mend = Mend(
+        agent=options["agent"],
+        model=options["model"],
+        args=None if args is None else split_arguments("--agent-args", args),
+        prices=options["prices"],
+        reload=options["reload"],
+    )
     return continue_run(
         find_log(run),
-        limits=limits,
+        limits=options,
         as_json=as_json,
         yes=yes,
         max_repeats=max_repeats,
         notify=notify,
         detach=detach,
+        mend=mend,
+        passes_pauses=not options["recover"],
     )

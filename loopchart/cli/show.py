@@ -26,6 +26,7 @@ from loopchart.engine import NoteKind, StateKind
 from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.errors import ConfigError, LoopchartError, suggest
 from loopchart.engine.records import MEMO_PROMPT
+from loopchart.runs.commands import GivenCommand, command_in, with_deliveries
 from loopchart.runs.following import RunFollower
 from loopchart.runs.store import RunStore
 from loopchart.runs.stored_run import StoredRun
@@ -74,7 +75,8 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
             rows.append(("forked from", f"{header.parent.run} at step {header.parent.step}"))
         click.echo(facts(row for row in rows if row[1]) + "\n")
 
-        records = _read_into(status, _followed(stored, reader) if follow else reader)
+        given: list[GivenCommand] = []
+        records = _read_into(status, given, _followed(stored, reader, node) if follow else reader)
         by_turns = steps is None and _tells_by_turns(stored, node, follow)
         if by_turns:
             _print_turns(records, status, node, follow)
@@ -86,6 +88,7 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
         closing = [
             ("why", rest.reason and excerpt(rest.reason)),
             *(_file_facts(stored) if by_turns else ()),
+            ("commands", "\n".join(map(_command_line, with_deliveries(stored, given)))),
             ("spend", format_spend(status.spent)),
             ("torn end", reader.torn and f"{len(reader.torn)} bytes, which a resume sets aside"),
             ("last hash", reader.last_hash),
@@ -111,15 +114,37 @@ def _next_commands(stored: StoredRun, kind: StateKind) -> str | None:
     return next_commands(run, stored, stored.name)
 
 
-def _followed(stored: StoredRun, reader: LogReader) -> Iterator[Record]:
+def _command_line(given: GivenCommand) -> str:
+    when = datetime.fromtimestamp(given.time_ms / 1000).astimezone()
+    what = " ".join(filter(None, (given.name.replace("_", " "), given.subject)))
+    delivery = {True: ", delivered", False: ", not delivered", None: ""}[given.delivered]
+    said = "".join(f": {one_line(each, 200)}" for each in (given.text, given.comment) if each)
+    return one_line(f"{what} by {given.by}, {when:%b %d %H:%M:%S}{delivery}", 200) + said
+
+
+def _followed(stored: StoredRun, reader: LogReader, node: str | None) -> Iterator[Record]:
+    """Chunks go to standard error, where the run's own process prints them too."""
+    is_mid_line = False
     for item in RunFollower(stored.store, reader).items():
         if isinstance(item, Record):
+            if is_mid_line:
+                click.echo(err=True)
+            is_mid_line = False
             yield item
+        elif node in (None, item.node):
+            text = str(item.data) + "\n" * (item.kind == "progress")
+            for line in inert(text).splitlines(keepends=True):
+                margin = "" if is_mid_line else f"{one_line(item.node or '', 20):>8} │ "
+                click.echo(styled(margin + line, dim=True), err=True, nl=False)
+                is_mid_line = not line.endswith("\n")
 
 
-def _read_into(status: RunStatus, records: Iterable[Record]) -> Iterator[Record]:
+def _read_into(
+    status: RunStatus, given: list[GivenCommand], records: Iterable[Record]
+) -> Iterator[Record]:
     for record in records:
         status.read(record)
+        given += filter(None, [command_in(record)])
         yield record
 
 

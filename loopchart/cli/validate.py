@@ -1,5 +1,6 @@
 """`loopchart validate`"""
 
+import os
 from typing import Any
 
 import click
@@ -106,6 +107,7 @@ def validate(
         agent=worker,
         validator=validator,
         criteria=criteria,
+        criteria_file=options["criteria"] if os.path.isfile(options["criteria"]) else None,
         task=task,
         downgrade_model=options["downgrade_model"],
     )

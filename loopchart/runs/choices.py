@@ -18,6 +18,8 @@ from loopchart.machines.graph.edges import standing_failure
 from loopchart.machines.graph.state import GraphContext
 from loopchart.machines.judge.values import ApproveTests
 from loopchart.machines.turns.budget import TIME
+from loopchart.machines.turns.rules import QUESTION, STALLED
+from loopchart.machines.turns.values import Tell
 from loopchart.machines.validator import ValidatorOutcome
 from loopchart.runs.limits import doubled, typed_limit
 from loopchart.runs.stored_run import StoredRun
@@ -65,6 +67,7 @@ class Choice:
         node = [] if self.node is None else [shlex.quote(self.node)]
         is_dashed = (self.node or "").startswith("-")
         words = [*options, "--", *node] if is_dashed else [*node, *options]
+        words += ["TEXT"] * (self.kind is ChoiceKind.TELL)
         return " ".join(["loopchart", verb, run, *words])
 
     def event(self, text: str = "") -> object | None:
@@ -84,6 +87,8 @@ class Choice:
                 return Extend(dict(self.limits))
             case ChoiceKind.RESUME, _:
                 return Resume()
+            case ChoiceKind.TELL, _:
+                return Tell(text, self.node)
             case ChoiceKind.CANCEL, _:
                 return Cancel("cancelled by the operator")
         return None
@@ -99,11 +104,16 @@ def choices(run: Execution[Any], stored: StoredRun) -> list[Choice]:
     return list(_for_loop(run)) if rest else []
 
 
-def next_commands(run: Execution[Any], stored: StoredRun, name: str) -> str | None:
-    """For a summary or a message: the lines to type, for the first few nodes."""
+def first_choices(run: Execution[Any], stored: StoredRun) -> list[Choice]:
     offered = choices(run, stored)
     nodes = list(dict.fromkeys(each.node for each in offered))[:_NODES_LISTED]
-    lines = [each.command(name) for each in offered if each.node in nodes]
+    return [each for each in offered if each.node in nodes]
+
+
+def next_commands(run: Execution[Any], stored: StoredRun, name: str) -> str | None:
+    """For a summary or a message: the lines to type, for the first few nodes."""
+    offered = first_choices(run, stored)
+    lines = [each.command(name) for each in offered]
     if offered in ([Choice(ChoiceKind.MERGE)], [Choice(ChoiceKind.APPROVE)]):
         lines.insert(0, f"loopchart diff {name}")
     return "\n".join(lines) or None
@@ -128,12 +138,16 @@ def _for_loop(run: Execution[Any]) -> Iterator[Choice]:
     elif state.kind is StateKind.PAUSE and getattr(ctx, "in_review", False):
         yield Choice(ChoiceKind.APPROVE)
     elif "resume" in state.transitions:
+        if (rest := run.rest()) and rest.cause in (QUESTION, STALLED):
+            yield Choice(ChoiceKind.TELL)
         yield Choice(ChoiceKind.RESUME)
 
 
 def _for_graph(run: Execution[Any], ctx: GraphContext) -> Iterator[Choice]:
     if ctx.blocked:
         nodes = [ctx.nodes[number] for number in ctx.blocked]
+        asking = (node for node in nodes if node.attempt.waits_for in (QUESTION, STALLED))
+        yield from (Choice(ChoiceKind.TELL, node.config.id) for node in asking)
         if any(node.is_stopped for node in nodes):
             yield Choice(ChoiceKind.RESUME)
         for node in (each for each in nodes if not each.is_stopped):

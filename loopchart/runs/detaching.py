@@ -24,7 +24,17 @@ def resume_detached(stored: StoredRun, options: Sequence[str] = ()) -> None:
         began_at = file.tell()
         process = subprocess.Popen(
             # -P, or a module in the run's folder could stand in for one of ours.
-            [sys.executable, "-P", "-m", "loopchart", "resume", *options, "--", str(stored.log)],
+            [
+                sys.executable,
+                "-P",
+                "-m",
+                "loopchart",
+                "resume",
+                "--recover",
+                *options,
+                "--",
+                str(stored.log),
+            ],
             stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=file,

@@ -18,7 +18,8 @@ from loopchart.audit.format import Move, Record
 from loopchart.audit.reader import LogReader
 from loopchart.audit.spare import is_live, is_stored
 from loopchart.audit.status import RunStatus
-from loopchart.engine import Spend, StateKind
+from loopchart.engine import Rest, Spend, StateKind
+from loopchart.machines.turns.rules import QUESTION, STALLED
 from loopchart.runs.store import IndexEntry, RunStore, read_entry
 
 _SUMMARIES = "summaries"
@@ -91,7 +92,7 @@ class RunReader:
         self.catch_up()
         status, header = self._status, self._reader.header
         rest = status.rest()
-        waits = rest.kind is StateKind.PAUSE and not self._is_under_way
+        waits = waits_for_person(rest) and not self._is_under_way
         listed = ListedRun(
             run=header.run,
             log=str(self._reader.path),
@@ -126,6 +127,11 @@ class RunReader:
                 self._waiting.pop(move.part, None)
                 if move.target == "blocked":
                     self._waiting[move.part] = record.n
+
+
+def waits_for_person(rest: Rest) -> bool:
+    """A goal's question or stall is an ending too, but one that an answer reopens."""
+    return rest.kind is StateKind.PAUSE or rest.cause in (QUESTION, STALLED)
 
 
 def list_runs(store: RunStore, folder: Path | None = None) -> list[ListedRun]:

@@ -16,6 +16,9 @@ from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
+from loopchart.machines.turns.rules import INTERRUPTED
+from loopchart.runs.choices import next_commands
+from loopchart.runs.listing import waits_for_person
 from loopchart.runs.senders import origin_meta
 from loopchart.runs.stored_run import StoredRun
 
@@ -40,13 +43,11 @@ class Notifier(Listener):
 
     Attributes:
         command: With placeholders for its secrets. None notifies nobody.
-        next_command: What a person would type next, if there is more to say than `show`.
         on_failure: Hears, on any thread, that the command has failed.
     """
 
     def __init__(self, stored: StoredRun, run: Execution[Any]) -> None:
         self.command = default_notify_command(stored)
-        self.next_command: Callable[[], str | None] = lambda: None
         self.on_failure: Callable[[str], object] = lambda _why: None
         self._stored = stored
         self._run = run
@@ -57,6 +58,8 @@ class Notifier(Listener):
     def stepped(self, step: Step) -> None:
         if self.command is None:
             return
+        if step.sender is not None and not step.moves and step.source == step.target:
+            return  # the person knows what they have just said, and nothing else has happened
         run = self._run
         for name, move in step.changes:
             part = run.parts[name]
@@ -72,7 +75,9 @@ class Notifier(Listener):
                 self._notify("long_wait", status, None, node=call.node, until_ms=until_ms)
         if (rest := run.rest()) is not None and self._rest_told_at != run.records:
             self._rest_told_at = run.records
-            if rest.kind is not StateKind.PAUSE:
+            if rest.cause == INTERRUPTED:
+                self.interrupted(rest.reason or "")
+            elif not waits_for_person(rest):
                 self._notify("ended", rest.word, rest.reason)
             elif not run.paused:  # or else each node has said so itself
                 self._notify("waiting", rest.word, rest.reason)
@@ -93,7 +98,9 @@ class Notifier(Listener):
         if event == "interrupted" and stored.has_recipe:
             next_command = f"loopchart resume {stored.name}"
         else:
-            next_command = self.next_command() or f"loopchart show {stored.name}"
+            next_command = (
+                next_commands(self._run, stored, stored.name) or f"loopchart show {stored.name}"
+            )
         subject = title[:80] + (f", node {shlex.quote(node)}" if node else "")
         message = {
             "event": event,

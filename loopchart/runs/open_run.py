@@ -13,7 +13,7 @@ from loopchart.actors.wiring import build_actors
 from loopchart.actors.work_folder import Watcher
 from loopchart.actors.workspace.git import require_git
 from loopchart.audit.writer import LogWriter
-from loopchart.engine import Cancel, Machine, Step
+from loopchart.engine import Machine, Step
 from loopchart.engine.errors import ConfigError, EventRefused
 from loopchart.engine.listener import Listener
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
@@ -36,8 +36,6 @@ class Needs(Enum):
 
     NOTHING = auto()
     """It has ended, or waits for a command."""
-    STOPPING = auto()
-    """It is to be cancelled, and its chart cannot end so: `stop_orphans` is all there is to do."""
     SENDING = auto()
     """The command sets off no call, so `send` is enough."""
     DRIVING = auto()
@@ -127,9 +125,6 @@ class OpenRun(HeldRun):
         under_way = self.stepper.rest is None
         if command is None:
             return Needs.DRIVING if under_way or self.execution.awaits_resume else Needs.NOTHING
-        can_cancel = "cancel" in self.execution.root.state.transitions
-        if isinstance(command, Cancel) and under_way and not can_cancel:
-            return Needs.STOPPING
         return Needs.DRIVING if self.rehearse(command).pending else Needs.SENDING
 
     def vet(self, event: object) -> None:

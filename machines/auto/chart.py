@@ -11,7 +11,7 @@ from typing import Any
 from attrs import define
 from statemachine import State, StateMachine
 
-from loopchart.engine import Call, Failure, Pause, Review, Success, calls
+from loopchart.engine import Call, Cancel, Failure, Pause, Review, Success, calls
 from loopchart.machines.auto.config import AutoLoopConfig
 from loopchart.machines.auto.values import (
     Completed,
@@ -22,6 +22,7 @@ from loopchart.machines.auto.values import (
 from loopchart.machines.judge import chart as judge
 from loopchart.machines.judge.values import Trial
 from loopchart.machines.turns import rules as turn
+from loopchart.machines.turns import telling
 from loopchart.machines.turns.context import TurnContext
 from loopchart.machines.turns.values import Question
 
@@ -45,6 +46,7 @@ def attempts_left(ctx: AutoLoopContext, payload: object) -> bool:
 @calls("dispatcher")
 def call_dispatcher(ctx: AutoLoopContext, payload: object) -> Call:
     ctx.iterations += 1
+    ctx.begin_turn()
     prompt = ctx.config.initial_prompt if ctx.next_prompt is None else ctx.next_prompt
     return ctx.timed_call(ctx.turn_prompt(prompt), ctx.iterations)
 
@@ -81,6 +83,10 @@ def refund_iteration(ctx: AutoLoopContext, payload: object) -> None:
     ctx.iterations -= 1
 
 
+def keep_cancel_reason(ctx: AutoLoopContext, payload: Cancel) -> None:
+    ctx.error = payload.reason
+
+
 def pass_on_feedback(ctx: AutoLoopContext, payload: object) -> None:
     ctx.next_prompt = f"{ctx.config.initial_prompt}\n\n{ctx.feedback}\n"
 
@@ -96,10 +102,18 @@ class AutoLoopChart(StateMachine):
     suspended = Pause()
     blocked = Review()
     needs_review = Review()
+    unfinished = State(
+        initial=True,
+        states=[
+            *(idle, deciding, baseline, dispatching, verifying, judging, waiting),
+            *(suspended, blocked, needs_review),
+        ],
+    )
     task_completed = Success(value="completed")
     task_failed = Failure(value="failed")
     exhausted = Failure(final=False)
     budget = Failure(final=False)
+    cancelled = Failure()
 
     # What comes next. These need no event, and the first whose guards pass is taken.
     deciding.to(exhausted, unless=attempts_left)
@@ -147,3 +161,11 @@ class AutoLoopChart(StateMachine):
     resume = deciding.from_(suspended, blocked) | needs_review.to(judging)
     approve_tests = needs_review.to(judging, on=judge.owe_approval)
     extend = deciding.from_(exhausted, budget, on=turn.write_off_unknown_spend)
+    tell = (
+        dispatching.to(
+            deciding, cond=telling.at_once, on=[telling.keep_instruction, refund_iteration]
+        )
+        | deciding.from_(suspended, blocked, on=telling.keep_instruction)
+        | telling.keeping_instructions(unfinished, exhausted, budget)
+    )
+    cancel = unfinished.to(cancelled, on=keep_cancel_reason)

@@ -25,7 +25,7 @@ from loopchart.machines.judge.values import ApproveTests, Checked
 from loopchart.machines.judge.wording import review_reason
 from loopchart.machines.turns.policy import with_policy
 from loopchart.machines.turns.rules import QUESTION, cause_of_suspension, why_suspended
-from loopchart.machines.turns.values import Question, TurnFailed
+from loopchart.machines.turns.values import Question, Tell, TurnFailed
 
 
 def _error(status: AutoLoopStatus, ctx: AutoLoopContext) -> str | None:
@@ -46,6 +46,7 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
     name = "auto"
     version = 2
     migrations = {1: Migration(config=with_policy)}
+    token_cancels = False
     chart = AutoLoopChart
     context = AutoLoopContext
     events = {
@@ -57,6 +58,7 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
         "question": Question,
         "checked": Checked,
         "approve_tests": ApproveTests,
+        "tell": Tell,
     }
     actors = {
         "dispatcher": Actor(

@@ -31,7 +31,7 @@ def declaration(loop: AutoLoopConfig) -> Declaration:
         assumptions=turn.assumptions(loop.turn_policy),
         ignores={AutoLoopContext: turn.ONLY_SHORTEN},
         invariants=[
-            turn.turns_at_most(loop, "max_iterations", calls_to="dispatcher"),
+            turn.turns_at_most("max_iterations", calls_to="dispatcher"),
             only_on_checked_files(AutoLoopStatus.COMPLETED) if loop.judge else by_verifier,
             *turn.within_budget(loop, "dispatcher"),
         ],

@@ -52,6 +52,7 @@ class AutoLoopStatus(StrEnum):
     BUDGET = "budget"
     SUSPENDED = "suspended"
     BLOCKED = "blocked"
+    CANCELLED = "cancelled"
 
 
 @frozen

@@ -24,6 +24,7 @@ _PAUSES = (TaskStatus.SUSPENDED, TaskStatus.NEEDS_REVIEW)
 @calls("runner")
 def run_task(ctx: GoalContext, payload: object) -> Call:
     ctx.iterations += 1
+    ctx.begin_turn()
     config = ctx.config
     template, objective = config.task_spec, config.objective
     by_tool = template.output_schema is None

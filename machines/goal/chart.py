@@ -17,6 +17,7 @@ from loopchart.machines.goal import actions as do
 from loopchart.machines.goal import guards as when
 from loopchart.machines.judge import chart as judge
 from loopchart.machines.turns import rules as turn
+from loopchart.machines.turns import telling
 
 _COMPLETED = [do.keep_task, do.track_progress]
 _PAUSED = [do.keep_task, do.ask_to_continue]
@@ -118,5 +119,13 @@ class GoalChart(StateMachine):
     ) | needs_review.to(deciding)
     extend = deciding.from_(max_iterations, budget, on=turn.write_off_unknown_spend) | blocked.to(
         deciding, on=do.forget_stall
+    )
+    tell = (
+        working.to(
+            deciding, cond=telling.at_once, on=[telling.keep_instruction, do.refund_iteration]
+        )
+        | suspended.to(deciding, on=telling.keep_instruction)
+        | blocked.to(deciding, on=[telling.keep_instruction, do.forget_stall])
+        | telling.keeping_instructions(unfinished, max_iterations, budget)
     )
     cancel = unfinished.to(aborted, on=do.keep_cancel_reason)

@@ -36,7 +36,7 @@ from loopchart.machines.goal.values import (
 )
 from loopchart.machines.judge.chart import JUDGE, judge_actor
 from loopchart.machines.judge.values import ApproveTests, Checked
-from loopchart.machines.turns.values import TurnFailed
+from loopchart.machines.turns.values import Tell, TurnFailed
 
 
 def _signature(objective: str) -> str:
@@ -62,6 +62,7 @@ class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
         "check_failed": CheckFailed,
         "checked": Checked,
         "approve_tests": ApproveTests,
+        "tell": Tell,
     }
     actors = {
         "runner": Actor(returns=(TaskResult, TurnFailed), timed_out=TimedOut, method="run_task"),

@@ -65,7 +65,7 @@ def declaration(loop: GoalConfig) -> Declaration:
 def _commands(ctx: GoalContext, _state: str) -> list[object]:
     limits = {name: getattr(ctx.config, name) for name in ctx.config.limits}
     raised = {name: limit + 1 for name, limit in limits.items() if limit is not None}
-    return [Cancel(), Resume(), Extend(raised), ApproveTests()]
+    return [Cancel(), Resume(), Extend(raised), ApproveTests(), *turn.INSTRUCTIONS]
 
 
 # The invariants keep their own counts, from the events alone.
@@ -93,12 +93,13 @@ def _both_gates(step: Step, ctx: GoalContext, declared: bool) -> bool:
 
 
 def _iterations(step: Step, _ctx: GoalContext, count: int) -> int:
-    """A task is no iteration if it failed, or goes on under a raised time budget."""
+    """A task is no iteration if it failed, was cut short, or goes on under a raised budget."""
     event = step.payload
     if type(event) is TimedOut:
         return count
     is_limited = type(event) is TaskResult and event.status is TaskStatus.RATE_LIMITED
-    return count + _starts_task(step) - (is_limited or type(event) is TurnFailed)
+    is_taken_back = is_limited or type(event) is TurnFailed or turn.is_cut_short(step, "runner")
+    return count + _starts_task(step) - is_taken_back
 
 
 def _within_cap(step: Step, ctx: GoalContext, count: int) -> bool:

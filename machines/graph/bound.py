@@ -1,6 +1,7 @@
 """The worst case that follows from a graph's nodes, by arithmetic alone."""
 
 from collections import Counter
+from collections.abc import Sequence
 from functools import lru_cache
 from math import ceil, inf
 from typing import Any
@@ -11,31 +12,40 @@ from loopchart.engine.prover import Bound
 from loopchart.engine.prover.verify import explored_bound
 from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.merge import most_calls
-from loopchart.machines.graph.node import Join
+from loopchart.machines.graph.node import Join, Node
 from loopchart.machines.graph.node_rules import MAX_DOUBLINGS, retry_wait_ms
 from loopchart.machines.graph.plan import forward_order
 from loopchart.machines.graph.proof import can_be_explored
+from loopchart.machines.graph.state import GATE, UNFINISHED, NodeContext, NodeStatus
 from loopchart.machines.graph.worktrees import OPENING_MS, SAVING_MS
 from loopchart.machines.turns import proof as turns
 
 _MOST_STATES_OF_AN_OWN_LOOP = 20_000
 
 
-def bound(graph: GraphConfig) -> Bound | None:
+def bound(graph: GraphConfig, progress: Sequence[NodeContext] | None = None) -> Bound | None:
     """A node is launched once, once for each retry, and once for each revision that resets it.
 
     The counters of retries and revisions outlive a reset, so these add and do not multiply. A node
     with `for_each` counts as many times as it may have items.
+
+    Args:
+        progress: The nodes of a run, to bound only what is still to come.
     """
     calls: Counter[str] = Counter()
     explored: dict[int, Bound | None] = {}
     # The search adds concurrent calls up, so a bound that it checks must do so too.
     budget_ms = None if graph.max_time_ms is None or can_be_explored(graph) else graph.max_time_ms
     backoff_ms = time_ms = overrun_ms = 0.0
-    all_resets = _resets(graph)
-    for node, resets in zip(graph.nodes, all_resets, strict=True):
-        copies = node.most_items
-        launches = copies * (1 + node.max_retries + resets)
+    all_resets = _resets(graph, progress)
+    owed = [
+        _owed(node, progress[number] if progress else None)
+        for number, node in enumerate(graph.nodes)
+    ]
+    for node, resets, firsts in zip(graph.nodes, all_resets, owed, strict=True):
+        copies = node.most_items if resets else firsts
+        if not (launches := firsts + copies * (node.max_retries + resets)):
+            continue
         launch_ms = node.timeout_ms or inf
         waits_ms = _retry_waits_ms(node.max_retries, node.backoff_ms)
         inner_waits_ms, is_cut_off = 0.0, False
@@ -64,7 +74,8 @@ def bound(graph: GraphConfig) -> Bound | None:
         time_ms += launches * launch_ms + copies * waits_ms
         overrun_ms = max(overrun_ms, past_budget_ms)
     for number, node in enumerate(graph.nodes):
-        activations = 1 + all_resets[number]
+        if not (activations := bool(owed[number]) + all_resets[number]):
+            continue
         if node.worktree:
             opened = node.most_items * (activations + node.max_retries)
             calls.update(open_worktree=opened, save_worktree=opened)
@@ -102,12 +113,25 @@ def _retry_waits_ms(retries: int, first_ms: float) -> int:
     return steady_ms + sum(retry_wait_ms(first_ms, used) for used in range(doubling))
 
 
-def _resets(graph: GraphConfig) -> list[int]:
+def _owed(node: Node, ctx: NodeContext | None) -> int:
+    """How many first launches the node, or its items, can still have."""
+    if ctx is None:
+        return node.most_items
+    if ctx.status is NodeStatus.FANNED_OUT:
+        return sum(_owed(item.config, item) for item in ctx.listed_items)
+    has_answered = ctx.status is NodeStatus.BLOCKED and ctx.attempt.waits_for == GATE
+    return node.most_items * (ctx.status in UNFINISHED and not has_answered)
+
+
+def _resets(graph: GraphConfig, progress: Sequence[NodeContext] | None) -> list[int]:
     """For each node, at least as many as the revisions that can reset it."""
     plan, resets = graph.plan, [0] * len(graph.nodes)
-    for node in graph.nodes:
+    if progress and not any(each.config.revises and _owed(each.config, each) for each in progress):
+        return resets
+    for number, node in enumerate(graph.nodes):
         if node.revises is not None:
-            resets[plan.numbers[node.revises]] += node.max_revisions
+            used = progress[number].revisions_used if progress else 0
+            resets[plan.numbers[node.revises]] += max(0, node.max_revisions - used)
     total = sum(resets)
     # A revision also reopens the losers of a race, which may stand anywhere.
     if not total or any(node.join in (Join.ANY, Join.QUORUM) for node in graph.nodes):

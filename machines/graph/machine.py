@@ -27,7 +27,7 @@ from loopchart.machines.graph.signals import (
 )
 from loopchart.machines.graph.state import GraphContext, GraphOutcome, Messages, NodeContext
 from loopchart.machines.turns.policy import with_policy
-from loopchart.machines.turns.values import Question, TurnFailed
+from loopchart.machines.turns.values import Question, Tell, TurnFailed
 
 _KINDS = {
     GraphOutcome.SUCCEEDED: StateKind.SUCCESS,
@@ -70,6 +70,7 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
         "send_back": commands.SendBack,
         "cancel_node": commands.CancelNode,
         "retry": commands.Retry,
+        "tell": Tell,
         "inputs_resolved": commands.InputsResolved,
         "force": commands.Force,
         "launch": commands.Launch,
@@ -112,6 +113,15 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
 
     def parts(self, ctx: GraphContext) -> Iterator[tuple[str, str, NodeContext]]:
         return ((node.config.id, "node", node) for node in ctx.nodes)
+
+    def reconfigured(self, ctx: GraphContext) -> None:
+        """A mend keeps the nodes' ids, order and edges. An instruction before a prompt stays."""
+        ctx.plan = self.plan
+        prompts = [node.declared.config.prompt for node in ctx.nodes]
+        for node, old in zip(ctx.nodes, prompts, strict=True):
+            new = self.nodes[node.declared.number]
+            node.prompt = node.prompt.removesuffix(old) + new.prompt
+            node.config = new if node.declared is node else new.for_item(node.index)
 
     def entered(self, ctx: NodeContext, state: str) -> None:
         scheduler.entered(ctx, state)

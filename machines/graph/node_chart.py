@@ -8,10 +8,13 @@ finished status. The transitions of an event are tried from the top down.
 from statemachine import State, StateMachine
 
 from loopchart.engine import Ended, Failure, Pause, Success
-from loopchart.machines.graph import items, worktrees
+from loopchart.machines.graph import instructions, items, worktrees
 from loopchart.machines.graph import nested_loops as loop
 from loopchart.machines.graph import node_rules as do
 from loopchart.machines.turns import rules as turn
+from loopchart.machines.turns import telling
+
+_DELIVER = telling.deliver_instructions
 
 
 class NodeChart(StateMachine):
@@ -50,9 +53,9 @@ class NodeChart(StateMachine):
         | ready.to(fanned_out, cond=[items.fans_out, items.list_fits], on=items.start_items)
         | ready.to(escalated, cond=items.fans_out, on=[items.explain_list, do.fail])
         | ready.to(opening, cond=worktrees.worktree_owed)
-        | ready.to(running, unless=loop.has_loop, on=do.call_worker)
+        | ready.to(running, unless=loop.has_loop, on=[_DELIVER, do.call_worker])
         | ready.to(running, cond=loop.loop_paused, on=[loop.resume_loop, loop.watch_loop])
-        | ready.to(running, on=[loop.start_loop, loop.watch_loop])
+        | ready.to(running, on=[_DELIVER, loop.start_loop, loop.watch_loop])
     )
 
     # The worker's signals. A gate pauses whatever they say.
@@ -133,6 +136,14 @@ class NodeChart(StateMachine):
     )
     send_back = blocked.to(ready, on=[do.take_feedback, do.queue])
     reject = blocked.to(escalated, on=[do.note_rejection, do.fail])
+
+    tell = (
+        running.to(None, cond=loop.has_loop, on=instructions.pass_to_loop)
+        | running.to(ready, cond=telling.at_once, on=[telling.keep_instruction, do.queue])
+        | blocked.to(ready, cond=loop.loop_paused, on=[instructions.keep_for_loop, do.queue])
+        | blocked.to(ready, on=[telling.keep_instruction, do.queue])
+        | telling.keeping_instructions(pending, ready, merging, opening, running, saving)
+    )
 
     cancel_node = unfinished.to(cancelled, on=do.cancel)
     unneeded = unfinished.to(cancelled, on=do.bow_out)

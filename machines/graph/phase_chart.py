@@ -8,7 +8,7 @@ from statemachine import State, StateMachine
 
 from loopchart.engine import SLEEP, Call, Cancel, Ended, Resume, Send, calls
 from loopchart.engine.errors import EventRefused, suggest
-from loopchart.machines.graph import budget, edges, resets
+from loopchart.machines.graph import budget, edges, instructions, resets
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.nested_loops import loop_paused
 from loopchart.machines.graph.state import (
@@ -18,6 +18,7 @@ from loopchart.machines.graph.state import (
     NodeContext,
     NodeStatus,
 )
+from loopchart.machines.turns.values import Tell
 
 Verdict = Approve | RejectNode | SendBack
 
@@ -62,6 +63,16 @@ def is_unfinished(ctx: GraphContext, payload: CancelNode) -> None:
     node = _known_node(ctx, payload.node_id)
     if node.status not in UNFINISHED:
         raise EventRefused(f"node {payload.node_id!r} has finished already, as {node.status}")
+
+
+def _listener(ctx: GraphContext, payload: Tell) -> NodeContext:
+    if payload.node_id is None:
+        return instructions.only_listener(ctx)
+    return _known_node(ctx, payload.node_id)
+
+
+def has_listener(ctx: GraphContext, payload: Tell) -> None:
+    instructions.require_listening(_listener(ctx, payload), payload)
 
 
 def scope_is_quiet(ctx: GraphContext, payload: Retry) -> None:
@@ -118,6 +129,10 @@ def begin(ctx: GraphContext, payload: object) -> None:
 
 def tell_node(ctx: GraphContext, payload: Verdict | CancelNode) -> Send:
     return Send(payload.node_id, payload)
+
+
+def tell_agent(ctx: GraphContext, payload: Tell) -> Send:
+    return Send(_listener(ctx, payload).config.id, payload)
 
 
 def cancel_all(ctx: GraphContext, payload: Cancel) -> None:
@@ -186,6 +201,7 @@ class PhaseChart(StateMachine):
     reject = executing.to(executing, validators=awaits_verdict, on=tell_node)
     send_back = executing.to(executing, validators=awaits_verdict, on=tell_node)
     cancel_node = executing.to(executing, validators=is_unfinished, on=tell_node)
+    tell = executing.to(executing, validators=has_listener, on=tell_agent)
     cancel = executing.from_(idle, executing, on=cancel_all)
 
     retry = executing.from_(

@@ -16,6 +16,7 @@ from loopchart.machines.graph.state import (
     NodeStatus,
 )
 from loopchart.machines.turns import proof as turn
+from loopchart.machines.turns.values import Tell
 
 _MOST_NODES_EXPLORED = 6
 _MOST_RETRIES_EXPLORED = 3
@@ -82,6 +83,7 @@ def _commands(ctx: GraphContext, state: str) -> list[object]:
         name = node.config.id
         commands += [Approve(name), RejectNode(name), SendBack(name, "again"), CancelNode(name)]
         commands += [Retry(name), Retry(name, dispatch=False)]
+        commands += [Tell("go on", name), Tell("stop that", name, now=True)]
     if not ctx.running or ctx.frontier or ctx.refused:
         limits = ((name, getattr(ctx.config, name)) for name in ctx.config.limits)
         commands += [

@@ -28,7 +28,8 @@ class TurnContext(Context[Config]):
         conversation: Numbers the agent's conversations. An actor starts a new one when it changes.
         needs_account: The conversation has not seen the earlier turns.
         answers: The start of what the agent said in its last few turns.
-        instructions: From a person. They go with the next turn, and with every retry of it.
+        undelivered: Instructions from a person, which wait for the next turn.
+        instructions: Those that go with the turn under way, and with every retry of it.
         written_off: The turns of unknown spend that a person has accepted, by raising a limit.
         call_time_budget_ms: The time budget in force when the latest call was made.
     """
@@ -41,6 +42,7 @@ class TurnContext(Context[Config]):
     conversation: int = 0
     needs_account: bool = False
     answers: tuple[str, ...] = ()
+    undelivered: tuple[str, ...] = ()
     instructions: tuple[str, ...] = ()
     written_off: int = 0
     call_time_budget_ms: int | None = None
@@ -86,6 +88,9 @@ class TurnContext(Context[Config]):
         self.retries = self.crashes = self.waits = self.waited_ms = 0
 
     # Conversations
+
+    def begin_turn(self) -> None:
+        self.instructions, self.undelivered = self.instructions + self.undelivered, ()
 
     def turn_prompt(self, prompt: str) -> str:
         """All that the next turn is told. Every loop's prompt for its agent goes through here."""

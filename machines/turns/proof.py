@@ -3,14 +3,21 @@
 from typing import Any
 
 from loopchart.engine import Step
-from loopchart.engine.prover import Invariant, at_most
+from loopchart.engine.prover import Invariant
 from loopchart.machines.turns.budget import BUDGETS
 from loopchart.machines.turns.config import TurnConfig
 from loopchart.machines.turns.policy import TurnPolicy
-from loopchart.machines.turns.values import Question, TurnFailed
+from loopchart.machines.turns.values import Question, Tell, TurnFailed
 
 ONLY_SHORTEN = ("crashes", "waits", "waited_ms", "written_off")
 """Fields that can only end a run early, so the worst case needs no state for each value."""
+INSTRUCTIONS = (Tell("go on"), Tell("stop that", now=True))
+"""The commands by which a proof steers an agent."""
+
+
+def is_cut_short(step: Step, actor: str) -> bool:
+    """Whether a person has ended that actor's turn, which is then given again."""
+    return any(call.actor == actor for call in step.withdrawn)
 
 
 def tries(policy: TurnPolicy | None) -> int:
@@ -22,21 +29,17 @@ def backoff_ms(policy: TurnPolicy | None) -> int:
     return 0 if policy is None else policy.max_backoff_ms
 
 
-def turns_at_most(
-    loop: TurnConfig, limit: str, *, calls_to: str, also: tuple[type, ...] = ()
-) -> Invariant:
+def turns_at_most(limit: str, *, calls_to: str, also: tuple[type, ...] = ()) -> Invariant:
     """Like `at_most`, where a turn that the chart takes back, to give it again, does not count.
 
     Args:
         also: The outcomes on which it does so without going straight to `deciding`.
     """
-    if loop.turn_policy is None and loop.total_timeout_ms is None:
-        return at_most(limit, calls_to=calls_to)
 
     def count(step: Step, ctx: Any, made: int) -> int:
         answered = step.answers is not None and step.answers.actor == calls_to
         is_repeated = step.transition.target.name == "deciding" or type(step.payload) in also
-        taken_back = answered and is_repeated
+        taken_back = (answered and is_repeated) or is_cut_short(step, calls_to)
         return made + [call.actor for call in step.calls].count(calls_to) - taken_back
 
     def holds(step: Step, ctx: Any, made: int) -> object:

@@ -6,7 +6,7 @@ from typing import Any
 from attrs import field, frozen
 
 from loopchart.engine import Usage, checks
-from loopchart.machines.fields import amount_or_none, member_of, usage_or_none
+from loopchart.machines.fields import amount_or_none, member_of, text_or_none, usage_or_none
 
 
 class TurnFault(StrEnum):
@@ -55,3 +55,17 @@ class Question:
 
     text: str = field(validator=checks.text)
     usage: Usage | None = field(default=None, kw_only=True, validator=usage_or_none)
+
+
+@frozen
+class Tell:
+    """A person's instruction for the agent's next turn, or their answer to its question.
+
+    Args:
+        node_id: In a graph, whose agent it is for.
+        now: End the turn under way first. That turn is no iteration.
+    """
+
+    text: str = field(validator=checks.text)
+    node_id: str | None = field(default=None, validator=text_or_none)
+    now: bool = field(default=False, kw_only=True, validator=checks.flag)

@@ -11,6 +11,7 @@ from statemachine import State, StateMachine
 
 from loopchart.engine import Failure, Pause, Review, Success
 from loopchart.machines.turns import rules as turn
+from loopchart.machines.turns import telling
 from loopchart.machines.validator import rules as do
 
 _COUNTED = [do.end_spawn, do.count_fault]
@@ -28,10 +29,15 @@ class ValidatorChart(StateMachine):
     waiting = State(enter=turn.wait_to_retry)
     suspended = Pause()
     blocked = Review()
+    unfinished = State(
+        initial=True,
+        states=[idle, deciding, turn_under_way, retrying, backing_off, waiting, suspended, blocked],
+    )
     attested = Success(value="attest")
     hitl = Failure(value="escalate-hitl", final=False)
     permanent = Failure(value="escalate-permanent")
     budget = Failure(final=False)
+    cancelled = Failure()
 
     # How to go on. These need no event, and the first whose guards pass is taken.
     retrying.to(hitl, cond=do.shared_cap_reached, on=do.report_shared_cap)
@@ -75,3 +81,9 @@ class ValidatorChart(StateMachine):
     extend = hitl.to(retrying, cond=do.cap_was_lifted, on=do.reopen) | budget.to(
         deciding, on=turn.write_off_unknown_spend
     )
+    tell = (
+        deciding.from_(working, respawning, cond=telling.at_once, on=telling.keep_instruction)
+        | deciding.from_(suspended, blocked, on=[telling.keep_instruction, do.reopen])
+        | telling.keeping_instructions(unfinished, hitl, budget)
+    )
+    cancel = unfinished.to(cancelled, on=do.keep_cancel_reason)

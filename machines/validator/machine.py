@@ -9,7 +9,7 @@ from loopchart.engine.errors import describe_error
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.turns.policy import with_policy
 from loopchart.machines.turns.rules import QUESTION, cause_of_suspension, why_suspended
-from loopchart.machines.turns.values import Question, TurnFailed
+from loopchart.machines.turns.values import Question, Tell, TurnFailed
 from loopchart.machines.validator.chart import ValidatorChart
 from loopchart.machines.validator.config import ValidatorConfig
 from loopchart.machines.validator.context import ValidatorContext
@@ -57,6 +57,7 @@ class ValidatorLoop(ValidatorConfig, Machine[ValidatorResult, ValidatorContext])
     name = "validator"
     version = 2
     migrations = {1: Migration(config=lambda config: with_policy(config) | {"first_turn": None})}
+    token_cancels = False
     chart = ValidatorChart
     context = ValidatorContext
     events = {
@@ -67,6 +68,7 @@ class ValidatorLoop(ValidatorConfig, Machine[ValidatorResult, ValidatorContext])
         "timestamp": Timestamp,
         "turn_failed": TurnFailed,
         "question": Question,
+        "tell": Tell,
     }
     actors = {
         "spawn_validator": Actor(

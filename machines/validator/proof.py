@@ -1,6 +1,6 @@
 """What the prover is told about the validator loop."""
 
-from loopchart.engine import Extend, Resume, Step
+from loopchart.engine import Cancel, Extend, Resume, Step
 from loopchart.engine.prover import Bound, Declaration, Invariant
 from loopchart.machines.turns import proof as turn
 from loopchart.machines.turns.values import Question
@@ -44,9 +44,7 @@ def bound(loop: ValidatorConfig) -> Bound:
 def declaration(loop: ValidatorConfig) -> Declaration:
     return Declaration(
         invariants=[
-            turn.turns_at_most(
-                loop, "validator_retry_max", calls_to="spawn_validator", also=(Question,)
-            ),
+            turn.turns_at_most("validator_retry_max", calls_to="spawn_validator", also=(Question,)),
             Invariant(
                 "nothing follows a permanent fault, and no fault is retried past its row's count",
                 _row_is_obeyed,
@@ -66,13 +64,12 @@ def declaration(loop: ValidatorConfig) -> Declaration:
 
 
 def _commands(ctx: ValidatorContext, state: str) -> list[object]:
-    if state in (ValidatorOutcome.SUSPENDED, ValidatorOutcome.BLOCKED):
-        return [Resume()]
-    if (total_ms := ctx.config.total_timeout_ms) is not None and state == ValidatorOutcome.BUDGET:
-        return [Extend({"total_timeout_ms": total_ms + 1})]
     cap = ctx.config.validator_retry_max
     at_cap = state == ValidatorOutcome.ESCALATE_HITL and ctx.attempt >= cap
-    return [Extend({"validator_retry_max": cap + 1})] if at_cap else []
+    raised = [Extend({"validator_retry_max": cap + 1})] * at_cap
+    if (total_ms := ctx.config.total_timeout_ms) is not None and state == ValidatorOutcome.BUDGET:
+        raised = [Extend({"total_timeout_ms": total_ms + 1})]
+    return [Cancel(), Resume(), *turn.INSTRUCTIONS, *raised]
 
 
 def _row_name(step: Step, ctx: ValidatorContext) -> str | None:

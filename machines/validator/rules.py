@@ -1,6 +1,6 @@
 """The guards and actions of the validator's chart."""
 
-from loopchart.engine import SLEEP, Call, calls
+from loopchart.engine import SLEEP, Call, Cancel, calls
 from loopchart.machines.turns.values import Question
 from loopchart.machines.validator.context import ValidatorContext
 from loopchart.machines.validator.faults import (
@@ -125,6 +125,7 @@ def plan_first_turn(ctx: ValidatorContext, payload: object) -> None:
 @calls("respawn_worker")
 def respawn_worker(ctx: ValidatorContext, payload: object) -> Call:
     config = ctx.config
+    ctx.begin_turn()
     return ctx.timed_call(
         config.worker_task_id, ctx.verdict, ctx.attempt, timeout_ms=config.worker_timeout_ms
     )
@@ -212,6 +213,10 @@ def report_shared_cap(ctx: ValidatorContext, payload: object) -> None:
 def report_failed_respawn(ctx: ValidatorContext, payload: Fault) -> None:
     ctx.fault, ctx.worker_is_next = payload, False
     _escalate(ctx, RetryDecision.ESCALATE_HITL, f"the worker's respawn failed with {payload.kind}")
+
+
+def keep_cancel_reason(ctx: ValidatorContext, payload: Cancel) -> None:
+    ctx.reason = payload.reason
 
 
 def reopen(ctx: ValidatorContext, payload: object) -> None:

@@ -140,6 +140,7 @@ class ValidatorOutcome(StrEnum):
     BUDGET = "budget"
     SUSPENDED = "suspended"
     BLOCKED = "blocked"
+    CANCELLED = "cancelled"
 
 
 @frozen

@@ -103,14 +103,13 @@ def test_every_exit_code_is_documented():
     assert sorted(map(int, documented)) == sorted(ExitCode)
 
 
-def test_cancel_stops_the_orphan_of_a_loop_that_has_no_cancelled_ending(sh):
-    agent = "test -e pid || { echo $$ > pid; exec sleep 60; }"
+def test_cancel_ends_an_auto_loop_whose_driver_was_killed(sh):
+    agent = "echo $$ > pid; exec sleep 60"
     with sh.start("auto", "go", "--agent", agent, "--check", "true") as driver:
         pid = sh.wait_for("pid")
         driver.kill()
-    assert sh("cancel", "last", "--json", code=9).json["status"] == "interrupted"
+    assert sh("cancel", "last", "--json", code=9).json["status"] == "cancelled"
     assert not is_running(pid)
-    assert sh("resume", "last", "--json").json["status"] == "completed"
 
 
 def test_a_miss_is_explained_in_the_command_lines_own_words(sh, finished):

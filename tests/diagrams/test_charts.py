@@ -113,7 +113,9 @@ def test_a_steppers_current_state_is_marked():
     stepper.start()
     nodes = drawn(draw(stepper), "node")
     assert [name for name, node in nodes.items() if is_marked(node)] == ["dispatching"]
-    assert "style n2 stroke" in draw(stepper).mermaid()
+    mermaid = draw(stepper).mermaid()
+    [marked] = re.findall(r"style (n\d+) stroke", mermaid)
+    assert re.search(rf"^ +{marked}\W+(<b>)?dispatching", mermaid, re.MULTILINE)
 
 
 def test_a_log_shows_where_it_ended_and_how_often_it_took_each_way(log):

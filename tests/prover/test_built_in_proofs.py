@@ -30,7 +30,7 @@ def test_the_validators_figures_are_the_worst_of_every_recorded_run(cap):
         "respawn_worker": max(len(case["respawns"]) for case in cases),
     }
     assert proof.max_backoff_ms == max(sum(case["sleeps"]) for case in cases)
-    assert set(proof.endings) == {case["outcome"] for case in cases}
+    assert set(proof.endings) == {"cancelled", *(case["outcome"] for case in cases)}
 
 
 def test_the_default_validator_has_no_dead_transition_and_a_worst_time():
@@ -65,6 +65,7 @@ def test_a_long_goal_with_every_budget_is_proved():
         # These take a second command after the approval, and the proof tries one.
         "approving --timed_out [time_budget_raised]--> deciding",
         "approving --cancel--> aborted",
+        "approving --tell--> approving",
     }
 
 

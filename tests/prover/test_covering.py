@@ -43,7 +43,9 @@ def test_they_cover_all_that_can_fire_and_real_runs_take_what_they_say(machine):
 
 
 def test_one_that_needs_an_operator_is_played_into_a_log(log):
-    (scenario,) = [each for each in covering_scenarios(AutoLoop("x", 1)) if not each.scriptable]
+    extend = "exhausted --extend--> deciding"
+    scenario = next(s for s in covering_scenarios(AutoLoop("x", 1)) if extend in s.transitions)
+    assert not scenario.scriptable
     assert scenario.play(log) == assert_replays(log)
     with LogReader(log) as reader:
         assert "extend" in [record.event for record in reader]

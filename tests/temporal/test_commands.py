@@ -20,7 +20,6 @@ from loopchart import (
     replay,
 )
 from loopchart.audit.reader import LogReader
-from loopchart.engine import Cancel
 from loopchart.integrations.temporal import TemporalRun
 from loopchart.machines.graph import Approve, CancelNode, RejectNode, Retry
 
@@ -128,8 +127,6 @@ async def test_temporals_cancel_ends_a_chart_that_can_be_cancelled(cluster):
 async def test_temporals_cancel_interrupts_any_other_chart_and_signals_its_thread(cluster):
     run = await cluster.start(AutoLoop("block thread"))
     await cluster.wait_for_marks("thread")
-    with pytest.raises(EventRefused):
-        await run.send(Cancel())
     await run.handle.cancel()
     with pytest.raises(RunInterrupted, match="cancelled"):
         await run.result()

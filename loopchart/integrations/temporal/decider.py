@@ -22,12 +22,11 @@ from temporalio.common import RawValue
 from loopchart.audit.recorder import Recorder
 from loopchart.audit.versions import Translation
 from loopchart.audit.writer import new_header
-from loopchart.engine import SLEEP, Actor, Call, Cancel, NoteKind
+from loopchart.engine import SLEEP, Actor, Call, NoteKind
 from loopchart.engine.call_queue import CallQueue
 from loopchart.engine.clock import Clock
 from loopchart.engine.errors import (
     ConfigError,
-    EventRefused,
     LoopchartError,
     RepeatLimit,
     RunInterrupted,
@@ -211,11 +210,9 @@ class Decider:
         self._calls[number] = replace(self._calls[number], **fields)
 
     def _cancel(self, decision: Decision) -> None:
-        try:
-            self._session.take(Cancel())
-        except EventRefused:
+        if not self._session.take_token_cancel("cancelled"):
             decision.is_cancelled = True
-            raise RunInterrupted("the run was interrupted: cancelled") from None
+            raise RunInterrupted("the run was interrupted: cancelled")
 
     # Starting and stopping calls
 

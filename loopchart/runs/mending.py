@@ -1,0 +1,224 @@
+"""Changes what a stored run goes on with: its agent, or its workflow or criteria file."""
+
+import json
+from collections.abc import Iterator
+from contextlib import chdir
+from typing import Any
+
+from attrs import evolve, fields, frozen
+
+from loopchart.actors.recipe import JOB, AgentSettings, Recipe
+from loopchart.actors.secrets import Secrets
+from loopchart.actors.wiring import build_actors
+from loopchart.actors.work_folder import Watcher
+from loopchart.audit.codec import Codec
+from loopchart.engine import Machine, NoteKind
+from loopchart.engine.errors import ConfigError
+from loopchart.engine.records import MENDED_CONFIG, Sender
+from loopchart.machines.graph import Graph, Node
+from loopchart.runs.open_run import OpenRun
+from loopchart.runs.stored_run import RECIPE, RELOADED, StoredRun, load_recipe, storable_recipe
+from loopchart.workflow import load_workflow
+from loopchart.workflow.criteria_file import parse_criteria
+from loopchart.workflow.text_file import read_text
+
+_MAY_CHANGE = {
+    *("prompt", "data", "loop", "gate", "turn_policy", "timeout_ms"),
+    *("max_retries", "backoff_ms", "max_revisions", "max_tokens", "max_cost_usd", "max_time_ms"),
+}
+_NODES_NAMED = 5
+
+
+@frozen(kw_only=True)
+class Mend:
+    """What a person wants changed. None leaves a setting as it is."""
+
+    agent: str | None = None
+    model: str | None = None
+    args: tuple[str, ...] | None = None
+    prices: str | None = None
+    reload: bool = False
+
+    def __bool__(self) -> bool:
+        return self != Mend()
+
+    def applied_to(self, old: AgentSettings) -> AgentSettings:
+        """A model and arguments are one program's, and prices one model's."""
+        new = old
+        if self.agent not in (None, old.name):
+            new = evolve(new, name=str(self.agent), model=None, args=(), prices=None)
+        if self.model not in (None, new.model):
+            new = evolve(
+                new, model=self.model, prices=new.prices if new.prices == "reported" else None
+            )
+        if self.args is not None:
+            new = evolve(new, args=self.args)
+        return new if self.prices is None else evolve(new, prices=self.prices)
+
+
+def unread_edit(run: OpenRun) -> str | None:
+    """What to tell a person if the run's workflow or criteria file has been edited."""
+    stored, name = run.stored, _file_of(run.recipe)
+    if name is None or not (path := stored.first_folder / name).is_file():
+        return None
+    if stored.header.loopchart == 1 and path.stat().st_mtime * 1000 < stored.header.t:
+        return None  # today's reading of the same text may differ from the stored one
+    try:
+        if not _file_changes(run, *_read_file(run)):
+            return None
+    except ConfigError:
+        pass
+    return f"{name} differs from the run's stored copy, which is used; --reload takes the edit"
+
+
+def mend_run(stored: StoredRun, mend: Mend, sender: Sender) -> list[str]:
+    """Returns what has changed, in words. It counts for whoever reads the run afresh.
+
+    Raises:
+        ConfigError: The run could not go on with it. Nothing is recorded.
+        LogLocked: It is live.
+    """
+    with OpenRun.take_up(stored, watcher=Watcher()) as run:
+        return _record(run, mend, sender)
+
+
+def _record(run: OpenRun, mend: Mend, sender: Sender) -> list[str]:
+    machine, recipe, changes = run.stepper.machine, run.recipe, []
+    if mend.reload:
+        if (name := _file_of(recipe)) is None:
+            raise ConfigError("this run has no workflow or criteria file to reload")
+        new_machine, new_recipe = _read_file(run)
+        if changes := _file_changes(run, new_machine, new_recipe):
+            machine, recipe = _with_edit(run, new_machine, name), new_recipe
+    as_loaded = recipe if changes else None
+    if mend != Mend(reload=mend.reload):
+        recipe, others = _with_agent(recipe, mend)
+        changes += others
+    if not changes:
+        return []
+    _require_costs(machine, recipe)
+    stored = storable_recipe(recipe, is_hidden=True)
+    build_actors(machine, run.stored.with_secrets(stored), run.folder)
+    note: dict[str, Any] = {"by": sender.by, "changes": changes, RECIPE: stored}
+    if as_loaded is not None:
+        note[RELOADED] = storable_recipe(as_loaded, is_hidden=True)
+    if machine is not run.stepper.machine:
+        note[MENDED_CONFIG] = json.dumps(Codec().dump(machine)["config"])
+    if run.stored.trusted:
+        run.stored.store.vouch_for(stored)
+    if _programs(recipe) != _programs(run.recipe):  # no program can open another's conversation
+        sessions = {key: None for key in run.execution.memos if key.startswith("session:")}
+        run.note(NoteKind.MEMO, sessions)
+    run.note(NoteKind.MENDED, note)
+    return changes
+
+
+def _file_of(recipe: Recipe) -> str | None:
+    return recipe.file or recipe.criteria_file
+
+
+def _read_file(run: OpenRun) -> tuple[Machine[Any], Recipe]:
+    machine, recipe = run.stepper.machine, run.recipe
+    if not run.stored.first_folder.is_dir():
+        raise ConfigError(f"the folder that the run began in, {run.stored.first_folder}, is gone")
+    with chdir(run.stored.first_folder):
+        if isinstance(machine, Graph):
+            limits = {name: getattr(machine, name) for name in machine.limits}
+            workflow = load_workflow(str(recipe.file), **limits)
+            return workflow.graph, load_recipe(storable_recipe(workflow.recipe))
+        try:
+            text = Secrets().hide(read_text(str(recipe.criteria_file)).strip())
+            return machine, evolve(recipe, criteria=parse_criteria(text))
+        except ConfigError as error:
+            raise ConfigError(f"{recipe.criteria_file}: {error}") from None
+
+
+def _file_changes(run: OpenRun, machine: Machine[Any], recipe: Recipe) -> list[str]:
+    old, was = run.stepper.machine, run.stored.recipe_as_loaded()
+    if not (isinstance(old, Graph) and isinstance(machine, Graph)):
+        return [f"the criteria, from {recipe.criteria_file}"] * (recipe.criteria != was.criteria)
+    before, after = _by_id(old, was), _by_id(machine, recipe)
+    names = [name for name in {**before, **after} if before.get(name) != after.get(name)]
+    if not names:
+        return [f"the conditions, from {recipe.file}"] * (old.conditions != machine.conditions)
+    more = f" and {len(names) - _NODES_NAMED:,} more" * (len(names) > _NODES_NAMED)
+    nodes = "node" if len(names) == 1 else "nodes"
+    return [f"{nodes} {', '.join(names[:_NODES_NAMED])}{more}, from {recipe.file}"]
+
+
+def _by_id(graph: Graph, recipe: Recipe) -> dict[str, tuple[Node, Recipe]]:
+    """Without the numbers of their jobs, which an edit to another node can shift."""
+    return {
+        node.id: (evolve(node, data=node.data | {JOB: None}), recipe.job_of(node))
+        for node in graph.nodes
+    }
+
+
+def _with_edit(run: OpenRun, edited: Machine[Any], file: str) -> Machine[Any]:
+    graph = run.stepper.machine
+    if not (isinstance(graph, Graph) and isinstance(edited, Graph)):
+        return graph
+    for obstacle in _obstacles(run, graph, edited):
+        raise ConfigError(
+            f"the edit to {file} does not fit this run's history: {obstacle}. Undo that part of "
+            "it, or start a new run"
+        )
+    by_id = {node.id: node for node in edited.nodes}
+    return evolve(graph, nodes=[by_id[node.id] for node in graph.nodes])
+
+
+def _obstacles(run: OpenRun, graph: Graph, edited: Graph) -> Iterator[str]:
+    new = {node.id: node for node in edited.nodes}
+    if graph.conditions != edited.conditions:
+        yield "it changes a condition"
+    for old in graph.nodes:
+        if (node := new.pop(old.id, None)) is None:
+            yield f"it removes node {old.id!r}"
+            continue
+        for name in (each.name for each in fields(Node) if each.name not in _MAY_CHANGE):
+            if getattr(old, name) != getattr(node, name):
+                yield f"it changes the {'kind' if name == 'spends' else name} of node {old.id!r}"
+        if type(old.loop) is not type(node.loop):
+            yield f"it changes the loop of node {old.id!r}"
+        part = run.execution.parts[old.id]
+        is_under_way = part.child is not None and not part.state.kind.is_ending
+        if is_under_way and getattr(old.loop, "judge", None) != getattr(node.loop, "judge", None):
+            yield f"it changes how node {old.id!r} is judged, while its loop is under way"
+    yield from (f"it adds node {name!r}" for name in new)
+
+
+def _with_agent(recipe: Recipe, mend: Mend) -> tuple[Recipe, list[str]]:
+    secrets = Secrets()
+    for text in filter(None, (mend.agent, *(mend.args or ()))):
+        secrets.note_command(text)
+    args = mend.args and tuple(map(secrets.hide, mend.args))
+    mend = evolve(mend, agent=mend.agent and secrets.hide(mend.agent), args=args)
+    changes: dict[str, None] = {}
+
+    def mended(job: Recipe) -> Recipe:
+        if job.agent is None or (agent := mend.applied_to(job.agent)) == job.agent:
+            return job
+        changes[f"the agent, to {agent}"] = None
+        return evolve(job, agent=agent)
+
+    if not _programs(recipe):
+        raise ConfigError("this run has no agent to change")
+    return evolve(mended(recipe), jobs=tuple(map(mended, recipe.jobs))), list(changes)
+
+
+def _programs(recipe: Recipe) -> list[str]:
+    jobs = (recipe, *recipe.jobs)
+    return [each.name for job in jobs for each in (job.agent, job.validator) if each is not None]
+
+
+def _require_costs(machine: Any, recipe: Recipe) -> None:
+    if isinstance(machine, Graph):
+        budgeted = (
+            n for n in machine.nodes if (n.max_cost_usd, machine.max_cost_usd) != (None, None)
+        )
+        jobs = list(map(recipe.job_of, budgeted))
+    else:
+        jobs = [recipe] * (machine.budget_cost_usd is not None)
+    for job in jobs:
+        if job.agent is not None:
+            job.agent.require_cost()

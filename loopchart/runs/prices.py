@@ -1,0 +1,106 @@
+"""The most that a command can cost, from where a run stands."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from typing import Any
+
+from attrs import evolve
+
+from loopchart.engine.errors import EventRefused
+from loopchart.engine.execution import Execution
+from loopchart.engine.prover import Bound, Invariant
+from loopchart.machines.goal import GoalLoop
+from loopchart.machines.graph import Graph
+from loopchart.machines.graph.bound import bound
+from loopchart.machines.turns.config import TurnConfig
+from loopchart.machines.turns.context import TurnContext
+from loopchart.proving import listed, rounded_up
+from loopchart.runs.choices import Choice
+
+_MOST_PARTS = 2_000
+_UNTROUBLED = Invariant("no turn fails", lambda _step, ctx, _memory: ctx.retries == 0)
+
+
+def price(run: Execution[Any], command: object) -> str | None:
+    """In words. None for a command that would be refused, or whose cost has no known bound."""
+    if command is None or (most := most_after(run, command)) is None:
+        return None
+    if not any(most.calls.values()):
+        return "nothing more is run"
+    time = "" if most.time_ms is None else f", in {rounded_up(most.time_ms)}"
+    return f"at most {calls_in_words(most.calls)} more{time}"
+
+
+def price_list(run: Execution[Any], offered: Iterable[Choice]) -> str | None:
+    """A line for each choice that has a price."""
+    lines = [
+        " ".join(filter(None, (each.kind.replace("_", " "), each.node))) + f": {words}"
+        for each in offered
+        if (words := price(run, each.event("any words")))
+    ]
+    return "\n".join(lines) or None
+
+
+def most_after(run: Execution[Any], command: object) -> Bound | None:
+    """The calls leave out retries of failed turns, and the time includes them.
+
+    A graph is taken to have every later gate approved.
+    """
+    if len(run.parts) > _MOST_PARTS:
+        return None
+    trial = deepcopy(run)
+    try:
+        trial.advance(command, trial.now_ms)
+    except EventRefused:
+        return None
+    machine, ctx = trial.machine, trial.root.context
+    budget_ms: float | None
+    if isinstance(machine, Graph):
+        nodes: Any = ctx.nodes  # type: ignore[attr-defined]
+        most, whole = bound(without_retries(machine), nodes), bound(machine, nodes)
+        budget_ms = machine.max_time_ms if machine.hard_limits else None
+    else:
+        if not trial.pending:
+            return Bound({}, 0, 0)
+        from loopchart.engine.prover.remaining import remaining_bound  # slow to import
+
+        whole, budget_ms = machine.bound(), machine.declaration().time_budget_ms
+        assumed = [_UNTROUBLED] * isinstance(ctx, TurnContext)
+        most = None if run.pending else remaining_bound(run.root, command, assumed)
+        if not assumed:
+            whole = most or whole
+        most = most or without_retries(machine).bound()
+    if most is None:
+        return None
+    limits = [whole and whole.time_ms, budget_ms and max(0, budget_ms - ctx.elapsed_ms)]
+    return most._replace(time_ms=min((each for each in limits if each is not None), default=None))
+
+
+def calls_in_words(by_actor: Mapping[str, int]) -> str:
+    """Where nobody has named an actor."""
+    calls = Counter(by_actor)
+    turns = calls["dispatcher"] + calls["runner"] + calls["respawn_worker"]
+    turns += calls["resolve_conflict"]
+    counts = {
+        "agent turn": turns,
+        "check": calls["verifier"] + calls["done_check"] + calls["judge"] + calls["check_merge"],
+        "validation": calls["spawn_validator"],
+        "other node run" if turns or calls["spawn_validator"] else "node run": calls["worker"],
+    }
+    words = [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items() if count]
+    return listed(words or [f"{calls.total():,} calls"])
+
+
+def without_retries(machine: Any) -> Any:
+    if isinstance(machine, Graph):
+        nodes = [
+            evolve(node, turn_policy=None, loop=without_retries(node.loop))
+            if node.loop or node.turn_policy
+            else node
+            for node in machine.nodes
+        ]
+        return evolve(machine, nodes=nodes, merge_policy=None)
+    if isinstance(machine, GoalLoop):
+        return evolve(machine, turn_policy=None, max_limit_waits=0)
+    return evolve(machine, turn_policy=None) if isinstance(machine, TurnConfig) else machine
