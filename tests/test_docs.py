@@ -42,7 +42,9 @@ def test_links_lead_to_files(page):
 
 
 def test_the_index_lists_every_page():
-    listed = re.findall(r"^- \[.+?\]\((.+?)\)", (ROOT / "docs/index.md").read_text(), re.MULTILINE)
+    listed = re.findall(
+        r"^- \[.+?\]\(([\w.-]+)\)", (ROOT / "docs/index.md").read_text(), re.MULTILINE
+    )
     assert sorted([*listed, "index.md"]) == sorted(page.name for page in PAGES[1:])
 
 

@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 
 
+@pytest.mark.tutorial
 def test_a_night_from_the_first_command_to_the_merge(tmp_path):
     page = (ROOT / "docs/tutorial-night.md").read_text()
     commands, shown = (

@@ -92,6 +92,7 @@ def test_a_mistake_is_named_with_its_file(config, text, why):
         plan()
 
 
+@pytest.mark.tutorial
 def test_an_agent_cannot_trust_its_own_edit(sh):
     agent = f"echo 'max_iterations = 99' >> loopchart.toml; {shlex.join(LOOPCHART)} trust; touch a"
     sh("init", "--agent", agent, "--check", "test -f a")
