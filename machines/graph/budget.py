@@ -39,6 +39,8 @@ def node_refusal(node: NodeContext) -> str | None:
 
 
 def graph_refusal(graph: GraphContext, written_off: int | None = None) -> str | None:
+    if _is_unlimited(graph.config):
+        return None
     written_off = graph.written_off if written_off is None else written_off
     if graph.spent.unknown_turns >= written_off + MAX_UNKNOWN_TURNS:
         written_off += max(0, _nodes_yet_to_tell(graph) - 1)

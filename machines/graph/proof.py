@@ -54,11 +54,15 @@ def declaration(graph: GraphConfig) -> Declaration:
         # Only commands decide on these, so finding them would start a long search again.
         reads={
             GraphContext: ["cancelled", "refused", "blocked"],
-            NodeContext: ["released"],
-            Attempt: ["let_go", "nest", "cause"],
+            NodeContext: ["released", "items"],
+            Attempt: ["let_go", "nest", "cause", "waits_for"],
             Cause: ["node_id"],
         },
-        ignores={NodeContext: turn.ONLY_SHORTEN, Attempt: ["task_id", "signals"]},
+        ignores={
+            GraphContext: ["written_off"],
+            NodeContext: turn.ONLY_SHORTEN,
+            Attempt: ["task_id", "signals"],
+        },
         invariants=[
             Invariant("no node runs twice in one activation", _once, _launched, frozenset()),
             Invariant("no running or blocked node is reset by a retry", _resets_are_quiet),
