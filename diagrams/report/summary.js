@@ -72,10 +72,9 @@ function commandList(choices) {
   );
 }
 
-function questionSection({ node, question, answer, turns: about }, choices) {
+function questionSection({ node, question, answer, turns: about, earlier }, choices) {
   const move = node !== null && moveAt(node, lastStep);
-  const changed = (number) => turns[number - 1]?.changed > 0;
-  const diffs = about.filter(changed).map((number) => {
+  const diffs = about.map((number) => {
     const { changes, node: author } = turns[number - 1];
     const label = [`The changes of turn ${number}`, author && ` (${author}) `, totalLines(changes)];
     return folded("", label, () => diffBox(number, changes));
@@ -84,6 +83,8 @@ function questionSection({ node, question, answer, turns: about }, choices) {
     "section.question",
     el("h3", move && [stepLink(move.step, node), ": "], question),
     answer && textBox(answer),
+    earlier > 0 &&
+      el("p", link("", "#turns", plural(earlier, "earlier turn")), " also changed files."),
     diffs,
     host.choices(choices),
   );

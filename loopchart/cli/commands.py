@@ -22,6 +22,7 @@ _TASKS = {
         "show": "Print a run's turns, with their changes, cost and verdict.",
         "diff": "Print what a run changed.",
         "report": "Write a run as one offline HTML page.",
+        "ui": "Watch and command all runs from a browser.",
         "verify": "Judge a run's files again, with no agent.",
     },
     "Steer a run": {

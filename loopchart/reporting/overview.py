@@ -18,8 +18,10 @@ from loopchart.reporting.work import WorkReader
 from loopchart.runs.choices import Choice, ChoiceKind
 from loopchart.runs.limits import limit_name, typed_amount
 from loopchart.runs.stored_run import StoredRun
+from loopchart.runs.turns import RecordedTurn
 
 _MOST_JUDGEMENTS = 3
+_MOST_TURNS_AT_A_GATE = 10
 _HEADLINES = {
     StateKind.SUCCESS: "It worked.",
     StateKind.FAILURE: "It did not work.",
@@ -52,7 +54,7 @@ def headline(rest: Rest, standing: Standing) -> str:
         return "It has stalled, and waits for you."
     if rest.status == "interrupted":
         return "It was interrupted."
-    if rest.status == "cancelled":
+    if rest.status in ("cancelled", "aborted"):
         return "It was cancelled."
     if rest.kind is StateKind.ACTIVE and standing.questions:
         return "It is running, and part of it waits for you."
@@ -87,24 +89,19 @@ def page_choice(choice: Choice, name: str) -> dict[str, Any]:
     }
 
 
-def page_questions(standing: Standing, work: WorkReader, timeline: Timeline) -> list[Any]:
-    """A gate is about its node's last turn or, if it has had none, those of its inputs."""
-    inputs = {node.id: node.inputs for node in timeline.workflow.nodes} if timeline.workflow else {}
-
-    def last_turns(*nodes: str) -> list[int]:
-        return [
-            turn for node in nodes if node in work.nodes for turn in work.nodes[node].turns[-1:]
-        ]
-
-    return [
-        {
+def page_questions(standing: Standing, turns: list[RecordedTurn]) -> Iterator[dict[str, Any]]:
+    """Each has the latest of the turns whose changes it is about."""
+    changing = [turn for turn in turns if turn.changed]
+    for node, question, answer in standing.questions:
+        covered = standing.under_review[node]
+        about = [turn.number for turn in changing if turn.node in covered]
+        yield {
             "node": node,
             "question": readable(question),
             "answer": readable(answer),
-            "turns": last_turns(node) or last_turns(*inputs.get(node, ())),
+            "turns": about[-_MOST_TURNS_AT_A_GATE:],
+            "earlier": len(about[:-_MOST_TURNS_AT_A_GATE]),
         }
-        for node, question, answer in standing.questions
-    ]
 
 
 def judgements(work: WorkReader, timeline: Timeline) -> list[PageOutcome]:

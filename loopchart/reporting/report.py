@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import Any, Self
 
 from loopchart.actors.recipe import JOB, Recipe
@@ -21,10 +22,12 @@ from loopchart.reporting.standing import Standing, read_standing
 from loopchart.reporting.work import WorkReader
 from loopchart.runs.branches import finished_merges
 from loopchart.runs.choices import Choice, ChoiceKind
+from loopchart.runs.prices import price
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.workspace import RunWorkspace
 
 _LONGEST_TITLE = 2_000
+_CHOICES_PRICED = 9
 
 
 class RunReport:
@@ -63,7 +66,11 @@ class RunReport:
 
     def page(self) -> str:
         """The report, which holds all that it can show."""
-        data = self.data(self.catch_up())
+        data = self.data(rest := self.catch_up())
+        if (run := self.standing(rest).run) is not None:  # a live page asks when one is chosen
+            offered = zip(data["overview"]["choices"], self.choices(rest), strict=True)
+            for shown, choice in islice(offered, _CHOICES_PRICED):
+                shown["price"] = price(run, choice.event("…"))
         diffs = {} if data["overview"]["changes"] is None else all_diffs(self.workspace)
         return run_page({**data, "pictures": run_pictures(self.timeline), "diffs": diffs})
 
@@ -126,7 +133,7 @@ class RunReport:
                 for node, shown, edits in standing.evidence
             ],
             "outcomes": overview.judgements(self._work, self.timeline),
-            "questions": overview.page_questions(standing, self._work, self.timeline),
+            "questions": list(overview.page_questions(standing, self.workspace.turns)),
             "choices": [overview.page_choice(each, self._name) for each in self.choices(rest)],
             "takes_commands": stored.header.machine in BUILT_IN,
             "undo": f"loopchart rewind {self._name} --turn 0" if in_own_files else None,

@@ -12,6 +12,7 @@ from loopchart.machines.graph.state import GraphContext
 from loopchart.runs.backlog import TicketRow, ticket_rows
 from loopchart.runs.choices import Choice, ChoiceKind, choices
 from loopchart.runs.evidence import Grounds, grounds, how_verified
+from loopchart.runs.gate_diffs import nodes_under_review
 from loopchart.runs.questions import GateQuestion, outcome_of, question_of
 from loopchart.runs.stored_run import StoredRun
 
@@ -27,6 +28,7 @@ class Standing:
     choices: list[Choice] = field(factory=list)
     node_outcomes: dict[str, str] = field(factory=dict)
     tickets: list[TicketRow] = field(factory=list)
+    under_review: dict[str, set[str]] = field(factory=dict)
 
 
 def read_standing(stored: StoredRun, recipe: Recipe | None, step: int) -> Standing:
@@ -48,4 +50,5 @@ def read_standing(stored: StoredRun, recipe: Recipe | None, step: int) -> Standi
         ]
     in_table = {each.node for each in tickets}
     evidence = [each for each in evidence if each.node not in in_table or each.test_edits]
-    return Standing(run, None, evidence, questions, offered, outcomes, tickets)
+    covered = {each.node: nodes_under_review(ctx.node(each.node)) for each in questions}
+    return Standing(run, None, evidence, questions, offered, outcomes, tickets, covered)

@@ -13,7 +13,7 @@ from loopchart.runs.workspace import RunWorkspace
 
 def gate_diff(stored: StoredRun, gate: NodeContext) -> str:
     """Masked: what the gate's node has changed, and those before it back to an earlier gate."""
-    covered, patches = _covered(gate), []
+    covered, patches = nodes_under_review(gate), []
     with suppress(LoopchartError, OSError):  # the snapshots may have been pruned
         run = RunWorkspace(stored)
         turns = [each for each in run.turns if each.changed and each.after]
@@ -32,7 +32,7 @@ def gate_diff(stored: StoredRun, gate: NodeContext) -> str:
     return Secrets(folder=stored.folder).mask_diff(b"".join(patches).decode(errors="replace"))
 
 
-def _covered(gate: NodeContext) -> set[str]:
+def nodes_under_review(gate: NodeContext) -> set[str]:
     graph, nodes, found = gate.graph, [gate], {gate.config.id}
     for node in nodes:
         config = node.config

@@ -85,6 +85,7 @@ def test_the_last_of_sixty_findings_comes_first_with_the_way_on(opened):
         "fail AC60 Page 60 has a title. Its title is empty."
     )
     assert text(page, ".next .command code").endswith("--max-attempts 2")
+    assert "at most 1 agent turn" in text(page, ".next .choice")
     page.get_by_role("button", name="Show all 60").click()
     assert page.locator(".findings tbody tr").count() == 60
 

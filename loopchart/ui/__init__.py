@@ -1,0 +1,1 @@
+"""`loopchart ui`: every run and its page, live, on loopback. It needs the extra `ui`."""
