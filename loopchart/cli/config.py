@@ -7,6 +7,7 @@ from typing import Any
 import click
 import tomli_w
 
+from loopchart.actors.recipe import CheckSettings
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.options import COMMAND
 from loopchart.cli.terminal import facts, inert, say, styled, tell
@@ -37,6 +38,7 @@ def init(**options: Any) -> ExitCode:
     """
     settings = {key: value for key, value in options.items() if value is not None}
     require_valid(settings)
+    CheckSettings(settings["check"]).validated()
     require_outside_runs()
     folder = current_folder()
     try:

@@ -92,6 +92,14 @@ def test_a_mistake_is_named_with_its_file(config, text, why):
         plan()
 
 
+def test_init_writes_no_check_that_a_run_would_refuse(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ConfigError, match="would pass anything"):
+        invoke("init", "--agent=claude", "--check=pytest || true")
+    invoke("init", "--agent=claude", "--check=pytest", "--max-iterations=4")
+    assert "4 iterations" in plan()
+
+
 @pytest.mark.tutorial
 def test_an_agent_cannot_trust_its_own_edit(sh):
     agent = f"echo 'max_iterations = 99' >> loopchart.toml; {shlex.join(LOOPCHART)} trust; touch a"
