@@ -20,6 +20,7 @@ from loopchart import (
     replay,
 )
 from loopchart.audit.reader import LogReader
+from loopchart.engine import Resume
 from loopchart.integrations.temporal import TemporalRun
 from loopchart.machines.graph import Approve, CancelNode, RejectNode, Retry
 
@@ -98,6 +99,8 @@ async def test_a_paused_goal_is_resumed(cluster):
     run = await cluster.start(GoalLoop("pause", max_iterations=1))
     assert (await run.result()).checkpoint_token == "here"
     await run.resume()
+    assert (await run.result()).status == "needs_review"  # recovering passes no review
+    await run.send(Resume())
     assert (await run.result()).status == "max_iterations"
 
 

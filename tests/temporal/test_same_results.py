@@ -33,7 +33,8 @@ MACHINES = [AutoLoop("3"), GoalLoop("finish"), VALIDATOR, GRAPH, Count()]
 async def local_result(machine, run):
     stepper = Stepper(machine, run_id=(await run.status()).run_id)
     kinds = [machine, *(inner for _, inner in machine.nested())]
-    return await arun(stepper, **{name: ACTORS[name] for kind in kinds for name in kind.actors})
+    needed = {name for kind in kinds for name in kind.actors if kind.needs_actor(name)}
+    return await arun(stepper, **{name: ACTORS[name] for name in needed})
 
 
 def timeless(result):

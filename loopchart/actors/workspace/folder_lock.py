@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from loopchart.engine.errors import ConfigError
 from loopchart.engine.part import Part
 
 _POLL_SECONDS = 0.02
+
+_LOCK_TRIES, _SECONDS_BETWEEN_TRIES = 25, 0.02
 
 
 class FolderInUse(ConfigError):
@@ -34,8 +37,6 @@ def locked_folders(roots: Iterable[Path]) -> Iterator[None]:
     The lock is on the folder itself. So no file is written, the system frees it when its holder
     dies, and runs with different state folders still see each other.
     """
-    import fcntl
-
     roots = set(roots)
     # A worktree is no part of the work around it.
     around = {up: root for root in roots if not (root / ".git").is_file() for up in root.parents}
@@ -44,12 +45,21 @@ def locked_folders(roots: Iterable[Path]) -> Iterator[None]:
             with suppress(OSError):  # it is not there yet, or its file system has no locks
                 descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
                 held.callback(os.close, descriptor)
-                kind = fcntl.LOCK_EX if folder in roots else fcntl.LOCK_SH
-                try:
-                    fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise FolderInUse(root) from None
+                if not _lock(descriptor, exclusive=folder in roots):
+                    raise FolderInUse(root)
         yield
+
+
+def _lock(descriptor: int, exclusive: bool) -> bool:
+    """Waits a little: a child that a killed holder was just starting has the lock for a moment."""
+    import fcntl
+
+    for _ in range(_LOCK_TRIES):
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+            return True
+        time.sleep(_SECONDS_BETWEEN_TRIES)
+    return False
 
 
 @define(eq=False)
