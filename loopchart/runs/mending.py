@@ -114,7 +114,7 @@ def _record(run: OpenRun, mend: Mend, sender: Sender) -> list[str]:
 
 
 def _file_of(recipe: Recipe) -> str | None:
-    return recipe.file or recipe.criteria_file
+    return None if recipe.is_backlog else recipe.file or recipe.criteria_file
 
 
 def _read_file(run: OpenRun) -> tuple[Machine[Any], Recipe]:
@@ -125,7 +125,8 @@ def _read_file(run: OpenRun) -> tuple[Machine[Any], Recipe]:
         if isinstance(machine, Graph):
             limits = {name: getattr(machine, name) for name in machine.limits}
             workflow = load_workflow(str(recipe.file), **limits)
-            return workflow.graph, load_recipe(storable_recipe(workflow.recipe))
+            edited = load_recipe(storable_recipe(workflow.recipe))
+            return workflow.graph, evolve(edited, setup=edited.setup or recipe.setup)  # --setup
         try:
             text = Secrets().hide(read_text(str(recipe.criteria_file)).strip())
             return machine, evolve(recipe, criteria=parse_criteria(text))

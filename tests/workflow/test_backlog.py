@@ -97,7 +97,9 @@ def test_one_budget_holds_for_all_tickets_and_can_be_raised(sh):
     ran = backlog(sh, [f"touch {name}; {spend}" for name in "ab"], *flags, code=1)
     assert [row["ending"] for row in ran.json["tickets"]] == ["achieved", "budget"]
     assert "--max-cost 2" in ran.err
-    rows = sh("resume", "last", "--max-cost", 2, "--json").json["tickets"]
+    resumed = sh("resume", "last", "--max-cost", 2, "--json")
+    assert "--reload" not in resumed.err  # the list is no workflow file
+    rows = resumed.json["tickets"]
     assert [(row["ending"], row["spent"]["cost_usd"]) for row in rows] == [("achieved", 1)] * 2
 
 
