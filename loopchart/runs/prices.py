@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
+from itertools import islice
 from typing import Any
 
 from attrs import evolve
 
+from loopchart.engine import Resume, Step
 from loopchart.engine.errors import EventRefused
 from loopchart.engine.execution import Execution
+from loopchart.engine.part import Part
 from loopchart.engine.prover import Bound, Invariant
 from loopchart.machines.goal import GoalLoop
 from loopchart.machines.graph import Graph
@@ -18,7 +21,7 @@ from loopchart.machines.turns.context import TurnContext
 from loopchart.proving import listed, rounded_up
 from loopchart.runs.choices import Choice
 
-_MOST_PARTS = 2_000
+_MOST_PARTS, _MOST_LOOPS_EXPLORED = 2_000, 3
 _UNTROUBLED = Invariant("no turn fails", lambda _step, ctx, _memory: ctx.retries == 0)
 
 
@@ -51,7 +54,7 @@ def most_after(run: Execution[Any], command: object) -> Bound | None:
         return None
     trial = deepcopy(run)
     try:
-        trial.advance(command, trial.now_ms)
+        step = trial.advance(command, trial.now_ms)
     except EventRefused:
         return None
     machine, ctx = trial.machine, trial.root.context
@@ -59,22 +62,44 @@ def most_after(run: Execution[Any], command: object) -> Bound | None:
     if isinstance(machine, Graph):
         nodes: Any = ctx.nodes  # type: ignore[attr-defined]
         most, whole = bound(without_retries(machine), nodes), bound(machine, nodes)
+        if most is not None:
+            most = most._replace(calls=Counter(most.calls) - _behind_paused_loops(run, step))
         budget_ms = machine.max_time_ms if machine.hard_limits else None
     else:
         if not trial.pending:
             return Bound({}, 0, 0)
-        from loopchart.engine.prover.remaining import remaining_bound  # slow to import
-
         whole, budget_ms = machine.bound(), machine.declaration().time_budget_ms
-        assumed = [_UNTROUBLED] * isinstance(ctx, TurnContext)
-        most = None if run.pending else remaining_bound(run.root, command, assumed)
-        if not assumed:
+        most = None if run.pending else _explored(run.root, command)
+        if not isinstance(ctx, TurnContext):
             whole = most or whole
         most = most or without_retries(machine).bound()
     if most is None:
         return None
     limits = [whole and whole.time_ms, budget_ms and max(0, budget_ms - ctx.elapsed_ms)]
     return most._replace(time_ms=min((each for each in limits if each is not None), default=None))
+
+
+def _explored(loop: Part, command: object) -> Bound | None:
+    from loopchart.engine.prover.remaining import remaining_bound  # slow to import
+
+    return remaining_bound(loop, command, [_UNTROUBLED] * isinstance(loop.context, TurnContext))
+
+
+def _behind_paused_loops(run: Execution[Any], step: Step) -> Counter[str]:
+    """The calls that a graph's bound counts for the loops that this step resumes, and need not."""
+    behind: Counter[str] = Counter()
+    resumed = (
+        (loop, move.event)
+        for name, move in step.moves
+        if (loop := run.parts.get(name)) and loop.nested and move.source is loop.state
+        if loop.state.resting and move.event in ("tell", "resume")
+    )
+    for loop, event in islice(resumed, _MOST_LOOPS_EXPLORED):
+        whole = without_retries(loop.machine).bound()
+        left = whole and _explored(loop, step.payload if event == "tell" else Resume())
+        if whole and left:
+            behind += Counter(whole.calls) - Counter(left.calls)
+    return behind
 
 
 def calls_in_words(by_actor: Mapping[str, int]) -> str:

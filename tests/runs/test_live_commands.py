@@ -1,7 +1,10 @@
 """The command line, talking to runs that another process drives."""
 
 import json
+import os
 import shlex
+from contextlib import suppress
+from select import select
 
 from support.cli import LOOPCHART, is_running, wait_until
 
@@ -87,3 +90,24 @@ def test_an_agent_can_command_a_run_that_it_started_itself(sh):
     inner = f"cd inner; {own} graph run flow.toml; {own} approve last plan"
     sh.write("flow.toml", f"[nodes.tests]\ncommand = {json.dumps(inner)}")
     sh("graph", "run", "flow.toml")
+
+
+def test_a_gate_that_is_being_asked_at_one_terminal_is_answered_from_another(sh):
+    sh.write("flow.toml", FLOW)
+    sh.write("../go", "")
+    screen, terminal = os.openpty()
+    with sh.start("graph", "run", "flow.toml", stdin=terminal, stderr=terminal) as driver:
+        try:
+            os.close(terminal)
+            shown = b""
+            while b"[a]pprove" not in shown or b"approve plan: at most" not in shown:
+                assert select([screen], [], [], 30)[0], shown
+                shown += os.read(screen, 4096)
+            Runs().send(Runs().list()[0].run, Approve("plan"))
+            with suppress(OSError):  # until the terminal closes
+                while os.read(screen, 4096):
+                    pass
+            assert "succeeded" in driver.communicate()[0]
+        finally:
+            driver.kill()
+            os.close(screen)

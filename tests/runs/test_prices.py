@@ -18,6 +18,7 @@ from loopchart import (
 )
 from loopchart.engine import SLEEP, Resume
 from loopchart.machines.graph import Approve, Escalate, RejectNode, Retry, ReviseNeeded, SendBack
+from loopchart.machines.turns import Tell, TurnPolicy
 from loopchart.runs.prices import most_after, price
 
 
@@ -50,6 +51,14 @@ def test_a_question_is_priced_at_what_is_left_of_the_turns_and_the_time():
     words = price(stepper._execution, Resume())
     assert words == "at most 4 agent turns and 4 checks more, in 2h10m"
     assert stepper.state == "blocked"
+
+
+def test_a_nodes_question_is_priced_at_what_its_loop_has_left():
+    loop = GoalLoop("go", 5, turn_policy=TurnPolicy())
+    stepper = Stepper(Graph([Node("a", loop=loop), Node("b", needs=["a"], loop=loop)]))
+    stepper.start()
+    stepper.answer(stepper.pending[0], TaskResult("blocked"))
+    assert most_after(stepper._execution, Tell("the second")).calls["runner"] == 4 + 5
 
 
 RELEASE = Graph(

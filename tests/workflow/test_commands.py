@@ -75,7 +75,7 @@ def test_a_log_from_elsewhere_needs_trust_only_to_run_something(sh, log, tmp_pat
     sh.write("flow.toml", GATED + many)
     started = sh("graph", "run", "flow.toml", "--log", log, code=8)
     assert "echo 59" not in started.text
-    assert len(started.text.splitlines()) < 35
+    assert len(started.text.splitlines()) < 55  # with the gate's diff, and not a line a node
     sh.env["LOOPCHART_STATE_DIR"] = str(tmp_path / "another machine")
     before = log.read_bytes()
     assert "did you mean 'draft'" in sh("approve", log, "drfat", code=2).err
