@@ -45,6 +45,12 @@ function verdict() {
         ? null
         : decidingStep(lastMove),
     run.parent && el("p", `Forked from run ${run.parent.run} at step ${run.parent.step}.`),
+    run.overview.unreplayed &&
+      el(
+        "p",
+        "It cannot be replayed, so its evidence and choices are missing: ",
+        run.overview.unreplayed,
+      ),
     run.torn && el("p", "The log ends in half a line, which is left out."),
   ];
 }

@@ -9,7 +9,7 @@ from typing import Any, Self
 from loopchart.actors.recipe import JOB, Recipe
 from loopchart.audit.reader import LogReader
 from loopchart.catalog import BUILT_IN
-from loopchart.diagrams.report.fields import readable
+from loopchart.diagrams.report.fields import one_line, readable
 from loopchart.diagrams.report.page import run_data, run_page, run_pictures
 from loopchart.diagrams.report.timeline import Timeline
 from loopchart.engine import Rest, StateKind
@@ -123,6 +123,7 @@ class RunReport:
             and readable(str(worktree.tree.main if worktree else stored.folder)),
             "worktree": readable(str(stored.folder)) if stored.awaits_merge else None,
             "headline": overview.headline(rest, standing),
+            "unreplayed": standing.why_empty and one_line(standing.why_empty),
             "verified": overview.verified_sentence(standing.verified),
             "evidence": [
                 {

@@ -19,7 +19,7 @@ from loopchart.runs.stored_run import StoredRun
 
 @frozen
 class Standing:
-    """It is empty for a run that needs classes which only its own program has."""
+    """It is empty for a run that cannot be replayed here. Only one from Python needs no reason."""
 
     run: Execution[Any] | None = None
     verified: str | None = None
@@ -29,13 +29,14 @@ class Standing:
     node_outcomes: dict[str, str] = field(factory=dict)
     tickets: list[TicketRow] = field(factory=list)
     under_review: dict[str, set[str]] = field(factory=dict)
+    why_empty: str | None = None
 
 
 def read_standing(stored: StoredRun, recipe: Recipe | None, step: int) -> Standing:
     try:
         run = replay(stored.log, until=step)._execution
-    except LoopchartError:
-        return Standing()
+    except LoopchartError as error:
+        return Standing(why_empty=str(error) if recipe else None)
     evidence = [each for each in grounds(run, recipe or Recipe()) if each.shown or each.test_edits]
     offered = choices(run, stored) if recipe else []
     if not isinstance(ctx := run.root.context, GraphContext):

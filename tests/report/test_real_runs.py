@@ -11,6 +11,7 @@ from support.cli import Shell, report
 from support.command_line_runs import HOSTILE, LONG, TOKEN
 from support.experiments import SOLVER, write_experiment
 
+from loopchart import GoalLoop
 from loopchart.drawing import write_report
 
 
@@ -77,6 +78,15 @@ def test_without_its_snapshots_a_run_still_lists_its_changes(tab, made, tmp_path
     page = visit(tab, (tmp_path / "moved.html").as_uri() + "#changes")
     assert "deleted legacy.txt" in text(page, "#changes td")
     assert "the log was moved without them" in text(page, "#changes .notice")
+
+
+def test_a_run_that_cannot_be_replayed_says_what_is_missing(tab, made, tmp_path, monkeypatch):
+    (log,) = made(runs.run_goal).parent.glob("state/runs/*/*.jsonl")
+    monkeypatch.setattr(GoalLoop, "version", 1)  # as if a later release had written the log
+    write_report(log, tmp_path / "run.html")
+    page = visit(tab, (tmp_path / "run.html").as_uri())
+    assert "It cannot be replayed" in text(page, ".verdict")
+    assert text(page, ".figures dd").startswith("$4.71")
 
 
 def test_the_last_of_sixty_findings_comes_first_with_the_way_on(opened):
