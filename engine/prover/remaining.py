@@ -13,7 +13,8 @@ from loopchart.engine.prover.stand_ins import Refine
 from loopchart.engine.prover.symbolic_run import Successor, SymbolicRun
 from loopchart.engine.prover.verify import declaration_of
 
-_MOST_STATES = 20_000
+_MOST_STATES = 600
+"""A person is waiting for the figure, and this many take about a second."""
 
 
 def remaining_bound(

@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import evolve
 
-from loopchart.engine import Resume, Step
+from loopchart.engine import Extend, Resume, Step
 from loopchart.engine.errors import EventRefused
 from loopchart.engine.execution import Execution
 from loopchart.engine.part import Part
@@ -16,6 +16,7 @@ from loopchart.engine.prover import Bound, Invariant
 from loopchart.machines.goal import GoalLoop
 from loopchart.machines.graph import Graph
 from loopchart.machines.graph.bound import bound
+from loopchart.machines.judge.chart import JUDGE, most_calls
 from loopchart.machines.turns.config import TurnConfig
 from loopchart.machines.turns.context import TurnContext
 from loopchart.proving import listed, rounded_up
@@ -69,7 +70,7 @@ def most_after(run: Execution[Any], command: object) -> Bound | None:
         if not trial.pending:
             return Bound({}, 0, 0)
         whole, budget_ms = machine.bound(), machine.declaration().time_budget_ms
-        most = None if run.pending else _explored(run.root, command)
+        most = None if run.pending else _left_of(run.root, command)
         if not isinstance(ctx, TurnContext):
             whole = most or whole
         most = most or without_retries(machine).bound()
@@ -79,10 +80,21 @@ def most_after(run: Execution[Any], command: object) -> Bound | None:
     return most._replace(time_ms=min((each for each in limits if each is not None), default=None))
 
 
-def _explored(loop: Part, command: object) -> Bound | None:
+def _left_of(loop: Part, command: object) -> Bound | None:
+    if getattr(loop.machine, "judge", None) is not None:
+        return _left_of_judged(loop.context, command)
     from loopchart.engine.prover.remaining import remaining_bound  # slow to import
 
     return remaining_bound(loop, command, [_UNTROUBLED] * isinstance(loop.context, TurnContext))
+
+
+def _left_of_judged(ctx: Any, command: object) -> Bound:
+    """By arithmetic: the judge's states would make a search take seconds."""
+    raised = command.limits if isinstance(command, Extend) else {}
+    turns = raised.get("max_iterations", ctx.config.max_iterations) - ctx.iterations
+    actor = "runner" if isinstance(ctx.config, GoalLoop) else "dispatcher"
+    # The last turn's work may still have to be judged.
+    return Bound({actor: turns, JUDGE: most_calls(ctx.config.judge, turns + 1)})
 
 
 def _behind_paused_loops(run: Execution[Any], step: Step) -> Counter[str]:
@@ -96,7 +108,7 @@ def _behind_paused_loops(run: Execution[Any], step: Step) -> Counter[str]:
     )
     for loop, event in islice(resumed, _MOST_LOOPS_EXPLORED):
         whole = without_retries(loop.machine).bound()
-        left = whole and _explored(loop, step.payload if event == "tell" else Resume())
+        left = whole and _left_of(loop, step.payload if event == "tell" else Resume())
         if whole and left:
             behind += Counter(whole.calls) - Counter(left.calls)
     return behind
