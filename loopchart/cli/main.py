@@ -45,6 +45,7 @@ def main() -> None:
     _mend_streams()
     if hasattr(signal, "SIGCHLD"):  # if a parent left it ignored, every exit code would be lost
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    stdout = sys.stdout
     try:
         code = cli(prog_name="loopchart", standalone_mode=False)
         sys.stdout.flush()
@@ -57,7 +58,8 @@ def main() -> None:
         code = _give_up_output()
     except SystemExit as error:
         # click and rich meet a closed pipe by exiting 1, which here means that the run failed.
-        if not isinstance(error.__context__, BrokenPipeError):
+        # click tells of it only by wrapping the stream.
+        if sys.stdout is stdout and not isinstance(error.__context__, BrokenPipeError):
             raise
         code = _give_up_output()
     except Exception as error:

@@ -259,7 +259,7 @@ def test_a_full_disk_refuses_a_new_run_and_interrupts_one_under_way(sh, log):
         "--json",
     )
     assert "resumed" not in sh(*command, preexec_fn=room_for(500), code=2).err
-    assert sh(*command, preexec_fn=room_for(10_000), code=12).json["status"] == "interrupted"
+    assert sh(*command, preexec_fn=room_for(20_000), code=12).json["status"] == "interrupted"
     assert sh("resume", "last", "--json").json["status"] == "completed"
 
 

@@ -17,7 +17,8 @@ def goal(sh, agent, check, *flags, code=0):
 
 
 def follow_next_command(sh, done, code=0):
-    return sh(*done.err.split("next")[-1].split()[1:], "--json", code=code)
+    first = done.err.split("  next ")[-1].splitlines()[0]
+    return sh(*first.split()[1:], "--json", code=code)
 
 
 def pretend_to_be(sh, program, *cases):
@@ -161,7 +162,7 @@ def test_a_question_has_its_own_word_and_the_run_goes_on_after_it(sh):
     assert (done.json["status"], done.json["reason"]) == ("blocked", "no database")
     assert "\nquestion\n" in done.err
     sh.write("../cured", "")
-    assert follow_next_command(sh, done).json["iterations"] == 2
+    assert follow_next_command(sh, done).json["iterations"] == 2  # tell RUN TEXT
 
 
 def test_before_a_stall_the_check_runs_and_the_agent_hears_that_it_passes(sh):
