@@ -53,6 +53,7 @@ class CallInterpreter(Interpreter):
 
     def run(self, rule: Any, args: tuple[Any, ...], joins: bool) -> Any:
         self.joins, self.joining, self.operands, self.oracle.catching = joins, [], [], []
+        self._being_built = None
         try:
             return self.call(rule, *args)
         except Exception:
@@ -240,6 +241,9 @@ class CallInterpreter(Interpreter):
 
     # Libraries
 
+    _being_built: object = None
+    """The last object that a rule made with no constructor. It may fill in even a frozen one."""
+
     def _call_unknown(self, function: Unknown, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
         is_method = function.made_by is getattr
         name = function.made_of[1] if is_method else None
@@ -255,8 +259,12 @@ class CallInterpreter(Interpreter):
 
     def _call_library(self, function: Any, /, *args: Any, **named: Any) -> Any:
         owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
+        if function is object.__new__:
+            self._being_built = function(*args)
+            return self._being_built
         if name == "__setattr__" and len(args) == 3:
-            self.changing(args[0])
+            if args[0] is not self._being_built or not isinstance(args[0], Shared):
+                self.changing(args[0])
             return function(*args)
         if (
             name in _IN_PLACE

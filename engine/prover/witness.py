@@ -94,13 +94,16 @@ class Witness:
 
         options = self._options(path)
         values = {name: each[0] for name, each in options.items() if each}
+        changes = [{key: each} for key in options for each in options[key]]
+        for pair in _equal_fields(path):  # changing either alone would make them differ
+            changes += [dict.fromkeys(pair, each) for each in options.get(pair[0], ())]
         best, before = score(values), None
         while best != before:
             before = best
-            for name, option in [(key, each) for key in options for each in options[key]]:
+            for change in changes:
                 if best[-1] == 1 and (self._is_hasty or best[0] == len(path.answers)):
                     break
-                if (tried := score(trial := {**values, name: option})) > best:
+                if (tried := score(trial := values | change)) > best:
                     best, values = tried, trial
         if best[0] == -inf:
             return "no values fit"
@@ -198,6 +201,16 @@ class Witness:
         elif values:
             value = _record(type(value), values)
         return symbolic._replace(value=value, after_ms=after_ms)
+
+
+def _equal_fields(path: Path) -> list[list[Any]]:
+    """Each two fields of the input that the path takes to be equal."""
+    return [
+        [origin.key for each in question.made_of for origin in each.depends_on]
+        for question, answer in path.answers
+        if answer and question.made_by is operator.eq
+        if all(type(e) is Unknown and e.made_by is None and _is_input(e) for e in question.made_of)
+    ]
 
 
 def _is_input(leaf: Unknown) -> bool:
