@@ -88,7 +88,7 @@ def _commands(ctx: GraphContext, state: str) -> list[object]:
         commands += [Approve(name), RejectNode(name), SendBack(name, "again"), CancelNode(name)]
         commands += [Retry(name), Retry(name, dispatch=False)]
         commands += [Tell("go on", name), Tell("stop that", name, now=True)]
-    if not ctx.running or ctx.frontier or ctx.refused:
+    if not ctx.running or ctx.frontier or ctx.refused or ctx.config.hard_limits:
         limits = ((name, getattr(ctx.config, name)) for name in ctx.config.limits)
         commands += [
             Extend({name: limit + 1})

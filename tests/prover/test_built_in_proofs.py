@@ -33,6 +33,7 @@ def test_the_validators_figures_are_the_worst_of_every_recorded_run(cap):
     assert set(proof.endings) == {"cancelled", *(case["outcome"] for case in cases)}
 
 
+@pytest.mark.proofs
 def test_the_default_validator_has_no_dead_transition_and_a_worst_time():
     proof = prove(ValidatorLoop("T1"))
     settings = {"turn_policy": TurnPolicy(1), "fault_table": table_with(1, 1, 1)}
@@ -97,6 +98,7 @@ def test_small_graphs_take_a_node_through_its_whole_chart():
     assert set(proof.never_fire) == {
         "node: running --woke [time_left]--> running",  # only after an interruption
         "node: ready --launch [all_set_aside]--> ready",  # a graph with shares is not explored
+        "node: pending --superseded--> cancelled",  # a revision supersedes only what has begun
         # These need worktrees or items together with a budget, a race or a reviewer, which makes
         # a graph too large to explore. tests/graph/test_fan_out.py takes them.
         "node: opening --escalate [cut_off]--> escalated",
@@ -156,7 +158,9 @@ def test_the_printed_bound_holds_and_its_calls_are_those_of_the_proof(loop):
     [
         Node("a", max_retries=2, timeout_ms=50, max_time_ms=60),
         Node("a", max_retries=1, max_cost_usd=1.0),
-        Node("a", loop=ValidatorLoop("T1", 1), max_retries=1),
+        pytest.param(
+            Node("a", loop=ValidatorLoop("T1", 1), max_retries=1), marks=pytest.mark.proofs
+        ),
     ],
 )
 def test_a_nodes_bound_is_checked_by_exploring_it(node):
@@ -180,6 +184,7 @@ def test_a_large_workflow_gets_the_bound_of_its_nodes_and_says_so():
     )
 
 
+@pytest.mark.proofs
 def test_a_condition_on_a_loops_answer_goes_both_ways():
     graph = Graph([Node("a", loop=AutoLoop("x", 2)), Node("b", on_condition={"a": "truthy"})])
     proof = prove(graph)

@@ -22,7 +22,10 @@ class Taken(Listener):
     [
         AutoLoop("x", 3),
         ValidatorLoop("T1", suppress_audit=True),
-        GoalLoop("x", 2, stall_limit=1, max_limit_waits=1, budget_tokens=10),
+        pytest.param(
+            GoalLoop("x", 2, stall_limit=1, max_limit_waits=1, budget_tokens=10),
+            marks=pytest.mark.proofs,
+        ),
         Graph([Node("a", max_retries=1, timeout_ms=50)]),
         Poller(),
     ],

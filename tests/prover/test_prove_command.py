@@ -2,15 +2,18 @@
 
 from pathlib import Path
 
+import pytest
 from support import pollers
 
 
+@pytest.mark.proofs
 def test_json_holds_the_figures_for_the_limits_given(sh):
     proof = sh("prove", "validator", "--max-attempts", 2, "--json").json
     assert proof["max_calls"] == {"spawn_validator": 2, "respawn_worker": 1}
     assert (proof["verdict"], proof["max_backoff_ms"]) == ("proved", 10_000)
 
 
+@pytest.mark.proofs
 def test_the_docs_show_what_it_prints(sh):
     page = (Path(__file__).parents[2] / "docs/prove.md").read_text()
     assert sh("prove", "validator").out in page
