@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import ExitStack, closing, suppress
-from contextvars import copy_context
 from time import monotonic
 from typing import Any
 
@@ -12,7 +11,7 @@ from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.effects import Call
 from loopchart.engine.errors import LoopchartError, RunInterrupted
 from loopchart.engine.listener import Listener
-from loopchart.engine.owner import HostStopped, Owner, start_task
+from loopchart.engine.owner import HostStopped, Owner
 from loopchart.engine.records import Step
 from loopchart.engine.session import Journal, Session
 from loopchart.engine.streaming import Chunk
@@ -104,8 +103,10 @@ class Driver(Owner, Listener):
         elif self.is_serving:
             self.inbox.put(None)
         else:
-            self._task = start_task(self._serve_and_announce(), copy_context())
+            self._task = asyncio.create_task(self._serve_and_announce())
         await self._news
+        if host.cancelling() > self._earlier_cancels:  # while an eager task factory ran the owner
+            await asyncio.sleep(0)
 
     @property
     def is_serving(self) -> bool:

@@ -44,7 +44,7 @@ class HostStopped(RunInterrupted):
 _SHUTDOWNS = (HostStopped, asyncio.CancelledError, KeyboardInterrupt)
 
 
-def start_task(work: Coroutine[Any, Any, None], context: Context) -> "asyncio.Task[None]":
+def _start_task(work: Coroutine[Any, Any, None], context: Context) -> "asyncio.Task[None]":
     loop = asyncio.get_running_loop()
     if sys.version_info >= (3, 12) and loop.get_task_factory() is None:
         return asyncio.Task(work, loop=loop, context=context, eager_start=True)
@@ -191,7 +191,7 @@ class Owner:
     def start(
         self, active: ActiveCall, context: Context, returned: Awaitable[Any] | None = None
     ) -> None:
-        self._tasks[active.call] = start_task(self._make(active, returned), context)
+        self._tasks[active.call] = _start_task(self._make(active, returned), context)
 
     async def _make(self, active: ActiveCall, returned: Awaitable[Any] | None) -> None:
         self.inbox.put(await active.make(returned))

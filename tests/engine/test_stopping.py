@@ -59,17 +59,24 @@ def test_a_failure_in_an_actors_task_group_does_not_cancel_the_run(drive, handle
     assert drive(Graph([Node("a")]), worker=work).nodes["a"].status == status
 
 
-def test_no_call_starts_once_the_host_has_cancelled():
+@pytest.mark.parametrize("factory", [None, getattr(asyncio, "eager_task_factory", None)])
+def test_no_call_starts_once_the_host_has_cancelled(factory):
     verified = []
 
+    async def job(**actors):
+        await asyncio.sleep(0)
+        await arun(AutoLoop("go"), **actors)
+
     async def main():
+        asyncio.get_running_loop().set_task_factory(factory)
+
         async def dispatch(prompt, attempt):
             host.cancel()
 
         async def verify(result, attempt):
             verified.append(attempt)
 
-        host = asyncio.create_task(arun(AutoLoop("go"), dispatcher=dispatch, verifier=verify))
+        host = asyncio.create_task(job(dispatcher=dispatch, verifier=verify))
         await asyncio.wait([host])
         return host.cancelled()
 
