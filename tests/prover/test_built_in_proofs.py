@@ -97,7 +97,6 @@ def test_small_graphs_take_a_node_through_its_whole_chart():
     assert proof.verdict == "proved"
     assert set(proof.never_fire) == {
         "node: running --woke [time_left]--> running",  # only after an interruption
-        "node: ready --launch [all_set_aside]--> ready",  # a graph with shares is not explored
         "node: pending --superseded--> cancelled",  # a revision supersedes only what has begun
         # These need worktrees or items together with a budget, a race or a reviewer, which makes
         # a graph too large to explore. tests/graph/test_fan_out.py takes them.
