@@ -77,8 +77,8 @@ class Inbox:
         """Return once there is a message."""
         assert self._loop is not None
         self._reads += 1
+        if not self.messages or self._reads % _READS_PER_TURN == 0:
+            await asyncio.sleep(0)  # a call that has just started, and never waits, ends meanwhile
         if not self.messages:
             self._arrival = self._loop.create_future()
             await self._arrival
-        elif self._reads % _READS_PER_TURN == 0:
-            await asyncio.sleep(0)
