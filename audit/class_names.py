@@ -35,7 +35,7 @@ class ClassNames:
 
     def add_machine(self, machine: type[Machine[Any]]) -> None:
         if machine not in self._roots:
-            events = machine.blueprint.event_types.values()
+            events = machine.compiled.event_types.values()
             self._roots |= dict.fromkeys([machine, machine.context, *events])
             self._reachable = None
 

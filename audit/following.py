@@ -178,8 +178,8 @@ def _passes(transition: Transition, part: Part, event: object) -> bool:
 
 
 def _state_of(part: Part, name: str) -> State:
-    blueprint = part.machine.blueprint
-    for table in (blueprint.table, *blueprint.part_tables.values()):
+    compiled = part.machine.compiled
+    for table in (compiled.table, *compiled.part_tables.values()):
         if table.states.get(part.state.name) is part.state and name in table.states:
             return table.states[name]
     raise CannotFollow(f"today's chart has no state {name!r}")

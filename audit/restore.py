@@ -166,7 +166,7 @@ class _Restorer:
                 raise CannotFollow(f"the run has no part {record.part!r}")
             if self._is_older:
                 name, payload = self._translation(part).event(name, payload)
-            if (kind := part.machine.blueprint.event_types.get(name)) is None:
+            if (kind := part.machine.compiled.event_types.get(name)) is None:
                 raise CannotFollow(f"{part.machine.name} has no event {name!r}")
         payload = self._codec.load(payload, kind)
         if record.note is NoteKind.MENDED and MENDED_CONFIG in payload:

@@ -119,7 +119,7 @@ class ActiveCall:
         """
         if isinstance(event, Progress):
             self._caller.stream(Chunk(event.message, self.call.number, self.node, "progress"))
-            if Progress not in self.machine.blueprint.event_names:
+            if Progress not in self.machine.compiled.event_names:
                 if event.usage is None:
                     return
                 event = event.usage

@@ -34,7 +34,7 @@ class Actors:
         self._actors = {**actors, SLEEP: actors.get(SLEEP) or clock.sleep}
         self._bound: dict[str, tuple[Actor, BoundActor]] = {}
         machines = [(None, machine), *machine.nested()]
-        known = {name for _, each in machines for name in each.blueprint.actors}
+        known = {name for _, each in machines for name in each.compiled.actors}
         for name in actors:
             if name not in known:
                 raise ConfigError(
@@ -55,7 +55,7 @@ class Actors:
         return bound
 
     def _require_all(self, machine: Machine[Any], node: str | None) -> None:
-        for name, spec in machine.blueprint.actors.items():
+        for name, spec in machine.compiled.actors.items():
             actor = self._actors.get(name)
             if node is not None and isinstance(actor, dict):
                 actor = actor.get(node)

@@ -53,13 +53,13 @@ class Execution(Generic[Result_co]):
         self.coordinates = bool(machine.part_charts)
         self.paused = 0  # how many of the root's own parts wait for a person
         self._messages: deque[tuple[Part, object]] | None = None
-        blueprint = machine.blueprint
+        compiled = machine.compiled
         self.root = root = Part(
-            None, machine, blueprint.table.initial, new_context(machine.context, machine)
+            None, machine, compiled.table.initial, new_context(machine.context, machine)
         )
         self.parts: dict[str | None, Part] = {None: root}
         for name, chart, context in machine.parts(root.context):
-            initial = blueprint.part_tables[chart].initial
+            initial = compiled.part_tables[chart].initial
             self.parts[name] = Part(name, machine, initial, context, name, root)
 
     @property
@@ -69,7 +69,7 @@ class Execution(Generic[Result_co]):
     @property
     def started(self) -> bool:
         root = self.root
-        return self.seed is not None or root.state is not root.machine.blueprint.table.initial
+        return self.seed is not None or root.state is not root.machine.compiled.table.initial
 
     @property
     def awaits_resume(self) -> bool:
@@ -258,7 +258,7 @@ class Execution(Generic[Result_co]):
         if kind is Call and actor is not None:
             self.calls_made = effect.number = number = self.calls_made + 1
             effect.actor = actor
-            effect.spec = part.machine.blueprint.actors[actor]
+            effect.spec = part.machine.compiled.actors[actor]
             effect.part, effect.node, effect.owner = part, part.node, owner
             effect.run_id = self.run_id
             effect.asked_at_ms = self.now_ms
@@ -272,7 +272,7 @@ class Execution(Generic[Result_co]):
             for each in effect:
                 self._accept(each, part, actor, owner, step)
         elif kind is NewPart:
-            name, table = effect.name, part.machine.blueprint.part_tables[effect.chart]
+            name, table = effect.name, part.machine.compiled.part_tables[effect.chart]
             self.parts[name] = Part(
                 name,
                 part.machine,
@@ -302,7 +302,7 @@ class Execution(Generic[Result_co]):
             again = f"#{parent.children_started}" if parent.children_started > 1 else ""
             name = f"{parent.name or ''}/{machine.name}{again}"
         nest.part, parent.nest = name, nest
-        initial, context = machine.blueprint.table.initial, new_context(machine.context, machine)
+        initial, context = machine.compiled.table.initial, new_context(machine.context, machine)
         parent.child = self.parts[name] = Part(
             name, machine, initial, context, parent.node, parent, True, self.elapsed_ms
         )
@@ -323,7 +323,7 @@ class Execution(Generic[Result_co]):
             step.calls = [call for call in step.calls if call not in unmade]
             step.withdrawn = [call for call in step.withdrawn if call not in unmade]
         if (child := part.child) is not None and part.nest is not None:
-            is_new = child.state is child.machine.blueprint.table.initial
+            is_new = child.state is child.machine.compiled.table.initial
             if is_left(part.nest.owner, is_new):
                 self._stop_child(part, step)
 
@@ -384,7 +384,7 @@ def _choose(
         if not state.resting:
             ctx.elapsed_ms += elapsed_ms - part.elapsed_mark
         part.elapsed_mark = elapsed_ms
-    name = part.machine.blueprint.event_names.get(type(event)) or _name_of(part, event)
+    name = part.machine.compiled.event_names.get(type(event)) or _name_of(part, event)
     try:
         if type(event) is Extend:
             ctx.config = with_raised_limits(ctx.config, event.limits)
@@ -400,10 +400,10 @@ def _choose(
 
 
 def _name_of(part: Part, event: object) -> str:
-    blueprint = part.machine.blueprint
-    if type(event) in blueprint.event_names:
-        return blueprint.event_names[type(event)]
-    allowed = [f"{name} ({blueprint.event_types[name].__name__})" for name in part.state.events]
+    compiled = part.machine.compiled
+    if type(event) in compiled.event_names:
+        return compiled.event_names[type(event)]
+    allowed = [f"{name} ({compiled.event_types[name].__name__})" for name in part.state.events]
     refusal = EventRefused(
         f"{event!r:.80} is not an event of {part.machine.name}; allowed in state "
         f"{part.state.name!r}: {', '.join(allowed) or 'nothing, the run is over'}"

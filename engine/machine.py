@@ -118,20 +118,20 @@ class Machine(Shared, Generic[Result_co, Context_co]):
     limits: ClassVar[tuple[str, ...]] = ()
     token_cancels: ClassVar[bool] = True
     part_charts: ClassVar[Mapping[str, Chart]] = {}
-    blueprint: ClassVar[Definition]
+    compiled: ClassVar[Definition]
     _written: ClassVar[dict[str, Any]] = {"context": None, "actors": {}}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "name" not in vars(cls):
             cls.name = cls.__name__
-        if "blueprint" in vars(cls):  # a decorator is making the class again, with slots
+        if "compiled" in vars(cls):  # a decorator is making the class again, with slots
             return
         cls._written = {
             name: vars(cls)[name] for name in ("context", "actors") if name in vars(cls)
         }
         if hasattr(cls, "chart"):
-            cls.blueprint = definition = _read_machine(cls)
+            cls.compiled = definition = _read_machine(cls)
             cls.context = definition.context
             actors = {name: each for name, each in definition.actors.items() if name != SLEEP}
             if actors != cls.actors:
@@ -143,7 +143,7 @@ class Machine(Shared, Generic[Result_co, Context_co]):
 
     def rest(self, state: str, ctx: Any) -> Rest:
         """The result in a word and a reason, for the log and the command line."""
-        kind = self.blueprint.table.states[state].kind
+        kind = self.compiled.table.states[state].kind
         return Rest(state, StateKind.PAUSE if kind is StateKind.ACTIVE else kind)
 
     @classmethod
@@ -218,7 +218,7 @@ class Machine(Shared, Generic[Result_co, Context_co]):
     def outlines(self) -> tuple[Outline, ...]:
         """Every chart that a run can step, the root's first."""
         _, *inner = classes_of(self).values()
-        return (*self.blueprint.outlines, *(each.blueprint.outlines[0] for each in inner))
+        return (*self.compiled.outlines, *(each.compiled.outlines[0] for each in inner))
 
     def observe(self, ctx: Any, event: object, node: str | None, late: bool) -> None:
         """Take note of an event that moves nothing: a running call's report, or a late outcome.
@@ -258,7 +258,7 @@ class Nest:
     def check(self, event: object) -> None:
         """Raises `EventRefused` unless the machine takes the event where it rests."""
         assert self.state is not None
-        kinds = self.machine.blueprint.event_types
+        kinds = self.machine.compiled.event_types
         taken = {kinds[name]: name for name in self.state.events if name != "extend"}
         if (name := taken.get(type(event))) is None:
             wanted = " or ".join(kind.__name__ for kind in taken) or "no event"

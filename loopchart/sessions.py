@@ -33,7 +33,7 @@ def new_run_id() -> str:
 
 
 def require_machine(machine: object) -> None:
-    if not isinstance(machine, Machine) or not hasattr(machine, "blueprint"):
+    if not isinstance(machine, Machine) or not hasattr(machine, "compiled"):
         raise ConfigError(f"expected a machine, such as AutoLoop(...), not {machine!r:.80}")
 
 

@@ -79,7 +79,7 @@ def outcomes(run: Execution[Any]) -> Iterator[Input]:
 
 def usual_commands(root: Part) -> Iterator[object]:
     """A class stands for every event of that class."""
-    events, definition = root.state.events, root.machine.blueprint
+    events, definition = root.state.events, root.machine.compiled
     if "cancel" in events:
         yield Cancel()
     if "resume" in events:

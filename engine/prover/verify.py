@@ -71,7 +71,7 @@ def verify(
 
 
 def declaration_of(machine: Machine[Any]) -> Declaration:
-    declaration, actors = machine.declaration(), machine.blueprint.actors
+    declaration, actors = machine.declaration(), machine.compiled.actors
     if not isinstance(declaration, Declaration):
         raise ChartError(f"{machine.name}.declaration() must return a Declaration")
     for actor in declaration.outcomes.keys() - actors.keys():
@@ -183,9 +183,9 @@ def _proved(search: _Refinement, order: list[int]) -> Proof:
 
 def transitions(machine: Machine[Any]) -> Iterator[tuple[Transition, str]]:
     """Those of the machine's own charts, each with its name in a proof."""
-    blueprint = machine.blueprint
-    yield from ((transition, str(transition)) for transition in blueprint.table.transitions)
-    for chart, table in blueprint.part_tables.items():
+    compiled = machine.compiled
+    yield from ((transition, str(transition)) for transition in compiled.table.transitions)
+    for chart, table in compiled.part_tables.items():
         yield from ((transition, f"{chart}: {transition}") for transition in table.transitions)
 
 

@@ -213,7 +213,7 @@ class Tracing(Listener):
         if part.parent is None:
             return
         target = transition.target
-        if any(target is each.initial for each in part.machine.blueprint.part_tables.values()):
+        if any(target is each.initial for each in part.machine.compiled.part_tables.values()):
             self._end_part(part, target.name)  # a reset
             return
         span = self._scope_of(part).span

@@ -116,7 +116,7 @@ class HeldRun:
     def vet(self, event: object) -> None:
         """Refuse what the chart might allow, but a person may not say."""
         root = self.execution.root
-        actors = root.machine.blueprint.actors.values()
+        actors = root.machine.compiled.actors.values()
         is_outcome = not root.state.resting and any(type(event) in each.returns for each in actors)
         if is_outcome or isinstance(event, Start | Woke | Finished):
             raise EventRefused(f"{type(event).__name__} is no command: only the run can say that")
@@ -221,7 +221,7 @@ class HeldRun:
 
 
 def _load_event(request: CommandRequest, machine: Any, codec: Codec) -> object:
-    for kind in machine.blueprint.event_names:
+    for kind in machine.compiled.event_names:
         if kind.__name__ == request.event:
             try:
                 return codec.load(request.data, kind)

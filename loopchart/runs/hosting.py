@@ -42,7 +42,7 @@ class RunHost:
 
     def actors_for(self, machine: Machine[Any]) -> dict[str, Any]:
         """Those that this machine calls. Raises `ConfigError` if one is missing."""
-        names = {name for each in classes_of(machine).values() for name in each.blueprint.actors}
+        names = {name for each in classes_of(machine).values() for name in each.compiled.actors}
         own = {name: actor for name, actor in self.actors.items() if name in names}
         Actors(machine, own, SYSTEM_CLOCK)
         return own

@@ -43,7 +43,7 @@ class Scenario:
             raise ConfigError("actors alone cannot bring this scenario about; use play()")
         machines = [self.machine, *(inner for _, inner in self.machine.nested())]
         outcomes: dict[str, list[object]] = {
-            actor: [] for each in machines for actor in each.blueprint.actors
+            actor: [] for each in machines for actor in each.compiled.actors
         }
         simulator = Simulator(Execution(self.machine, "scenario"))
         for happening in self._inputs:

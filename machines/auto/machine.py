@@ -92,7 +92,7 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
         if state == AutoLoopStatus.NEEDS_REVIEW:
             reason = review_reason(ctx.evidence)
         causes = {"blocked": QUESTION, "suspended": cause_of_suspension(ctx.failure)}
-        return Rest(state, self.blueprint.table.states[state].kind, reason, causes.get(state))
+        return Rest(state, self.compiled.table.states[state].kind, reason, causes.get(state))
 
     def briefed(self, brief: Brief) -> Self:
         return evolve(self, initial_prompt=brief.around(self.initial_prompt))

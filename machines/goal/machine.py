@@ -91,7 +91,7 @@ class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
 
     def result(self, state: str, ctx: GoalContext) -> GoalResult:
         status, spent = GoalStatus(state), ctx.spent
-        paused = self.blueprint.table.states[state].kind is StateKind.PAUSE
+        paused = self.compiled.table.states[state].kind is StateKind.PAUSE
         return GoalResult(
             status,
             ctx.iterations,
@@ -112,7 +112,7 @@ class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
         """None short of an ending, and for a self-report, which must never become a statistic."""
         if self.verification_kind is not VerificationKind.MECHANICAL:
             return None
-        if not self.blueprint.table.states[state].kind.is_ending:
+        if not self.compiled.table.states[state].kind.is_ending:
             return None
         return TaskOutcome(
             self.task_signature or _signature(self.objective),
@@ -124,7 +124,7 @@ class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
         )
 
     def rest(self, state: str, ctx: GoalContext) -> Rest:
-        kind = self.blueprint.table.states[state].kind
+        kind = self.compiled.table.states[state].kind
         status = GoalStatus(state)
         return Rest(state, kind, reason_for(status, ctx), cause_of(status, ctx))
 

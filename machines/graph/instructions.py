@@ -37,7 +37,7 @@ def _why_deaf(node: NodeContext, payload: Tell) -> str | None:
     if status is NodeStatus.READY:
         return "is about to go on; tell it once it runs"
     if status is NodeStatus.RUNNING:  # in any state, since the graph cannot see which it is in
-        states = nest.machine.blueprint.table.states.values()
+        states = nest.machine.compiled.table.states.values()
         is_heard = all("tell" in s.transitions or s.resting or s.may_move_on for s in states)
     else:
         is_heard = nest.state is not None and "tell" in nest.state.transitions

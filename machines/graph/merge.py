@@ -222,7 +222,7 @@ class MergeLoop(MergeConfig, Machine[None, MergeContext]):
         return None
 
     def rest(self, state: str, ctx: MergeContext) -> Rest:
-        kind = self.blueprint.table.states[state].kind
+        kind = self.compiled.table.states[state].kind
         if kind is StateKind.PAUSE:
             return Rest(state, kind, f"{ctx.heading}:\n{ctx.problem}", CONFLICT)
         return Rest(state, kind, "the time ran out" if kind is StateKind.FAILURE else None)

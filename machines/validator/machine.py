@@ -106,7 +106,7 @@ class ValidatorLoop(ValidatorConfig, Machine[ValidatorResult, ValidatorContext])
 
     def rest(self, state: str, ctx: ValidatorContext) -> Rest:
         causes = {"blocked": QUESTION, "suspended": cause_of_suspension(ctx.failure)}
-        kind = self.blueprint.table.states[state].kind
+        kind = self.compiled.table.states[state].kind
         return Rest(state, kind, _reason(state, ctx), causes.get(state))
 
     def briefed(self, brief: Brief) -> Self:

@@ -36,7 +36,7 @@ def test_the_committed_diagrams_are_of_todays_charts(name):
 def test_every_transition_is_in_the_picture(name):
     """Merging and pooling lose no event, guard or call."""
     diagram = draw(CHARTS[name], chart=name)
-    outline = next(each for each in CHARTS[name].blueprint.outlines if each.name == name)
+    outline = next(each for each in CHARTS[name].compiled.outlines if each.name == name)
     nodes, edges = drawn(diagram, "node"), drawn(diagram, "edge")
     keys = {said(node).split()[0]: key for key, node in nodes.items() if said(node)}
     pools = {key: said(node) for key, node in nodes.items() if said(node).startswith("from any")}
@@ -92,7 +92,7 @@ def test_an_event_that_many_states_share_is_one_arrow():
 
 
 def test_a_long_run_of_guards_is_listed_in_the_order_tried():
-    outline = GoalLoop.blueprint.outlines[0]
+    outline = GoalLoop.compiled.outlines[0]
     guards = [each.guard for each in outline.transitions if each.event == "task_ended"]
     listed = re.findall(r"(\d+)\. \[(.*?)\]", said(drawn(draw(GoalLoop), "node")["working"]))
     assert listed[: len(guards)] == [(str(rank), guard) for rank, guard in enumerate(guards, 1)]

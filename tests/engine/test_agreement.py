@@ -87,7 +87,7 @@ def call_arguments(act):
 
 def assert_agreement(machine, events):
     ours = Stepper(machine, clock=VirtualClock())
-    ctx, table = deepcopy(ours.context), machine.blueprint.table
+    ctx, table = deepcopy(ours.context), machine.compiled.table
     injected, theirs = Injected(ctx), None
 
     def send(event):
@@ -99,7 +99,7 @@ def assert_agreement(machine, events):
             theirs.allow_event_without_transition = False
             if "start" not in machine.chart.events:
                 return
-        theirs.send(machine.blueprint.event_names[type(event)])
+        theirs.send(machine.compiled.event_names[type(event)])
 
     for event in [Start("seed"), *events]:
         try:

@@ -140,7 +140,7 @@ def test_a_stuck_state_and_a_raising_rule_are_violations(rule, bug, reason, monk
 
 
 def test_a_refused_outcome_is_a_violation(monkeypatch):
-    transitions = Poller.blueprint.table.states["probing"].transitions
+    transitions = Poller.compiled.table.states["probing"].transitions
     monkeypatch.setitem(transitions, "polled", transitions["polled"][:2])
     assert "an outcome is refused" in prove(Poller()).reason
 

@@ -149,7 +149,7 @@ class ActivityCaller:
     def _add(self, note: NoteKind | None, call: Call, payload: object) -> Any:
         event, machine = None, call.part.machine
         if note in (None, NoteKind.REPORTED, NoteKind.LATE):
-            event = machine.blueprint.event_names.get(type(payload))
+            event = machine.compiled.event_names.get(type(payload))
             if event is None:
                 raise EventRefused(f"{payload!r:.80} is not an event of {machine.name}")
         payload, stored = self._codec.round_trip(payload)

@@ -84,13 +84,13 @@ def call_of(given: CallInput, deployment: Deployment, codec: Codec) -> Call:
     codec.add_machine(kind)
     machine = config = codec.load(given.config)
     if kind.part_charts:
-        machine = _Absent(_STAYS_BEHIND, name=kind.name, blueprint=kind.blueprint)
+        machine = _Absent(_STAYS_BEHIND, name=kind.name, compiled=kind.compiled)
         vars(machine).update(actor_error=MethodType(kind.actor_error, machine))
     call = Call(*codec.load(decode(given.args)))
     vars(call).update(given.call)
-    call.spec = kind.blueprint.actors[call.actor]
+    call.spec = kind.compiled.actors[call.actor]
     context = _context(kind, config, given, codec)
-    call.part = Part(given.part, machine, kind.blueprint.table.initial, context, call.node)
+    call.part = Part(given.part, machine, kind.compiled.table.initial, context, call.node)
     return call
 
 

@@ -187,7 +187,7 @@ class TemporalRun(Generic[R]):
 
     async def _send(self, event: object, max_repeats: int | None, sender: Sender) -> None:
         self._kind = kind = self._kind or self._deployment.find((await self.status()).machine)
-        name = kind.blueprint.event_names.get(type(event))
+        name = kind.compiled.event_names.get(type(event))
         if name is None:
             raise EventRefused(f"{event!r:.80} is not an event of {kind.name}")
         payload = Codec().round_trip(event)[1]
@@ -275,7 +275,7 @@ class TemporalRun(Generic[R]):
 
 def _can_pause(kind: type[Machine[Any]]) -> bool:
     own_rests = kind.rest is not Machine.rest and not kind.__module__.startswith("loopchart.")
-    charts = kind.blueprint.outlines
+    charts = kind.compiled.outlines
     return own_rests or any(StateKind.PAUSE in chart.states.values() for chart in charts)
 
 

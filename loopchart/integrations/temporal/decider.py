@@ -174,7 +174,7 @@ class Decider:
                 call = Call()
                 call.number, call.run_id, call.actor = number, run.run_id, state.actor
                 call.part, call.node = run.parts[state.part], state.node
-                call.spec = call.part.machine.blueprint.actors.get(state.actor, Actor(returns=()))
+                call.spec = call.part.machine.compiled.actors.get(state.actor, Actor(returns=()))
                 queue.unwinding[number] = call
             else:
                 queue.waiting.remove(call)
@@ -293,7 +293,7 @@ class Decider:
         what = f"an event of call {call.number}"
         translation = Translation.of(machine, {machine.name: record.version}, what)
         name, data = translation.event(record.event, data)
-        return self._recorder.codec.load(data, machine.blueprint.event_types[name])
+        return self._recorder.codec.load(data, machine.compiled.event_types[name])
 
     def _record(self, call: Call, note: NoteKind | None, payload: object) -> None:
         session = self._session

@@ -26,7 +26,7 @@ class Deployment:
     ) -> None:
         classes: list[Any] = list(own) if isinstance(own, Iterable) else [own] if own else []
         for kind in classes:
-            if not (isinstance(kind, type) and hasattr(kind, "blueprint")):
+            if not (isinstance(kind, type) and hasattr(kind, "compiled")):
                 raise ConfigError(f"machine= takes classes of machines, not {kind!r:.80}")
         find = machine_finder(classes)
         self._machines = {name: find(name) for name in (*BUILT_IN, *(k.name for k in classes))}
@@ -68,7 +68,7 @@ class Deployment:
 
 
 def event_of(command: SentCommand, machine: Machine[Any], codec: Codec) -> object:
-    name, kinds = command.event, machine.blueprint.event_types
+    name, kinds = command.event, machine.compiled.event_types
     if name not in kinds:
         raise EventRefused(f"{machine.name} has no event {name!r}{suggest(name, kinds)}")
     try:
