@@ -66,7 +66,8 @@ def _race(bench: Bench, root: Path, column: str) -> dict:
 
     def turn(watch: Watch) -> int:
         async def dispatcher(prompt: str, attempt: int) -> None:
-            folder = WorkFolder(root, recorder=TurnRecorder(RunSnapshots(stores, root)))
+            recorder = TurnRecorder(RunSnapshots(stores, root))
+            folder = WorkFolder(root, recorder=recorder, state_folder=stores)
             async with folder.turn():  # a run's first turn has the first snapshot
                 await asyncio.sleep(0)
             with watch:
