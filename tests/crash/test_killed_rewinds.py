@@ -5,6 +5,7 @@ import random
 import signal
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -109,3 +110,20 @@ def test_a_killed_merge_loses_neither_sides_work(sh):
         if run.stored.awaits_merge:
             assert Merge(run).apply().status == "merged"
         assert files(sh.folder) == expected | {"my.env": files(sh.folder)["my.env"]}
+
+
+def test_a_worktree_that_was_half_removed_is_not_merged_again(sh, monkeypatch):
+    sh("auto", "go", "--agent", "echo new >added", "--check", "true", "--worktree")
+    run = RunWorkspace("last")
+    worktree = run.stored.folder
+
+    def die_half_way(folder, **options):
+        for file in Path(folder).rglob("shape"):
+            file.unlink()
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("loopchart.actors.workspace.worktree.shutil.rmtree", die_half_way)
+    with pytest.raises(KeyboardInterrupt):
+        run.stored.worktree.tree.remove()
+    assert not worktree.exists()
+    assert not run.stored.awaits_merge

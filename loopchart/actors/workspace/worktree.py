@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
@@ -87,8 +88,15 @@ class Worktree:
     def remove(self) -> bool:
         """Delete it with all its files. Returns whether its branch stays, for its own commits."""
         git = Git(self.main)
-        # Its folder first, so that a kill leaves nothing that git cannot forget.
-        shutil.rmtree(self.path.parent, ignore_errors=True)
+        # Its folder goes first, so that a kill leaves nothing that git cannot forget; and at one
+        # stroke, because a later merge would take the missing half for the run's own deletions.
+        folder = self.path.parent
+        discarded = folder.with_name(f"{folder.name}.discarded")
+        shutil.rmtree(discarded, ignore_errors=True)
+        with suppress(OSError):
+            folder.rename(discarded)
+        for each in (discarded, folder):
+            shutil.rmtree(each, ignore_errors=True)
         git.ask("worktree", "remove", "--force", "--force", self.path)
         if git.ask("merge-base", "--is-ancestor", f"refs/heads/{self.branch}", "HEAD") is not None:
             git.ask("branch", "--delete", "--force", self.branch)
