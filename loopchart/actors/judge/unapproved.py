@@ -6,12 +6,16 @@ longer as the agent left it.
 """
 
 import json
+import threading
 from collections.abc import Iterable
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from loopchart.actors.judge.swap import copy_file, digest_of, write_json
+
+_UPDATING = threading.RLock()
+"""The nodes of a workflow update one record, each from a thread of its own."""
 
 
 class Blobs(NamedTuple):
@@ -61,27 +65,34 @@ class Unapproved:
         return dict(self._read()["turns"])
 
     def open_turn(self, check: str, way_to_find_edits: object) -> None:
-        record = self._read()
-        record["turns"][check] = way_to_find_edits
-        self._write(record)
+        with _UPDATING:
+            record = self._read()
+            record["turns"][check] = way_to_find_edits
+            self._write(record)
 
     def close_turn(self, check: str) -> None:
-        record = self._read()
-        record["turns"].pop(check, None)
-        self._write(record)
+        with _UPDATING:
+            record = self._read()
+            record["turns"].pop(check, None)
+            self._write(record)
 
     def note(self, check: str, originals: Path | None = None, paths: Iterable[str] = ()) -> None:
         """These are now all the edits that `check` has not passed. Others' older originals stay."""
-        record = self._read()
-        record["turns"].pop(check, None)
-        edits = {path: each for path, each in record["edits"].items() if each["check"] != check}
-        for path in paths:
-            assert originals is not None
-            entry = edits.get(path) or {"check": check, "original": self.blobs.put(originals, path)}
-            edits[path] = entry | {"left": digest_of(self._root, path)}
-        self._write(record | {"edits": edits})
+        with _UPDATING:
+            record = self._read()
+            record["turns"].pop(check, None)
+            edits = {path: each for path, each in record["edits"].items() if each["check"] != check}
+            for path in paths:
+                assert originals is not None
+                entry = edits.get(path) or {
+                    "check": check,
+                    "original": self.blobs.put(originals, path),
+                }
+                edits[path] = entry | {"left": digest_of(self._root, path)}
+            self._write(record | {"edits": edits})
 
     def drop(self, paths: Iterable[str]) -> None:
-        record, dropped = self._read(), set(paths)
-        edits = {path: each for path, each in record["edits"].items() if path not in dropped}
-        self._write(record | {"edits": edits})
+        with _UPDATING:
+            record, dropped = self._read(), set(paths)
+            edits = {path: each for path, each in record["edits"].items() if path not in dropped}
+            self._write(record | {"edits": edits})
