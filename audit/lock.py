@@ -7,18 +7,20 @@ from pathlib import Path
 
 from loopchart.audit.errors import LogError, LogLocked
 
-_TRIES = 10
-_SECONDS_BETWEEN_TRIES = 0.01
+_SECONDS_BETWEEN_TRIES = 0.005
 
 
-def _try_lock(descriptor: int, exclusive: bool) -> bool:
+def try_lock(descriptor: int, exclusive: bool, for_seconds: float = 0) -> bool:
     import fcntl  # here, so that a system without it can still read and replay logs
 
-    try:
-        fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+    deadline = time.monotonic() + for_seconds
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+            return True
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
 def lock_for_writing(
@@ -27,10 +29,8 @@ def lock_for_writing(
     """A file that is open only for reading takes a `shared` lock, which keeps writers out too."""
     name = known_as or path
     try:
-        for _ in range(_TRIES):  # `is_held` takes the lock for an instant
-            if _try_lock(descriptor, exclusive=not shared):
-                return
-            time.sleep(_SECONDS_BETWEEN_TRIES)
+        if try_lock(descriptor, not shared, for_seconds=0.1):  # `is_held` takes it for an instant
+            return
     except OSError as error:
         raise LogError(
             f"cannot lock {name}: {error.strerror}. Without locks two processes could drive one "
@@ -49,7 +49,7 @@ def unlock(descriptor: int) -> None:
 def is_held(path: Path) -> bool:
     """Whether a writer has locked this file. None can if it is gone, or where locks are lacking."""
     with suppress(OSError), path.open("rb") as file:
-        return not _try_lock(file.fileno(), exclusive=False)
+        return not try_lock(file.fileno(), exclusive=False)
     return False
 
 

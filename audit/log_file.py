@@ -2,32 +2,19 @@
 
 import os
 import stat
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from io import FileIO
 from pathlib import Path
 
+from loopchart.audit.disk import sync_data, sync_folder
 from loopchart.audit.errors import LogError, WriteFailed
 from loopchart.audit.lock import lock_for_writing, unlock
 from loopchart.audit.spare import Spare
 
 _BLOCK_BYTES = 2**20
 _FLAGS = os.O_RDWR | os.O_APPEND | getattr(os, "O_NONBLOCK", 0)
-
-
-def sync_data(descriptor: int) -> None:
-    """Return once what was written would survive a power cut."""
-    if sys.platform != "darwin":
-        os.fdatasync(descriptor)
-        return
-    import fcntl
-
-    try:
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # there, fsync stops at the drive's cache
-    except OSError:  # which is all that some file systems offer
-        os.fsync(descriptor)
 
 
 class LogFile:
@@ -86,7 +73,7 @@ class LogFile:
     def sync(self) -> None:
         sync_data(self._file.fileno())
         if self._is_new:
-            self._sync_folder()
+            sync_folder(os.path.dirname(self._real_path))
             self._is_new = False
 
     def truncate(self, size: int) -> None:
@@ -221,7 +208,7 @@ class LogFile:
                 _copy(source, file.fileno())
                 sync_data(file.fileno())
                 os.replace(draft, self._real_path)
-                self._sync_folder()
+                sync_folder(os.path.dirname(self._real_path))
                 on_error.pop_all()
         return file
 
@@ -230,13 +217,6 @@ class LogFile:
         with FileIO(os.open(f"{self.path}.torn", flags, 0o600), "a") as aside:
             _copy(source, aside.fileno(), start)
             aside.write(b"\n")
-
-    def _sync_folder(self) -> None:
-        descriptor = os.open(os.path.dirname(self._real_path), os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def cannot_write(path: Path, error: OSError) -> str:

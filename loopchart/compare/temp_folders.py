@@ -17,6 +17,7 @@ from attrs import frozen
 
 from loopchart.actors.process.command import OnTree
 from loopchart.actors.process.tree import TreeIdentity, stop_leftovers
+from loopchart.audit.disk import write_atomically
 from loopchart.audit.lock import is_held, lock_for_writing
 from loopchart.compare.folders import remove
 
@@ -101,9 +102,7 @@ def _remove_marked(folder: Path, mark: Path) -> None:
 
 
 def _write_note(path: Path, value: object) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps(value))
-    draft.replace(path)
+    write_atomically(path, json.dumps(value).encode())
 
 
 def _read_note(path: Path) -> Any:

@@ -5,7 +5,6 @@ only a cache: a summary counts while its log has the size and time that it had t
 """
 
 import os
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from loopchart.audit.disk import write_atomically
 from loopchart.audit.errors import LogError
 from loopchart.audit.format import Move, Record
 from loopchart.audit.reader import LogReader
@@ -221,9 +221,7 @@ def _append(path: Path, summaries: list[CachedRun]) -> None:
 
 def _rewrite(path: Path, summaries: list[CachedRun]) -> None:
     with suppress(OSError):
-        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".draft", delete=False) as draft:
-            draft.write(msgspec.json.Encoder().encode_lines(summaries))
-        os.replace(draft.name, path)
+        write_atomically(path, msgspec.json.Encoder().encode_lines(summaries))
 
 
 def _private(path: str, flags: int) -> int:

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from attrs import field, frozen
 from platformdirs import user_state_path
 
+from loopchart.audit.disk import write_atomically
 from loopchart.audit.format import Header
 from loopchart.audit.reader import LogReader
 from loopchart.audit.spare import is_stored
@@ -91,10 +92,7 @@ class RunStore:
             header = reader.header
         entry = IndexEntry(header.run, str(log), header.t, header.hash if trusted else None)
         path = self.runs_folder(folder) / f"{entry.run}.json"
-        draft = path.with_suffix(".draft")
-        draft.touch(0o600)
-        draft.write_text(json.dumps(entry._asdict()))
-        draft.replace(path)
+        write_atomically(path, json.dumps(entry._asdict()).encode())
 
     def entries(self, folder: Path | None = None, id_prefix: str = "") -> list[IndexEntry]:
         """The runs of one folder, or of all, whose logs still exist. The newest is first."""

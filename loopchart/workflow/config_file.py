@@ -13,6 +13,7 @@ from typing import Any, Self
 from attrs import frozen
 
 from loopchart.actors.process.origins import runs_behind
+from loopchart.audit.disk import write_atomically
 from loopchart.engine.errors import ConfigError
 from loopchart.workflow.toml_file import (
     Count,
@@ -136,9 +137,7 @@ class ConfigFile:
             return
         self._record.parent.parent.mkdir(0o700, parents=True, exist_ok=True)
         self._record.parent.mkdir(0o700, exist_ok=True)
-        draft = self._record.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps(self.settings))
-        draft.replace(self._record)
+        write_atomically(self._record, json.dumps(self.settings).encode())
 
     def defaults(self, given: Settings) -> Settings:
         """The trusted settings that apply beside the flags `given`."""

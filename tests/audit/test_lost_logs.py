@@ -15,7 +15,7 @@ from support.cli import wait_until
 from support.drivers import each_driver
 
 from loopchart import AutoLoop, Completed, LogError, NeedsContinuation, Stepper, replay, resume, run
-from loopchart.audit import DamagedLog, LogLocked, WriteFailed, log_file
+from loopchart.audit import DamagedLog, LogLocked, WriteFailed, disk
 from loopchart.audit.reader import LogReader
 from loopchart.testing import Script
 
@@ -213,7 +213,7 @@ def test_macos_is_asked_to_empty_the_drives_cache(log, monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr(fcntl, "fcntl", lambda *args: asked.append(args))
-    log_file.sync_data(7)
+    disk.sync_data(7)
     assert asked == [(7, 51)]
 
 

@@ -4,6 +4,7 @@ The check runs in the project's own folder, since an editable install, a build c
 path would tie a copy to it anyway. Before any file is touched, it is saved in a journal. A second
 process, which runs this file as a script, waits for the journal's lock: if we are killed, it puts
 the files back at once. If it is killed too, the next run or resume in the folder does.
+As a script it can import only the standard library.
 """
 
 import json
@@ -58,7 +59,7 @@ def copy_file(source: Path, target: Path) -> None:
     draft.replace(target)
 
 
-def write_json(file: Path, value: object) -> None:
+def _write_json(file: Path, value: object) -> None:
     draft = file.with_suffix(".draft")
     draft.write_text(json.dumps(value))
     _sync(draft)
@@ -108,7 +109,7 @@ def swapped(root: Path, journal: Path, source: Path, paths: Iterable[str]) -> It
                 copy_file(root / path, journal / "saved" / path)
         folders = {str(each) for path in files for each in Path(path).parents}
         made = sorted((each for each in folders if not (root / each).is_dir()), reverse=True)
-        write_json(journal / "plan.json", {"root": str(root), "files": files, "made": made})
+        _write_json(journal / "plan.json", {"root": str(root), "files": files, "made": made})
         watcher = subprocess.Popen(
             [sys.executable, "-I", "-S", __file__, journal],
             stdin=subprocess.DEVNULL,

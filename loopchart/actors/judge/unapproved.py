@@ -12,7 +12,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from loopchart.actors.judge.swap import copy_file, digest_of, write_json
+from loopchart.actors.judge.swap import copy_file, digest_of
+from loopchart.audit.disk import write_atomically
 
 _UPDATING = threading.RLock()
 """The nodes of a workflow update one record, each from a thread of its own."""
@@ -50,7 +51,7 @@ class Unapproved:
     def _write(self, record: dict[str, Any]) -> None:
         if record != self._read():
             self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
-            write_json(self._file, record)
+            write_atomically(self._file, json.dumps(record).encode())
             needed = {each["original"] for each in record["edits"].values()}
             for blob in self.blobs.folder.glob("*"):
                 if blob.name not in needed:

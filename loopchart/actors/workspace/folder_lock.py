@@ -2,20 +2,18 @@
 
 import asyncio
 import os
-import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from attrs import define
 
+from loopchart.audit.lock import try_lock
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.part import Part
 
 _POLL_SECONDS = 0.02
-
-_LOCK_TRIES, _SECONDS_BETWEEN_TRIES = 25, 0.02
 
 
 class FolderInUse(ConfigError):
@@ -45,21 +43,10 @@ def locked_folders(roots: Iterable[Path]) -> Iterator[None]:
             with suppress(OSError):  # it is not there yet, or its file system has no locks
                 descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
                 held.callback(os.close, descriptor)
-                if not _lock(descriptor, exclusive=folder in roots):
+                # A child that a killed holder was just starting has the lock for a moment.
+                if not try_lock(descriptor, exclusive=folder in roots, for_seconds=0.5):
                     raise FolderInUse(root)
         yield
-
-
-def _lock(descriptor: int, exclusive: bool) -> bool:
-    """Waits a little: a child that a killed holder was just starting has the lock for a moment."""
-    import fcntl
-
-    for _ in range(_LOCK_TRIES):
-        with suppress(BlockingIOError):
-            fcntl.flock(descriptor, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)
-            return True
-        time.sleep(_SECONDS_BETWEEN_TRIES)
-    return False
 
 
 @define(eq=False)

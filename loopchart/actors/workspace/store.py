@@ -13,7 +13,6 @@ import json
 import os
 import re
 import shutil
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -24,6 +23,8 @@ from typing import Any
 from attrs import asdict, field, frozen
 
 from loopchart.actors.workspace.git import Git, WorkspaceError, stop_if_cancelled
+from loopchart.audit.disk import write_atomically
+from loopchart.audit.lock import try_lock, unlock
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 _SKELETON = {
@@ -104,24 +105,17 @@ class Store:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Makes the store if need be. The system frees the lock when its holder dies."""
-        import fcntl
-
         for folder in (self.path.parent, self.path):
             folder.mkdir(0o700, parents=True, exist_ok=True)
         with open(self.path / "lock", "wb") as lock:
-            while True:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                except BlockingIOError:
-                    stop_if_cancelled()
-                    time.sleep(0.005)
+            while not try_lock(lock.fileno(), exclusive=True, for_seconds=0.1):
+                stop_if_cancelled()
             try:
                 if not (self.path / "HEAD").exists():
                     self._lay_out()
                 yield
             finally:
-                fcntl.flock(lock, fcntl.LOCK_UN)
+                unlock(lock.fileno())
 
     def _lay_out(self) -> None:
         for folder in ("info", "objects/info", "objects/pack", "refs", "snapshots", "written"):
@@ -130,12 +124,7 @@ class Store:
             self.write(name, text.encode())
 
     def write(self, name: str, content: bytes) -> None:
-        draft = self.path / f"{name}.draft"
-        with open(draft, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path / name)
+        write_atomically(self.path / name, content)
 
     def read_json(self, name: str) -> Any:
         """None if there is no such file."""
