@@ -151,3 +151,45 @@ def test_the_users_own_sandbox_replaces_ours(args, writes, model, project):
     model.script += [Shell("touch made"), DONE]
     take_turn(agent_for("codex", args=args), project)
     assert (project / "made").exists() == writes
+
+
+SERVER_TEST = """
+import asyncio, socket
+
+def test_it():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        socket.create_connection(server.getsockname()).close()
+    print("served-" + asyncio.run(asyncio.to_thread(str, 6 * 7)))
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "role"),
+    [
+        *((name, {}) for name in ("claude", "codex", "gemini", "opencode")),
+        ("codex", {"judges": True}),
+        ("codex", {"read_only": True}),
+    ],
+    ids=str,
+)
+def test_a_check_can_start_a_server(name, role, model, project):
+    (project / "test_a.py").write_text(SERVER_TEST)
+    model.script += [Shell("pytest -s"), DONE]
+    take_turn(agent_for(name, check="pytest -s", **role), project)
+    assert "served-42" in heard(model)
+
+
+@pytest.mark.parametrize("permitted_in", [None, "arguments", "config.toml"])
+def test_codex_reaches_a_server_outside_its_sandbox_only_if_permitted(permitted_in, model, project):
+    setting = "sandbox_workspace_write.network_access=true"
+    if permitted_in == "config.toml":
+        config = Path(os.environ["HOME"], ".codex/config.toml")
+        config.write_text(setting + config.read_text())
+    (project / "ask.py").write_text("import sys, urllib.request as u; u.urlopen(sys.argv[1])")
+    ask = f"python ask.py {model.url}"  # the scripted server answers a GET with 501
+    model.script += [Shell(ask), Shell(f"NO_PROXY= no_proxy= {ask}"), DONE]
+    args = ["-c", setting] if permitted_in == "arguments" else []
+    take_turn(agent_for("codex", args=args), project)
+    assert ("HTTP Error 501" in heard(model)) == bool(permitted_in)
+    assert permitted_in or "Connection refused" in heard(model)
+    assert permitted_in or "not on the allowlist" in heard(model)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -29,9 +30,14 @@ _SANDBOX_FLAGS = ("--approve-for-me", "--yolo", "--dangerously-bypass-approvals-
 _SETS_SANDBOX = re.compile(r"-s|--sandbox|(-c|--config=)?\s*(sandbox_mode|default_permissions)\s*=")
 # In its own `read-only` sandbox, a test runner dies for want of a temporary folder.
 _READ_ONLY_PROFILE = 'permissions.loopchart.filesystem={":root" = "read", ":tmpdir" = "write"}'
-_SANDBOX_NOTE = (
-    "Your sandbox keeps .git read-only and refuses sockets. Do not commit. If tests fail only for "
-    "want of a socket, that is no fault in the work."
+_SETS_NETWORK = re.compile(r"^[^#\n]*network_(access|proxy)", re.MULTILINE)
+# With no network at all, tests can start no server, and even asyncio hangs. Behind a proxy that
+# allows no host, they have loopback, and still reach nothing outside.
+_LOOPBACK_ONLY = "features.network_proxy={enabled = true, allow_local_binding = true}"
+_GIT_NOTE = "Your sandbox keeps .git read-only, so do not commit."
+_NETWORK_NOTE = (
+    "Tests can start servers on loopback, but may reach no other server or Unix socket. If they "
+    "fail only for that reason, it is no fault in the work."
 )
 # codex's error events have no code, only a message that codex itself words.
 _STATUS = re.compile(r"\bstatus:? (\d{3})\b")
@@ -51,14 +57,13 @@ class CodexAgent(StreamingAgent):
     program: str = "codex"
 
     def _transcript(self) -> Transcript:
-        return _CodexTranscript(self.read_only)
+        return _CodexTranscript(self.read_only, self._user_chose_sandbox)
 
     def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
         # A login shell would reset PATH, and lose the virtual environment.
-        settings = ["allow_login_shell=false"]
+        argv = [self.program, "exec", *_settings("allow_login_shell=false")]
         if self.judges:
-            settings += ["project_doc_max_bytes=0", "features.memories=false"]
-        argv = [self.program, "exec", *(word for each in settings for word in ("-c", each))]
+            argv += _settings("project_doc_max_bytes=0", "features.memories=false")
         argv += [*self.args, "--json"]
         if not self._user_gave("--skip-git-repo-check"):
             argv.append("--skip-git-repo-check")
@@ -77,11 +82,28 @@ class CodexAgent(StreamingAgent):
     def _user_chose_sandbox(self) -> bool:
         return self._user_gave(*_SANDBOX_FLAGS) or any(map(_SETS_SANDBOX.match, self.args))
 
-    def _sandbox(self) -> list[str]:
+    @property
+    def _only_reads(self) -> bool:
         """A judge's tests may need to build. What it changes is found and put back afterwards."""
-        if self.read_only and not self.judges:
-            return ["-c", _READ_ONLY_PROFILE, "-c", 'default_permissions="loopchart"']
-        return ["--sandbox", "workspace-write"]
+        return self.read_only and not self.judges
+
+    @property
+    def _user_chose_network(self) -> bool:
+        """Their setting is one of the `workspace-write` sandbox."""
+        settings = "\n".join(self.args)
+        with suppress(OSError):
+            home = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
+            settings += "\n" + Path(home, "config.toml").read_text("utf-8", "replace")
+        return not self._only_reads and _SETS_NETWORK.search(settings) is not None
+
+    def _sandbox(self) -> list[str]:
+        if self._only_reads:
+            argv = _settings(_READ_ONLY_PROFILE, 'default_permissions="loopchart"')
+            network = "permissions.loopchart.network.enabled=true"
+        else:
+            argv = ["--sandbox", "workspace-write"]
+            network = "sandbox_workspace_write.network_access=true"
+        return argv if self._user_chose_network else argv + _settings(network, _LOOPBACK_ONLY)
 
     def _environment(self, temp_folder: Path) -> dict[str, str]:
         if not self.read_only:
@@ -91,13 +113,20 @@ class CodexAgent(StreamingAgent):
 
     def _prompt(self, prompt: str, temp_folder: Path) -> str:
         prompt = super()._prompt(prompt, temp_folder)
-        has_network = any("network_access" in arg for arg in self.args)
-        return prompt if self._user_chose_sandbox or has_network else f"{prompt}\n\n{_SANDBOX_NOTE}"
+        if self._user_chose_sandbox:
+            return prompt
+        notes = _GIT_NOTE if self._user_chose_network else f"{_GIT_NOTE} {_NETWORK_NOTE}"
+        return f"{prompt}\n\n{notes}"
+
+
+def _settings(*settings: str) -> list[str]:
+    return [word for each in settings for word in ("-c", each)]
 
 
 class _CodexTranscript(Transcript):
-    def __init__(self, read_only: bool) -> None:
+    def __init__(self, read_only: bool, user_chose_sandbox: bool) -> None:
         super().__init__()
+        self._sandbox_to_advise = ["--sandbox", "workspace-write"] if user_chose_sandbox else []
         self._read_only = read_only
 
     def read(self, event: Event) -> str | None:
@@ -136,7 +165,7 @@ class _CodexTranscript(Transcript):
             if item["status"] == "failed":
                 folders = dict.fromkeys(os.path.dirname(each["path"]) for each in item["changes"])
                 added = (word for folder in folders for word in ("--add-dir", folder))
-                fix = shlex.join(["--sandbox", "workspace-write", *added])
+                fix = shlex.join([*self._sandbox_to_advise, *added])
                 self.denials.append(Denial(action, None if self._read_only else fix))
             return f"> {action}"
         return None
