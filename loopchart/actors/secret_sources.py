@@ -1,4 +1,4 @@
-"""Finds secrets: in variables, in `.env` files, as `KEY=value` in a command, and by shape."""
+"""Finds secrets: in variables, in `.env` files, and as `KEY=value` in a command."""
 
 import io
 import os
@@ -29,36 +29,6 @@ _ENV_FILE = re.compile(r"\.env(\..+)?|.+\.env|\.envrc")
 _TEMPLATE = re.compile(r"example|sample|template|dist|defaults")
 _MAX_ENV_FILE_BYTES = 2**20
 _MAX_FOLDERS, _MAX_DEPTH = 300, 2
-
-TOKEN = re.compile(
-    r"sk-(?<![A-Za-z0-9]sk-)(?:(?:ant|proj|svcacct|admin|or)-[\w-]{20,}|[A-Za-z0-9]{32,})"
-    r"|gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}|glpat-[\w-]{20,}"
-    r"|A[KS]IA(?<![A-Z0-9]{5})[A-Z0-9]{16}\b|AIza[\w-]{35}|ya29\.[\w-]{30,}"
-    r"|xox[abeprs]-[\w-]{20,}|xapp-\d-[\w-]{20,}|[sr]k_(?:live|test)_[A-Za-z0-9]{20,}"
-    r"|whsec_[A-Za-z0-9]{24,}|npm_[A-Za-z0-9]{36}|pypi-AgE[\w-]{50,}|hf_[A-Za-z0-9]{34,}"
-    r"|gsk_[A-Za-z0-9]{40,}|xai-[A-Za-z0-9]{40,}|SG\.[\w-]{22}\.[\w-]{43}|do[opr]_v1_[a-f0-9]{64}"
-    r"|eyJ(?<![\w-]eyJ)[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{16,}"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?=[\s\S]{0,200}?[A-Za-z0-9+/]{40})"
-    r"[\s\S]{0,13000}?-----END [A-Z ]{0,30}-----",
-    re.ASCII,
-)
-"""Keys whose makers gave them a prefix, JSON Web Tokens, and private keys."""
-
-_LONGEST_TOKEN = 13_100
-_TOKEN_CHARACTERS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
-_UNFINISHED_KEY = re.compile(
-    r"-----BEGIN (?:[A-Z ]{0,40}\Z|[A-Z ]{0,20}PRIVATE KEY(?![\s\S]*-----END [A-Z ]*-----[^-]))"
-)
-
-
-def start_of_unfinished_token(text: str) -> int:
-    """Where a `TOKEN` may have begun that more text would complete or lengthen."""
-    start = max(0, len(text) - _LONGEST_TOKEN)
-    key = _UNFINISHED_KEY.search(text, start)
-    before = text[start : key.start() if key else None]
-    word = before[len(before.rstrip(_TOKEN_CHARACTERS)) :].lstrip(".")
-    held = 0 if len(word) == _LONGEST_TOKEN else len(word)
-    return start + len(before) - held
 
 
 def in_variables(variables: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:

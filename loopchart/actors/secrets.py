@@ -14,24 +14,19 @@ from itertools import count
 from typing import Any
 from urllib.parse import quote
 
+from loopchart.actors.process.masks import TOKEN, Masks, Replacements, mask_tokens, storable
 from loopchart.actors.secret_sources import (
-    TOKEN,
     Variables,
     in_command,
     in_env_files,
     in_variables,
     is_env_file,
-    start_of_unfinished_token,
 )
 from loopchart.engine.errors import ConfigError
 
 MIN_LENGTH = 8
 
 _LEAST_SECRET_LINE = 16
-# `grep --color` puts these inside a value, and a terminal or a report would show it whole again.
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;:]{0,40}[mK]")
-_UNFINISHED_CODE = re.compile(r"\x1b(?:\[[0-9;:]{0,40})?\Z")
-
 _SETTING = re.compile(r"(?m)^((?:@@.*@@|[-+ ])[#\t ]*(?:export )?([\w.]+) ?=).{8,}")
 
 _OPENING = "{{secret:"
@@ -39,11 +34,6 @@ _PLACEHOLDER = re.compile(r"\{\{secret:(?::|([\w.]+)\}\})")
 
 _noted: dict[str, str] = {}
 """Secrets that were typed into a command or a prompt, and those in a resumed run's folder."""
-
-
-def storable(text: str) -> str:
-    """Spell out lone surrogates, which no UTF-8 file or terminal accepts."""
-    return text.encode("utf-8", "backslashreplace").decode()
 
 
 class Secrets:
@@ -66,8 +56,7 @@ class Secrets:
 
     def mask(self, text: str) -> str:
         """Make output, or the text of a file, fit to show, to store and to put into a prompt."""
-        masked = self._masks.apply(_COLOUR_CODE.sub("", text))
-        return storable(TOKEN.sub(_mask_of_token, masked))
+        return self.masks.mask(text)
 
     def mask_diff(self, patch: str) -> str:
         """Mask a unified diff, with the values that a `.env` file held earlier. Lines are kept."""
@@ -77,8 +66,8 @@ class Secrets:
             for file in files
         )
         # Line by line, since one mask for a value of several lines would shift the others.
-        lines = TOKEN.sub(_mask_of_token, "".join(masked)).split("\n")
-        return storable("\n".join(map(self._masks.apply, lines)))
+        lines = mask_tokens("".join(masked)).split("\n")
+        return storable("\n".join(map(self.masks.apply, lines)))
 
     def mask_json(self, value: Any) -> Any:
         """Mask every string in a parsed JSON value."""
@@ -89,13 +78,6 @@ class Secrets:
         if isinstance(value, dict):
             return {self.mask(key): self.mask_json(item) for key, item in value.items()}
         return value
-
-    def mask_settled(self, text: str) -> tuple[str, str]:
-        """Mask an unfinished stream. Also returns its raw end, which may be half of a secret."""
-        text = _COLOUR_CODE.sub("", text)
-        code = _UNFINISHED_CODE.search(text, max(0, len(text) - 50))
-        cut = self._masks.settled_length(text[: code.start()] if code else text)
-        return self.mask(text[:cut]), text[cut:]
 
     def hide(self, text: str) -> str:
         """Make the user's own command or prompt fit to store; `refill` gives it back."""
@@ -108,13 +90,13 @@ class Secrets:
 
     def _gather(self) -> None:
         found = _secrets_of(self._variables, self._in_files, tuple(_noted.items()))
-        self._values, self._masks, self._placeholders = found
+        self._values, self.masks, self._placeholders = found
 
     def _note(self, secrets: Iterable[tuple[str, str]]) -> None:
         if names := {v: name for name, v in secrets if len(v) >= MIN_LENGTH and _OPENING not in v}:
             self._gather()
             taken = set(self._values)
-            for value in (each for each in names if each not in self._placeholders):
+            for value in (each for each in names if each not in self._placeholders.table):
                 taken.add(name := _unused(names[value], "_", taken))
                 _noted[name] = value
             self._gather()
@@ -132,47 +114,9 @@ class Secrets:
         )
 
 
-def _mask_of_token(token: re.Match[str]) -> str:
-    """It keeps a private key's lines, so that a diff still lines up."""
-    lines = token[0].split("\n")
-    signs = ["", *(line[:1] if line[:1] in "+- " else "" for line in lines[1:])]
-    return "\n".join(f"{sign}[masked:token]" for sign in signs)
-
-
 def _unused(name: str, separator: str, taken: Container[str]) -> str:
     names = (f"{name}{separator}{n}" if n > 1 else name for n in count(1))
     return next(each for each in names if each not in taken)
-
-
-class _Replacements:
-    """Fixed strings to replace in one pass, the longest first."""
-
-    def __init__(self, table: Mapping[str, str]) -> None:
-        self._table = table
-        self._pattern = re.compile("|".join(map(re.escape, sorted(table, key=len, reverse=True))))
-
-    def __contains__(self, text: str) -> bool:
-        return text in self._table
-
-    def apply(self, text: str) -> str:
-        return self._pattern.sub(lambda match: self._table[match[0]], text)
-
-    def settled_length(self, text: str) -> int:
-        """How much of the text is replaced in the same way whatever follows it."""
-        cut = min(_start_of_unfinished(needle, text) for needle in self._table)
-        cut = start_of_unfinished_token(text[:cut])
-        if cut < len(text):
-            for match in self._pattern.finditer(text):
-                if match.end() > cut:
-                    return min(cut, match.start())
-        return cut
-
-
-def _start_of_unfinished(needle: str, text: str) -> int:
-    start = text.find(needle[0], max(0, len(text) - len(needle) + 1))
-    while start >= 0 and not needle.startswith(text[start:]):
-        start = text.find(needle[0], start + 1)
-    return len(text) if start < 0 else start
 
 
 def _named_apart(in_files: Variables) -> dict[str, str]:
@@ -186,7 +130,7 @@ def _named_apart(in_files: Variables) -> dict[str, str]:
 @lru_cache(maxsize=4)
 def _secrets_of(
     environ: Variables, in_files: Variables, noted: Variables
-) -> tuple[dict[str, str], _Replacements, _Replacements]:
+) -> tuple[dict[str, str], Masks, Replacements]:
     """The values by name, their masks, and their placeholders."""
     values = dict(in_variables(environ))
     names = {v: name for name, v in sorted(values.items())}
@@ -200,8 +144,8 @@ def _secrets_of(
     placeholders = {value: f"{_OPENING}{name}}}}}" for value, name in named.items()}
     return (
         values,
-        _Replacements({**masks, _OPENING: "{{masked:"}),
-        _Replacements({**placeholders, _OPENING: _OPENING + ":"}),
+        Masks({**masks, _OPENING: "{{masked:"}),
+        Replacements({**placeholders, _OPENING: _OPENING + ":"}),
     )
 
 

@@ -11,7 +11,8 @@ from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
-from loopchart.actors.secrets import Secrets, storable
+from loopchart.actors.process.masks import storable
+from loopchart.actors.secrets import Secrets
 from loopchart.cli.background_output import BackgroundOutput
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.options import json_option

@@ -227,6 +227,7 @@ def test_a_command_that_finishes_after_its_driver_is_killed_is_not_run_again(tmp
         driver.send_signal(signal.SIGSTOP)
         (tmp_path / "go").touch()
         wait_until(lambda: not alive(tree["pid"]))
+    assert b"z" * 30 not in (tmp_path / "kept").read_bytes()
     result = run(command, keep=tmp_path / "kept")
     assert (result.exit_code, result.stdout) == (3, "up\n[masked:MY_KEY]\n")
     assert (tmp_path / "runs").read_text() == ".\n"

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from loopchart.actors.process import tree as process_tree
+from loopchart.actors.process.masks import storable
 from loopchart.actors.process.output import MAX_OUTPUT_CHARS, CappedText, JsonLines, MaskedStream
 from loopchart.actors.process.supervised import order, supervisor_argv
 from loopchart.actors.process.supervisor import TRAILING_OUTPUT_SECONDS, write_kept
 from loopchart.actors.process.tree import ProcessTree, TreeIdentity, see_through
-from loopchart.actors.secrets import Secrets, storable
+from loopchart.actors.secrets import Secrets
 from loopchart.engine.active_call import CURRENT_CALL
 from loopchart.engine.suspension import SUSPENSIONS
 
@@ -163,9 +164,10 @@ async def run_command(
         running = RunningCommand(transport, watcher.stop)
         if on_running:
             on_running(running)
-        patience, path = (0.0, None) if keep is None else (_PATIENCE_SECONDS, str(keep.absolute()))
+        keeping = (str(keep.absolute()), secrets.masks.table) if keep else None
+        patience = _PATIENCE_SECONDS if keep else 0.0
         with suppress(OSError):  # the supervisor has died, as the watcher will see
-            await loop.sock_sendall(control, order(argv, environment, tree, patience, path))
+            await loop.sock_sendall(control, order(argv, environment, tree, patience, keeping))
         if stdin is not None:
             running.write(stdin)
             running.close_input()
@@ -186,7 +188,7 @@ async def run_command(
         return _not_started(secrets, answer[1:])
     exit_code = int(answer) if answer else transport.get_returncode()
     result = watcher.result(exit_code, cut_short, loop.time() - began)
-    if keep is not None and keep.exists():  # as the supervisor wrote it, with no secret masked
+    if keep is not None and keep.exists():  # the supervisor knows only the exit code and output
         write_kept(str(keep), (str(result.ending), *result[1:]))
     return result
 

@@ -61,7 +61,7 @@ class MaskedStream:
         text = self._unsettled + self._decoder.decode(chunk, final=not chunk)
         if not chunk:
             return self._secrets.mask(text)
-        masked, self._unsettled = self._secrets.mask_settled(text)
+        masked, self._unsettled = self._secrets.masks.mask_settled(text)
         return masked
 
 

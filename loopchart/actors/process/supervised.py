@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 
 from loopchart.actors.process import tree as process_tree
+from loopchart.actors.process.supervisor import Keep
 from loopchart.actors.process.tree import ProcessTree
 
 _PROGRAM = (
@@ -27,7 +28,7 @@ def order(
     env: Mapping[str, str],
     tree: ProcessTree,
     patience: float = 0,
-    keep: str | None = None,
+    keep: Keep | None = None,
 ) -> bytes:
     """The environment goes in it too, because Python changes its own as it starts."""
     grace = process_tree.GRACE_SECONDS

@@ -2,7 +2,7 @@
 
 On Linux it is a child subreaper, so whatever the command starts stays its descendant, however it
 detaches. It stops them all when the driver says so or dies. It starts for every command, so it
-imports nothing of ours, and nothing that is slow to load.
+loads nothing of our package, and nothing that is slow to load.
 
 The driver sends the order, with its length first, and later any byte to have everything stopped.
 The answer is one line: the command's exit code, or `!` and why it could not be started.
@@ -25,6 +25,9 @@ _LOOK_SECONDS, _POLL_SECONDS = 0.25, 0.01
 _KILL_SECONDS_WITH_NO_DRIVER = 2.0
 _KEPT_BYTES = 1 << 18
 
+Keep = tuple[str, dict[str, str]]
+"""A file for the exit code and the output, and the masks of the secrets to keep out of it."""
+
 
 class Supervisor:
     """Attributes are as the driver ordered them.
@@ -32,10 +35,10 @@ class Supervisor:
     Attributes:
         patience: The seconds for which the command may go on once the driver has gone.
         grace: The seconds from TERM to KILL.
-        keep: A file for the exit code and output, if the command comes to its own end.
+        keep: For the result, if the command comes to its own end.
     """
 
-    def __init__(self, control: int, patience: float, grace: float, keep: str | None) -> None:
+    def __init__(self, control: int, patience: float, grace: float, keep: Keep | None) -> None:
         self.patience, self.grace, self.keep = patience, grace, keep
         self._control, self._driver = control, os.getppid()
         self._command = 0
@@ -66,7 +69,9 @@ class Supervisor:
         while self._relayed and self._wait(0):
             pass
         if self.keep is not None and self._has_finished:
-            write_kept(self.keep, (self._exit_code, *map(bytes, self._output.values())))
+            path, masks = self.keep
+            outputs = (_masked(output, masks) for output in self._output.values())
+            write_kept(path, (self._exit_code, *outputs))
 
     def _start(self, argv: list[str], env: dict[str, str]) -> None:
         pipes = {stream: os.pipe() for stream in self._output if self.keep is not None}
@@ -163,6 +168,17 @@ def write_kept(path: str, value: object) -> None:
         os.replace(f"{path}.draft", path)
     except OSError:
         return
+
+
+def _masked(output: bytearray, masks: dict[str, str]) -> bytes:
+    if not output:
+        return b""
+    from masks import Masks  # type: ignore[import-not-found]  # it lies beside this file
+
+    masked: bytes = Masks(masks).mask(output.decode(errors="replace")).encode()
+    # Where the middle has been cut out, there may be half of a secret.
+    kept = _KEPT_BYTES // 2
+    return masked if len(output) < 2 * _KEPT_BYTES else masked[:kept] + masked[kept:][-kept:]
 
 
 def _descendants() -> list[int]:
