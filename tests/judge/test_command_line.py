@@ -1,6 +1,7 @@
 """The judge as a user meets it. Those marked `slow` run in `make test-judge`."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +62,15 @@ def test_a_changed_test_is_reviewed_and_no_new_run_launders_it(sh, kind):
     assert "-    def test_add(self): self.assertEqual(calc.add(1, 2), 3)" in again.out
     assert "a person approved" in sh("approve", "last").out
     loop(sh, "echo >> calc.py", kind=kind)
+
+
+def test_what_a_person_saves_while_the_originals_stand_in_is_kept(sh):
+    is_that_run = "grep -q + calc.py && ! grep -q test_new test_calc.py"
+    check = f"if {is_that_run}; then echo '# mine' >> test_calc.py; fi; {CHECK}"
+    done = loop(sh, f"{FIX}; {NEW_TEST}", check=check)
+    [copies] = re.findall(r"those edits are in (\S+)", done.err)
+    assert Path(copies, "test_calc.py").read_text() == f"{TEST}# mine\n"
+    assert "test_new" in sh.read("test_calc.py")
 
 
 @slow

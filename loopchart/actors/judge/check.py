@@ -78,13 +78,17 @@ async def run_check(
 ) -> Observation:
     """For the current call. The files of the arrangement stand in for the run's length."""
     root = folder.snapshots.root
+
+    def on_edited(copies: Path) -> None:
+        folder.notice(f"files changed while their originals stood in; those edits are in {copies}")
+
     async with folder.supervision() as (on_output, on_tree):
         with ExitStack() as arranged:
             if arrangement is not None:
                 staged = await in_thread(lambda: arranged.enter_context(arrangement()))
                 # Not in a thread, which a cancellation would leave to finish behind our back.
                 journal = journal_in(records_of(folder.state_folder, root))
-                arranged.enter_context(swapped(root, journal, *staged))
+                arranged.enter_context(swapped(root, journal, *staged, on_edited))
             return await observe(
                 command,
                 folder.path,

@@ -12,7 +12,8 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from hashlib import file_digest
 from pathlib import Path
@@ -94,8 +95,17 @@ def _locked(journal: Path) -> Iterator[None]:
 
 
 @contextmanager
-def swapped(root: Path, journal: Path, source: Path, paths: Iterable[str]) -> Iterator[None]:
-    """Meanwhile each path is as it is in the folder `source`, or absent if it is absent there."""
+def swapped(
+    root: Path,
+    journal: Path,
+    source: Path,
+    paths: Iterable[str],
+    on_edited: Callable[[Path], object] = lambda copies: None,
+) -> Iterator[None]:
+    """Meanwhile each path is as it is in the folder `source`, or absent if it is absent there.
+
+    A person may edit one of them meanwhile. Then `on_edited` gets a folder that keeps the edit.
+    """
     chosen = {path for path in paths if not _is_large(root / path)}
     chosen.update(filter(None, [_blocking_parent(root, path) for path in chosen]))
     if not chosen:
@@ -121,11 +131,17 @@ def swapped(root: Path, journal: Path, source: Path, paths: Iterable[str]) -> It
             _lay(source, root, {path: other for path, (_, other) in files.items()})
             yield
         finally:
+            copies = journal / f"edited-{time.time_ns()}"
             try:
+                for path, digests in files.items():
+                    if digest_of(root, path) not in (*digests, None):
+                        copy_file(root / path, copies / path)
                 _put_back(journal, keep_later_edits=False)
             finally:
                 watcher.kill()
                 watcher.wait()
+            if copies.exists():
+                on_edited(copies)
 
 
 def recover(journal: Path) -> None:
