@@ -63,15 +63,25 @@ def _graph_log(run: str) -> Path:
 @click.argument("run")
 @click.argument("node", required=False)
 @_launch_option
+@click.option(
+    "--snapshot",
+    metavar="ID",
+    callback=_storable,
+    help="The files whose edits to tests you reviewed. It is refused if others wait by now.",
+)
 @_sending
-def approve(run: str, node: str | None, launch: str | None, **how: Any) -> ExitCode:
+def approve(
+    run: str, node: str | None, launch: str | None, snapshot: str | None, **how: Any
+) -> ExitCode:
     """Accept an agent's edits to tests, or pass a node's gate, and carry the run on.
 
     NODE may be left out if only one waits.
     """
     if node is None and launch is None and _machine_of(log := find_log(run)) != Graph.name:
-        return _send(log, ApproveTests(), **how)
+        return _send(log, ApproveTests(snapshot), **how)
     log = _graph_log(run)
+    if snapshot is not None:
+        raise click.UsageError("A verdict on a node names what it judged with --launch.")
     return _send(log, Approve(node or only_waiting_node(log), task_id=launch), **how)
 
 

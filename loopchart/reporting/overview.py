@@ -83,6 +83,8 @@ def page_choice(choice: Choice, name: str) -> dict[str, Any]:
     return {
         "kind": choice.kind,
         "node": choice.node,
+        "launch": choice.launch,
+        "snapshot": choice.snapshot,
         "label": label,
         "command": readable(choice.command(name)),
         "limits": {limit_name(each): typed_amount(each, to) for each, to in choice.limits.items()},

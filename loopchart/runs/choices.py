@@ -16,6 +16,7 @@ from loopchart.machines.graph import Approve, NodeStatus, RejectNode, Retry, Sen
 from loopchart.machines.graph.budget import node_refusal
 from loopchart.machines.graph.edges import standing_failure
 from loopchart.machines.graph.state import GraphContext
+from loopchart.machines.judge.chart import JudgedContext
 from loopchart.machines.judge.values import ApproveTests
 from loopchart.machines.turns.budget import TIME
 from loopchart.machines.turns.rules import QUESTION, STALLED
@@ -25,6 +26,7 @@ from loopchart.runs.limits import doubled, typed_limit
 from loopchart.runs.stored_run import StoredRun
 
 _NODES_LISTED = 3
+_SHORT_HASH = 12
 _PLAIN_LAUNCH = re.compile(r"[\w.-]+#\d+", re.ASCII)  # within a word, a # starts no comment
 
 
@@ -46,6 +48,7 @@ class Choice:
 
     Attributes:
         launch: The node's launch that a verdict is about.
+        snapshot: The files that a verdict on a loop's edits to tests is about.
         limits: The values to suggest, by the machine's names for them.
     """
 
@@ -53,6 +56,7 @@ class Choice:
     node: str | None = None
     launch: str | None = None
     limits: dict[str, float] = field(factory=dict)
+    snapshot: str | None = None
 
     def command(self, run: str) -> str:
         """What to type, for the run that is called `run`."""
@@ -64,6 +68,8 @@ class Choice:
         if self.launch is not None:
             is_plain = _PLAIN_LAUNCH.fullmatch(self.launch)
             options.insert(0, f"--launch {self.launch if is_plain else shlex.quote(self.launch)}")
+        if self.snapshot is not None:
+            options.append(f"--snapshot {shlex.quote(self.snapshot[:_SHORT_HASH])}")
         node = [] if self.node is None else [shlex.quote(self.node)]
         is_dashed = (self.node or "").startswith("-")
         words = [*options, "--", *node] if is_dashed else [*node, *options]
@@ -74,7 +80,7 @@ class Choice:
         """The chart's command, with the person's words if it takes any. A merge has none."""
         match self.kind, self.node:
             case ChoiceKind.APPROVE, None:
-                return ApproveTests()
+                return ApproveTests(self.snapshot)
             case ChoiceKind.APPROVE, str(node):
                 return Approve(node, task_id=self.launch)
             case ChoiceKind.SEND_BACK, str(node):
@@ -114,9 +120,16 @@ def next_commands(run: Execution[Any], stored: StoredRun, name: str) -> str | No
     """For a summary or a message: the lines to type, for the first few nodes."""
     offered = first_choices(run, stored)
     lines = [each.command(name) for each in offered]
-    if offered in ([Choice(ChoiceKind.MERGE)], [Choice(ChoiceKind.APPROVE)]):
+    if any(each.kind is ChoiceKind.MERGE or each.snapshot for each in offered):
         lines.insert(0, f"loopchart diff {name}")
     return "\n".join(lines) or None
+
+
+def snapshot_in_review(run: Execution[Any]) -> str | None:
+    """That of the files whose edits to tests a loop holds for a person."""
+    ctx = run.root.context
+    evidence = ctx.evidence if isinstance(ctx, JudgedContext) and ctx.in_review else None
+    return (evidence and evidence.snapshot) or None
 
 
 def _raising(run: Execution[Any], *fields: str) -> Choice:
@@ -136,7 +149,7 @@ def _for_loop(run: Execution[Any]) -> Iterator[Choice]:
     ):
         yield _raising(run, "validator_retry_max")
     elif state.kind is StateKind.PAUSE and getattr(ctx, "in_review", False):
-        yield Choice(ChoiceKind.APPROVE)
+        yield Choice(ChoiceKind.APPROVE, snapshot=snapshot_in_review(run))
     elif "resume" in state.transitions:
         if (rest := run.rest()) and rest.cause in (QUESTION, STALLED):
             yield Choice(ChoiceKind.TELL)

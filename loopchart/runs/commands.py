@@ -17,7 +17,7 @@ class GivenCommand:
     """One command or mend.
 
     Attributes:
-        subject: The launch that it judged, or else the node that it named.
+        subject: The launch or the snapshot that it judged, or else the node that it named.
         text: What it told the agent, or what it changed.
         delivered: For an instruction, whether a turn has had it. None if that cannot be told.
     """
@@ -47,7 +47,9 @@ def command_in(record: Record) -> GivenCommand | None:
         name=record.event or "",
         by=record.sender.by,
         comment=record.sender.comment,
-        subject=fields.get("task_id") or next((move.part for move in record.moves), None),
+        subject=fields.get("task_id")
+        or str(fields.get("snapshot") or "")[:12]
+        or next((move.part for move in record.moves), None),
         text=next((each for each in said if isinstance(each, str)), None),
     )
 

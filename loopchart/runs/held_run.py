@@ -8,6 +8,7 @@ from attrs import evolve
 
 from loopchart.audit.codec import Codec
 from loopchart.audit.errors import LogError
+from loopchart.audit.restored_run import RestoredRun
 from loopchart.audit.writer import LogWriter
 from loopchart.engine import (
     SLEEP,
@@ -27,8 +28,10 @@ from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
 from loopchart.engine.machine import classes_of
 from loopchart.history import replay
+from loopchart.machines.judge.values import ApproveTests
 from loopchart.running import carry_on
 from loopchart.runs.channel import CommandRequest
+from loopchart.runs.choices import snapshot_in_review
 from loopchart.runs.listing import RunReader, keep_summary
 from loopchart.runs.notifying import Notifier
 from loopchart.runs.senders import require_person_at
@@ -96,11 +99,17 @@ class HeldRun:
             self._reader.catch_up()
         return self._reader.commands.get(command.sender.key)
 
+    def replayed(self) -> RestoredRun:
+        """A copy of the run, to try things on."""
+        classes = classes_of(self.stepper.machine).values()
+        run = replay(self.stored.log, machine=classes, types=self._types)._execution
+        assert isinstance(run, RestoredRun)
+        return run
+
     def rehearse(self, event: object) -> Execution[Any]:
         """A copy of the run that has taken the event. Raises `EventRefused` if it would not."""
         self.vet(event)
-        classes = classes_of(self.stepper.machine).values()
-        trial = replay(self.stored.log, machine=classes, types=self._types)._execution
+        trial = self.replayed()
         try:
             if not trial.started:
                 trial.advance(Start(trial.run_id), SYSTEM_CLOCK.now_ms())
@@ -134,7 +143,7 @@ class HeldRun:
         return self._session.ask(self._take, command).number
 
     def _take(self, command: Submission) -> Step:
-        return self._session.take(self._naming_its_launch(command.event), None, command.sender)
+        return self._session.take(self._naming_its_subject(command.event), None, command.sender)
 
     def note(self, kind: NoteKind, payload: object) -> None:
         self._session.ask(self._session.note, kind, None, payload)
@@ -211,8 +220,10 @@ class HeldRun:
                 f"{what} has moved on, in step {last}, since the sender saw it at {command.seen}"
             )
 
-    def _naming_its_launch(self, event: Any) -> object:
-        """A verdict that names no launch is for the one that waits now, and the log says which."""
+    def _naming_its_subject(self, event: Any) -> object:
+        """A verdict that names nothing is for what waits now, and the log says what that was."""
+        if event == ApproveTests():
+            return ApproveTests(snapshot_in_review(self.execution))
         if getattr(event, "task_id", "") is None and self.execution.coordinates:
             part = self.execution.parts.get(getattr(event, "node_id", None))
             if attempt := getattr(part and part.context, "attempt", None):

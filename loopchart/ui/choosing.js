@@ -93,12 +93,13 @@ class ChoiceDialog {
   }
 
   get form() {
-    const { kind, node, launch, limits } = this.choice;
+    const { kind, node, launch, snapshot, limits } = this.choice;
     const raised = [...this.limits].filter(([, input]) => input.value.trim() !== input.inForce);
     return {
       kind,
       node: node ?? (this.node.value || null),
       launch,
+      snapshot,
       limits: this.limits.size
         ? Object.fromEntries(raised.map(([name, input]) => [name, input.value]))
         : limits,

@@ -42,6 +42,7 @@ class ChoiceForm(Struct, forbid_unknown_fields=True):
     kind: ChoiceKind
     node: str | None = None
     launch: str | None = None
+    snapshot: str | None = None
     limits: dict[str, str] = {}
     text: str = ""
     now: bool = False
@@ -114,7 +115,7 @@ def _choice(form: ChoiceForm, run: Execution[Any]) -> Choice:
         ChoiceKind.RETRY,
     ):
         raise ConfigError(f"{form.kind} needs a node")
-    return Choice(form.kind, form.node, form.launch, limits)
+    return Choice(form.kind, form.node, form.launch, limits, form.snapshot)
 
 
 def _merging(stored: StoredRun) -> Merge | BranchMerges:

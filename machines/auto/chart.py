@@ -159,7 +159,9 @@ class AutoLoopChart(StateMachine):
     )
     woke = waiting.to(deciding)
     resume = deciding.from_(suspended, blocked) | needs_review.to(judging)
-    approve_tests = needs_review.to(judging, on=judge.owe_approval)
+    approve_tests = needs_review.to(
+        judging, validators=judge.saw_these_files, on=judge.owe_approval
+    )
     extend = deciding.from_(exhausted, budget, on=turn.write_off_unknown_spend)
     tell = (
         dispatching.to(

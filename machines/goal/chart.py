@@ -115,7 +115,7 @@ class GoalChart(StateMachine):
     woke = waiting.to(deciding)
     resume = deciding.from_(suspended, needs_review) | blocked.to(deciding, on=do.forget_stall)
     approve_tests = needs_review.to(
-        judging, cond=judge.in_review, on=judge.owe_approval
+        judging, validators=judge.saw_these_files, cond=judge.in_review, on=judge.owe_approval
     ) | needs_review.to(deciding)
     extend = deciding.from_(max_iterations, budget, on=turn.write_off_unknown_spend) | blocked.to(
         deciding, on=do.forget_stall

@@ -13,8 +13,9 @@ from attrs import define
 from statemachine import State
 
 from loopchart.engine import Actor, Call, Context, calls
+from loopchart.engine.errors import EventRefused
 from loopchart.machines.judge import prompts
-from loopchart.machines.judge.values import Checked, Evidence, JudgeConfig, Trial
+from loopchart.machines.judge.values import ApproveTests, Checked, Evidence, JudgeConfig, Trial
 
 Config = TypeVar("Config")
 
@@ -107,6 +108,16 @@ def told_of_dispute(ctx: Ctx, payload: object) -> bool:
 
 def in_review(ctx: Ctx, payload: object) -> bool:
     return ctx.in_review
+
+
+def saw_these_files(ctx: Ctx, payload: ApproveTests) -> None:
+    if payload.snapshot is None:
+        return
+    if not (ctx.in_review and ctx.evidence and ctx.evidence.snapshot.startswith(payload.snapshot)):
+        raise EventRefused(
+            f"the verdict is for snapshot {payload.snapshot!r:.80}, but the files have been judged "
+            "again since; review the edits that wait now"
+        )
 
 
 def _owes(trial: Trial) -> Any:

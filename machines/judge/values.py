@@ -4,6 +4,8 @@ from enum import StrEnum
 
 from attrs import field, frozen
 
+from loopchart.machines.fields import text_or_none
+
 
 class Trial(StrEnum):
     """What one call of the judge does. All but the approval run a check once."""
@@ -88,7 +90,13 @@ class Checked:
 
 @frozen
 class ApproveTests:
-    """A person's command: accept the edits to tests that a run in review has shown."""
+    """A person's command: accept the edits to tests that a run in review has shown.
+
+    Give the `snapshot` of the evidence that was reviewed, or its start, and the verdict is refused
+    if other files wait for review by now.
+    """
+
+    snapshot: str | None = field(default=None, validator=text_or_none)
 
 
 @frozen

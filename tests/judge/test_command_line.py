@@ -99,6 +99,20 @@ def test_approval_covers_only_the_edits_that_were_shown(sh):
 
 
 @slow
+@pytest.mark.parametrize("kind", ["goal", "auto"])
+def test_a_verdict_on_files_that_have_been_judged_again_is_refused(sh, kind):
+    def suggested(summary):
+        return summary.out.rpartition("loopchart ")[2].split()
+
+    first = suggested(loop(sh, WEAKEN, kind=kind, code=NEEDS_REVIEW))
+    sh.write("test_calc.py", sh.read("test_calc.py") + "# and more\n")
+    second = suggested(sh("resume", "last", code=NEEDS_REVIEW))
+    assert "judged again since" in sh(*first, code=2).err
+    sh(*second)
+    assert f"approve tests {second[-1]} by" in sh("show", "last").out
+
+
+@slow
 def test_a_kill_while_the_originals_are_in_place_loses_nothing(sh):
     kill_once = (
         f"grep -q '+' calc.py && ! grep -q test_new test_calc.py && mkdir ../k && {KILL_DRIVER}"
