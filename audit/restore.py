@@ -170,7 +170,8 @@ class _Restorer:
                 raise CannotFollow(f"{part.machine.name} has no event {name!r}")
         payload = self._codec.load(payload, kind)
         if record.note is NoteKind.MENDED and MENDED_CONFIG in payload:
-            versions = self._reader.written_by.versions
+            self.finish()  # an ending is held to the configuration that led to it
+            self._result, versions = None, self._reader.written_by.versions
             config = decode(payload[MENDED_CONFIG])
             run.reconfigure(_load_machine(self._reader, self._codec, config, versions))
         if record.note is not None:

@@ -73,11 +73,17 @@ class RestoredRun(Execution[Any]):
         self._rest, self._refusal = rest, refusal
 
     def reconfigure(self, machine: Machine[Any]) -> None:
-        self.root.context.config = machine
-        for part in self.parts.values():
-            if not part.nested:
-                part.machine = machine
-        machine.reconfigured(self.root.context)
+        """Raises `EventRefused`, and is of no more use, if its history does not fit."""
+        root, before = self.root, self.parts
+        root.machine = root.context.config = machine
+        machine.reconfigured(root.context)
+        self.parts = {None: root}
+        for name, chart, context in machine.parts(root.context):
+            initial = machine.compiled.part_tables[chart].initial
+            new = Part(name, machine, initial, context, name, root, False, self.elapsed_ms)
+            self.parts[name] = before.get(name, new)
+            self.parts[name].machine = machine
+        self.parts |= {n: p for n, p in before.items() if p.nested and p.node in self.parts}
         if self.allowance is not None:
             self.allowance.renew(machine)
 

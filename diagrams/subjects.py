@@ -43,11 +43,11 @@ def run_picture(run: Execution[Any], chart: str | None) -> Picture:
 def log_picture(log: Path, chart: str | None) -> Picture:
     """A chart that changed during the run is drawn as it was when the run last moved in it."""
     with LogReader(log) as reader:
-        header, trace = reader.header, Trace(reader.header)
+        trace = Trace(reader.header)
         for record in reader:
             trace.follow(record)
     charts = [each.outline for each in trace.charts]
-    if chart is None and (workflow := _workflow(charts, header.config, trace.states)):
+    if chart is None and (workflow := _workflow(charts, trace.config, trace.states)):
         return workflow
     outline = _named(chart, charts)
     versions = trace.versions(outline.name)

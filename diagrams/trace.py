@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from loopchart.audit.format import Header, Move, Record
+from loopchart.audit.format import Header, Move, Record, decode
+from loopchart.audit.tags import plain
 from loopchart.engine.outline import Outline
+from loopchart.engine.records import MENDED_CONFIG, NoteKind
 
 
 class TracedMove(NamedTuple):
@@ -51,11 +53,12 @@ class Trace:
 
     Attributes:
         charts: The header's, and then each that a newer version of the machine changed or added.
+        config: The header's, or that of the latest edit.
     """
 
     def __init__(self, header: Header) -> None:
         self.charts = [TracedChart(outline, 0) for outline in header.charts]
-        root = header.charts[0]
+        self.config, root = header.config, header.charts[0]
         self.states: dict[str | None, str] = {None: root.entered(root.initial)}
         self._in_force = list(range(len(self.charts)))
         self._chart_of: dict[str | None, int] = {None: 0}
@@ -63,6 +66,8 @@ class Trace:
     def follow(self, record: Record) -> list[TracedMove]:
         if record.upgrade is not None:
             self._upgrade(record.upgrade.charts, record.n)
+        if record.note is NoteKind.MENDED and MENDED_CONFIG in (mend := plain(record.payload)):
+            self.config = decode(mend[MENDED_CONFIG])
         if record.event is None or record.source is None or record.target is None:
             return []
         first = Move(record.part, record.event, record.source, record.target, record.guard)

@@ -110,9 +110,9 @@ class Timeline:
         if record.note not in _BOOKKEEPING:
             self.steps.append(self._step(record))
             self._listed_total = self._total
-        if record.upgrade is not None:
+        if record.upgrade is not None or record.note is NoteKind.MENDED:
             outlines = [chart.outline for chart in self.trace.charts]
-            self.workflow = read_workflow(outlines, self.reader.header.config)
+            self.workflow = read_workflow(outlines, self.trace.config)
 
     def _count(self, record: Record) -> None:
         """An agent's spend comes in memos, which are no steps, ahead of its answer."""

@@ -1,19 +1,19 @@
 """Changes what a stored run goes on with: its agent, or its workflow or criteria file."""
 
 import json
-from collections.abc import Iterator
 from contextlib import chdir
 from typing import Any
 
-from attrs import evolve, fields, frozen
+from attrs import evolve, frozen
 
-from loopchart.actors.recipe import JOB, AgentSettings, Recipe
+from loopchart.actors.recipe import JOB, MERGE_JOB, AgentSettings, Recipe
+from loopchart.actors.run_branch import BRANCH_KEY
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.wiring import build_actors
 from loopchart.actors.work_folder import Watcher
 from loopchart.audit.codec import Codec
 from loopchart.engine import Machine, NoteKind
-from loopchart.engine.errors import ConfigError
+from loopchart.engine.errors import ConfigError, EventRefused
 from loopchart.engine.records import MENDED_CONFIG, Sender
 from loopchart.machines.graph import Graph, Node
 from loopchart.runs.open_run import OpenRun
@@ -22,10 +22,6 @@ from loopchart.workflow import load_workflow
 from loopchart.workflow.criteria_file import parse_criteria
 from loopchart.workflow.text_file import read_text
 
-_MAY_CHANGE = {
-    *("prompt", "data", "loop", "gate", "turn_policy", "timeout_ms"),
-    *("max_retries", "backoff_ms", "max_revisions", "max_tokens", "max_cost_usd", "max_time_ms"),
-}
 _NODES_NAMED = 5
 
 
@@ -102,13 +98,16 @@ def _record(run: OpenRun, mend: Mend, sender: Sender) -> list[str]:
     note: dict[str, Any] = {"by": sender.by, "changes": changes, RECIPE: stored}
     if as_loaded is not None:
         note[RELOADED] = storable_recipe(as_loaded, is_hidden=True)
+    memos: dict[str, Any] = {}
     if machine is not run.stepper.machine:
         note[MENDED_CONFIG] = json.dumps(Codec().dump(machine)["config"])
+        memos |= _renumbered_checks(run, machine, recipe)
     if run.stored.trusted:
         run.stored.store.vouch_for(stored)
     if _programs(recipe) != _programs(run.recipe):  # no program can open another's conversation
-        sessions = {key: None for key in run.execution.memos if key.startswith("session:")}
-        run.note(NoteKind.MEMO, sessions)
+        memos |= {key: None for key in run.execution.memos if key.startswith("session:")}
+    if memos:
+        run.note(NoteKind.MEMO, memos)
     run.note(NoteKind.MENDED, note)
     return changes
 
@@ -150,7 +149,7 @@ def _file_changes(run: OpenRun, machine: Machine[Any], recipe: Recipe) -> list[s
 def _by_id(graph: Graph, recipe: Recipe) -> dict[str, tuple[Node, Recipe]]:
     """Without the numbers of their jobs, which an edit to another node can shift."""
     return {
-        node.id: (evolve(node, data=node.data | {JOB: None}), recipe.job_of(node))
+        node.id: (evolve(node, data=node.data | {JOB: None, MERGE_JOB: None}), recipe.job_of(node))
         for node in graph.nodes
     }
 
@@ -159,33 +158,29 @@ def _with_edit(run: OpenRun, edited: Machine[Any], file: str) -> Machine[Any]:
     graph = run.stepper.machine
     if not (isinstance(graph, Graph) and isinstance(edited, Graph)):
         return graph
-    for obstacle in _obstacles(run, graph, edited):
+    edited = evolve(
+        graph, nodes=edited.nodes, conditions=edited.conditions, merge_policy=edited.merge_policy
+    )
+    try:
+        if edited.has_worktrees != graph.has_worktrees:
+            raise EventRefused("it changes whether any node has a worktree")
+        run.replayed().reconfigure(edited)
+    except EventRefused as obstacle:
         raise ConfigError(
             f"the edit to {file} does not fit this run's history: {obstacle}. Undo that part of "
             "it, or start a new run"
-        )
-    by_id = {node.id: node for node in edited.nodes}
-    return evolve(graph, nodes=[by_id[node.id] for node in graph.nodes])
+        ) from None
+    return edited
 
 
-def _obstacles(run: OpenRun, graph: Graph, edited: Graph) -> Iterator[str]:
-    new = {node.id: node for node in edited.nodes}
-    if graph.conditions != edited.conditions:
-        yield "it changes a condition"
-    for old in graph.nodes:
-        if (node := new.pop(old.id, None)) is None:
-            yield f"it removes node {old.id!r}"
-            continue
-        for name in (each.name for each in fields(Node) if each.name not in _MAY_CHANGE):
-            if getattr(old, name) != getattr(node, name):
-                yield f"it changes the {'kind' if name == 'spends' else name} of node {old.id!r}"
-        if type(old.loop) is not type(node.loop):
-            yield f"it changes the loop of node {old.id!r}"
-        part = run.execution.parts[old.id]
-        is_under_way = part.child is not None and not part.state.kind.is_ending
-        if is_under_way and getattr(old.loop, "judge", None) != getattr(node.loop, "judge", None):
-            yield f"it changes how node {old.id!r} is judged, while its loop is under way"
-    yield from (f"it adds node {name!r}" for name in new)
+def _renumbered_checks(run: OpenRun, edited: Any, recipe: Recipe) -> dict[str, Any]:
+    """The run's branch names the checks that it has passed by their jobs, which an edit shifts."""
+    if (branch := run.execution.memos.get(BRANCH_KEY)) is None:
+        return {}
+    graph: Any = run.stepper.machine
+    passed = {node.id for node in graph.nodes if node.data[JOB] in branch.get("checks", ())}
+    nodes = (node for node in edited.nodes if node.id in passed and recipe.job_of(node).check)
+    return {BRANCH_KEY: {**branch, "checks": sorted({node.data[JOB] for node in nodes})}}
 
 
 def _with_agent(recipe: Recipe, mend: Mend) -> tuple[Recipe, list[str]]:

@@ -8,7 +8,7 @@ from attrs import frozen
 from loopchart.engine import SLEEP, Actor, Call, Machine, Migration, Rest, StateKind, TimedOut
 from loopchart.engine.errors import describe_error
 from loopchart.engine.prover import Bound, Declaration
-from loopchart.machines.graph import commands, ledger, scheduler, status
+from loopchart.machines.graph import commands, editing, ledger, scheduler, status
 from loopchart.machines.graph.bound import bound
 from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.merge import MergeLoop
@@ -115,13 +115,7 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
         return ((node.config.id, "node", node) for node in ctx.nodes)
 
     def reconfigured(self, ctx: GraphContext) -> None:
-        """A mend keeps the nodes' ids, order and edges. An instruction before a prompt stays."""
-        ctx.plan = self.plan
-        prompts = [node.declared.config.prompt for node in ctx.nodes]
-        for node, old in zip(ctx.nodes, prompts, strict=True):
-            new = self.nodes[node.declared.number]
-            node.prompt = node.prompt.removesuffix(old) + new.prompt
-            node.config = new if node.declared is node else new.for_item(node.index)
+        editing.take_edit(ctx)
 
     def entered(self, ctx: NodeContext, state: str) -> None:
         scheduler.entered(ctx, state)

@@ -110,6 +110,10 @@ def has_stopped_nodes(ctx: GraphContext, payload: object) -> bool:
     return bool(_stopped_nodes(ctx))
 
 
+def was_edited(ctx: GraphContext, payload: object) -> bool:
+    return bool(ctx.edited)
+
+
 def all_finished(ctx: GraphContext, payload: object) -> bool:
     return not ctx.unfinished
 
@@ -123,7 +127,7 @@ def operator_cancelled(ctx: GraphContext, payload: object) -> bool:
 
 
 def begin(ctx: GraphContext, payload: object) -> None:
-    _reopen(ctx)
+    reopen(ctx)
     ctx.undecided = [node for node in ctx.nodes if not node.attempt.unresolved]
 
 
@@ -136,13 +140,13 @@ def tell_agent(ctx: GraphContext, payload: Tell) -> Send:
 
 
 def cancel_all(ctx: GraphContext, payload: Cancel) -> None:
-    _reopen(ctx)
+    reopen(ctx)
     node_ids = [node.config.id for node in ctx.nodes if node.status in UNFINISHED]
     ctx.orders.append((each, CancelNode(each, payload.reason)) for each in node_ids)
 
 
 def reset_scope(ctx: GraphContext, payload: Retry) -> None:
-    _reopen(ctx)
+    reopen(ctx)
     ctx.orders.append(resets.retry(ctx.node(payload.node_id), payload.modify_prompt))
 
 
@@ -154,7 +158,7 @@ def hold_dispatch(ctx: GraphContext, payload: Retry) -> Call:
 
 
 def readmit(ctx: GraphContext, payload: object) -> None:
-    _reopen(ctx)
+    reopen(ctx)
     ctx.written_off = ctx.spent.unknown_turns
     ctx.orders.append(resets.readmit(ctx))
 
@@ -163,7 +167,7 @@ def restart_stopped_nodes(ctx: GraphContext, payload: object) -> list[Send]:
     return [Send(node.config.id, Approve(node.config.id)) for node in _stopped_nodes(ctx)]
 
 
-def _reopen(ctx: GraphContext) -> None:
+def reopen(ctx: GraphContext, payload: object = None) -> None:
     ctx.executing, ctx.outcome, ctx.reason = True, None, None
 
 
@@ -207,7 +211,9 @@ class PhaseChart(StateMachine):
     retry = executing.from_(
         executing, complete, validators=scope_is_quiet, cond=dispatch_now, on=reset_scope
     ) | executing.from_(executing, complete, on=[reset_scope, hold_dispatch])
-    resume = executing.to(executing, cond=has_stopped_nodes, on=restart_stopped_nodes)
+    resume = executing.to(
+        executing, cond=has_stopped_nodes, on=restart_stopped_nodes
+    ) | executing.from_(executing, complete, cond=was_edited, on=reopen)
     woke = executing.to(executing)
     extend = executing.from_(executing, complete, cond=admits_refused, on=readmit) | complete.to(
         complete

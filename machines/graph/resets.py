@@ -1,4 +1,4 @@
-"""Starts part of a graph afresh, for a manual retry, a revision or a raised budget.
+"""Starts part of a graph afresh, for a manual retry, a revision, a raised budget or an edit.
 
 The work is in proportion to the nodes that are reset and the edges that leave them.
 """
@@ -81,7 +81,8 @@ def retry(target: NodeContext, instruction: str | None) -> Messages:
     if block.strip() and not target.prompt.startswith(block):
         target.prompt = block + target.prompt
     yield from _reset(target.graph, scope)
-    yield target.config.id, Force()
+    if target.config.id not in target.graph.edited:  # or else it waits for its new inputs
+        yield target.config.id, Force()
 
 
 def revise(ancestor: NodeContext, feedback: Feedback) -> Messages:
@@ -110,6 +111,17 @@ def readmit(graph: GraphContext) -> Messages:
     for node, stopped in first:  # what it has done in its worktree is paid for
         node.attempt.feedback, node.attempt.is_open = stopped.feedback, stopped.is_open
         yield node.config.id, Force()
+
+
+def edited_scope(graph: GraphContext) -> Scope:
+    return scope_of(graph, [graph.node(each) for each in graph.edited if graph.has_node(each)])
+
+
+def after_edit(graph: GraphContext) -> Messages:
+    scope = edited_scope(graph)
+    graph.edited = {}
+    yield from _supersede_and_reset(graph, scope)
+    graph.undecided += scope.downstream
 
 
 def _supersede_and_reset(graph: GraphContext, scope: Scope) -> Messages:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from loopchart.engine import Call
-from loopchart.machines.graph import budget, edges
+from loopchart.machines.graph import budget, edges, resets
 from loopchart.machines.graph.commands import (
     Drained,
     InputsResolved,
@@ -33,6 +33,8 @@ def follow_ups(graph: GraphContext, asked: Sequence[Call]) -> Messages:
     while True:
         if graph.orders:
             yield from graph.orders.pop()
+        elif graph.edited and graph.executing:
+            yield from resets.after_edit(graph)
         elif graph.undecided:
             batch, graph.undecided = graph.undecided, []
             for node in batch:

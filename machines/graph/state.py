@@ -297,6 +297,7 @@ class GraphContext(Context[GraphConfig]):
         awaiting_share: Ready ones, for which the running nodes' shares leave nothing.
         retrying: Ready ones that wait to try a failed turn again. A share is left for them.
         written_off: The turns of unknown spend that a person has accepted, by raising a limit.
+        edited: The ids of the nodes that an edit has added, removed or rewired since the last step.
         orders, undecided, losers: The scheduler's agenda, which is empty between steps.
     """
 
@@ -318,6 +319,7 @@ class GraphContext(Context[GraphConfig]):
     outcome: GraphOutcome | None = None
     reason: str | None = field(default=None, eq=False)
     dispatch_held: bool = False
+    edited: dict[str, None] = field(factory=dict)
     orders: list[Messages] = field(factory=list)
     undecided: list[NodeContext] = field(factory=list)
     losers: list[NodeContext] = field(factory=list)

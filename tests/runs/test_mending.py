@@ -4,7 +4,7 @@ import json
 
 from support.logs import records
 
-from loopchart import replay
+from loopchart import draw, replay
 from loopchart.runs.store import RunStore
 from loopchart.runs.stored_run import StoredRun
 
@@ -42,9 +42,9 @@ def test_an_edited_workflow_is_mentioned_and_taken_only_if_it_fits(sh, log):
     sh.write("flow.toml", FLOW)
     sh("graph", "run", "flow.toml", "--log", log, code=1)
     before = log.read_bytes()
-    sh.write("flow.toml", FLOW + '[nodes.third]\ncommand = "true"')
+    sh.write("flow.toml", FLOW.replace("first]", "zero]").replace('["first"]', '["zero"]'))
     assert "flow.toml differs" in sh("resume", log, code=1).out
-    assert "adds node 'third'" in sh("resume", log, "--reload", code=2).err
+    assert "removes node 'first', which has completed" in sh("resume", log, "--reload", code=2).err
     assert log.read_bytes() == before
 
     edited = FLOW.replace("old", "new").replace("sleep 60", "sleep 0.3; cat").replace("0.2s", "1m")
@@ -53,6 +53,24 @@ def test_an_edited_workflow_is_mentioned_and_taken_only_if_it_fits(sh, log):
     assert done.json["nodes"]["second"]["result"].startswith("new words")
     assert "differs" not in done.text
     assert sh.read("../first") == ".\n"
+    assert replay(log, strict=True).result.outcome == "succeeded"
+
+
+def test_nodes_are_added_before_a_failed_one_and_after_the_end(sh, log):
+    def node(name, *needs, command="true"):
+        return f'[nodes.{name}]\ncommand = "{command} && echo {name} >> ran"\nneeds = {[*needs]}\n'
+
+    first, test = node("first"), {"command": "grep -q install ran"}
+    sh.write("flow.toml", first + node("test", "first", **test) + node("old", "test"))
+    sh("graph", "run", "flow.toml", "--log", log, code=1)
+    flow = node("install", "first") + first + node("test", "install", **test)
+    sh.write("flow.toml", flow)
+    sh("retry", log, "test", "--reload")
+    sh.write("flow.toml", flow + node("ship", "test"))
+    assert "ship" in sh("resume", log, "--reload", "--json").json["nodes"]
+    assert sh.read("ran").split() == ["first", "install", "test", "ship"]
+    drawn = draw(log).mermaid()
+    assert ("ship" in drawn, "old" in drawn.replace("bold", "")) == (True, False)
     assert replay(log, strict=True).result.outcome == "succeeded"
 
 
