@@ -60,6 +60,7 @@ class FileSummary:
     changes: list[Change] | None = None
     left_out: dict[str, str] = field(factory=dict)
     undo: str | None = None
+    discarded: list[str] = field(factory=list)
 
     @classmethod
     def of(cls, run: StoredRun) -> Self:
@@ -70,7 +71,8 @@ class FileSummary:
             changes = workspace.listed_changes()
             can_undo = changes and run.worktree is None and workspace.snapshots.path.exists()
             undo = f"loopchart rewind {run.name} --turn 0" if can_undo else None
-            return cls(changes, workspace.listed_left_out(), undo)
+            discarded = workspace.discarded() if can_undo else []
+            return cls(changes, workspace.listed_left_out(), undo, discarded)
         except (LoopchartError, OSError):  # a summary must not fail for want of them
             return cls()
 
@@ -78,11 +80,14 @@ class FileSummary:
         if self.changes is None:
             return []
         rows = [("changed", change_lines(self.changes)), *reason_facts("not saved", self.left_out)]
+        rows += reason_facts("discarded", dict.fromkeys(self.discarded, "your uncommitted work"))
         undo = f"{self.undo}\nbrings back your files as they were, with any uncommitted edits"
         return [*rows, ("to undo", undo)] if self.undo else rows
 
     def as_json(self) -> dict[str, object]:
-        return {} if self.changes is None else {"changes": self.changes}
+        if self.changes is None:
+            return {}
+        return {"changes": self.changes, "discarded": self.discarded}
 
 
 def at_a_terminal() -> bool:

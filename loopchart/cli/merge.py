@@ -8,7 +8,9 @@ from loopchart.cli.files import (
     change_lines,
     confirm,
     dont_ask_option,
+    first_of,
     line_counts,
+    path_line,
     reason_facts,
 )
 from loopchart.cli.options import json_option
@@ -17,6 +19,7 @@ from loopchart.runs.branches import BranchMerge, BranchMerges
 from loopchart.runs.merge import Merge
 from loopchart.runs.workspace import RunWorkspace
 
+_SPARED = "your uncommitted work, which the run had discarded"
 _HEADINGS = {
     "merged": "merged",
     "conflict": "not merged: there are conflicts, and nothing was changed",
@@ -50,6 +53,7 @@ def merge(run: str, yes: bool, as_json: bool) -> ExitCode:
     if merged:
         rows += [
             ("changed", change_lines(result.changes)),
+            *reason_facts("kept", dict.fromkeys(result.spared, _SPARED)),
             ("check", "none: the run has no check" if result.report is None else "passed"),
             ("commit", f"none: {result.uncommitted}" if result.uncommitted else result.commit),
             ("branch", result.branch and f"{result.branch} stays, with the agent's commits"),
@@ -103,4 +107,6 @@ def _line(outcome: BranchMerge) -> Fact:
     commit = (
         f"uncommitted: {result.uncommitted}" if result.uncommitted else (result.commit or "")[:10]
     )
-    return "merged", "  ".join(filter(None, (name, line_counts(result.changes), commit)))
+    line = "  ".join(filter(None, (name, line_counts(result.changes), commit)))
+    kept = [f"kept {path_line(path)}: {_SPARED}" for path in result.spared]
+    return "merged", first_of([line, *kept])

@@ -7,7 +7,7 @@ import asyncio
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import Watcher
@@ -34,6 +34,7 @@ class MergeResult:
         report: How the check ended, or None if the run has none.
         uncommitted: Why the changes were left uncommitted.
         branch: The run's branch, if it stays because it has commits that were not merged.
+        spared: The files that stay as the user has them, whose uncommitted work the run discarded.
     """
 
     status: Literal["merged", "conflict", "check_failed"]
@@ -43,6 +44,7 @@ class MergeResult:
     commit: str | None = None
     uncommitted: str | None = None
     branch: str | None = None
+    spared: tuple[str, ...] = ()
 
 
 @frozen
@@ -97,19 +99,32 @@ class Merge:
     def preview(self) -> tuple[Change, ...]:
         """What the run has changed in its worktree."""
         with self._run.alone([self._theirs.root]):
-            return self._theirs.changes(self._kept.base, self._theirs.take())
+            return self._theirs.changes(self._kept.base, self._work()[0])
+
+    def _work(self) -> tuple[str, list[str]]:
+        """The worktree's files, with any uncommitted work that was discarded there, and which.
+
+        To an agent, the user's edits are clutter that `git stash` or `git clean` gets rid of.
+        """
+        now = self._theirs.take()
+        if not (discarded := self._theirs.discarded(self._kept.base, now)):
+            return now, []
+        with self._run.snapshots.trying(self._source.root, self._kept.base, discarded):
+            return self._theirs.take(), discarded
 
     def apply(self) -> MergeResult:
         own, theirs, kept = self._own, self._theirs, self._kept
         with self._run.alone([own.root, theirs.root]):
             before = own.take()
             theirs.adopt(own, kept.origin, before)
-            merged, conflicts = theirs.merge(kept.base, before, theirs.take())
+            work, discarded = self._work()
+            merged, conflicts = theirs.merge(kept.base, before, work)
             if merged is None:
                 return MergeResult("conflict", conflicts=conflicts)
             changes = theirs.changes(before, merged)
             # Elsewhere the worktree differs only by what its set-up made, which the check needs.
-            paths = _paths((*changes, *theirs.changes(kept.origin, before)))
+            spared = theirs.files(before, discarded) if discarded else []
+            paths = [*_paths((*changes, *theirs.changes(kept.origin, before))), *discarded]
             with self._run.snapshots.trying(self._source.root, merged, paths) as missing:
                 if missing := {
                     p: why for p, why in missing.items() if p not in own.left_out(before)
@@ -119,7 +134,7 @@ class Merge:
             if not passed:
                 return MergeResult("check_failed", changes, report=report)
             own.adopt(theirs, merged)
-            return self._land(before, merged, changes, report)
+            return evolve(self._land(before, merged, changes, report), spared=tuple(spared))
 
     async def _check(self, originals: str) -> tuple[bool, str | None]:
         rulings = await judge_merged(self._source.checks, originals, self._source.memos)

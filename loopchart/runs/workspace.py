@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from loopchart.actors.judge.swap import recover
 from loopchart.actors.process.orphans import stop_orphans
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.workspace.changes import Change
-from loopchart.actors.workspace.run_snapshots import Rewind
+from loopchart.actors.workspace.run_snapshots import MAIN_ROOT, Rewind
 from loopchart.actors.workspace.turn_recorder import from_main_root, own_changes
 from loopchart.audit.format import Record
 from loopchart.audit.reader import LogReader
@@ -116,6 +116,14 @@ class RunWorkspace:
             for change in own_changes(self.snapshots.at(root).changes(before, after), root, others)
         }
         return list(found.values())
+
+    def discarded(self) -> list[str]:
+        """The files in which the run has discarded what was uncommitted at its start, masked."""
+        with suppress(ConfigError):  # the snapshots have been pruned
+            for root, before, after, _ in self._spans(None):
+                if root == MAIN_ROOT:
+                    return list(map(Secrets().mask, self.snapshots.main.discarded(before, after)))
+        return []
 
     def listed_changes(self) -> list[Change]:
         """Masked, for a summary. Without the snapshots, it is all that the log's turns list."""

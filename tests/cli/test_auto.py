@@ -27,6 +27,7 @@ def test_the_checks_output_goes_back_fenced_with_the_prompt_until_it_passes(sh, 
         "error",
         "evidence",
         "changes",
+        "discarded",
     ]
     assert (done.json["status"], done.json["iterations"]) == ("completed", 2)
     prompt = sh.read("../prompt")
@@ -34,7 +35,7 @@ def test_the_checks_output_goes_back_fenced_with_the_prompt_until_it_passes(sh, 
     assert f"````text\nThe check `{TWO_TURNS}` exited with code 1.\nsaw ```\n````" in prompt
     assert "turns (added)" in done.err
     assert records(log)[-1]["hash"] in done.err
-    changes = {"changes": [change._asdict() for change in replay(log).changes]}
+    changes = {"changes": [change._asdict() for change in replay(log).changes], "discarded": []}
     assert sh("replay", log, "--json").json["result"] | changes == done.json
 
 

@@ -40,6 +40,7 @@ def test_every_turn_can_be_seen_and_undone(sh, three_turns):
     assert [change["path"] for change in three_turns.json["changes"]] == [
         *("draft", "file1", "file2", "file3", "value")
     ]
+    assert three_turns.json["discarded"] == ["draft"]
     second = sh("show", "last").out.split("turn 2")[1].split("turn 3")[0]
     assert all(word in second for word in ("check failed", "$0.25", "file2 (added) +1"))
     assert "file1" not in second

@@ -60,6 +60,15 @@ def test_it_starts_from_the_files_as_they_are_and_merges_into_a_commit(sh):
     assert contents(sh.folder) == before[0]
 
 
+def test_a_merge_keeps_the_uncommitted_work_that_the_agent_cleared_away(sh):
+    bash(sh.folder, "echo mine >>other; echo new >untracked")
+    agent = f"git reset -q --hard; git clean -fdq; git rm -q .gitignore; {FIX}"
+    run_in_worktree(sh, agent)
+    assert "untracked: your uncommitted work" in sh("merge", "last").out
+    assert (sh.read("other"), sh.read("untracked")) == ("a\nmine\n", "new\n")
+    assert bash(sh.folder, "git show --format= --name-status") == "D\t.gitignore\nM\tcode\n"
+
+
 @pytest.mark.workspace
 def test_nothing_changes_until_the_merged_files_pass(sh):
     run_in_worktree(sh, f"{FIX}; git commit -qam 'By the agent'; echo theirs >new")

@@ -38,7 +38,6 @@ def borrow(
     with ThreadPoolExecutor() as pool:
         sizing = pool.submit(_sizes, reader, blobs.values())
         filtering = pool.submit(_filtered, Git(repository.top), blobs)
-        pool.submit(_copy_trees, repository, store)
         found = statuses.of_files(blobs)
         linked_all = _link_objects(repository, store, set(blobs.values()))
     sizes = sizing.result()
@@ -97,12 +96,15 @@ def _link_objects(repository: Repository, store: Store, blobs: set[str]) -> bool
     return not (source / "info/alternates").exists()
 
 
-def _copy_trees(repository: Repository, store: Store) -> None:
-    """As one pack, which spares git writing a file for each folder."""
+def borrow_trees(repository: Repository, store: Store) -> str:
+    """Those of the latest commit, which spares git writing one for each folder. Gives the top."""
     users = Git(repository.top)
-    if top := users.ask("rev-parse", "--verify", "--quiet", "HEAD^{tree}"):
+    with suppress(GitFailed):  # there is no commit, or a partial clone lacks its trees
+        top = users.line("rev-parse", "--verify", "HEAD^{tree}")
         trees = [each[12:52] for each in split(users.run("ls-tree", "-rdz", top)) if each[0] == "0"]
         _copy_objects(repository, store, {top, *trees}, "written")
+        return top
+    return ""
 
 
 def _copy_objects(repository: Repository, store: Store, hashes: set[str], folder: str) -> None:

@@ -8,6 +8,7 @@ import stat
 import time
 from collections import Counter
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
 from uuid import uuid4
@@ -15,7 +16,7 @@ from uuid import uuid4
 from attrs import asdict, define, field
 
 from loopchart.actors.workspace import ignore_rules
-from loopchart.actors.workspace.borrowing import borrow
+from loopchart.actors.workspace.borrowing import borrow, borrow_trees
 from loopchart.actors.workspace.git import Git, folders_of, joined, split
 from loopchart.actors.workspace.repositories import Repository, is_another_checkout, tracked_files
 from loopchart.actors.workspace.statuses import Statuses
@@ -36,6 +37,7 @@ class StoreState:
     """What one snapshot hands to the next.
 
     Attributes:
+        committed: The tree of the user's latest commit at the start, if there was one.
         skipped: Paths that are no part of the work.
         absent: Files that were once listed and are not in the index now. They are looked for by
             name, since a tracked file belongs to the work even where a rule ignores it.
@@ -48,6 +50,7 @@ class StoreState:
     root: str
     index: str = ""
     snapshot: str = ""
+    committed: str = ""
     stored_bytes: int = 0
     skipped: list[str] = field(factory=list)
     absent: list[str] = field(factory=list)
@@ -108,7 +111,10 @@ class Capture:
         tracked: list[str] = []
         unusable: list[str] = []
         if repository is not None and repository.top == self._root:
-            tracked, unusable = borrow(repository, self._store, self._draft, self._statuses)
+            with ThreadPoolExecutor() as pool:
+                committed = pool.submit(borrow_trees, repository, self._store)
+                tracked, unusable = borrow(repository, self._store, self._draft, self._statuses)
+            self._state.committed = committed.result()
             self._drop(unusable)
             if not tracked:
                 tracked = unusable = tracked_files(self._root)

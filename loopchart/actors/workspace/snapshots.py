@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import groupby
+from itertools import filterfalse, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -101,6 +101,21 @@ class Snapshots:
                 in_both = path in found or (was and now)
                 found[path] = Change(path, ChangeKind.MODIFIED if in_both else one_sided)
         return tuple(found[path] for path in sorted(found))
+
+    def discarded(self, before: str, after: str) -> list[str]:
+        """The files whose uncommitted work is gone, as after `git reset --hard` or `git clean`."""
+        state, new = StoreState.of(self._store), self._store.manifest(after)
+        if state is None or not state.committed:
+            return []
+        options = "-r", "-z", "--name-only", "--no-renames"
+        try:
+            differing = split(self._store.git.run("diff-tree", *options, state.committed, new.tree))
+        except GitFailed:  # the repository's objects have another kind of hash
+            return []
+        changed = {each.path for each in self.changes(before, after)}
+        # The commit holds no file of a repository within it.
+        nested = (each for each in folders_of(changed) if (self.root / each / ".git").exists())
+        return sorted(filterfalse(_chooser(nested), changed.difference(differing, new.left_out)))
 
     def diff(
         self,

@@ -42,6 +42,8 @@ class Worktree:
             raise ConfigError(
                 f"a worktree needs a git repository with a commit, and {main} is none"
             )
+        if os.pathsep in str(home):
+            raise ConfigError(f"a worktree cannot be in {home}: PYTHONPATH cannot hold its colon")
         home.mkdir(0o700, parents=True)
         worktree = cls(main, home.resolve() / (main.name or "root"), branch)
         try:
@@ -104,7 +106,7 @@ class Worktree:
 
     @property
     def _redirect_folder(self) -> Path:
-        return self.path.with_name(f"{self.path.name}.python")
+        return self.path.with_name(f"{self.path.name.replace(os.pathsep, '-')}.python")
 
     def _copy(self, paths: Iterable[str]) -> None:
         """Copies, since a tool that wrote through a link would change the user's own files."""
