@@ -5,11 +5,14 @@ every file is as the worker left it, and a judge that changed any has given no v
 """
 
 import posixpath
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from hashlib import sha256
 
-from attrs import Factory, define
+from attrs import Factory, asdict, define, frozen
 
+from loopchart.actors.ignored_files import GENERATED, IgnoredFiles
 from loopchart.actors.process.output import cap
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
@@ -41,31 +44,52 @@ class Judging:
     changed: list[str] = Factory(list)
 
 
+@frozen
+class _Work:
+    """What the worker left, as it is remembered in case the driver is killed.
+
+    Attributes:
+        rewritten: The instruction files that the judge sees as they were at the start.
+        hidden: Those that git ignores, which it does not see at all.
+        rewinds: How many the run had had.
+    """
+
+    snapshot: str
+    rewritten: list[str]
+    hidden: list[str]
+    rewinds: int
+
+
 @asynccontextmanager
 async def judging(folder: WorkFolder) -> AsyncIterator[Judging]:
     """Around a judge's turn. No other turn of the run works in the folder meanwhile."""
     call, snapshots, turn = current_call(), folder.snapshots, Judging()
-    try:
-        async with folder.recorder.alone(folder.path):
-            work = await in_thread(snapshots.take)
-            start = folder.recorder.first_snapshot(folder.path) or work
-            start = start if start in snapshots else work
-            rewritten = await in_thread(_rewritten_instructions, folder, start, work)
-            turn.note = await in_thread(_note, folder, start, work, rewritten)
-            rewinds = len(folder.recorder.snapshots.rewinds())
-            call.remember(_key(), {"work": work, "rewritten": rewritten, "rewinds": rewinds})
-            seen = work
-            try:
-                if rewritten:
-                    seen = (await in_thread(snapshots.restore, start, rewritten)).after
-                yield turn
-            finally:
-                left = await in_thread(snapshots.take)
-                turn.changed = _own(folder, (each.path for each in snapshots.changes(seen, left)))
-                await in_thread(_put_back, folder, work, left, turn.changed, rewritten)
-                call.remember(_key(), None)
-    except WorkspaceError as error:
-        raise RunInterrupted(f"the files could not be kept from the judge: {error}") from None
+    ignored = _ignored_files(folder)
+    async with folder.recorder.alone(folder.path):
+        with _keeping_files():
+            seen = await in_thread(snapshots.take)
+            start = folder.recorder.first_snapshot(folder.path) or seen
+            start = start if start in snapshots else seen
+            changes = await in_thread(snapshots.changes, start, seen)
+            work = _Work(
+                seen,
+                rewritten=[each.path for each in changes if _is_instruction(each.path)],
+                hidden=list(filter(_is_instruction, await in_thread(ignored.save, start))),
+                rewinds=len(folder.recorder.snapshots.rewinds()),
+            )
+            turn.note = await in_thread(_note, folder, start, work)
+        call.remember(_key(), asdict(work))
+        try:
+            with _keeping_files():
+                ignored.hide(work.hidden)
+                if work.rewritten:
+                    seen = (await in_thread(snapshots.restore, start, work.rewritten)).after
+            yield turn
+        finally:
+            with _keeping_files():
+                turn.changed = await in_thread(_put_back, folder, _within(folder), work, seen)
+                turn.changed += await _put_back_ignored(folder, work)
+            call.remember(_key(), None)
 
 
 async def put_back_after_kill(folder: WorkFolder) -> None:
@@ -73,18 +97,27 @@ async def put_back_after_kill(folder: WorkFolder) -> None:
     call = current_call()
     if (killed := call.recall(_key())) is None:
         return
-    work, snapshots = killed["work"], folder.snapshots
-    if killed["rewinds"] == len(folder.recorder.snapshots.rewinds()) and work in snapshots:
-        async with folder.supervision():
-            left = await in_thread(snapshots.take)
-            changed = _own(folder, (each.path for each in snapshots.changes(work, left)))
-            await in_thread(_put_back, folder, work, left, changed, killed["rewritten"])
-        if changed:
-            folder.notice(
-                "the files are again as they were before the judge was killed. If you have edited "
-                "them since, `loopchart rewind RUN --undo` brings that back"
-            )
+    work, rewinds = _Work(**killed), folder.recorder.snapshots.rewinds()
+    async with folder.supervision():
+        with _keeping_files():
+            changed = []
+            if work.rewinds == len(rewinds) and work.snapshot in folder.snapshots:
+                changed = await in_thread(_put_back, folder, _within(folder), work, work.snapshot)
+            if changed:
+                folder.notice(
+                    "the files are again as they were before the judge was killed. If you have "
+                    "edited them since, `loopchart rewind RUN --undo` brings that back"
+                )
+            await _put_back_ignored(folder, work)
     call.remember(_key(), None)
+
+
+@contextmanager
+def _keeping_files() -> Iterator[None]:
+    try:
+        yield
+    except (WorkspaceError, OSError) as error:
+        raise RunInterrupted(f"the files could not be kept from the judge: {error}") from None
 
 
 def _key() -> str:
@@ -97,31 +130,44 @@ def _is_instruction(path: str) -> bool:
     return name in _INSTRUCTIONS or name in _ALSO_LOADED or bool(_AGENTS_FOLDERS & set(folders))
 
 
-def _rewritten_instructions(folder: WorkFolder, start: str, work: str) -> list[str]:
-    return [path for path, *_ in folder.snapshots.changes(start, work) if _is_instruction(path)]
+def _within(folder: WorkFolder) -> str:
+    """What the judge's files start with. In a workflow, other nodes may be at work in the rest."""
+    is_whole = current_call().node is None or folder.path_from_root == "."
+    return "" if is_whole else f"{folder.path_from_root}/"
 
 
-def _own(folder: WorkFolder, paths: Iterable[str]) -> list[str]:
-    """In a workflow, other nodes may be at work in the rest of the repository."""
-    if current_call().node is None or folder.path_from_root == ".":
-        return list(paths)
-    return [path for path in paths if path.startswith(f"{folder.path_from_root}/")]
+def _ignored_files(folder: WorkFolder) -> IgnoredFiles:
+    home = folder.snapshots.store / "ignored" / sha256(_key().encode()).hexdigest()[:16]
+    return IgnoredFiles(folder.snapshots, _within(folder), home)
 
 
-def _put_back(
-    folder: WorkFolder, work: str, left: str, changed: list[str], rewritten: list[str]
-) -> None:
-    """A change may have been a person's, so putting it back can be undone like a rewind."""
-    stores = folder.recorder.snapshots
-    if rewritten:
-        left = folder.snapshots.restore(work, rewritten).after
+def _put_back(folder: WorkFolder, within: str, work: _Work, seen: str) -> list[str]:
+    """Returns what differed from `seen`. That may be a person's work, so this can be undone."""
+    snapshots, stores = folder.snapshots, folder.recorder.snapshots
+    left = snapshots.take()
+    changed = [each.path for each in snapshots.changes(seen, left) if each.path.startswith(within)]
+    if work.rewritten:
+        left = snapshots.restore(work.snapshot, work.rewritten).after
     if changed:
         before = {stores.root_covering(folder.path): left}
         with stores.rewinding(Rewind("put back what changed during a judge's turn", before)):
-            folder.snapshots.restore(work, changed)
+            snapshots.restore(work.snapshot, changed)
+    return changed
 
 
-def _note(folder: WorkFolder, start: str, work: str, rewritten: list[str]) -> str:
+async def _put_back_ignored(folder: WorkFolder, work: _Work) -> list[str]:
+    displaced = folder.snapshots.store / "displaced" / str(time.time_ns())
+    changed = await in_thread(_ignored_files(folder).put_back, work.hidden, displaced)
+    if changed:
+        kept = f" What they held is in {displaced}." if displaced.exists() else ""
+        folder.notice(
+            f"files that git ignores changed during the judge's turn.{kept} If your tests write "
+            f"them, mark them in .gitattributes, as in `{changed[0]} {GENERATED}`, and start again"
+        )
+    return changed
+
+
+def _note(folder: WorkFolder, start: str, work: _Work) -> str:
     """Agent programs are told to load no instruction file, so the prompt brings the originals."""
     snapshots, mask = folder.snapshots, Secrets(folder=folder.path).mask
     steps = folder.path_from_root.split("/")
@@ -131,8 +177,8 @@ def _note(folder: WorkFolder, start: str, work: str, rewritten: list[str]) -> st
     blocks = []
     if originals := "\n\n".join(text.decode(errors="replace").strip() for text in texts):
         blocks.append(f"These are the project's own instructions:\n\n{cap(mask(originals))}")
-    if rewritten:
-        diff = snapshots.diff(start, work, rewritten).decode(errors="replace")
+    if work.rewritten:
+        diff = snapshots.diff(start, work.snapshot, work.rewritten).decode(errors="replace")
         blocks.append(
             "The work changes files that instruct agents. You see them as they were before. "
             + fenced(cap(mask(diff)), "The diff of those changes")

@@ -11,7 +11,7 @@ PARTIAL_FILE = ".loopchart-partial"
 """A file that is being put back has this name until it is whole."""
 
 # What tools make again by themselves. The project's own rules come later, and so overrule these.
-_CACHES = """
+CACHES = """
     .hg/ .svn/ .jj/ .DS_Store .*.sw[op] nohup.out __pycache__/ *.py[co] .*_cache/ .hypothesis/
     .tox/ .nox/ .venv/ *.egg-info/ .coverage .coverage.* node_modules/ .gradle/ .terraform/
     .aider*/ .aider.*.history* .aider.input.history
@@ -26,7 +26,7 @@ def general_rules(root: Path, git_folder: Path | None) -> list[str]:
     config = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))
     users = Git(root).ask("config", "--path", "core.excludesFile") or config / "git/ignore"
     files = [root / users, *([git_folder / "info/exclude"] if git_folder else [])]
-    return [*_CACHES, *(line for file in files for line in _lines(file))]
+    return [*CACHES, *(line for file in files for line in _lines(file))]
 
 
 def rules_in(root: Path, ignore_files: Iterable[str]) -> Iterator[str]:

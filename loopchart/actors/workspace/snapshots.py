@@ -240,15 +240,24 @@ class Snapshots:
         with self._locked():
             return merge(self._store, manifests, list(map(self._entries, manifests)), labels)
 
-    def ignored_commits(self) -> dict[str, str]:
-        """For each ignored repository inside the root, a hash of what is committed in it."""
+    def skipped(self) -> list[str]:
+        """The paths that are no part of the work, such as a log."""
+        state = StoreState.of(self._store)
+        return state.skipped if state else []
+
+    def ignored(self) -> list[str]:
+        """What the rules of the start ignore now. A folder ends in a slash, and is not entered."""
         with self._locked():
             if (state := StoreState.of(self._store)) is None or not self.root.exists():
-                return {}
+                return []
             options = "--ignored", "--directory", *listing_options(self._store, state)
             listed = split(self._store.git_in(self.root, state.index).run("ls-files", *options))
-        folders = {path[:-1] for path in listed if path.endswith("/")}
-        return committed_trees(self.root, sorted(folders.difference(state.skipped)))
+        return sorted(path for path in listed if path.rstrip("/") not in state.skipped)
+
+    def ignored_commits(self) -> dict[str, str]:
+        """For each ignored repository inside the root, a hash of what is committed in it."""
+        folders = [path[:-1] for path in self.ignored() if path.endswith("/")]
+        return committed_trees(self.root, folders)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
