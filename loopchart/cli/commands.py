@@ -1,6 +1,8 @@
 """The list of commands. Each is imported only when it is used, so that `--help` is quick."""
 
+import gc
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import click
@@ -73,6 +75,16 @@ class _RunName(click.types.StringParamType):
         return [CompletionItem(name) for name in names] or [CompletionItem(incomplete, "file")]
 
 
+def _load(module: str) -> ModuleType:
+    """Imported code is never garbage, and searching it for some takes a quarter of a command."""
+    gc.disable()
+    try:
+        return import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class CommandGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -82,7 +94,7 @@ class CommandGroup(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"No such command {cmd_name!r}{suggest(cmd_name, COMMANDS) or '.'}")
-        module = import_module(f"loopchart.cli.{_MODULES.get(cmd_name, cmd_name)}")
+        module = _load(f"loopchart.cli.{_MODULES.get(cmd_name, cmd_name)}")
         command: click.Command = getattr(module, cmd_name)
         for param in command.params:
             if param.name in ("run", "runs"):
