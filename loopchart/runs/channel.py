@@ -16,6 +16,8 @@ from msgspec import Struct
 
 from loopchart.engine.records import Sender
 
+MAX_COMMAND_BYTES = 2_000_000
+
 
 class CommandRequest(Struct, tag=True):
     """`event` names the command's class, and `data` its fields as a log would have them."""

@@ -20,6 +20,7 @@ from loopchart.engine import (
     Start,
     StateKind,
     Step,
+    TimedOut,
     Woke,
 )
 from loopchart.engine.clock import SYSTEM_CLOCK
@@ -35,7 +36,7 @@ from loopchart.runs.choices import snapshot_in_review
 from loopchart.runs.listing import RunReader, keep_summary
 from loopchart.runs.notifying import Notifier
 from loopchart.runs.senders import require_person_at
-from loopchart.runs.sending import Submission
+from loopchart.runs.sending import Submission, new_sender
 from loopchart.runs.server import RunServer
 from loopchart.runs.stored_run import StoredRun
 from loopchart.stepper import Stepper
@@ -127,7 +128,7 @@ class HeldRun:
         root = self.execution.root
         actors = root.machine.compiled.actors.values()
         is_outcome = not root.state.resting and any(type(event) in each.returns for each in actors)
-        if is_outcome or isinstance(event, Start | Woke | Finished):
+        if is_outcome or isinstance(event, Start | Woke | TimedOut | Finished):
             raise EventRefused(f"{type(event).__name__} is no command: only the run can say that")
 
     def send(self, command: Submission) -> int:
@@ -207,7 +208,8 @@ class HeldRun:
         machine, writer = self.stepper.machine, self._session.journal
         assert isinstance(writer, LogWriter)
         event = _load_event(request, machine, writer.codec)
-        return self.send(Submission(event, request.sender, request.seen))
+        sender = new_sender(request.sender.by, request.sender.comment, request.sender.key)
+        return self.send(Submission(event, sender, request.seen))
 
     def _refuse_stale(self, command: Submission) -> None:
         node = getattr(command.event, "node_id", None)

@@ -17,7 +17,7 @@ from loopchart.audit.errors import LogLocked
 from loopchart.audit.spare import is_live
 from loopchart.engine.errors import ConfigError, EventRefused, LoopchartError
 from loopchart.engine.records import Sender
-from loopchart.runs.channel import CommandReply, CommandRequest, connect
+from loopchart.runs.channel import MAX_COMMAND_BYTES, CommandReply, CommandRequest, connect
 from loopchart.runs.senders import require_person
 from loopchart.runs.stored_run import StoredRun
 
@@ -56,11 +56,12 @@ def send_or_take_up(stored: StoredRun, command: Submission, take_up: Callable[[]
     An owner may die at any moment, so a command can be sent twice. Its key has it applied once.
     """
     require_person(stored.header)
+    request = _as_request(command)
     gives_up_at = time.monotonic() + _UNREACHABLE_SECONDS
     while True:
         if (connection := connect(stored.store.socket_of(stored.log))) is not None:
             with connection:
-                if (step := _ask_owner(connection, command)) is not None:
+                if (step := _ask_owner(connection, request)) is not None:
                     return step
         is_late = time.monotonic() > gives_up_at
         if is_late or not is_live(stored.log):
@@ -72,14 +73,20 @@ def send_or_take_up(stored: StoredRun, command: Submission, take_up: Callable[[]
         time.sleep(_RETRY_SECONDS)
 
 
-def _ask_owner(connection: socket.socket, command: Submission) -> int | None:
-    """None if the owner let go of the run without an answer."""
+def _as_request(command: Submission) -> bytes:
     kind = type(command.event)
     data = Codec().dump(command.event, kind)
-    request = CommandRequest(kind.__name__, data, command.sender, command.seen)
+    request = msgspec.json.encode(CommandRequest(kind.__name__, data, command.sender, command.seen))
+    if len(request) >= MAX_COMMAND_BYTES:
+        raise EventRefused(f"a command may take at most {MAX_COMMAND_BYTES:,} bytes")
+    return request + b"\n"
+
+
+def _ask_owner(connection: socket.socket, request: bytes) -> int | None:
+    """None if the owner let go of the run without an answer."""
     connection.settimeout(ANSWER_SECONDS)
     try:
-        connection.sendall(msgspec.json.encode(request) + b"\n")
+        connection.sendall(request)
         with connection.makefile("rb") as replies:
             line = replies.readline()
     except TimeoutError:

@@ -9,15 +9,22 @@ from pathlib import Path
 
 import msgspec
 
-from loopchart.audit.format import MAX_LINE_BYTES
 from loopchart.engine import Note, Step
 from loopchart.engine.errors import EventRefused, LoopchartError
 from loopchart.engine.listener import Listener
 from loopchart.engine.streaming import Chunk
-from loopchart.runs.channel import CommandReply, CommandRequest, FollowRequest, RunNews, listen
+from loopchart.runs.channel import (
+    MAX_COMMAND_BYTES,
+    CommandReply,
+    CommandRequest,
+    FollowRequest,
+    RunNews,
+    listen,
+)
 
 _BACKLOG_BYTES = 256 << 10
 _UNREAD_BYTES = 4 << 20
+_MOST_FOLLOWERS, _MOST_UNHEARD = 100, 32  # each costs the run a file descriptor
 _decode_request = msgspec.json.Decoder(CommandRequest | FollowRequest).decode
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -27,7 +34,8 @@ TakeCommand = Callable[[CommandRequest, socket.socket], int]
 class RunServer(Listener):
     """Hands commands to `take`, and tells followers of each record and chunk.
 
-    A follower never holds the run up: one that falls far behind misses chunks.
+    A follower never holds the run up: one that falls far behind misses chunks, and one too
+    many is hung up on, and reads the log by itself.
     """
 
     def __init__(self, path: Path, take: TakeCommand, records: int) -> None:
@@ -35,7 +43,7 @@ class RunServer(Listener):
         self._take = take
         self._records = records
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._clients: set[asyncio.StreamWriter] = set()
+        self._unheard: dict[asyncio.StreamWriter, None] = {}  # in the order of connecting
         self._followers: set[asyncio.StreamWriter] = set()
         self._backlog: deque[bytes] = deque()  # the latest chunks, for a follower who comes late
         self._backlog_bytes = 0
@@ -47,7 +55,9 @@ class RunServer(Listener):
             yield
             return
         listener = listen(self._path)
-        server = await asyncio.start_unix_server(self._accept, sock=listener, limit=MAX_LINE_BYTES)
+        server = await asyncio.start_unix_server(
+            self._accept, sock=listener, limit=MAX_COMMAND_BYTES
+        )
         self._loop = asyncio.get_running_loop()
         try:
             yield
@@ -55,7 +65,7 @@ class RunServer(Listener):
             self._loop = None
             server.close()
             self._path.unlink(missing_ok=True)
-            for client in self._clients:
+            for client in (*self._unheard, *self._followers):
                 client.close()
 
     def stepped(self, step: Step) -> None:
@@ -67,15 +77,15 @@ class RunServer(Listener):
     def streamed(self, chunk: Chunk) -> None:
         news = RunNews(self._records, chunk.call, chunk.node, chunk.kind, chunk.data)
         try:
-            line = _encode(news) + b"\n"
+            line = _line(news)
         except (TypeError, ValueError, OverflowError, RecursionError):
-            line = _encode(msgspec.structs.replace(news, data=ascii(chunk.data))) + b"\n"
+            line = _line(msgspec.structs.replace(news, data=ascii(chunk.data)))
         self._soon(self._pass_on_chunk, line)
 
     def _tell_of_record(self, number: int) -> None:
         self._records = number
         if self._followers:
-            self._soon(self._pass_on, _encode(RunNews(number)) + b"\n")
+            self._soon(self._pass_on, _line(RunNews(number)))
 
     def _soon(self, action: Callable[[bytes], None], line: bytes) -> None:
         """An actor's thread tells the listeners itself if the event loop is blocked."""
@@ -99,26 +109,36 @@ class RunServer(Listener):
                 each.write(line)
 
     async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._clients.add(writer)
+        self._unheard[writer] = None
+        if len(self._unheard) > _MOST_UNHEARD:  # a sender that is cut off tries again
+            del self._unheard[oldest := next(iter(self._unheard))]
+            oldest.close()
         try:
-            with suppress(OSError, ValueError, msgspec.DecodeError, asyncio.CancelledError):
+            with suppress(OSError, asyncio.CancelledError):
                 if self._loop is not None:
                     await self._serve(reader, writer)
         finally:
-            self._clients.discard(writer)
+            self._unheard.pop(writer, None)
             self._followers.discard(writer)
             writer.close()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        request = _decode_request(await reader.readline())
-        if isinstance(request, FollowRequest):
-            writer.write(b"".join([*self._backlog, _encode(RunNews(self._records)), b"\n"]))
+        try:
+            request = _decode_request(await reader.readline())
+        except (ValueError, RecursionError) as error:
+            writer.write(_line(CommandReply(error=f"the message cannot be read: {error}")))
+            return
+        if self._loop is None or writer.is_closing():
+            return
+        if isinstance(request, CommandRequest):
+            with writer.get_extra_info("socket").dup() as connection:
+                if not _has_hung_up(connection):
+                    writer.write(_line(self._reply(request, connection)))
+        elif len(self._followers) < _MOST_FOLLOWERS:
+            writer.write(b"".join([*self._backlog, _line(RunNews(self._records))]))
+            del self._unheard[writer]
             self._followers.add(writer)
             await reader.read(1)
-            return
-        with writer.get_extra_info("socket").dup() as connection:
-            if self._loop is not None and not _has_hung_up(connection):
-                writer.write(_encode(self._reply(request, connection)) + b"\n")
 
     def _reply(self, request: CommandRequest, connection: socket.socket) -> CommandReply:
         try:
@@ -127,6 +147,10 @@ class RunServer(Listener):
             return CommandReply(0, str(why), True, why.state, why.event, why.allowed)
         except LoopchartError as error:
             return CommandReply(error=str(error))
+
+
+def _line(message: object) -> bytes:
+    return _encode(message) + b"\n"
 
 
 def _has_hung_up(connection: socket.socket) -> bool:
