@@ -65,8 +65,9 @@ def quote(stored: StoredRun, form: ChoiceForm) -> dict[str, Any]:
     choice = _choice(form, run)
     if choice.kind is ChoiceKind.RAISE_LIMIT and not choice.limits:
         return {"price": None, "limits": limits}
-    event = _event(choice, run, form.text.strip() or "…", form.now)
-    if (most := price(run, event)) is None and event is not None:
+    if (event := _event(choice, run, form.text.strip() or "…", form.now)) is None:
+        return {"price": "It goes on where it stopped, within the limits that it had."}
+    if (most := price(run, event)) is None:
         run.advance(event, SYSTEM_CLOCK.now_ms())  # only a replay: this raises any refusal
     unknown = "No bound on what follows could be proved. The run's limits still hold."
     return {"price": f"{most[0].upper()}{most[1:]}." if most else unknown, "limits": limits}

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 from support.browser import PHONE, cut_off, text, visit
-from support.cli import Shell, report
+from support.cli import Shell, report, wait_until
 from support.command_line_runs import DONE, HOSTILE
 from support.folders import commit_all
 
@@ -140,6 +140,36 @@ def test_a_gate_is_sent_back_and_then_approved_once_across_a_restart(sh, server,
     assert sh.read("../published") == "published\n"
     page.get_by_role("link", name="Chart").click()
     expect(page.locator(".workflow .node[data-tone=success]")).to_have_count(2, **PATIENCE)
+
+
+@pytest.mark.pages
+def test_a_gate_is_rejected_and_retried_and_a_killed_run_is_carried_on(sh, server, tab):
+    hangs_once = "mkdir ../hung && sleep 60; echo published"
+    sh("graph", "run", sh.write("flow.toml", GATED.replace("echo published", hangs_once)), code=8)
+    page = server.open_latest(tab)
+    assert "nothing more is run" in choose(page, "Reject", "Not these.").lower()
+    page.locator(".confirm").click()
+    expect(page.locator(".verdict")).to_contain_text("rejected: Not these.", **PATIENCE)
+    assert "at most" in choose(page, "Retry notes", "Be brief.").lower()
+    page.locator(".confirm").click()
+    expect(page.locator(".verdict h2")).to_have_text("It waits for you.", **PATIENCE)
+    assert "Be brief." in sh.read("../prompts")
+
+    Runs(server.state).wait(server.latest.run)
+    with sh.start("approve", "last") as driver:
+        wait_until((sh.folder.parent / "hung").exists)
+        driver.kill()
+    expect(page.locator(".verdict h2")).to_have_text("It was interrupted.", **PATIENCE)
+    assert "where it stopped" in choose(page, "Carry on")
+    page.locator(".confirm").click()
+    expect(page.locator(".verdict h2")).to_have_text("It worked.", **PATIENCE)
+    assert sh.read("../published") == "published\n"
+
+    sh.write("flow.toml", sh.read("flow.toml") + '[nodes.announce]\ncommand = "true"')
+    sh("resume", "last", "--reload")
+    expect(page.locator("#summary")).to_contain_text("announce", **PATIENCE)
+    page.get_by_role("link", name="Chart").click()
+    expect(page.locator(".workflow .node[data-tone=success]")).to_have_count(3, **PATIENCE)
 
 
 @pytest.mark.pages

@@ -6,7 +6,7 @@ import shlex
 from contextlib import suppress
 from select import select
 
-from support.cli import LOOPCHART, is_running, wait_until
+from support.cli import LOOPCHART, is_running, report, wait_until
 
 from loopchart import Runs
 from loopchart.machines.graph import Approve
@@ -53,6 +53,19 @@ def test_a_parked_run_that_python_approves_goes_on_in_a_process_of_its_own(sh):
     Runs().send(listed.run, Approve("plan"))
     assert Runs().wait(listed.run).outcome == "succeeded"
     assert "repeated" not in open(listed.log).read()  # noqa: SIM115
+
+
+def test_a_long_wait_is_told_once_with_its_end(sh):
+    limited = report(rate_limited=True, retry_after=7200)
+    flags = "--agent", f"{limited}; exit 1", "--check", "false", "--notify", "cat >> ../notices"
+    run = sh("auto", "go", *flags, "--detach").out.strip()
+    try:
+        [wait] = notices(sh, 1)
+    finally:
+        sh("cancel", run)
+    assert (wait["event"], wait["status"]) == ("long_wait", "waits 2h before its next try")
+    assert wait["until_ms"] - Runs().get(run).started_ms >= 7_200_000
+    assert [each["event"] for each in notices(sh, 2)] == ["long_wait", "ended"]
 
 
 def test_a_notify_command_that_fails_or_hangs_does_no_harm(sh):

@@ -24,6 +24,7 @@ from loopchart import (
 from loopchart.engine import Actor, Call, Context, Machine, Success, calls
 from loopchart.machines.goal import GoalVerdict, TaskResult
 from loopchart.machines.graph import Answer, Progress, ReviseNeeded
+from loopchart.machines.turns import Question
 
 
 @frozen
@@ -178,6 +179,15 @@ async def worker(request):
             await asyncio.sleep(0.3)
             mark(name, "unwound")
             return Answer("too late", Usage(5))
+    if request.prompt.startswith("listen"):
+        call.emit("first words")
+        call.report(Progress("half way"))
+        await asyncio.sleep(50 * ("stop that" not in request.prompt))
+        return request.prompt
+    if request.prompt == "ask":
+        return Question("which?")
+    if request.prompt.startswith("ask"):
+        return request.prompt
     if request.prompt == "note":
         mark(name, request.node_id)
     if request.prompt == "nap":
@@ -214,6 +224,10 @@ ACTORS = {
 }
 
 
+def on_chunk(workflow_id, chunk):
+    mark(f"{workflow_id}.chunks", f"{chunk.node} {chunk.kind}: {chunk.data}")
+
+
 def hanging(actor, from_call):
     """Hangs for good in later calls, once it has remembered that it was here."""
 
@@ -242,7 +256,9 @@ async def serve(address, queue, hang_from_call):
     await Worker(
         await Client.connect(address),
         task_queue=queue,
-        plugins=[LoopchartPlugin(machine=OWN_MACHINES, types=OWN_TYPES, **actors)],
+        plugins=[
+            LoopchartPlugin(machine=OWN_MACHINES, types=OWN_TYPES, on_chunk=on_chunk, **actors)
+        ],
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
     ).run()
 

@@ -17,6 +17,7 @@ from loopchart import (
     Graph,
     Node,
     RunInterrupted,
+    Tell,
     replay,
 )
 from loopchart.audit.reader import LogReader
@@ -64,6 +65,22 @@ async def test_the_log_says_who_gave_a_verdict(cluster, log):
     with LogReader(log) as reader:
         [sender] = [each.sender for each in reader if each.sender]
     assert (sender.by, sender.comment) == ("ada", "reads well")
+
+
+async def test_an_agent_streams_and_is_told_at_once_and_another_is_answered(cluster):
+    run = await cluster.start(Graph([Node("a", "listen"), Node("b", "ask")]))
+    chunks = await cluster.wait_for_marks(f"{run.id}.chunks", 2)
+    assert chunks == ["a output: first words", "a progress: half way"]
+    await run.send(Tell("no hurry", "a"))
+    await run.handle.execute_update("tell", {"text": "stop that", "node_id": "a", "now": True})
+    assert (await run.result()).waiting == ["b"]
+    with pytest.raises(EventRefused, match="finished"):
+        await run.send(Tell("too late", "a"))
+    await run.send(Tell("the second"))
+    nodes = (await run.result()).nodes
+    assert all(text in nodes["a"].result for text in ("no hurry", "stop that"))
+    assert "the second" in nodes["b"].result
+    assert "first words" not in str(await cluster.records(run))
 
 
 async def test_a_finished_graph_is_retried_in_the_same_log(cluster):

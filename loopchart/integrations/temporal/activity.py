@@ -5,6 +5,7 @@ exception are the same as anywhere. What a local run would write to its log goes
 """
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -41,6 +42,8 @@ _SIGNAL_SPACING_SECONDS = 0.25
 """Each signal waits this much longer than the last, so a talkative call cannot fill the history."""
 _RECORD_OVERHEAD_BYTES = 100
 
+OnChunk = Callable[[str, Chunk], object]
+
 
 class _WorkerStopped(RunInterrupted):
     pass
@@ -52,7 +55,8 @@ class ActivityCaller:
     clock: Clock = SYSTEM_CLOCK
     is_cancelling = False
 
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Deployment, on_chunk: OnChunk | None) -> None:
+        self._on_chunk = on_chunk
         self.memos: dict[str, Any] = {}
         self.threads = DaemonThreads()
         self._deployment, self._codec = deployment, deployment.codec()
@@ -92,7 +96,9 @@ class ActivityCaller:
         self._loop.call_soon_threadsafe(self._start_sender)
 
     def stream(self, chunk: Chunk) -> None:
-        """A worker has no followers, and the history is to keep no chunk."""
+        """The history is to keep no chunk, so the worker's host passes them on."""
+        if self._on_chunk is not None:
+            self._loop.call_soon_threadsafe(self._on_chunk, str(self._info.workflow_id), chunk)
 
     async def _make(self, packed: RawValue) -> Outcome:
         given = wire.unpack(packed, CallInput)

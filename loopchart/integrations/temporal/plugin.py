@@ -10,7 +10,7 @@ from temporalio.worker import Interceptor, WorkflowInterceptorClassInput
 
 from loopchart.catalog import MachineClasses
 from loopchart.integrations.temporal import wire
-from loopchart.integrations.temporal.activity import ActivityCaller
+from loopchart.integrations.temporal.activity import ActivityCaller, OnChunk
 from loopchart.integrations.temporal.deployment import Deployment
 from loopchart.integrations.temporal.side_effect import run_side_effect
 from loopchart.integrations.temporal.workflow import DEPLOYMENT, MachineWorkflow
@@ -22,17 +22,24 @@ class LoopchartPlugin(SimplePlugin):
     Args:
         machine: The classes of your own machines. The built-in ones are always there.
         types: Your classes that their values are of, unless an annotation leads to them.
+        on_chunk: Called on the worker's event loop, with the workflow's id and each `Chunk` that
+            an actor emits here.
         **actors: The actors of all the machines that the worker is to run, as for `run`.
     """
 
     def __init__(
-        self, *, machine: MachineClasses = None, types: Iterable[type] = (), **actors: Any
+        self,
+        *,
+        machine: MachineClasses = None,
+        types: Iterable[type] = (),
+        on_chunk: OnChunk | None = None,
+        **actors: Any,
     ) -> None:
         deployment = Deployment(machine, types, actors)
 
         @activity.defn(name=wire.CALL_ACTIVITY)
         async def make_call(packed: RawValue) -> RawValue:
-            return wire.pack(await ActivityCaller(deployment).run(packed))
+            return wire.pack(await ActivityCaller(deployment, on_chunk).run(packed))
 
         class HandOver(Interceptor):
             def workflow_interceptor_class(self, input: WorkflowInterceptorClassInput) -> None:
