@@ -4,16 +4,14 @@ import inspect
 import sys
 from collections import Counter, OrderedDict, abc, defaultdict, deque
 from collections.abc import Iterable, Iterator
-from enum import Enum
 from functools import cache, cached_property
 from pathlib import Path
 from types import MappingProxyType, NoneType, SimpleNamespace, UnionType
-from typing import Annotated, Any, ClassVar, Literal, TypeVar, Union, get_args, get_origin
-from typing import get_type_hints as resolve_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import attrs
 
-from loopchart.audit.scalars import STANDARD_SCALARS, scalar_of
+from loopchart.audit.scalars import STANDARD_SCALARS
 from loopchart.audit.structs import is_model, struct_of
 from loopchart.engine import Machine
 
@@ -21,8 +19,6 @@ ATOMS: frozenset[type] = frozenset({str, int, float, bool, NoneType})
 SEQUENCES = (list, tuple, set, frozenset, deque)
 MAPPINGS = (dict, MappingProxyType)
 
-_JSON_TYPES: tuple[type, ...] = (*ATOMS, list, dict)
-_LOCAL_PATH = type(Path())
 _CONCRETE: dict[Any, type] = {
     abc.Sequence: tuple,
     abc.MutableSequence: list,
@@ -30,16 +26,15 @@ _CONCRETE: dict[Any, type] = {
     abc.MutableSet: set,
     abc.Mapping: dict,
     abc.MutableMapping: dict,
-    Path: _LOCAL_PATH,
+    Path: type(Path()),
 }
-_WRAPPERS = {"Final", "Required", "NotRequired", "ReadOnly"}
 _STANDARD = (*STANDARD_SCALARS, *SEQUENCES, *MAPPINGS, OrderedDict, Counter, defaultdict)
 
 
 @cache
 def name_of(kind: type) -> str:
     """What a log calls a class. A user's has no module in its name, and so is free to move."""
-    if kind is _LOCAL_PATH:
+    if kind is _CONCRETE[Path]:
         return "pathlib.Path"
     package = kind.__module__.partition(".")[0]
     is_qualified = package == "loopchart" or (kind in _STANDARD and package != "builtins")
@@ -50,85 +45,55 @@ STANDARD_CLASSES = {name_of(each): _CONCRETE.get(each, each) for each in (*_STAN
 
 
 class Declared:
-    """The annotation of one place in a value. What lies further in is read when first needed.
+    """The annotation of one place in a value, as far as it spares the writer a tag.
 
     Attributes:
-        classes: The classes that it allows, by name.
-        untagged: For each JSON type, the classes that such data can stand for. There is none
-            if the data does not fit, and a writer leaves a tag out only where there is one.
+        is_open: Whether it allows anything, so that lists and dicts stand for themselves.
+        atoms: Those of JSON's strings, numbers, booleans and null that stand for themselves.
+        kind: The class that any other JSON stands for, if the annotation plainly names one.
+        is_intricate: Whether it says more than that, as a union of classes or a TypedDict does.
+        classes: By name, those that the whole annotation mentions. A tag here means these first.
     """
 
-    def __init__(self, hints: Iterable[Any], always_tagged: bool = False) -> None:
-        self._always_tagged = always_tagged
-        self._members = [member for hint in hints for member in _members(hint)]
-        self._fields: dict[type, dict[str, Declared]] = {}
-        kinds = dict.fromkeys(kind for kind, _ in self._members)
-        names = Counter(map(name_of, kinds))
-        self.classes = {name_of(kind): kind for kind in kinds if names[name_of(kind)] == 1}
-        self.untagged: dict[type, tuple[type, ...]] = {}
-        for kind in kinds:
-            for json_type in _json_types(kind):
-                self.untagged[json_type] = (*self.untagged.get(json_type, ()), kind)
-        is_open = always_tagged or not kinds or any(not _json_types(kind) for kind in kinds)
-        for json_type in _JSON_TYPES:
-            if is_open or json_type in kinds or (json_type is int and float in kinds):
-                self.untagged[json_type] = (json_type,)
-        self.atoms = frozenset(each for each in ATOMS if self.untagged.get(each) == (each,))
+    def __init__(self, hint: Any, classes: dict[str, type] | None = None) -> None:
+        self.hint = hint
+        self.classes = _by_name(mentioned([hint])) if classes is None else classes
+        members = list(_members(hint))
+        kinds = {kind for kind, _ in members}
+        self.is_open = object in kinds
+        self.atoms = ATOMS if self.is_open else ATOMS & (kinds | {int} if float in kinds else kinds)
+        others = [] if self.is_open else [each for each in members if each[0] not in ATOMS]
+        self._item_hint = _item_hint(*others[0]) if len(others) == 1 else None
+        self.kind = None if self._item_hint is None else others[0][0]
+        self.is_intricate = bool(others) and self.kind is None
 
     def __str__(self) -> str:
-        return " or ".join(self.classes).replace("NoneType", "None")
+        names = (name_of(kind) for kind, _ in _members(self.hint))
+        return " or ".join(dict.fromkeys(names)).replace("NoneType", "None")
 
     @cached_property
     def item(self) -> "Declared":
-        """Of a sequence's items."""
-        return self._inner(each for args in self._args(SEQUENCES) for each in args or [Any])
-
-    @cached_property
-    def positions(self) -> "tuple[Declared, ...]":
-        """Of each item of a tuple of fixed length, where that is the only kind of sequence."""
-        tuples = self._args((tuple,))
-        if len(self._args(SEQUENCES)) != 1 or not tuples or ... in tuples[0]:
-            return ()
-        return tuple(self._inner([each]) for each in tuples[0])
+        """Of a sequence's items, or of a mapping's values."""
+        return self if self.is_open else Declared(self._item_hint or Any, self.classes)
 
     @cached_property
     def key(self) -> "Declared":
-        return self._inner((*args, Any)[0] for args in self._args(MAPPINGS))
-
-    @cached_property
-    def value(self) -> "Declared":
-        return self._inner((*args, Any, Any)[1] for args in self._args(MAPPINGS))
-
-    @cached_property
-    def keyed(self) -> "dict[str, Declared]":
-        """Of each value of a TypedDict."""
-        hints = defaultdict(list)
-        for kind, args in self._members:
-            if kind is dict and len(args) == 3:
-                for name, hint in field_hints(args[2]).items():
-                    hints[name].append(hint)
-        return {name: self._inner(each) for name, each in hints.items()}
-
-    def fields(self, kind: type) -> "dict[str, Declared]":
-        """Of each field of an instance of `kind` that stands here."""
-        if kind not in self._fields:
-            args = next((args for each, args in self._members if each is kind), ())
-            self._fields[kind] = _fields(kind, args) if args else _plain_fields(kind)
-        return self._fields[kind]
-
-    def _args(self, bases: tuple[type, ...]) -> list[tuple[Any, ...]]:
-        return [args for kind, args in self._members if issubclass(kind, bases)]
-
-    def _inner(self, hints: Iterable[Any]) -> "Declared":
-        hints = [hint for hint in hints if hint is not ...]
-        if all(hint is Any for hint in hints):
-            return ANY
-        return Declared(hints, self._always_tagged)
+        return self if self.is_open else Declared(Any, self.classes)
 
 
 @cache
 def declared_as(hint: Any) -> Declared:
-    return Declared([hint])
+    return Declared(hint)
+
+
+@cache
+def declared_fields(kind: type) -> dict[str, Declared]:
+    struct, hints = struct_of(kind), field_hints(kind)
+    assert struct is not None
+    fields = {name: Declared(hints.get(name, Any)) for name in struct.names}
+    if is_model(kind):  # whose values need not fit its annotations, which change with its SDK
+        return {name: Declared(Any, each.classes) for name, each in fields.items()}
+    return fields
 
 
 @cache
@@ -142,7 +107,7 @@ def field_hints(kind: type) -> dict[str, Any]:
         for name, hint in inspect.get_annotations(base).items():
             holder = SimpleNamespace(__annotations__={name: hint})
             try:
-                hints |= resolve_hints(holder, scope, {base.__name__: base})
+                hints |= get_type_hints(holder, scope, {base.__name__: base})
             except Exception:
                 hints[name] = Any
     if attrs.has(kind):
@@ -150,13 +115,13 @@ def field_hints(kind: type) -> dict[str, Any]:
     if is_model(kind):  # which knows the arguments of a generic model, and local classes
         for name, each in kind.model_fields.items():  # type: ignore[attr-defined]
             hints[name] = Union[hints.get(name, Any), each.annotation]  # noqa: UP007
-    return {name: hint for name, hint in hints.items() if get_origin(hint) is not ClassVar}
+    return hints
 
 
-def reachable(roots: Iterable[Any]) -> set[type]:
-    """These classes, and all that their annotations lead to."""
+def mentioned(hints: Iterable[Any], within_classes: bool = False) -> set[type]:
+    """The classes in these annotations and, if asked, all that their own annotations lead to."""
     found: set[type] = set()
-    waiting = list(roots)
+    waiting = list(hints)
     followed: dict[int, Any] = {}  # by identity, since not every annotation can be hashed
     while waiting:
         if id(hint := waiting.pop()) in followed:
@@ -164,42 +129,18 @@ def reachable(roots: Iterable[Any]) -> set[type]:
         followed[id(hint)] = hint
         for kind, args in _members(hint):
             waiting += args
-            if kind not in found:
-                found.add(kind)
+            if within_classes and kind not in found:
                 waiting += field_hints(kind).values()
                 for base in kind.__mro__:
                     for generic in vars(base).get("__orig_bases__", ()):
                         waiting += get_args(generic)
-        if _is_typed_dict(hint):
-            waiting += field_hints(hint).values()
+            found.add(kind)
     return found
 
 
-@cache
-def _plain_fields(kind: type) -> dict[str, Declared]:
-    return _fields(kind, ())
-
-
-def _fields(kind: type, args: tuple[Any, ...]) -> dict[str, Declared]:
-    given = dict(zip(getattr(kind, "__parameters__", ()), args, strict=False))
-    for base in getattr(kind, "__orig_bases__", ()):
-        parameters = getattr(get_origin(base), "__parameters__", ())
-        given = dict(zip(parameters, get_args(base), strict=False)) | given
-    hints, struct = field_hints(kind), struct_of(kind)
-    assert struct is not None
-    # A model's values need not fit its annotations, which change with each release of its SDK.
-    return {
-        name: Declared([_substituted(hints.get(name, Any), given)], is_model(kind))
-        for name in struct.names
-    }
-
-
-def _substituted(hint: Any, given: dict[Any, Any]) -> Any:
-    if isinstance(hint, TypeVar):
-        return given.get(hint, hint)
-    if given and get_origin(hint) and (parameters := getattr(hint, "__parameters__", ())):
-        return hint[tuple(given.get(each, each) for each in parameters)]
-    return hint
+def _by_name(kinds: set[type]) -> dict[str, type]:
+    uses = Counter(map(name_of, kinds))
+    return {name_of(kind): kind for kind in kinds if uses[name_of(kind)] == 1}
 
 
 def _members(hint: Any) -> Iterator[tuple[type, tuple[Any, ...]]]:
@@ -209,8 +150,8 @@ def _members(hint: Any) -> Iterator[tuple[type, tuple[Any, ...]]]:
         for each in args:
             yield from _members(each)
     elif origin is Literal:
-        yield from ((type(each), ()) for each in args)
-    elif args and (origin is Annotated or getattr(origin, "_name", None) in _WRAPPERS):
+        yield from {(type(each), ()) for each in args}
+    elif hasattr(hint, "__metadata__") or (args and getattr(origin, "_name", None) == "Final"):
         yield from _members(args[0])
     elif hasattr(origin, "__supertype__"):
         yield from _members(origin.__supertype__)
@@ -220,29 +161,20 @@ def _members(hint: Any) -> Iterator[tuple[type, tuple[Any, ...]]]:
         yield NoneType, ()
     elif origin is Any or not isinstance(origin, type):
         yield object, ()
-    elif _is_typed_dict(origin):
-        yield dict, (Any, Any, origin)
-    elif issubclass(origin, tuple) and hasattr(origin, "_fields"):
-        yield origin, tuple(field_hints(origin).get(name, Any) for name in origin._fields)
     else:
         yield _CONCRETE.get(origin, origin), (*args, ...) if origin is abc.Sequence else args
 
 
-def _is_typed_dict(hint: Any) -> bool:
-    return isinstance(hint, type) and hasattr(hint, "__required_keys__")
+def _item_hint(kind: type, args: tuple[Any, ...]) -> Any:
+    """What all the items of such a value are. None if the annotation is intricate."""
+    if hasattr(kind, "_fields") or hasattr(kind, "__required_keys__"):  # NamedTuple, TypedDict
+        return None
+    if args in ((), (...,)) or issubclass(kind, Machine):
+        return Any
+    if issubclass(kind, MAPPINGS):
+        return args[1] if args[:-1] in ((str,), (Any,)) else None
+    is_uniform = args[1:] == ((...,) if kind is tuple else ())
+    return args[0] if is_uniform and issubclass(kind, SEQUENCES) else None
 
 
-def _json_types(kind: Any) -> set[type]:
-    """What instances of a class are stored as. Nothing, for `object` or an abstract class."""
-    if kind in ATOMS:
-        return {kind}
-    if issubclass(kind, Enum):
-        return {type(each.value) for each in kind} & ATOMS
-    if kind is Machine or struct_of(kind) or issubclass(kind, MAPPINGS):
-        return {dict}
-    if issubclass(kind, SEQUENCES):
-        return {list}
-    return {scalar.stored_as} if (scalar := scalar_of(kind)) else set()
-
-
-ANY = Declared([])
+ANY = Declared(Any, {})

@@ -1,57 +1,65 @@
 """The classes that one run's log may name. A name is looked up here, and never imported."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import Any
 
 import attrs
 
-from loopchart.audit.annotations import STANDARD_CLASSES, Declared, name_of, reachable
-from loopchart.audit.errors import LogError
+from loopchart.audit.annotations import STANDARD_CLASSES, Declared, mentioned, name_of
+from loopchart.audit.errors import Misfit, UnknownClass
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError
 
+FindMachine = Callable[[str], type[Machine[Any]]]
+"""Gives the class for a machine's name in a log, from among those that the caller allows."""
+
 _OWN_MACHINES = "loopchart.machines."
-
-
-class UnknownClass(LogError):
-    """A stored value is of a class that the reader was not given."""
 
 
 class ClassNames:
     """Knows the classes that were named, those that were written, and those in annotations."""
 
-    def __init__(self, types: Iterable[type] = ()) -> None:
+    def __init__(self, types: Iterable[type], find_machine: FindMachine | None) -> None:
         self._known: dict[str, type] = dict(STANDARD_CLASSES)
-        self._roots: dict[Any, None] = {}
+        self._machines: dict[str, type[Machine[Any]]] = {}
+        self._find_machine = find_machine or self._machines.__getitem__
+        self._roots: list[type] = []
         self._reachable: set[type] | None = None
         for kind in [types] if isinstance(types, type | str) else types:
             if not isinstance(kind, type):
                 raise ConfigError(f"types= takes classes, not {kind!r:.80}")
             if (other := self._known.setdefault(name_of(kind), kind)) is not kind:
                 raise ConfigError(_two_classes(kind, other))
-            self._roots[kind] = None
+            self._roots.append(kind)
 
     def add_machine(self, machine: type[Machine[Any]]) -> None:
-        if machine not in self._roots:
-            events = machine.compiled.event_types.values()
-            self._roots |= dict.fromkeys([machine, machine.context, *events])
+        """Know it, and the classes that its annotations lead to."""
+        if machine.name not in self._machines:
+            self._roots += [machine, machine.context, *machine.compiled.event_types.values()]
             self._reachable = None
+        if self._machines.setdefault(machine.name, machine) is not machine:
+            raise Misfit(f"two machines are called {machine.name!r}; give one another `name`")
+
+    def machine(self, name: str) -> type[Machine[Any]]:
+        if name not in self._machines:
+            self.add_machine(self._find_machine(name))
+        return self._machines[name]
 
     def name(self, kind: type, declared: Declared) -> str:
-        """The name to write. Raises `ValueError` if a reader would take it for another class."""
+        """The name to write. Raises `Misfit` if a reader would take it for another class."""
         name = name_of(kind)
         other = declared.classes.get(name) or self._known.setdefault(name, kind)
         if other is not kind:
-            raise ValueError(_two_classes(kind, other))
+            raise Misfit(_two_classes(kind, other))
         return name
 
     def find(self, name: str, declared: Declared) -> type:
         if kind := declared.classes.get(name) or self._known.get(name):
             return kind
         if self._reachable is None:
-            self._reachable = reachable(self._roots)
+            self._reachable = mentioned(self._roots, within_classes=True)
         found = [each for each in self._reachable if name_of(each) == name]
         found = found or _own_classes(name)
         if len(found) == 1:

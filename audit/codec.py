@@ -5,22 +5,21 @@ docs/log.md lists what can be logged, and how it is written.
 
 from collections.abc import Iterable
 from copy import copy, deepcopy
-from typing import Any, NoReturn
+from typing import Any
 
 import attrs
-import msgspec
+from msgspec import Raw
 
-from loopchart.audit.annotations import ANY, ATOMS, declared_as
-from loopchart.audit.class_names import ClassNames
-from loopchart.audit.dumping import Dumper, Misfit
-from loopchart.audit.errors import LogError
-from loopchart.audit.format import MAX_LINE_BYTES, MAX_NESTING, MAX_PAYLOAD_BYTES, encode
-from loopchart.audit.loading import FindMachine, Loader, Migrate
+from loopchart.audit.annotations import ANY, ATOMS, Declared, declared_as
+from loopchart.audit.class_names import ClassNames, FindMachine
+from loopchart.audit.dumping import Dumper
+from loopchart.audit.errors import Misfit
+from loopchart.audit.format import MAX_LINE_BYTES, MAX_PAYLOAD_BYTES, encode
+from loopchart.audit.loading import Loader, Migrate
+from loopchart.audit.nesting import TOO_DEEP
 from loopchart.audit.structs import struct_of
 from loopchart.engine import Machine
 from loopchart.engine.errors import UnloggableValue
-
-_TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 
 
 class Codec:
@@ -29,91 +28,57 @@ class Codec:
     Args:
         types: The classes that stored values may name, beside those that annotations lead to.
         find_machine: Gives the class of a stored machine.
+
+    Attributes:
+        long_texts: The hash of each long text in the events that it has stored.
     """
 
-    __slots__ = ("_args_dumper", "_dumper", "_find_stored_machine", "_loader", "_names")
-
     def __init__(self, types: Iterable[type] = (), find_machine: FindMachine | None = None) -> None:
-        self._names = names = ClassNames(types)
-        self._dumper = Dumper(names)
+        self._names = names = ClassNames(types, find_machine)
+        self._event_dumper = Dumper(names)
         self._args_dumper = Dumper(names, with_private=False)
-        self._loader = Loader(names, self._find_machine)
-        self._find_stored_machine = find_machine
-
-    def add_machine(self, machine: type[Machine[Any]]) -> None:
-        """Know the classes that its annotations lead to, as after loading its configuration."""
-        self._names.add_machine(machine)
+        self._loader = Loader(names)
+        self.add_machine = names.add_machine
+        self.long_texts = self._event_dumper.long_texts
 
     def dump(self, value: Any, kind: Any = Any) -> Any:
         """JSON data for a reader who expects a `kind`. Raises `UnloggableValue`."""
-        try:
-            return self._dumper.dump(value, ANY if kind is Any else declared_as(kind))
-        except Exception as error:
-            _refuse(value, error)
+        return _dump(Dumper(self._names), value, declared_as(kind))
 
     def dump_args(self, args: Iterable[Any]) -> list[Any]:
         """A call's arguments are shown and compared, never loaded. Private fields stay out."""
-        dumped = []
-        for each in args:
-            try:
-                dumped.append(self._args_dumper.dump(each, ANY))
-            except Exception as error:
-                _refuse(each, error)
-        return dumped
+        return [_dump(self._args_dumper, each, ANY) for each in args]
 
     def load(self, data: Any, kind: Any = Any) -> Any:
         """Raises `ValueError` with the path of a fault, or `LogError` for an unknown class."""
-        try:
-            return self._loader.load(data, declared_as(kind))
-        except (Misfit, RecursionError) as error:
-            raise ValueError(_explain(error)) from error
+        return _load(self._loader, data, kind)
 
     def load_machine(self, name: str, config: Any, migrate: Migrate | None = None) -> Machine[Any]:
-        self._loader.migrate = migrate
-        try:
-            return self._loader.machine(name, config)
-        except LogError:
-            raise
-        except Exception as error:
-            raise ValueError(_explain(error)) from error
-        finally:
-            self._loader.migrate = None
+        stored = {"machine": name, "config": config}
+        machine: Machine[Any] = _load(Loader(self._names, migrate), stored, Machine)
+        return machine
 
-    def round_trip(self, value: Any) -> tuple[Any, msgspec.Raw]:
+    def round_trip(self, event: Any) -> tuple[Any, Raw]:
         """An event as a reader will get it, and as stored. Raises `UnloggableValue`."""
-        kind: type = type(value)
-        declared = declared_as(kind)
-        try:
-            data = self._dumper.dump(value, declared)
-            stored = _to_json(data, MAX_PAYLOAD_BYTES)
-            read_back = self._loader.load(data, declared)
-            if not _are_equal(read_back, value):
-                self._require_same(read_back, value)
-        except Exception as error:
-            _refuse(value, error)
-        return read_back, stored
+        kind: type = type(event)
+        data = _dump(self._event_dumper, event, declared_as(kind))
+        return self._read_back(event, kind, data), _json(event, data, MAX_PAYLOAD_BYTES)
 
-    def round_trip_machine(self, machine: Machine[Any]) -> tuple[Machine[Any], msgspec.Raw]:
+    def round_trip_machine(self, machine: Machine[Any]) -> tuple[Machine[Any], Raw]:
         """A machine as a reader will get it, and its stored configuration."""
+        data = self.dump(machine, Machine)
+        config = _json(machine, data["config"], MAX_LINE_BYTES)
+        return self._read_back(machine, Machine, data), config
+
+    def _read_back(self, value: Any, kind: type, data: Any) -> Any:
         try:
-            config = self._dumper.dump(machine, ANY)["config"]
-            stored = _to_json(config, MAX_LINE_BYTES)
-            read_back = self._loader.machine(machine.name, config)
-            if not _are_equal(read_back, machine):
-                self._require_same(read_back, machine)
-        except Exception as error:
-            _refuse(machine, error)
-        return read_back, stored
-
-    def _require_same(self, read_back: Any, value: Any) -> None:
-        """For what `==` cannot judge: NaN, and a class that compares by identity."""
-        if self._dumper.dump(read_back, ANY) != self._dumper.dump(value, ANY):
+            read_back = self._loader.load(data, declared_as(kind))
+            # `==` cannot judge NaN, or a class that compares by identity.
+            if _are_equal(read_back, value) or self.dump(read_back, kind) == data:
+                return read_back
             raise Misfit("it would come back changed")
-
-    def _find_machine(self, name: str) -> type[Machine[Any]]:
-        if name in self._dumper.machines or self._find_stored_machine is None:
-            return self._dumper.machines[name]
-        return self._find_stored_machine(name)
+        except Exception as error:
+            raise _refusal(value, error) from None
 
 
 def load(data: Any, kind: type) -> Any:
@@ -151,20 +116,29 @@ def _are_equal(one: Any, other: Any) -> bool:
         return False
 
 
-def _to_json(data: Any, max_bytes: int) -> msgspec.Raw:
-    stored = encode(data)
-    if len(stored) > max_bytes:
-        raise Misfit(f"it takes more than {max_bytes >> 20} MiB")
-    return msgspec.Raw(stored)
+def _json(value: Any, data: Any, max_bytes: int) -> Raw:
+    if len(stored := encode(data)) > max_bytes:
+        raise _refusal(value, Misfit(f"it takes more than {max_bytes >> 20} MiB"))
+    return Raw(stored)
 
 
-def _refuse(value: Any, error: Exception) -> NoReturn:
+def _dump(dumper: Dumper, value: Any, declared: Declared) -> Any:
+    try:
+        return dumper.dump(value, declared)
+    except Exception as error:
+        raise _refusal(value, error) from None
+
+
+def _load(loader: Loader, data: Any, kind: Any) -> Any:
+    try:
+        return loader.load(data, declared_as(kind))
+    except Misfit as misfit:
+        raise ValueError(f"{misfit} @ ${misfit.path}") from misfit
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
+
+def _refusal(value: Any, error: Exception) -> UnloggableValue:
     path = f"{type(value).__name__}{getattr(error, 'path', '')}"[:200]
-    why = f"it is {_TOO_DEEP}" if isinstance(error, RecursionError) else error
-    raise UnloggableValue(f"{path} cannot be logged: {why}", path, value) from None
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, RecursionError):
-        return _TOO_DEEP
-    return f"{error} @ ${error.path}" if isinstance(error, Misfit) else str(error)
+    why = TOO_DEEP if isinstance(error, RecursionError) else error
+    return UnloggableValue(f"{path} cannot be logged: {why}", path, value)

@@ -12,14 +12,11 @@ from itertools import islice
 from typing import Any
 
 import msgspec
-from msgspec import Raw
+from msgspec import UNSET, Raw
 
-from loopchart.audit.format import MAX_LINE_BYTES, Piece, Record, decode, encode
+from loopchart.audit.format import LONG_VALUE, MAX_LINE_BYTES, Piece, Record, encode
 from loopchart.audit.matching import likeness, matches, opening_of, sample_of
-from loopchart.audit.nesting import require_shallow
-
-LONG_VALUE = 1024
-"""The bytes of JSON from which a value is kept for later ones to refer to."""
+from loopchart.audit.nesting import decode_shallow
 
 # These five are part of the format.
 _MOST_KEPT = 4096
@@ -50,7 +47,7 @@ class _RawValues(msgspec.Struct):
 _decode_raw = msgspec.json.Decoder(_RawValues).decode
 
 
-def places(record: Record | _RawValues) -> Iterator[tuple[str, Any, str]]:
+def _places(record: Record | _RawValues) -> Iterator[tuple[str, Any, str]]:
     """Where a record holds values: the name of each place, its holder and the attribute."""
     yield "payload", record, "payload"
     for at, call in enumerate(record.calls):
@@ -68,19 +65,19 @@ class RecentValues:
         self._samples: deque[tuple[_Key, bytes]] = deque(maxlen=_LATEST_SAMPLED)
 
     def shorten(self, record: Record) -> None:
-        """Move to `deltas` each value that mostly repeats."""
+        """Move to `deltas` each value that mostly repeats. They are all given as JSON text."""
         expanded = 0
-        for place, holder, name in places(record):
-            text, part = encode(getattr(holder, name)), _part(holder, place)
-            if len(text) < LONG_VALUE:
+        for place, holder, name in _places(record):
+            if len(raw := getattr(holder, name) or b"") < LONG_VALUE:
                 continue
+            text, part = bytes(raw), _part(holder, place)
             pieces: list[Piece] = []
             if expanded + len(text) <= self._most_expanded():
                 pieces = pieces_of(text, self._likely_sources(text, part))
             if pieces and len(encode(pieces)) < len(text) * 3 // 4:
                 expanded += len(text)
                 record.deltas[place] = pieces
-                setattr(holder, name, None)
+                setattr(holder, name, UNSET if place == "result" else None)
             else:
                 pieces = []
             self._keep((record.n, place), text, pieces, part)
@@ -88,15 +85,14 @@ class RecentValues:
     def restore(self, record: Record, line: bytes) -> None:
         """Put back the values of a record that was just read. Raises `ValueError`."""
         deltas, record.deltas, expanded = record.deltas, {}, 0
-        written = (getattr(holder, name) for _, holder, name in places(_decode_raw(line)))
-        for (place, holder, name), raw in zip(places(record), written, strict=True):
+        written = (getattr(holder, name) for _, holder, name in _places(_decode_raw(line)))
+        for (place, holder, name), raw in zip(_places(record), written, strict=True):
             if pieces := deltas.pop(place, []):
                 expanded += sum(len(each) if type(each) is str else each[3] for each in pieces)  # type: ignore[misc]
                 if expanded > self._most_expanded():
                     raise ValueError("its deltas stand for more text than a log this long can")
                 text = text_of(pieces, self._kept)
-                setattr(holder, name, decode(text))
-                require_shallow(text)
+                setattr(holder, name, Raw(text) if place == "result" else decode_shallow(text))
             elif len(raw) >= LONG_VALUE:
                 text = bytes(raw)
             else:

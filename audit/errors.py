@@ -39,3 +39,17 @@ class ReplayMismatch(LogError):
         self.step = step
         self.recorded = recorded or {}
         self.replayed = replayed or {}
+
+
+class UnknownClass(LogError):
+    """A stored value is of a class that the reader was not given."""
+
+
+class Misfit(ValueError):
+    """A part of a value cannot be stored or read. Each level that it passes adds to `path`."""
+
+    path = ""
+
+    def within(self, step: str) -> "Misfit":
+        self.path = step + self.path
+        return self

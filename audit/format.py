@@ -5,7 +5,7 @@ from hashlib import sha256
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import UNSET, Raw, Struct, UnsetType, field
 from msgspec.structs import astuple
 
 from loopchart.engine import Note, NoteKind, Rest, Spend, Step
@@ -17,6 +17,8 @@ FORMAT_VERSION = 2
 MAX_LINE_BYTES = 128 * 2**20
 MAX_PAYLOAD_BYTES = 32 * 2**20
 MAX_NESTING = 100
+LONG_VALUE = 1024
+"""The bytes from which a value is worth storing only once."""
 
 HASH_LENGTH = 32
 _HASH_KEY = b',"hash":"'
@@ -53,7 +55,6 @@ class Header(Struct, omit_defaults=True):
     meta: dict[str, Any] = {}
     parent: Parent | None = None
     versions: dict[str, int] = {}
-    typed: bool = False
     hash: str = ""
 
 
@@ -126,10 +127,9 @@ class Record(Struct, omit_defaults=True, gc=False):
     withdrawn: list[int] = []
     spent: Spent | None = None
     rest: Rest | None = None
-    result: Any = None
+    result: Raw | UnsetType = UNSET  # left as JSON text, since only a run's last is read
     sender: Sender | None = None
     upgrade: Upgrade | None = None
-    typed: bool = False
     deltas: dict[str, list[Piece]] = {}
     copies: list[Copy] = []
     hash: str = ""

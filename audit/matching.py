@@ -50,11 +50,10 @@ def matches(text: bytes, sources: Mapping[Key, bytes]) -> Iterator[Match[Key]]:
     stride, budget = _PROBE, _SCANS * len(text) + 2**24
     cursors = dict.fromkeys(sources, 0)
     last_probe = len(text) - _PROBE
-    while at <= last_probe and budget > 0:
+    while at <= last_probe and budget > 0 and cursors:
         probe, best = text[at : at + _PROBE], None
-        for key, source in sources.items():
-            # A text that was edited goes on where its last match ended.
-            cursor = cursors[key]
+        for key, cursor in cursors.items():
+            source = sources[key]  # a text that was edited goes on where its last match ended
             start = source.find(probe, cursor)
             budget -= 1000 + (len(source) if start < 0 else start - cursor)
             if start < 0 and (start := source.find(probe, 0, cursor + _PROBE)) < 0:
@@ -66,7 +65,10 @@ def matches(text: bytes, sources: Mapping[Key, bytes]) -> Iterator[Match[Key]]:
             yield best
             done = best.at + best.length
             at, stride = max(done, at + 1), _PROBE
-            cursors[best.source] = best.start + best.length
+            cursor = cursors[best.source] = best.start + best.length
+            size = len(sources[best.source])
+            if cursor > size - _FRAME and len(text) - done < size // 8:
+                del cursors[best.source]  # the text is that one, grown a little
         elif at == last_probe:
             return
         else:
@@ -88,11 +90,11 @@ def _shared(
     text: bytes, at: int, source: bytes, start: int, most: int, backwards: bool = False
 ) -> int:
     """How many bytes agree from these two places on. It gallops, and then bisects."""
-    length, step, is_growing = 0, _PROBE, True
+    view, length, step, is_growing = memoryview(source), 0, _PROBE, True
     while step and length < most:
         step = min(step, most - length)
         offset = -length - step if backwards else length
-        if text.startswith(source[start + offset : start + offset + step], at + offset):
+        if text.startswith(view[start + offset : start + offset + step], at + offset):
             length += step
             step = step * 4 if is_growing else step
         else:

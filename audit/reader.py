@@ -10,11 +10,11 @@ from typing import Any, Self
 
 import msgspec
 
-from loopchart.audit.copies import LONG_TEXT, RecentTexts
-from loopchart.audit.deltas import LONG_VALUE, RecentValues, places
+from loopchart.audit.deltas import RecentValues
 from loopchart.audit.errors import DamagedLog, LogError
 from loopchart.audit.format import (
     FORMAT_VERSION,
+    LONG_VALUE,
     MAX_LINE_BYTES,
     SEAL_LENGTH,
     Header,
@@ -22,15 +22,14 @@ from loopchart.audit.format import (
     Upgrade,
     seal,
 )
-from loopchart.audit.nesting import TOO_DEEP, require_shallow
+from loopchart.audit.format_1 import Format1Values, escape
+from loopchart.audit.nesting import TOO_DEEP, decode_shallow
 from loopchart.audit.spare import stored_at
-from loopchart.audit.tags import escape, may_have_tags
 from loopchart.engine.outline import Outline
 
 _HEADER_START = b'{"loopchart":'
 _LATEST_START_MS = 6 * 10**13  # every calendar library can show a date within this of 1970
 _LATEST_MS = 2**63
-_SHALLOW_BYTES = 1024  # a shorter line cannot nest deeply enough to exhaust the stack
 _decode_header = msgspec.json.Decoder(Header).decode
 _decode_record = msgspec.json.Decoder(Record).decode
 
@@ -59,7 +58,7 @@ class LogReader:
         self.body = self.torn = self._hash = b""
         self.ends_in_newline = True
         self.recent = RecentValues()
-        self._texts = RecentTexts()
+        self._format_1 = Format1Values()
         try:
             self._file = _open(path) if text is None else BufferedReader(BytesIO(text))
         except OSError as error:
@@ -120,7 +119,7 @@ class LogReader:
             raise LogError(f"{self.path} holds no run: it has no complete first line")
         self._refuse_newer_format(first)
         header: Header = self._parse(_decode_header, first)
-        if not header.typed and may_have_tags(first):
+        if header.loopchart == 1:
             header.config = escape(header.config)
         if abs(header.t) > _LATEST_START_MS:
             raise self._damage("its time is out of range")
@@ -197,26 +196,18 @@ class LogReader:
         try:
             if len(line) >= LONG_VALUE or record.deltas:
                 self.recent.restore(record, line)
-            if self.written_by.loopchart == 1 and (len(line) >= LONG_TEXT or record.copies):
-                self._texts.restore(record)
+            if self.written_by.loopchart == 1:
+                self._format_1.restore(record, line)
         except ValueError as error:
             raise self._damage(str(error)) from None
         except RecursionError:
             raise self._damage(TOO_DEEP) from None
-        if not record.typed and may_have_tags(line):
-            for _, holder, name in places(record):
-                setattr(holder, name, escape(getattr(holder, name)))
 
     def _parse(self, decode: Any, line: bytes) -> Any:
         try:
-            parsed = decode(line)
-            if len(line) > _SHALLOW_BYTES:
-                require_shallow(line)
-            return parsed
+            return decode_shallow(line, decode)
         except ValueError as error:
             raise self._damage(str(error)) from None
-        except RecursionError:
-            raise self._damage(TOO_DEEP) from None
 
     def _damage(self, why: str) -> DamagedLog:
         return DamagedLog(f"{self.path} is damaged at line {self.line}: {why}", self.line)

@@ -2,10 +2,11 @@
 
 from typing import Any
 
+from msgspec import Raw
 from msgspec.structs import replace
 
 from loopchart.audit.codec import Codec, detached
-from loopchart.audit.deltas import LONG_VALUE, RecentValues
+from loopchart.audit.deltas import RecentValues
 from loopchart.audit.errors import LogError
 from loopchart.audit.format import (
     FORMAT_VERSION,
@@ -20,9 +21,7 @@ from loopchart.audit.format import (
     to_record,
 )
 from loopchart.audit.reader import LogReader
-from loopchart.audit.restored_run import RestoredRun
-from loopchart.audit.results import ResultRecorder
-from loopchart.audit.tags import may_have_tags
+from loopchart.audit.results import ResultRecorder, has_result
 from loopchart.audit.versions import versions_of
 from loopchart.engine import Note, Spend, Step
 from loopchart.engine.errors import ChartError, UnloggableValue
@@ -41,12 +40,11 @@ class Recorder:
         self._results = ResultRecorder()
         self._upgrade: Upgrade | None = None
 
-    def continue_after(self, reader: LogReader, run: RestoredRun) -> None:
+    def continue_after(self, reader: LogReader, run: Execution[Any]) -> None:
         """Go on from the end of what `reader` has read."""
         self._hash = reader.last_hash.encode()
         self._spent = run.root.context.spent
         self._recent = reader.recent
-        self._results = ResultRecorder(run.result_data)
         charts, was = run.machine.outlines(), reader.written_by
         now = Upgrade(FORMAT_VERSION, versions_of(run.machine), fingerprint(charts), charts)
         if replace(was, charts=charts) != now:
@@ -62,11 +60,13 @@ class Recorder:
     def append(self, record: Step | Note, stored_payload: Any, run: Execution[Any]) -> None:
         line = to_record(record, stored_payload, run, self._spent)
         line.upgrade, self._upgrade = self._upgrade, None
-        self._results.add_to(line, run)
+        if has_result(line, run):
+            line.result = self._results.stored(run, self.codec.long_texts)
         self._spent = run.root.context.spent
         try:
             for asked in line.calls:
-                asked.args = self.codec.dump_args(asked.args)
+                asked.args = Raw(encode(self.codec.dump_args(asked.args)))
+            self._recent.shorten(line)
             self.queue(line)
         except (UnloggableValue, TypeError, ValueError) as error:
             raise ChartError(f"the calls of step {line.n} cannot be logged: {error}") from None
@@ -75,13 +75,7 @@ class Recorder:
                 call.args = detached(call.args)
 
     def queue(self, line: Header | Record) -> None:
-        text = encode(line)
-        line.typed = may_have_tags(text)
-        if len(text) >= LONG_VALUE and isinstance(line, Record):
-            self._recent.shorten(line)
-        if line.typed or len(text) >= LONG_VALUE:
-            text = encode(line)
-        self.queue_text(memoryview(text)[:-1])
+        self.queue_text(memoryview(encode(line))[:-1])
 
     def queue_text(self, body: bytes | memoryview) -> None:
         """Queue a line as it is written, up to its hash."""

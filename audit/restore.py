@@ -12,19 +12,20 @@ from typing import Any
 
 import attrs
 from attrs import frozen
-from msgspec import to_builtins
+from msgspec import UNSET, to_builtins
 from msgspec.structs import replace
 
-from loopchart.audit.class_names import UnknownClass
 from loopchart.audit.codec import Codec
-from loopchart.audit.errors import DamagedLog, LogError, ReplayMismatch
+from loopchart.audit.errors import DamagedLog, LogError, ReplayMismatch, UnknownClass
 from loopchart.audit.following import CannotFollow, Follower, match_calls
 from loopchart.audit.format import CallRecord, Path, Record, decode, encode, to_record
+from loopchart.audit.format_1 import escape, would_write
+from loopchart.audit.nesting import decode_shallow
 from loopchart.audit.reader import LogReader
 from loopchart.audit.restored_run import Difference, RestoredRun, excerpts
-from loopchart.audit.results import can_change_result, digest, patched, result_data, stands_for
+from loopchart.audit.results import digest, has_result, result_data, stands_for
 from loopchart.audit.stored_form import ABSENT, differences, with_recorded
-from loopchart.audit.tags import escape, plain
+from loopchart.audit.tags import plain
 from loopchart.audit.versions import Translation, version_of
 from loopchart.engine import Machine, Note, NoteKind, Rest, Step
 from loopchart.engine.errors import describe_error
@@ -98,8 +99,7 @@ class _Restorer:
             taken = self._step(record)
             replayed = to_record(taken, record.payload, run, spent_before)
             replayed.result, replayed.upgrade = record.result, record.upgrade
-            replayed.typed, replayed.hash = record.typed, record.hash
-            replayed.sender = record.sender
+            replayed.sender, replayed.hash = record.sender, record.hash
             for asked in replayed.calls:
                 asked.args = self._codec.dump_args(asked.args)
         except UnknownClass as error:
@@ -115,8 +115,8 @@ class _Restorer:
             self._compare(self._site(record), replayed, taken)
         if record.note is None:
             self._rest = record.rest
-        if not run.pending and can_change_result(record):
-            self._keep_result(record)
+        if has_result(record, run):
+            self._result = self._site(record), self._translation(run.root)
 
     def finish(self) -> None:
         """Make the recorded ending and result the run's own."""
@@ -124,11 +124,11 @@ class _Restorer:
         if self._rest is None or self._result is None:
             return
         site, translation = self._result
+        stored = self._stored_result(site)
         try:
-            run.keep(self._rest, *self._recorded_result(site, translation, self._rest))
+            run.keep(self._rest, *self._recorded_result(site, stored, translation, self._rest))
         except ReplayMismatch as mismatch:
-            is_whole = run.result_data is not ABSENT
-            if self._strict or (is_whole and not site.is_followed):
+            if self._strict or ("value" in stored and not site.is_followed):
                 raise
             run.refuse_result(self._rest, mismatch)  # a parked run can still go on
 
@@ -205,7 +205,7 @@ class _Restorer:
         calls = taken.calls if isinstance(taken, Step) else []
         for call, asked, stored in zip(calls, replayed.calls, record.calls, strict=True):
             call.timeout_ms, call.budget_ms = stored.timeout_ms, stored.budget_ms
-            if not site.has_all_fields and _is_as_format_1_wrote(call.args, stored.args):
+            if not site.has_all_fields and would_write(call.args, stored.args):
                 continue
             where = f"call {stored.id} to {stored.actor}: args"
             found_now = differences(plain(stored.args), plain(asked.args))
@@ -234,25 +234,22 @@ class _Restorer:
                 self._reworded(site, place, was, now)
         return value
 
-    def _keep_result(self, record: Record) -> None:
-        run = self.run
-        self._result = self._site(record), self._translation(run.root)
+    def _stored_result(self, site: _Site) -> dict[str, Any]:
         try:
-            run.result_data = patched(run.result_data, record.result or {})
-        except (LookupError, AttributeError, TypeError, ValueError):
-            line = self._reader.line
-            why = f"{self._reader.path} is damaged at line {line}: its result fits no earlier one"
-            raise DamagedLog(why, line) from None
+            return dict(decode_shallow(bytes(site.record.result or b"{}")))
+        except (TypeError, ValueError):
+            why = f"{self._reader.path} is damaged at line {site.line}: its result cannot be read"
+            raise DamagedLog(why, site.line) from None
 
     def _recorded_result(
-        self, site: _Site, translation: Translation, rest: Rest
+        self, site: _Site, stored: dict[str, Any], translation: Translation, rest: Rest
     ) -> tuple[Any, bool]:
         """The result, or ABSENT for today's, and whether the log vouches for it."""
-        run, stored = self.run, site.record.result or {}
+        run = self.run
         try:
             result, today = Execution.result(run), Execution.rest(run)
-            if is_whole := run.result_data is not ABSENT:
-                differing = differences(translation.result(run.result_data), result_data(result))
+            if is_whole := "value" in stored:
+                differing = differences(translation.result(stored["value"]), result_data(result))
         except Exception as error:
             if not stored:
                 return ABSENT, False
@@ -304,18 +301,10 @@ class _Restorer:
         )
 
 
-def _is_as_format_1_wrote(args: tuple[Any, ...], recorded: Any) -> bool:
-    """It wrote a few values otherwise: a set in its own order, and NaN as null."""
-    try:
-        return bool(decode(encode(args)) == plain(recorded))
-    except (TypeError, ValueError):
-        return False
-
-
 def _fields(record: Record) -> dict[str, Any]:
     """What a step decided, without its words."""
     calls = [replace(call, args=None) for call in record.calls]
-    fields = decode(encode(replace(record, payload=None, result=None, upgrade=None, calls=calls)))
+    fields = decode(encode(replace(record, payload=None, result=UNSET, upgrade=None, calls=calls)))
     for name, left_out in _LEFT_OUT.items():
         value = fields.get(name, [])
         for each in value if isinstance(value, list) else [value]:

@@ -47,7 +47,6 @@ class RestoredRun(Execution[Any]):
         differences: The first differences of wording, of `difference_count` in all.
         was_migrated: Whether some of its records were an older version's.
         result_is_recorded: Whether the log vouches for the result that it was restored with.
-        result_data: The log's last result as JSON, which the next is stored as a patch on.
     """
 
     def __init__(self, machine: Machine[Any], run_id: str) -> None:
@@ -55,7 +54,6 @@ class RestoredRun(Execution[Any]):
         self.differences: list[Difference] = []
         self.difference_count = 0
         self.was_migrated = self.result_is_recorded = False
-        self.result_data: Any = ABSENT
         self._select: Select | None = None
         self._rest: Rest | None = None
         self._result: Any = ABSENT

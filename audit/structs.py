@@ -25,7 +25,7 @@ class Struct:
     derived: frozenset[str] = frozenset()
 
     def __init__(self, kind: Any) -> None:
-        self._kind = kind
+        self.kind = kind
         # For each field: its argument's name, and whether a converter has the last word on it.
         if attrs.has(kind):
             fields = [
@@ -68,11 +68,11 @@ class Struct:
         if not self._required <= fields.keys():
             raise ValueError(f"{min(self._required - fields.keys())!r} is missing")
         if self._has_own_init:
-            value: Any = object.__new__(self._kind)
-            fields = _plain_defaults(self._kind) | fields
+            value: Any = object.__new__(self.kind)
+            fields = _plain_defaults(self.kind) | fields
         else:
             arguments = self._arguments
-            value = self._kind(**{arguments[n]: v for n, v in fields.items() if n in arguments})
+            value = self.kind(**{arguments[n]: v for n, v in fields.items() if n in arguments})
         for name in self._put_back:
             if name in fields:
                 object.__setattr__(value, name, fields[name])
@@ -94,7 +94,7 @@ class Model(Struct):
     """
 
     def __init__(self, kind: Any) -> None:
-        self._kind = kind
+        self.kind = kind
         self._fields = kind.model_fields
         self._private = kind.__private_attributes__
         self._allows_extra = kind.model_config.get("extra") == "allow"
@@ -135,7 +135,7 @@ class Model(Struct):
                 private[name] = default
         extra = fields.get(EXTRA, {} if self._allows_extra else None)
         given = fields.keys() & held.keys() - set(fields.get(UNSET, ())) | set(extra or ())
-        value: Any = object.__new__(self._kind)
+        value: Any = object.__new__(self.kind)
         value.__setstate__(
             {
                 "__dict__": held,

@@ -6,15 +6,10 @@ from msgspec.json import encode
 
 TYPE = "$type"
 """The only key with a meaning of its own. The others have theirs only beside it."""
-_TYPE_IN_JSON = encode(TYPE)
 VALUE = "$value"
 ITEMS = "$items"
 EXTRA = "$extra"
 UNSET = "$unset"
-
-
-def may_have_tags(json: bytes) -> bool:
-    return b"$" in json and _TYPE_IN_JSON in json  # one byte is far quicker to look for
 
 
 def plain(data: Any) -> Any:
@@ -34,17 +29,6 @@ def plain(data: Any) -> Any:
     fields = {key: plain(item) for key, item in data.items() if key not in (TYPE, UNSET, EXTRA)}
     extra = plain(data.get(EXTRA))
     return fields | extra if type(extra) is dict else fields
-
-
-def escape(data: Any) -> Any:
-    """Data that was written with no tags, as in format 1, so that none of it reads as one."""
-    kind = type(data)
-    if kind is list:
-        return [escape(item) for item in data]
-    if kind is not dict:
-        return data
-    escaped = {key: escape(item) for key, item in data.items()}
-    return {TYPE: "dict", VALUE: escaped} if TYPE in data else escaped
 
 
 def _plain_values(data: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,6 @@ from loopchart.audit.format import (
 from loopchart.audit.log_file import LogFile, cannot_write
 from loopchart.audit.reader import LogReader
 from loopchart.audit.recorder import Recorder
-from loopchart.audit.restored_run import RestoredRun
 from loopchart.audit.versions import versions_of
 from loopchart.engine import Machine, Note, Step
 from loopchart.engine.execution import Execution
@@ -73,7 +72,7 @@ class LogWriter(Recorder):
             raise
         return writer
 
-    def continue_after(self, reader: LogReader, run: RestoredRun) -> None:
+    def continue_after(self, reader: LogReader, run: Execution[Any]) -> None:
         """Go on from the end of what `reader` has read. A torn end moves to `<log>.torn`."""
         super().continue_after(reader, run)
         self._committed_hash = self._hash

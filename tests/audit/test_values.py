@@ -222,21 +222,34 @@ def test_any_value_comes_back_whatever_its_annotation_says(value, annotation):
 @pytest.mark.parametrize(
     ("annotation", "data", "value"),
     [
-        (tuple[int, Colour], [1, "red"], (1, Colour.RED)),
         (Sequence[Path], ["a"], (Path("a"),)),
-        (dict[Colour, set[int]], {"red": [9, 10]}, {Colour.RED: {10, 9}}),
-        (Box[Point], {"item": [1, None], "_secret": ""}, Box(Point(1))),
-        (Row, {"at": "2027-01-04"}, {"at": date(2027, 1, 4)}),
+        (dict[str, set[int]] | None, {"red": [9, 10]}, {"red": {10, 9}}),
+        (tuple[Task, ...], [{"title": "a", "colour": "red"}], (Task("a"),)),
         (Any, {"$ref": [1.5, None, {"$value": True}]}, {"$ref": [1.5, None, {"$value": True}]}),
     ],
 )
-def test_what_json_or_an_annotation_tells_is_written_with_no_tag(annotation, data, value):
+def test_what_json_or_a_plain_annotation_tells_is_written_with_no_tag(annotation, data, value):
     assert Codec().dump(value, annotation) == data
     assert same(Codec().load(data, annotation), value)
 
 
-def test_an_untagged_union_is_told_apart_by_its_fields_and_nothing_is_coerced():
-    assert Codec().load({"title": "a", "colour": "red"}, Urgent | Task) == Task("a")
+@pytest.mark.parametrize(
+    ("annotation", "data", "value"),
+    [
+        (tuple[int, Colour], [1, "red"], (1, Colour.RED)),
+        (dict[Colour, set[int]], {"red": [9, 10]}, {Colour.RED: {10, 9}}),
+        (Box[Point], {"item": [1, None], "_secret": ""}, Box(Point(1))),
+        (Row, {"at": "2027-01-04"}, {"at": date(2027, 1, 4)}),
+        (Counted | Task, {"title": "a", "colour": "red"}, Task("a")),
+    ],
+)
+def test_data_with_no_tag_is_read_by_any_annotation(annotation, data, value):
+    assert same(Codec().load(data, annotation), value)
+
+
+def test_nothing_is_coerced():
+    with pytest.raises(ValueError, match="expected int, not '1'"):
+        Codec().load(["1", "red"], tuple[int, Colour])
     with pytest.raises(ValueError, match=r"expected str, not 3 @ \$\[0\]\.title"):
         Codec().load([{"title": 3}], list[Task])
 

@@ -319,7 +319,7 @@ SIMILAR = st.recursive(
 
 @settings(max_examples=40)
 @given(st.lists(st.lists(SIMILAR, min_size=1, max_size=3), min_size=1, max_size=3))
-def test_every_result_is_recovered_from_the_patches(tmp_path_factory, sittings):
+def test_the_result_at_every_pause_is_recorded(tmp_path_factory, sittings):
     log = tmp_path_factory.mktemp("log") / "run.jsonl"
     run(Echo(), log=log, fsync=False)
     for values in sittings:
