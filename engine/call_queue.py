@@ -3,7 +3,7 @@
 from collections import deque
 from typing import Any, Generic, Protocol, TypeVar
 
-from loopchart.engine.effects import Call
+from loopchart.engine.effects import SLEEP, Call
 from loopchart.engine.execution import Execution
 from loopchart.engine.outcome import StopReason
 from loopchart.engine.records import Step
@@ -59,6 +59,15 @@ class CallQueue(Generic[Running]):
         del self.running[call.number]
         if self.unwinding:
             self.unwinding.pop(call.number, None)
+
+    def only_watchdogs_run(self) -> bool:
+        """Whether all that is under way is the sleeps of nodes whose other call is interrupted."""
+        pending = self._execution.pending
+        made = self.running.keys() | {call.number for call in self.waiting}
+        stuck = {call.node for call in pending.values() if call.number not in made}
+        return all(
+            n in pending and pending[n].actor == SLEEP and pending[n].node in stuck for n in made
+        )
 
     def stop_all(self) -> None:
         for running in list(self.running.values()):

@@ -111,6 +111,10 @@ class Owner:
                     self.halt(error)
                 self.commit()
                 self.start_calls()
+                if self.failure is not None:
+                    with session.lock:
+                        if self.queue.running and self.queue.only_watchdogs_run():
+                            self.halt(self.failure)
                 if not self.queue.running:
                     with session.lock:
                         if not inbox.messages:

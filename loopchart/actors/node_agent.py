@@ -10,8 +10,10 @@ from loopchart.actors.agent_session import AgentSession, failure_of
 from loopchart.actors.agents.command import REPORT_FILE, CommandAgent, read_report
 from loopchart.actors.process.output import MAX_OUTPUT_CHARS, cap
 from loopchart.actors.structured import BadOutput, Schema, closed_object, parse_json, validate
+from loopchart.engine.active_call import current_call
 from loopchart.machines.graph import Answer, Escalate, NeedApproval, ReviseNeeded
-from loopchart.machines.turns import Question, TurnFailed
+from loopchart.machines.graph.budget import share_is_spent
+from loopchart.machines.turns import Question, TurnFailed, TurnFault
 
 Signal = Answer | ReviseNeeded | Escalate | NeedApproval | TurnFailed | Question
 
@@ -52,6 +54,8 @@ async def ask_agent(
     if failed := failure_of(reply):
         return failed, reply.text
     fault = reply.fault
+    if fault and fault.kind is AgentFaultKind.BUDGET and share_is_spent(current_call().context):
+        return TurnFailed(TurnFault.INTERRUPTED, "it has spent its share of the budget"), reply.text
     # A reviewer's verdict is never guessed. Any other agent's work stands without a signal.
     if (
         fault

@@ -137,9 +137,6 @@ class NodeReader:
         if kind is Kind.GATE:
             default_timeout_ms = _ASKING_TIMEOUT_MS
         timeout_ms = self._get("timeout") or default_timeout_ms
-        # A budget is looked at between launches, and only a goal loop keeps it within one.
-        if table.max_time is not None and kind not in (Kind.GOAL, Kind.GATE):
-            timeout_ms = min(timeout_ms or table.max_time, table.max_time)
         return Node(
             self._name,
             "" if kind in (Kind.GATE, Kind.COMMAND) else self._prompt(),

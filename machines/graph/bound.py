@@ -46,7 +46,7 @@ def bound(graph: GraphConfig, progress: Sequence[NodeContext] | None = None) -> 
         copies = node.most_items if resets else firsts
         if not (launches := firsts + copies * (node.max_retries + resets)):
             continue
-        launch_ms = node.timeout_ms or inf
+        launch_ms = graph.timeout_ms_of(node) or inf
         waits_ms = _retry_waits_ms(node.max_retries, node.backoff_ms)
         inner_waits_ms, is_cut_off = 0.0, False
         if node.loop is None:
@@ -63,7 +63,8 @@ def bound(graph: GraphConfig, progress: Sequence[NodeContext] | None = None) -> 
                 calls[actor] += launches * count
             inner_waits_ms = launches * inner.backoff_ms
             is_cut_off = budget_ms is not None and _keeps_to_its_share(node.loop)
-            launch_ms = node.timeout_ms or (inf if inner.time_ms is None else inner.time_ms)
+            if launch_ms == inf and inner.time_ms is not None:
+                launch_ms = inner.time_ms
             last_launch_ms = launch_ms
         past_budget_ms = (
             0 if graph.hard_limits else waits_ms + (0 if is_cut_off else last_launch_ms)

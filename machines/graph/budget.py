@@ -5,10 +5,11 @@ never add up to more than is left. Time is not, since all nodes spend the same m
 of a node share its budget as nodes share the graph's.
 """
 
+from collections.abc import Iterable
 from itertools import chain, islice
 from typing import Any
 
-from loopchart.engine import Call, Spend
+from loopchart.engine import SLEEP, Call, Spend
 from loopchart.engine.machine import Share
 from loopchart.machines.graph.state import NO_LIMIT, GraphContext, NodeContext, NodeStatus
 from loopchart.machines.turns.budget import (
@@ -53,28 +54,52 @@ def _nodes_yet_to_tell(graph: GraphContext) -> int:
     return len([n for n in graph.nodes if n.spent.unknown_turns > 0 and n.status in at_work])
 
 
-def admit_loop_call(call: Call) -> str | None:
-    """Why the budgets do not allow a call that a node's loop has asked for, if they do not.
+def time_to_stop_ms(node: NodeContext) -> int | None:
+    """How soon a time budget stops the launch, if one does."""
+    graphs_ms, own_ms = node.time_left_ms(), node.own_time_left_ms()
+    if graphs_ms is None or own_ms is None:
+        return own_ms if graphs_ms is None else graphs_ms
+    return min(graphs_ms, own_ms)
 
-    Under hard limits, one that they do allow has a new share set aside.
-    """
-    if call.spec.is_check:
-        return None
-    part = call.part.parent
-    assert part is not None
-    node = part.context
-    assert isinstance(node, NodeContext)
-    # A node's own clock is brought up to date only when it takes an event.
-    elapsed_ms = node.elapsed_ms + call.elapsed_ms - part.elapsed_mark
-    graph, owner = node.graph, node.declared
-    time_ms = owner.time_ms + elapsed_ms - node.attempt.launched_at_ms
+
+def _unseen_ms(node: NodeContext, call: Call) -> int:
+    """A node's own clock is brought up to date only when it takes an event."""
+    unseen_ms: int = call.elapsed_ms - call.part.parent.elapsed_mark
+    return unseen_ms
+
+
+def is_time_up(node: NodeContext, call: Call) -> bool:
+    left_ms = time_to_stop_ms(node) if node.status is NodeStatus.RUNNING else None
+    return left_ms is not None and left_ms <= _unseen_ms(node, call)
+
+
+def call_refusal(node: NodeContext, call: Call) -> str | None:
+    """Why the budgets do not allow a call that the node's loop has asked for, if they do not."""
+    owner = node.declared
+    time_ms = owner.time_ms + node.running_ms + _unseen_ms(node, call)
     own = _refusal("its", owner.config, owner.spent, time_ms, owner.written_off)
-    if (why := own or graph_refusal(graph)) or not graph.config.hard_limits:
-        return why
-    if all_set_aside(node):
-        return "its share of the graph's budget is spent, and other nodes hold the rest"
-    set_aside(node)
-    return None
+    return own or graph_refusal(node.graph)
+
+
+def lacks_share(node: NodeContext, call: Call) -> bool:
+    return node.graph.config.hard_limits and call.actor != SLEEP and all_set_aside(node)
+
+
+def turn_must_wait(node: NodeContext, call: Call) -> bool:
+    has_policy = getattr(call.part.context, "policy", None) is not None
+    return has_policy and lacks_share(node, call)
+
+
+def renew_share(node: NodeContext) -> None:
+    """Under hard limits, each call of a loop has its own, which leaves some for other nodes."""
+    if node.graph.config.hard_limits and not all_set_aside(node):
+        set_aside(node)
+        wake_those_waiting(node.graph)
+
+
+def wake_those_waiting(graph: GraphContext) -> None:
+    graph.frontier.update(graph.awaiting_share)
+    graph.awaiting_share.clear()
 
 
 def _refusal(whose: str, config: Any, spent: Spend, time_ms: int, written_off: int) -> str | None:
@@ -142,23 +167,38 @@ def _is_all_out(config: Any, spent: Spend, holders: list[NodeContext]) -> bool:
 
 
 def share_is_spent(node: NodeContext) -> bool:
-    return spent_budget(node.attempt.share, node.spent_of_share(), 0, 0) is not None
+    used = node.spent_of_share()  # an agent is told its dollars rounded down
+    rounded_up = Spend(used.tokens, used.cost_usd + _LEAST_DOLLARS)
+    return spent_budget(node.attempt.share, rounded_up, 0, 0) is not None
 
 
 def set_aside(node: NodeContext) -> Share:
-    """The share of a node that runs: an even part of what the others have not been given."""
+    """The share of a node that runs: an even part, beside those that have one or may need one."""
     graph, attempt, owner = node.graph, node.attempt, node.declared
     if _is_unlimited(graph.config) and _is_unlimited(node.config):
         return NO_LIMIT
-    due = chain(graph.frontier, [each for each in graph.retrying if each not in graph.frontier])
-    numbers = islice(due, max(0, graph.config.max_parallel - len(graph.running)))
     others = _others(node)
-    next_up = [graph.nodes[number] for number in numbers if graph.nodes[number].config.spends]
+    next_up = _claimants(graph, max(0, graph.config.max_parallel - 1 - len(others)))
     ours = _part_of(limits_of(graph.config), graph.spent, graph.elapsed_ms, others, len(next_up))
     siblings, to_come = _siblings(node, others), len(_siblings(node, next_up))
     own = _part_of(owner.limits, owner.spent, owner.time_ms, siblings, to_come)
     attempt.share, attempt.spent_before_share = least_of(ours, own), node.spent
     return attempt.share
+
+
+def _claimants(graph: GraphContext, slots: int) -> list[NodeContext]:
+    """The nodes with no share that may need one soon, for themselves or for those after them."""
+    before_spending = graph.plan.before_spending
+
+    def first_of(numbers: Iterable[int]) -> list[NodeContext]:
+        return [graph.nodes[number] for number in islice(numbers, slots)]
+
+    retrying = [each for each in first_of(graph.retrying) if each.attempt.retry_at_ms is not None]
+    ready = first_of(chain(graph.frontier, graph.awaiting_share)) + retrying
+    at_work = [graph.nodes[number] for number in graph.running]
+    free = [each for each in ready + at_work if not each.config.spends] + first_of(graph.blocked)
+    spending = [each for each in ready if each.config.spends]
+    return (spending + [each for each in free if each.declared.number in before_spending])[:slots]
 
 
 def _part_of(

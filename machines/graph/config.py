@@ -23,7 +23,7 @@ class GraphConfig:
         max_parallel: How many nodes may run at once.
         max_tokens, max_cost_usd, max_time_ms: The budget of the whole graph.
         hard_limits: The budget also stops work that is under way. A launch ends with the graph's
-            time, and each turn of a node's loop gets a share of its own.
+            time or its node's, and each turn of a node's loop gets a share of its own.
         merge_policy: Retries the turn of an agent that resolves a conflict, should it break down.
         conditions: The tests that nodes name in `on_condition`.
 
@@ -67,6 +67,12 @@ class GraphConfig:
     @property
     def has_worktrees(self) -> bool:
         return any(node.worktree for node in self.nodes)
+
+    def timeout_ms_of(self, node: Node) -> float | None:
+        """The longest that one launch of the node can take."""
+        if node.max_time_ms is None or not self.hard_limits:
+            return node.timeout_ms
+        return min(node.timeout_ms or node.max_time_ms, node.max_time_ms)
 
     @cached_property
     def plan(self) -> Plan:

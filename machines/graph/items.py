@@ -21,19 +21,23 @@ from loopchart.machines.graph.state import (
 
 
 def fans_out(ctx: NodeContext, payload: object) -> bool:
+    """It has for_each."""
     return ctx.config.for_each is not None
 
 
-def list_fits(ctx: NodeContext, payload: object) -> bool:
+def list_is_refused(ctx: NodeContext, payload: object) -> bool:
+    """That input is no list, or has more than max_items."""
     found = _list_of(ctx)
-    return isinstance(found, list | tuple) and len(found) <= ctx.config.max_items
+    return not isinstance(found, list | tuple) or len(found) > ctx.config.max_items
 
 
 def item_failed(ctx: NodeContext, payload: object) -> bool:
+    """An item has failed."""
     return any(item.status is not NodeStatus.CANCELLED for item in _incomplete(ctx))
 
 
 def item_cancelled(ctx: NodeContext, payload: object) -> bool:
+    """An item was cancelled."""
     return any(_incomplete(ctx))
 
 

@@ -5,7 +5,17 @@ from typing import Any, Self
 
 from attrs import frozen
 
-from loopchart.engine import SLEEP, Actor, Call, Machine, Migration, Rest, StateKind, TimedOut
+from loopchart.engine import (
+    SLEEP,
+    Actor,
+    Call,
+    Legend,
+    Machine,
+    Migration,
+    Rest,
+    StateKind,
+    TimedOut,
+)
 from loopchart.engine.errors import describe_error
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.graph import commands, editing, ledger, scheduler, status
@@ -110,6 +120,9 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
 
     def bound(self) -> Bound | None:
         return bound(self)
+
+    def legend(self) -> Legend:
+        return scheduler.legend(self.compiled.part_tables["node"])
 
     def parts(self, ctx: GraphContext) -> Iterator[tuple[str, str, NodeContext]]:
         return ((node.config.id, "node", node) for node in ctx.nodes)

@@ -15,12 +15,11 @@ from loopchart.engine import (
     TimedOut,
     calls,
 )
-from loopchart.engine.machine import Share
 from loopchart.machines.graph import budget
 from loopchart.machines.graph.commands import Approve
 from loopchart.machines.graph.node_rules import request_for
 from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval
-from loopchart.machines.graph.state import REVIEW, SUSPENDED, NodeContext
+from loopchart.machines.graph.state import NO_LIMIT, REVIEW, SUSPENDED, NodeContext
 from loopchart.machines.judge.values import ApproveTests
 from loopchart.machines.turns.rules import QUESTION
 
@@ -51,9 +50,8 @@ def time_left(ctx: NodeContext, payload: object) -> bool:
 def start_loop(ctx: NodeContext, payload: object) -> Nest:
     assert ctx.config.loop is not None
     brief = request_for(ctx).brief
-    if ctx.graph.config.hard_limits:  # its turns get their shares one by one
-        own_ms = None if ctx.config.max_time_ms is None else brief.share.time_ms
-        brief = evolve(brief, share=Share(time_ms=own_ms))
+    if ctx.graph.config.hard_limits:  # each turn gets a share, and the watchdog keeps the time
+        brief = evolve(brief, share=NO_LIMIT)
     ctx.attempt.nest = nest = Nest(ctx.config.loop.briefed(brief))
     return nest
 
@@ -67,7 +65,9 @@ def resume_loop(ctx: NodeContext, payload: object) -> Send:
     ctx.begin_task()
     budget.set_aside(ctx)
     event, ctx.attempt.event = ctx.attempt.event, None
-    return Send(ctx.attempt.nest.part, _approval(ctx) if event is None else event)
+    event = _approval(ctx) if event is None else event
+    ctx.attempt.nest.rest = None  # or a loop that is stopped from now on would pass for paused
+    return Send(ctx.attempt.nest.part, event)
 
 
 def _approval(ctx: NodeContext) -> object:
@@ -83,11 +83,11 @@ def watch_loop(ctx: NodeContext, payload: object) -> Call | None:
 
 def _watchdog_ms(ctx: NodeContext) -> float | None:
     """In running time: a sleep's deadline passes while no process holds the run, but not this."""
-    graph_ms = ctx.time_left_ms()
+    budget_ms = budget.time_to_stop_ms(ctx)
     if ctx.config.timeout_ms is None:
-        return graph_ms
-    own_ms = ctx.config.timeout_ms - (ctx.elapsed_ms - ctx.attempt.launched_at_ms)
-    return own_ms if graph_ms is None else min(own_ms, graph_ms)
+        return budget_ms
+    left_ms = ctx.config.timeout_ms - ctx.running_ms
+    return left_ms if budget_ms is None else min(left_ms, budget_ms)
 
 
 def signal_answer(ctx: NodeContext, payload: Finished) -> Send:

@@ -50,8 +50,12 @@ class NodeChart(StateMachine):
             merging, cond=[worktrees.merge_owed, loop.loop_paused], on=worktrees.resume_merge
         )
         | ready.to(merging, cond=worktrees.merge_owed, on=worktrees.start_merge)
-        | ready.to(fanned_out, cond=[items.fans_out, items.list_fits], on=items.start_items)
-        | ready.to(escalated, cond=items.fans_out, on=[items.explain_list, do.fail])
+        | ready.to(
+            escalated,
+            cond=[items.fans_out, items.list_is_refused],
+            on=[items.explain_list, do.fail],
+        )
+        | ready.to(fanned_out, cond=items.fans_out, on=items.start_items)
         | ready.to(opening, cond=worktrees.worktree_owed)
         | ready.to(running, unless=loop.has_loop, on=[_DELIVER, do.call_worker])
         | ready.to(running, cond=loop.loop_paused, on=[loop.resume_loop, loop.watch_loop])
@@ -81,7 +85,8 @@ class NodeChart(StateMachine):
         | escalated.from_(merging, opening, running, on=[do.note_escalation, do.fail])
     )
     timed_out = (
-        running.to(escalated, cond=do.out_of_time, on=[do.note_time_limit, do.stop_for_budget])
+        running.to(timeout, cond=do.own_time_spent, on=[do.note_own_time_limit, do.fail])
+        | running.to(escalated, cond=do.out_of_time, on=[do.note_time_limit, do.stop_for_budget])
         | running.to(ready, cond=do.time_limit_raised, on=do.queue)
         | running.to(ready, cond=do.retries_left, on=[do.note_timeout, do.back_off])
         | running.to(timeout, on=[do.note_timeout, do.fail])

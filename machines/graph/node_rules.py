@@ -31,14 +31,17 @@ MAX_DOUBLINGS = 64
 
 
 def join_held(ctx: NodeContext, payload: object) -> bool:
+    """Enough of its edges have fired."""
     return edges.holds(ctx)
 
 
 def join_failed(ctx: NodeContext, payload: object) -> bool:
+    """One of its edges has failed."""
     return bool(ctx.attempt.failed)
 
 
 def no_way_in(ctx: NodeContext, payload: object) -> bool:
+    """Too few of its edges were taken."""
     return edges.is_decided(ctx)
 
 
@@ -69,10 +72,12 @@ def skip(ctx: NodeContext, payload: object) -> None:
 
 
 def budget_spent(ctx: NodeContext, payload: object) -> bool:
+    """Its budget or the graph's is spent."""
     return (budget.node_refusal(ctx) or budget.graph_refusal(ctx.graph)) is not None
 
 
 def all_set_aside(ctx: NodeContext, payload: object) -> bool:
+    """Other nodes hold what is left of the budget."""
     return budget.all_set_aside(ctx)
 
 
@@ -86,13 +91,15 @@ def refuse_launch(ctx: NodeContext, payload: object) -> None:
     if reason is None:
         ctx.graph.refused[ctx.number] = None
     ctx.attempt.last_signal = None
-    ctx.attempt.reason = f"not launched, because {reason or budget.graph_refusal(ctx.graph)}"
+    verb = "stopped" if isinstance(payload, TurnFailed) else "not launched"
+    ctx.attempt.reason = f"{verb}, because {reason or budget.graph_refusal(ctx.graph)}"
     fail(ctx, payload)
 
 
 @calls("worker")
 def call_worker(ctx: NodeContext, payload: object) -> Call:
-    return Call(request_for(ctx), timeout_ms=ctx.config.timeout_ms, budget_ms=ctx.time_left_ms())
+    timeout_ms, budget_ms = ctx.graph.config.timeout_ms_of(ctx.config), budget.time_to_stop_ms(ctx)
+    return Call(request_for(ctx), timeout_ms=timeout_ms, budget_ms=budget_ms)
 
 
 def request_for(ctx: NodeContext) -> Request:
@@ -203,6 +210,11 @@ def out_of_time(ctx: NodeContext, payload: object) -> bool:
     return left_ms is not None and left_ms <= 0
 
 
+def own_time_spent(ctx: NodeContext, payload: object) -> bool:
+    left_ms = ctx.own_time_left_ms()
+    return left_ms is not None and left_ms <= 0
+
+
 def time_limit_raised(ctx: NodeContext, payload: object) -> bool:
     """Since its worker was called, with the old deadline."""
     config = ctx.graph.config
@@ -220,6 +232,11 @@ def cut_off(ctx: NodeContext, payload: object) -> bool:
 def note_time_limit(ctx: NodeContext, payload: TimedOut) -> None:
     limit = f"max_time_ms={ctx.graph.config.max_time_ms}"
     reason = f"stopped, because the graph's time budget is spent: {limit}"
+    _note(ctx, "timeout", reason, reason)
+
+
+def note_own_time_limit(ctx: NodeContext, payload: TimedOut) -> None:
+    reason = f"stopped, because its time budget is spent: max_time_ms={ctx.config.max_time_ms}"
     _note(ctx, "timeout", reason, reason)
 
 
@@ -279,6 +296,7 @@ def back_off(ctx: NodeContext, payload: object) -> Call:
     if (left_ms := ctx.time_left_ms()) is not None:
         wait_ms = min(wait_ms, max(0, left_ms))
     ctx.retries_used += 1
+    ctx.graph.retrying[ctx.number] = None
     attempt.last_error, attempt.is_open = attempt.reason, False
     attempt.retry_at_ms = ctx.now_ms + wait_ms
     return Call(wait_ms)

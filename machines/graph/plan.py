@@ -31,6 +31,7 @@ class Plan(Shared):
         outputs: Each node's outgoing edges.
         on_signal, on_condition: What fires the edges that do not simply follow success.
         merging: The nodes that merge work from worktrees, each with the most works that it gets.
+        before_spending: The nodes whose end can lead to the launch of one that spends.
     """
 
     numbers: dict[str, int]
@@ -41,6 +42,7 @@ class Plan(Shared):
     on_signal: dict[int, str]
     on_condition: dict[int, OnCondition]
     merging: dict[int, int]
+    before_spending: set[int]
 
     def inputs(self, node: int) -> range:
         return range(self.first_input[node], self.first_input[node + 1])
@@ -48,7 +50,7 @@ class Plan(Shared):
 
 def make_plan(nodes: Sequence[Node], tests: Mapping[str, Test]) -> Plan:
     """Raises `ConfigError`, naming the node, if the nodes do not make a graph."""
-    plan = Plan(_number(nodes), [], [], [0], [[] for _ in nodes], {}, {}, {})
+    plan = Plan(_number(nodes), [], [], [0], [[] for _ in nodes], {}, {}, {}, set())
     numbers, sources, targets = plan.numbers, plan.sources, plan.targets
     for node, target in zip(nodes, numbers.values(), strict=True):
         try:
@@ -71,7 +73,12 @@ def make_plan(nodes: Sequence[Node], tests: Mapping[str, Test]) -> Plan:
         plan.outputs[source].append(edge)
     _find_merges(nodes, plan)
     _check_item_names(nodes, numbers)
-    _check_revisions(nodes, plan, forward_order(nodes, plan))
+    _check_revisions(nodes, plan, order := forward_order(nodes, plan))
+    for number in reversed(order):
+        if nodes[number].revises is not None:
+            plan.before_spending.add(number)
+        if nodes[number].spends or number in plan.before_spending:
+            plan.before_spending.update(sources[edge] for edge in plan.inputs(number))
     return plan
 
 

@@ -32,6 +32,7 @@ def small_graphs() -> dict[str, Graph]:
         "gated worktree": Graph([Node("a", worktree=True, gate=True)]),
         "watched loop": Graph([Node("a", loop=AutoLoop("work", 2), timeout_ms=1000)]),
         "failed turns": Graph([Node("a", turn_policy=TurnPolicy(1))], max_tokens=100),
+        "own time": Graph([Node("a", max_time_ms=1000)], hard_limits=True),
         "hard limits": Graph([Node("a")], max_tokens=100, max_time_ms=1000, hard_limits=True),
         "pausing loop": Graph([Node("a", loop=brief_goal)]),
     }

@@ -195,8 +195,19 @@ class NodeContext(TurnContext[Node]):
         config, attempt = self.graph.config, self.attempt
         if config.max_time_ms is None or not config.hard_limits:
             return None
-        running_ms = self.elapsed_ms - attempt.launched_at_ms
-        return config.max_time_ms - attempt.graph_ms_at_launch - running_ms
+        return config.max_time_ms - attempt.graph_ms_at_launch - self.running_ms
+
+    def own_time_left_ms(self) -> int | None:
+        """Likewise, of the node's own time budget."""
+        limit_ms = self.config.max_time_ms
+        if limit_ms is None or not self.graph.config.hard_limits:
+            return None
+        return limit_ms - self.declared.time_ms - self.running_ms
+
+    @property
+    def running_ms(self) -> int:
+        """Since its latest launch."""
+        return self.elapsed_ms - self.attempt.launched_at_ms
 
     def start_conversation(self) -> None:
         """Each launch has its own, unless it is a failed turn that is tried again."""
@@ -295,7 +306,7 @@ class GraphContext(Context[GraphConfig]):
         cancelled: Those that the operator cancelled.
         refused: Those that the graph's budget did not let launch, or stopped.
         awaiting_share: Ready ones, for which the running nodes' shares leave nothing.
-        retrying: Ready ones that wait to try a failed turn again. A share is left for them.
+        retrying: Ready ones that wait to be tried again.
         written_off: The turns of unknown spend that a person has accepted, by raising a limit.
         edited: The ids of the nodes that an edit has added, removed or rewired since the last step.
         orders, undecided, losers: The scheduler's agenda, which is empty between steps.

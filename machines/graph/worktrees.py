@@ -14,13 +14,15 @@ OPENING_MS, SAVING_MS = 3_600_000, 600_000
 
 
 def merge_owed(ctx: NodeContext, payload: object) -> bool:
+    """Its inputs' worktrees are yet to be merged."""
     return ctx.number in ctx.graph.plan.merging and not ctx.attempt.is_merged
 
 
 def worktree_owed(ctx: NodeContext, payload: object) -> bool:
-    """Work that was sent back is improved where it lies. Any other starts from its inputs."""
+    """Its own worktree is yet to be made."""
     if not ctx.config.worktree or ctx.attempt.is_open:
         return False
+    # Work that was sent back is improved where it lies. Any other starts from its inputs.
     return ctx.attempt.feedback is None or ctx.saved is None
 
 

@@ -1,5 +1,7 @@
 """A faulty graph is refused before anything runs, naming the node."""
 
+from pathlib import Path
+
 import pytest
 
 from loopchart import ConfigError, Graph, Node, run
@@ -75,3 +77,8 @@ def test_a_cycle_is_printed_in_the_direction_of_its_edges():
 def test_nodes_may_be_declared_in_any_order():
     graph = Graph([Node("c", needs=["b"], revises="a"), Node("b", needs=["a"]), Node("a")])
     assert run(graph, worker=lambda request: len(request.inputs)).outcome == "succeeded"
+
+
+def test_the_manual_has_the_scheduling_rules_that_run():
+    rows = "".join(f"| {' | '.join(row)} |\n" for row in Graph.example().legend().rows)
+    assert f"|---|\n{rows}\n" in (Path(__file__).parents[2] / "docs/graph.md").read_text()

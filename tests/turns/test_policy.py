@@ -168,11 +168,9 @@ def test_shares_that_are_out_never_add_up_to_more_than_is_left():
     def shares():
         return {call.node: call.args[0].share.cost_usd for call in stepper.pending}
 
-    assert shares()["first"] == 10
+    assert shares()["first"] == 5  # the rest is for whatever comes after `free`
     stepper.answer(stepper.pending[1], Answer(""))
-    assert list(shares()) == ["first"]  # the others wait for what it leaves
-    stepper.answer(stepper.pending[0], Answer("", Usage(1, 4)))
-    assert shares() == {"b": 3, "c": 3}
+    assert shares() == {"first": 5, "b": 2.5, "c": 2.5}
 
 
 def test_each_node_that_one_stop_has_cut_off_gets_one_more_turn():

@@ -199,7 +199,7 @@ def test_a_secret_in_a_condition_is_matched_and_not_logged(flow, log, monkeypatc
 def test_a_nodes_time_budget_stops_what_it_runs(flow):
     result = flow(
         command={"command": "sleep 600", "max_time": "50ms"},
-        loop=agent("sleep 600", loop="auto", check="true", max_time="2s"),  # past the baseline
+        loop=agent("sleep 600", loop="auto", check="true", max_time="50ms"),
     )
     assert [node.status for node in result.nodes.values()] == ["timeout"] * 2
 
