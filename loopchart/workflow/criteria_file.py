@@ -7,21 +7,25 @@ from attrs import evolve
 
 from loopchart.actors.criteria import Criteria
 from loopchart.engine.errors import ConfigError
+from loopchart.workflow.headings import Purpose, purpose_of
 from loopchart.workflow.markdown import (
     OWN_ID,
     Block,
     BlockKind,
-    Purpose,
     as_markdown,
-    purpose_of,
     read_blocks,
+    require_known_sections,
     shared_headings,
 )
 from loopchart.workflow.scenarios import is_gherkin, read_scenarios
 from loopchart.workflow.tickets import is_json, parse_tickets, prepared, require_few
 
 _REST_OF_PROSE = "NOTES"
-_DEMAND = re.compile(r"\b(?:must|shall)\b", re.IGNORECASE)
+_DEMAND = re.compile(
+    r"\b(?:must|shall|muss|müssen|moet|moeten|doit|doivent|deben?|devem?|devono|musi|muszą)\b"
+    r"|\b(?:долж[ен]\w|повин[ен]\w|zorunda\w*)\b|必[须須]|なければならない|야 ?(?:한다|합니다)",
+    re.IGNORECASE,
+)
 _UNDECIDED = re.compile(r"\[NEEDS CLARIFICATION|(?:^|: )\W*TB[DC]\W*$")
 _GIVEN = re.compile(r"\W*(?:Scenario|Given)\b", re.IGNORECASE)
 _LATER_STEP = re.compile(r"\W*(?:When|Then|And|But)\b", re.IGNORECASE)
@@ -76,6 +80,7 @@ def _of_markdown(text: str) -> Criteria:
     rest = [block for block in blocks if block.line not in lines]
     shared = shared_headings(chosen)
     chosen = [each for block in chosen for each in _split(block, by_line=not has_list)]
+    require_known_sections(chosen, blocks, "criteria")
     _require_clear(chosen)
     criteria = _with_ids(chosen, len(shared))
     if criteria and any(block.purpose is Purpose.UNSTATED for block in rest):
@@ -148,7 +153,7 @@ def _split(block: Block, by_line: bool) -> list[Block]:
 
 
 def _require_clear(criteria: list[Block]) -> None:
-    all_ask = all(block.text.endswith(("?", "？")) for block in criteria)
+    all_ask = all(block.asks for block in criteria)
     for block in criteria:
         quoted = f"line {block.line}, {block.text.splitlines()[0][:80]!r},"
         if _UNDECIDED.search(block.text):
@@ -156,7 +161,7 @@ def _require_clear(criteria: list[Block]) -> None:
                 f"{quoted} is undecided. Decide it, or move it under the heading Open questions"
             )
         unmarked = block.ticked is None and block.purpose is not Purpose.REQUIRED
-        if unmarked and not all_ask and block.text.endswith(("?", "？")):
+        if unmarked and not all_ask and block.asks:
             raise ConfigError(
                 f"{quoted} may be a criterion or an open question. Give it a check box, or move "
                 "it under the heading Open questions"

@@ -9,10 +9,12 @@ from textwrap import dedent
 from attrs import evolve, frozen
 
 from loopchart.engine.errors import ConfigError
+from loopchart.workflow.headings import Purpose, look_english, purpose_of
 
 MAX_LINES = 20_000
 OWN_ID = re.compile(
-    r"\**([A-Za-z]{1,8}[-_]?\d+(?:\.\d+)*)\**\s*(?:[:.)]|[-–—](?=\s))\**\s+(.+)", re.DOTALL
+    r"\**([A-Za-z]{1,8}[-_]?\d+(?:\.\d+)*)\**\s*(?:：\**\s*|(?:[:.)]|[-–—](?=\s))\**\s+)(.+)",
+    re.DOTALL,
 )
 """An id that the writer gave, such as `REQ-7:`, and the text after it."""
 
@@ -20,39 +22,7 @@ _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(?:[\w-]+:.*\n(?:[ \t].*\n|- .*\n)*
 _COMMENT = re.compile(r"^[ \t]*<!--(?:(?!<!--).)*?-->", re.MULTILINE | re.DOTALL)
 _OTHER_BULLET = re.compile(r"^([ \t]*)(?:[•◦▪‣–・][ \t]*|(?=\[[ xX]\] |[☐☑☒✅]))", re.MULTILINE)
 _MARKER = re.compile(r"\s*(?:[-*+]|\d+[.)])?\s*(?:(\[ ?\](?!\()|☐)|(\[[xX]\](?!\()|[☑☒✅]))?\s*")
-_LABEL = re.compile(r"(?:\*\*|__)([^*_]+?):?(?:\*\*|__):?|(.+)[:：]")
-_DECORATION = re.compile(r"\([^()]*\)|[^\w\s]|[\d_]")
-
-
-class Purpose(Enum):
-    """What a heading says of the text under it."""
-
-    UNSTATED = auto()
-    REQUIRED = auto()
-    BACKGROUND = auto()
-    EXCLUDED = auto()
-
-
-_HEADINGS = {
-    Purpose.EXCLUDED: r"(non ?goals?|non ?requirements|out of scope|not in scope)( .*)?|not goals"
-    r"|(open|unresolved|outstanding) (questions?|issues|points)|questions|exclusions|deferred"
-    r"|future( work| ideas| enhancements| improvements| considerations)?|(maybe |for )?later"
-    r"|nice to haves?|optional|stretch goals?|won ?t (do|have|fix)|not (doing|required|planned)"
-    r"|what we re not doing|alternatives( considered)?|ideas|icebox|someday|follow ups?",
-    Purpose.REQUIRED: r"(.* )?(criteria|requirements)|acceptance( tests| scenarios)?|constraints"
-    r"|definition of done|done( when| means)|must( haves?)?|checklist|scenarios"
-    r"|expected( behaviou?r| results?)?",
-    Purpose.BACKGROUND: r"background|context|overview|introduction|summary|motivation|rationale"
-    r"|problem( statement)?|goals?|description|(.* )?(notes?|considerations)|references|links"
-    r"|see also|glossary|assumptions|risks|success metrics|key entities|environment|why( .*)?"
-    r"|steps to reproduce|(actual|current) (behaviou?r|results?)|related( .*)?|relevant files",
-}
-
-
-def purpose_of(heading: str) -> Purpose:
-    words = " ".join(_DECORATION.sub(" ", heading[:100]).lower().split())
-    named = (purpose for purpose, names in _HEADINGS.items() if re.fullmatch(names, words))
-    return next(named, Purpose.UNSTATED)
+_LABEL = re.compile(r"(?:\*\*|__)([^*_]+?)[:：]?(?:\*\*|__)[:：]?|(.+)[:：]")
 
 
 class BlockKind(Enum):
@@ -81,12 +51,16 @@ class Block:
     ticked: bool | None = None
 
     @property
+    def asks(self) -> bool:
+        return self.text.endswith(("?", "？", "؟"))
+
+    @property
     def purpose(self) -> Purpose:
         """That of the nearest heading that has one, unless any excludes it."""
         if re.fullmatch(r"~~[^~]+~~.*", self.text, re.DOTALL):
             return Purpose.EXCLUDED
         stated = [purpose_of(heading) for heading in self.headings]
-        if opening := re.match(r"([^:\n]{1,40}):", self.text):  # as in `Out of scope: sync`
+        if opening := re.match(r"([^:：\n]{1,40})[:：]", self.text):  # as in `Out of scope: sync`
             own = purpose_of(opening[1])
             stated += [own] if self.kind is BlockKind.PROSE or own is Purpose.EXCLUDED else []
         if Purpose.EXCLUDED in stated:
@@ -130,6 +104,25 @@ def read_blocks(text: str) -> list[Block]:
                 label = ()  # it ends with the list or the paragraph that it leads into
         blocks.append(evolve(block, headings=(*headings.values(), *label)))
     return blocks
+
+
+def require_known_sections(chosen: list[Block], blocks: list[Block], what: str) -> None:
+    """In another language, any heading that is not known might say "out of scope".
+
+    Args:
+        chosen: Those of a file's `blocks` that would be its criteria or its tickets.
+    """
+    shared = len(shared_headings(chosen))
+    if look_english({heading for block in blocks for heading in block.headings[shared:]}):
+        return
+    for block in chosen:
+        is_task = block.ticked is not None and not block.asks
+        if block.headings[shared:] and block.purpose is Purpose.UNSTATED and not is_task:
+            raise ConfigError(
+                f"line {block.line} stands under {block.headings[-1][:80]!r}, and it is unclear "
+                f"whether that section holds {what}. End its heading with (criteria), (notes) or "
+                "(out of scope), or give check boxes to what is to be done"
+            )
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:

@@ -13,13 +13,14 @@ import msgspec
 from attrs import evolve, frozen
 
 from loopchart.engine.errors import ConfigError
+from loopchart.workflow.headings import Purpose
 from loopchart.workflow.markdown import (
     OWN_ID,
     Block,
     BlockKind,
-    Purpose,
     as_markdown,
     read_blocks,
+    require_known_sections,
     shared_headings,
     split_front_matter,
 )
@@ -93,6 +94,7 @@ def parse_tickets(text: str) -> TicketList:
         chosen = [block for block in items if block.ticked is not None] or [
             block for block in items if block.purpose is not Purpose.BACKGROUND
         ]
+        require_known_sections(chosen, blocks, "tickets")
         shared = len(shared_headings(chosen))
         tickets = [_of_item(block, shared) for block in chosen]
     lines = {block.line for block in chosen}

@@ -1,4 +1,5 @@
 import json
+import unicodedata
 
 import pytest
 
@@ -88,6 +89,8 @@ def texts(text):
         "---\ntitle: x\n---\n- it parses\n- ~~it flies~~\n- it prints",
         "- it parses\n- it prints\n\nOut of scope:\n- it flies",
         "- it parses\n- it prints\n- Non-goals:\n  - it flies",
+        "AC1：it parses\nAC2：it prints",
+        "- it parses\n- it prints\n- 対象外：it flies",
         "| Criterion |\n|---|\n| it parses |\n| it prints |",
         "## Goals\n- it parses\n- it prints",
         '["it parses", "it prints"]',
@@ -108,6 +111,40 @@ def test_a_prd_is_read_by_its_sections():
     ]
     assert "## Non-Goals (Out of Scope)\n\n- It must sync to a phone" in criteria.notes
     assert "I want to note a watering" in criteria.notes
+
+
+@pytest.mark.parametrize(
+    "headings",
+    [
+        "Background, Acceptance criteria, Non-goals, Open questions",
+        "一、背景, 二、验收标准, 三、非目标, 四、待确认问题",
+        "概要, 受け入れ基準, 対象外（今回）, 未解決の課題",
+        "배경, 인수 조건, 범위 외, 미해결 질문",
+        "Контекст, Критерии приёмки, Вне рамок проекта, Открытые вопросы",
+        "Hintergrund, Akzeptanzkriterien, Nicht-Ziele, Offene Fragen",
+        "Contexte, Critères d’acceptation, Hors périmètre, Questions ouvertes",
+        "Contexto, Criterios de aceptación, Fuera del alcance, Preguntas abiertas",
+        "Πλαίσιο (notes), Κριτήρια (criteria), Εκτός (out of scope), Ερωτήσεις (open questions)",
+    ],
+)
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_sections_are_known_in_other_languages(headings, form):
+    sections = zip(headings.split(", "), ("why", "wanted", "unwanted", "undecided"), strict=True)
+    text = unicodedata.normalize(form, "".join(f"## {h}\n- {item}\n" for h, item in sections))
+    assert texts(text) == ["wanted"]
+    assert [ticket.title for ticket in parse_tickets(text).tickets] == ["wanted"]
+
+
+@pytest.mark.parametrize("read", [texts, lambda text: parse_tickets(text).tickets])
+def test_a_section_in_a_language_that_is_not_known_is_not_guessed_at(read):
+    with pytest.raises(ConfigError, match=r"line 4 stands under 'นอกขอบเขต', and it is unclear"):
+        read("## Criteria\n- a\n## นอกขอบเขต\n- b\n")
+    for clear in (
+        "# งาน\n- a\n- b",
+        "# งาน\n- [ ] a\n# อื่น\n- [ ] b",
+        "# Résumé upload\n- a\n# B\n- b",
+    ):
+        assert len(read(clear)) == 2
 
 
 def test_prose_beside_a_list_cannot_be_passed_over():
