@@ -1,7 +1,8 @@
 """Opens a run, new or stored, with its log and listeners."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
@@ -26,6 +27,22 @@ _OWN_LISTENERS = {
 
 Each function takes a run's machines of that kind, and gives one listener for them all, or None.
 """
+
+
+class ActorWithDefaults(ABC):
+    """An actor that fills in settings which a new run's machine has left open."""
+
+    @abstractmethod
+    def with_defaults(self, machine: Machine[Any], actor: str, node_id: str | None) -> Machine[Any]:
+        """The machine to run, if this is its `actor`: for that one node, or for all."""
+
+
+def with_actors_defaults(machine: Machine[Any], actors: Mapping[str, Any]) -> Machine[Any]:
+    for name, given in actors.items():
+        for node_id, actor in given.items() if isinstance(given, dict) else [(None, given)]:
+            if isinstance(actor, ActorWithDefaults):
+                machine = actor.with_defaults(machine, name, node_id)
+    return machine
 
 
 def new_run_id() -> str:

@@ -328,8 +328,34 @@ def test_an_outage_is_tried_again_within_seconds(error):
     clock, runner = VirtualClock(), goal_runner(Model(error, *done()).agent())
     assert run(GoalLoop("x", 1), runner=runner, done_check=passes, clock=clock).status == "achieved"
     worker = graph_worker(Model(error, error, "answer").agent())
-    result = run(Graph([Node("a", "x", turn_policy=TurnPolicy())]), worker=worker, clock=clock)
+    result = run(Graph([Node("a", "x")]), worker=worker, clock=clock)
     assert (result.nodes["a"].result, clock.now_ms()) == ("answer", 2000 + 1000 + 2000)
+    spawn = validator(Model(error, error, verdict(AC1="pass")).agent(), "It builds.")
+    loop = ValidatorLoop("T", 1, suppress_audit=True)
+    actors = {"respawn_worker": Script(), "clock": clock}
+    assert run(Graph([Node("a", loop=loop)]), spawn_validator={"a": spawn}, **actors).reason is None
+
+
+def test_a_workers_retry_goes_on_where_it_was_and_is_in_the_logged_worst_case(log):
+    outage = ModelHTTPError(503, "m")
+    model = Model(call("delete", path="a"), outage, outage, "long")
+    model.replies += [call("AskForRevision", feedback="Cut it."), "ok", "short", "good"]
+    agent, ran = with_tool(model)
+    graph = Graph([Node("a", "Go."), Node("review", needs=["a"], revises="a")])
+    result = run(graph, worker=graph_worker(agent), log=log, clock=VirtualClock())
+    assert (result.nodes["a"].result, result.nodes["a"].tokens_consumed) == ("short", 300)
+    assert (ran, "deleted a" in model.heard(3), len(model.heard(6))) == (["a"], True, 1)
+    assert replay(log).machine.bound().calls["worker"] == 8 * (1 + TurnPolicy().max_retries)
+
+
+@pytest.mark.parametrize(
+    ("error", "tries"), [(ModelAPIError("m", "odd"), 3), (ModelHTTPError(401, "m"), 1)]
+)
+def test_a_crash_gets_two_retries_and_a_refused_login_none(error, tries):
+    model = Model(*[error] * 9)
+    assert pursue(model.agent(), clock=VirtualClock()).status == "suspended"
+    result = run(Graph([Node("a", "x")]), worker=graph_worker(model.agent()), clock=VirtualClock())
+    assert (result.nodes["a"].status, len(model.asked)) == ("escalated", 2 * tries)
 
 
 def test_it_can_be_called_by_hand():
@@ -409,10 +435,16 @@ def test_a_validators_failures_are_faults(log):
     assert replay(log).spent.tokens == 300
 
 
-def test_a_rate_limit_interrupts_a_validator_without_spending_an_attempt(log):
+def test_a_rate_limit_costs_a_validator_no_attempt(log):
+    result = validate(Model(ModelHTTPError(429, "m"), verdict(AC1="pass", AC2="pass")), log)
+    assert [row.retry_decision for row in result.attempts] == ["attest"]
+
+
+def test_it_interrupts_a_run_that_was_stored_with_no_turn_policy(log):
+    Stepper(ValidatorLoop("T1", suppress_audit=True), log=log).close()
+    spawn = validator(Model(ModelHTTPError(429, "m"), verdict(AC1="pass")).agent(), "It builds.")
     with pytest.raises(RunInterrupted, match="rate limited"):
-        validate(Model(ModelHTTPError(429, "m")), log)
-    spawn = validator(Model(verdict(AC1="pass")).agent(), "It builds.")
+        resume(log, spawn_validator=spawn, respawn_worker=Script())
     result = resume(log, spawn_validator=spawn, respawn_worker=Script())
     assert [row.retry_decision for row in result.attempts] == ["attest"]
 
@@ -449,7 +481,7 @@ def test_a_worker_can_ask_for_a_revision_and_escalate():
     [
         ({"requires_approval": True}, "", "approval is needed", 100),
         ({}, "done", "total_tokens_limit of 150", 200),
-        ({}, ModelHTTPError(500, "m"), "500", 100),
+        ({}, ModelHTTPError(400, "m"), "400", 100),
     ],
 )
 def test_a_worker_that_did_not_finish_escalates_with_its_spend(tool, then, reason, tokens):

@@ -68,7 +68,6 @@ def goal_runner(
             guidance=spec.guidance,
             model=spec.model,
             session_id=spec.session_id,
-            is_retried=True,
         )
         if turn.failed is not None and turn.failed.fault is not TurnFault.RATE_LIMIT:
             return evolve(turn.failed, new_messages=tuple(turn.messages))

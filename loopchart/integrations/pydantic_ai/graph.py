@@ -7,12 +7,8 @@ from attrs import evolve
 from pydantic_ai import Tool
 
 from loopchart.engine.active_call import CURRENT_CALL
-from loopchart.integrations.pydantic_ai.turn import (
-    AgentRunner,
-    AnyAgent,
-    describe_calls,
-    has_turn_policy,
-)
+from loopchart.integrations.pydantic_ai.actor import RetriedActor
+from loopchart.integrations.pydantic_ai.turn import AgentRunner, AnyAgent, describe_calls
 from loopchart.machines.graph import Answer, Escalate, Request, ReviseNeeded
 from loopchart.machines.turns import TurnFailed
 
@@ -44,8 +40,8 @@ def graph_worker(agent: AnyAgent, **run_options: Any) -> Callable[[Request], Awa
         call = CURRENT_CALL.get(None)
         if call is None or call.context.config.revises is not None:
             tools.append(Tool(ask_for_revision, name="AskForRevision"))
-        turn = await agent_runner.turn(
-            request.full_prompt, request.share, tools=tools, is_retried=has_turn_policy()
+        turn = await agent_runner.stateless_turn(
+            request.full_prompt, request.share, "conversation", tools=tools
         )
         if turn.failed is not None:
             return turn.failed
@@ -60,4 +56,4 @@ def graph_worker(agent: AnyAgent, **run_options: Any) -> Callable[[Request], Awa
             return Escalate(turn.cut_short, turn.usage)
         return Answer(turn.output, turn.usage)
 
-    return work
+    return RetriedActor(work)

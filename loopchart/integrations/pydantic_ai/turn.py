@@ -35,6 +35,7 @@ from loopchart.engine.machine import Share
 from loopchart.integrations.pydantic_ai.meter import Meter
 from loopchart.machines.goal import TaskLimits
 from loopchart.machines.turns import TurnFailed, TurnFault
+from loopchart.machines.turns.values import LASTING
 
 AnyAgent = AbstractAgent[Any, Any]
 
@@ -97,10 +98,28 @@ class AgentRunner:
         for name in self.options.keys() - _OPTIONS:
             raise ConfigError(f"{name!r} cannot be passed to agent.run{suggest(name, _OPTIONS)}")
 
+    async def stateless_turn(
+        self, prompt: str, limits: Share, conversation: str, **request: Any
+    ) -> TurnResult:
+        """For a loop that keeps no messages. A retry goes on with those of the failed tries.
+
+        Args:
+            conversation: The field of the loop's context that numbers this actor's.
+        """
+        call = CURRENT_CALL.get(None)
+        if call is None or getattr(call.context, "policy", None) is None:
+            return await self.turn(prompt, limits, is_retried=False, **request)
+        key = f"pydantic-ai:{call.part or ''}:{conversation} {getattr(call.context, conversation)}"
+        history = call.recall(key) or []
+        turn = await self.turn(prompt, limits, history=history, **request)
+        if turn.failed is not None and turn.messages:
+            call.remember(key, history + turn.messages)
+        return turn
+
     async def turn(
         self,
         prompt: str,
-        limits: TaskLimits | Share = Share(),  # noqa: B008 (it is frozen)
+        limits: TaskLimits | Share,
         *,
         history: Sequence[Any] = (),
         waiting: DeferredToolRequests | None = None,
@@ -110,7 +129,7 @@ class AgentRunner:
         guidance: str | None = None,
         model: str | None = None,
         session_id: str | None = None,
-        is_retried: bool = False,
+        is_retried: bool = True,
     ) -> TurnResult:
         """Run the agent. An error with no field in the result is raised, once spend is counted.
 
@@ -222,10 +241,13 @@ def _ending(output: Any) -> dict[str, Any]:
 
 
 def _failure_in(error: BaseException) -> TurnFailed | None:
-    """A fault that a retry may mend: from the error's class or status code, never from its text."""
+    """The provider's fault: from the error's class or status code, never from its text."""
     if isinstance(error, exceptions.FallbackExceptionGroup):
         found = [failed for each in error.exceptions if (failed := _failure_in(each))]
+        found = [each for each in found if each.fault in LASTING] or found
         return min(found, key=lambda each: each.retry_after_ms or float("inf"), default=None)
+    if type(error) in (exceptions.ModelAPIError, exceptions.UnexpectedModelBehavior):
+        return TurnFailed(TurnFault.CRASH, describe_error(error))
     if not isinstance(error, exceptions.ModelAPIError):
         return None
     status = error.status_code if isinstance(error, exceptions.ModelHTTPError) else 0
@@ -235,16 +257,12 @@ def _failure_in(error: BaseException) -> TurnFailed | None:
         fault = TurnFault.LOST_CONVERSATION
     elif isinstance(error, _OUTAGES) or status >= 500 or status == HTTPStatus.REQUEST_TIMEOUT:
         fault = TurnFault.OUTAGE
+    elif status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        fault = TurnFault.REFUSED
     else:
         return None
     after = error.retry_after
     return TurnFailed(fault, str(error), None if after is None else after * 1000)
-
-
-def has_turn_policy() -> bool:
-    """Whether the chart that made the current call tries a failed turn again."""
-    call = CURRENT_CALL.get(None)
-    return call is not None and getattr(call.context, "policy", None) is not None
 
 
 def _work_in(captured: list[ModelMessage], run_id: str) -> list[ModelMessage]:

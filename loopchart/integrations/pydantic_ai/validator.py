@@ -9,13 +9,9 @@ from pydantic_ai.exceptions import FallbackExceptionGroup, ModelAPIError
 from loopchart.engine.active_call import CURRENT_CALL
 from loopchart.engine.errors import ConfigError, describe_error
 from loopchart.engine.machine import Share
-from loopchart.integrations.pydantic_ai.turn import (
-    AgentRunner,
-    AnyAgent,
-    describe_calls,
-    has_turn_policy,
-)
-from loopchart.machines.turns import TurnFailed
+from loopchart.integrations.pydantic_ai.actor import RetriedActor
+from loopchart.integrations.pydantic_ai.turn import AgentRunner, AnyAgent, describe_calls
+from loopchart.machines.turns import TurnFailed, TurnFault
 from loopchart.machines.validator import Attest, Fault, Finding, FindingStatus, Reject, SpawnRequest
 from loopchart.workflow.criteria_file import parse_criteria
 
@@ -58,11 +54,13 @@ def validator(
             f"{request.briefing}"
         )
         try:
-            turn = await agent_runner.turn(
-                prompt.rstrip(), _share(), outputs=[verdict_type], is_retried=has_turn_policy()
+            turn = await agent_runner.stateless_turn(
+                prompt.rstrip(), _share(), "validator_conversation", outputs=[verdict_type]
             )
         except (ModelAPIError, FallbackExceptionGroup) as error:
             return Fault("validator-unreachable", describe_error(error))
+        if turn.failed is not None and turn.failed.fault is TurnFault.CRASH:
+            return Fault("validator-unreachable", turn.failed.message, usage=turn.usage)
         if turn.failed is not None:
             return turn.failed
         if turn.waiting is not None:
@@ -76,4 +74,4 @@ def validator(
             return Attest(verdict["summary"], findings, usage=turn.usage)
         return Reject(verdict["summary"], findings, verdict["remediation_hints"], usage=turn.usage)
 
-    return spawn
+    return RetriedActor(spawn)
