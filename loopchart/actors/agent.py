@@ -90,6 +90,7 @@ class Turn:
         on_start: Gets the turn's temporary folder. Stored, it lets `Agent.recover` count what a
             turn had spent when its driver was killed.
         on_cancel: Gets the usage and the session so far, if the turn's task is cancelled.
+        on_end: Gets the reply while the temporary folder still holds what the turn has spent.
     """
 
     prompt: str
@@ -109,6 +110,7 @@ class Turn:
     max_tokens: int | None = attrs.field(default=None, kw_only=True)
     on_prompt: Callable[[str], object] | None = attrs.field(default=None, kw_only=True)
     on_start: Callable[[Path], object] | None = attrs.field(default=None, kw_only=True)
+    on_end: "Callable[[Reply], object] | None" = attrs.field(default=None, kw_only=True)
     env: Mapping[str, str] = attrs.field(factory=dict, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
@@ -178,7 +180,10 @@ class Agent(ABC):
                 turn.on_prompt(prompt)
             if turn.on_start:
                 turn.on_start(Path(path))
-            return await self._run(turn, Path(path))
+            reply = await self._run(turn, Path(path))
+            if turn.on_end:
+                turn.on_end(reply)
+            return reply
 
     def recover(self, temp_folder: Path, session: Session | None) -> Reply:
         """The spend and the session of a turn whose driver was killed, from what it left."""

@@ -193,7 +193,7 @@ class AgentSession:
         model = request.get("model") or agent.model
         meter = evolve(meter, agent={"name": agent.kind, "model": model})
         async with self.folder.supervision() as (on_output, on_tree):
-            reply = await agent.run(
+            return await agent.run(
                 Turn(
                     prompt,
                     self.folder.path,
@@ -208,12 +208,11 @@ class AgentSession:
                     on_start=meter.start,
                     on_session=lambda started: call.remember(meter.session_key, started),
                     on_cancel=meter.count,
+                    on_end=meter.count,
                     env=self.folder.environment,
                     **request,
                 )
             )
-            meter.count(reply)
-        return reply
 
     async def _judge(self, prompt: str, meter: _Meter, request: dict[str, Any]) -> Reply:
         async with judging(self.folder) as turn:

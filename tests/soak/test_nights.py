@@ -18,34 +18,31 @@ def test_a_night_survives_passing_faults_inside_its_limits(seed, tmp_path, recor
     night = Night(seed, tmp_path).run()
     run, calls, spends = replay(night.log), night.record("does"), night.record("spent")
     spent = sum(each["spent"] for each in spends)
-    reported = {each["told_of"] for each in night.record("told_of")}
-    unreported = [each["spent"] for each in spends if each["call"] not in reported]
+    unheard, cut_short = night.unheard(), night.spent_before_a_report()
 
-    # No passing fault ends it. Only the budget may: spent, or past keeping after two unknown turns.
+    # No passing fault ends it. Only a budget may, once it is spent.
     ending = "success"
     if night.code != 0:
+        ending = "budget"
         assert night.budget is not None, night.text
         assert night.code == (1 if night.loop == "graph" else 4), night.text
-        assert "budget" in night.text, night.text
-        ending = "unknown spend" if run.spent.unknown_turns >= 2 else "budget"
-        if ending == "unknown spend":
-            assert len(unreported) + night.stops >= 2, night.text
-        else:  # a node of a workflow stops at its share, while others hold the rest
-            assert night.budget < 100, night.text
-            assert spent >= night.budget - CENT or night.loop == "graph", night.text
+        assert "budget is spent" in " ".join(night.text.split()), night.text
+        assert spent >= night.budget - CENT, night.text
     else:
         assert (night.work / ("a" if night.loop == "graph" else ".") / "finished").exists()
+
+    # It waits for a person only to ask, or after each two turns whose spend nobody can tell it.
     assert night.questions <= [each["does"] for each in calls].count("question")
+    for number, untold in enumerate(night.write_offs, 1):
+        assert len(untold) + night.unseen_turns >= 2 * number, night.text
 
     # An obedient agent passes no budget, but by what it had not yet told when it was cut off.
     if night.budget is not None:
-        assert spent <= night.budget + sum(unreported) + 1e-9, night.text
-    assert "overspent" not in night.text or unreported, night.text
+        assert spent <= night.budget + cut_short + 1e-9, night.text
+    assert "overspent" not in night.text or cut_short, night.text
 
-    # What is counted is what was spent, or else it is marked as incomplete.
-    assert run.spent.cost_usd <= spent + CENT
-    if not night.stops:  # a driver may die between an agent's report and reading it
-        assert run.spent.cost_usd >= spent - sum(unreported) - CENT
+    # All that the driver can have heard is counted, once. If more was spent, the total says so.
+    assert spent - sum(unheard.values()) - CENT <= run.spent.cost_usd <= spent + CENT
     assert run.spent.cost_usd == pytest.approx(spent, abs=CENT) or not run.spent.cost_is_known
     assert run.spent.incomplete_turns >= run.spent.unknown_turns >= 0
 
@@ -64,4 +61,4 @@ def test_a_night_survives_passing_faults_inside_its_limits(seed, tmp_path, recor
     faults = sum(each["does"] != "work" for each in calls)
     over = night.budget is not None and spent > night.budget + 1e-9
     facts = {"turns": len(calls), "faults": faults, "stops": night.stops, ending: 1, "over": over}
-    record_property("night", facts)
+    record_property("night", facts | {"paused on unknown spend": bool(night.write_offs)})

@@ -8,6 +8,7 @@ import fcntl
 import json
 import os
 import random
+import signal
 import sys
 import time
 
@@ -71,8 +72,7 @@ class Command:
 
     def spend(self, dollars):
         self.report(usage={"output_tokens": round(dollars * TOKENS_A_DOLLAR), "cost_usd": dollars})
-        note(spent=dollars, call=os.getpid())
-        note(told_of=os.getpid())
+        note(spent=dollars, call=os.getpid(), told_of=os.getpid())
 
     def fail(self, fault):
         if fault != "capped":
@@ -178,6 +178,8 @@ def main():
     with open(f"{NIGHT}/plan.json") as file:
         plan = json.load(file)
     prompt = sys.stdin.read()
+    # A stop must not fall between something that it does and its note of that.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     role = "validator" if "Judge another" in prompt else "node" if "signals" in prompt else "worker"
     agent = {"claude": Claude, "codex": Codex, "command": Command}[DIALECT]()
     with open(f"{NIGHT}/plan.json") as lock:
@@ -196,6 +198,7 @@ def main():
         sys.exit("internal error")
     if does in ("hang", "kill", "term"):
         note(wants=does)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
         time.sleep(60)
     if does == "question":
         return agent.finish({"done": False, "summary": "", "blocked": "Which database?"})
