@@ -10,10 +10,10 @@ from loopchart.audit.deltas import RecentValues
 from loopchart.audit.errors import LogError
 from loopchart.audit.format import (
     FORMAT_VERSION,
+    LONG_VALUE,
     MAX_LINE_BYTES,
     SEAL_LENGTH,
     Header,
-    Record,
     Upgrade,
     encode,
     fingerprint,
@@ -66,16 +66,17 @@ class Recorder:
         try:
             for asked in line.calls:
                 asked.args = Raw(encode(self.codec.dump_args(asked.args)))
-            self._recent.shorten(line)
-            self.queue(line)
+            if len(text := encode(line)) >= LONG_VALUE:
+                self._recent.shorten(line)
+            self.queue_text(memoryview(encode(line) if line.deltas else text)[:-1])
         except (UnloggableValue, TypeError, ValueError) as error:
             raise ChartError(f"the calls of step {line.n} cannot be logged: {error}") from None
         if isinstance(record, Step):
             for call in record.calls:
                 call.args = detached(call.args)
 
-    def queue(self, line: Header | Record) -> None:
-        self.queue_text(memoryview(encode(line))[:-1])
+    def queue(self, header: Header) -> None:
+        self.queue_text(encode(header)[:-1])
 
     def queue_text(self, body: bytes | memoryview) -> None:
         """Queue a line as it is written, up to its hash."""

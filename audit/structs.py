@@ -58,6 +58,7 @@ class Struct:
             for name, argument, converts in fields
             if self._has_own_init or not argument or (is_adjusted and not converts)
         ]
+        self._takes_fields = not self._put_back and self.names == tuple(self._arguments.values())
 
     def take_apart(self, value: Any) -> dict[str, Any]:
         if self.derived:
@@ -67,6 +68,8 @@ class Struct:
     def build(self, fields: dict[str, Any]) -> Any:
         if not self._required <= fields.keys():
             raise ValueError(f"{min(self._required - fields.keys())!r} is missing")
+        if self._takes_fields:
+            return self.kind(**fields)
         if self._has_own_init:
             value: Any = object.__new__(self.kind)
             fields = _plain_defaults(self.kind) | fields

@@ -62,7 +62,7 @@ class LogWriter(Recorder):
         try:
             writer.queue(header)
             try:
-                writer._write(sync=False)  # the first commit syncs it, before any call is made
+                writer._write(may_sync=False)  # the first commit does, before any call is made
             except OSError as error:
                 writer._file.truncate(0)  # half a header could be neither resumed nor replaced
                 raise LogError(cannot_write(path, error)) from None
@@ -100,7 +100,8 @@ class LogWriter(Recorder):
 
     def commit(self) -> None:
         with self._writing:
-            self._attempt(self._write_queued)
+            if self._queued or self._is_unsynced or self._failure:
+                self._attempt(self._write)
 
     def repair(self) -> None:
         """Put the log back if it has been deleted, moved, truncated or replaced. It never waits.
@@ -130,17 +131,13 @@ class LogWriter(Recorder):
         if self._failure is not None:
             raise self._failure
 
-    def _write_queued(self) -> None:
-        if self._queued or self._is_unsynced:
-            self._write(self._fsync)
-
-    def _write(self, sync: bool) -> None:
+    def _write(self, may_sync: bool = True) -> None:
         data = self.take_lines()
         last_hash = data[_LAST_HASH] or self._committed_hash
         if self._lacks_newline:
             data, self._lacks_newline = b"\n" + data, False
         self._file.append(data)
-        if sync:
+        if may_sync and self._fsync:
             self._file.sync()
         self._is_unsynced = False
         self._committed_hash = last_hash

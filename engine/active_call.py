@@ -33,12 +33,10 @@ class Caller(Protocol):
     """What a call needs of whoever has it made. Any thread may use it."""
 
     clock: Clock
+    threads: DaemonThreads
 
     @property
     def memos(self) -> Mapping[str, Any]: ...
-
-    @property
-    def threads(self) -> DaemonThreads: ...
 
     @property
     def is_cancelling(self) -> bool:
@@ -161,7 +159,7 @@ class ActiveCall:
         args = call.args
         if call.stale and call.actor == SLEEP:  # its deadline holds across a resume
             args = (max(0, args[0] - max(0, self.clock.now_ms() - call.asked_at_ms)),)
-        elif self._actor.takes_signal:
+        elif call.spec.takes_signal:
             args = (*args, self.signal)
         try:
             return Outcome(call, self._actor.function(*args))
@@ -192,7 +190,7 @@ class ActiveCall:
         self._task = None
         if self._timer is not None:
             self._timer.cancel()
-        return self.concluded(outcome)
+        return outcome if self.stopped is None else self.concluded(outcome)
 
     def concluded(self, outcome: Outcome) -> Outcome:
         """The outcome, marked as stopped unless it is work that was finished unaware of a halt."""

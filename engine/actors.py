@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from inspect import iscoroutinefunction, isroutine
-from typing import Any, NamedTuple
+from typing import Any
+
+from attrs import define
 
 from loopchart.engine.clock import Clock
 from loopchart.engine.effects import SLEEP, Actor, Call
@@ -11,12 +13,13 @@ from loopchart.engine.machine import Machine
 from loopchart.engine.part import of_node
 
 
-class BoundActor(NamedTuple):
+@define(eq=False)
+class BoundActor:
     """The function that serves an actor's calls."""
 
     function: Callable[..., Any]
     is_async: bool
-    takes_signal: bool
+    spec: Actor
 
     @classmethod
     def of(cls, injected: Any, spec: Actor) -> "BoundActor":
@@ -24,7 +27,7 @@ class BoundActor(NamedTuple):
         is_async = iscoroutinefunction(function) or (
             not isroutine(function) and iscoroutinefunction(type(function).__call__)
         )
-        return cls(function, is_async, spec.takes_signal)
+        return cls(function, is_async, spec)
 
 
 class Actors:
@@ -32,7 +35,7 @@ class Actors:
 
     def __init__(self, machine: Machine[Any], actors: Mapping[str, Any], clock: Clock) -> None:
         self._actors = {**actors, SLEEP: actors.get(SLEEP) or clock.sleep}
-        self._bound: dict[str, tuple[Actor, BoundActor]] = {}
+        self._bound: dict[str, BoundActor] = {}
         machines = [(None, machine), *machine.nested()]
         known = {name for _, each in machines for name in each.compiled.actors}
         for name in actors:
@@ -45,13 +48,12 @@ class Actors:
             self._require_all(each, node)
 
     def bind(self, call: Call) -> BoundActor:
-        spec, bound = self._bound.get(call.actor, (None, None))
-        if spec is not call.spec or bound is None:  # two machines may use one name in two ways
+        bound = self._bound.get(call.actor)
+        if bound is None or bound.spec is not call.spec:  # two machines may share an actor
             actor = self._actors[call.actor]
             if isinstance(actor, dict):
                 return BoundActor.of(of_node(actor, call.node), call.spec)
-            bound = BoundActor.of(actor, call.spec)
-            self._bound[call.actor] = call.spec, bound
+            bound = self._bound[call.actor] = BoundActor.of(actor, call.spec)
         return bound
 
     def _require_all(self, machine: Machine[Any], node: str | None) -> None:

@@ -6,11 +6,11 @@ import threading
 from collections.abc import Awaitable, Coroutine
 from contextlib import suppress
 from contextvars import Context
-from functools import cached_property
 from inspect import isawaitable
 from typing import Any
 
 from loopchart.engine.active_call import ActiveCall
+from loopchart.engine.actors import BoundActor
 from loopchart.engine.driver import Driver
 from loopchart.engine.effects import Call
 from loopchart.engine.owner import HostStopped
@@ -24,6 +24,7 @@ class BlockingDriver(Driver):
     """
 
     _to_await: tuple[ActiveCall, Context, Awaitable[Any]] | None = None
+    _runner: "asyncio.Runner | LoopThread | None" = None
 
     def advance_blocking(self) -> None:
         """Like `advance`."""
@@ -35,7 +36,7 @@ class BlockingDriver(Driver):
                     return
                 if not self._make_inline_calls():
                     break
-            self._loop.run(self.wait_for_news())
+            self._run_on_loop(self.wait_for_news())
         except BaseException as error:
             self._stop(error)
 
@@ -47,8 +48,8 @@ class BlockingDriver(Driver):
                 self._stop(HostStopped("the host stopped iterating"))
         finally:
             self.release()
-            if "_loop" in vars(self):
-                self._loop.close()
+            if self._runner is not None:
+                self._runner.close()
 
     def on_cancel(self) -> None:
         # The owner cannot attend to it while it is within an inline actor.
@@ -67,16 +68,18 @@ class BlockingDriver(Driver):
         super().start_calls()
 
     def next_call(self) -> Call | None:
-        return None if self._inline_call() else super().next_call()
+        return None if self._inline_actor() else super().next_call()
 
-    def _inline_call(self) -> Call | None:
+    def _inline_actor(self) -> BoundActor | None:
+        """That of the only call that waits, if it can be made inline."""
         queue = self.queue
         if len(queue.waiting) != 1 or queue.running or self.session.execution.paused:
             return None
         call = queue.next_call()
         if call is None or call.timeout_ms is not None or call.budget_ms is not None:
             return None
-        return None if self.actors.bind(call).is_async else call
+        actor = self.actors.bind(call)
+        return None if actor.is_async else actor
 
     def _make_inline_calls(self) -> bool:
         """Returns False if the next call needs the event loop."""
@@ -88,9 +91,9 @@ class BlockingDriver(Driver):
                     session.commit()
                 if self.new_steps or self.halted:
                     return True
-                if (call := self._inline_call()) is None:
+                if (actor := self._inline_actor()) is None:
                     return not self.queue.waiting
-                active, context = self.begin(call)
+                active, context = self.begin(self.queue.waiting[0], actor)
             outcome = context.run(active.make_inline)
             if hasattr(outcome.value, "__await__") and isawaitable(outcome.value):
                 self._to_await = active, context, outcome.value  # as from a lambda
@@ -103,11 +106,14 @@ class BlockingDriver(Driver):
         self.halt(cause)
         while self._task is not None and not self._task.done():
             with suppress(SystemExit):  # one in an actor's own task also bursts out of the loop
-                self._loop.run(asyncio.wait([self._task]))
+                self._run_on_loop(asyncio.wait([self._task]))
         self.commit()
 
-    @cached_property
-    def _loop(self) -> "asyncio.Runner | LoopThread":
+    def _run_on_loop(self, work: Coroutine[Any, Any, Any]) -> None:
+        self._runner = self._runner or self._new_runner()
+        self._runner.run(work)
+
+    def _new_runner(self) -> "asyncio.Runner | LoopThread":
         """A thread only if the caller has a loop already, or calls go on between its steps."""
         try:
             asyncio.get_running_loop()

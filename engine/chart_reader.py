@@ -128,8 +128,9 @@ def _name(state: DeclaredState) -> str:
 def _new_state(state: DeclaredState) -> State:
     kind = state_kind(state)
     within = frozenset(map(_name, _lineage(state)))
-    resting, is_review = kind is not StateKind.ACTIVE, isinstance(state, Review)
-    return State(_name(state), kind, resting, within, is_review=is_review)
+    resting, is_pause = kind is not StateKind.ACTIVE, kind is StateKind.PAUSE
+    is_review = isinstance(state, Review)
+    return State(_name(state), kind, resting, within, is_pause=is_pause, is_review=is_review)
 
 
 def _lineage(state: DeclaredState) -> list[DeclaredState]:

@@ -8,7 +8,6 @@ from typing import Any
 from loopchart.engine.actors import Actors
 from loopchart.engine.cancel import CancelToken
 from loopchart.engine.clock import SYSTEM_CLOCK
-from loopchart.engine.effects import Call
 from loopchart.engine.errors import LoopchartError, RunInterrupted
 from loopchart.engine.listener import Listener
 from loopchart.engine.owner import HostStopped, Owner
@@ -44,10 +43,7 @@ class Driver(Owner, Listener):
         self._owns_session = owns_session
         self._cancel_watch: ExitStack | None = None
         self._task: asyncio.Task[None] | None = None
-        self._host: asyncio.Task[Any] | None = None
-        self._earlier_cancels = 0
         self._disk_is_quick = False
-        self._news: asyncio.Future[None] | None = None
 
     def open(self, max_repeats: int, command: object = None) -> None:
         """Take over the session, and send it `command` or whatever else gets it going."""
@@ -94,18 +90,18 @@ class Driver(Owner, Listener):
             await self._unwind()
 
     async def wait_for_news(self) -> None:
-        self._host = host = asyncio.current_task()
+        self.host = host = asyncio.current_task()
         assert host is not None
-        self._earlier_cancels = host.cancelling()
-        self._news = host.get_loop().create_future()
+        self.earlier_cancels = host.cancelling()
+        self.news = host.get_loop().create_future()
         if self.new_steps:
             self._announce()
         elif self.is_serving:
             self.inbox.put(None)
         else:
             self._task = asyncio.create_task(self._serve_and_announce())
-        await self._news
-        if host.cancelling() > self._earlier_cancels:  # while an eager task factory ran the owner
+        await self.news
+        if host.cancelling() > self.earlier_cancels:  # while an eager task factory ran the owner
             await asyncio.sleep(0)
 
     @property
@@ -148,23 +144,13 @@ class Driver(Owner, Listener):
                 session.listeners = tuple(each for each in session.listeners if each is not self)
         if self._cancel_watch is not None:
             self._cancel_watch.close()
-        if "threads" in vars(self):
-            self.threads.close()
+        self.threads.close()
         if self._owns_session:
             session.close()
 
     def on_cancel(self) -> None:
         """Called by whichever thread or signal handler cancels the token."""
         self.inbox.post()
-
-    @property
-    def is_cancelling(self) -> bool:
-        if self._host is not None and self._host.cancelling() > self._earlier_cancels:
-            return True
-        return self._cancel is not None and self._cancel.reason is not None
-
-    def next_call(self) -> Call | None:
-        return None if self._news is None or self._news.done() else super().next_call()
 
     async def sync(self, journal: Journal) -> None:
         """On a thread, unless this run's last sync was quick, so that the host's tasks go on."""
@@ -195,8 +181,8 @@ class Driver(Owner, Listener):
         self._announce()
 
     def _announce(self) -> None:
-        if self._news is not None and not self._news.done():
-            self._news.set_result(None)
+        if self.news is not None and not self.news.done():
+            self.news.set_result(None)
 
     async def _unwind(self) -> None:
         """Wait for the calls that `halt` has stopped, even if cancelled meanwhile."""

@@ -34,29 +34,29 @@ class Inbox:
     def __init__(self, read: Callable[[], None]) -> None:
         self._read = read
         self.messages: deque[Outcome | ThreadRequest | None] = deque()
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self.loop: asyncio.AbstractEventLoop | None = None
         self._thread = self._reads = 0
         self._arrival: asyncio.Future[None] | None = None
 
     def open(self) -> None:
         """The current task is the reader from now on."""
-        self._thread, self._loop = get_ident(), asyncio.get_running_loop()
+        self._thread, self.loop = get_ident(), asyncio.get_running_loop()
 
     def close(self) -> None:
-        self._loop = None
+        self.loop = None
 
     @property
     def is_open(self) -> bool:
-        return self._loop is not None
+        return self.loop is not None
 
     @property
     def is_read_elsewhere(self) -> bool:
         """Whether there is a reader, on a thread other than the caller's."""
-        return self._loop is not None and self._thread != get_ident()
+        return self.loop is not None and self._thread != get_ident()
 
     def catch_up(self) -> None:
         """On the reader's thread, have what came earlier taken before the caller acts."""
-        if self.messages and self._loop is not None and self._thread == get_ident():
+        if self.messages and self.loop is not None and self._thread == get_ident():
             self._read()
 
     def put(self, message: Outcome | ThreadRequest | None) -> None:
@@ -69,16 +69,16 @@ class Inbox:
         """From any thread, or from a signal handler."""
         if request is not None:
             self.messages.append(request)
-        if (loop := self._loop) is not None:
+        if (loop := self.loop) is not None:
             with suppress(RuntimeError):  # the loop has just closed
                 loop.call_soon_threadsafe(self.put, None)
 
     async def wait(self) -> None:
         """Return once there is a message."""
-        assert self._loop is not None
+        assert self.loop is not None
         self._reads += 1
         if not self.messages or self._reads % _READS_PER_TURN == 0:
             await asyncio.sleep(0)  # a call that has just started, and never waits, ends meanwhile
         if not self.messages:
-            self._arrival = self._loop.create_future()
+            self._arrival = self.loop.create_future()
             await self._arrival

@@ -11,16 +11,16 @@ end. Anything else that goes wrong halts every call at once.
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from contextvars import Context, copy_context
-from functools import cached_property, partial
+from functools import partial
 from time import monotonic
 from typing import Any
 
 from loopchart.engine.active_call import ActiveCall
-from loopchart.engine.actors import Actors
+from loopchart.engine.actors import Actors, BoundActor
 from loopchart.engine.call_queue import CallQueue
 from loopchart.engine.cancel import CancelToken
 from loopchart.engine.effects import Call
@@ -44,19 +44,14 @@ class HostStopped(RunInterrupted):
 _SHUTDOWNS = (HostStopped, asyncio.CancelledError, KeyboardInterrupt)
 
 
-def _start_task(work: Coroutine[Any, Any, None], context: Context) -> "asyncio.Task[None]":
-    loop = asyncio.get_running_loop()
-    if sys.version_info >= (3, 12) and loop.get_task_factory() is None:
-        return asyncio.Task(work, loop=loop, context=context, eager_start=True)
-    return loop.create_task(work, context=context)
-
-
 class Owner:
     """Makes a session's calls and takes their outcomes.
 
     Attributes:
         failure: What the host is to raise, once no call is left running.
         halted: Whether every call has been stopped, and no more will start.
+        news: What the host waits for. Calls start only until it is done.
+        host: The task that waits, which had been cancelled `earlier_cancels` times before.
     """
 
     def __init__(self, session: Session[Any], actors: Actors, cancel: CancelToken | None) -> None:
@@ -67,6 +62,10 @@ class Owner:
         self.inbox = Inbox(self.read_inbox)
         self.failure: BaseException | None = None
         self.halted = False
+        self.news: asyncio.Future[None] | None = None
+        self.host: asyncio.Task[Any] | None = None
+        self.earlier_cancels = 0
+        self.threads = DaemonThreads()
         self._cancel = cancel
         self._tasks: dict[Call, asyncio.Task[None]] = {}
         self._scopes: dict[Call, tuple[Context, ExitStack]] = {}
@@ -78,12 +77,10 @@ class Owner:
     def memos(self) -> Mapping[str, Any]:
         return self.session.execution.memos
 
-    @cached_property
-    def threads(self) -> DaemonThreads:
-        return DaemonThreads()
-
     @property
     def is_cancelling(self) -> bool:
+        if self.host is not None and self.host.cancelling() > self.earlier_cancels:
+            return True
         return self._cancel is not None and self._cancel.reason is not None
 
     def elapsed_ms(self) -> int:
@@ -131,7 +128,8 @@ class Owner:
         messages = self.inbox.messages
         with self.session.lock:
             try:
-                self.take_cancellation()
+                if self._cancel is not None:
+                    self.take_cancellation()
                 while messages:
                     message = messages.popleft()
                     if isinstance(message, Outcome):
@@ -161,14 +159,14 @@ class Owner:
             with self.session.lock:
                 if (call := self.next_call()) is None:
                     return
-                active, context = self.begin(call)
+                active, context = self.begin(call, self.actors.bind(call))
             self.start(active, context)
 
     def next_call(self) -> Call | None:
         """The call to start in a task now, if any."""
-        if self.halted or self.is_cancelling or self.session.unusable:
+        if self.news is None or self.news.done() or self.halted or self.session.unusable:
             return None
-        return self.queue.next_call()
+        return None if self.is_cancelling else self.queue.next_call()
 
     def halt(self, cause: BaseException) -> None:
         """From any thread."""
@@ -180,8 +178,8 @@ class Owner:
 
     # One call
 
-    def begin(self, call: Call) -> tuple[ActiveCall, Context]:
-        active, context = ActiveCall(call, self.actors.bind(call), self), copy_context()
+    def begin(self, call: Call, actor: BoundActor) -> tuple[ActiveCall, Context]:
+        active, context = ActiveCall(call, actor, self), copy_context()
         self.queue.started(call, active)
         for listener in self.session.listeners:
             try:
@@ -195,7 +193,13 @@ class Owner:
     def start(
         self, active: ActiveCall, context: Context, returned: Awaitable[Any] | None = None
     ) -> None:
-        self._tasks[active.call] = _start_task(self._make(active, returned), context)
+        work, loop = self._make(active, returned), self.inbox.loop
+        assert loop is not None
+        if sys.version_info >= (3, 12) and loop.get_task_factory() is None:
+            task = asyncio.Task(work, loop=loop, context=context, eager_start=True)
+        else:
+            task = loop.create_task(work, context=context)
+        self._tasks[active.call] = task
 
     async def _make(self, active: ActiveCall, returned: Awaitable[Any] | None) -> None:
         self.inbox.put(await active.make(returned))
@@ -229,7 +233,7 @@ class Owner:
             session.settle(outcome)
         except RunInterrupted as interruption:
             self.failure = self.failure or interruption
-        if outcome.stopped is StopReason.HALTED and call.number in session.execution.pending:
+        if call.number in session.execution.pending and outcome.stopped is StopReason.HALTED:
             assert self.failure is not None
             session.interrupt(call, self.failure, isinstance(self.failure, _SHUTDOWNS))
         if outcome.abandoned is not None:

@@ -8,7 +8,6 @@ from attrs import define, field
 from loopchart.engine.context import Context
 from loopchart.engine.effects import Call
 from loopchart.engine.machine import Machine, Nest
-from loopchart.engine.states import StateKind
 from loopchart.engine.table import State
 
 T = TypeVar("T")
@@ -58,6 +57,4 @@ class Part:
     def awaits_resume(self) -> bool:
         """Whether recovering the run takes it on from where it rests."""
         state = self.state
-        return (
-            state.kind is StateKind.PAUSE and "resume" in state.transitions and not state.is_review
-        )
+        return state.is_pause and "resume" in state.transitions and not state.is_review

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 from loopchart.engine.call_queue import CallQueue
 from loopchart.engine.clock import Clock
@@ -169,17 +169,16 @@ class Session(Generic[Result_co]):
             self._wake()
         if not self.execution.pending:  # no running time is passing
             self._set_time_of_day()
-        advance = self.execution.advance if sender is None else partial(self._advance_for, sender)
-        step = self._record(event, advance, answers)
+        event, stored = (event, None) if self.journal is None else self.journal.admit(event)
+        try:
+            step = self.execution.advance(event, self.now_ms(), answers)
+            step.sender = sender
+            if self.journal is not None or self.listeners:
+                self._queue_record(step, stored)
+        except BaseException as error:
+            self._break(error)
         if self.queue is not None:
             self.queue.update(step)
-        return step
-
-    def _advance_for(
-        self, sender: Sender, event: object, now_ms: int, answers: Call | None
-    ) -> Step:
-        step = self.execution.advance(event, now_ms, answers)
-        step.sender = sender
         return step
 
     def stream(self, chunk: Chunk) -> None:
@@ -198,29 +197,21 @@ class Session(Generic[Result_co]):
         number, part = (None, None) if call is None else (call.number, call.part.name)
         if kind is NoteKind.REPORTED and call is not None and not self._is_pending(call):
             kind = NoteKind.LATE
-
-        def take_note(payload: object, now_ms: int, _answers: None) -> Note:
-            return self.execution.note(kind, now_ms, number, part, payload)
-
-        self._record(payload, take_note, None)
-
-    def _record(self, payload: Any, take: Callable[[Any, int, Any], T], answers: Call | None) -> T:
-        journal, stored = self.journal, None
-        if journal is not None and payload is not None:
-            payload, stored = journal.admit(payload)
+        stored = None
+        if self.journal is not None and payload is not None:
+            payload, stored = self.journal.admit(payload)
         try:
-            record: Any = take(payload, self.now_ms(), answers)
-            if journal is not None:
-                journal.append(record, stored, self.execution)
-                self.has_unsynced = True
-        except EventRefused:
-            raise
+            note = self.execution.note(kind, self.now_ms(), number, part, payload)
+            self._queue_record(note, stored)
         except BaseException as error:
             self._break(error)
-            raise
+
+    def _queue_record(self, record: Step | Note, stored_payload: Any) -> None:
+        if self.journal is not None:
+            self.journal.append(record, stored_payload, self.execution)
+            self.has_unsynced = True
         if self.listeners:
             self._unheard.append(record)
-        return record  # type: ignore[no-any-return]
 
     def commit(self) -> None:
         """Store the queued records, and then tell the listeners."""
@@ -343,10 +334,12 @@ class Session(Generic[Result_co]):
             self._set_time_of_day()
             self.note(NoteKind.RESUMED)
 
-    def _break(self, error: BaseException) -> None:
-        """The step broke off half way, so this process's state can no longer be trusted."""
-        self.unusable = error
+    def _break(self, error: BaseException) -> NoReturn:
+        """Unless its event was refused, the step broke off half way, and the state is spoilt."""
         if isinstance(error, Exception) and not isinstance(error, LoopchartError):
             name = self.execution.machine.name
             self.unusable = ChartError(f"a rule of {name} raised {describe_error(error)}")
             raise self.unusable from error
+        if not isinstance(error, EventRefused):
+            self.unusable = error
+        raise error

@@ -39,6 +39,7 @@ class State(Shared):
     within: frozenset[str] = frozenset()
     transitions: dict[str, tuple["Transition", ...]] = field(factory=dict)
     may_move_on: bool = False
+    is_pause: bool = False
     is_review: bool = False
 
     @property

@@ -42,9 +42,9 @@ from loopchart.engine import (
     Start,
     TimedOut,
     Woke,
-    execution,
 )
 from loopchart.engine.errors import ChartError
+from loopchart.engine.execution import Execution
 from loopchart.machines.auto import Dispatched
 from loopchart.machines.goal import TaskStatus
 from loopchart.machines.goal.values import CheckFailed
@@ -308,8 +308,9 @@ COMMANDS = [
 def test_the_graphs_charts(monkeypatch, events):
     """Their actions work on each other's contexts, so the two are compared at every choice."""
 
-    def choose_both_ways(run, part, event, *times):
-        transition = choose(run, part, event, *times)
+    def choose_both_ways(run, part, name, event):
+        if (transition := choose(run, part, name, event)) is None or transition.is_automatic:
+            return transition
         chart = Graph.chart if part.name is None else Graph.part_charts["node"]
         theirs = chart(SimpleNamespace(state=part.state.name), listeners=[StopAtTheChoice()])
         with pytest.raises(Chosen) as chosen:
@@ -320,9 +321,9 @@ def test_the_graphs_charts(monkeypatch, events):
         )
         return transition
 
-    choose = execution._choose
+    choose = Execution.select
     with monkeypatch.context() as patch:
-        patch.setattr(execution, "_choose", choose_both_ways)
+        patch.setattr(Execution, "select", choose_both_ways)
         stepper = Stepper(GRAPH)
         stepper.start()
         for event in events:
