@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 Key = TypeVar("Key")
 
 _PROBE = 32
-_SHORTEST = 64  # a shorter match saves less than its reference costs
+_SHORTEST = 40  # a shorter match saves less than its reference costs
 _FRAME = 200
 _SCANS = 256  # searching gives up after this many times the text's length
 
