@@ -67,7 +67,6 @@ def connect(path: Path) -> socket.socket | None:
     """None if no owner is listening."""
     try:
         with _new_socket(path) as (connection, address):
-            connection.setblocking(False)
             connection.connect(address)
     except (FileNotFoundError, ConnectionError, BlockingIOError):
         return None
@@ -79,6 +78,7 @@ def _new_socket(path: Path) -> Iterator[tuple[socket.socket, str]]:
     """An address has about 100 bytes, so where it can, it names the folder by a descriptor."""
     folder = os.open(path.parent, os.O_RDONLY)
     new = socket.socket(socket.AF_UNIX)
+    new.setblocking(False)
     try:
         yield new, f"/proc/self/fd/{folder}/{path.name}" if sys.platform == "linux" else str(path)
     except BaseException:

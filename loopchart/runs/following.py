@@ -103,6 +103,8 @@ class RunFollower:
             is_awaited = not self._has_ended and (is_awaited or self._keeps_waiting())
             self._is_over = not (is_held or is_awaited)
         elif time.monotonic() - self._heard_at > _PATIENCE_SECONDS:
+            if not is_live(self._reader.path):  # a child that it forked may hold its end open
+                self.close()
             yield from self._records()
 
     def _connect(self) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import socket
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
 import msgspec
@@ -43,7 +43,8 @@ class RunServer(Listener):
         self._take = take
         self._records = records
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._unheard: dict[asyncio.StreamWriter, None] = {}  # in the order of connecting
+        self._unheard: dict[socket.socket, None] = {}  # in the order of connecting
+        self._tasks: set[asyncio.Task[None]] = set()
         self._followers: set[asyncio.StreamWriter] = set()
         self._backlog: deque[bytes] = deque()  # the latest chunks, for a follower who comes late
         self._backlog_bytes = 0
@@ -54,19 +55,20 @@ class RunServer(Listener):
         if self._loop is not None:
             yield
             return
-        listener = listen(self._path)
-        server = await asyncio.start_unix_server(
-            self._accept, sock=listener, limit=MAX_COMMAND_BYTES
-        )
-        self._loop = asyncio.get_running_loop()
-        try:
-            yield
-        finally:
-            self._loop = None
-            server.close()
-            self._path.unlink(missing_ok=True)
-            for client in (*self._unheard, *self._followers):
-                client.close()
+        # Not asyncio's server, which leaves a client open and unanswered if it closes just then.
+        with listen(self._path) as listener:
+            self._loop = loop = asyncio.get_running_loop()
+            loop.add_reader(listener, self._accept, listener)
+            try:
+                yield
+            finally:
+                self._loop = None
+                loop.remove_reader(listener)
+                self._path.unlink(missing_ok=True)
+                while self._unheard:
+                    self._hang_up_on_oldest()
+                for follower in self._followers:
+                    follower.close()
 
     def stepped(self, step: Step) -> None:
         self._tell_of_record(step.number)
@@ -108,37 +110,49 @@ class RunServer(Listener):
             if not each.is_closing() and each.transport.get_write_buffer_size() < _UNREAD_BYTES:
                 each.write(line)
 
-    async def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._unheard[writer] = None
-        if len(self._unheard) > _MOST_UNHEARD:  # a sender that is cut off tries again
-            del self._unheard[oldest := next(iter(self._unheard))]
-            oldest.close()
-        try:
-            with suppress(OSError, asyncio.CancelledError):
-                if self._loop is not None:
-                    await self._serve(reader, writer)
-        finally:
-            self._unheard.pop(writer, None)
-            self._followers.discard(writer)
-            writer.close()
+    def _accept(self, listener: socket.socket) -> None:
+        def ended(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            self._unheard.pop(connection, None)
+            if task.cancelled():
+                connection.close()
 
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        try:
-            request = _decode_request(await reader.readline())
-        except (ValueError, RecursionError) as error:
-            writer.write(_line(CommandReply(error=f"the message cannot be read: {error}")))
-            return
-        if self._loop is None or writer.is_closing():
-            return
-        if isinstance(request, CommandRequest):
-            with writer.get_extra_info("socket").dup() as connection:
-                if not _has_hung_up(connection):
-                    writer.write(_line(self._reply(request, connection)))
-        elif len(self._followers) < _MOST_FOLLOWERS:
-            writer.write(b"".join([*self._backlog, _line(RunNews(self._records))]))
-            del self._unheard[writer]
-            self._followers.add(writer)
-            await reader.read(1)
+        with suppress(OSError):
+            connection, _ = listener.accept()
+            self._unheard[connection] = None
+            self._tasks.add(task := asyncio.create_task(self._attend(connection)))
+            task.add_done_callback(ended)
+        if len(self._unheard) > _MOST_UNHEARD:
+            self._hang_up_on_oldest()
+
+    def _hang_up_on_oldest(self) -> None:
+        """A sender that is cut off tries again."""
+        del self._unheard[oldest := next(iter(self._unheard))]
+        with suppress(OSError):
+            oldest.shutdown(socket.SHUT_RDWR)
+
+    async def _attend(self, connection: socket.socket) -> None:
+        reader, writer = await asyncio.open_unix_connection(
+            sock=connection, limit=MAX_COMMAND_BYTES
+        )
+        with closing(writer), suppress(OSError):
+            try:
+                request = _decode_request(await reader.readline())
+            except (ValueError, RecursionError) as error:
+                writer.write(_line(CommandReply(error=f"the message cannot be read: {error}")))
+                return
+            if connection not in self._unheard or _has_hung_up(connection):
+                return
+            del self._unheard[connection]
+            if isinstance(request, CommandRequest):
+                writer.write(_line(self._reply(request, connection)))
+            elif len(self._followers) < _MOST_FOLLOWERS:
+                writer.write(b"".join([*self._backlog, _line(RunNews(self._records))]))
+                self._followers.add(writer)
+                try:
+                    await reader.read(1)
+                finally:
+                    self._followers.discard(writer)
 
     def _reply(self, request: CommandRequest, connection: socket.socket) -> CommandReply:
         try:

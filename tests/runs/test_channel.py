@@ -30,6 +30,7 @@ from loopchart import (
     replay,
 )
 from loopchart.runs.channel import MAX_COMMAND_BYTES, connect
+from loopchart.runs.server import RunServer
 from loopchart.runs.store import RunStore
 
 CASES = int(os.environ.get("LOOPCHART_CHANNEL_CASES", "250"))
@@ -173,5 +174,18 @@ def test_clients_that_hang_on_cannot_use_up_the_runs_descriptors(live, said):
                 held.enter_context(live.connect()).sendall(said)
         live.runs.send(live.id, Tell("still heard"))
         wait_until(lambda: psutil.Process().num_fds() < before + 400 + 150)
-        assert [each.event for each in [next(live.runs.follow(live.id))]] == ["start"]
+        assert next(live.runs.follow(live.id)).event == "start"
         live.finish()
+
+
+@pytest.mark.parametrize("turns_of_the_loop", range(5))
+def test_a_client_that_connects_as_the_owner_lets_go_is_hung_up_on(tmp_path, turns_of_the_loop):
+    async def connect_late():
+        async with RunServer(tmp_path / "socket", None, 0).serving():
+            connection = connect(tmp_path / "socket")
+            for _ in range(turns_of_the_loop):
+                await asyncio.sleep(0)
+        with connection, suppress(ConnectionError):
+            assert connection.recv(1) == b""  # at once, since this socket does not wait
+
+    asyncio.run(connect_late())
