@@ -66,7 +66,7 @@ class _RunName(click.types.StringParamType):
         from loopchart.runs.store import RunStore, current_folder
 
         try:
-            runs = RunStore().entries(current_folder())
+            runs = list(RunStore().entries(current_folder()))
         except LoopchartError:
             runs = []
         names = [
@@ -83,6 +83,18 @@ def _load(module: str) -> ModuleType:
     finally:
         gc.freeze()
         gc.enable()
+
+
+class WholeNumber(click.types.IntParamType):
+    """Like `click.IntRange`, which would put a formula in the help."""
+
+    name = "n"
+
+    def __init__(self, least: int = 0, most: int | None = None) -> None:
+        self._range = click.IntRange(least, most)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return self._range.convert(value, param, ctx)
 
 
 class CommandGroup(click.Group):

@@ -14,6 +14,7 @@ from rich.text import Text
 from loopchart.actors.process.masks import storable
 from loopchart.actors.secrets import Secrets
 from loopchart.cli.background_output import BackgroundOutput
+from loopchart.cli.commands import WholeNumber
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.options import json_option
 from loopchart.cli.signals import Signalled, run_until_signalled
@@ -48,10 +49,7 @@ if TYPE_CHECKING:
     help="Where rows, logs and the page go.  [default: beside FILE, as NAME.results]",
 )
 @click.option(
-    "--parallel",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="How many cells run at once.  [default: as in FILE]",
+    "--parallel", type=WholeNumber(1), help="How many cells run at once.  [default: as in FILE]"
 )
 @json_option
 @click.option("--dry-run", is_flag=True, help="Check FILE, print the plan and its cost, and stop.")

@@ -10,7 +10,7 @@ import tomli_w
 from loopchart.actors.recipe import CheckSettings
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.options import COMMAND
-from loopchart.cli.terminal import facts, inert, say, styled, tell
+from loopchart.cli.terminal import at_a_terminal, facts, inert, say, styled, tell
 from loopchart.engine.errors import ConfigError
 from loopchart.runs.store import current_folder, state_folder
 from loopchart.workflow.config_file import (
@@ -77,7 +77,7 @@ def trusted_config() -> ConfigFile | None:
     if config is None or config.is_trusted:
         return config
     tell(_described(config))
-    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+    if not at_a_terminal():
         raise ConfigError(
             "nothing was run. If those are the settings that you want, run `loopchart trust`; "
             "--no-config does without them"

@@ -9,13 +9,14 @@ from typing import TypeGuard
 import click
 
 from loopchart.catalog import BUILT_IN
-from loopchart.cli.lookup import find_log, find_machine, import_named, is_machine, is_workflow_file
+from loopchart.cli.lookup import find_machine, import_named, is_machine, is_workflow_file
 from loopchart.diagrams.diagram import FORMATS, Diagram
 from loopchart.diagrams.workflow import NODE_CHART
 from loopchart.drawing import Drawable, draw
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.engine.outline_reader import is_bare_chart
+from loopchart.runs.store import RunStore
 
 # The built-in machine that has each built-in chart.
 _MACHINE_OF = {name: name for name in BUILT_IN} | {NODE_CHART: "graph"}
@@ -65,7 +66,7 @@ def _draw(subject: str, chart: str | None) -> Diagram:
             return draw(found.example(), chart=chart)
         return draw(found, chart=chart)
     try:
-        log = find_log(subject)
+        log = RunStore().find_log(subject)
     except ConfigError as error:
         machines = f"{', '.join(_MACHINE_OF)}{suggest(subject, _MACHINE_OF)}"
         raise ConfigError(f"{error}. The built-in charts are {machines}") from None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import click
 
 from loopchart.actors.workspace.changes import Change
+from loopchart.cli.commands import WholeNumber
 from loopchart.cli.files import line_counts, path_line, reason_facts
 from loopchart.cli.terminal import counted, facts, inert, styled, tell
 from loopchart.runs.workspace import RunWorkspace
@@ -16,9 +17,7 @@ _BAR_WIDTH = 30
 
 @click.command()
 @click.argument("run")
-@click.option(
-    "--turn", type=click.IntRange(min=0), metavar="N", help="Only what this turn changed."
-)
+@click.option("--turn", type=WholeNumber(), help="Only what this turn changed.")
 @click.option("--stat", is_flag=True, help="List the files and count their lines instead.")
 def diff(run: str, turn: int | None, stat: bool) -> None:
     """Print what a run changed, as a unified diff.
@@ -35,8 +34,8 @@ def diff(run: str, turn: int | None, stat: bool) -> None:
         sys.stdout.buffer.write(workspace.diff(turn, binary=True))
     if left_out := workspace.left_out(turn):
         changed = {change.path for change in workspace.changes(turn)}
-        if notes := reason_facts("not shown", {p: left_out[p] for p in left_out if p in changed}):
-            tell(facts(notes))
+        if unseen := {path: why for path, why in left_out.items() if path in changed}:
+            tell(facts(reason_facts("not shown", unseen)))
     if workspace.began_earlier:
         tell(facts([("note", "loopchart 0.1 began this run; turn 0 is where it was resumed")]))
 

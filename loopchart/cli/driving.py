@@ -1,72 +1,51 @@
-"""Drives a run from the command line, new or stored: signals, progress, summary, exit code."""
+"""Starts a run from the command line, or takes a stored one on."""
 
 import asyncio
-import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cached_property, partial
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import click
-from attrs import evolve, frozen
+from attrs import evolve
 
-from loopchart.actors.agent import AgentFailed
-from loopchart.actors.agent_session import overspent
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
-from loopchart.audit import LogLocked, WriteFailed
 from loopchart.catalog import machine_finder
-from loopchart.cli.background_output import BackgroundOutput, dropped_lines
-from loopchart.cli.exit_codes import ExitCode, exit_code_of_rest
-from loopchart.cli.files import FileSummary, worktree_facts
-from loopchart.cli.gates import Gates, awaits_answer, diffs_at_gates
-from loopchart.cli.limit_options import limits_given, require_raised
-from loopchart.cli.presenters.backlog import (
-    BacklogPresenter,
-    backlog_next,
-    ticket_facts,
-    ticket_table,
-)
+from loopchart.cli.exit_codes import ExitCode
+from loopchart.cli.files import worktree_facts
+from loopchart.cli.foreground import Foreground
+from loopchart.cli.gates import awaits_answer
+from loopchart.cli.limit_options import limits_given
+from loopchart.cli.presenters.backlog import BacklogPresenter
 from loopchart.cli.presenters.base import Presenter
 from loopchart.cli.presenters.checked import AutoPresenter, GoalPresenter
 from loopchart.cli.presenters.graph import GraphPresenter
 from loopchart.cli.presenters.validator import ValidatorPresenter
 from loopchart.cli.progress import ProgressDisplay
-from loopchart.cli.signals import Signalled, run_until_signalled
 from loopchart.cli.terminal import (
-    COLOURS,
     Fact,
-    complain,
-    excerpt,
     facts,
     fitted,
     one_line,
-    plain_json,
     print_json,
+    require_trust,
+    spelt_out,
     styled,
     tell,
 )
-from loopchart.engine import Cancel, Extend, Machine, Rest, Resume, Spend, StateKind
-from loopchart.engine.amounts import format_cost, format_dollars, format_duration, format_tokens
-from loopchart.engine.errors import ConfigError, RepeatLimit, RunInterrupted
+from loopchart.engine import Cancel, Extend, Machine, Resume
 from loopchart.engine.records import Sender
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
-from loopchart.machines.graph import Graph
-from loopchart.machines.turns.rules import INTERRUPTED
+from loopchart.machines.turns import Tell
 from loopchart.runs.api import Runs
-from loopchart.runs.backlog import TicketRow, ticket_rows
-from loopchart.runs.choices import first_choices, next_commands
 from loopchart.runs.detaching import resume_detached
+from loopchart.runs.limits import LIMIT_FIELDS
 from loopchart.runs.mending import Mend, mend_run, unread_edit
 from loopchart.runs.notifying import NOTIFY
-from loopchart.runs.open_run import Needs, OpenRun
-from loopchart.runs.prices import price_list
+from loopchart.runs.open_run import OpenRun
 from loopchart.runs.sending import Submission, new_sender, send_or_take_up
 from loopchart.runs.store import RunStore, current_folder
 from loopchart.runs.stored_run import StoredRun
-
-T = TypeVar("T")
 
 _PRESENTERS: dict[str, type[Presenter]] = {
     "auto": AutoPresenter,
@@ -75,9 +54,7 @@ _PRESENTERS: dict[str, type[Presenter]] = {
     "graph": GraphPresenter,
 }
 _OPENING_LINES, _OPENING_WIDTH = 4, 200
-_NOTIFY_SECONDS = 1
 _PROSE = ("limits", "worst case")
-_ENDED_BEFORE = "it had ended already, so nothing was run"
 
 
 def start_run(machine: Machine[Any], recipe: Recipe, options: dict[str, Any]) -> ExitCode:
@@ -107,17 +84,15 @@ def start_run(machine: Machine[Any], recipe: Recipe, options: dict[str, Any]) ->
         listeners=[progress],
         meta=meta,
     ) as run:
-        _announce(
-            f"{machine.name} run {run.stepper.run_id}", [*worktree_facts(run.stored), *opening]
-        )
+        _announce(run.stored, [*worktree_facts(run.stored), *opening])
         if not options["detach"]:
-            return _Foreground(run, presenter, progress, run.stepper.run_id, as_json).drive()
+            return Foreground(run, progress, as_json).drive()
         run.hand_on()
     return _detach(run.stored, as_json)
 
 
 def continue_run(
-    log: Path,
+    stored: StoredRun,
     command: object = None,
     *,
     limits: dict[str, Any] | None = None,
@@ -128,72 +103,67 @@ def continue_run(
     notify: str | None = None,
     detach: bool = False,
     mend: Mend | None = None,
-    passes_pauses: bool = True,
+    passes_pauses: bool = False,
 ) -> ExitCode:
     """Drive a stored run on, after sending it `command` or raising the `limits` flags given.
 
     A run that is live gets the command from its own process, and goes on there.
     """
-    stored, sender = StoredRun.read(RunStore(), log), sender or new_sender()
-    if command is not None and not stored.has_recipe and stored.indexed:
-        by, comment = sender.by, sender.comment
-        return _sum_up_sent(
-            stored, Runs().send(stored.header.run, command, by=by, comment=comment), as_json
-        )
-    changes = _unless_live(partial(mend_run, stored, mend, sender), stored.name) if mend else []
-    stored = StoredRun.read(stored.store, log) if changes else stored
-    header, recipe = stored.header, stored.recipe()
-    presenter = _presenter(header.machine, recipe)
-    progress = ProgressDisplay(presenter)
-    name = stored.name
-    if raised := limits_given(machine_finder(None)(header.machine), limits or {}):
+    sender = sender or new_sender()
+    raised = {}
+    if limits and any(limits.get(name) is not None for name in LIMIT_FIELDS):
+        raised = limits_given(machine_finder(None)(stored.header.machine), limits)
         command = Extend(raised)
+    if command is not None and not stored.has_recipe and stored.indexed:
+        step = Runs().send(stored.header.run, command, by=sender.by, comment=sender.comment)
+        return _sum_up_sent(stored, step, as_json)
+    changes = mend_run(stored, mend, sender) if mend else []
+    stored = StoredRun.read(stored.store, stored.log) if changes else stored
+    progress = ProgressDisplay(_presenter(stored.header.machine, stored.recipe()))
     sent = None if command is None else Submission(command, sender)
     take_up = partial(OpenRun.take_up, stored, watcher=progress, listeners=[progress])
-    held = _unless_live(take_up, name) if sent is None else send_or_take_up(stored, sent, take_up)
-    if isinstance(held, int):
-        return _sum_up_sent(stored, held, as_json)
-    with held as run:
+    run = take_up() if sent is None else send_or_take_up(stored, sent, take_up)
+    if isinstance(run, int):
+        return _sum_up_sent(stored, run, as_json)
+    with run:
         if notify is not None:
             run.notifier.command = Secrets().hide(notify)
-        foreground = _Foreground(run, presenter, progress, name, as_json)
-        progress.notices.extend(f"changed {each}" for each in changes)
+        foreground = Foreground(run, progress, as_json)
         edit = None if isinstance(command, Cancel) else unread_edit(run)
-        progress.notices.extend(filter(None, [edit]))
+        for note in filter(None, [*(f"changed {each}" for each in changes), edit]):
+            progress.remind(note)
+        unsent = sent and _sent_unless_it_calls(run, sent)
+        if unsent is None and passes_pauses and run.takes_resume:
+            unsent = _sent_unless_it_calls(run, Submission(Resume(), new_sender(sender.by)))
+        is_idle = unsent is None and run.stepper.rest is not None
+        if is_idle and not (command is None and awaits_answer(run)):
+            if isinstance(command, Tell):
+                progress.notices.append("the text is kept for the agent's next turn")
+            elif command is None and run.has_ended and not changes:
+                progress.notices.append("it had ended already, so nothing was run")
+            return foreground.sum_up()
         machine: Any = run.stepper.machine
-        if sent is not None and run.step_of(sent) is not None:  # by an owner that has died since
-            command, sent, raised = None, None, {}
-        require_raised(machine, raised)
-        if sent is not None and raised and run.takes_resume and run.needs(command) is Needs.SENDING:
-            run.send(sent)  # and then it goes on, as if no limit had been given
-            command, raised = None, {}
-        if command is None and passes_pauses and run.takes_resume:
-            command = Resume()
-            sent = Submission(command, new_sender(sender.by))
-        match run.needs(command):
-            case Needs.NOTHING if not awaits_answer(run):
-                if run.has_ended:
-                    progress.notices.append(_ENDED_BEFORE)
-                return foreground.sum_up()
-            case Needs.SENDING:
-                asyncio.run(run.stop_orphans())
-                assert sent is not None
-                run.send(sent)
-                return foreground.sum_up()
-        opening = presenter.opening_facts(evolve(machine, **raised) if raised else machine)
-        trusted, notes = stored.trusted, [("note", each) for each in progress.notices]
-        title = f"{header.machine} run {header.run}"
-        _announce(title, [("folder", stored.folder), *opening, *notes], in_full=not trusted)
-        if not (yes or trusted):
+        opening = progress.presenter.opening_facts(evolve(machine, **raised))
+        _announce(stored, [("folder", stored.folder), *opening])
+        if not (yes or stored.trusted):
             require_trust()
         run.prepare(trust=True)
         if not detach:
-            return foreground.drive(sent, max_repeats)
-        if sent is not None:
-            run.send(sent)
+            return foreground.drive(unsent, max_repeats)
+        if unsent is not None:
+            run.send(unsent)
         run.hand_on()
     flags = ["--yes", f"--max-repeats={max_repeats}", *([f"--notify={notify}"] if notify else [])]
     return _detach(stored, as_json, flags)
+
+
+def _sent_unless_it_calls(run: OpenRun, command: Submission) -> Submission | None:
+    """Returns a command that must wait until the run's own commands are trusted, and can run."""
+    if run.sets_off_calls(command):
+        return command
+    asyncio.run(run.stop_orphans())
+    run.send(command)
+    return None
 
 
 def _presenter(machine: str, recipe: Recipe) -> Presenter:
@@ -218,29 +188,13 @@ def _sum_up_sent(stored: StoredRun, step: int, as_json: bool) -> ExitCode:
     return ExitCode.SUCCESS
 
 
-def _unless_live(take_up: Callable[[], T], name: str) -> T:
-    try:
-        return take_up()
-    except LogLocked as error:
-        raise LogLocked(
-            f"the run is live: {error}. Stop that first, with Ctrl-C or `kill`, "
-            f"or watch it with `loopchart show {name} --follow`"
-        ) from None
-
-
-def _announce(title: str, opening: list[Fact], in_full: bool = False) -> None:
+def _announce(stored: StoredRun, opening: list[Fact]) -> None:
     """A person who is asked to trust commands must see every one of them, whole."""
-    # `inert` would drop an escape sequence, and with it any command hidden inside.
-    rows = [(label, str(value).replace("\x1b", "\\x1b")) for label, value in opening]
-    rows = rows if in_full else [(label, _abridged(text)) for label, text in rows]
+    rows = [(label, spelt_out(value)) for label, value in opening]
+    rows = [(label, _abridged(text)) for label, text in rows] if stored.trusted else rows
     rows = [(label, fitted(text) if label in _PROSE else text) for label, text in rows]
+    title = f"{stored.header.machine} run {stored.header.run}"
     tell(styled(title, bold=True) + "\n" + facts(rows) + "\n")
-
-
-def _over_shares(over: Spend) -> str | None:
-    amounts = [format_dollars(over.cost_usd)] * (over.cost_usd > 0)
-    amounts += [f"{over.tokens:,} tokens"] * (over.tokens > 0)
-    return f"{' and '.join(amounts)} more than the agents were told was left" if amounts else None
 
 
 def _abridged(text: str) -> str:
@@ -249,131 +203,3 @@ def _abridged(text: str) -> str:
         return text
     shown = [one_line(line, _OPENING_WIDTH) for line in lines[:_OPENING_LINES]]
     return "\n".join([*shown, f"and {len(lines) - _OPENING_LINES:,} more lines"])
-
-
-def require_trust() -> None:
-    why = "This log was not written by your loopchart on this machine"
-    if not sys.stdin.isatty():
-        raise ConfigError(f"{why}. To run the commands above, as you, pass --yes")
-    if not click.confirm(f"{why}. Run the commands above, as you?", err=True):
-        raise ConfigError("nothing was run")
-
-
-@frozen
-class _Foreground:
-    """An open run at this terminal. `name` is what a person would type for it."""
-
-    _run: OpenRun
-    _presenter: Presenter
-    _progress: ProgressDisplay
-    _name: str
-    _as_json: bool
-
-    def __attrs_post_init__(self) -> None:
-        self._run.notifier.on_failure = self._progress.notices.append
-
-    def drive(
-        self, command: Submission | None = None, max_repeats: int = DEFAULT_MAX_REPEATS
-    ) -> ExitCode:
-        with BackgroundOutput() as output:
-            try:
-                run_until_signalled(self._drive(command, max_repeats, output))
-            except Signalled as stopped:
-                output.hurry()
-                if self._run.stepper.rest is None:  # otherwise it was only asking a person
-                    self.sum_up_interruption(str(stopped))
-                    return stopped.exit_code
-            except (RunInterrupted, WriteFailed) as error:
-                cause = error.__cause__ if isinstance(error.__cause__, AgentFailed) else error
-                flags = f" --max-repeats {max_repeats + 3}" * isinstance(error, RepeatLimit)
-                self._run.give_up(cause)
-                output.catch_up()
-                self.sum_up_interruption(str(cause), flags)
-                return ExitCode.INTERRUPTED
-            if unwritten := output.catch_up():
-                self._progress.notices.append(f"up to {dropped_lines(unwritten)}")
-            return self.sum_up()
-
-    def sum_up(self) -> ExitCode:
-        rest = self._run.stepper.rest
-        assert rest is not None
-        if rest.cause == INTERRUPTED:
-            self.sum_up_interruption(rest.reason or "")
-            return ExitCode.INTERRUPTED
-        summary = self._summary(rest, self._next_command() or f"loopchart show {self._name}")
-        try:
-            if self._as_json:
-                tell(summary)
-                tickets = {"tickets": self._tickets} if self._tickets else {}
-                print_json(plain_json(self._run.stepper.result) | self._files.as_json() | tickets)
-            else:
-                click.echo(summary)
-        except OSError as error:
-            complain(
-                f"the run ended {rest.status}, but standard output cannot be written: "
-                f"{error.strerror}. See `loopchart show {self._name}`"
-            )
-            return ExitCode.SIGPIPE
-        return exit_code_of_rest(rest)
-
-    def sum_up_interruption(self, why: str, flags: str = "") -> None:
-        if self._as_json:
-            with suppress(OSError):  # its reader may have had the same signal
-                print_json({"status": "interrupted", "error": why})
-        interrupted = Rest("interrupted", StateKind.PAUSE, why)
-        tell(self._summary(interrupted, f"loopchart resume {self._name}{flags}"))
-
-    def _next_command(self) -> str | None:
-        if self._run.recipe.is_backlog:
-            return backlog_next(self._run.stored, self._run.execution)
-        return next_commands(self._run.execution, self._run.stored, self._name)
-
-    @cached_property
-    def _files(self) -> FileSummary:
-        """Ask only once the run has stopped."""
-        return FileSummary() if self._tickets else FileSummary.of(self._run.stored)
-
-    @cached_property
-    def _tickets(self) -> list[TicketRow]:
-        return ticket_rows(self._run.stored, self._run.execution)
-
-    async def _drive(
-        self, command: Submission | None, max_repeats: int, output: BackgroundOutput
-    ) -> None:
-        run, unsent = self._run, [command]
-
-        async def to_rest() -> None:
-            await run.drive(unsent.pop() if unsent else None, max_repeats)
-
-        with self._progress.live(output):
-            await run.stop_orphans()
-            if isinstance(run.stepper.machine, Graph):
-                async with run.taking_commands():
-                    await Gates(run, self._progress).attend(to_rest)
-            else:
-                await to_rest()
-
-    def _summary(self, rest: Rest, next_command: str) -> str:
-        self._run.notifier.linger(_NOTIFY_SECONDS)
-        run = self._run.execution
-        spent = run.root.context.spent
-        rows: list[Fact] = [
-            ("why", rest.reason and excerpt(rest.reason)),
-            *ticket_facts(self._tickets),
-            *self._presenter.closing_facts(run, self._run.folder),
-            *diffs_at_gates(self._run),
-            *self._files.facts(),
-            *([] if self._tickets else worktree_facts(self._run.stored)),
-            ("tokens", format_tokens(spent) if spent.tokens else "none reported"),
-            ("cost", format_cost(spent)),
-            ("overspent", _over_shares(overspent(run.memos))),
-            ("time", format_duration(run.elapsed_ms)),
-            *(("note", notice) for notice in self._progress.notices),
-            ("log", self._run.stored.log),
-            ("last hash", self._run.stepper.last_hash),
-            ("price", price_list(run, first_choices(run, self._run.stored))),
-            ("next", next_command),
-        ]
-        heading = styled(rest.word, fg=COLOURS[rest.kind], bold=True)
-        table = f"{ticket_table(self._tickets)}\n\n" if self._tickets else ""
-        return f"\n{heading}\n{table}" + facts(row for row in rows if row[1] is not None)

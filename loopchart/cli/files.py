@@ -1,14 +1,13 @@
 """How the commands that show or replace files word them, and ask first."""
 
-import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Self
 
 import click
 from attrs import field, frozen
 
 from loopchart.actors.workspace.changes import Change
-from loopchart.cli.terminal import Fact, counted, facts, inert, styled, tell
+from loopchart.cli.terminal import Fact, at_a_terminal, counted, facts, spelt_out, styled, tell
 from loopchart.engine.errors import ConfigError, LoopchartError
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.workspace import RunWorkspace
@@ -21,7 +20,7 @@ dont_ask_option = click.option(
 
 
 def path_line(path: str) -> str:
-    return inert(path.replace("\x1b", "\\x1b")).replace("\n", "\\n")
+    return spelt_out(path).replace("\n", "\\n")
 
 
 def line_counts(changes: Iterable[Change]) -> str:
@@ -43,8 +42,7 @@ def change_lines(changes: Sequence[Change], total: int | None = None) -> str:
 
 
 def reason_facts(label: str, reasons: Mapping[str, str]) -> list[Fact]:
-    lines = [f"{path_line(path)}: {why}" for path, why in reasons.items()]
-    return [(label, first_of(lines))] if lines else []
+    return [(label, first_of([f"{path_line(path)}: {why}" for path, why in reasons.items()]))]
 
 
 def worktree_facts(run: StoredRun) -> list[Fact]:
@@ -63,9 +61,9 @@ class FileSummary:
     discarded: list[str] = field(factory=list)
 
     @classmethod
-    def of(cls, run: StoredRun) -> Self:
+    def of(cls, run: StoredRun, workspace: RunWorkspace | None = None) -> Self:
         try:
-            workspace = RunWorkspace(run)
+            workspace = workspace or RunWorkspace(run)
             if workspace.began_earlier and not workspace.turns:
                 return cls()
             changes = workspace.listed_changes()
@@ -90,13 +88,9 @@ class FileSummary:
         return {"changes": self.changes, "discarded": self.discarded}
 
 
-def at_a_terminal() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
-
-
-def confirm(action: str, changes: Sequence[Change]) -> None:
-    """Raises `ConfigError` if the person says no."""
-    if changes:
+def confirm(action: str, preview: Callable[[], Sequence[Change]], yes: bool) -> None:
+    """Ask first, if a person is here. Raises `ConfigError` if they say no."""
+    if at_a_terminal() and not yes and (changes := preview()):
         tell(styled(f"{action} changes {counted(len(changes), 'file')}", bold=True))
         tell(facts([("changes", change_lines(changes))]))
         if not click.confirm("Go ahead? It can be undone.", default=True, err=True):

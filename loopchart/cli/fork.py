@@ -4,12 +4,11 @@ from pathlib import Path
 
 import click
 
+from loopchart.cli.commands import WholeNumber
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.files import at_a_terminal, confirm, dont_ask_option
-from loopchart.cli.lookup import find_log
+from loopchart.cli.files import confirm, dont_ask_option
 from loopchart.cli.rewind import rewound_facts
 from loopchart.cli.terminal import facts, print_json, say
-from loopchart.runs.store import RunStore
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.workspace import RunWorkspace
 
@@ -17,16 +16,10 @@ from loopchart.runs.workspace import RunWorkspace
 @click.command()
 @click.argument("run")
 @click.option(
-    "--turn",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help="The last turn to keep. The files are rewound to it.",
+    "--turn", type=WholeNumber(), help="The last turn to keep. The files are rewound to it."
 )
 @click.option(
-    "--step",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help="The last step to keep. The files are left as they are.",
+    "--step", type=WholeNumber(), help="The last step to keep. The files are left as they are."
 )
 @click.option(
     "--log", type=click.Path(path_type=Path), metavar="FILE", help="Where to write the new log."
@@ -40,13 +33,12 @@ def fork(
 
     The original's log and snapshots are left as they are.
     """
-    parent, rewound = StoredRun.read(RunStore(), find_log(run)), None
+    parent, rewound = StoredRun.find(run), None
     if step is not None and turn is None:
         child, done = parent.fork(step, log), f"step {step}. The workspace was not rewound"
     elif turn is not None and step is None:
         workspace = RunWorkspace(parent, trust=yes)
-        if at_a_terminal() and not yes:
-            confirm("Forking", workspace.preview(turn))
+        confirm("Forking", lambda: workspace.preview(turn), yes)
         child, rewound = workspace.fork(turn, log)
         done = f"turn {turn}, with that turn's files"
     else:

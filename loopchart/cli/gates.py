@@ -7,39 +7,38 @@ import re
 import sys
 import termios
 import tty
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 from loopchart.actors.secrets import Secrets
-from loopchart.cli.node_table import graph_of, under_review
+from loopchart.cli.node_table import graph_of
 from loopchart.cli.progress import ProgressDisplay
-from loopchart.cli.terminal import Fact, inert, one_line, styled
+from loopchart.cli.terminal import at_a_terminal, inert, one_line, styled
+from loopchart.cli.waiting import diff_at, under_review
 from loopchart.engine.errors import EventRefused
-from loopchart.machines.graph import Approve, Graph, NodeStatus, RejectNode, SendBack
-from loopchart.machines.graph.state import GATE, NodeContext
-from loopchart.runs.choices import choices
-from loopchart.runs.gate_diffs import gate_diff
+from loopchart.machines.graph import Graph, NodeStatus
+from loopchart.machines.graph.state import NodeContext
+from loopchart.runs.choices import Choice, ChoiceKind, choices
 from loopchart.runs.open_run import OpenRun
 from loopchart.runs.prices import price_list
 from loopchart.runs.sending import Submission, new_sender
 
-_LINES_SHOWN, _SUMMARY_DIFF_LINES, _LONGEST_LINE, _DIFFS_SHOWN = 200, 40, 500, 3
+_LINES_SHOWN = 200
 _CHOICES = "[a]pprove, [r]eject REASON, [s]end back FEEDBACK, or [l]ater"
-_ANSWER = re.compile(
-    r"(?:(?P<approve>a|approve|y|yes)|(?P<later>l|later)"
-    r"|(?P<reject>r|reject|n|no)(?:\s+(?P<reason>.+))?"
-    r"|(?:s|send(?:\s+back)?+)\s+(?P<feedback>.+))",
-    re.IGNORECASE,
-)
+_ANSWERS = {
+    ChoiceKind.APPROVE: r"(?:a|approve|y|yes)()",
+    ChoiceKind.REJECT: r"(?:r|reject|n|no)(?:\s+(.+))?",
+    ChoiceKind.SEND_BACK: r"(?:s|send(?:\s+back)?+)\s+(.+)",
+    None: r"(?:l|later)()",
+}
 _KEY = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|O.)?|.", re.DOTALL)
 _END_OF_INPUT, _ERASE_LINE, _ERASE_WORD, _ERASE = "\x04", "\x15", "\x17", "\x7f\b"
 
 
 def someone_can_answer() -> bool:
     """A job in the background would be stopped for touching its terminal."""
-    if sys.stdin is None or not (sys.stdin.isatty() and sys.stderr.isatty()):
+    if not at_a_terminal():
         return False
     try:
         return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
@@ -51,26 +50,6 @@ def awaits_answer(run: OpenRun) -> bool:
     """Whether a node waits at a gate, and a person is here to ask."""
     is_graph = isinstance(run.stepper.machine, Graph)
     return is_graph and bool(graph_of(run.execution).blocked) and someone_can_answer()
-
-
-def diffs_at_gates(run: OpenRun) -> Iterator[Fact]:
-    """For a summary. A review of edits to tests shows a diff of its own."""
-    if isinstance(run.stepper.machine, Graph):
-        graph = graph_of(run.execution)
-        nodes = (graph.nodes[number] for number in graph.blocked)
-        for node in islice(
-            (each for each in nodes if each.attempt.waits_for == GATE), _DIFFS_SHOWN
-        ):
-            if diff := _diff_at(run, node, _SUMMARY_DIFF_LINES):
-                yield "diff", f"at {node.config.id}:\n{diff}"
-
-
-def _diff_at(run: OpenRun, node: NodeContext, most_lines: int) -> str:
-    lines = gate_diff(run.stored, node).splitlines()
-    shown = [f"│ {line[:_LONGEST_LINE]}" for line in lines[:most_lines]]
-    if (more := len(lines) - most_lines) > 0:
-        shown.append(f"[{more:,} more lines; `loopchart diff {run.stored.name}` has them]")
-    return "\n".join(shown)
 
 
 class Gates:
@@ -130,7 +109,7 @@ class Gates:
     def _stakes(self, node: NodeContext) -> list[str]:
         run = self._run
         offered = (c for c in choices(run.execution, run.stored) if c.node == node.config.id)
-        shown = _diff_at(run, node, _LINES_SHOWN), price_list(run.execution, offered)
+        shown = diff_at(run.stored, node, _LINES_SHOWN), price_list(run.execution, offered)
         return [inert(each) for each in shown if each]
 
     def _show(self, typed: str) -> None:
@@ -141,16 +120,18 @@ class Gates:
     def _answer(self, line: str | None) -> None:
         assert self._asking is not None
         node, task_id = self._asking
-        match = _ANSWER.fullmatch("later" if line is None else Secrets().hide(line.strip()))
+        typed = "later" if line is None else Secrets().hide(line.strip())
+        matches = {kind: re.fullmatch(form, typed, re.I) for kind, form in _ANSWERS.items()}
+        kind, match = next((each for each in matches.items() if each[1]), (None, None))
         if match is None:
             self._progress.print([f"Type one of these, then Enter: {_CHOICES}"])
             return
         try:
-            if match["later"]:
+            if kind is None:
                 self._put_off.add(task_id)
                 self._stop_asking()
             else:
-                verdict = _verdict(match, node.config.id, task_id)
+                verdict = Choice(kind, node.config.id, task_id).event(match[1] or "")
                 self._run.send(Submission(verdict, new_sender()))
         except EventRefused as refusal:
             self._progress.print([styled(refusal, fg="red")])
@@ -164,14 +145,6 @@ class Gates:
         self._asking = None
         self._keyboard.stop()
         self._progress.ask("")
-
-
-def _verdict(answer: re.Match[str], node_id: str, task_id: str | None) -> object:
-    if answer["approve"]:
-        return Approve(node_id, task_id=task_id)
-    if answer["reject"]:
-        return RejectNode(node_id, *filter(None, [answer["reason"]]), task_id=task_id)
-    return SendBack(node_id, answer["feedback"], task_id=task_id)
 
 
 class _Keyboard:

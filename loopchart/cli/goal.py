@@ -6,6 +6,7 @@ import click
 
 from loopchart.actors.recipe import CheckSettings, Recipe
 from loopchart.actors.secrets import Secrets
+from loopchart.cli.commands import WholeNumber
 from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options
@@ -22,10 +23,9 @@ from loopchart.machines.goal import GoalLoop, VerificationKind
 
 stall_option = click.option(
     "--stall-limit",
-    type=click.IntRange(min=0),
+    type=WholeNumber(),
     default=GoalLoop.example().stall_limit,
     show_default=True,
-    metavar="N",
     help="Stop after this many iterations in a row with no progress; 0 never does.",
 )
 

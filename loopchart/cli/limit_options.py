@@ -10,8 +10,8 @@ from loopchart.cli.options import COUNT, DOLLARS, DURATION_MS, F, together
 from loopchart.engine import Machine
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import ConfigError
-from loopchart.machines.turns.budget import DEFAULT_TIME_MS, TIME
-from loopchart.runs.limits import LIMIT_FIELDS, flag_of, limit_name, typed_limit
+from loopchart.machines.turns.budget import DEFAULT_TIME_MS
+from loopchart.runs.limits import LIMIT_FIELDS, flag_of
 
 
 class _Flag(NamedTuple):
@@ -34,7 +34,7 @@ _FLAGS = {
     "max_tokens": _Flag(COUNT, "Tokens in all, such as 200k."),
     "max_cost": _Flag(DOLLARS, "Dollars in all."),
     "max_time": _Flag(DURATION_MS, "Running time in all, such as 6h.", ("--timeout",)),
-    "max_parallel": _Flag(COUNT, "The most nodes of a graph that run at once."),
+    "max_parallel": _Flag(COUNT, "The most nodes or tickets that run at once."),
 }
 
 
@@ -50,7 +50,7 @@ def limit_options(machine: type[Machine[Any]] | None = None, **defaults: int) ->
         field = None if machine is None else _field(machine, name)
         if machine is None or field is not None:
             default = defaults.get(name) or getattr(field, "default", None)
-            if field is not None and field.name == TIME:
+            if field is not None and name == "max_time":
                 default = format_duration(DEFAULT_TIME_MS)
             shown = f"  [default: {default}]" if isinstance(default, int | str) else ""
             names = (flag_of(name), *flag.aliases)
@@ -58,16 +58,6 @@ def limit_options(machine: type[Machine[Any]] | None = None, **defaults: int) ->
                 click.option(*names, cls=_AliasedOption, type=flag.type, help=flag.help + shown)
             )
     return together(*options)
-
-
-def require_raised(machine: Machine[Any], limits: dict[str, Any]) -> None:
-    """The engine would refuse these too, but in the library's names and units."""
-    for field, new in limits.items():
-        name, old = limit_name(field), getattr(machine, field)
-        if old is None:
-            raise ConfigError(f"this run has no {flag_of(name)} to raise")
-        if new <= old:
-            raise ConfigError(f"this run has {typed_limit(field, old)}, which can only be raised")
 
 
 def limits_given(machine: type[Machine[Any]], options: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,6 @@ import click
 from loopchart.catalog import BUILT_IN
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError, LoopchartError, describe_error, suggest
-from loopchart.runs.store import RunStore
 from loopchart.workflow import load_workflow
 
 T = TypeVar("T")
@@ -23,10 +22,6 @@ T = TypeVar("T")
 
 def is_workflow_file(name: str) -> bool:
     return name.lower().endswith(".toml")
-
-
-def find_log(run: str) -> Path:
-    return RunStore().find_log(run)
 
 
 def find_machine(name: str) -> Machine[Any]:

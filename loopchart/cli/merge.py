@@ -4,7 +4,6 @@ import click
 
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.files import (
-    at_a_terminal,
     change_lines,
     confirm,
     dont_ask_option,
@@ -15,8 +14,7 @@ from loopchart.cli.files import (
 )
 from loopchart.cli.options import json_option
 from loopchart.cli.terminal import Fact, excerpt, facts, one_line, print_json, say
-from loopchart.runs.branches import BranchMerge, BranchMerges
-from loopchart.runs.merge import Merge
+from loopchart.runs.branches import BranchMerge, BranchMerges, merge_of
 from loopchart.runs.workspace import RunWorkspace
 
 _SPARED = "your uncommitted work, which the run had discarded"
@@ -39,14 +37,10 @@ def merge(run: str, yes: bool, as_json: bool) -> ExitCode:
     one, each checked with those before it, and the exit code is 0 only if none is left out.
     """
     workspace = RunWorkspace(run, trust=yes)
-    if workspace.stored.has_recipe and workspace.stored.recipe().node_worktrees:
-        branches = BranchMerges(workspace)
-        if at_a_terminal() and not yes:
-            confirm("Merging", branches.preview())
-        return _merge_each(branches, workspace.stored.name, as_json)
-    merging = Merge(workspace)
-    if at_a_terminal() and not yes:
-        confirm("Merging", merging.preview())
+    merging = merge_of(workspace)
+    confirm("Merging", merging.preview, yes)
+    if isinstance(merging, BranchMerges):
+        return _merge_each(merging, workspace.stored.name, as_json)
     result = merging.apply()
     merged = result.status == "merged"
     rows: list[Fact] = reason_facts("conflicts", result.conflicts)
@@ -57,6 +51,7 @@ def merge(run: str, yes: bool, as_json: bool) -> ExitCode:
             ("check", "none: the run has no check" if result.report is None else "passed"),
             ("commit", f"none: {result.uncommitted}" if result.uncommitted else result.commit),
             ("branch", result.branch and f"{result.branch} stays, with the agent's commits"),
+            ("to undo", f"loopchart rewind {workspace.stored.name} --undo" * bool(result.changes)),
         ]
     else:
         again = f"loopchart merge {workspace.stored.name}"
@@ -69,7 +64,7 @@ def merge(run: str, yes: bool, as_json: bool) -> ExitCode:
         print_json(result)
     else:
         say(_HEADINGS[result.status], fg="green" if merged else "red", bold=True)
-        click.echo(facts(row for row in rows if row[1]))
+        click.echo(facts(rows))
     return ExitCode.SUCCESS if merged else ExitCode.FAILED
 
 

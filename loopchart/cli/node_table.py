@@ -15,11 +15,10 @@ from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.execution import Execution
 from loopchart.machines.graph import NodeStatus
 from loopchart.machines.graph.state import GraphContext, NodeContext
-from loopchart.runs.questions import outcome_of, question_of
+from loopchart.runs.gates import outcome_of
 
 _CLOSING_ROWS = 40
 _LONGEST_NAME = 30
-_LONGEST_LINE = 2000
 _STATUS_WIDTH = max(map(len, NodeStatus))
 _QUIET = (NodeStatus.PENDING, NodeStatus.SKIPPED)
 
@@ -33,16 +32,6 @@ def graph_of(run: Execution[Any]) -> GraphContext:
 def status_word(node: NodeContext) -> str:
     """A gate, a review, a question and a suspension all have the status `blocked`."""
     return node.attempt.waits_for if node.status is NodeStatus.BLOCKED else node.status
-
-
-def under_review(node: NodeContext, most_lines: int) -> str:
-    """A blocked node's question, and the answer that awaits the verdict."""
-    name, question, answer = question_of(node)
-    lines = f"{name}: {question}\n{answer}".rstrip().split("\n")
-    shown = [lines[0][:_LONGEST_LINE], *(f"│ {line[:_LONGEST_LINE]}" for line in lines[1:])]
-    if len(lines) > most_lines or max(map(len, lines)) > _LONGEST_LINE:
-        return "\n".join([*shown[:most_lines], "[cut short; `loopchart report` has all of it]"])
-    return "\n".join(shown)
 
 
 def loop_progress(ctx: Any) -> str:

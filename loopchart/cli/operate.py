@@ -1,24 +1,22 @@
 """`loopchart approve`, `reject`, `retry`, `cancel` and `tell`. Each works on a live run too."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
 from loopchart.actors.secrets import Secrets
-from loopchart.audit.reader import LogReader
 from loopchart.cli.driving import continue_run
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.lookup import find_log
 from loopchart.cli.options import detach_option, json_option, reload_option, together, yes_option
-from loopchart.engine import Cancel
 from loopchart.engine.errors import ConfigError
-from loopchart.machines.graph import Approve, CancelNode, Graph, RejectNode, Retry, SendBack
+from loopchart.machines.graph import Approve, CancelNode, Graph, Retry
 from loopchart.machines.judge.values import ApproveTests
 from loopchart.machines.turns import Tell
 from loopchart.runs.approving import only_waiting_node
+from loopchart.runs.choices import Choice, ChoiceKind
 from loopchart.runs.mending import Mend
 from loopchart.runs.sending import new_sender
+from loopchart.runs.stored_run import StoredRun
 
 _run_and_node = together(click.argument("run"), click.argument("node"))
 _launch_option = click.option(
@@ -41,22 +39,12 @@ def _storable(_ctx: click.Context, _option: click.Parameter, text: str | None) -
     return text and Secrets().hide(text)
 
 
-def _machine_of(log: Path) -> str:
-    with LogReader(log) as reader:
-        return reader.header.machine
-
-
-def _send(log: Path, command: object, by: str | None, comment: str | None, **how: Any) -> ExitCode:
-    return continue_run(log, command, sender=new_sender(by, comment), **how)
-
-
-def _graph_log(run: str) -> Path:
-    log = find_log(run)
-    if (machine := _machine_of(log)) != Graph.name:
-        raise ConfigError(
-            f"this is a run of {machine}, which has no nodes; `loopchart resume` carries it on"
-        )
-    return log
+def _send(
+    stored: StoredRun, command: object, by: str | None, comment: str | None, **how: Any
+) -> ExitCode:
+    if getattr(command, "node_id", None) is not None and stored.header.machine != Graph.name:
+        raise ConfigError(f"this is a run of {stored.header.machine}, which has no nodes")
+    return continue_run(stored, command, sender=new_sender(by, comment), **how)
 
 
 @click.command()
@@ -77,12 +65,13 @@ def approve(
 
     NODE may be left out if only one waits.
     """
-    if node is None and launch is None and _machine_of(log := find_log(run)) != Graph.name:
-        return _send(log, ApproveTests(snapshot), **how)
-    log = _graph_log(run)
-    if snapshot is not None:
-        raise click.UsageError("A verdict on a node names what it judged with --launch.")
-    return _send(log, Approve(node or only_waiting_node(log), task_id=launch), **how)
+    stored = StoredRun.find(run)
+    if node is None and stored.header.machine == Graph.name:
+        node = only_waiting_node(stored.log)
+    if (launch if node is None else snapshot) is not None:
+        raise click.UsageError("--launch is for a workflow's node, and --snapshot for a loop.")
+    verdict = ApproveTests(snapshot) if node is None else Approve(node, task_id=launch)
+    return _send(stored, verdict, **how)
 
 
 @click.command()
@@ -95,12 +84,10 @@ def reject(
     run: str, node: str, reason: str | None, feedback: str | None, launch: str | None, **how: Any
 ) -> ExitCode:
     """Fail a node that waits at a gate, or send its work back."""
-    if feedback is None:
-        verdict = RejectNode(node, *filter(None, [reason]), task_id=launch)
-        return _send(_graph_log(run), verdict, **how)
-    if reason is not None:
+    if reason is not None and feedback is not None:
         raise click.UsageError("Give --reason to fail the node, or --feedback to send it back.")
-    return _send(_graph_log(run), SendBack(node, feedback, task_id=launch), **how)
+    choice = Choice(ChoiceKind.SEND_BACK if feedback else ChoiceKind.REJECT, node, launch)
+    return _send(StoredRun.find(run), choice.event(feedback or reason or ""), **how)
 
 
 @click.command()
@@ -115,7 +102,7 @@ def retry(run: str, node: str, modify_prompt: str | None, reload: bool, **how: A
 
     The answers of all other nodes are kept. Only a node's own worktree is rewound.
     """
-    return _send(_graph_log(run), Retry(node, modify_prompt), mend=Mend(reload=reload), **how)
+    return _send(StoredRun.find(run), Retry(node, modify_prompt), mend=Mend(reload=reload), **how)
 
 
 @click.command()
@@ -124,9 +111,8 @@ def retry(run: str, node: str, modify_prompt: str | None, reload: bool, **how: A
 @_sending
 def cancel(run: str, node: str | None, **how: Any) -> ExitCode:
     """End a run, or one node of it, and stop whatever that has running."""
-    if node is not None:
-        return _send(_graph_log(run), CancelNode(node), **how)
-    return _send(find_log(run), Cancel("cancelled by the operator"), **how)
+    command = Choice(ChoiceKind.CANCEL).event() if node is None else CancelNode(node)
+    return _send(StoredRun.find(run), command, **how)
 
 
 @click.command()
@@ -140,9 +126,9 @@ def tell(run: str, words: tuple[str, ...], now: bool, **how: Any) -> ExitCode:
     A run that waits for an answer is carried on. `loopchart show` says what was delivered.
     """
     *node, text = words
-    log = find_log(run)
-    if len(node) > (_machine_of(log) == Graph.name):
+    stored = StoredRun.find(run)
+    if len(node) > (stored.header.machine == Graph.name):
         raise click.UsageError("Put the text in quotes. Only a workflow takes a node before it.")
     if not text.strip():
         raise ConfigError("the text is empty")
-    return _send(log, Tell(Secrets().hide(text), *node, now=now), **how)
+    return _send(stored, Tell(Secrets().hide(text), *node, now=now), **how)

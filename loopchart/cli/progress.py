@@ -16,11 +16,12 @@ from loopchart.actors.work_folder import Watcher
 from loopchart.cli.background_output import BackgroundOutput, Backlog
 from loopchart.cli.presenters.base import Presenter
 from loopchart.cli.terminal import COLOURS, inert, one_line, styled, tell
-from loopchart.engine import SLEEP, Call, Note, NoteKind, Step
+from loopchart.engine import SLEEP, Note, NoteKind, Step
 from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
+from loopchart.runs.notifying import is_wait
 
 _LONGEST_LINE = 4000
 _NOTICES_KEPT = 5
@@ -42,7 +43,7 @@ class ProgressDisplay(Listener, Watcher):
     """
 
     def __init__(self, presenter: Presenter) -> None:
-        self._presenter = presenter
+        self.presenter = presenter
         self._live: Live | None = None
         self._unfinished: dict[str | None, str] = {}
         self._unprinted = Backlog(_LIVE_BACKLOG_BYTES)
@@ -90,12 +91,12 @@ class ProgressDisplay(Listener, Watcher):
             + styled(f"  {remark}".rstrip(), dim=True)
             for part, transition in moves
             if (transition.target is not transition.source or part in calling)
-            and (remark := self._presenter.remark(self.run, step, part, transition)) is not None
+            and (remark := self.presenter.remark(self.run, step, part, transition)) is not None
         ]
         lines += [
             self._stamp(call.part.name) + f"next try in {format_duration(call.args[0])}"
             for call in step.calls
-            if call.actor == SLEEP and not _is_watchdog(call)
+            if is_wait(call)
         ]
         self.print(lines)
         if self.on_step is not None:
@@ -117,6 +118,11 @@ class ProgressDisplay(Listener, Watcher):
         if text not in self.notices:
             self.notices.append(text)
         self.print([self._stamp(node) + styled(text, fg="yellow")])
+
+    def remind(self, text: str) -> None:
+        """A notice from before the run is open."""
+        self.notices.append(text)
+        tell(styled(text, fg="yellow"))
 
     def print(self, lines: list[str]) -> None:
         """Print `styled` lines above the live status."""
@@ -186,14 +192,8 @@ class ProgressDisplay(Listener, Watcher):
     def _status(self) -> RenderableType:
         run = self.run
         spent = format_spend(run.root.context.spent)
-        parts = (run.root.state.name, self._presenter.progress(run), self._elapsed(), spent)
+        parts = (run.root.state.name, self.presenter.progress(run), self._elapsed(), spent)
         self._spinner.update(text=Text(inert(" · ".join(filter(None, parts)))))
-        view = self._presenter.live_view(run)
+        view = self.presenter.live_view(run)
         question = Text.from_ansi(self._question) if self._question else None
         return Group(*(each for each in (view, self._spinner, question) if each is not None))
-
-
-def _is_watchdog(sleep: Call) -> bool:
-    """Such a sleep is no wait: it runs beside a nested loop, to time it out."""
-    loop = sleep.part.child
-    return loop is not None and not loop.state.resting

@@ -9,10 +9,12 @@ from loopchart import history
 from loopchart.audit import LogError
 from loopchart.audit.restored_run import excerpts
 from loopchart.catalog import MachineClasses
+from loopchart.cli.commands import WholeNumber
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_error
-from loopchart.cli.lookup import find_log, own_machines, own_types
+from loopchart.cli.lookup import own_machines, own_types
 from loopchart.cli.terminal import complain, counted, facts, print_json, styled
 from loopchart.engine.errors import ConfigError
+from loopchart.runs.store import RunStore
 
 _VERDICTS = {
     ExitCode.SUCCESS: "same",
@@ -30,7 +32,7 @@ _NO_RESULT = "is not in this log, so only states, calls, spend and ending were c
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True)
 @click.option(
     "--until",
-    type=click.IntRange(min=0),
+    type=WholeNumber(),
     metavar="STEP",
     help="Stop after this step, and print the state and context there.",
 )
@@ -79,7 +81,7 @@ def replay(
 
 
 def _logs(run: str) -> list[Path]:
-    path = find_log(run)
+    path = RunStore().find_log(run)
     found = sorted(path.rglob("*.jsonl")) if path.is_dir() else [path]
     if not found:
         raise ConfigError(f"the folder {run} holds no .jsonl file")

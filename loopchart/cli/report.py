@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from loopchart.cli.lookup import find_log
 from loopchart.cli.terminal import say
 from loopchart.drawing import write_report
+from loopchart.runs.store import RunStore
 
 
 @click.command()
@@ -23,7 +23,7 @@ def report(run: str, output: Path | None) -> None:
 
     The page holds the run's prompts and outputs, so only you can read the file.
     """
-    log = find_log(run)
+    log = RunStore().find_log(run)
     output = output or Path(f"{log.stem}.report.html")
     write_report(log, output)
     say(output)

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
+from loopchart.cli.commands import WholeNumber
 from loopchart.cli.driving import continue_run
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options
-from loopchart.cli.lookup import find_log
 from loopchart.cli.options import (
     COMMAND,
     detach_option,
@@ -19,6 +19,7 @@ from loopchart.cli.options import (
 from loopchart.cli.recipe_options import split_arguments
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.runs.mending import Mend
+from loopchart.runs.stored_run import StoredRun
 
 
 @click.command()
@@ -26,13 +27,14 @@ from loopchart.runs.mending import Mend
 @limit_options()
 @click.option(
     "--max-repeats",
-    type=click.IntRange(min=0),
-    metavar="N",
+    type=WholeNumber(),
     default=DEFAULT_MAX_REPEATS,
     show_default=True,
     help="How often one interrupted call may be made again.",
 )
-@click.option("--agent", type=COMMAND, help="Another agent, for the rest of the run.")
+@click.option(
+    "--agent", type=COMMAND, metavar="AGENT", help="Another agent, for the rest of the run."
+)
 @click.option("--model", metavar="NAME", help="Another model for the agent.")
 @click.option("--agent-args", metavar="ARGS", help="Other arguments for it, in one string.")
 @click.option("--prices", metavar="IN,OUT", help="Its dollars per million tokens, or `reported`.")
@@ -65,7 +67,7 @@ def resume(
         reload=options["reload"],
     )
     return continue_run(
-        find_log(run),
+        StoredRun.find(run),
         limits=options,
         as_json=as_json,
         yes=yes,

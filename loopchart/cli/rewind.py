@@ -2,8 +2,9 @@
 
 import click
 
+from loopchart.cli.commands import WholeNumber
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.files import at_a_terminal, change_lines, confirm, dont_ask_option, reason_facts
+from loopchart.cli.files import change_lines, confirm, dont_ask_option, reason_facts
 from loopchart.cli.options import json_option
 from loopchart.cli.terminal import Fact, facts, print_json, say
 from loopchart.runs.workspace import Rewound, RunWorkspace
@@ -11,19 +12,14 @@ from loopchart.runs.workspace import Rewound, RunWorkspace
 
 @click.command()
 @click.argument("run")
-@click.option(
-    "--turn",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help="The turn to go back to; 0 is the start.",
-)
+@click.option("--turn", type=WholeNumber(), help="The turn to go back to; 0 is the start.")
 @click.option(
     "--undo",
-    type=click.IntRange(min=0),
+    type=WholeNumber(),
     is_flag=False,
     flag_value=0,
     metavar="[N]",
-    help="Put back the files that the last rewind replaced, or rewind N.",
+    help="Take back the last rewind or merge, or number N in the list that `show` prints.",
 )
 @dont_ask_option
 @json_option
@@ -36,8 +32,7 @@ def rewind(run: str, turn: int | None, undo: int | None, yes: bool, as_json: boo
     if (turn is None) == (undo is None):
         raise click.UsageError("Give either --turn N or --undo.")
     workspace = RunWorkspace(run, trust=yes)
-    if at_a_terminal() and not yes:
-        confirm("Rewinding", workspace.preview(turn, undo or None))
+    confirm("Rewinding", lambda: workspace.preview(turn, undo or None), yes)
     if turn is None:
         rewound, done = workspace.undo(undo or None), "Put the files back"
     else:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 import msgspec
 
+from loopchart.cli.commands import WholeNumber
 from loopchart.cli.terminal import COLOURS, one_line, print_table, say, styled, tell
 from loopchart.engine import StateKind
 from loopchart.engine.amounts import format_duration, format_spend
@@ -21,8 +22,7 @@ _ROWS = 40
 @click.option("--waiting", is_flag=True, help="Only those that wait for a person.")
 @click.option(
     "--limit",
-    type=click.IntRange(min=1),
-    metavar="N",
+    type=WholeNumber(1),
     help=f"The most to list.  [default: {_ROWS}, or all with --json]",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the list as JSON.")

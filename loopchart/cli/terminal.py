@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from textwrap import fill
@@ -12,7 +13,7 @@ import attrs
 import click
 
 from loopchart.audit.tags import as_key, plain
-from loopchart.engine.errors import UnloggableValue
+from loopchart.engine.errors import ConfigError, UnloggableValue
 
 Fact = tuple[str, object]
 """A label and its value."""
@@ -37,6 +38,11 @@ def inert(text: object) -> str:
     """The text without its colours and the like, and with other control characters spelt out."""
     plain = _ESCAPE_SEQUENCE.sub("", str(text)).replace("\r\n", "\n")
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], plain)
+
+
+def spelt_out(text: object) -> str:
+    """Like `inert`, but it drops no escape sequence, in which a command or a name could hide."""
+    return inert(str(text).replace("\x1b", "\\x1b"))
 
 
 def one_line(text: object, width: int = 100) -> str:
@@ -77,12 +83,25 @@ def complain(error: object) -> None:
     tell(styled("error: ", fg="red", bold=True) + inert(error))
 
 
+def at_a_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def require_trust() -> None:
+    why = "This log was not written by your loopchart on this machine"
+    if not sys.stdin.isatty():
+        raise ConfigError(f"{why}. To run the commands above, as you, pass --yes")
+    if not click.confirm(f"{why}. Run the commands above, as you?", err=True):
+        raise ConfigError("nothing was run")
+
+
 def facts(rows: Iterable[Fact]) -> str:
-    """Labelled values in two columns, `styled`."""
+    """Labelled values in two columns, `styled`. An empty one is left out."""
     margin = "\n" + " " * _MARGIN
     return "\n".join(
         styled(f"  {label:<12}", dim=True) + inert(value).replace("\n", margin)
         for label, value in rows
+        if value not in (None, "")
     )
 
 

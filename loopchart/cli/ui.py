@@ -2,6 +2,7 @@
 
 import click
 
+from loopchart.cli.commands import WholeNumber
 from loopchart.cli.terminal import say, styled, tell
 from loopchart.integrations.extras import needs_extra
 from loopchart.runs.store import RunStore
@@ -10,9 +11,8 @@ from loopchart.runs.store import RunStore
 @click.command()
 @click.option(
     "--port",
-    type=click.IntRange(0, 65535),
+    type=WholeNumber(0, 65535),
     default=7417,
-    metavar="N",
     help="The port on 127.0.0.1, or 0 for any free one.  [default: 7417]",
 )
 def ui(port: int) -> None:

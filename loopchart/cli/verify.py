@@ -6,17 +6,24 @@ import click
 from attrs import asdict
 
 from loopchart.actors.work_folder import Watcher
-from loopchart.cli.driving import require_trust
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.lookup import find_log
 from loopchart.cli.options import json_option, yes_option
 from loopchart.cli.presenters.evidence import evidence_facts
 from loopchart.cli.signals import Signalled, run_until_signalled
-from loopchart.cli.terminal import Fact, excerpt, facts, inert, print_json, styled, tell
+from loopchart.cli.terminal import (
+    Fact,
+    excerpt,
+    facts,
+    inert,
+    print_json,
+    require_trust,
+    spelt_out,
+    styled,
+    tell,
+)
 from loopchart.machines.judge.results import listed
 from loopchart.runs import verifying
 from loopchart.runs.evidence import grounds_of
-from loopchart.runs.store import RunStore
 from loopchart.runs.stored_run import StoredRun
 
 
@@ -34,24 +41,19 @@ def verify(run: str, yes: bool, as_json: bool) -> ExitCode:
 
     It exits 0 only if they are still the files that were judged, and the verdict holds.
     """
-    stored = StoredRun.read(RunStore(), find_log(run))
+    stored = StoredRun.find(run)
     if not (yes or stored.trusted):
         recipe = stored.recipe()
         jobs = (recipe, *recipe.jobs)
         commands = [each for job in jobs for each in (job.check.commands if job.check else [])]
         commands += [job.command for job in jobs if job.command]
-        tell(facts(("command", each.replace("\x1b", "\\x1b")) for each in commands))
+        tell(facts(("command", spelt_out(each)) for each in commands))
         require_trust()
-    found: list[verifying.Verification] = []
-
-    async def judge_again() -> None:
-        found.extend(await verifying.verify(stored, _Notices()))
-
-    if (why := verifying.lacks_verdict(stored)) is None:
-        try:
-            run_until_signalled(judge_again())
-        except Signalled as stopped:
-            return stopped.exit_code
+    try:
+        why = verifying.lacks_verdict(stored)
+        found = [] if why else run_until_signalled(verifying.verify(stored, _Notices()))
+    except Signalled as stopped:
+        return stopped.exit_code
     holds = why is None and all(each.holds for each in found)
     if as_json:
         print_json({"verified": holds, "why": why, "checks": list(map(_as_json, found))})

@@ -10,14 +10,8 @@ from loopchart.audit.tags import plain
 from loopchart.diagrams.report.fields import one_line
 from loopchart.engine import NoteKind
 from loopchart.machines.judge.values import Trial
-from loopchart.runs.turns import NO_VERDICTS, explanation_of, verdict_of
+from loopchart.runs.turns import NO_VERDICTS, explanation_of, tone_of, verdict_of
 
-_GOOD = {"check passed", "attested", "answered"}
-_BAD = {
-    *("check failed", "rejected", "escalated", "asks for a revision", "timed out"),
-    *("failed", "fault", "turn failed", "aborted"),
-}
-_FOR_A_PERSON = {"asks for approval", "asks a question", "needs review", "interrupted", "cut short"}
 _JUDGEMENTS = {"checked", "verdict", "attest", "reject", "completed", "needs_continuation"}
 _TRIALS = {
     Trial.BASELINE: ("before any work, the check passed", "before any work, the check failed"),
@@ -45,11 +39,6 @@ class PageOutcome(Struct):
     test_counts: list[tuple[str, int]] = []
     findings: list[dict[str, Any]] = []
     is_judgement: bool = False
-
-
-def tone_of(verdict: str) -> str:
-    tones = (_GOOD, "success"), (_BAD, "failure"), (_FOR_A_PERSON, "pause")
-    return next((tone for verdicts, tone in tones if verdict in verdicts), "ended")
 
 
 def trial_of(call: CallRecord) -> str | None:

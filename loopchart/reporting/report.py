@@ -135,9 +135,9 @@ class RunReport:
             ],
             "outcomes": overview.judgements(self._work, self.timeline),
             "questions": list(overview.page_questions(standing, self.workspace.turns)),
-            "choices": [overview.page_choice(each, self._name) for each in self.choices(rest)],
+            "choices": [overview.page_choice(each, stored.name) for each in self.choices(rest)],
             "takes_commands": stored.header.machine in BUILT_IN,
-            "undo": f"loopchart rewind {self._name} --turn 0" if in_own_files else None,
+            "undo": f"loopchart rewind {stored.name} --turn 0" if in_own_files else None,
             "tickets": overview.page_tickets(standing),
             "nodes": overview.page_nodes(self._work, standing),
             "cost": format_cost(spent),
@@ -145,10 +145,6 @@ class RunReport:
             "settings": list(overview.settings(stored, self.recipe)),
             **self._changed_files(rest),
         }
-
-    @cached_property
-    def _name(self) -> str:
-        return self.stored.name
 
     def _changed_files(self, rest: Rest) -> dict[str, Any]:
         workspace = self.workspace

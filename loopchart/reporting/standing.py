@@ -10,10 +10,9 @@ from loopchart.engine.execution import Execution
 from loopchart.history import replay
 from loopchart.machines.graph.state import GraphContext
 from loopchart.runs.backlog import TicketRow, ticket_rows
-from loopchart.runs.choices import Choice, ChoiceKind, choices
+from loopchart.runs.choices import Choice, choices
 from loopchart.runs.evidence import Grounds, grounds, how_verified
-from loopchart.runs.gate_diffs import nodes_under_review
-from loopchart.runs.questions import GateQuestion, outcome_of, question_of
+from loopchart.runs.gates import GateQuestion, nodes_under_review, outcome_of, question_of
 from loopchart.runs.stored_run import StoredRun
 
 
@@ -44,11 +43,6 @@ def read_standing(stored: StoredRun, recipe: Recipe | None, step: int) -> Standi
     questions = [question_of(ctx.nodes[number]) for number in ctx.blocked]
     outcomes = {node.config.id: outcome_of(node) for node in ctx.nodes}
     tickets = ticket_rows(stored, run) if recipe else []
-    if any(each.evidence and not each.merged for each in tickets) and run.rest() is not None:
-        offered = [
-            Choice(ChoiceKind.MERGE),
-            *(each for each in offered if each.kind is not ChoiceKind.MERGE),
-        ]
     in_table = {each.node for each in tickets}
     evidence = [each for each in evidence if each.node not in in_table or each.test_edits]
     covered = {each.node: nodes_under_review(ctx.node(each.node)) for each in questions}

@@ -14,8 +14,8 @@ from loopchart.diagrams.workflow import NODE_CHART
 from loopchart.engine import SLEEP, NoteKind, Spend
 from loopchart.engine.amounts import format_cost, format_spend
 from loopchart.machines.judge.values import Trial
-from loopchart.reporting.outcomes import PageOutcome, read_outcome, tone_of, trial_of
-from loopchart.runs.turns import RecordedTurn, explanation_of, prompt_sent
+from loopchart.reporting.outcomes import PageOutcome, read_outcome, trial_of
+from loopchart.runs.turns import RecordedTurn, explanation_of, prompt_sent, tone_of
 
 
 @define

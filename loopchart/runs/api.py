@@ -138,7 +138,7 @@ class Runs:
             return held
         with ExitStack() as on_error:
             on_error.enter_context(held)
-            if held.step_of(sent) is None and held.rehearse(command).pending:
+            if held.sets_off_calls(sent):
                 held.require_drivable()
             step = held.send(sent)
             on_error.pop_all()

@@ -1,6 +1,5 @@
 """A backlog's tickets as plain data, for every view that lists them."""
 
-import shlex
 from typing import Any
 
 from attrs import field, frozen
@@ -15,6 +14,7 @@ from loopchart.machines.graph.state import UNFINISHED, GraphContext, NodeContext
 from loopchart.machines.judge.values import Evidence
 from loopchart.machines.turns.rules import QUESTION
 from loopchart.runs.branches import ending_of, finished_merges, is_merged
+from loopchart.runs.choices import Choice, ChoiceKind
 from loopchart.runs.stored_run import StoredRun
 from loopchart.workflow.backlog import BASELINE, TICKET
 
@@ -61,6 +61,7 @@ def ticket_rows(stored: StoredRun, run: Execution[Any]) -> list[TicketRow]:
             continue
         node, tree = graph.node(node_id), kept.tree.of_node(node_id)
         nest, merged = node.attempt.nest, is_merged(tree, merges)
+        choice = _next_choice(node)
         saved = node.saved if node.status is NodeStatus.COMPLETED else None
         rows.append(
             TicketRow(
@@ -73,20 +74,19 @@ def ticket_rows(stored: StoredRun, run: Execution[Any]) -> list[TicketRow]:
                 lines_removed=saved.lines_removed if saved else None,
                 spent=node.spent,
                 merged=merged,
-                next_command=None if merged else _next_command(node, name),
+                next_command=choice.command(name) if choice and not merged else None,
             )
         )
     return rows
 
 
-def _next_command(node: NodeContext, run: str) -> str | None:
+def _next_choice(node: NodeContext) -> Choice | None:
     """None for one that goes on by itself, or once the run's budget is raised."""
-    own = f"{run} {shlex.quote(node.config.id)}"
     if node.status is NodeStatus.COMPLETED:
-        return f"loopchart merge {run}"
+        return Choice(ChoiceKind.MERGE)
     if node.status is not NodeStatus.BLOCKED:
         goes_on = node.status in UNFINISHED or node.number in node.graph.refused
-        return None if goes_on else f"loopchart retry {own}"
+        return None if goes_on else Choice(ChoiceKind.RETRY, node.config.id)
     if node.attempt.waits_for == QUESTION:
-        return f"loopchart tell {own} ANSWER"
-    return f"loopchart approve {own}"
+        return Choice(ChoiceKind.TELL, node.config.id)
+    return Choice(ChoiceKind.APPROVE, node.config.id, node.attempt.task_id)

@@ -237,3 +237,8 @@ class BranchMerges:
                 if tree.path.exists() and tree.remove() and not self._is_tip(node):
                     Git(tree.main).ask("branch", "--delete", "--force", tree.branch)
             self._kept.tree.remove()
+
+
+def merge_of(run: RunWorkspace) -> Merge | BranchMerges:
+    has_branches = run.stored.has_recipe and run.stored.recipe().node_worktrees
+    return BranchMerges(run) if has_branches else Merge(run)

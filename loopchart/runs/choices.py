@@ -22,8 +22,10 @@ from loopchart.machines.turns.budget import TIME
 from loopchart.machines.turns.rules import QUESTION, STALLED
 from loopchart.machines.turns.values import Tell
 from loopchart.machines.validator import ValidatorOutcome
-from loopchart.runs.limits import doubled, typed_limit
+from loopchart.runs.branches import finished_merges, is_merged
+from loopchart.runs.limits import doubled, limits_in_force, typed_limit, used_of
 from loopchart.runs.stored_run import StoredRun
+from loopchart.workflow.backlog import TICKET
 
 _NODES_LISTED = 3
 _SHORT_HASH = 12
@@ -106,7 +108,8 @@ def choices(run: Execution[Any], stored: StoredRun) -> list[Choice]:
     if rest is not None and rest.kind is StateKind.SUCCESS:
         return [Choice(ChoiceKind.MERGE)] * stored.awaits_merge
     if isinstance(ctx, GraphContext):
-        return list(_for_graph(run, ctx)) if rest or ctx.blocked else []
+        merge = [Choice(ChoiceKind.MERGE)] * bool(rest and _has_tickets_to_merge(ctx, stored))
+        return [*merge, *_for_graph(run, ctx)] if rest or ctx.blocked else []
     return list(_for_loop(run)) if rest else []
 
 
@@ -116,9 +119,9 @@ def first_choices(run: Execution[Any], stored: StoredRun) -> list[Choice]:
     return [each for each in offered if each.node in nodes]
 
 
-def next_commands(run: Execution[Any], stored: StoredRun, name: str) -> str | None:
+def next_commands(run: Execution[Any], stored: StoredRun) -> str | None:
     """For a summary or a message: the lines to type, for the first few nodes."""
-    offered = first_choices(run, stored)
+    offered, name = first_choices(run, stored), stored.name
     lines = [each.command(name) for each in offered]
     if any(each.kind is ChoiceKind.MERGE or each.snapshot for each in offered):
         lines.insert(0, f"loopchart diff {name}")
@@ -130,6 +133,14 @@ def snapshot_in_review(run: Execution[Any]) -> str | None:
     ctx = run.root.context
     evidence = ctx.evidence if isinstance(ctx, JudgedContext) and ctx.in_review else None
     return (evidence and evidence.snapshot) or None
+
+
+def _has_tickets_to_merge(graph: GraphContext, stored: StoredRun) -> bool:
+    if (kept := stored.worktree) is None or not stored.recipe().is_backlog:
+        return False
+    done = (each for each in graph.node(TICKET).listed_items if each.status is NodeStatus.COMPLETED)
+    merges = finished_merges(stored)
+    return not all(is_merged(kept.tree.of_node(each.config.id), merges) for each in done)
 
 
 def _raising(run: Execution[Any], *fields: str) -> Choice:
@@ -167,14 +178,9 @@ def _for_graph(run: Execution[Any], ctx: GraphContext) -> Iterator[Choice]:
             for kind in (ChoiceKind.APPROVE, ChoiceKind.SEND_BACK, ChoiceKind.REJECT):
                 yield Choice(kind, node.config.id, node.attempt.task_id)
     elif ctx.refused:
-        limits, spent = ctx.config, ctx.spent
-        used = {
-            "max_tokens": spent.tokens,
-            "max_cost_usd": spent.cost_usd,
-            "max_time_ms": ctx.elapsed_ms,
-        }
-        given = [name for name in used if getattr(limits, name) is not None]
-        reached = [name for name in given if used[name] >= getattr(limits, name)]
+        limits = limits_in_force(run)
+        given = [name for name in limits if name != "max_parallel"]
+        reached = [name for name in given if used_of(run, name) >= limits[name]]
         if given:  # if none is reached, a share was spent or some spend is unknown
             yield _raising(run, *(reached or given[:1]))
     elif (cause := standing_failure(ctx)) is not None:

@@ -41,6 +41,7 @@ def command_in(record: Record) -> GivenCommand | None:
         by = str(fields.get("by"))
         return GivenCommand(step=record.n, time_ms=record.t, name="mend", by=by, text=changes)
     said = (fields.get(name) for name in ("text", "feedback", "modify_prompt"))
+    limits = fields.get("limits") if record.event == "extend" else None
     return GivenCommand(
         step=record.n,
         time_ms=record.t,
@@ -50,7 +51,7 @@ def command_in(record: Record) -> GivenCommand | None:
         subject=fields.get("task_id")
         or str(fields.get("snapshot") or "")[:12]
         or next((move.part for move in record.moves), None),
-        text=next((each for each in said if isinstance(each, str)), None),
+        text=next((each for each in said if isinstance(each, str)), limits and str(limits)),
     )
 
 

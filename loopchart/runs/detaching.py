@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from loopchart.engine.errors import RunInterrupted
 from loopchart.runs.channel import connect
-from loopchart.runs.stored_run import StoredRun
+from loopchart.runs.stored_run import IS_LIVE, StoredRun
 
 _POLL_SECONDS = 0.02
 _COULD_NOT_BEGIN = 2
@@ -20,21 +20,12 @@ def resume_detached(stored: StoredRun, options: Sequence[str] = ()) -> None:
     store, output = stored.store, stored.store.output_of(stored.log)
     output.parent.mkdir(0o700, parents=True, exist_ok=True)
     output.touch(0o600)
+    # -P, or a module in the run's folder could stand in for one of ours.
+    resume = [sys.executable, "-P", "-m", "loopchart", "resume", "--recover", *options]
     with output.open("ab") as file:
         began_at = file.tell()
         process = subprocess.Popen(
-            # -P, or a module in the run's folder could stand in for one of ours.
-            [
-                sys.executable,
-                "-P",
-                "-m",
-                "loopchart",
-                "resume",
-                "--recover",
-                *options,
-                "--",
-                str(stored.log),
-            ],
+            [*resume, "--", str(stored.log)],
             stdin=subprocess.DEVNULL,
             stdout=file,
             stderr=file,
@@ -50,5 +41,5 @@ def resume_detached(stored: StoredRun, options: Sequence[str] = ()) -> None:
     if process.returncode == _COULD_NOT_BEGIN:
         said = output.read_bytes()[began_at:].decode(errors="replace")
         why = said.rpartition("error: ")[2].strip()
-        if "the run is live" not in why:
+        if IS_LIVE not in why:
             raise RunInterrupted(f"the run {stored.header.run} could not go on: {why}")

@@ -32,10 +32,9 @@ def editing_alone(
 
 
 def _holder(store: RunStore, root: Path, own_log: Path | None) -> str:
-    for entry in store.entries():
+    for run, log in store.under_way():
         with suppress(LoopchartError, OSError):
-            if (log := Path(entry.log)) != own_log and is_held(log):
-                run = StoredRun.read(store, log)
-                if any(overlap(root_of(folder), root) for folder in run.edited_folders):
-                    return f"the live run {entry.run}"
+            folders = StoredRun.read(store, log).edited_folders if is_held(log) else []
+            if log != own_log and any(overlap(root_of(each), root) for each in folders):
+                return f"the live run {run}"
     return "another run"

@@ -107,9 +107,11 @@ class HeldRun:
         assert isinstance(run, RestoredRun)
         return run
 
-    def rehearse(self, event: object) -> Execution[Any]:
-        """A copy of the run that has taken the event. Raises `EventRefused` if it would not."""
-        self.vet(event)
+    def sets_off_calls(self, command: Submission) -> bool:
+        """Changes nothing. Raises `EventRefused` for a command that the run would not take."""
+        if self.step_of(command) is not None:  # by an owner that has died since
+            return False
+        self.vet(event := command.event)
         trial = self.replayed()
         try:
             if not trial.started:
@@ -121,7 +123,7 @@ class HeldRun:
             if rest is not None and self.has_ended and out_of_place:
                 refusal.args = (f"the run has ended already, as {rest.status}",)
             raise
-        return trial
+        return bool(trial.pending)
 
     def vet(self, event: object) -> None:
         """Refuse what the chart might allow, but a person may not say."""

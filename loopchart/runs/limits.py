@@ -3,6 +3,7 @@
 from typing import Any
 
 from loopchart.engine.amounts import format_duration
+from loopchart.engine.errors import EventRefused
 from loopchart.engine.execution import Execution
 
 LIMIT_FIELDS = {
@@ -13,10 +14,11 @@ LIMIT_FIELDS = {
     "max_time": ("total_timeout_ms", "max_time_ms"),
     "max_parallel": ("max_parallel",),
 }
+_NAMES = {field: name for name, fields in LIMIT_FIELDS.items() for field in fields}
 
 
 def limit_name(field: str) -> str:
-    return next(name for name, fields in LIMIT_FIELDS.items() if field in fields)
+    return _NAMES[field]
 
 
 def flag_of(name: str) -> str:
@@ -34,15 +36,28 @@ def typed_limit(field: str, value: float) -> str:
     return f"{flag_of(limit_name(field))} {typed_amount(field, value)}"
 
 
-def doubled(run: Execution[Any], field: str) -> float:
-    """Twice the limit, or twice the spend if a call overshot it."""
+def used_of(run: Execution[Any], field: str) -> float:
     spent = run.root.context.spent
     used = {"max_tokens": spent.tokens, "max_cost": spent.cost_usd, "max_time": run.elapsed_ms}
-    value: float = 2 * max(getattr(run.machine, field), used.get(limit_name(field), 0))
-    return value
+    return used.get(limit_name(field), 0)
+
+
+def doubled(run: Execution[Any], field: str) -> float:
+    """Twice the limit, or twice the spend if a call overshot it."""
+    return 2 * max(limits_in_force(run)[field], used_of(run, field))
+
+
+def require_raised(run: Execution[Any], limits: dict[str, Any]) -> None:
+    """The engine would refuse these too, but in the library's names and units."""
+    in_force = limits_in_force(run)
+    for field in limits.keys() & _NAMES.keys():
+        if field not in in_force:
+            raise EventRefused(f"this run has no {flag_of(limit_name(field))} to raise")
+        if isinstance(limits[field], int | float) and limits[field] <= in_force[field]:
+            old = typed_limit(field, in_force[field])
+            raise EventRefused(f"this run has {old}, which can only be raised")
 
 
 def limits_in_force(run: Execution[Any]) -> dict[str, float]:
-    fields = (field for fields in LIMIT_FIELDS.values() for field in fields)
-    limits = {field: getattr(run.machine, field, None) for field in fields}
+    limits = {field: getattr(run.machine, field, None) for field in _NAMES}
     return {field: value for field, value in limits.items() if value is not None}

@@ -20,7 +20,7 @@ from loopchart.audit.spare import is_live, is_stored
 from loopchart.audit.status import RunStatus
 from loopchart.engine import Rest, Spend, StateKind
 from loopchart.machines.turns.rules import QUESTION, STALLED
-from loopchart.runs.store import IndexEntry, RunStore, read_entry
+from loopchart.runs.store import IndexEntry, RunStore, read_entry, run_ids
 
 _SUMMARIES = "summaries"
 _SPARE_LINES = 100
@@ -152,11 +152,11 @@ def keep_summary(index: Path, summary: CachedRun) -> None:
 def _list_index(index: Path) -> list[ListedRun]:
     known, lines = _read_summaries(index / _SUMMARIES)
     kept, new = [], []
-    for run in (name[:-5] for name in os.listdir(index) if name.endswith(".json")):
+    for run in run_ids(index):
         summary = known.get(run)
         if summary is not None and summary.stamp == _stamp(summary.listed.log) != (0, 0):
             kept.append(summary)
-        elif (entry := read_entry(index / f"{run}.json")) and is_stored(entry.log):
+        elif (entry := read_entry(index, run)) and is_stored(entry.log):
             new.append(_summarise(entry))
     if lines > 2 * len(kept) + _SPARE_LINES:
         _rewrite(index / _SUMMARIES, kept)

@@ -68,7 +68,11 @@ class Notifier(Listener):
                 reason = getattr(getattr(part.context, "attempt", None), "reason", None)
                 self._notify("waiting", "waiting", reason, node=name)
         for call in step.calls:
-            if _is_long_wait(call) and step.time_ms >= self._quiet_until_ms:
+            if (
+                is_wait(call)
+                and call.args[0] >= LONG_WAIT_MS
+                and step.time_ms >= self._quiet_until_ms
+            ):
                 self._quiet_until_ms = step.time_ms + _QUIET_MS
                 status = f"waits {format_duration(call.args[0])} before its next try"
                 until_ms = step.time_ms + round(call.args[0])
@@ -98,9 +102,7 @@ class Notifier(Listener):
         if event == "interrupted" and stored.has_recipe:
             next_command = f"loopchart resume {stored.name}"
         else:
-            next_command = (
-                next_commands(self._run, stored, stored.name) or f"loopchart show {stored.name}"
-            )
+            next_command = next_commands(self._run, stored) or f"loopchart show {stored.name}"
         subject = title[:80] + (f", node {shlex.quote(node)}" if node else "")
         message = {
             "event": event,
@@ -136,8 +138,8 @@ class Notifier(Listener):
         thread.start()
 
 
-def _is_long_wait(call: Call) -> bool:
+def is_wait(call: Call) -> bool:
     """A sleep beside a nested loop is no wait: it is there to time the loop out."""
     loop = call.part.child
     is_watchdog = loop is not None and not loop.state.resting
-    return call.actor == SLEEP and call.args[0] >= LONG_WAIT_MS and not is_watchdog
+    return call.actor == SLEEP and not is_watchdog

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterable
 from contextlib import ExitStack
-from enum import Enum, auto
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,8 +11,9 @@ from loopchart.actors.recipe import Recipe
 from loopchart.actors.wiring import build_actors
 from loopchart.actors.work_folder import Watcher
 from loopchart.actors.workspace.git import require_git
+from loopchart.audit.errors import LogLocked
 from loopchart.audit.writer import LogWriter
-from loopchart.engine import Machine, Step
+from loopchart.engine import Extend, Machine, Step
 from loopchart.engine.errors import ConfigError, EventRefused
 from loopchart.engine.listener import Listener
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
@@ -22,24 +22,14 @@ from loopchart.machines.graph.state import GraphContext
 from loopchart.runs.approving import approved_by, release_originals
 from loopchart.runs.exclusion import ADVISE_WORKTREE, editing_alone
 from loopchart.runs.held_run import HeldRun
+from loopchart.runs.limits import require_raised
 from loopchart.runs.senders import origin_meta, require_person
 from loopchart.runs.sending import Submission
 from loopchart.runs.store import RunStore, real_path
-from loopchart.runs.stored_run import StoredRun, edited_folders, header_meta, work_folder
+from loopchart.runs.stored_run import IS_LIVE, StoredRun, edited_folders, header_meta, work_folder
 from loopchart.runs.worktrees import new_worktree
 from loopchart.sessions import new_run_id
 from loopchart.stepper import Stepper
-
-
-class Needs(Enum):
-    """What it takes to carry a run on. Only `DRIVING` runs the commands in its log."""
-
-    NOTHING = auto()
-    """It has ended, or waits for a command."""
-    SENDING = auto()
-    """The command sets off no call, so `send` is enough."""
-    DRIVING = auto()
-    """`prepare`, then `drive`."""
 
 
 class OpenRun(HeldRun):
@@ -115,20 +105,21 @@ class OpenRun(HeldRun):
         """Open a run where its log ends. Raises `LogLocked` if it is live."""
         require_person(stored.header)
         with ExitStack() as on_error:
-            stepper = on_error.enter_context(Stepper.open(stored.log, listeners=listeners))
+            try:
+                stepper = on_error.enter_context(Stepper.open(stored.log, listeners=listeners))
+            except LogLocked as error:
+                raise LogLocked(
+                    f"{IS_LIVE}: {error}. Stop that first, with Ctrl-C or `kill`, "
+                    f"or watch it with `loopchart show {stored.name} --follow`"
+                ) from None
             run = cls(stored, stepper, watcher)
             on_error.pop_all()
         return run
 
-    def needs(self, command: object = None) -> Needs:
-        """Changes nothing. Raises `EventRefused` for a command that the run would not take."""
-        under_way = self.stepper.rest is None
-        if command is None:
-            return Needs.DRIVING if under_way or self.execution.awaits_resume else Needs.NOTHING
-        return Needs.DRIVING if self.rehearse(command).pending else Needs.SENDING
-
     def vet(self, event: object) -> None:
         super().vet(event)
+        if isinstance(event, Extend):
+            require_raised(self.execution, event.limits)
         self._refuse_unheard_feedback(event)
         approved_by(event, self.execution, self.recipe, self.folder)
 

@@ -69,7 +69,7 @@ def send_or_take_up(stored: StoredRun, command: Submission, take_up: Callable[[]
                 return take_up()
             except LogLocked as error:
                 if is_late:
-                    raise LogLocked(f"{error}, which takes no commands") from None
+                    raise LogLocked(f"its process takes no commands, and {error}") from None
         time.sleep(_RETRY_SECONDS)
 
 

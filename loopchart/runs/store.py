@@ -8,6 +8,7 @@ import json
 import os
 from collections.abc import Iterator
 from hashlib import sha256
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,7 +83,7 @@ class RunStore:
         from loopchart.actors.workspace.run_snapshots import beside
 
         apart = self.root / "snapshots" / _key(log / run_id)
-        if folder is None:
+        if folder is None or not folder.is_dir():
             return apart if apart.exists() else beside(log)
         exposed = log.is_relative_to(root_of(folder)) and not log.is_relative_to(self.root)
         return apart if exposed or apart.exists() else beside(log)
@@ -94,32 +95,30 @@ class RunStore:
         path = self.runs_folder(folder) / f"{entry.run}.json"
         write_atomically(path, json.dumps(entry._asdict()).encode())
 
-    def entries(self, folder: Path | None = None, id_prefix: str = "") -> list[IndexEntry]:
+    def entries(self, folder: Path | None = None, id_prefix: str = "") -> Iterator[IndexEntry]:
         """The runs of one folder, or of all, whose logs still exist. The newest is first."""
-        found = (entry for entry in self._read(folder, id_prefix) if is_stored(entry.log))
-        return sorted(found, key=lambda entry: entry.started_ms, reverse=True)
+        found = [
+            entry
+            for index in self.indexes(folder)
+            for run in run_ids(index)
+            if run.startswith(id_prefix) and (entry := read_entry(index, run))
+        ]
+        found.sort(key=lambda entry: entry.started_ms, reverse=True)
+        return (entry for entry in found if is_stored(entry.log))
 
     def entry(self, run: str) -> IndexEntry:
         """By its whole id, which may come from anybody: it is never taken for a path."""
-        if isinstance(run, str) and run.isascii() and run.isalnum():
-            for index in self.indexes():
-                if (entry := read_entry(index / f"{run}.json")) and is_stored(entry.log):
-                    return entry
+        for _, entry in self._lookup(run):
+            if is_stored(entry.log):
+                return entry
         raise UnknownRun(f"no run has the id {run!r:.80}")
 
     def indexes(self, folder: Path | None = None) -> list[Path]:
         """Where the entries of one folder's runs are, or those of each folder."""
-        return [
-            each
-            for each in self.root.glob(f"runs/{_key(folder) if folder else '*'}")
-            if each.is_dir()
-        ]
+        return list(filter(Path.is_dir, self.root.glob(f"runs/{_key(folder) if folder else '*'}")))
 
     def index_of(self, run: str, log: Path) -> Path | None:
-        for index in self.indexes() if run.isalnum() else ():
-            if (entry := read_entry(index / f"{run}.json")) and Path(entry.log) == log:
-                return index
-        return None
+        return next((index for index, each in self._lookup(run) if Path(each.log) == log), None)
 
     def socket_of(self, log: Path) -> Path:
         return self.root / "sockets" / _key(log)
@@ -154,7 +153,7 @@ class RunStore:
 
     def trusts(self, header: Header) -> bool:
         """Whether this very header, and so its commands, was written here."""
-        return any(entry.header_hash == header.hash for entry in self._read(None, header.run))
+        return any(entry.header_hash == header.hash for _, entry in self._lookup(header.run))
 
     def vouch_for(self, recipe: object) -> None:
         """For a recipe that a person has put in the place of a header's."""
@@ -172,9 +171,10 @@ class RunStore:
         if is_stored(run) and (run != "last" or os.path.isfile(run)):
             return Path(run)
         if run == "last":
-            found = self.entries(current_folder())[:1]
+            found = list(islice(self.entries(current_folder()), 1))
         else:
-            found = (self.entries(current_folder(), run) or self.entries(None, run)) if run else []
+            folders = (current_folder(), None) if run else ()
+            found = next(filter(None, (list(self.entries(each, run)) for each in folders)), [])
         if len(found) > 1:
             raise ConfigError(f"{run!r} could be any of: {', '.join(each.run for each in found)}")
         if not found:
@@ -182,18 +182,22 @@ class RunStore:
             raise ConfigError(f"{why}; `loopchart runs` lists the runs")
         return Path(found[0].log)
 
-    def _read(self, folder: Path | None, id_prefix: str) -> Iterator[IndexEntry]:
-        if id_prefix and not id_prefix.isalnum():
-            return
-        for path in self.root.glob(f"runs/{_key(folder) if folder else '*'}/{id_prefix}*.json"):
-            if (entry := read_entry(path)) is not None:
-                yield entry
+    def _lookup(self, run: str) -> Iterator[tuple[Path, IndexEntry]]:
+        is_id = isinstance(run, str) and run.isascii() and run.isalnum()
+        for index in self.indexes() if is_id else ():
+            if entry := read_entry(index, run):
+                yield index, entry
 
 
-def read_entry(path: Path) -> IndexEntry | None:
+def run_ids(index: Path) -> list[str]:
+    return [name.removesuffix(".json") for name in os.listdir(index) if name.endswith(".json")]
+
+
+def read_entry(index: Path, run: str) -> IndexEntry | None:
     """An unreadable entry hides one run from the list, and vouches for none."""
     try:
-        return IndexEntry(**json.loads(path.read_bytes()))
+        with open(f"{index}/{run}.json", "rb", buffering=0) as file:
+            return IndexEntry(**json.loads(file.read()))
     except (OSError, ValueError, TypeError):
         return None
 

@@ -34,6 +34,7 @@ from loopchart.sessions import new_run_id
 RECIPE = "launch"
 """The recipe's key in a header's `meta`, and in a mend."""
 RELOADED = "reloaded"
+IS_LIVE = "the run is live"
 
 
 @frozen
@@ -49,13 +50,17 @@ class StoredRun:
         with LogReader(log) as reader:
             return cls(store, real_path(log), reader.header)
 
+    @classmethod
+    def find(cls, run: str) -> Self:
+        """In the command line's store, by what a person would type for it."""
+        return cls.read(store := RunStore(), store.find_log(run))
+
     @property
     def indexed(self) -> bool:
         """Whether its id finds this log."""
-        entries = self.store.entries(None, self.header.run)
-        return any(Path(each.log) == self.log for each in entries)
+        return self.store.index_of(self.header.run, self.log) is not None
 
-    @property
+    @cached_property
     def name(self) -> str:
         """What a person would type for it."""
         return self.header.run if self.indexed else shlex.quote(str(self.log))

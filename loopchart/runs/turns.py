@@ -30,6 +30,12 @@ _VERDICTS = {
     "dispatched": "awaits the check",
 }
 """By the event that followed the turn. Any other event stands for itself."""
+_GOOD = {"check passed", "attested", "answered"}
+_BAD = {
+    *("check failed", "rejected", "escalated", "asks for a revision", "timed out"),
+    *("failed", "fault", "turn failed", "aborted"),
+}
+_FOR_A_PERSON = {"asks for approval", "asks a question", "needs review", "interrupted", "cut short"}
 NO_VERDICTS = ("woke", "opened", "saved")
 """The outcomes of waits, and of keeping a node's worktree."""
 _EXPLANATIONS = (
@@ -183,6 +189,11 @@ def verdict_of(event: str, payload: Any) -> str:
     if event == "task_ended" and payload.get("status", "completed") != "completed":
         event = str(payload["status"])
     return _VERDICTS.get(event) or event.replace("_", " ")
+
+
+def tone_of(verdict: str) -> str:
+    tones = (_GOOD, "success"), (_BAD, "failure"), (_FOR_A_PERSON, "pause")
+    return next((tone for verdicts, tone in tones if verdict in verdicts), "ended")
 
 
 def explanation_of(payload: Any) -> str | None:

@@ -22,8 +22,7 @@ from loopchart.audit.status import RunStatus
 from loopchart.engine import NoteKind, Rest, Spend
 from loopchart.engine.errors import ConfigError
 from loopchart.runs.exclusion import editing_alone
-from loopchart.runs.store import RunStore
-from loopchart.runs.stored_run import StoredRun
+from loopchart.runs.stored_run import IS_LIVE, StoredRun
 from loopchart.runs.turns import RecordedTurn, TurnReader
 
 _DIFFS_AT_ONCE = 50
@@ -67,9 +66,7 @@ class RunWorkspace:
         trust: bool = False,
         records: Iterable[Record] | None = None,
     ) -> None:
-        if not isinstance(run, StoredRun):
-            store = RunStore()
-            run = StoredRun.read(store, store.find_log(os.fspath(run)))
+        run = run if isinstance(run, StoredRun) else StoredRun.find(os.fspath(run))
         self.stored, self.snapshots = run, run.snapshots
         self._trusted = trust or run.trusted
         self._reader, self._last_step = TurnReader(), 0
@@ -201,7 +198,7 @@ class RunWorkspace:
                 changes = (
                     each for each in snapshots.changes(now, target) if each.path not in spared
                 )
-                found += own_changes(tuple(changes), root, [])
+                found += own_changes(tuple(changes), self._shown_as(root), [])
         return found
 
     def fork(self, turn: int, log: Path | None = None) -> tuple[StoredRun, Rewound]:
@@ -224,7 +221,7 @@ class RunWorkspace:
 
     def require_idle(self) -> None:
         if is_live(self.stored.log):
-            raise ConfigError("the run is live. Stop it first, with Ctrl-C or `kill`")
+            raise ConfigError(f"{IS_LIVE}. Stop it first, with Ctrl-C or `loopchart cancel`")
 
     @contextmanager
     def alone(self, roots: list[Path]) -> Iterator[None]:
@@ -240,7 +237,10 @@ class RunWorkspace:
             and kept.tree.path in roots
             and not kept.tree.path.exists()
         ):
-            raise ConfigError("the run's worktree has been merged or removed")
+            raise ConfigError(
+                "the run's worktree has been merged or removed; "
+                f"`loopchart rewind {self.stored.name} --undo` takes a merge back"
+            )
         with editing_alone(self.stored.store, roots):
             asyncio.run(stop_orphans(self.stored.header.run, self._processes.get))
             for root in roots:  # or a killed check's tests would be put back over our files
@@ -318,6 +318,11 @@ class RunWorkspace:
             raise ConfigError(f"the run has no rewind {number}: it has had {len(rewinds)}")
         return number, rewinds[number - 1].before
 
+    def _shown_as(self, root: str) -> str:
+        """A merge changes the user's own files, whose paths are those that the worktree had."""
+        kept = self.stored.worktree
+        return MAIN_ROOT if kept and root == str(kept.tree.main) else root
+
     def _roots(self, targets: dict[str, str]) -> list[Path]:
         return [self.snapshots.at(root).root for root in targets]
 
@@ -331,7 +336,7 @@ class RunWorkspace:
                 snapshots = self.snapshots.at(root)
                 restored = snapshots.restore(target)
                 changes = snapshots.changes(restored.before, restored.after)
-                rewound.changes.extend(own_changes(changes, root, []))
+                rewound.changes.extend(own_changes(changes, self._shown_as(root), []))
                 for path, reason in restored.not_restored.items():
-                    rewound.not_restored[from_main_root(root, path)] = reason
+                    rewound.not_restored[from_main_root(self._shown_as(root), path)] = reason
         return rewound

@@ -15,10 +15,9 @@ from loopchart.engine.execution import Execution
 from loopchart.history import replay
 from loopchart.machines.turns import Tell
 from loopchart.runs.api import Runs
-from loopchart.runs.branches import BranchMerges
+from loopchart.runs.branches import BranchMerges, merge_of
 from loopchart.runs.choices import Choice, ChoiceKind
 from loopchart.runs.limits import limit_name, limits_in_force, typed_amount
-from loopchart.runs.merge import Merge
 from loopchart.runs.prices import price
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.workspace import RunWorkspace
@@ -53,7 +52,7 @@ class ChoiceForm(Struct, forbid_unknown_fields=True):
 def quote(stored: StoredRun, form: ChoiceForm) -> dict[str, Any]:
     """The most that the choice can lead to, and the limits that are in force."""
     if form.kind is ChoiceKind.MERGE:
-        files = len({change.path for change in _merging(stored).preview()})
+        files = len({change.path for change in merge_of(RunWorkspace(stored)).preview()})
         return {
             "price": f"No agent runs. The changes to {files:,} file{'s' * (files != 1)} go into "
             "your own, unless they conflict or the merged files fail the check."
@@ -119,12 +118,8 @@ def _choice(form: ChoiceForm, run: Execution[Any]) -> Choice:
     return Choice(form.kind, form.node, form.launch, limits, form.snapshot)
 
 
-def _merging(stored: StoredRun) -> Merge | BranchMerges:
-    return (BranchMerges if stored.recipe().node_worktrees else Merge)(RunWorkspace(stored))
-
-
 def _merge(stored: StoredRun) -> str:
-    if isinstance(merging := _merging(stored), BranchMerges):
+    if isinstance(merging := merge_of(RunWorkspace(stored)), BranchMerges):
         branches = list(merging.apply())
         left_out = [f"{each.title}: {each.left_out}" for each in branches if each.left_out]
         merged = f"Merged {len(branches) - len(left_out):,} of {len(branches):,} branches."

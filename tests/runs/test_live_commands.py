@@ -37,6 +37,9 @@ def test_a_detached_run_says_when_it_needs_a_person_and_takes_the_command_it_nam
         [gate] = notices(sh, 1)
         assert (gate["event"], gate["run"], gate["node"]) == ("waiting", run, "plan")
         assert sh("runs", "--waiting").out.splitlines()[1].split()[2:4] == ["running", "plan"]
+        shown = sh("show", run).out
+        assert all(each in shown for each in ("│ the plan", "approve plan: at", "--launch plan#1"))
+        assert "--max-time 1d, which" in sh("resume", run, "--max-time", "1h", code=2).err
         assert "sent" in sh(*shlex.split(gate["next"].splitlines()[0])[1:]).out
         sh.wait_for("../shipped")
     finally:

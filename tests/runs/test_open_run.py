@@ -9,7 +9,7 @@ from loopchart.actors.recipe import AgentSettings, CheckSettings, Recipe
 from loopchart.actors.work_folder import Watcher
 from loopchart.audit import LogLocked
 from loopchart.runs.listing import list_runs
-from loopchart.runs.open_run import Needs, OpenRun
+from loopchart.runs.open_run import OpenRun
 from loopchart.runs.sending import Submission, new_sender
 from loopchart.runs.store import RunStore
 from loopchart.runs.stored_run import StoredRun
@@ -43,7 +43,7 @@ def test_a_run_is_found_by_its_id_and_goes_on_with_its_recipe(store, sh, capped,
     stored = StoredRun.read(store, store.find_log(capped.header.run[:6]))
     assert stored.recipe() == TWO_TURNS
     with OpenRun.take_up(stored, watcher=Watcher()) as run:
-        assert (run.needs(), run.needs(ONE_MORE)) == (Needs.NOTHING, Needs.DRIVING)
+        assert run.sets_off_calls(SENT)
         with pytest.raises(LogLocked):
             OpenRun.take_up(stored, watcher=Watcher())
         asyncio.run(run.drive(SENT))
@@ -54,7 +54,7 @@ def test_a_run_is_found_by_its_id_and_goes_on_with_its_recipe(store, sh, capped,
 def test_a_refused_command_changes_nothing(capped):
     before = capped.log.read_bytes()
     with OpenRun.take_up(capped, watcher=Watcher()) as run, pytest.raises(EventRefused):
-        run.needs(Extend({"max_iterations": 1}))
+        run.sets_off_calls(Submission(Extend({"max_iterations": 1}), new_sender()))
     assert capped.log.read_bytes() == before
 
 

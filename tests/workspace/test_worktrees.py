@@ -47,7 +47,7 @@ def test_it_starts_from_the_files_as_they_are_and_merges_into_a_commit(sh):
     worktree = RunWorkspace("last").stored.folder
     assert bash(worktree, "git branch --show-current").startswith("loopchart/")
 
-    sh("merge", "last")
+    undo = sh("merge", "last").out.partition("to undo")[2].split()[1:]
     assert sh.read("seen") == "staged\nmore\nnew\n1\nbuilt\n"
     assert bash(sh.folder, "git show --format=%s --name-only") == "Fix it\n\ncode\nseen\n"
     status = "MM other\n?? .worktreeinclude\n?? untracked\n"
@@ -56,7 +56,9 @@ def test_it_starts_from_the_files_as_they_are_and_merges_into_a_commit(sh):
     assert bash(sh.folder, "git branch; git worktree list | wc -l") == "* main\n1\n"
     assert "merged or removed already" in sh("merge", "last", code=2).err
     assert "+fixed" in sh("diff", "last").out
-    RunWorkspace("last").undo()
+    assert "ended already" in sh("resume", "last").out
+    assert " ".join(undo) in sh("rewind", "last", "--turn", 0, code=2).err
+    assert "  code (modified)" in sh(*undo).out
     assert contents(sh.folder) == before[0]
 
 

@@ -13,15 +13,12 @@ from loopchart.cli import node_table
 from loopchart.cli.presenters.evidence import diff_facts
 from loopchart.cli.presenters.graph import GraphPresenter
 from loopchart.cli.terminal import Fact, counted, excerpt, inert, one_line
-from loopchart.engine import StateKind
 from loopchart.engine.amounts import format_spend
 from loopchart.engine.execution import Execution
 from loopchart.machines.graph import Graph
 from loopchart.machines.judge.values import Evidence
 from loopchart.runs.approving import in_review
-from loopchart.runs.backlog import TicketRow, ticket_rows
-from loopchart.runs.choices import next_commands
-from loopchart.runs.stored_run import StoredRun
+from loopchart.runs.backlog import TicketRow
 from loopchart.workflow.backlog import TICKET
 
 _COLUMNS = ("ticket", "ending", "evidence", "lines", "cost", "branch", "next")
@@ -47,17 +44,6 @@ class BacklogPresenter(GraphPresenter):
     def closing_facts(self, run: Execution[Any], folder: WorkFolder) -> Iterable[Fact]:
         for work in in_review(run, self.recipe, folder)[:_EXPLAINED]:
             yield from ((label, f"{work.node}:\n{diff}") for label, diff in diff_facts(work, run))
-
-
-def backlog_next(stored: StoredRun, run: Execution[Any]) -> str | None:
-    """For the run as a whole. Each ticket has its own in the table."""
-    rows, graph = ticket_rows(stored, run), node_table.graph_of(run)
-    mergeable = any(row.evidence and not row.merged for row in rows)
-    lines = [f"loopchart merge {stored.name}"] * mergeable
-    succeeded = (rest := run.rest()) is not None and rest.kind is StateKind.SUCCESS
-    if not succeeded and (graph.refused or not graph.node(TICKET).items or not mergeable):
-        lines.append(next_commands(run, stored, stored.name) or "")
-    return "\n".join(filter(None, lines)) or None
 
 
 def ticket_table(rows: Sequence[TicketRow]) -> str:

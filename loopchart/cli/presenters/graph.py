@@ -19,9 +19,6 @@ from loopchart.machines.graph import Graph, NodeStatus, ReviseNeeded
 from loopchart.runs.approving import in_review
 from loopchart.runs.evidence import grounds
 
-_GATES_LISTED = 3
-_LINES_OF_A_GATE = 20
-
 
 @frozen
 class GraphPresenter(Presenter):
@@ -79,11 +76,3 @@ class GraphPresenter(Presenter):
         yield from evidence_facts(grounds(run, self.recipe))
         for work in in_review(run, self.recipe, folder):
             yield from diff_facts(work, run)
-        ctx = node_table.graph_of(run)
-        for number in list(ctx.blocked)[:_GATES_LISTED]:
-            label = (
-                ctx.nodes[number].attempt.waits_for
-                if ctx.nodes[number].is_stopped
-                else "to approve"
-            )
-            yield label, node_table.under_review(ctx.nodes[number], _LINES_OF_A_GATE)

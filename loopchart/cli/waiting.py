@@ -1,0 +1,51 @@
+"""What a run asks of a person: the question, the changes that it is about, and each choice."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from loopchart.cli.terminal import Fact
+from loopchart.engine.execution import Execution
+from loopchart.machines.graph.state import GATE, GraphContext, NodeContext
+from loopchart.runs.choices import first_choices, next_commands
+from loopchart.runs.gates import gate_diff, question_of
+from loopchart.runs.prices import price_list
+from loopchart.runs.stored_run import StoredRun
+
+_GATES_LISTED, _LINES_OF_AN_ANSWER, _LINES_OF_A_DIFF, _LONGEST_LINE = 3, 20, 40, 2000
+
+
+def gate_facts(stored: StoredRun, run: Execution[Any]) -> Iterator[Fact]:
+    """A backlog's table has its questions, and a review of edits to tests has a diff of its own."""
+    graph = run.root.context
+    if isinstance(graph, GraphContext) and not stored.recipe().is_backlog:
+        for node in islice(map(graph.nodes.__getitem__, graph.blocked), _GATES_LISTED):
+            label = node.attempt.waits_for if node.is_stopped else "to approve"
+            yield label, under_review(node, _LINES_OF_AN_ANSWER)
+            if node.attempt.waits_for == GATE:
+                yield "diff", diff_at(stored, node, _LINES_OF_A_DIFF)
+
+
+def choice_facts(stored: StoredRun, run: Execution[Any]) -> list[Fact]:
+    prices = price_list(run, first_choices(run, stored))
+    return [("price", prices), ("next", next_commands(run, stored))]
+
+
+def under_review(node: NodeContext, most_lines: int) -> str:
+    """A blocked node's question, and the answer that awaits the verdict."""
+    name, question, answer = question_of(node)
+    heading, _, rest = f"{name}: {question}\n{answer}".rstrip().partition("\n")
+    quoted = _quoted(rest, most_lines, "loopchart report")
+    return f"{heading[:_LONGEST_LINE]}\n{quoted}".rstrip()
+
+
+def diff_at(stored: StoredRun, node: NodeContext, most_lines: int) -> str:
+    return _quoted(gate_diff(stored, node), most_lines, f"loopchart diff {stored.name}")
+
+
+def _quoted(text: str, most_lines: int, command: str) -> str:
+    lines = text.removesuffix("\n").split("\n") if text else []
+    shown = [f"│ {line[:_LONGEST_LINE]}" for line in lines[:most_lines]]
+    if len(lines) > most_lines or any(len(line) > _LONGEST_LINE for line in lines):
+        shown.append(f"[cut short; `{command}` has all of it]")
+    return "\n".join(shown)
