@@ -12,8 +12,9 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import attrs
 
 from loopchart.audit.scalars import STANDARD_SCALARS
-from loopchart.audit.structs import is_model, struct_of
+from loopchart.audit.structs import struct_of
 from loopchart.engine import Machine
+from loopchart.engine.value_fields import is_model
 
 ATOMS: frozenset[type] = frozenset({str, int, float, bool, NoneType})
 SEQUENCES = (list, tuple, set, frozenset, deque)

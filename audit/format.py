@@ -24,7 +24,7 @@ HASH_LENGTH = 32
 _HASH_KEY = b',"hash":"'
 SEAL_LENGTH = len(_HASH_KEY) + HASH_LENGTH + len(b'"}')
 
-Path = tuple[str | int, ...]
+DataPath = tuple[str | int, ...]
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 Piece = str | tuple[int, str, _Count, _Count]
 """New JSON text, or a range of an earlier value's: its record, place, start and length."""
@@ -104,9 +104,9 @@ class Spent(Struct, omit_defaults=True, gc=False):
 class Copy(Struct, gc=False):
     """In format 1, a long text left out at `to`, since record `n`'s payload has it at `from`."""
 
-    target: Path = field(name="to")
+    target: DataPath = field(name="to")
     n: int
-    source: Path = field(name="from")
+    source: DataPath = field(name="from")
 
 
 class Record(Struct, omit_defaults=True, gc=False):

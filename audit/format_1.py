@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from loopchart.audit.format import Copy, Path, Record, decode, encode
+from loopchart.audit.format import Copy, DataPath, Record, decode, encode
 from loopchart.audit.tags import TYPE, VALUE, plain
 
 _LONG_TEXT = 4096
@@ -15,7 +15,7 @@ class Format1Values:
     """Gives records their values as today's format has them. It keeps the last few long texts."""
 
     def __init__(self) -> None:
-        self._texts: dict[int, dict[Path, str]] = {}
+        self._texts: dict[int, dict[DataPath, str]] = {}
 
     def restore(self, record: Record, line: bytes) -> None:
         """Raises `ValueError`."""
@@ -59,7 +59,7 @@ def would_write(args: tuple[Any, ...], recorded: Any) -> bool:
         return False
 
 
-def _long_texts(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
+def _long_texts(value: Any, path: DataPath) -> Iterator[tuple[DataPath, str]]:
     if type(value) is str and len(value) >= _LONG_TEXT:
         yield path, value
     elif type(value) is dict or type(value) is list:

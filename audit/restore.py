@@ -1,42 +1,30 @@
 """Runs a log's events through today's chart, with no actor, and holds every step to its record.
 
-A step of today's version is decided again, and may differ from its record only in wording. A step
-of an older version is followed. Either way what was recorded stands: the arguments of the calls,
-the ending and the result.
+A step of today's version is decided again, and a step of an older version is followed.
 """
 
 import sys
-from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-import attrs
-from attrs import frozen
-from msgspec import UNSET, to_builtins
 from msgspec.structs import replace
 
 from loopchart.audit.codec import Codec
-from loopchart.audit.errors import DamagedLog, LogError, ReplayMismatch, UnknownClass
+from loopchart.audit.comparing import RecordCheck
+from loopchart.audit.errors import LogError, UnknownClass
 from loopchart.audit.following import CannotFollow, Follower, match_calls
-from loopchart.audit.format import CallRecord, Path, Record, decode, encode, to_record
-from loopchart.audit.format_1 import escape, would_write
-from loopchart.audit.nesting import decode_shallow
+from loopchart.audit.format import CallRecord, Record, decode, to_record
+from loopchart.audit.format_1 import escape
 from loopchart.audit.reader import LogReader
-from loopchart.audit.restored_run import Difference, RestoredRun, excerpts
-from loopchart.audit.results import digest, has_result, result_data, stands_for
-from loopchart.audit.stored_form import ABSENT, differences, with_recorded
+from loopchart.audit.restored_run import RestoredRun
+from loopchart.audit.results import has_result
 from loopchart.audit.tags import plain
-from loopchart.audit.versions import Translation, version_of
+from loopchart.audit.versions import Translation
 from loopchart.engine import Machine, Note, NoteKind, Rest, Step
 from loopchart.engine.errors import describe_error
-from loopchart.engine.execution import Execution
 from loopchart.engine.machine import classes_of
 from loopchart.engine.part import Part
 from loopchart.engine.records import MENDED_CONFIG
-
-_DECIDED = ("part", "from", "to", "calls", "moves", "withdrawn", "spent", "rest")
-# A renamed guard is no different step, and the other two are compared as wording.
-_LEFT_OUT = {"moves": "guard", "rest": "reason", "calls": "args"}
 
 
 def restore(
@@ -71,16 +59,6 @@ def _load_machine(
     return codec.load_machine(reader.header.machine, config, migrated)
 
 
-@frozen
-class _Site:
-    """A record, and how it was read."""
-
-    record: Record
-    line: int
-    is_followed: bool
-    has_all_fields: bool
-
-
 class _Restorer:
     def __init__(self, reader: LogReader, codec: Codec, run: RestoredRun, strict: bool) -> None:
         self.run = run
@@ -88,7 +66,7 @@ class _Restorer:
         self._codec = codec
         self._strict = strict
         self._rest: Rest | None = None
-        self._result: tuple[_Site, Translation] | None = None
+        self._result: tuple[RecordCheck, Translation] | None = None
         self._read_versions()
 
     def take(self, record: Record) -> None:
@@ -108,29 +86,18 @@ class _Restorer:
             ) from None
         except Exception as error:
             why = str(error) if isinstance(error, CannotFollow) else describe_error(error)
-            recorded, found = _fields(record), {"error": why}
-            shown = f"{record.source} -> {record.target}", why
-            raise self._mismatch(self._site(record), recorded, found, shown) from error
+            raise self._check(record).failure(why) from error
         if replayed != record:
-            self._compare(self._site(record), replayed, taken)
+            self._check(record).check_step(replayed, taken.calls if isinstance(taken, Step) else [])
         if record.note is None:
             self._rest = record.rest
         if has_result(record, run):
-            self._result = self._site(record), self._translation(run.root)
+            self._result = self._check(record), self._translation(run.root)
 
     def finish(self) -> None:
-        """Make the recorded ending and result the run's own."""
-        run = self.run
-        if self._rest is None or self._result is None:
-            return
-        site, translation = self._result
-        stored = self._stored_result(site)
-        try:
-            run.keep(self._rest, *self._recorded_result(site, stored, translation, self._rest))
-        except ReplayMismatch as mismatch:
-            if self._strict or ("value" in stored and not site.is_followed):
-                raise
-            run.refuse_result(self._rest, mismatch)  # a parked run can still go on
+        if self._rest is not None and self._result is not None:
+            check, translation = self._result
+            check.check_result(self._rest, translation)
 
     def _read_versions(self) -> None:
         reader, run = self._reader, self.run
@@ -142,20 +109,18 @@ class _Restorer:
         run.was_migrated |= self._is_older
 
     def _translation(self, part: Part | None) -> Translation:
-        return (
-            Translation()
-            if part is None
-            else self._translations.get(type(part.machine), Translation())
-        )
+        return (part and self._translations.get(type(part.machine))) or Translation()
 
     def _if_followed(self, part: Part) -> Translation | None:
         """What a nested loop is told depends on its host, so it is followed when that is."""
         own = self._translation(part)
         return own if own or self._translation(self.run.root) else None
 
-    def _site(self, record: Record) -> _Site:
-        return _Site(
-            record, self._reader.line, self._is_older, self._reader.written_by.loopchart > 1
+    def _check(self, record: Record) -> RecordCheck:
+        reader = self._reader
+        is_format_1 = reader.written_by.loopchart == 1
+        return RecordCheck(
+            self.run, record, reader.path, reader.line, self._is_older, is_format_1, self._strict
         )
 
     def _step(self, record: Record) -> Step | Note:
@@ -193,149 +158,3 @@ class _Restorer:
             call.actor, plain(call.args)
         )
         return replace(call, actor=actor, args=escape(args))
-
-    def _compare(self, site: _Site, replayed: Record, taken: Step | Note) -> None:
-        record = site.record
-        recorded, found = (_decisions(each, site.is_followed) for each in (record, replayed))
-        if differing := [name for name in _DECIDED if recorded.get(name) != found.get(name)]:
-            shown = ({name: side.get(name) for name in differing} for side in (recorded, found))
-            raise self._mismatch(site, recorded, found, _excerpts(*shown))
-        if record.rest and replayed.rest and record.rest.reason != replayed.rest.reason:
-            self._reworded(site, "reason", record.rest.reason, replayed.rest.reason)
-        calls = taken.calls if isinstance(taken, Step) else []
-        for call, asked, stored in zip(calls, replayed.calls, record.calls, strict=True):
-            call.timeout_ms, call.budget_ms = stored.timeout_ms, stored.budget_ms
-            if not site.has_all_fields and would_write(call.args, stored.args):
-                continue
-            where = f"call {stored.id} to {stored.actor}: args"
-            found_now = differences(plain(stored.args), plain(asked.args))
-            call.args = self._as_recorded(site, where, call.args, found_now, site.is_followed)
-
-    def _as_recorded(
-        self,
-        site: _Site,
-        where: str,
-        value: Any,
-        found: Iterable[tuple[Path, Any, Any]],
-        may_differ: bool,
-    ) -> Any:
-        """Today's value with the recorded words in it, and an older version's numbers too."""
-        for path, was, now in found:
-            place = where + _spelt(path)
-            try:
-                if was is ABSENT and site.has_all_fields and not site.is_followed:
-                    raise LookupError(place)
-                value = with_recorded(value, path, was, only_text=not site.is_followed)
-            except (LookupError, AttributeError, TypeError, ValueError):
-                if not may_differ:
-                    sides = [{} if each is ABSENT else {place: each} for each in (was, now)]
-                    raise self._mismatch(site, sides[0], sides[1], _excerpts(*sides)) from None
-            if type(was) is str and type(now) is str:
-                self._reworded(site, place, was, now)
-        return value
-
-    def _stored_result(self, site: _Site) -> dict[str, Any]:
-        try:
-            return dict(decode_shallow(bytes(site.record.result or b"{}")))
-        except (TypeError, ValueError):
-            why = f"{self._reader.path} is damaged at line {site.line}: its result cannot be read"
-            raise DamagedLog(why, site.line) from None
-
-    def _recorded_result(
-        self, site: _Site, stored: dict[str, Any], translation: Translation, rest: Rest
-    ) -> tuple[Any, bool]:
-        """The result, or ABSENT for today's, and whether the log vouches for it."""
-        run = self.run
-        try:
-            result, today = Execution.result(run), Execution.rest(run)
-            if is_whole := "value" in stored:
-                differing = differences(translation.result(stored["value"]), result_data(result))
-        except Exception as error:
-            if not stored:
-                return ABSENT, False
-            shown = "a result", describe_error(error)
-            raise self._mismatch(site, stored, {"error": shown[1]}, shown) from error
-        if is_whole:
-            differing = (each for each in differing if not stands_for(*each[1:]))
-            return self._as_recorded(site, "result", result, differing, may_differ=False), True
-        if "digest" not in stored:
-            return _with_reason(result, today.reason if today else None, rest.reason), False
-        if (found := {"digest": digest(result)}) != stored:
-            shown = "a result that could not be stored", "another result"
-            raise self._mismatch(site, stored, found, shown)
-        return result, True
-
-    def _reworded(self, site: _Site, where: str, recorded: Any, replayed: Any) -> None:
-        if self._strict:
-            sides = {where: recorded}, {where: replayed}
-            raise self._mismatch(site, *sides, _excerpts(*sides), only_wording=True)
-        self.run.add_difference(Difference(site.record.n, where, recorded, replayed))
-
-    def _mismatch(
-        self,
-        site: _Site,
-        recorded: dict[str, Any],
-        replayed: dict[str, Any],
-        shown: tuple[str, str],
-        only_wording: bool = False,
-    ) -> ReplayMismatch:
-        record = site.record
-        kind = type(self.run.parts.get(record.part, self.run.root).machine)
-        version = version_of(kind)
-        if only_wording:
-            advice = "Only the wording differs, which a replay that is not strict allows"
-        elif site.is_followed:
-            advice = "An older version wrote this step; say in its Migration what has changed since"
-        else:
-            advice = (
-                f"If the change is meant, give {kind.__name__} `version = {version + 1}` and add "
-                f"a migration: `migrations = {{{version}: Migration()}}`"
-            )
-        return ReplayMismatch(
-            f"{self._reader.path} differs from today's chart at step {record.n} "
-            f"(line {site.line}), event {record.event!r}\n"
-            f"  recorded: {shown[0]}\n  replayed: {shown[1]}\n{advice}",
-            record.n,
-            recorded,
-            replayed,
-        )
-
-
-def _fields(record: Record) -> dict[str, Any]:
-    """What a step decided, without its words."""
-    calls = [replace(call, args=None) for call in record.calls]
-    fields = decode(encode(replace(record, payload=None, result=UNSET, upgrade=None, calls=calls)))
-    for name, left_out in _LEFT_OUT.items():
-        value = fields.get(name, [])
-        for each in value if isinstance(value, list) else [value]:
-            each.pop(left_out, None)
-    return {name: fields[name] for name in _DECIDED if name in fields}
-
-
-def _decisions(record: Record, is_followed: bool) -> dict[str, Any]:
-    """Of a step that was followed, the states and the calls have been matched already."""
-    if not is_followed:
-        return _fields(record)
-    return {
-        "withdrawn": sorted(record.withdrawn),
-        "spent": to_builtins(record.spent),
-        "rest": record.rest and {"kind": record.rest.kind},
-    }
-
-
-def _with_reason(result: Any, reworded: str | None, recorded: str | None) -> Any:
-    """A log that holds no result still holds the reason, which a result often repeats."""
-    if reworded and recorded and reworded != recorded and attrs.has(type(result)):
-        for field in attrs.fields(type(result)):
-            if type(value := getattr(result, field.name)) is str and value == reworded:
-                result = with_recorded(result, (field.name,), recorded, only_text=True)
-    return result
-
-
-def _spelt(path: Path) -> str:
-    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path)
-
-
-def _excerpts(*sides: object) -> tuple[str, str]:
-    one, other = (encode(side).decode() for side in sides)
-    return excerpts(one, other)

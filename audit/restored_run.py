@@ -7,8 +7,7 @@ from attrs import frozen
 from loopchart.audit.errors import ReplayMismatch
 from loopchart.audit.following import Select
 from loopchart.audit.stored_form import ABSENT
-from loopchart.engine import Call, Machine, Note, NoteKind, Rest, Step
-from loopchart.engine.errors import UnloggableValue
+from loopchart.engine import Call, Machine, Note, Rest, Step
 from loopchart.engine.execution import Execution
 from loopchart.engine.part import Part
 from loopchart.engine.table import Transition
@@ -64,11 +63,8 @@ class RestoredRun(Execution[Any]):
         if self.difference_count <= MOST_DIFFERENCES_KEPT:
             self.differences.append(difference)
 
-    def keep(self, rest: Rest, result: Any, is_recorded: bool) -> None:
-        self._rest, self._result, self.result_is_recorded = rest, result, is_recorded
-
-    def refuse_result(self, rest: Rest, refusal: ReplayMismatch) -> None:
-        self._rest, self._refusal = rest, refusal
+    def keep(self, rest: Rest, result: Any = ABSENT, refusal: ReplayMismatch | None = None) -> None:
+        self._rest, self._result, self._refusal = rest, result, refusal
 
     def reconfigure(self, machine: Machine[Any]) -> None:
         """Raises `EventRefused`, and is of no more use, if its history does not fit."""
@@ -109,24 +105,9 @@ class RestoredRun(Execution[Any]):
         self._rest, self._result, self._refusal = None, ABSENT, None
         return step
 
-    def note(
-        self,
-        kind: NoteKind,
-        now_ms: int,
-        call: int | None = None,
-        part: str | None = None,
-        payload: Any = None,
-    ) -> Note:
+    def note(self, *what: Any) -> Note:
         spent = self.root.context.spent
-        note = super().note(kind, now_ms, call, part, payload)
-        if kind is NoteKind.INTERRUPTED and call in self.pending:
-            was_unloggable = payload["error"].startswith(UnloggableValue.__name__)
-            self.pending[call].unloggable_outcomes += was_unloggable
-        elif kind is NoteKind.DEFERRED and call in self.pending:
-            self.pending[call].deferred = True
-        elif kind is NoteKind.RESUMED:
-            for pending in self.pending.values():
-                pending.stale, pending.deferred = not pending.deferred, False
+        note = super().note(*what)
         if note.event is not None or self.root.context.spent != spent:
             self._result, self._refusal = ABSENT, None
         return note

@@ -5,14 +5,16 @@ from copy import copy
 from enum import Enum
 from typing import Any
 
-from loopchart.audit.format import Path, encode
+from loopchart.audit.format import DataPath, encode
 
 ABSENT: Any = object()
 """Stands for a key that one side lacks."""
 _SCALARS = (str, int, float, bool, type(None))
 
 
-def differences(recorded: Any, replayed: Any, path: Path = ()) -> Iterator[tuple[Path, Any, Any]]:
+def differences(
+    recorded: Any, replayed: Any, path: DataPath = ()
+) -> Iterator[tuple[DataPath, Any, Any]]:
     """Each innermost place where two pieces of JSON differ, with what each has there."""
     if recorded == replayed:
         return
@@ -28,7 +30,7 @@ def differences(recorded: Any, replayed: Any, path: Path = ()) -> Iterator[tuple
         yield path, recorded, replayed
 
 
-def with_recorded(value: Any, path: Path, recorded: Any, only_text: bool) -> Any:
+def with_recorded(value: Any, path: DataPath, recorded: Any, only_text: bool) -> Any:
     """A copy of `value` with what was recorded at `path`. An object keeps a field that is new.
 
     Raises:

@@ -11,6 +11,7 @@ import attrs
 import msgspec
 
 from loopchart.audit.tags import EXTRA, UNSET
+from loopchart.engine.value_fields import is_model
 
 
 class Struct:
@@ -148,12 +149,6 @@ class Model(Struct):
             }
         )
         return value
-
-
-def is_model(kind: type) -> bool:
-    """Pydantic is not imported here: whoever has a model has imported it."""
-    pydantic = sys.modules.get("pydantic.main")
-    return pydantic is not None and issubclass(kind, pydantic.BaseModel)
 
 
 @cache

@@ -1,6 +1,5 @@
 """A cancellation signal that threads, coroutines and signal handlers can share."""
 
-import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,8 +41,3 @@ class CancelToken:
         woken = threading.Event()
         with self.watch(woken.set):
             return woken.wait(seconds)
-
-    async def await_cancelled(self) -> None:
-        loop, woken = asyncio.get_running_loop(), asyncio.Event()
-        with self.watch(lambda: loop.call_soon_threadsafe(woken.set)):
-            await woken.wait()

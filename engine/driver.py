@@ -126,6 +126,10 @@ class Driver(Owner, Listener):
         if self.failure is not None:
             raise self.failure
 
+    def result(self) -> Any:
+        self.raise_failure()
+        return self.session.execution.result()
+
     async def close(self) -> None:
         try:
             if self.is_serving:

@@ -9,7 +9,7 @@ from typing import Any
 
 from loopchart.engine.allowance import Allowance
 from loopchart.engine.effects import Call
-from loopchart.engine.errors import ChartError, EventRefused
+from loopchart.engine.errors import ChartError, EventRefused, UnloggableValue
 from loopchart.engine.events import Extend, Start
 from loopchart.engine.machine import Machine, Result_co
 from loopchart.engine.macrostep import choose, event_name, follow, settle
@@ -76,12 +76,7 @@ class Execution(RunState[Result_co]):
         return step
 
     def note(
-        self,
-        kind: NoteKind,
-        now_ms: int,
-        call: int | None = None,
-        part: str | None = None,
-        payload: Any = None,
+        self, kind: NoteKind, now_ms: int, call: int | None, part: str | None, payload: Any
     ) -> Note:
         """Take a record that moves no chart."""
         event = None
@@ -91,6 +86,10 @@ class Execution(RunState[Result_co]):
             self.pending[call].repeats += 1
         elif kind is NoteKind.INTERRUPTED and call in self.pending:
             self.pending[call].shutdowns += payload.get("shutdown") is True
+            was_unloggable = payload["error"].startswith(UnloggableValue.__name__)
+            self.pending[call].unloggable_outcomes += was_unloggable
+        elif kind is NoteKind.DEFERRED and call in self.pending:
+            self.pending[call].deferred = True
         elif kind is NoteKind.MEMO:
             for key, value in payload.items():
                 if key == MEMO_USAGE:
@@ -101,7 +100,7 @@ class Execution(RunState[Result_co]):
                     self.memos[key] = value
         if kind is NoteKind.RESUMED:
             for pending in self.pending.values():
-                pending.stale = True
+                pending.stale, pending.deferred = not pending.deferred, False
         else:
             self.elapsed_ms = self.elapsed_at(now_ms)
         self.now_ms = now_ms

@@ -7,7 +7,7 @@ import attrs
 
 
 def is_model(kind: type) -> bool:
-    return hasattr(kind, "model_fields")
+    return hasattr(kind, "__pydantic_complete__") and hasattr(kind, "model_fields")
 
 
 def field_names(kind: Any) -> list[str]:

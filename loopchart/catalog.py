@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, TypeAlias
 
 from loopchart.audit.errors import LogError
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError
-from loopchart.engine.machine import by_name
+from loopchart.engine.machine import Context_co, Result_co, by_name
 
 BUILT_IN = {
     "auto": "loopchart.machines.auto:AutoLoop",
@@ -16,7 +16,9 @@ BUILT_IN = {
     "graph": "loopchart.machines.graph:Graph",
 }
 
-MachineClasses = type[Machine[Any]] | Iterable[type[Machine[Any]]] | None
+MachineClasses: TypeAlias = (
+    type[Machine[Result_co, Context_co]] | Iterable[type[Machine[Any]]] | None
+)
 
 
 def require_own_names(classes: Iterable[type[Machine[Any]]]) -> None:

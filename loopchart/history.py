@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import Any
+
+from typing_extensions import TypeVar
 
 from loopchart.actors.workspace.changes import Change
 from loopchart.audit.codec import Codec
@@ -13,14 +15,14 @@ from loopchart.audit.reader import LogReader
 from loopchart.audit.restore import restore
 from loopchart.audit.restored_run import Difference, RestoredRun
 from loopchart.catalog import MachineClasses, machine_finder
-from loopchart.engine import Machine, StateKind
+from loopchart.engine import StateKind
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.machine import Result_co
 from loopchart.run_view import RunView
 from loopchart.sessions import StrPath, new_run_id
 
-R = TypeVar("R")
+R = TypeVar("R", default=Any)
 
 
 class Replay(RunView[Result_co]):
@@ -73,32 +75,14 @@ class Replay(RunView[Result_co]):
         return fingerprint(self.machine.outlines()) != self._fingerprint
 
 
-@overload
 def replay(
     log: StrPath,
     *,
-    machine: type[Machine[R]],
+    machine: MachineClasses[R] = None,
     types: Iterable[type] = (),
     until: int | None = None,
     strict: bool = False,
-) -> Replay[R]: ...
-@overload
-def replay(
-    log: StrPath,
-    *,
-    machine: MachineClasses = None,
-    types: Iterable[type] = (),
-    until: int | None = None,
-    strict: bool = False,
-) -> Replay[Any]: ...
-def replay(
-    log: StrPath,
-    *,
-    machine: MachineClasses = None,
-    types: Iterable[type] = (),
-    until: int | None = None,
-    strict: bool = False,
-) -> Replay[Any]:
+) -> Replay[R]:
     """Run a log's events through today's chart, calling no actor.
 
     Args:

@@ -1,7 +1,9 @@
 """Drives a run with injected actors: to its end, or one step at a time; sync or async."""
 
 from collections.abc import AsyncGenerator, Generator, Iterable
-from typing import Any, TypeVar, overload
+from typing import Any, cast
+
+from typing_extensions import TypeVar
 
 from loopchart.catalog import MachineClasses
 from loopchart.engine import Machine, Resume, Step
@@ -14,10 +16,10 @@ from loopchart.engine.errors import ConfigError
 from loopchart.engine.listener import Listener
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.engine.streaming import Chunk
-from loopchart.sessions import StrPath, new_session, require_machine, with_actors_defaults
+from loopchart.sessions import StrPath, new_session, require_machine
 from loopchart.stepper import Stepper
 
-R = TypeVar("R")
+R = TypeVar("R", default=Any)
 D = TypeVar("D", bound=Driver)
 
 
@@ -25,11 +27,11 @@ def _open_driver(
     kind: type[D],
     subject: Machine[Any] | Stepper[Any],
     actors: dict[str, Any],
-    log: StrPath | None,
-    fsync: bool,
-    clock: Clock,
-    listeners: Iterable[Listener],
     cancel: CancelToken | None,
+    log: StrPath | None = None,
+    fsync: bool = True,
+    clock: Clock = SYSTEM_CLOCK,
+    listeners: Iterable[Listener] = (),
     iterating: bool = False,
     max_repeats: int = DEFAULT_MAX_REPEATS,
     command: object = None,
@@ -38,18 +40,15 @@ def _open_driver(
     if cancel is not None and not isinstance(cancel, CancelToken):
         raise ConfigError(f"cancel must be a CancelToken, not {cancel!r:.80}")
     if isinstance(subject, Stepper):
-        owns_session = False
         if log is not None or not fsync or listeners or clock is not SYSTEM_CLOCK:
             raise ConfigError("give log, fsync, clock and listeners to the Stepper itself")
         session = subject._session
         bound = Actors(subject.machine, actors, session.clock)
     else:
-        owns_session = True
         require_machine(subject)
-        subject = with_actors_defaults(subject, actors)
         bound = Actors(subject, actors, clock)
         session = new_session(subject, log, fsync, clock, listeners)
-    driver = kind(session, bound, cancel, iterating, owns_session)
+    driver = kind(session, bound, cancel, iterating, owns_session=not isinstance(subject, Stepper))
     driver.open(max_repeats, command)
     return driver
 
@@ -60,8 +59,7 @@ def _run_to_rest(driver: BlockingDriver) -> Any:
             driver.advance_blocking()
             with driver.session.lock:
                 if driver.is_done:
-                    driver.raise_failure()
-                    return driver.session.execution.result()
+                    return driver.result()
     finally:
         driver.close_blocking()
 
@@ -72,8 +70,7 @@ async def _arun_to_rest(driver: Driver) -> Any:
             await driver.advance()
             with driver.session.lock:
                 if driver.is_done:
-                    driver.raise_failure()
-                    return driver.session.execution.result()
+                    return driver.result()
     finally:
         driver.release()
 
@@ -101,7 +98,7 @@ def run(
     Raises:
         RunInterrupted: The run stopped short of an ending, and can be resumed.
     """
-    driver = _open_driver(BlockingDriver, machine, actors, log, fsync, clock, listeners, cancel)
+    driver = _open_driver(BlockingDriver, machine, actors, cancel, log, fsync, clock, listeners)
     result: R = _run_to_rest(driver)
     return result
 
@@ -118,7 +115,7 @@ async def arun(
     **actors: Any,
 ) -> R:
     """Like `run`. Sync actors get threads, and cancelling the task interrupts the run."""
-    driver = _open_driver(Driver, machine, actors, log, fsync, clock, listeners, cancel)
+    driver = _open_driver(Driver, machine, actors, cancel, log, fsync, clock, listeners)
     result: R = await _arun_to_rest(driver)
     return result
 
@@ -130,9 +127,7 @@ def steps(
 
     For a log, a clock, the state or the result, pass a `Stepper`.
     """
-    driver = _open_driver(
-        BlockingDriver, machine, actors, None, True, SYSTEM_CLOCK, (), cancel, True
-    )
+    driver = _open_driver(BlockingDriver, machine, actors, cancel, iterating=True)
     try:
         while True:
             driver.advance_blocking()
@@ -164,7 +159,7 @@ async def _aiterate(
     cancel: CancelToken | None,
     actors: dict[str, Any],
 ) -> AsyncGenerator[Any, None]:
-    driver = _open_driver(kind, machine, actors, None, True, SYSTEM_CLOCK, (), cancel, True)
+    driver = _open_driver(kind, machine, actors, cancel, iterating=True)
     try:
         while True:
             await driver.advance()
@@ -177,42 +172,12 @@ async def _aiterate(
         await driver.close()
 
 
-@overload
 def resume(
     log: StrPath,
     command: object = None,
     /,
     *,
-    machine: type[Machine[R]],
-    types: Iterable[type] = ...,
-    max_repeats: int = ...,
-    fsync: bool = ...,
-    clock: Clock = ...,
-    listeners: Iterable[Listener] = ...,
-    cancel: CancelToken | None = ...,
-    **actors: Any,
-) -> R: ...
-@overload
-def resume(
-    log: StrPath,
-    command: object = None,
-    /,
-    *,
-    machine: MachineClasses = None,
-    types: Iterable[type] = ...,
-    max_repeats: int = ...,
-    fsync: bool = ...,
-    clock: Clock = ...,
-    listeners: Iterable[Listener] = ...,
-    cancel: CancelToken | None = ...,
-    **actors: Any,
-) -> Any: ...
-def resume(
-    log: StrPath,
-    command: object = None,
-    /,
-    *,
-    machine: MachineClasses = None,
+    machine: MachineClasses[R] = None,
     types: Iterable[type] = (),
     max_repeats: int = DEFAULT_MAX_REPEATS,
     fsync: bool = True,
@@ -220,7 +185,7 @@ def resume(
     listeners: Iterable[Listener] = (),
     cancel: CancelToken | None = None,
     **actors: Any,
-) -> Any:
+) -> R:
     """Go on with a stored run. No recorded outcome is asked for again.
 
     A finished run returns its result, and its log stays as it is.
@@ -236,45 +201,16 @@ def resume(
     ) as held:
         if _is_over(held, command):
             return held.result
-        return _run_to_rest(_reopen(BlockingDriver, held, command, max_repeats, cancel, actors))
+        driver = _reopen(BlockingDriver, held, command, max_repeats, cancel, actors)
+        return cast(R, _run_to_rest(driver))
 
 
-@overload
 async def aresume(
     log: StrPath,
     command: object = None,
     /,
     *,
-    machine: type[Machine[R]],
-    types: Iterable[type] = ...,
-    max_repeats: int = ...,
-    fsync: bool = ...,
-    clock: Clock = ...,
-    listeners: Iterable[Listener] = ...,
-    cancel: CancelToken | None = ...,
-    **actors: Any,
-) -> R: ...
-@overload
-async def aresume(
-    log: StrPath,
-    command: object = None,
-    /,
-    *,
-    machine: MachineClasses = None,
-    types: Iterable[type] = ...,
-    max_repeats: int = ...,
-    fsync: bool = ...,
-    clock: Clock = ...,
-    listeners: Iterable[Listener] = ...,
-    cancel: CancelToken | None = ...,
-    **actors: Any,
-) -> Any: ...
-async def aresume(
-    log: StrPath,
-    command: object = None,
-    /,
-    *,
-    machine: MachineClasses = None,
+    machine: MachineClasses[R] = None,
     types: Iterable[type] = (),
     max_repeats: int = DEFAULT_MAX_REPEATS,
     fsync: bool = True,
@@ -282,7 +218,7 @@ async def aresume(
     listeners: Iterable[Listener] = (),
     cancel: CancelToken | None = None,
     **actors: Any,
-) -> Any:
+) -> R:
     """Like `resume`, as `arun` is like `run`."""
     with Stepper.open(
         log, machine=machine, types=types, fsync=fsync, clock=clock, listeners=listeners
@@ -318,6 +254,4 @@ def _reopen(
 ) -> D:
     if command is None and held._execution.awaits_resume:
         command = Resume()
-    return _open_driver(
-        kind, held, actors, None, True, SYSTEM_CLOCK, (), cancel, False, max_repeats, command
-    )
+    return _open_driver(kind, held, actors, cancel, max_repeats=max_repeats, command=command)

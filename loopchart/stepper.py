@@ -1,7 +1,9 @@
 """A run that host code holds and steps by hand."""
 
 from collections.abc import Iterable
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, cast
+
+from typing_extensions import TypeVar
 
 from loopchart.catalog import MachineClasses
 from loopchart.engine import Call, Machine, NoteKind, Step
@@ -13,8 +15,8 @@ from loopchart.engine.session import Session
 from loopchart.run_view import RunView
 from loopchart.sessions import StrPath, new_session, require_machine, stored_session
 
-C = TypeVar("C")
-R = TypeVar("R")
+C = TypeVar("C", default=Any)
+R = TypeVar("R", default=Any)
 
 
 class Stepper(RunView[Result_co, Context_co]):
@@ -44,45 +46,21 @@ class Stepper(RunView[Result_co, Context_co]):
         require_machine(machine)
         self._hold(new_session(machine, log, fsync, clock, listeners, meta, run_id))
 
-    @overload
     @classmethod
     def open(
         cls,
         log: StrPath,
         *,
-        machine: type[Machine[R, C]],
-        types: Iterable[type] = ...,
-        fsync: bool = ...,
-        clock: Clock = ...,
-        listeners: Iterable[Listener] = ...,
-    ) -> "Stepper[R, C]": ...
-    @overload
-    @classmethod
-    def open(
-        cls,
-        log: StrPath,
-        *,
-        machine: MachineClasses = None,
-        types: Iterable[type] = ...,
-        fsync: bool = ...,
-        clock: Clock = ...,
-        listeners: Iterable[Listener] = ...,
-    ) -> "Stepper[Any]": ...
-    @classmethod
-    def open(
-        cls,
-        log: StrPath,
-        *,
-        machine: MachineClasses = None,
+        machine: MachineClasses[R, C] = None,
         types: Iterable[type] = (),
         fsync: bool = True,
         clock: Clock = SYSTEM_CLOCK,
         listeners: Iterable[Listener] = (),
-    ) -> "Stepper[Any]":
+    ) -> "Stepper[R, C]":
         """Take up a stored run where its log ends. `machine` and `types` are as for `resume`."""
         stepper = cls.__new__(cls)
         stepper._hold(stored_session(log, machine, fsync, clock, listeners, types))
-        return stepper
+        return cast("Stepper[R, C]", stepper)
 
     @property
     def result(self) -> Result_co:

@@ -1,36 +1,25 @@
 """A stored log as a regression test."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar, overload
+from typing import Any, cast
+
+from typing_extensions import TypeVar
 
 from loopchart.audit.errors import LogError
 from loopchart.catalog import MachineClasses
-from loopchart.engine import Machine
 from loopchart.history import replay
 from loopchart.sessions import StrPath
 
-R = TypeVar("R")
+R = TypeVar("R", default=Any)
 
 
-@overload
-def assert_replays(
-    log: StrPath, *, machine: type[Machine[R]], types: Iterable[type] = (), strict: bool = False
-) -> R: ...
-@overload
 def assert_replays(
     log: StrPath,
     *,
-    machine: MachineClasses = None,
+    machine: MachineClasses[R] = None,
     types: Iterable[type] = (),
     strict: bool = False,
-) -> Any: ...
-def assert_replays(
-    log: StrPath,
-    *,
-    machine: MachineClasses = None,
-    types: Iterable[type] = (),
-    strict: bool = False,
-) -> Any:
+) -> R:
     """Fail unless today's chart takes the log's every step and comes to rest. Gives the result.
 
     With `strict`, a reworded prompt or message fails too.
@@ -43,4 +32,4 @@ def assert_replays(
         raise AssertionError(str(error)) from None
     if replayed.rest is None:
         raise AssertionError(f"{log} is unfinished: it stops in state {replayed.state!r}")
-    return result
+    return cast(R, result)

@@ -145,6 +145,8 @@ def logs_and_proofs() -> None:
     assert_type(assert_replays("run.jsonl", machine=Editing), Article)
     assert_type(resume("run.jsonl", machine=Editing), Article)
     assert_type(Stepper.open("run.jsonl", machine=Editing).result, Article)
+    assert_type(resume("run.jsonl"), Any)
+    assert_type(Stepper.open("run.jsonl", machine=[Editing, Reporting]).result, Any)
     proof = prove(Editing(max_rounds=5))
     if proof.verdict == "proved" and proof.max_calls is not None:
         assert_type(proof.max_calls["writer"], int)
