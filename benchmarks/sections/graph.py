@@ -30,7 +30,7 @@ async def awork_at_once(request):
 
 
 def measure(bench: Bench) -> None:
-    small, large = bench.size(1_000, 100), bench.size(10_000, 1_000)
+    small, large = bench.size(1_000, 100), bench.size(100_000, 1_000)
     ours_small, ours_large = f"loopchart, {small:,}", f"loopchart, {large:,}"
     theirs = f"LangGraph, {small:,}"
     for shape, needs_of in SHAPES.items():
