@@ -14,12 +14,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from attrs import frozen
-from pathspec import GitIgnoreSpec
 
+from loopchart.actors.judge.check_files import patterns
 from loopchart.actors.workspace.ignore_rules import CACHES, GENERATED_FOLDER_MARKS
 from loopchart.actors.workspace.repositories import is_another_checkout
 from loopchart.actors.workspace.snapshots import Snapshots
 from loopchart.audit.disk import write_atomically
+from loopchart.engine.errors import ConfigError
 
 MAX_FILE_BYTES = 2**20
 MAX_COPIES, MAX_COPIED_BYTES = 10_000, 256 * 2**20
@@ -107,7 +108,10 @@ class IgnoredFiles:
         return self.home / "copies" / path
 
     def _statuses(self, generated: list[str]) -> dict[str, os.stat_result]:
-        unwatched = GitIgnoreSpec.from_lines([*CACHES, *_WRITTEN_BY_TOOLS, *generated])
+        unwatched = patterns([*CACHES, *_WRITTEN_BY_TOOLS], GENERATED)
+        for glob in generated:
+            with suppress(ConfigError):  # git passes over it too
+                unwatched += patterns([glob], GENERATED)
         own_output = {(each.st_dev, each.st_ino) for each in map(_status, (1, 2)) if each}
         skipped, found = set(self.snapshots.skipped()), {}
         paths = [path.rstrip("/") for path in self.snapshots.ignored()]

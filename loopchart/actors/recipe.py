@@ -39,7 +39,7 @@ def _prices(text: str | None) -> Prices | None:
         return Prices(*(float(price.strip().removeprefix("$")) for price in text.split(",")))
     except (TypeError, ValueError):
         raise ConfigError(
-            f"the prices {text!r} must be dollars per million tokens, as IN,OUT or "
+            f"the prices {text!r:.60} must be dollars per million tokens, as IN,OUT or "
             f"IN,OUT,CACHE_READ,CACHE_WRITE, or else the word {REPORTED}"
         ) from None
 
@@ -96,6 +96,11 @@ class AgentSettings:
         """Refuse a dollar budget that nothing could be counted against."""
         if self.fallback is not None:
             self.fallback.require_cost()
+        if (prices := _prices(self.prices)) and prices.cache_read > prices.input:
+            raise ConfigError(
+                f"the prices {self.prices!r:.60} make a cached token dearer than a new one. "
+                "Write a fraction with a point, as in 2.50,10"
+            )
         if not self.build().reports_cost:
             raise ConfigError(
                 f"the agent {self.name!r} reports no cost, so a budget in dollars would do "

@@ -26,6 +26,7 @@ _ASSIGNMENT = re.compile(
 )
 
 _ENV_FILE = re.compile(r"\.env(\..+)?|.+\.env|\.envrc")
+_LINE_OF_ENV_FILE = re.compile(r"^[ \t]*(?:(?:export|set|-) +)?([\w.]+)[ \t]*[=:](.+)", re.M)
 _TEMPLATE = re.compile(r"example|sample|template|dist|defaults")
 _MAX_ENV_FILE_BYTES = 2**20
 _MAX_FOLDERS, _MAX_DEPTH = 300, 2
@@ -103,6 +104,12 @@ def _in_env_file(file: str, *_version: int) -> Variables:
 
     text = Path(file).read_text("utf-8-sig", "replace")
     variables = [(b.key, b.value) for b in parse_stream(io.StringIO(text)) if b.key and b.value]
+    # What dotenv refuses or reads otherwise, as with a stray quote, is printed as it stands.
+    parsed = dict(variables)
+    for name, written in _LINE_OF_ENV_FILE.findall(text):
+        value = written.partition(" #")[0].strip().strip("'\"")
+        if not parsed.get(name, "").startswith(value):
+            variables.append((name, value))
     # Such a file is made for secrets, so a value that looks like one needs no telling name.
     random = [(re.sub(r"\W", "_", k), v) for k, v in variables if _RANDOM_LOOKING.fullmatch(v)]
     found = dict.fromkeys([*in_variables(variables), *random])

@@ -8,6 +8,7 @@ anything that looks like a placeholder, so output that is fed into a prompt is n
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Container, Iterable, Mapping
 from functools import lru_cache
 from itertools import count
@@ -97,7 +98,7 @@ class Secrets:
             self._gather()
             taken = set(self._values)
             for value in (each for each in names if each not in self._placeholders.table):
-                taken.add(name := _unused(names[value], "_", taken))
+                taken.add(name := _unused(names[value], taken))
                 _noted[name] = value
             self._gather()
 
@@ -114,16 +115,17 @@ class Secrets:
         )
 
 
-def _unused(name: str, separator: str, taken: Container[str]) -> str:
-    names = (f"{name}{separator}{n}" if n > 1 else name for n in count(1))
+def _unused(name: str, taken: Container[str]) -> str:
+    names = (f"{name}_{n}" if n > 1 else name for n in count(1))
     return next(each for each in names if each not in taken)
 
 
 def _named_apart(in_files: Variables) -> dict[str, str]:
     """From one another, and from the variables of the environment."""
-    values: dict[str, str] = {}
+    values, seen = {}, Counter[str]()
     for name, value in in_files:
-        values[_unused(f"{name}.env", "", values)] = value
+        seen[name] += 1
+        values[f"{name}.env{seen[name] if seen[name] > 1 else ''}"] = value
     return values
 
 
@@ -151,14 +153,15 @@ def _secrets_of(
 
 def _spellings(value: str) -> set[str]:
     """The value as it is printed: plain, in a URL, quoted, in JSON, and in JSON within JSON."""
-    plain = {value, os.fsencode(value).decode("utf-8", "replace"), value.replace("\n", "\r\n")}
+    data = value.encode("utf-8", "surrogateescape")
+    plain = {value, data.decode("utf-8", "replace"), value.replace("\n", "\r\n")}
     escaped = _json_escaped(plain)
     return {
         *plain,
         *escaped,
         *_json_escaped(escaped),
         *(text.replace("/", "\\/") for text in escaped),
-        *(quote(os.fsencode(value), safe=safe) for safe in ("", "/")),
+        *(quote(data, safe=safe) for safe in ("", "/")),
         *(value.replace("'", mark) for mark in ("\\'", "'\\''", "'\"'\"'")),
         # The lines of a private key come indented, prefixed, or joined by an unquoted `echo`.
         *(line for line in map(str.strip, value.splitlines()) if len(line) >= _LEAST_SECRET_LINE),

@@ -96,7 +96,7 @@ prompt_arguments = together(
 def read_named_file(name: str, what: str) -> str:
     """`-` is standard input."""
     try:
-        return read_text(sys.stdin.fileno() if name == "-" else name).strip()
+        return read_text(sys.stdin.fileno() if name == "-" else name)
     except ConfigError as error:
         raise ConfigError(
             f"{'standard input' if name == '-' else name}, for {what}, {error}"
@@ -109,7 +109,7 @@ def read_prompt(prompt: str | None, prompt_file: str | None) -> str:
     if prompt is not None and prompt_file is not None:
         raise click.UsageError("Give the prompt once: as PROMPT, or with --prompt-file.")
     if prompt is None or prompt == "-":
-        prompt = read_named_file(prompt_file or "-", "the prompt")
+        prompt = read_named_file(prompt_file or "-", "the prompt").strip()
     if not prompt.strip():
         raise ConfigError("the prompt is empty")
     return prompt

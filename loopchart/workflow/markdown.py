@@ -12,6 +12,8 @@ from loopchart.engine.errors import ConfigError
 from loopchart.workflow.headings import Purpose, look_english, purpose_of
 
 MAX_LINES = 20_000
+MAX_HEADING_CHARACTERS = 1000
+"""A heading, or the head of a table, is repeated in every criterion under it."""
 OWN_ID = re.compile(
     r"\**([A-Za-z]{1,8}[-_]?\d+(?:\.\d+)*)\**\s*(?:：\**\s*|(?:[:.)]|[-–—](?=\s))\**\s+)(.+)",
     re.DOTALL,
@@ -78,13 +80,14 @@ def read_blocks(text: str) -> list[Block]:
     """Comments and front matter are left out."""
     if len(re.findall(r"\S\n", text)) > MAX_LINES:
         raise ConfigError(f"the text has more than {MAX_LINES:,} lines")
-    text = split_front_matter("\n".join(text.splitlines()))[1]
+    text = split_front_matter("\n".join(map(str.rstrip, text.splitlines())))[1]
     pieces = list(_pieces(_OTHER_BULLET.sub(r"\1- ", _COMMENT.sub(_blank, text)).split("\n")))
     blocks: list[Block] = []
     headings: dict[int, str] = {}
     label: tuple[str, ...] = ()
     for (level, block), (_, following) in zip(pieces, [*pieces[1:], (0, None)], strict=False):
         if level:
+            _require_short(block.text, block.line)
             headings = {n: each for n, each in headings.items() if n < level} | {level: block.text}
             label = ()
             continue
@@ -94,7 +97,8 @@ def read_blocks(text: str) -> list[Block]:
             name = (found[1] or found[2]).strip("*_ ") if found else last.strip()
             before_list = following is not None and following.kind is BlockKind.ITEM
             stated = purpose_of(name) is not Purpose.UNSTATED and not name.endswith(".")
-            if (found and (before_list or stated)) or (before_list and stated and len(name) < 25):
+            is_label = (before_list or stated) if found else before_list and stated
+            if is_label and len(name) < (MAX_HEADING_CHARACTERS if found else 25):
                 if before:
                     above = tuple(headings.values())
                     blocks.append(evolve(block, text=before, source=before, headings=above))
@@ -143,6 +147,13 @@ def shared_headings(blocks: Iterable[Block]) -> tuple[str, ...]:
     return tuple(each[0] for each in takewhile(lambda each: len(set(each)) == 1, by_depth))
 
 
+def _require_short(heading: str, line: int) -> None:
+    if len(heading) > MAX_HEADING_CHARACTERS:
+        raise ConfigError(
+            f"line {line} is a heading of more than {MAX_HEADING_CHARACTERS:,} characters"
+        )
+
+
 def _blank(found: re.Match[str]) -> str:
     return "\n" * found[0].count("\n")
 
@@ -175,6 +186,7 @@ def _pieces(lines: list[str], offset: int = 0, nested: bool = False) -> Iterator
                 )
                 cells = [each.content for each in row if each.type == "inline"]
                 if tokens[index - 1].type == "thead_open":
+                    _require_short("".join(cells), line)
                     columns = cells
                 else:
                     yield 0, _row(columns, cells, line)

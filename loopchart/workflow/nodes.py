@@ -211,10 +211,10 @@ class NodeReader:
     def _file_text(self, key: str) -> str:
         path = self._home / self._required(key)
         try:
-            text = read_text(path).strip()
+            text = read_text(path)
         except ConfigError as error:
             raise self._fault(key, f"{path} {error}") from None
-        if not text:
+        if not text.strip():
             raise self._fault(key, f"{path} is empty")
         return self._hide(text)
 
@@ -223,7 +223,7 @@ class NodeReader:
             return self._hide(self._required("prompt"))
         if self._table.prompt is not None:
             raise self._fault("prompt_file", "does not go with `prompt`; give one of them")
-        return self._file_text("prompt_file")
+        return self._file_text("prompt_file").strip()
 
     def _worker(self) -> AgentSettings:
         return evolve(self._agent("agent", "model", "prices"), fallback=self._fallback())

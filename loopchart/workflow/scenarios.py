@@ -6,6 +6,7 @@ from textwrap import dedent
 from typing import Any
 
 from loopchart.engine.errors import ConfigError
+from loopchart.workflow.tickets import MAX_CHARACTERS
 
 _OPENING = re.compile(r"(?:[ \t]*(?:[#@].*)?\n)*+[ \t]*(Feature|Background|Scenario(?: Outline)?):")
 _LANGUAGE = re.compile(r"\s*#\s*language\s*:\s*[\w-]+\s*\n")
@@ -39,7 +40,14 @@ def read_scenarios(text: str, first_line: int = 1) -> tuple[list[str], str]:
     if not feature:
         return [], ""
     about = "" if added else f"{feature['name']}\n{dedent(feature['description'])}"
-    return list(_scenarios(feature, [])), about.strip()
+    scenarios, size = [], 0
+    for scenario in _scenarios(feature, []):
+        scenarios.append(scenario)
+        if (size := size + len(scenario)) > MAX_CHARACTERS:
+            raise ConfigError(
+                f"the scenarios take more than {MAX_CHARACTERS:,} characters with their background"
+            )
+    return scenarios, about.strip()
 
 
 def _scenarios(parent: Any, shared: list[str]) -> Iterator[str]:

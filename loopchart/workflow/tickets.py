@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 from attrs import evolve, frozen
 
+from loopchart.actors.process.masks import COLOUR_CODE, storable
 from loopchart.engine.errors import ConfigError
 from loopchart.workflow.headings import Purpose
 from loopchart.workflow.markdown import (
@@ -30,8 +31,10 @@ MAX_ITEMS = 1000
 MAX_CHARACTERS = 1_000_000
 
 _JSON = re.compile(r"""\s*(?://.*\s*)*+(?:\{\s*(?:["'}\n]|//)|\[\s*(?:[{"]|\]\s*\Z))""")
+_CRITERIA_KEY = re.compile(r"acceptance|(?:acceptance|success)?[ _-]?criteria", re.IGNORECASE)
 _DONE_STATUS = re.compile(
-    r"^\W*(?:status|state)\W*:\W*(?:done|closed|completed?|resolved)\W*$", re.I | re.M
+    r"^[^\w\n]*(?:status|state)[^\w:]*:\W*(?:done|closed|completed?|resolved)[^\w\n]*$",
+    re.IGNORECASE | re.MULTILINE,
 )
 
 
@@ -106,12 +109,12 @@ def is_json(text: str) -> bool:
 
 
 def prepared(text: str, what: str) -> str:
-    """Without what copying from a chat or a page adds: a fence around it all, no-break spaces."""
+    """Without what copying adds: a fence around it all, no-break spaces and colour codes."""
     if len(text) > MAX_CHARACTERS:
         raise ConfigError(f"the {what} take more than {MAX_CHARACTERS:,} characters")
     if text.count("```") == 2 and (fenced := re.fullmatch(r"```\w*(\s.*)```", text.strip(), re.S)):
         text = fenced[1]
-    return text.replace("\N{NO-BREAK SPACE}", " ")
+    return COLOUR_CODE.sub("", text).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def require_few(count: int, what: str) -> None:
@@ -197,14 +200,27 @@ class _JsonPlan(msgspec.Struct, rename="camel"):
     description: str = ""
 
 
+def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Keys that are not known are passed over, so criteria must be found under any of theirs."""
+    found = {}
+    for written, value in pairs:
+        key = "acceptanceCriteria" if _CRITERIA_KEY.fullmatch(written) else written
+        if key in found:
+            raise ConfigError(f"the key {key!r:.80} is given twice in one object")
+        found[key] = value
+    return found
+
+
 def _of_json(text: str) -> TicketList:
     try:
-        data: Any = json.loads(text)
+        data: Any = json.loads(text, object_pairs_hook=_json_object)
         if isinstance(data, list):
-            tasks, prose = msgspec.convert(data, list[_JsonTask | str]), ""
+            tasks, prose = msgspec.convert(data, list[_JsonTask | str], strict=False), ""
         else:
-            plan = msgspec.convert(data, _JsonPlan)
+            plan = msgspec.convert(data, _JsonPlan, strict=False)
             tasks, prose = [*plan.user_stories], f"{plan.project}\n\n{plan.description}".strip()
+    except ConfigError:
+        raise
     except json.JSONDecodeError as error:
         raise ConfigError(f"line {error.lineno} is not valid JSON: {error.msg}") from None
     except (ValueError, RecursionError) as error:
@@ -225,6 +241,8 @@ def _of_task(task: _JsonTask | str, position: int) -> Ticket:
     text = "\n\n".join(part.strip() for part in parts if part and part.strip())
     if not text:
         raise ConfigError(f"task {position} has no title, description or body")
+    if "\0" in text or storable(text) != text:
+        raise ConfigError(f"task {position} holds a NUL or half of a Unicode character")
     title = (task.title or task.description or task.body or "").strip().partition("\n")[0]
     name = str(task.id if task.number is None else task.number)
     done = task.passes or task.state.lower() == "closed"

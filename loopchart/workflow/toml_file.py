@@ -29,6 +29,11 @@ MAX_NESTING = 32
 # tomllib takes quadratic time over the parts of a dotted key.
 _KEY_PART = r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)"""
 _DOTTED_KEY = re.compile(rf"{_KEY_PART}{{1,200}}+(?P<endless>{_KEY_PART})?")
+_COMMAND_KEYS = {
+    *("agent", "fallback_agent", "stand_in_agent", "validator"),
+    *("check", "hidden_check", "oracle", "command", "setup", "notify"),
+}
+_QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
 
 
 class TomlTable(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -168,6 +173,8 @@ def _require_plain(value: Any, place: KeyPath) -> None:
     elif isinstance(value, str):
         if "\0" in value:
             raise fault(place, "holds a NUL character")
+        if _COMMAND_KEYS.intersection(place[-1:]) and "\xa0" in _QUOTED.sub("", value):
+            raise fault(place, "holds a no-break space, which a shell does not take for a space")
     elif not isinstance(value, int | float):
         raise fault(place, f"{value} is a date or a time; put it in quotes to make it text")
     elif not -math.pow(2, 63) < value < math.pow(2, 63):

@@ -1,8 +1,8 @@
 """Feeds damaged files to the commands, and prints each that ends in anything but a clear error.
 
-    python tests/abuse/fuzz.py logs|workflows|experiments CASES [SEED]
+    python tests/abuse/fuzz.py KIND CASES [SEED]
 
-Run it in an empty folder. Its memory is capped, and so is each command's time.
+The kinds are in `SOURCES`. Run it in an empty folder. Its memory and time are capped.
 """
 
 import json
@@ -12,10 +12,12 @@ import re
 import resource
 import shutil
 import signal
+import subprocess
 import sys
 import traceback
 from collections import Counter
 from contextlib import redirect_stderr, redirect_stdout
+from copy import deepcopy
 from pathlib import Path
 
 import click
@@ -41,6 +43,72 @@ ODD_TOML = [
     *("{}", '{plan = "x"}', '{plan = "answer"}', "{a = {}}", "[" * 600 + "]" * 600),
 ]
 ODD_BYTES = [b"", b"\0", b"\xff", b"\n", b"\r", b'"', b"\\", b"[" * 9999, b"\xef\xbb\xbf", b"{"]
+ODD_TEXT = [
+    *(
+        "",
+        " ",
+        "\t",
+        "    ",
+        "#",
+        "# ",
+        "## 対象外",
+        "## นอก",
+        "-",
+        "- ",
+        "- [ ]",
+        "- [x] ",
+        "1.",
+        ">",
+    ),
+    *("|", "|---|", "||", "```", "```gherkin", "~~", "---", "===", "<!--", "-->", ":", "?", "TBD"),
+    *("US-1: a", "Feature:", "Rule:", "Examples:", '"""', "# language: zz", "# language: fr", "@"),
+    *("=", "'", '"', "\\", "${", "{{secret:GONE}}", "\x1b[2J", "\x0c", "\u2028", "\xa0", "[/b]"),
+    *("> " * 3000, "- " * 3000, "[" * 3000, "é" * 5000, "9" * 5000),
+]
+PIECES_OF_PRICES = [*"0319,,,.-$ ;/e_３", "nan", "inf", "1e308", "9" * 400, "reported"]
+
+MARKDOWN = """---
+title: Diary
+---
+# Diary
+It keeps plants.
+## US-1: Water
+Acceptance criteria:
+- [ ] Given a fern
+- [ ] Then it is wet
+  - twice
+```
+water fern
+```
+| ID | Rule |
+|---|---|
+| FR-1 | Dates are ISO |
+## Out of scope
+- Sync
+"""
+GHERKIN = """Feature: Watering
+  Background:
+    Given a fern
+  Rule: Once a day
+    Scenario Outline: Often
+      When I water it <n> times
+      Examples:
+        | n |
+        | 9 |
+"""
+JSON_TASKS = [
+    {"userStories": [{"id": "S1", "title": "Water", "acceptanceCriteria": ["Wet"]}]},
+    [{"number": 7, "title": "Crash", "body": "It does.", "state": "OPEN"}, "Typo"],
+]
+SETTINGS = 'agent = "cat"\ncheck = "true"\nprices = "3,15"\nmax_cost = 5\nprotect = ["golden/"]'
+ENV_FILE = """# keys
+API_KEY=zzzzzzzz1111
+export DB_PASSWORD="top secret"
+URL=postgres://me:hunter2hunter2@db/app
+PEM_KEY='one
+two'
+"""
+AGENT_AND_CHECK = "--agent", "cat", "--check", "true"
 
 AGENT = """: > "$LOOPCHART_DONE_FILE"; printf %5000s; echo '{"usage": {"output_tokens": 9}}' \
 > "$LOOPCHART_REPORT_FILE" """
@@ -153,6 +221,17 @@ def damaged_toml(text, keys, dice):
     return "\n".join(lines).encode()
 
 
+def damaged_text(text, dice):
+    if dice.random() < 0.15:
+        return with_odd_bytes(text.encode(), dice)
+    lines = text.splitlines()
+    for _ in range(dice.randint(1, 3)):
+        line = lines.pop(at := dice.randrange(len(lines)))
+        odd, cut = dice.choice(ODD_TEXT), dice.choice([0, len(line), dice.randint(0, len(line))])
+        lines[at:at] = dice.choice([[], [odd], [odd, line], [line[:cut] + odd + line[cut:]]])
+    return "\n".join(lines).encode()
+
+
 def logs(dice):
     Path("criteria.md").write_text("- It works.")
     Path("flow.toml").write_text(WORKFLOW)
@@ -193,9 +272,64 @@ def experiments(dice):
         yield damaged_toml(text, keys, dice), [("compare", "../case", "--dry-run")]
 
 
+def damaged_tasks(dice):
+    if dice.random() < 0.3:
+        tasks = deepcopy(dice.choice(JSON_TASKS))
+        change_a_field(tasks, dice)
+        return json.dumps(tasks).encode()
+    return damaged_text(dice.choice([MARKDOWN, GHERKIN, json.dumps(JSON_TASKS[0], indent=1)]), dice)
+
+
+def criteria(dice):
+    command = "validate", "--criteria", "../case", "--agent", "cat", "--validator", "cat"
+    while True:
+        yield damaged_tasks(dice), [(*command, "--dry-run")]
+
+
+def backlogs(dice):
+    identity = "-c", "user.name=A", "-c", "user.email=a@example.test"
+    for args in ("init", "-q"), (*identity, "commit", "-qm", "Start", "--allow-empty"):
+        subprocess.run(["git", *args], check=True)
+    os.mkdir("../tickets")
+    os.symlink("../case", "../tickets/one.md")
+    while True:
+        path = dice.choice(["../case", "../case", "../tickets"])
+        yield damaged_tasks(dice), [("backlog", path, *AGENT_AND_CHECK, "--dry-run")]
+
+
+def settings(dice):
+    from loopchart.workflow import config_file
+
+    os.symlink("../case", "loopchart.toml")
+    while True:
+        loop = dice.choice(["goal", "auto"])
+        data = damaged_toml(SETTINGS, keys_of(config_file), dice)
+        yield data, [("trust",), (loop, "Go.", "--dry-run")]
+
+
+def prices(dice):
+    while True:
+        typed = "".join(dice.choices(PIECES_OF_PRICES, k=dice.choice([1, 3, 3, 7])))
+        typed = dice.choice([typed, f"3,{typed}"])
+        flags = "--prices", typed, "--max-cost", "5", "--dry-run"
+        yield typed.encode(), [("goal", "Go.", *AGENT_AND_CHECK, *flags)]
+
+
+def env_files(dice):
+    os.symlink("../case", ".env")
+    while True:
+        yield damaged_text(ENV_FILE, dice), [("goal", "Go.", *AGENT_AND_CHECK, "--dry-run")]
+
+
 def keys_of(module):
     tables = vars(module).values()
     return sorted({key for each in tables for key in getattr(each, "__struct_fields__", ())})
+
+
+SOURCES = {
+    each.__name__: each
+    for each in (logs, workflows, experiments, criteria, backlogs, settings, prices, env_files)
+}
 
 
 def main(kind, cases, seed="0"):
@@ -210,7 +344,7 @@ def main(kind, cases, seed="0"):
     os.mkdir("work")
     os.chdir("work")
     endings = Counter()
-    source = {"logs": logs, "workflows": workflows, "experiments": experiments}[kind]
+    source = SOURCES[kind]
     for number, (data, commands) in zip(
         range(int(cases)), source(random.Random(seed)), strict=False
     ):

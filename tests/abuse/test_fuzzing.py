@@ -16,6 +16,11 @@ FUZZER = Path(__file__).with_name("fuzz.py")
         ("logs", 50, {"DamagedLog", "ReplayMismatch"}),
         ("workflows", 150, {"ConfigError"}),
         ("experiments", 100, {"ConfigError"}),
+        ("criteria", 60, {"ConfigError"}),
+        ("backlogs", 40, {"ConfigError"}),
+        ("settings", 40, {"ConfigError"}),
+        ("prices", 30, {"ConfigError"}),
+        ("env_files", 30, set()),
     ],
 )
 def test_a_damaged_file_is_taken_or_gets_a_clear_error(kind, cases, refusals, tmp_path):

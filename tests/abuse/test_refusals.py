@@ -130,3 +130,27 @@ def test_criteria_that_are_too_long_are_refused_unread():
 )
 def test_no_criterion_is_lost_as_markup(text, criteria):
     assert list(parse_criteria(text).items.values()) == criteria
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('check = "pytest\xa0-q"', "nodes.a.check: holds a no-break space"),
+        ('check = "true"\nprotect = ["[z-a]"]', "protect: bad character range"),
+        ('check = "true"\nprices = "2,50,10"\nmax_cost = 1', "prices: .* fraction with a point"),
+    ],
+)
+def test_a_setting_that_would_be_misread(sh, line, cause):
+    node = f"[nodes.a]\nagent = 'cat'\nprompt = 'Go.'\nloop = 'goal'\n{line}"
+    with pytest.raises(ConfigError, match=cause):
+        load_workflow(sh.write("flow.toml", node))
+
+
+def test_a_file_of_criteria_keeps_its_indentation_and_its_line_numbers(sh):
+    node = "[nodes.a]\nagent = 'cat'\nvalidator = 'cat'\nprompt = 'Go.'\nloop = 'validator'"
+    flow = sh.write("flow.toml", f"{node}\ncriteria = 'c.md'")
+    sh.write("c.md", "  - a\n  - b\n")
+    assert load_workflow(flow).recipe.jobs[0].criteria.items == {"AC1": "a", "AC2": "b"}
+    sh.write("c.md", "\n\n- TBD\n")
+    agents = "--agent", "cat", "--validator", "cat"
+    assert "c.md: line 3," in sh("validate", "--criteria", "c.md", *agents, code=2).err

@@ -130,6 +130,15 @@ def test_the_values_in_a_projects_env_files(tmp_path):
     assert Secrets({}, tmp_path / "app").refill(hidden) == "use another-one"
 
 
+@pytest.mark.parametrize(
+    "line",
+    ['API_KEY="{}', "API_KEY='{}'' # x", "API_KEY: {}", "set API_KEY={}", "A='\nB_KEY={}\nC='"],
+)
+def test_a_value_that_dotenv_does_not_read_is_masked_too(line, tmp_path):
+    (tmp_path / ".env").write_text(line.format("zzzzzzzz"))
+    assert "zzzz" not in Secrets({}, tmp_path).mask("zzzzzzzz")
+
+
 def test_a_secret_that_a_command_sets_is_not_confused_with_the_variable_of_that_name():
     command = "API_KEY=inline-value sh -c 'DB_PASS=\"two words\" go --token=$TOKEN_ONE A=12345678'"
     secrets = Secrets({"API_KEY": "from-the-shell"})

@@ -91,6 +91,7 @@ def texts(text):
         "- it parses\n- it prints\n- Non-goals:\n  - it flies",
         "AC1：it parses\nAC2：it prints",
         "- it parses\n- it prints\n- 対象外：it flies",
+        "- it parses \n- it prints\n\x1b[32m## Out of scope\x1b[0m\n- it flies",
         "| Criterion |\n|---|\n| it parses |\n| it prints |",
         "## Goals\n- it parses\n- it prints",
         '["it parses", "it prints"]',
@@ -171,8 +172,9 @@ def test_gherkin_is_read_by_scenario(text):
     assert often.endswith("| n | state |\n    | 9 | dead |")
 
 
-def test_a_story_that_says_it_passes_is_judged_too():
-    criteria = parse_criteria(RALPH)
+@pytest.mark.parametrize("key", ["acceptanceCriteria", "acceptance_criteria", "criteria"])
+def test_a_story_that_says_it_passes_is_judged_too(key):
+    criteria = parse_criteria(RALPH.replace("acceptanceCriteria", key))
     assert criteria.items == {"S1.1": "Water: Saved", "S1.2": "Water: Shown"}
     assert criteria.notes == "Diary\n\nS1: Water\n\nDaily."
 
@@ -190,8 +192,12 @@ def test_a_story_that_says_it_passes_is_judged_too():
         ('{"name": "package"}', "not Ralph's prd.json.*userStories"),
         (FEATURE.replace("Then it is wet", "Than it is wet"), "line 8 is not valid Gherkin"),
         ("- a\n" * 1001, "1,001 criteria"),
+        ('[{"title": "a", "title": "b"}]', "'title' is given twice"),
+        ('["a", "b\\u0000"]', "task 2 holds a NUL"),
+        (f"- a\n# {'b' * 1001}\n- c", "line 2 is a heading of more than 1,000"),
+        (FEATURE.replace("fern", "x" * 500_000), "scenarios take more than 1,000,000"),
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_what_is_unclear_is_named(text, message):
     with pytest.raises(ConfigError, match=message):

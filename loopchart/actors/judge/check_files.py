@@ -77,7 +77,7 @@ def patterns(globs: Iterable[str], option: str) -> GitIgnoreSpec:
         return GitIgnoreSpec.from_lines(
             "*" if glob in (".", "./") else re.sub(r"^\./", "/", glob) for glob in globs
         )
-    except ValueError as error:
+    except (ValueError, re.error) as error:
         raise ConfigError(f"{option}: {error}") from None
 
 

@@ -3,7 +3,7 @@
 import re
 
 # `grep --color` puts these inside a value, and a terminal or a report would show it whole again.
-_COLOUR_CODE = re.compile(r"\x1b\[[0-9;:]{0,40}[mK]")
+COLOUR_CODE = re.compile(r"\x1b\[[0-9;:]{0,40}[mK]")
 _UNFINISHED_CODE = re.compile(r"\x1b(?:\[[0-9;:]{0,40})?\Z")
 
 TOKEN = re.compile(
@@ -51,11 +51,11 @@ class Masks(Replacements):
     """The masks of known values. Tokens are masked besides, by their shape."""
 
     def mask(self, text: str) -> str:
-        return storable(mask_tokens(self.apply(_COLOUR_CODE.sub("", text))))
+        return storable(mask_tokens(self.apply(COLOUR_CODE.sub("", text))))
 
     def mask_settled(self, text: str) -> tuple[str, str]:
         """Mask an unfinished stream. Also returns its raw end, which may be half of a secret."""
-        text = _COLOUR_CODE.sub("", text)
+        text = COLOUR_CODE.sub("", text)
         code = _UNFINISHED_CODE.search(text, max(0, len(text) - 50))
         cut = self._settled_length(text[: code.start()] if code else text)
         return self.mask(text[:cut]), text[cut:]
