@@ -25,12 +25,12 @@ from loopchart.machines.turns.budget import (
 _LEAST_DOLLARS = 1e-6
 
 
-def _is_unlimited(config: Any) -> bool:
-    return config.max_tokens is None and config.max_cost_usd is None and config.max_time_ms is None
-
-
 def limits_of(config: Any) -> Share:
     return Share(config.max_tokens, config.max_cost_usd, config.max_time_ms)
+
+
+def launch_refusal(node: NodeContext) -> str | None:
+    return node_refusal(node) or graph_refusal(node.graph)
 
 
 def node_refusal(node: NodeContext) -> str | None:
@@ -40,10 +40,8 @@ def node_refusal(node: NodeContext) -> str | None:
 
 
 def graph_refusal(graph: GraphContext, written_off: int | None = None) -> str | None:
-    if _is_unlimited(graph.config):
-        return None
     written_off = graph.written_off if written_off is None else written_off
-    if graph.spent.unknown_turns >= written_off + MAX_UNKNOWN_TURNS:
+    if _limits_spend(graph.config) and graph.spent.unknown_turns >= written_off + MAX_UNKNOWN_TURNS:
         written_off += max(0, _nodes_yet_to_tell(graph) - 1)
     return _refusal("the graph's", graph.config, graph.spent, graph.elapsed_ms, written_off)
 
@@ -56,6 +54,8 @@ def _nodes_yet_to_tell(graph: GraphContext) -> int:
 
 def time_to_stop_ms(node: NodeContext) -> int | None:
     """How soon a time budget stops the launch, if one does."""
+    if not node.graph.config.hard_limits:
+        return None
     graphs_ms, own_ms = node.time_left_ms(), node.own_time_left_ms()
     if graphs_ms is None or own_ms is None:
         return own_ms if graphs_ms is None else graphs_ms
@@ -103,8 +103,6 @@ def wake_those_waiting(graph: GraphContext) -> None:
 
 
 def _refusal(whose: str, config: Any, spent: Spend, time_ms: int, written_off: int) -> str | None:
-    if _is_unlimited(config):
-        return None
     limits = limits_of(config)
     if (budget := spent_budget(limits, spent, time_ms, written_off)) is None:
         return None
@@ -174,9 +172,9 @@ def share_is_spent(node: NodeContext) -> bool:
 
 def set_aside(node: NodeContext) -> Share:
     """The share of a node that runs: an even part, beside those that have one or may need one."""
-    graph, attempt, owner = node.graph, node.attempt, node.declared
-    if _is_unlimited(graph.config) and _is_unlimited(node.config):
+    if not node.graph.config.has_budget:
         return NO_LIMIT
+    graph, attempt, owner = node.graph, node.attempt, node.declared
     others = _others(node)
     next_up = _claimants(graph, max(0, graph.config.max_parallel - 1 - len(others)))
     ours = _part_of(limits_of(graph.config), graph.spent, graph.elapsed_ms, others, len(next_up))

@@ -75,6 +75,14 @@ class GraphConfig:
         return min(node.timeout_ms or node.max_time_ms, node.max_time_ms)
 
     @cached_property
+    def has_budget(self) -> bool:
+        """Whether it or any of its nodes has one."""
+        limits = (
+            (each.max_tokens, each.max_cost_usd, each.max_time_ms) for each in (self, *self.nodes)
+        )
+        return any(each != (None, None, None) for each in limits)
+
+    @cached_property
     def plan(self) -> Plan:
         """The nodes and edges by number."""
         return make_plan(self.nodes, {**BUILT_IN_CONDITIONS, **self.tests, **self.conditions})

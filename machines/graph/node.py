@@ -31,7 +31,7 @@ def as_tuple(items: Any) -> Any:
     return tuple(items) if is_list else items
 
 
-@frozen
+@frozen(slots=False)
 class Node(Shared):
     """A task for the graph's worker or, if it has a `loop`, for that machine.
 
@@ -100,9 +100,7 @@ class Node(Shared):
     def for_item(self, index: int) -> "Node":
         """This node with no edges, as one of its items. It needs none of the checks again."""
         item = object.__new__(Node)
-        for name in _FIELDS:
-            _set(item, name, _NO_EDGES[name] if name in _NO_EDGES else getattr(self, name))
-        _set(item, "id", item_name(self.id, index))
+        vars(item).update(vars(self) | _NO_EDGES, id=item_name(self.id, index))
         return item
 
     @property
@@ -198,7 +196,6 @@ _NO_EDGES: dict[str, Any] = {
     "quorum": None,
     "for_each": None,
 }
-_set = object.__setattr__
 _CHECKS: dict[str, Callable[[Any, Any, Any], None]] = {
     "prompt": checks.text,
     "needs": _check_needs,

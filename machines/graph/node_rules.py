@@ -73,12 +73,12 @@ def skip(ctx: NodeContext, payload: object) -> None:
 
 def budget_spent(ctx: NodeContext, payload: object) -> bool:
     """Its budget or the graph's is spent."""
-    return (budget.node_refusal(ctx) or budget.graph_refusal(ctx.graph)) is not None
+    return ctx.graph.config.has_budget and budget.launch_refusal(ctx) is not None
 
 
 def all_set_aside(ctx: NodeContext, payload: object) -> bool:
     """Other nodes hold what is left of the budget."""
-    return budget.all_set_aside(ctx)
+    return ctx.graph.config.has_budget and budget.all_set_aside(ctx)
 
 
 def await_share(ctx: NodeContext, payload: object) -> None:
@@ -87,12 +87,11 @@ def await_share(ctx: NodeContext, payload: object) -> None:
 
 
 def refuse_launch(ctx: NodeContext, payload: object) -> None:
-    reason = budget.node_refusal(ctx)
-    if reason is None:
+    if budget.node_refusal(ctx) is None:
         ctx.graph.refused[ctx.number] = None
     ctx.attempt.last_signal = None
     verb = "stopped" if isinstance(payload, TurnFailed) else "not launched"
-    ctx.attempt.reason = f"{verb}, because {reason or budget.graph_refusal(ctx.graph)}"
+    ctx.attempt.reason = f"{verb}, because {budget.launch_refusal(ctx)}"
     fail(ctx, payload)
 
 

@@ -29,6 +29,7 @@ from loopchart.machines.graph.state import (
 )
 from loopchart.machines.turns.values import TurnFailed, TurnFault
 
+_STATUSES = {status.value: status for status in NodeStatus}
 _ALL_HELD = "other nodes hold what is left of the budget"
 
 
@@ -202,35 +203,40 @@ def _in_words(choices: Sequence[Transition]) -> Iterator[tuple[str, str]]:
 
 
 def entered(node: NodeContext, state: str) -> None:
-    graph, old = node.graph, node.status
-    node.status = new = NodeStatus(state)
+    graph, number, old = node.graph, node.number, node.status
+    node.status = new = _STATUSES[state]
     touch(node)
     if old is NodeStatus.READY:
-        graph.frontier.pop(node.number, None)
-        graph.awaiting_share.pop(node.number, None)
-        graph.retrying.pop(node.number, None)
+        graph.frontier.pop(number, None)
+        graph.awaiting_share.pop(number, None)
+        graph.retrying.pop(number, None)
         node.attempt.retry_at_ms = None
     elif old in AT_WORK:
-        del graph.running[node.number]
-        if graph.awaiting_share:  # what it has not spent is free again
-            budget.wake_those_waiting(graph)
-        ran_ms = node.running_ms
-        node.time_ms += ran_ms
-        if node.parent_number is not None:
-            node.declared.time_ms += ran_ms
+        _stop_work(node)
     elif old is NodeStatus.BLOCKED:
-        del graph.blocked[node.number]
+        del graph.blocked[number]
     if new in AT_WORK:
-        graph.running[node.number] = None
+        graph.running[number] = None
         attempt = node.attempt
         attempt.launched_at_ms, attempt.graph_ms_at_launch = node.elapsed_ms, graph.elapsed_ms
         attempt.time_limit_ms = graph.config.max_time_ms
     elif new is NodeStatus.BLOCKED:
-        graph.blocked[node.number] = None
-    more = (new in UNFINISHED) - (old in UNFINISHED)
-    graph.unfinished += more
+        graph.blocked[number] = None
+    if more := (new in UNFINISHED) - (old in UNFINISHED):
+        graph.unfinished += more
+        if node.parent_number is not None:
+            parent = node.declared
+            parent.unfinished_items += more
+            if not parent.unfinished_items and parent.status is NodeStatus.FANNED_OUT:
+                graph.undecided.append(parent)
+
+
+def _stop_work(node: NodeContext) -> None:
+    graph, ran_ms = node.graph, node.running_ms
+    del graph.running[node.number]
+    if graph.awaiting_share:  # what it has not spent is free again
+        budget.wake_those_waiting(graph)
+    node.time_ms += ran_ms
     if node.parent_number is not None:
         touch(parent := node.declared)
-        parent.unfinished_items += more
-        if not parent.unfinished_items and parent.status is NodeStatus.FANNED_OUT:
-            graph.undecided.append(parent)
+        parent.time_ms += ran_ms

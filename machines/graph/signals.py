@@ -22,7 +22,7 @@ class Feedback:
     from_person: bool = False
 
 
-@frozen
+@frozen(slots=False)
 class Request:
     """One launch of a node.
 

@@ -67,10 +67,10 @@ class EdgeState(StrEnum):
     FAILED = "failed"
 
 
-AT_WORK = (NodeStatus.RUNNING, NodeStatus.MERGING, NodeStatus.OPENING)
+AT_WORK = frozenset({NodeStatus.RUNNING, NodeStatus.MERGING, NodeStatus.OPENING})
 """A node in one of these takes one of the `max_parallel` slots."""
-LIVE = (NodeStatus.READY, *AT_WORK, NodeStatus.BLOCKED, NodeStatus.FANNED_OUT, NodeStatus.SAVING)
-UNFINISHED = (NodeStatus.PENDING, *LIVE)
+LIVE = AT_WORK | {NodeStatus.READY, NodeStatus.BLOCKED, NodeStatus.FANNED_OUT, NodeStatus.SAVING}
+UNFINISHED = LIVE | {NodeStatus.PENDING}
 
 
 @frozen
@@ -246,7 +246,7 @@ class NodeContext(TurnContext[Node]):
         return f"<node {self.config.id!r} {self.status}>"
 
 
-@frozen
+@frozen(slots=False)
 class NodeResult:
     """One node. The fields from `sessions_spawned` on cover all its lifecycles, and only grow.
 
