@@ -21,7 +21,7 @@ from loopchart.audit.format import (
     to_record,
 )
 from loopchart.audit.reader import LogReader
-from loopchart.audit.results import ResultRecorder, has_result
+from loopchart.audit.results import has_result, stored_result
 from loopchart.audit.versions import versions_of
 from loopchart.engine import Note, Spend, Step
 from loopchart.engine.errors import ChartError, UnloggableValue
@@ -37,7 +37,6 @@ class Recorder:
         self._queued: list[bytes] = []
         self._spent = Spend()
         self._recent = RecentValues()
-        self._results = ResultRecorder()
         self._upgrade: Upgrade | None = None
 
     def continue_after(self, reader: LogReader, run: Execution[Any]) -> None:
@@ -61,7 +60,7 @@ class Recorder:
         line = to_record(record, stored_payload, run, self._spent)
         line.upgrade, self._upgrade = self._upgrade, None
         if has_result(line, run):
-            line.result = self._results.stored(run, self.codec.long_texts)
+            line.result = stored_result(run, self.codec.long_texts)
         self._spent = run.root.context.spent
         try:
             for asked in line.calls:

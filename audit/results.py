@@ -8,11 +8,8 @@ so a value holds only its digest.
 from collections.abc import Mapping, Set
 from contextlib import suppress
 from hashlib import sha256
-from itertools import compress
-from operator import is_not
 from typing import Any
 
-import attrs
 from msgspec import Raw
 
 from loopchart.audit.codec import Codec
@@ -21,6 +18,8 @@ from loopchart.audit.tags import plain
 from loopchart.engine.execution import Execution
 
 _TEXT = "$digest"
+_MOST_PARTS_AT_A_PAUSE = 100
+"""A result tells of every part, and each part may pause, so more would take quadratic time."""
 
 
 def has_result(record: Record, run: Execution[Any]) -> bool:
@@ -34,49 +33,18 @@ def result_data(result: Any) -> Any:
     return plain(Codec().dump(result))
 
 
-class ResultRecorder:
-    """Turns one run's results into what its records hold.
-
-    A result whose class sets `shares_unchanged_parts` promises that an object which it shares with
-    the result before it has not changed. Then only the rest is looked into.
-    """
-
-    def __init__(self) -> None:
-        self._earlier: tuple[Any, Any] = None, None
-
-    def stored(self, run: Execution[Any], logged_texts: set[int]) -> Raw:
-        try:
-            result = run.result()
-        except Exception:  # whoever asks for the result is told
-            return Raw(b"{}")
-        with suppress(Exception):
-            data = _reusing(result, *self._earlier, logged_texts)
-            if getattr(result, "shares_unchanged_parts", False):
-                self._earlier = result, data
-            if len(text := encode({"value": data})) <= MAX_PAYLOAD_BYTES:
-                return Raw(text)
-        return Raw(encode({} if (found := digest(result)) is None else {"digest": found}))
-
-
-def _reusing(value: Any, earlier: Any, earlier_data: Any, logged_texts: set[int]) -> Any:
-    if value is earlier:
-        return earlier_data
-    if type(value) is type(earlier) and type(earlier_data) is dict:
-        if attrs.has(type(value)):
-            return {
-                name: _reusing(getattr(value, name), getattr(earlier, name), data, logged_texts)
-                for name, data in earlier_data.items()
-            }
-        if type(value) is dict and list(value) == list(earlier) == list(earlier_data):
-            changed = compress(value, map(is_not, value.values(), earlier.values()))
-            return earlier_data | {key: _json(value[key], logged_texts) for key in changed}
-    if type(value) is type(earlier) is list and set(map(type, value)) == {str}:
-        return value[:]
-    return _with_digests(result_data(value), logged_texts)
-
-
-def _json(value: Any, logged_texts: set[int]) -> Raw:
-    return Raw(encode(_with_digests(result_data(value), logged_texts)))
+def stored_result(run: Execution[Any], logged_texts: set[int]) -> Raw:
+    if run.paused and len(run.parts) > _MOST_PARTS_AT_A_PAUSE:
+        return Raw(b"{}")
+    try:
+        result = run.result()
+    except Exception:  # whoever asks for the result is told
+        return Raw(b"{}")
+    with suppress(Exception):
+        text = encode({"value": _with_digests(result_data(result), logged_texts)})
+        if len(text) <= MAX_PAYLOAD_BYTES:
+            return Raw(text)
+    return Raw(encode({} if (found := digest(result)) is None else {"digest": found}))
 
 
 def _with_digests(data: Any, texts: set[int]) -> Any:

@@ -31,8 +31,6 @@ class GraphResult:
     tokens_consumed: int
     cost_usd: float
 
-    shares_unchanged_parts = True  # so a run with many gates logs each result by what is new
-
     def __repr__(self) -> str:
         reason = f": {self.reason}" if self.reason else ""
         return f"<GraphResult of {len(self.nodes)} nodes, {self.outcome}{reason}>"

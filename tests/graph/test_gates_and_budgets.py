@@ -3,7 +3,18 @@
 import pytest
 from support.graphs import Hand
 
-from loopchart import EventRefused, Extend, Graph, Node, Usage, current_call, replay, run
+from loopchart import (
+    EventRefused,
+    Extend,
+    Graph,
+    Node,
+    Stepper,
+    Usage,
+    current_call,
+    replay,
+    resume,
+    run,
+)
 from loopchart.engine import Cancel
 from loopchart.engine.machine import Share
 from loopchart.loops.graph import graph_status, retry_node
@@ -18,6 +29,7 @@ from loopchart.machines.graph import (
     ReviseNeeded,
     SendBack,
 )
+from loopchart.testing import Script
 
 
 def gated():
@@ -179,3 +191,14 @@ def test_progress_is_counted_and_its_history_is_bounded(log):
     assert entry.signals == {"escalate": "flaky", "progress": "file 49", "answer": "done"}
     assert (len(entry.history), result.nodes["a"].tokens_consumed) == (20, 100)
     assert replay(log).result == result
+
+
+def test_a_verdict_in_a_large_graph_does_not_go_through_all_its_nodes(log):
+    run(Graph([Node(f"n{n}", gate=True) for n in range(100)]), worker=lambda _: "ok", log=log)
+    with Stepper.open(log, fsync=False) as stepper:
+        for n in range(99):
+            stepper.send(Approve(f"n{n}"))
+    waiting = replay(log)
+    assert (waiting.result.waiting, waiting.result_is_recorded) == (["n99"], False)
+    assert resume(log, Approve("n99"), worker=Script()) == replay(log).result
+    assert replay(log).result_is_recorded
