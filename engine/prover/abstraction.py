@@ -1,8 +1,9 @@
 """What the search keeps of a run between steps, and so which of its states are the same.
 
-A state is a shape and some counts. The shape is everything that is tracked, but for the root's
-integers, which are the counts. Every other field is forgotten: the next step finds an unknown in
-it. No field is tracked at first, and one is added as soon as something is decided on it.
+A state is a shape and some slots. The shape is where each part stands, and which objects hold
+which. The slots are numbers, one for each tracked field: an integer is its own number, and any
+other value is given one. Every other field is forgotten: the next step finds an unknown in it. No
+field is tracked at first, and one is added as soon as something is decided on it.
 """
 
 from collections import deque
@@ -17,9 +18,12 @@ from loopchart.engine.machine import Nest
 from loopchart.engine.part import Part
 from loopchart.engine.prover.domains import ANYTHING, Exactly, assembled, fields_of
 from loopchart.engine.prover.inputs import has_deadline, live_parts
+from loopchart.engine.prover.nested import NestedLoops
 from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.purity import CONTAINERS, can_change, contents
 from loopchart.engine.prover.stand_ins import (
+    ALIAS,
+    UNREAD,
     Counter,
     Origin,
     Refine,
@@ -27,15 +31,16 @@ from loopchart.engine.prover.stand_ins import (
     Unknown,
     Unsupported,
     refuse,
+    settled,
 )
 from loopchart.engine.table import Shared
 from loopchart.engine.usage import Spend
 
 Update = tuple[int | None, int]
-"""A new count: the slot of the old count that it builds on, if any, and what it adds."""
+"""A new slot: the old slot that it builds on, if any, and what it adds."""
 
 _KEPT_BY_THE_STEP = {"now_ms": (int,), "elapsed_ms": (int,), "spent": (Spend,)}
-_COUNT, _GIVEN_UP = object(), object()
+_COUNT, _VALUE, _GIVEN_UP = object(), object(), object()
 
 
 class _Frozen(NamedTuple):
@@ -59,7 +64,9 @@ class Abstraction:
         oracle: Oracle,
         tracked: set[Any],
         ignored: Mapping[type, Collection[str]],
+        loops: NestedLoops | None,
     ) -> None:
+        self._loops = loops
         self._run, self._oracle, self._tracked, self._ignored = run, oracle, tracked, ignored
         self._constants = {id(each): each for each in contents([run.machine], into_shared=True)}
         self._plain: set[type] = {str, bytes, int, type(None)}
@@ -67,6 +74,9 @@ class Abstraction:
         self._records: list[Any] = []
         self._seen: dict[int, int] = {}
         self._originals: dict[int, tuple[object, dict[str, Any]]] = {}
+        self._values: list[Hashable] = []
+        self._numbers: dict[Hashable, int] = {}
+        self._holds_records = False
         self.updates: list[Update] = []
         for part in live_parts(run):
             for name, unknown in self._forgotten(kind := type(part.context)).items():
@@ -78,14 +88,14 @@ class Abstraction:
         for part in live_parts(self._run):
             for name in fields_of(kind := type(part.context)) or ():
                 key = _GIVEN_UP, kind, name
-                if getattr(part.context, name) is collection and key not in self._tracked:
+                if settled(getattr(part.context, name)) is collection and key not in self._tracked:
                     raise Refine([Origin(Source.UNTRACKED, name, key)])
 
     def shape(self, memory: list[Any]) -> Hashable:
         """Also sets `updates`. Raises `Refine` if a tracked field was given a forgotten value."""
         self._records, self._seen, self.updates = [], {}, []
-        root, key = self._run.root, []
-        for part in live_parts(self._run):
+        key = []
+        for part in self._parts():
             config = part.context.config
             if type(config) is Unknown:
                 refuse(config, "a rule replaces `ctx.config` by way of")
@@ -100,14 +110,18 @@ class Abstraction:
                     *[(call.actor, call.owner, has_deadline(call)) for call in part.calls],
                 )
             )
-        counts = not self._run.coordinates
-        self._memory = [self._field(each, counts) for each in memory]
+        if self._loops is not None:  # of a loop that is not explored, only what it can do counts
+            nested = (part for part in live_parts(self._run) if part.nested)
+            key += ((each.node, each.state, id(self._loops.figures(each.machine))) for each in nested)
+        self._memory = [*map(self._slot, memory)]
         self._held = []
         for record in self._records:  # it grows
-            is_counted = counts and record is root.context
-            tracked = self._tracked_fields(record)
-            self._held.append(tuple([self._field(getattr(record, n), is_counted) for n in tracked]))
+            keep = self._freeze if type(record) is Nest else self._slot  # the step reads a Nest
+            self._held.append(tuple([keep(getattr(record, n)) for n in self._tracked_fields(record)]))
         return (*key, *self._memory, *self._held)
+
+    def _parts(self) -> list[Part]:
+        return [part for part in live_parts(self._run) if not (part.nested and self._loops)]
 
     def forget(self) -> list[Any]:
         """Leave only the latest `shape` in the run. Gives the invariants' memory."""
@@ -115,11 +129,14 @@ class Abstraction:
         parts = {id(part.context): part for part in live_parts(self._run)}
 
         def value(frozen: Any, origin: Origin) -> Any:
-            return (
-                Counter(self._oracle, next(slots))
-                if frozen is _COUNT
-                else self._thaw(frozen, origin)
-            )
+            if frozen is _COUNT:
+                return Counter(self._oracle, next(slots))
+            if frozen is not _VALUE:
+                return self._thaw(frozen, origin)
+            unread = Unknown(self._oracle, frozenset([origin, ALIAS]))
+            unread.found_to_be = UNREAD
+            unread.made_of = next(slots), lambda number: self._thaw(self._values[number], origin)
+            return unread
 
         memory = [value(each, Origin(Source.CONTEXT, "an invariant")) for each in self._memory]
         for record, held in zip(self._records, self._held, strict=True):
@@ -208,12 +225,26 @@ class Abstraction:
             )
         return unknowns
 
-    def _field(self, value: Any, is_counted: bool) -> Hashable:
+    def _slot(self, value: Any) -> Hashable:
+        """Moves a value from the shape to a slot, unless it holds objects that can change."""
         kind = type(value)
-        if is_counted and (kind is int or kind is Counter):
-            self.updates.append((None, value) if kind is int else (value.slot, value.offset))
+        if kind is Unknown and value.found_to_be is UNREAD:
+            self.updates.append((value.made_of[0], 0))
+            return _VALUE
+        if kind is Counter:
+            self.updates.append((value.slot, value.offset))
             return _COUNT
-        return value if kind in self._plain else self._freeze(value)
+        self._holds_records = False
+        frozen = value if kind in self._plain else self._freeze(value)
+        if self._holds_records:
+            return frozen
+        if type(frozen) is int:
+            self.updates.append((None, frozen))
+            return _COUNT
+        if (number := self._numbers.setdefault(frozen, len(self._values))) == len(self._values):
+            self._values.append(frozen)
+        self.updates.append((None, number))
+        return _VALUE
 
     def _setting(self, value: Any) -> Hashable:
         """Of a configuration that was made in the run. An unknown there stays what it is."""
@@ -228,6 +259,8 @@ class Abstraction:
 
     def _freeze(self, value: Any) -> Hashable:
         kind = type(value)
+        if kind is Unknown and id(value) in self._constants:  # a setting is the same at each step
+            return _Frozen(self._constants.__getitem__, (id(value),))
         if kind is Unknown or kind is Counter:
             kind = type(value := self._oracle.forced(value))
         if kind in self._plain:
@@ -255,6 +288,7 @@ class Abstraction:
             if (number := self._seen.get(id(value))) is None:
                 number = self._seen[id(value)] = len(self._records)
                 self._records.append(value)
+            self._holds_records = True
             return _Frozen(Exactly, (kind, number))
         elif fields_of(kind) is not None:
             held = (self._freeze(getattr(value, name)) for name in self._tracked_fields(value))

@@ -12,18 +12,18 @@ from collections.abc import Callable, Iterator, Mapping
 from enum import Enum, EnumType
 from functools import cache, lru_cache, partial
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, get_type_hints
 
 import attrs
 
 from loopchart.engine.effects import Call
 from loopchart.engine.prover import purity
 from loopchart.engine.prover.domains import cases_of, fields_of
-from loopchart.engine.prover.interpreter import ALIAS, Interpreter
+from loopchart.engine.prover.interpreter import Interpreter
 from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.purity import CONTAINERS, SHUFFLERS, can_change, contents
 from loopchart.engine.prover.rewrite import COPY, INTERPRETER, MUTATORS, codes_in, rewritten
-from loopchart.engine.prover.stand_ins import Counter, Unknown, Unsupported, refuse, settled
+from loopchart.engine.prover.stand_ins import ALIAS, Counter, Origin, Source, Unknown, Unsupported, refuse, settled
 from loopchart.engine.table import Shared
 
 _CACHED = type(lru_cache(len))
@@ -50,6 +50,11 @@ class CallInterpreter(Interpreter):
             Call: Call,
             partial: partial,
         }
+
+    def leave_out(self, function: FunctionType) -> None:
+        cases, name = cases_of(get_type_hints(function).get("return", Any)), function.__name__
+        origin = Origin(Source.OUTSIDE, f"`{name}`")
+        self._copies[function] = lambda *_args, **_named: self.oracle.unknown(origin, cases)
 
     def run(self, rule: Any, args: tuple[Any, ...], joins: bool) -> Any:
         self.joins, self.joining, self.operands, self.oracle.catching = joins, [], [], []
@@ -144,6 +149,10 @@ class CallInterpreter(Interpreter):
             raise Unsupported(f"runs `{function.__name__}`, whose source is in no file")
         if self.joining:
             self.split()
+        for record in filter(can_change, contents(args)):
+            for name in fields_of(type(record)) or ():
+                if type(value := getattr(record, name)) is Unknown:
+                    object.__setattr__(record, name, settled(value))
         followed = {
             name: partial(self.call, each)
             if callable(each) and not isinstance(each, type)
@@ -298,6 +307,10 @@ class CallInterpreter(Interpreter):
         args = tuple(settled(each) if type(each) is Unknown else each for each in args)
         if not is_shuffler or Unknown in map(type, args):
             return self._run_or_guess(function, args, named)
+        if function in (min, max) and len(args) == 1 and "key" not in named:
+            args = (items := tuple(map(settled, args[0])),)
+            if len(items) > 1 and Unknown in map(type, items):
+                return self.opaque(function, *items)
         if function in (map, filter) and args[0] is not None:
             args = (partial(self.call, args[0]), *args[1:])
         return function(*args, **self._followed(named))

@@ -2,30 +2,29 @@
 
 A run with no operator is explored first, then all that one command can add, and so on. A state
 that was reached with fewer commands can do all that it could with more, so it is never redone.
-The paths from a state are taken once for all the states that differ from it only in counts that
-no rule told apart.
+A path through a step is taken once for all the states that agree on what it reads.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from heapq import heappop, heappush
-from math import inf
-from typing import Any, NamedTuple
+from typing import Any
 
-from loopchart.engine.machine import Machine
 from loopchart.engine.prover.checks import fault_in_words
-from loopchart.engine.prover.declaration import Declaration
 from loopchart.engine.prover.inputs import Input, InputKind
+from loopchart.engine.prover.memo import Memo, Reads, narrow
+from loopchart.engine.prover.nested import Ending
 from loopchart.engine.prover.space import Arcs, Route, Space
-from loopchart.engine.prover.stand_ins import Origin, Unsupported, names_of
-from loopchart.engine.prover.symbolic_run import Successor, SymbolicRun
+from loopchart.engine.prover.stand_ins import Origin, Refine, Source, Unsupported, names_of
+from loopchart.engine.prover.symbolic_run import Subject, Successor, SymbolicRun
 from loopchart.engine.prover.witness import Witness
-from loopchart.engine.states import StateKind
 
 _TRIES_TO_SHOW_A_FAULT = 12
 _FIRINGS_KEPT = 30
+_LEAST_STEPS = 10_000
 _FIRST_LOOK_FOR_CYCLES = 500
 _OUTCOMES, _COMMANDS, _ENDINGS = range(3)
+_MAY_CHANGE_NOTHING = (InputKind.REPORT, InputKind.LOOP)
 
 
 class Violated(Exception):
@@ -48,14 +47,6 @@ class TooLarge(NotProved):
     """The search reached its limit."""
 
 
-class _Summary(NamedTuple):
-    """What follows a shape while each count is within its range."""
-
-    made_for: int
-    ranges: list[tuple[int, float, float]]
-    outcomes: list[Successor]
-
-
 class Explorer:
     """One search, with the fields that are tracked so far. It raises `Refine` if it needs more.
 
@@ -63,24 +54,20 @@ class Explorer:
         endings: Each status at which a run can rest.
     """
 
-    def __init__(
-        self,
-        machine: Machine[Any],
-        declarations: list[Declaration],
-        max_states: int,
-        tracked: set[Any],
-        keeps_time: bool,
-    ) -> None:
-        self.machine, self.declaration = machine, declarations[0]
-        machines = [machine, *(inner for _, inner in machine.nested())]
+    def __init__(self, subject: Subject, max_states: int, tracked: set[Any], steps: int) -> None:
+        self.machine, self.declaration = subject.machine, subject.declarations[0]
+        machines = [self.machine, *(inner for _, inner in self.machine.nested())]
         actors = (name for each in machines for name in each.actors if each.needs_actor(name))
         self.space = Space(tuple(dict.fromkeys(actors)))
-        self.run = SymbolicRun(machine, declarations, self.space.actors, tracked, keeps_time)
-        self.endings: dict[str, StateKind] = {}
+        self.run = SymbolicRun(subject, self.space.actors, tracked)
+        self.run.paths_taken, self._is_real = steps, subject.is_real
+        self._max_steps = self.declaration.explore_up_to or _LEAST_STEPS + max_states // 10
+        self.endings: dict[Ending, None] = {}
+        self._tracked = tracked
         self._max_states = max_states
         self._states: list[tuple[int, tuple[int, ...]]] = [(0, ())]
         self._numbers: dict[tuple[int, tuple[int, ...]], int] = {}
-        self._summaries: dict[tuple[int, int], list[_Summary]] = {}
+        self._summaries: dict[tuple[int, int], Memo[list[Successor]]] = defaultdict(Memo)
         self._tries: Counter[str] = Counter()
         self._first_to_rest: list[int] = []
         self._doubt: NotProved | None = None
@@ -104,6 +91,11 @@ class Explorer:
                             heappush(agenda, (depth + 1, found, _OUTCOMES))
                     if len(states) > min(self._next_look, self._max_states):
                         self._look_back()
+                    if self.run.paths_taken > self._max_steps:
+                        self._ending_order()
+                        raise self._doubt or TooLarge(
+                            f"the search stopped at its limit of {self._max_steps:,} different steps"
+                        )
                 open_ = (
                     s for s in range(untried, len(states)) if not shapes[states[s][0]].is_final
                 )
@@ -115,6 +107,7 @@ class Explorer:
             raise NotProved(_unfollowed(why)) from None
         finally:
             self.run.abstraction.undo()
+            self.run.oracle.forget()
         if self._doubt is not None:
             raise self._doubt
         return order
@@ -131,7 +124,7 @@ class Explorer:
 
     def _make_results(self) -> None:
         """A result decides nothing, so it is made only of one real run for each ending."""
-        for state in self._first_to_rest:
+        for state in self._first_to_rest if self._is_real else ():
             witness = Witness(self.machine, self.declaration, is_hasty=True)
             if fault := witness.fault_after(self.space.route_to(state)):
                 raise Violated(fault, witness.inputs)
@@ -140,81 +133,79 @@ class Explorer:
         self._next_look *= 8
         self._ending_order()
         if len(self._states) > self._max_states:
-            growing = self.run.abstraction.counted_fields
-            most = max(self._states, key=lambda state: max(map(abs, state[1]), default=0))[1]
             reason = f"the search stopped at its limit of {self._max_states:,} states"
-            if most and max(map(abs, most)) > 1000 and growing:
-                reason += f", with {' or '.join(growing)} past {max(map(abs, most)) - 1:,}"
+            if growing := self.run.abstraction.counted_fields:
+                reason += f", counting {' and '.join(growing)}"
             raise self._doubt or TooLarge(reason)
 
     def _expand(self, state: int, kind: int) -> None:
-        counts, numbers = self._states[state][1], self._numbers
         arcs: Arcs = {}
-        summary = self._summary(state, kind)
-        for path, shape, updates, cost, _ in summary.outcomes:
-            key = shape, tuple([add if at is None else counts[at] + add for at, add in updates])
-            if (target := numbers.get(key)) is None:
-                target = numbers[key] = self.space.add(state, path)
-                self._states.append(key)
-            if target != state or path.input.kind is not InputKind.REPORT:
-                arcs.setdefault((target, cost), path)
-            for transition in path.transitions if summary.made_for == state else ():
-                firings = self.space.fired.setdefault(transition, [])
-                if len(firings) < _FIRINGS_KEPT:
-                    firings.append((state, path, target))
-        if summary.made_for == state:  # now that its transitions are noted, only targets matter
-            distinct: dict[object, Successor] = {}
-            for each in summary.outcomes:
-                distinct.setdefault((*each[1:4], bool(each.path.transitions)), each)
-            summary.outcomes[:] = distinct.values()
+        for each in self._summary(state, kind):
+            target = self._target(state, each)
+            if target != state or each.path.input.kind not in _MAY_CHANGE_NOTHING:
+                arcs.setdefault((target, each.cost), each.path)
         if kind == _OUTCOMES:
             self.space.arcs[state] = arcs
         elif arcs:
             self.space.commands[state] = arcs
 
-    def _summary(self, state: int, kind: int) -> _Summary:
-        shape, counts = self._states[state]
-        summaries = self._summaries.setdefault((shape, kind), [])
-        for summary in summaries[::-1]:
-            for at, least, most in summary.ranges:
-                if not least <= counts[at] <= most:
-                    break
-            else:
-                return summary
-        oracle = self.run.oracle
+    def _target(self, state: int, outcome: Successor) -> int:
+        slots = self._states[state][1]
+        key = outcome.shape, tuple([n if at is None else slots[at] + n for at, n in outcome.updates])
+        if (target := self._numbers.get(key)) is None:
+            target = self._numbers[key] = self.space.add(state, outcome.path)
+            self._states.append(key)
+        return target
+
+    def _summary(self, state: int, kind: int) -> list[Successor]:
+        """One path for each place that the state leads to."""
+        shape, slots = self._states[state]
+        memo = self._summaries[shape, kind]
+        if (summary := memo.get(slots)) is not None:
+            return summary
+        reads: Reads = {}
         distinct: dict[object, Successor] = {}
-        oracle.counts, oracle.alike = counts, [[-inf, inf] for _ in counts]
-        paths = (
-            self.run.endings(shape)
-            if kind == _ENDINGS
-            else self.run.outcomes(shape, kind == _COMMANDS)
-        )
-        for each in paths:
-            if not isinstance(each, Successor):
-                self.endings.setdefault(*each)
-            elif each.fault is not None:
+        for each, read in self._paths(state, kind):
+            narrow(reads, read)
+            if type(each) is Ending:
+                self.endings[each] = None
+            elif each is not None and each.fault is not None:
                 self._show(state, each, is_step=kind != _ENDINGS)
-            else:
-                distinct.setdefault((*each[1:4], *each.path.transitions), each)
-        ranges = [
-            (at, ends[0], ends[1]) for at, ends in enumerate(oracle.alike) if ends != [-inf, inf]
-        ]
-        summaries.append(_Summary(state, ranges, [*distinct.values()]))
-        return summaries[-1]
+            elif each is not None:
+                distinct.setdefault((*each[1:4], bool(each.path.transitions)), each)
+                for transition in each.path.transitions:
+                    if len(firings := self.space.fired[transition]) < _FIRINGS_KEPT:
+                        firings.append((state, each.path, self._target(state, each)))
+        memo.put(reads, summary := [*distinct.values()])
+        return summary
+
+    def _paths(self, state: int, kind: int) -> list[tuple[Any, Reads]]:
+        shape, self.run.oracle.slots = self._states[state]
+        while True:
+            try:
+                if kind == _ENDINGS:
+                    return [*self.run.endings(shape)]
+                return [*self.run.outcomes(shape, kind == _COMMANDS)]
+            except Refine as more:
+                branches = {each.key for each in more.origins if each.source is Source.JOIN}
+                if branches <= self._tracked:
+                    raise
+                # No state holds what a branch gave, so all that was found so far still stands.
+                self._tracked |= branches
+                self.run.known_paths.clear()
 
     def _show(self, state: int, outcome: Successor, is_step: bool) -> None:
         """No real run may take the path, so a fault counts only if real values show it."""
         fault, route = outcome.fault, self.space.route_to(state)
         if not isinstance(fault, Exception):
             raise Unsupported(fault)
-        is_deliberate = fault is self.run.interpreter.raised_on_purpose
         reason = _in_words(fault)
         self._tries[reason] += 1
-        if self._tries[reason] <= _TRIES_TO_SHOW_A_FAULT:
+        if self._is_real and self._tries[reason] <= _TRIES_TO_SHOW_A_FAULT:
             witness = Witness(self.machine, self.declaration)
             if shown := witness.fault_after([*route, outcome.path] if is_step else route):
                 raise Violated(shown, witness.inputs)
-        if self._doubt is None and not is_deliberate:
+        if self._doubt is None and not outcome.is_deliberate:
             self._doubt = doubt(f"it may be that {reason}", [outcome.path])
 
     def _ending_order(self) -> list[int]:
@@ -222,8 +213,8 @@ class Explorer:
         if len(order := space.ending_order()) == len(space.arcs):
             return order
         stem, cycle = space.shortest_lasso(order)
-        witness = Witness(self.machine, self.declaration)
-        if witness.goes_round(stem, cycle):
+        witness = Witness(self.machine, self.declaration) if self._is_real else None
+        if witness and witness.goes_round(stem, cycle):
             inputs = witness.inputs[: len(stem) + len(cycle)]
             raise Violated("a run can go round for ever with no person", inputs, len(cycle))
         steps = ", ".join(f"`{path.transitions[0]}`" for path in cycle if path.transitions)

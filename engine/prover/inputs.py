@@ -1,17 +1,19 @@
 """What can happen next to a run, and making it happen to a real one."""
 
 from collections.abc import Callable, Iterator
+from copy import copy, deepcopy
 from enum import Enum, auto
 from math import ceil, inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from loopchart.engine.effects import SLEEP, Call
-from loopchart.engine.events import COMMON_EVENTS, Cancel, Extend, Resume, Start
+from loopchart.engine.events import COMMON_EVENTS, Cancel, Extend, Resume, Start, Woke
 from loopchart.engine.execution import Execution
-from loopchart.engine.machine import Machine
 from loopchart.engine.part import Part
 from loopchart.engine.prover.domains import fields_of
 from loopchart.engine.records import Step
+
+Run = TypeVar("Run", bound=Execution[Any])
 
 
 class InputKind(Enum):
@@ -21,6 +23,7 @@ class InputKind(Enum):
     EXCEPTION = auto()
     TIMEOUT = auto()
     REPORT = auto()
+    LOOP = auto()  # any step of a nested loop that is not explored
 
 
 class Input(NamedTuple):
@@ -62,12 +65,17 @@ def deadline_ms(call: Call, lower: Callable[[Any, Any], Any] = min) -> Any:
     return lower(*limits) if len(limits) == 2 else limits[0] if limits else inf
 
 
-def outcomes(run: Execution[Any]) -> Iterator[Input]:
+def outcomes(run: Execution[Any], with_reports: bool, skips_loops: bool) -> Iterator[Input]:
     """Each has the class of its value. Any pending call can end first."""
     if not run.started:
         yield Input(InputKind.COMMAND, None, Start)
     for at, call in enumerate(pending_calls(run)):
         spec = call.spec
+        if with_reports:
+            yield Input(InputKind.REPORT, at, object)
+        if skips_loops and call.part.nested:
+            yield Input(InputKind.LOOP, at, Woke())
+            continue
         yield from (Input(InputKind.RETURN, at, kind) for kind in spec.returns)
         if call.actor != SLEEP and spec.wrap is not None and spec.wrap not in spec.returns:
             yield Input(InputKind.WRAPPED, at, object)
@@ -98,7 +106,7 @@ def usual_commands(root: Part) -> Iterator[object]:
 def event_of(happening: Input, call: Call | None, apply: Callable[..., Any]) -> Any:
     """As a driver makes it. `apply` calls the actor's own functions."""
     cause, _, value, _ = happening
-    if call is None or cause is InputKind.RETURN:
+    if call is None or cause in (InputKind.RETURN, InputKind.LOOP):
         return value
     spec = call.spec
     if cause is InputKind.WRAPPED:
@@ -110,11 +118,19 @@ def event_of(happening: Input, call: Call | None, apply: Callable[..., Any]) -> 
     )
 
 
-def unbounded(machine: Machine[Any], kind: type[Execution[Any]] = Execution) -> Execution[Any]:
-    """A run that may pass its machine's bound, so as to show how."""
-    run = kind(machine, "proof")
+def unbounded(run: Run) -> Run:
+    """It may pass its machine's bound, so as to show how."""
     run.allowance = None
     return run
+
+
+def put_at(run: Execution[Any], part: Part) -> None:
+    """Has a new run stand where a loop of another run does."""
+    root, config = run.root, part.context.config
+    root.state, root.context = part.state, deepcopy(part.context, {id(config): config})
+    for call in map(copy, part.calls):
+        call.part, run.pending[call.number], run.calls_made = root, call, call.number
+        root.calls.append(call)
 
 
 class Simulator:

@@ -18,6 +18,7 @@ from loopchart.engine.prover.oracle import Oracle, is_constant, sliced
 from loopchart.engine.prover.purity import can_change, contents, parts_of
 from loopchart.engine.prover.rewrite import variables_of
 from loopchart.engine.prover.stand_ins import (
+    ALIAS,
     NOT_KNOWN,
     Counter,
     Origin,
@@ -33,8 +34,6 @@ from loopchart.engine.prover.stand_ins import (
 )
 from loopchart.engine.table import Shared
 
-ALIAS = Origin(Source.CONTEXT, "a list or an object of the context")
-"""Of an unknown that may be part of the state, so that changing it would change the state."""
 _OUTSIDE = (type, ModuleType, FunctionType, Shared)
 _ALWAYS_CHECKED = (*_OUTSIDE, dict)
 _MOST_KEYS, _MOST_ROUNDS = 200, 50
@@ -76,7 +75,7 @@ class Interpreter:
             getter = self._getters[kind, name] = self._getter(kind, name)
         value = getattr(owner, name) if getter is None else getter(owner)
         if type(value) is Unknown and value.found_to_be is not NOT_KNOWN:
-            return value.found_to_be
+            return settled(value)
         return value
 
     def _getter(self, kind: type, name: str) -> Callable[[Any], Any] | None:

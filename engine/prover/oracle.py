@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from enum import Enum
 from math import ceil, floor, inf
-from typing import Any
+from typing import Any, TypeVar
 
 from loopchart.engine.prover.domains import (
     ANYTHING,
@@ -21,9 +21,11 @@ from loopchart.engine.prover.domains import (
     fields_of,
     range_of,
 )
+from loopchart.engine.prover.memo import Memo, Reads
 from loopchart.engine.prover.stand_ins import (
     NOT_KNOWN,
     REFINABLE,
+    UNREAD,
     Counter,
     Origin,
     Refine,
@@ -33,16 +35,20 @@ from loopchart.engine.prover.stand_ins import (
     settled,
 )
 
+T = TypeVar("T")
 Answer = tuple[Unknown, bool]
 Sum = tuple[dict[int, tuple[Unknown, float]], float]
 """By identity each unknown with its factor, and a constant."""
+Range = tuple[tuple[float, int], tuple[float, int]]
+"""Each end is a number and a side: (3, -1) is just below 3."""
+_ANY: Range = (-inf, 1), (inf, -1)
 
 _MOST_QUESTIONS, _MOST_PATHS = 100, 20_000
 _INT, _FLOAT, _TEXT = (int,), (float,), (str,)
 _RESULTS: dict[object, Cases] = {
     **dict.fromkeys((len, int, ceil, floor), _INT),
     **dict.fromkeys((str, repr, format), _TEXT),
-    float: _FLOAT,
+    **dict.fromkeys((float, round), _FLOAT),
 }
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, min, max)
 _NEVER_RAISE = (operator.not_, operator.is_, operator.eq, isinstance, type, bool)
@@ -56,12 +62,12 @@ class Undecided(BaseException):
 
 
 class Oracle:
-    """Iterate over `paths()`, and do the same thing each time round.
+    """Its `paths` does one thing again and again, each time with other answers.
 
     Attributes:
         answers: Those given on the present path.
-        counts, alike: The value in each counter's slot, and the range of values for which every
-            path so far would have gone the same way.
+        slots: The numbers of the state that the paths start from.
+        reads: For which values of these the present path would have gone the same way.
         catching: The exceptions that the rule is ready to catch just now.
         refining: Whether a question about an untracked value raises `Refine`.
         consulted: Counts questions, also those that needed no new answer.
@@ -69,30 +75,55 @@ class Oracle:
 
     def __init__(self) -> None:
         self.answers: list[Answer] = []
-        self.counts: tuple[int, ...] = ()
-        self.alike: list[list[float]] = []
+        self.slots: tuple[int, ...] = ()
+        self.reads: Reads = {}
         self.catching: list[type[BaseException]] = []
         self.refining = True
         self.may_choose = True
         self.consulted = 0
-        self._choices: list[list[int]] = []
+        self._choices: list[tuple[int, int]] = []
+        self._read: list[Unknown] = []
         self._position = 0
         self._terms: dict[Hashable, Unknown] = {}
         self._narrowed: list[Unknown] = []
-        self._ranges: dict[Hashable, tuple[tuple[float, int], tuple[float, int]]] = {}
+        self._ranges: dict[Hashable, Range] = {}
 
-    def paths(self) -> Iterator[None]:
-        choices = self._choices = []
+    def paths(
+        self, take: Callable[[], T], known: dict[Hashable, Memo[Any]]
+    ) -> Iterator[tuple[T, Reads]]:
+        """What `take` gives on each path, and what that path read of the state.
+
+        Args:
+            known: The paths taken so far, by their first choices. One that read nothing in which
+                this state differs is not taken again.
+        """
+        choices: list[tuple[int, int]] = []
         for _ in range(_MOST_PATHS):
-            self._position, self.answers = 0, []
-            self.forget()
-            yield
+            memo = known.get(begun := tuple(choices)) or known.setdefault(begun, Memo())
+            if (path := memo.get(self.slots)) is None:
+                for each in self._read:
+                    each.found_to_be = UNREAD
+                self._choices, self._position = choices, 0
+                self.answers, self.reads, self._read = [], {}, []
+                self.forget()
+                path = take(), self.reads, choices
+                memo.put(self.reads, path)
+            yield path[:2]
+            choices = path[2].copy()
             while choices and choices[-1][0] + 1 == choices[-1][1]:
                 choices.pop()
             if not choices:
                 return
-            choices[-1][0] += 1
+            choices[-1] = choices[-1][0] + 1, choices[-1][1]
         raise Unsupported(f"one step can go more than {_MOST_PATHS:,} ways. Decide on fewer fields")
+
+    def read(self, unread: Unknown) -> Any:
+        slot, value_of = unread.made_of
+        number = self.slots[slot]
+        self.reads[slot] = number, number
+        self._read.append(unread)
+        unread.found_to_be = value = value_of(number)
+        return value
 
     def forget(self) -> None:
         for each in self._narrowed:
@@ -108,7 +139,7 @@ class Oracle:
             if self._position > _MOST_QUESTIONS:
                 asked = names_of(self.answers[-1][0].depends_on)
                 raise Unsupported(f"asks over {_MOST_QUESTIONS} questions in a step, of {asked}")
-            self._choices.append([0, among])
+            self._choices.append((0, among))
         self._position += 1
         return self._choices[self._position - 1][0]
 
@@ -119,8 +150,7 @@ class Oracle:
 
     def derive(self, function: Callable[..., Any], *args: Any, cases: Cases | None = None) -> Any:
         """The same function of the same arguments is the same unknown."""
-        if Counter in map(type, args) or self._narrowed:
-            args = tuple(map(settled, args))
+        args = tuple(map(settled, args))
         origins: frozenset[Origin] | None = None
         key: list[Hashable] | None = [function]
         for each in args:
@@ -137,7 +167,7 @@ class Oracle:
         if key is None:  # an argument may change, so this cannot be worked out later
             return Unknown(self, origins, cases or _RESULTS.get(function, ANYTHING))
         if (term := self._terms.get(known := tuple(key))) is None:
-            if function in _ARITHMETIC and all(map(_is_number, args)):
+            if function in (*_ARITHMETIC, operator.floordiv) and all(map(_is_number, args)):
                 is_whole = function is not operator.truediv and all(map(_is_whole, args))
                 cases = _INT if is_whole else _FLOAT
             cases = cases or _RESULTS.get(function, ANYTHING)
@@ -186,7 +216,7 @@ class Oracle:
         if type(value) is not Unknown:
             return bool(value)
         if value.found_to_be is not NOT_KNOWN:
-            return bool(value.found_to_be)
+            return self.truth(settled(value))
         if value.found_truth is not None:
             return value.found_truth
         function: Any = value.made_by
@@ -197,6 +227,8 @@ class Oracle:
             return self._equal(value, *map(settled, args))
         if function is isinstance:
             return self._is_instance(value, settled(args[0]), args[1])
+        if function is operator.contains and _is_choice(args[0], item := settled(args[1])):
+            return self._split(value, item, lambda case: case.value in args[0])
         if function in _TESTS:
             args = tuple(map(self.forced, args))
             if Unknown not in map(type, args):
@@ -311,42 +343,49 @@ class Oracle:
         if type(value := self.forced(value)) is not Unknown:
             return value, value
         self.decides(value)
-        terms, constant = self._sum(value, 1)
-        if not terms:
-            return constant, constant
-        _, scale, (least, _), (most, _) = self._range(terms)
-        return tuple(sorted((least * scale + constant, most * scale + constant)))
+        least, most = self._range(self._sum(value, 1))
+        return least[0], most[0]
 
     def _is_less(self, question: Unknown, left: Any, right: Any, or_equal: int) -> bool:
-        terms, constant = _added(self._sum(left, 1), self._sum(right, -1))
-        if not terms:
-            return constant <= 0 if or_equal else constant < 0
-        key, scale, least, most = self._range(terms)
-        # A bound is a number and a side: (3, -1) is just below 3.
+        terms, constant = difference = _added(self._sum(left, 1), self._sum(right, -1))
+        least, most = self._range(difference)
+        if most <= (0, 0 if or_equal else -1) or least >= (0, 1 if or_equal else 0):
+            return most <= (0, 0 if or_equal else -1)
+        answer = self._ask(question)
+        key, scale = _normal(terms)
         limit, includes = -constant / scale, bool(or_equal) == (scale > 0)
         below, above = ((limit, 0), (limit, 1)) if includes else ((limit, -1), (limit, 0))
-        if abs(limit) < inf and len(terms) == 1 and _is_whole(next(iter(terms.values()))[0]):
+        if abs(limit) < inf and all(_is_whole(e) and f % scale == 0 for e, f in terms.values()):
             last = floor(limit) if includes else ceil(limit) - 1
             below, above = (last, 0), (last + 1, 0)
-        if most <= below or least >= above:
-            return bool(most <= below) == (scale > 0)
-        answer = self._ask(question)
-        self._ranges[key] = (least, below) if answer == (scale > 0) else (above, most)
+        least, most = self._ranges.get(key, _ANY)
+        is_below = answer == (scale > 0)
+        self._ranges[key] = (least, min(most, below)) if is_below else (max(least, above), most)
         return answer
 
-    def _range(self, terms: dict[int, tuple[Unknown, float]]) -> tuple[Hashable, float, Any, Any]:
-        """The sum is `scale` times one whose first factor is 1, and that one has this range."""
-        scale = terms[min(terms)][1]
-        key = tuple(sorted((at, factor / scale) for at, (_, factor) in terms.items()))
-        least = most = 0.0
-        for at, factor in key:
-            _, *ends = terms[at][0].at_first
-            if found := self._ranges.get(((at, 1),)):
-                ends = [found[0][0], found[1][0]]
-            low, high = sorted(end * factor for end in ends)
-            least, most = least + low, most + high
-        first, last = self._ranges.get(key, ((-inf, 1), (inf, -1)))
-        return key, scale, max(first, (least, 0)), min(last, (most, 0))
+    def _range(self, total: Sum) -> Range:
+        terms, constant = total
+        least = most = (constant, 0)
+        if not terms:
+            return least, most
+        for at, (value, factor) in terms.items():
+            _, first, last = value.at_first
+            found = self._ranges.get(((at, 1),), _ANY)
+            low, high = _scaled((max(found[0], (first, 0)), min(found[1], (last, 0))), factor, 0)
+            least = least[0] + low[0], max(least[1], low[1])
+            most = most[0] + high[0], min(most[1], high[1])
+        if len(terms) > 1 and (found := self._ranges.get((normal := _normal(terms))[0], _ANY)):
+            low, high = _scaled(found, normal[1], constant)
+            least, most = max(least, low), min(most, high)
+        for at, (value, factor) in terms.items():
+            # A minimum is one of its arguments, and no more than any, so it needs no path for each.
+            if _is_extreme(value):
+                rest = {other: term for other, term in terms.items() if other != at}, constant
+                each = (self._range(_added(rest, self._sum(e, factor))) for e in value.made_of)
+                lows, highs = zip(*each, strict=True)
+                pick = min if (value.made_by is min) == (factor > 0) else max
+                return max(least, pick(lows)), min(most, pick(highs))
+        return least, most
 
     def _sum(self, value: Any, factor: float) -> Sum:
         is_sum = type(value) is Unknown and value.made_by in (operator.add, operator.sub)
@@ -361,7 +400,7 @@ class Oracle:
                 sign = 1 if function is operator.add else -1
                 return _added(self._sum(first, factor), self._sum(last, sign * factor))
             if function is min or function is max:
-                return self._sum(function(map(settled, args)), factor)
+                return {id(value): (value, factor)}, 0
             if type(last) in (int, float) and last:
                 return self._sum(
                     first, factor * last if function is operator.mul else factor / last
@@ -375,6 +414,24 @@ def sliced(items: Any, start: int, stop: int) -> Any:
     return items[start:stop]
 
 
+def _is_extreme(value: Unknown) -> bool:
+    is_either = value.made_by is min or value.made_by is max
+    return is_either and len(value.made_of) > 1 and any(map(_is_number, value.made_of))
+
+
+def _normal(terms: dict[int, tuple[Unknown, float]]) -> tuple[Hashable, float]:
+    """A sum is some multiple of one whose first factor is 1. Gives that one, and the multiple."""
+    scale = terms[min(terms)][1]
+    return tuple(sorted((at, factor / scale) for at, (_, factor) in terms.items())), scale
+
+
+def _scaled(ends: Range, factor: float, plus: float) -> Range:
+    (low, above), (high, below) = ends
+    if factor > 0:
+        return (low * factor + plus, above), (high * factor + plus, below)
+    return (high * factor + plus, -below), (low * factor + plus, -above)
+
+
 def _added(left: Sum, right: Sum) -> Sum:
     terms = dict(left[0])
     for at, (value, factor) in right[0].items():
@@ -385,6 +442,10 @@ def _added(left: Sum, right: Sum) -> Sum:
 
 def _is_finite(value: Unknown) -> bool:
     return all(type(case) is Exactly for case in value.found_cases)
+
+
+def _is_choice(items: Any, item: Any) -> bool:
+    return type(items) is tuple and type(item) is Unknown and _is_finite(item)
 
 
 def _can_be_forced(value: Any) -> bool:

@@ -4,7 +4,7 @@ States are numbered in the order found; 0 is the run before it starts. A route i
 that lead from there.
 """
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from operator import add
 from typing import Any, NamedTuple
@@ -47,7 +47,7 @@ class Space:
     depths: list[int] = field(factory=list)
     arcs: list[Arcs] = field(factory=list)
     commands: dict[int, Arcs] = field(factory=dict)
-    fired: dict[Transition, list[tuple[int, Path, int]]] = field(factory=dict)
+    fired: dict[Transition, list[tuple[int, Path, int]]] = field(factory=lambda: defaultdict(list))
 
     def add(self, origin: int, path: Path | None) -> int:
         self.depths.append(self.depths[origin] + 1 if self.depths else 0)

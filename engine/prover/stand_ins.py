@@ -2,7 +2,8 @@
 
 An `Unknown` is any value that its annotation allows. Operations on it give further unknowns, and
 a truth test asks the oracle, which in time answers both ways. A `Counter` is an integer that
-notes how much of its value mattered, so that one exploration serves many of its values.
+notes how much of its value mattered, so that one exploration serves many of its values. Any other
+value of the state is an unknown until a rule reads it, so that a step serves all that it ignores.
 """
 
 import operator
@@ -31,6 +32,10 @@ class Origin(NamedTuple):
     key: Any = None
 
 
+ALIAS = Origin(Source.CONTEXT, "a list or an object of the context")
+"""Of an unknown that may be part of the state, so that changing it would change the state."""
+
+
 class Refine(BaseException):
     """These turn out to decide, so the search must start again and keep them apart."""
 
@@ -51,6 +56,8 @@ class Overfilled(Unsupported):
 
 
 NOT_KNOWN: Any = object()
+UNREAD: Any = object()
+"""Is `found_to_be` for a value of the state, which `Oracle.read` gives."""
 
 
 class Unknown:
@@ -106,17 +113,17 @@ class Counter:
         self.oracle, self.slot, self.offset = oracle, slot, offset
 
     def exact(self) -> int:
-        self.is_below(count := self.oracle.counts[self.slot] + self.offset)
-        self.is_below(count + 1)
-        return count  # type: ignore[no-any-return]
+        count: int = self.oracle.slots[self.slot]
+        self.oracle.reads[self.slot] = count, count
+        return count + self.offset
 
     def is_below(self, limit: int) -> bool:
         limit -= self.offset
-        alike = self.oracle.alike[self.slot]
-        if self.oracle.counts[self.slot] < limit:
-            alike[1] = min(alike[1], limit - 1)
+        least, most = self.oracle.reads.get(self.slot, (-inf, inf))
+        if self.oracle.slots[self.slot] < limit:
+            self.oracle.reads[self.slot] = least, min(most, limit - 1)
             return True
-        alike[0] = max(alike[0], limit)
+        self.oracle.reads[self.slot] = max(least, limit), most
         return False
 
     def __add__(self, other: Any) -> Any:
@@ -156,7 +163,8 @@ def settled(value: Any) -> Any:
     """The real value, if the path has fixed it."""
     kind = type(value)
     if kind is Unknown:
-        return value if value.found_to_be is NOT_KNOWN else value.found_to_be
+        found = value.found_to_be
+        return value if found is NOT_KNOWN else value.oracle.read(value) if found is UNREAD else found
     return value.exact() if kind is Counter else value
 
 

@@ -1,15 +1,17 @@
 """One run that holds stand-ins, and every path of the real step from one of its states."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from math import inf
 from types import GeneratorType
 from typing import Any, NamedTuple
 
 from loopchart.engine.effects import SLEEP, Call
 from loopchart.engine.errors import EventRefused
-from loopchart.engine.events import Start
+from loopchart.engine.events import Extend, Start
 from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
+from loopchart.engine.part import Part
 from loopchart.engine.prover import checks, inputs
 from loopchart.engine.prover.abstraction import Abstraction, Update
 from loopchart.engine.prover.calls import CallInterpreter
@@ -23,8 +25,10 @@ from loopchart.engine.prover.domains import (
     range_of,
 )
 from loopchart.engine.prover.inputs import Input, InputKind, deadline_ms, pending_calls
+from loopchart.engine.prover.memo import Memo, Reads
+from loopchart.engine.prover.nested import AT_WORK, Ending, Figures, NestedLoops
 from loopchart.engine.prover.oracle import Oracle
-from loopchart.engine.prover.purity import acts_unseen
+from loopchart.engine.prover.purity import acts_unseen, contents
 from loopchart.engine.prover.snapshot import Snapshot, Snapshotter
 from loopchart.engine.prover.space import Cost, Path
 from loopchart.engine.prover.stand_ins import (
@@ -36,16 +40,17 @@ from loopchart.engine.prover.stand_ins import (
     Unsupported,
     names_of,
     refuse,
+    settled,
 )
 from loopchart.engine.records import Step
-from loopchart.engine.states import StateKind
-from loopchart.engine.table import State
+from loopchart.engine.table import State, Transition
 
 _STEP_NUMBER = Origin(Source.OUTSIDE, "the step's number")
+_MEMORY = Origin(Source.UNTRACKED, "what an invariant remembers")
 
 
 class AbstractState(NamedTuple):
-    """A shape: what some states share, which differ only in their counts.
+    """A shape: what some states share, which differ only in their slots.
 
     Attributes:
         least_ms: The least running time so far, and then what each pending call adds to it if it
@@ -67,13 +72,40 @@ class Successor(NamedTuple):
     updates: tuple[Update, ...] = ()
     cost: Cost = ()
     fault: BaseException | None = None
+    is_deliberate: bool = False
 
 
-class _Timeless(Execution[Any]):
+class _AbstractExecution(Execution[Any]):
     """Its contexts hold unknown times, to which nothing need be added."""
+
+    loops: NestedLoops | None = None
 
     def elapsed_at(self, now_ms: int) -> int:
         return 0
+
+    def select(self, part: Part, name: str, event: object) -> Transition | None:
+        if part.nested and self.loops is not None:
+            return self.loops.select(part, name)
+        return super().select(part, name, event)
+
+
+class Subject(NamedTuple):
+    """What a search is of.
+
+    Attributes:
+        declarations: The machine's own, and then those of the loops that are explored within it.
+        figures_of: Gives those of a nested loop, which is then not explored within it.
+        start: A part of a real run, to begin from in place of the start.
+        is_real: Whether a real run can follow the search, and so show a fault.
+        keeps_time: Whether a state holds the least running time, for a loop that only time ends.
+    """
+
+    machine: Machine[Any]
+    declarations: list[Declaration]
+    figures_of: Callable[[Machine[Any]], Figures] | None = None
+    start: Part | None = None
+    is_real: bool = True
+    keeps_time: bool = False
 
 
 class SymbolicRun:
@@ -81,34 +113,35 @@ class SymbolicRun:
 
     Args:
         tracked: The fields and branches that are known to decide.
-        keeps_time: Whether a state holds the least running time, for a loop that only time ends.
 
     Attributes:
         latest_deadline_ms: The running time by which every call has ended.
     """
 
-    def __init__(
-        self,
-        machine: Machine[Any],
-        declarations: list[Declaration],
-        actors: tuple[str, ...],
-        tracked: set[Any],
-        keeps_time: bool,
-    ) -> None:
+    def __init__(self, subject: Subject, actors: tuple[str, ...], tracked: set[Any]) -> None:
         self.oracle = oracle = Oracle()
+        declarations, keeps_time = subject.declarations, subject.keeps_time
+        machine, self._is_real = subject.machine, subject.is_real
+        for each in contents([machine], into_shared=True):
+            if type(each) is Unknown:  # a nested loop's share of a budget, say
+                each.oracle = oracle
         machines = [machine, *(inner for _, inner in machine.nested())]
         packages = {type(each).__module__.partition(".")[0] for each in machines}
         self.interpreter = CallInterpreter(oracle, tracked, frozenset({"loopchart", *packages}))
         self.interpreter.keep_out("ctx.config", machine)
+        for function in (function for each in declarations for function in each.opaque):
+            self.interpreter.leave_out(function)
         self._declaration, self._actors, self._keeps_time = declarations[0], actors, keeps_time
         self._assumed = [e for d in declarations for e in d.assumptions if type(e) is Invariant]
         self._machine, self._tracked = machine, tracked
-        self._rested: set[State | None] = set()
-        self._run = run = inputs.unbounded(machine, _Timeless)
+        self._run = run = inputs.unbounded(_AbstractExecution(machine, "proof"))
+        self._loops = run.loops = subject.figures_of and NestedLoops(oracle, subject.figures_of)
+        if subject.start is not None:
+            inputs.put_at(run, subject.start)
         run.decide = lambda rule, *args: self._decide(rule, *args)
         run.perform = lambda rule, *args: self._perform(rule, *args)
         ignored = {kind: names for each in declarations for kind, names in each.ignores.items()}
-        self.abstraction = Abstraction(run, oracle, tracked, ignored)
+        self.abstraction = Abstraction(run, oracle, tracked, ignored, self._loops)
         self._snapshots = Snapshotter()
         memory = [each.initially for each in self._declaration.invariants]
         self.shapes = [AbstractState(self._snapshots.take(run), memory, (0,), None, False)]
@@ -116,6 +149,8 @@ class SymbolicRun:
         self._event: tuple[object, object] = (None, None)
         self._observes = any(type(each).observe is not Machine.observe for each in machines)
         self.latest_deadline_ms = 0.0
+        self.known_paths: dict[Hashable, dict[Hashable, Memo[Any]]] = {}
+        self.paths_taken = 0
 
     # The seam
 
@@ -126,6 +161,19 @@ class SymbolicRun:
             if isinstance(why, Overfilled):
                 self.abstraction.give_up(why.collection)
             raise Unsupported(f"`{getattr(rule, '__name__', rule)}` {why}") from None
+
+    def _recall(self, rule: Any, step: Step, ctx: Any, memory: Any) -> Any:
+        """An invariant is tried without its memory first, since most steps leave that alone."""
+        if type(memory) is not Unknown:
+            return self._apply(rule, step, ctx, memory)
+        try:
+            result = self._apply(rule, step, ctx, hidden := self.oracle.unknown(_MEMORY))
+            if result is hidden or Unknown not in map(type, contents([result])):
+                return memory if result is hidden else result
+        except Refine as more:
+            if _MEMORY not in more.origins:
+                raise
+        return self._apply(rule, step, ctx, settled(memory))
 
     def _with_stand_in(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """The step itself was given a blank of the event's class, having no use for its fields."""
@@ -141,6 +189,9 @@ class SymbolicRun:
             return bool(self.oracle.unknown(Origin(Source.OUTSIDE, f"a guard ({why})")))
 
     def _perform(self, rule: Any, *args: Any) -> Any:
+        if self._loops and isinstance(loop := getattr(rule, "__self__", None), Machine):
+            if loop is not self._run.machine and rule.__name__ in ("rest", "result"):
+                return self._loops.rest() if rule.__name__ == "rest" else self._loops.anything()
         effect = self._apply(rule, *self._with_stand_in(args), joins=True)
         if type(effect) is Unknown:
             self.oracle.decides(effect)
@@ -171,42 +222,43 @@ class SymbolicRun:
 
     # Paths
 
-    def _each_path(self, shape: AbstractState) -> Iterator[None]:
-        for _ in self.oracle.paths():
-            shape.snapshot.restore()
-            yield
+    def outcomes(self, number: int, by_operator: bool) -> Iterator[tuple[Successor | None, Reads]]:
+        """The oracle's slots say which of the shape's states they are for."""
+        known = self.known_paths.setdefault((number, by_operator), {})
+        return self.oracle.paths(partial(self._outcome, self.shapes[number], by_operator), known)
 
-    def outcomes(self, number: int, by_operator: bool) -> Iterator[Successor]:
-        """The oracle's counts say which of the shape's states they are for."""
-        shape, oracle, listed = self.shapes[number], self.oracle, None
-        for _ in self._each_path(shape):
-            happening = Input(InputKind.COMMAND)
-            taken: list[Any] = []
-            try:
-                choices = listed or self._inputs(by_operator)
-                if not choices:
-                    continue
-                listed = None if oracle.answers else choices
-                happening = choices[oracle.choose(len(choices))]
-                if isinstance(happening.value, type):
-                    happening = happening._replace(value=self._stand_in(happening.value))
-                arrival = self._take(happening, shape, taken)
-            except (Exception, Unsupported) as fault:
-                if not (by_operator and isinstance(fault, EventRefused)):
-                    yield Successor(Path(happening, oracle.answers, taken), fault=fault)
-            else:
-                if arrival is not None:
-                    yield Successor(Path(happening, oracle.answers, taken), *arrival)
+    def _outcome(self, shape: AbstractState, by_operator: bool) -> Successor | None:
+        shape.snapshot.restore()
+        self.paths_taken += 1
+        self._is_at_start = shape is self.shapes[0]
+        oracle, happening = self.oracle, Input(InputKind.COMMAND)
+        taken: list[Any] = []
+        try:
+            if not (choices := self._inputs(by_operator)):
+                return None
+            happening = choices[oracle.choose(len(choices))]
+            if isinstance(happening.value, type):
+                happening = happening._replace(value=self._stand_in(happening.value))
+            arrival = self._take(happening, shape, taken)
+        except (Exception, Unsupported) as fault:
+            if by_operator and isinstance(fault, EventRefused):
+                return None
+            return self._failed(Path(happening, oracle.answers, taken), fault)
+        return arrival and Successor(Path(happening, oracle.answers, taken), *arrival)
+
+    def _failed(self, path: Path, fault: BaseException) -> Successor:
+        return Successor(path, fault=fault, is_deliberate=fault is self.interpreter.raised_on_purpose)
 
     def _inputs(self, by_operator: bool) -> list[Input]:
         run, declared = self._run, self._declaration.commands
         if not by_operator:
-            reports = range(len(run.pending) * self._observes)
-            return [*inputs.outcomes(run), *(Input(InputKind.REPORT, at, object) for at in reports)]
+            if run.pending and self._is_at_start:
+                return [Input(InputKind.REPORT)]
+            return [*inputs.outcomes(run, self._observes, self._loops is not None)]
         if callable(declared):
             declared = self._apply(declared, run.root.context, run.root.state.name)
         commands = inputs.usual_commands(run.root) if declared is None else declared
-        return [Input(InputKind.COMMAND, None, each) for each in commands]
+        return [Input(InputKind.COMMAND, None, each) for each in commands if self._is_real or type(each) is not Extend]
 
     def _take(
         self, happening: Input, shape: AbstractState, taken: list[Any]
@@ -214,6 +266,11 @@ class SymbolicRun:
         run, oracle, root = self._run, self.oracle, self._run.root.context
         call = None if happening.call is None else pending_calls(run)[happening.call]
         least_ms = shape.least_ms[0]
+        if self._loops:
+            self._loops.charged = []
+        if run.pending and shape is self.shapes[0]:
+            calls = pending_calls(run)
+            return self._arrive([], (0,) * (1 + len(calls)), self._cost(calls))
         if call is not None and (happening.kind is InputKind.TIMEOUT or call.actor == SLEEP):
             least_ms += shape.least_ms[1 + (happening.call or 0)]
         if least_ms:
@@ -221,7 +278,7 @@ class SymbolicRun:
             root.elapsed_ms = oracle.unknown(origin, (int,), least_ms, inf)  # type: ignore[assignment]
         if happening.kind is InputKind.REPORT and call is not None:
             late = oracle.unknown(Origin(Source.INPUT, "its lateness"), cases_of(bool))
-            if call.part.nested:
+            if call.part.nested and not self._loops:
                 self._perform(
                     call.part.machine.observe, call.part.context, happening.value, None, late
                 )
@@ -245,7 +302,7 @@ class SymbolicRun:
         taken += (step.transition, *(transition for _, transition in step.moves))
         if not all(self._apply(each.holds, step, root, None) for each in self._assumed):
             return None
-        memory = checks.remembered(self._declaration, step, root, shape.memory, self._apply)
+        memory = checks.remembered(self._declaration, step, root, shape.memory, self._recall)
         cost = self._cost([each for each in step.calls if each.number in run.pending])
         return self._arrive(memory, self._least_ms(least_ms, step), cost)
 
@@ -299,10 +356,17 @@ class SymbolicRun:
 
     def _cost(self, calls: list[Call]) -> Cost:
         cost: list[float] = [0] * (len(self._actors) + 2)
+        for part, most in self._loops.charged if self._loops else ():
+            for actor, count in most.calls.items():
+                cost[self._actors.index(actor)] += count
+            cost[-2] += most.backoff_ms
+            cost[-1] += 0 if _is_watched(part) else inf if most.time_ms is None else most.time_ms
         for call in calls:
+            if call.part.state is AT_WORK:
+                continue
             deadline = self._deadline(call)
             longest_ms = max(0, self.oracle.bounds(deadline)[1])
-            if self._declaration.time_budget_ms is not None and longest_ms:
+            if self._declaration.time_budget_ms is not None and longest_ms and not self._run.coordinates:
                 self._check_time(call, self._run.root.context.elapsed_ms + deadline)
             if call.actor != SLEEP:
                 cost[self._actors.index(call.actor)] += 1
@@ -313,8 +377,7 @@ class SymbolicRun:
                 )
             elif not _is_watchdog(call):
                 cost[-2] += longest_ms
-            parent = call.part.parent
-            if not (call.part.nested and parent and any(map(_is_watchdog, parent.calls))):
+            if not _is_watched(call.part):
                 cost[-1] += longest_ms
         return tuple(cost)
 
@@ -325,43 +388,51 @@ class SymbolicRun:
             raise checks.Broken(f"a call to {call.actor} can outlast the time budget")
         self.latest_deadline_ms = max(self.latest_deadline_ms, self.oracle.bounds(ends_at_ms)[1])
 
-    def endings(self, number: int) -> Iterator[tuple[str, StateKind] | Successor]:
+    def endings(self, number: int) -> Iterator[tuple[Ending | Successor | None, Reads]]:
         """How a run rests in a shape with no call pending, or else a promise that it breaks.
 
         Most machines say that by the state alone, so it is first tried with no context at all.
         """
-        run, oracle, shape = self._run, self.oracle, self.shapes[number]
-        if shape.rests_in not in self._tracked:
-            if shape.rests_in in self._rested:
-                return
-            self._rested.add(shape.rests_in)
-        for _ in self._each_path(shape):
-            state, whole = run.root.state, Origin(Source.UNTRACKED, "the context", run.root.state)
-            ctx = run.root.context if state in self._tracked else oracle.unknown(whole)
-            oracle.refining = False  # nothing is tracked for the sake of a reason or a result
-            try:
-                if self._declaration.promises and oracle.choose(2):
-                    result = self._apply(run.machine.result, state.name, ctx, joins=True)
-                    checks.check_promises(self._declaration, result, self._apply)
-                    continue
-                rest = self._apply(run.machine.rest, state.name, ctx, joins=True)
-                status, kind = oracle.forced(rest.status), oracle.forced(rest.kind)
-                oracle.refining = True
-                for each in (status, kind):
-                    if type(each) is Unknown:
-                        refuse(each, "`rest` gives a status that depends on")
-                if state not in self._tracked and (status, kind) != (state.name, state.kind):
-                    raise Refine([whole])
-                yield status, kind
-            except (Exception, Unsupported) as fault:
-                oracle.refining = True
-                if state not in self._tracked:
-                    raise Refine([whole]) from None
-                for question, _ in oracle.answers:
-                    oracle.decides(question)
-                yield Successor(Path(Input(InputKind.REPORT), oracle.answers, []), fault=fault)
-            finally:
-                oracle.refining = True
+        shape = self.shapes[number]
+        known = self.known_paths.setdefault(number if shape.rests_in in self._tracked else shape.rests_in, {})
+        return self.oracle.paths(partial(self._ending, shape), known)
+
+    def _ending(self, shape: AbstractState) -> Ending | Successor | None:
+        shape.snapshot.restore()
+        run, oracle = self._run, self.oracle
+        state = run.root.state
+        # Only a final state has lost its context, so that the search must start again to have it.
+        whole = Origin(Source.UNTRACKED if shape.is_final else Source.JOIN, "the context", state)
+        ctx = run.root.context if state in self._tracked else oracle.unknown(whole)
+        oracle.refining = False  # nothing is tracked for the sake of a reason or a result
+        try:
+            if self._declaration.promises and oracle.choose(2):
+                result = self._apply(run.machine.result, state.name, ctx, joins=True)
+                checks.check_promises(self._declaration, result, self._apply)
+                return None
+            rest = self._apply(run.machine.rest, state.name, ctx, joins=True)
+            status, kind = oracle.forced(rest.status), oracle.forced(rest.kind)
+            oracle.refining = True
+            for each in (status, kind):
+                if type(each) is Unknown:
+                    refuse(each, "`rest` gives a status that depends on")
+            if state not in self._tracked and (status, kind) != (state.name, state.kind):
+                raise Refine([whole])
+            cause = settled(rest.cause)
+            return Ending(state, status, kind, ... if type(cause) is Unknown else cause)
+        except (Exception, Unsupported) as fault:
+            oracle.refining = True
+            if state not in self._tracked:
+                raise Refine([whole]) from None
+            for question, _ in oracle.answers:
+                oracle.decides(question)
+            return self._failed(Path(Input(InputKind.REPORT), oracle.answers, []), fault)
+        finally:
+            oracle.refining = True
+
+
+def _is_watched(part: Part) -> bool:
+    return part.nested and part.parent is not None and any(map(_is_watchdog, part.parent.calls))
 
 
 def _is_watchdog(call: Call) -> bool:

@@ -1,24 +1,27 @@
 """From a machine to a proof: search, then check what only the whole space can show."""
 
-import gc
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
 from math import inf
 from typing import Any, NamedTuple
 
 import attrs
 
 from loopchart.engine.effects import SLEEP
-from loopchart.engine.errors import ChartError, suggest
+from loopchart.engine.errors import ChartError
+from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
 from loopchart.engine.prover.declaration import Bound, Declaration
-from loopchart.engine.prover.domains import fields_of
-from loopchart.engine.prover.explorer import Explorer, NotProved, TooLarge, Violated, doubt
+from loopchart.engine.prover.domains import assembled, fields_of
+from loopchart.engine.prover.explorer import NotProved, TooLarge, Violated, doubt
 from loopchart.engine.prover.inputs import Input, Simulator, unbounded
+from loopchart.engine.prover.nested import Figures
+from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.proof import Counterexample, Proof, TraceStep, Verdict
-from loopchart.engine.prover.space import Cost, Space
-from loopchart.engine.prover.stand_ins import Refine
+from loopchart.engine.prover.purity import contents
+from loopchart.engine.prover.search import Search, declaration_of, figures_only
+from loopchart.engine.prover.space import Space
+from loopchart.engine.prover.stand_ins import Origin, Source, Unknown, Unsupported, refuse, settled
+from loopchart.engine.prover.symbolic_run import Subject
 from loopchart.engine.prover.witness import Witness
 from loopchart.engine.records import Step
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
@@ -29,7 +32,6 @@ _ASSUMPTIONS = (
     "an interruption is no outcome: resumes repeat its call, "
     f"by default at most {DEFAULT_MAX_REPEATS} times",
 )
-_MOST_STATES_WITH_TIME = 5_000
 
 Recorder = Callable[[Machine[Any], list[Input]], str]
 """Writes a run as a log, and says where."""
@@ -38,104 +40,95 @@ Recorder = Callable[[Machine[Any], list[Input]], str]
 class Findings(NamedTuple):
     proof: Proof
     space: Space | None = None
+    figures: Figures | None = None
 
 
 def verify(
     machine: Machine[Any], max_states: int, record: Recorder | None = None, is_exact: bool = False
 ) -> Findings:
-    """With `is_exact`, the fields that the machine `ignores` are tracked too."""
-    declarations = [declaration_of(machine)]
-    loops: dict[object, Proof] = {}
+    """With `is_exact`, a real run can follow the search: it leaves out no loop or function."""
+    declarations, loops = [declaration_of(machine)], _Loops(max_states)
     for node, loop in machine.nested():
-        if (settings := _settings(loop)) not in loops:
-            proof = loops[settings] = verify(loop, max_states, record).proof
-            declarations.append(declaration_of(loop))
-            if not proof:
-                return Findings(_blamed_on(node, proof, machine))
+        if not (proof := loops.prove(loop, record)):
+            return Findings(_blamed_on(node, proof, machine))
     if (explore_up_to := declarations[0].explore_up_to) == 0:
-        return Findings(_composed(machine, loops.values()))
+        return Findings(_composed(machine, loops.proofs, "it is too large"))
+    subject = Subject(machine, declarations, loops.figures_of if loops.proofs else None)
     if is_exact:
-        declarations = [each._replace(ignores={}) for each in declarations]
-    limit = min(max_states, explore_up_to or max_states)
-    search = _Refinement(machine, declarations)
+        exact = [each._replace(opaque=()) for each in (*declarations, *loops.declarations.values())]
+        subject = Subject(machine, exact if machine.part_charts else [exact[0]._replace(ignores={})])
+    search = Search(subject)
     try:
-        with _no_collecting():
-            return Findings(search.proof(limit), search.explorer.space)
+        figures = search.run(max_states)
+        return Findings(_proved(search, loops.proofs), search.explorer.space, figures)
     except (NotProved, Violated) as stop:
-        is_fault = isinstance(stop, Violated) or (
-            isinstance(stop, TooLarge) and limit == max_states
-        )
-        if explore_up_to is not None and not is_fault:
-            return Findings(_composed(machine, loops.values()))
-        return Findings(_failed(search, stop, record))
+        if explore_up_to is None or isinstance(stop, Violated):
+            return Findings(_failed(search, stop, record))
+        why = "it is too large" if isinstance(stop, TooLarge) else str(stop)
+        return Findings(_composed(machine, loops.proofs, why))
 
 
-def declaration_of(machine: Machine[Any]) -> Declaration:
-    declaration, actors = machine.declaration(), machine.compiled.actors
-    if not isinstance(declaration, Declaration):
-        raise ChartError(f"{machine.name}.declaration() must return a Declaration")
-    for actor in declaration.outcomes.keys() - actors.keys():
-        raise ChartError(f"{machine.name} has no actor {actor!r}{suggest(actor, actors)}")
-    for kind, names in (*declaration.reads.items(), *declaration.ignores.items()):
-        known = fields_of(kind) if isinstance(kind, type) else None
-        if known is None or isinstance(names, str):
-            raise ChartError(
-                f"a declaration lists fields by class, as in {{MyContext: ['rounds']}}, "
-                f"not {{{kind!r}: {names!r}}}"
-            )
-        for name in set(names) - known.keys():
-            raise ChartError(f"{kind.__name__} has no field {name!r}{suggest(name, known)}")
-    return declaration
+class _Loops:
+    """The loops that a machine nests. Those that differ only in their labels share one search."""
 
+    def __init__(self, max_states: int) -> None:
+        self._max_states = max_states
+        self._figures: dict[object, Figures | str | None] = {}
+        self._proofs: dict[object, Proof] = {}
+        self.declarations: dict[type, Declaration] = {}
 
-@contextmanager
-def _no_collecting() -> Iterator[None]:
-    """The search keeps all that it makes, so collecting would only walk it again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
+    @property
+    def proofs(self) -> list[Proof]:
+        return [*self._proofs.values()]
 
+    def prove(self, loop: Machine[Any], record: Recorder | None) -> Proof:
+        self.declarations[type(loop)] = declaration_of(loop)
+        if (key := self._settings(loop)) not in self._proofs:
+            self._proofs[key], _, self._figures[key] = verify(loop, self._max_states, record)
+        return self._proofs[key]
 
-class _Refinement:
-    """Explores, and explores again whenever it learns of something more that decides."""
-
-    explorer: Explorer
-
-    def __init__(self, machine: Machine[Any], declarations: list[Declaration]) -> None:
-        self.machine, self.declarations = machine, declarations
-        self._tracked: set[Any] = {
-            (kind, name)
-            for each in declarations
-            for kind in each.reads
-            for name in each.reads[kind]
-        }
-
-    def proof(self, max_states: int) -> Proof:
-        try:
-            return self._refined(max_states, keeps_time=False)
-        except NotProved as first:
-            if not any(each.key == (None, "elapsed_ms") for each in first.origins):
-                raise
+    def figures_of(self, loop: Machine[Any]) -> Figures:
+        """As it is launched, which may be with other settings, such as a share of a budget."""
+        labels = self.declarations[type(loop)].labels
+        settings = {name: getattr(loop, name) for name in fields_of(type(loop)) or ()}
+        if Unknown in map(type, settings.values()):
+            found = {name: _as_found(name, each, name in labels) for name, each in settings.items()}
+            loop = assembled(type(loop), found)
+        if (key := self._settings(loop)) not in self._figures:
+            search = Search(Subject(loop, [figures_only(declaration_of(loop))], is_real=False))
             try:
-                return self._refined(min(max_states, _MOST_STATES_WITH_TIME), keeps_time=True)
-            except NotProved:
-                raise first from None
+                self._figures[key] = search.run(self._max_states)
+            except NotProved as why:
+                self._figures[key] = f"in a {loop.name} as it is launched, {why}"
+        if not isinstance(figures := self._figures[key], Figures):
+            raise Unsupported(figures)
+        return figures
 
-    def _refined(self, max_states: int, keeps_time: bool) -> Proof:
-        while True:
-            self.explorer = Explorer(
-                self.machine, self.declarations, max_states, self._tracked, keeps_time
-            )
-            try:
-                return _proved(self, self.explorer.explore())
-            except Refine as more:
-                keys = {each.key for each in more.origins}
-                assert not keys <= self._tracked
-                self._tracked |= keys
+    def _settings(self, loop: Machine[Any]) -> object:
+        names, labels = fields_of(type(loop)), self.declarations[type(loop)].labels
+        if names is None:
+            return id(loop)
+        return type(loop), *(_setting(getattr(loop, name)) for name in names if name not in labels)
+
+
+def _as_found(name: str, value: Any, is_label: bool) -> Any:
+    """What the present path knows of a setting, for another search to start from."""
+    if type(value := settled(value)) is not Unknown:
+        return value
+    cases, within = value.found_cases, ()
+    if not is_label:
+        value.oracle.decides(value)
+        within = value.oracle.bounds(value) if set(cases) <= {int, float} else ()
+    return Oracle().unknown(Origin(Source.CONTEXT, name), cases, *within)
+
+
+def _setting(value: Any) -> object:
+    if type(value) is Unknown:
+        return value.at_first
+    for each in contents([value], into_shared=True):
+        if type(each) is Unknown:
+            refuse(each, "a nested loop has a setting that depends on")
+    return repr(value)
 
 
 def _blamed_on(node: str | None, proof: Proof, machine: Machine[Any]) -> Proof:
@@ -148,36 +141,33 @@ def _blamed_on(node: str | None, proof: Proof, machine: Machine[Any]) -> Proof:
     )
 
 
-def _proved(search: _Refinement, order: list[int]) -> Proof:
-    machine, explorer, declaration = search.machine, search.explorer, search.declarations[0]
-    space, budget_ms = explorer.space, declaration.time_budget_ms
-    worst = list(islice(space.worst_costs(order), declaration.max_commands + 1))
-    latest_ms = None if budget_ms is None else explorer.run.latest_deadline_ms
-    most, attended = _within(worst[0][0], budget_ms), _within(worst[-1][0], latest_ms)
+def _proved(search: Search, loops: list[Proof]) -> Proof:
+    machine, explorer, declaration = search.subject.machine, search.explorer, search.declaration
+    space = explorer.space
     # If nothing happens until a person has spoken, the figures are of what follows.
     is_paused = any(not explorer.has_ended(target) for target, _ in space.arcs[0])
-    waits = next((n for n, each in enumerate(worst) if any(each[0])), 0) if is_paused else 0
+    waits = next((n for n, each in enumerate(search.worst) if any(each[0])), 0) if is_paused else 0
     invariants = [each.name for each in declaration.invariants] + list(declaration.promises)
     if (bound := machine.bound()) is not None:
-        _check_bound(bound, most, explorer, worst[0])
+        _check_bound(bound, search)
         invariants.append("the worst case that is printed before a run is never passed")
-    unattended = _as_bound(_within(worst[waits][0], budget_ms), space)
+    unattended = search.most(waits)
     return Proof(
         machine=machine.name,
         verdict=Verdict.PROVED,
-        states=len(space.arcs),
+        states=len(space.arcs) + sum(each.states for each in loops),
         max_calls=unattended.calls,
         max_backoff_ms=unattended.backoff_ms,
         max_time_ms=unattended.time_ms,
         starts_by_waiting=waits > 0,
         max_commands=declaration.max_commands if space.commands else 0,
-        with_commands=_as_bound(attended, space) if space.commands else None,
-        endings=explorer.endings,
+        with_commands=search.most(-1) if space.commands else None,
+        endings={each.status: each.kind for each in explorer.endings},
         never_fire=tuple(
             name for transition, name in transitions(machine) if transition not in space.fired
         ),
         invariants=tuple(invariants),
-        assumptions=_assumptions(search),
+        assumptions=_assumptions(declaration, loops),
     )
 
 
@@ -189,30 +179,15 @@ def transitions(machine: Machine[Any]) -> Iterator[tuple[Transition, str]]:
         yield from ((transition, f"{chart}: {transition}") for transition in table.transitions)
 
 
-def _assumptions(search: _Refinement) -> tuple[str, ...]:
-    declared = (each for declaration in search.declarations for each in declaration.assumptions)
-    return (*_ASSUMPTIONS, *dict.fromkeys(e if isinstance(e, str) else e.name for e in declared))
+def _assumptions(declaration: Declaration, loops: Iterable[Proof] = ()) -> tuple[str, ...]:
+    own = (each if isinstance(each, str) else each.name for each in declaration.assumptions)
+    inherited = (text for proof in loops for text in proof.assumptions)
+    return tuple(dict.fromkeys([*_ASSUMPTIONS, *own, *inherited]))
 
 
-def _within(cost: Cost, budget_ms: float | None) -> Cost:
-    return cost if budget_ms is None else (*cost[:-2], *(min(ms, budget_ms) for ms in cost[-2:]))
-
-
-def _as_bound(cost: Cost, space: Space) -> Bound:
-    *calls, backoff_ms, time_ms = cost
-    return Bound(
-        dict(zip(space.actors, map(int, calls), strict=True)),
-        _tidy(backoff_ms),
-        None if time_ms == inf else _tidy(time_ms),
-    )
-
-
-def _tidy(ms: float) -> float:
-    return int(ms) if ms == int(ms) else ms
-
-
-def _check_bound(bound: Bound, most: Cost, explorer: Explorer, worst: list[Cost]) -> None:
-    space = explorer.space
+def _check_bound(bound: Bound, search: Search) -> None:
+    explorer, (calls, backoff_ms, time_ms) = search.explorer, search.most(0)
+    space, most = explorer.space, (*calls.values(), backoff_ms, inf if time_ms is None else time_ms)
     limits: list[tuple[float, str]] = [
         *((bound.calls.get(actor, 0), f"calls to {actor}") for actor in space.actors),
         (bound.backoff_ms, "ms of backoff"),
@@ -220,7 +195,7 @@ def _check_bound(bound: Bound, most: Cost, explorer: Explorer, worst: list[Cost]
     ]
     for measure, (limit, what) in enumerate(limits):
         if most[measure] > limit + 1e-3:  # sums of floats differ with their order
-            route = space.route_past(limit, measure, worst)
+            route = space.route_past(limit, measure, search.worst[0])
             passes = f"pass the machine's own bound of {limit:,} {what}"
             witness = Witness(explorer.machine, explorer.declaration)
             if witness.follows(route):
@@ -228,11 +203,11 @@ def _check_bound(bound: Bound, most: Cost, explorer: Explorer, worst: list[Cost]
             raise doubt(f"a run may {passes}", route)
 
 
-def _failed(search: _Refinement, stop: NotProved | Violated, record: Recorder | None) -> Proof:
-    machine, counterexample = search.machine, None
+def _failed(search: Search, stop: NotProved | Violated, record: Recorder | None) -> Proof:
+    machine, counterexample = search.subject.machine, None
     if isinstance(stop, Violated):
         counterexample = Counterexample(
-            tuple(trace(Simulator(unbounded(machine)), stop.inputs)),
+            tuple(trace(Simulator(unbounded(Execution(machine, "proof"))), stop.inputs)),
             len(stop.inputs) - stop.cycle if stop.cycle else None,
             log=None if record is None else record(machine, stop.inputs),
         )
@@ -241,7 +216,7 @@ def _failed(search: _Refinement, stop: NotProved | Violated, record: Recorder | 
         verdict=Verdict.VIOLATED if isinstance(stop, Violated) else Verdict.NOT_PROVED,
         reason=str(stop),
         states=len(search.explorer.space.arcs),
-        assumptions=_assumptions(search),
+        assumptions=_assumptions(search.declaration),
         counterexample=counterexample,
     )
 
@@ -275,39 +250,23 @@ def _in_words(happened: str, step: Step) -> TraceStep:
     )
 
 
-def _composed(machine: Machine[Any], loops: Collection[Proof]) -> Proof:
+def _composed(machine: Machine[Any], loops: list[Proof], why: str) -> Proof:
     """For a machine too large to explore, whose nested loops are each proved."""
     bound = machine.bound()
     if bound is None:
         reason = "it is too large to explore, and has no bound"
         return Proof(machine=machine.name, verdict=Verdict.NOT_PROVED, reason=reason)
-    inherited = (text for proof in loops for text in proof.assumptions)
+    approves = "an operator approves every gate and does nothing else: no loop is resumed"
     return Proof(
         machine=machine.name,
         verdict=Verdict.BOUNDED,
-        reason="not explored as a whole: the figures follow from the bounds of its nodes",
+        reason=f"the figures add up those of its nodes; it was not explored as a whole, since {why}",
         states=sum(proof.states for proof in loops),
         max_calls=bound.calls,
         max_backoff_ms=bound.backoff_ms,
         max_time_ms=bound.time_ms,
-        assumptions=tuple(
-            dict.fromkeys(
-                [
-                    *_ASSUMPTIONS,
-                    "an operator approves every gate and does nothing else: no loop is resumed",
-                    *inherited,
-                ]
-            )
-        ),
+        assumptions=_assumptions(Declaration(assumptions=[approves]), loops),
     )
-
-
-def _settings(loop: Machine[Any]) -> object:
-    """Equal for loops that differ only in their labels."""
-    names, labels = fields_of(type(loop)), declaration_of(loop).labels
-    if names is None:
-        return id(loop)
-    return type(loop), *(repr(getattr(loop, name)) for name in names if name not in labels)
 
 
 def explored_bound(machine: Machine[Any], max_states: int) -> Bound | None:

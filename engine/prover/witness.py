@@ -12,6 +12,7 @@ from typing import Any, get_args
 
 from loopchart.engine.effects import SLEEP
 from loopchart.engine.errors import EventRefused
+from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
 from loopchart.engine.prover import checks
 from loopchart.engine.prover.declaration import Declaration, Slow
@@ -42,7 +43,7 @@ class Witness:
         self, machine: Machine[Any], declaration: Declaration, is_hasty: bool = False
     ) -> None:
         self._is_hasty = is_hasty
-        self.run = unbounded(machine)
+        self.run = unbounded(Execution(machine, "proof"))
         self.inputs: list[Input] = []
         self._declaration = declaration
         self._simulator, self._snapshots = Simulator(self.run), Snapshotter()
@@ -79,8 +80,8 @@ class Witness:
 
     def _take(self, path: Path) -> Exception | str | None:
         """None if the step is taken as the path has it."""
-        if path.input.kind is InputKind.REPORT:
-            return "reports are not played"
+        if path.input.kind in (InputKind.REPORT, InputKind.LOOP):
+            return "it cannot be played"
         snapshot, memory = self._snapshots.take(self.run), self._memory
 
         def score(values: dict[Any, Any]) -> tuple[float, ...]:

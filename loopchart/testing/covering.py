@@ -10,8 +10,9 @@ from loopchart.engine.errors import ChartError, ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.prover import Slow
 from loopchart.engine.prover.inputs import Input, InputKind, Simulator, deadline_ms
+from loopchart.engine.prover.search import declaration_of
 from loopchart.engine.prover.space import Route, Space
-from loopchart.engine.prover.verify import declaration_of, transitions, verify
+from loopchart.engine.prover.verify import transitions, verify
 from loopchart.engine.prover.witness import Witness
 from loopchart.proving import DEFAULT_MAX_STATES, simulating
 from loopchart.sessions import StrPath, require_machine
@@ -67,7 +68,7 @@ def covering_scenarios(
 ) -> list[Scenario]:
     """Found by the same search as `prove`. Raises `ChartError` unless that proves the machine."""
     require_machine(machine)
-    proof, space = verify(machine, max_states, is_exact=not machine.part_charts)
+    proof, space, _ = verify(machine, max_states, is_exact=True)
     if space is None:
         raise ChartError(f"{machine.name} is {proof.verdict}: {proof.reason}")
     candidates = list(_candidates(machine, space))

@@ -4,8 +4,8 @@ from loopchart.engine.prover import Bound, Declaration, Invariant
 from loopchart.machines.auto.chart import AutoLoopContext
 from loopchart.machines.auto.config import AutoLoopConfig
 from loopchart.machines.auto.values import AutoLoopStatus, Completed
+from loopchart.machines.judge import proof as judge
 from loopchart.machines.judge.chart import JUDGE, most_calls
-from loopchart.machines.judge.proof import only_on_checked_files
 from loopchart.machines.turns import proof as turn
 
 
@@ -29,10 +29,11 @@ def declaration(loop: AutoLoopConfig) -> Declaration:
         labels=("initial_prompt",),
         time_budget_ms=loop.total_timeout_ms if loop.judge else None,
         assumptions=turn.assumptions(loop.turn_policy),
+        reads={AutoLoopContext: ["iterations", *turn.DECIDING, *judge.DECIDING]},
         ignores={AutoLoopContext: turn.ONLY_SHORTEN},
         invariants=[
             turn.turns_at_most("max_iterations", calls_to="dispatcher"),
-            only_on_checked_files(AutoLoopStatus.COMPLETED) if loop.judge else by_verifier,
+            judge.only_on_checked_files(AutoLoopStatus.COMPLETED) if loop.judge else by_verifier,
             *turn.within_budget(loop, "dispatcher"),
         ],
     )

@@ -6,8 +6,8 @@ from loopchart.machines.goal.config import GoalConfig
 from loopchart.machines.goal.context import GoalContext
 from loopchart.machines.goal.tasks import TaskResult, TaskStatus
 from loopchart.machines.goal.values import GoalStatus, GoalVerdict
+from loopchart.machines.judge import proof as judge
 from loopchart.machines.judge.chart import JUDGE, most_calls
-from loopchart.machines.judge.proof import only_on_checked_files
 from loopchart.machines.judge.values import ApproveTests, Checked
 from loopchart.machines.turns import proof as turn
 from loopchart.machines.turns.values import TurnFailed
@@ -48,7 +48,7 @@ def declaration(loop: GoalConfig) -> Declaration:
                 _declared,
                 False,
             ),
-            *([only_on_checked_files(GoalStatus.ACHIEVED)] if loop.judge else []),
+            *([judge.only_on_checked_files(GoalStatus.ACHIEVED)] if loop.judge else []),
             *turn.within_budget(loop, "runner"),
             Invariant("no iteration starts past max_iterations", _within_cap, _iterations, 0),
         ],
@@ -57,6 +57,8 @@ def declaration(loop: GoalConfig) -> Declaration:
         max_commands=1,
         labels=("objective", "task_signature"),
         time_budget_ms=loop.total_timeout_ms,
+        reads={GoalContext: ["iterations", "check_owed", *turn.DECIDING, *judge.DECIDING]},
+        opaque=[GoalContext.unchanged_after, GoalContext.same_failures_after],
         # These only end a goal early, so the worst case needs no state for each of their values.
         ignores={GoalContext: [*_OF_STALLS, "told_to_restore", *turn.ONLY_SHORTEN]},
     )
@@ -103,5 +105,4 @@ def _iterations(step: Step, _ctx: GoalContext, count: int) -> int:
 
 
 def _within_cap(step: Step, ctx: GoalContext, count: int) -> bool:
-    cap = ctx.config.max_iterations
-    return count < cap or _iterations(step, ctx, count) <= cap
+    return not _starts_task(step) or _iterations(step, ctx, count) <= ctx.config.max_iterations

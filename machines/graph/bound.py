@@ -15,7 +15,6 @@ from loopchart.machines.graph.merge import most_calls
 from loopchart.machines.graph.node import Join, Node
 from loopchart.machines.graph.node_rules import MAX_DOUBLINGS, retry_wait_ms
 from loopchart.machines.graph.plan import forward_order
-from loopchart.machines.graph.proof import can_be_explored
 from loopchart.machines.graph.state import GATE, UNFINISHED, NodeContext, NodeStatus
 from loopchart.machines.graph.worktrees import OPENING_MS, SAVING_MS
 from loopchart.machines.turns import proof as turns
@@ -34,8 +33,7 @@ def bound(graph: GraphConfig, progress: Sequence[NodeContext] | None = None) -> 
     """
     calls: Counter[str] = Counter()
     explored: dict[int, Bound | None] = {}
-    # The search adds concurrent calls up, so a bound that it checks must do so too.
-    budget_ms = None if graph.max_time_ms is None or can_be_explored(graph) else graph.max_time_ms
+    budget_ms = graph.max_time_ms
     backoff_ms = time_ms = overrun_ms = 0.0
     all_resets = _resets(graph, progress)
     owed = [
@@ -69,8 +67,6 @@ def bound(graph: GraphConfig, progress: Sequence[NodeContext] | None = None) -> 
         past_budget_ms = (
             0 if graph.hard_limits else waits_ms + (0 if is_cut_off else last_launch_ms)
         )
-        if budget_ms is not None and is_cut_off:
-            inner_waits_ms = min(inner_waits_ms, budget_ms)
         backoff_ms += inner_waits_ms + copies * waits_ms
         time_ms += launches * launch_ms + copies * waits_ms
         overrun_ms = max(overrun_ms, past_budget_ms)
@@ -87,6 +83,7 @@ def bound(graph: GraphConfig, progress: Sequence[NodeContext] | None = None) -> 
             backoff_ms, time_ms = backoff_ms + merges.backoff_ms, inf
     if budget_ms is not None:  # nothing is launched after it, but what runs may finish
         time_ms = min(time_ms, budget_ms + overrun_ms)
+        backoff_ms = min(backoff_ms, time_ms)
     return Bound(dict(calls), int(backoff_ms), None if time_ms == inf else ceil(time_ms))
 
 

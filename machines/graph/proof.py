@@ -2,12 +2,17 @@
 
 from collections.abc import Iterator
 
-from loopchart.engine import Cancel, Extend, Step
+from loopchart.engine import Brief, Cancel, Extend, Rest, Step
 from loopchart.engine.prover import Declaration, Invariant
+from loopchart.machines.graph import budget
+from loopchart.machines.graph.bound import bound
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.config import GraphConfig
+from loopchart.machines.graph.node import Node
 from loopchart.machines.graph.state import (
     AT_WORK,
+    GATE,
+    NO_LIMIT,
     UNFINISHED,
     Attempt,
     Cause,
@@ -18,65 +23,79 @@ from loopchart.machines.graph.state import (
 from loopchart.machines.turns import proof as turn
 from loopchart.machines.turns.values import Tell
 
-_MOST_NODES_EXPLORED = 6
-_MOST_RETRIES_EXPLORED = 3
-_MOST_STATES_EXPLORED = 4_000
+_MOST_NODES_EXPLORED = 20
+_MOST_STEPS_EXPLORED = 40_000
+_MOST_NODES_COMMANDED = 4
 
 
-def _has_budget(graph: GraphConfig, *names: str) -> bool:
-    return any(getattr(each, name) is not None for each in (graph, *graph.nodes) for name in names)
-
-
-def can_be_explored(graph: GraphConfig) -> bool:
-    items = sum(node.max_items for node in graph.nodes if node.for_each is not None)
-    if len(graph.nodes) + items > _MOST_NODES_EXPLORED:
-        return False
-    policies = [getattr(node.loop or node, "turn_policy", None) for node in graph.nodes]
-    if any(each and each.max_retries > _MOST_RETRIES_EXPLORED for each in policies):
-        return False  # the retries of one node would be multiplied by those of the next
-    side_by_side = graph.max_parallel > 1 and sum(not node.input_count for node in graph.nodes) > 1
-    if side_by_side and (graph.max_tokens is not None or graph.max_cost_usd is not None):
-        return False  # each share depends on all the others
-    loops = [node.loop for node in graph.nodes if node.loop is not None]
-    if loops and _has_budget(graph, "max_tokens", "max_cost_usd", "max_time_ms"):
-        return False  # a loop's share of a budget could be anything
-    # Only a loop's own proof can hold its time against its budget.
-    return all(loop.declaration().time_budget_ms is None for loop in loops)
+def _has_budget(config: GraphConfig | Node) -> bool:
+    return budget.limits_of(config) != NO_LIMIT
 
 
 def declaration(graph: GraphConfig) -> Declaration:
-    if not can_be_explored(graph):
+    size = sum(1 + (node.for_each is not None) * node.max_items for node in graph.nodes)
+    if size > _MOST_NODES_EXPLORED:
         return Declaration(explore_up_to=0)
     policy = next((node.turn_policy for node in graph.nodes if node.turn_policy), None)
-    is_watched = any(node.loop and node.timeout_ms for node in graph.nodes)
+    has_loops = any(node.loop for node in graph.nodes)
+    is_watched = any(node.loop and (node.timeout_ms or graph.hard_limits) for node in graph.nodes)
     on_time = "a loop's watchdog wakes on time; only an interruption makes it early"
+    most = None if graph.max_time_ms is None else bound(graph)
+    is_small = size <= _MOST_NODES_COMMANDED and not graph.hard_limits
     return Declaration(
-        # Only commands decide on these, so finding them would start a long search again.
         reads={
-            GraphContext: ["cancelled", "refused", "blocked"],
-            NodeContext: ["released", "items"],
-            Attempt: ["let_go", "nest", "cause", "waits_for"],
+            GraphContext: [
+                *("awaiting_share", "blocked", "cancelled", "dispatch_held", "edges", "executing"),
+                *("failures", "frontier", "history", "losers", "nodes", "orders", "outcome"),
+                *("plan", "refused", "retrying", "running", "undecided", "unfinished"),
+                "item_numbers",
+            ],
+            NodeContext: [
+                *("attempt", "graph", "index", "items", "number", "parent_number", "quorum"),
+                *("released", "retries", "retries_used", "revisions_used", "status"),
+                "unfinished_items",
+            ],
+            Attempt: [
+                *("cause", "failed", "fired", "is_merged", "is_open", "item_count", "last_signal"),
+                *("let_go", "lost", "nest", "time_limit_ms", "unresolved", "waits_for"),
+            ],
             Cause: ["node_id"],
+            Rest: ["kind", "cause", "status"],
         },
         ignores={
             GraphContext: ["written_off"],
-            NodeContext: turn.ONLY_SHORTEN,
-            Attempt: ["task_id", "signals"],
+            NodeContext: [*turn.ONLY_SHORTEN, "time_ms", "last_feedback"],
+            Attempt: [
+                *("task_id", "signals", "share", "spent_before_share"),
+                *("launched_at_ms", "graph_ms_at_launch"),
+            ],
         },
+        # A budget may be spent at any step, and the shares that are out may be of any size.
+        opaque=[
+            *(Brief.around, NodeContext.turn_prompt, budget._committed, budget.share_is_spent),
+            *[budget.graph_refusal] * _has_budget(graph),
+            *[budget._refusal] * any(map(_has_budget, graph.nodes)),
+        ],
         invariants=[
             Invariant("no node runs twice in one activation", _once, _launched, frozenset()),
             Invariant("no running or blocked node is reset by a retry", _resets_are_quiet),
             Invariant("no node is left behind, ready or unfinished", _no_deadlock),
         ],
-        commands=_commands,
-        max_commands=2 if len(graph.nodes) <= 2 else 1,
-        explore_up_to=_MOST_STATES_EXPLORED,
+        commands=_commands if is_small else _approvals,
+        max_commands=(2 if size <= 2 and not has_loops else 1) if is_small else max(1, sum(node.gate for node in graph.nodes)),
+        time_budget_ms=most and most.time_ms,
+        explore_up_to=_MOST_STEPS_EXPLORED,
         assumptions=[Invariant(on_time, _wakes_on_time)] * is_watched + turn.assumptions(policy),
     )
 
 
 def _wakes_on_time(step: Step, _ctx: GraphContext, _memory: None) -> bool:
     return step.guard != "time_left"
+
+
+def _approvals(ctx: GraphContext, _state: str) -> list[object]:
+    blocked = [ctx.nodes[number] for number in ctx.blocked]
+    return [Approve(node.config.id) for node in blocked if node.attempt.waits_for == GATE]
 
 
 def _commands(ctx: GraphContext, state: str) -> list[object]:

@@ -11,6 +11,7 @@ from loopchart.machines.turns.values import Question, Tell, TurnFailed
 
 ONLY_SHORTEN = ("crashes", "waits", "waited_ms", "written_off")
 """Fields that can only end a run early, so the worst case needs no state for each value."""
+DECIDING = ("retries", "call_time_budget_ms")
 INSTRUCTIONS = (Tell("go on"), Tell("stop that", now=True))
 """The commands by which a proof steers an agent."""
 

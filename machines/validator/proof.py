@@ -14,6 +14,11 @@ from loopchart.machines.validator.values import (
     ValidatorOutcome,
 )
 
+_DECIDING = (
+    *("attempt", "faults", "first_turn_owed", "is_validating"),
+    *("validator_is_next", "worker_is_next"),
+)
+
 Tally = tuple[str, ...]
 """The row of each fault so far, sorted."""
 
@@ -59,6 +64,7 @@ def declaration(loop: ValidatorConfig) -> Declaration:
         labels=("worker_task_id", "briefing", "project_root", "started_in"),
         time_budget_ms=loop.total_timeout_ms,
         assumptions=turn.assumptions(loop.turn_policy),
+        reads={ValidatorContext: [*_DECIDING, *turn.DECIDING]},
         ignores={ValidatorContext: turn.ONLY_SHORTEN},
     )
 
