@@ -7,7 +7,7 @@ field is tracked at first, and one is added as soon as something is decided on i
 """
 
 from collections import deque
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator
 from enum import Enum
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,9 +16,10 @@ from loopchart.engine.context import Context
 from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Nest
 from loopchart.engine.part import Part
+from loopchart.engine.prover.declaration import Declaration
 from loopchart.engine.prover.domains import ANYTHING, Exactly, assembled, fields_of
 from loopchart.engine.prover.inputs import has_deadline, live_parts
-from loopchart.engine.prover.nested import NestedLoops
+from loopchart.engine.prover.nested import LEFT_BEHIND, NestedLoops
 from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.purity import CONTAINERS, can_change, contents
 from loopchart.engine.prover.stand_ins import (
@@ -40,7 +41,7 @@ Update = tuple[int | None, int]
 """A new slot: the old slot that it builds on, if any, and what it adds."""
 
 _KEPT_BY_THE_STEP = {"now_ms": (int,), "elapsed_ms": (int,), "spent": (Spend,)}
-_COUNT, _VALUE, _GIVEN_UP = object(), object(), object()
+_COUNT, _VALUE, _GIVEN_UP, _ENDED = object(), object(), object(), object()
 
 
 class _Frozen(NamedTuple):
@@ -55,7 +56,7 @@ class Abstraction:
 
     Args:
         tracked: Gets the fields that hold objects, which are never forgotten.
-        ignored: By class, fields that are never tracked.
+        loops: Stands in for nested loops, unless they are explored.
     """
 
     def __init__(
@@ -63,15 +64,19 @@ class Abstraction:
         run: Execution[Any],
         oracle: Oracle,
         tracked: set[Any],
-        ignored: Mapping[type, Collection[str]],
+        declarations: list[Declaration],
         loops: NestedLoops | None,
     ) -> None:
         self._loops = loops
-        self._run, self._oracle, self._tracked, self._ignored = run, oracle, tracked, ignored
+        self._run, self._oracle, self._tracked = run, oracle, tracked
+        self._ignored = {kind: names for e in declarations for kind, names in e.ignores.items()}
+        self._forgets = declarations[0].forgets
+        self._has_ended = False  # the part whose objects are being frozen
         self._constants = {id(each): each for each in contents([run.machine], into_shared=True)}
         self._plain: set[type] = {str, bytes, int, type(None)}
         self._layouts: dict[type, tuple[list[str], list[str]]] = {}
         self._records: list[Any] = []
+        self._ended: list[bool] = []
         self._seen: dict[int, int] = {}
         self._originals: dict[int, tuple[object, dict[str, Any]]] = {}
         self._values: list[Hashable] = []
@@ -93,9 +98,12 @@ class Abstraction:
 
     def shape(self, memory: list[Any]) -> Hashable:
         """Also sets `updates`. Raises `Refine` if a tracked field was given a forgotten value."""
-        self._records, self._seen, self.updates = [], {}, []
+        self._records, self._ended, self._seen, self.updates = [], [], {}, []
         key = []
         for part in self._parts():
+            self._has_ended = part.parent is not None and part.state.kind.is_ending
+            if self._has_ended and self._loops and part.child and part.child.state.resting:
+                part.child.state, part.nest = LEFT_BEHIND, None
             config = part.context.config
             if type(config) is Unknown:
                 refuse(config, "a rule replaces `ctx.config` by way of")
@@ -111,13 +119,14 @@ class Abstraction:
                 )
             )
         if self._loops is not None:  # of a loop that is not explored, only what it can do counts
-            nested = (part for part in live_parts(self._run) if part.nested)
-            key += ((each.node, each.state, id(self._loops.figures(each.machine))) for each in nested)
+            nested = (p for p in live_parts(self._run) if p.nested and p.state is not LEFT_BEHIND)
+            key += ((e.node, e.state, id(self._loops.figures(e.machine))) for e in nested)
         self._memory = [*map(self._slot, memory)]
         self._held = []
-        for record in self._records:  # it grows
+        for record, self._has_ended in zip(self._records, self._ended, strict=True):  # they grow
             keep = self._freeze if type(record) is Nest else self._slot  # the step reads a Nest
-            self._held.append(tuple([keep(getattr(record, n)) for n in self._tracked_fields(record)]))
+            names = self._tracked_fields(record, self._has_ended)
+            self._held.append(tuple([keep(getattr(record, name)) for name in names]))
         return (*key, *self._memory, *self._held)
 
     def _parts(self) -> list[Part]:
@@ -139,10 +148,13 @@ class Abstraction:
             return unread
 
         memory = [value(each, Origin(Source.CONTEXT, "an invariant")) for each in self._memory]
-        for record, held in zip(self._records, self._held, strict=True):
+        for record, has_ended, held in zip(self._records, self._ended, self._held, strict=True):
             kind, part = type(record), parts.get(id(record))
             values = self._forgotten(kind)
-            for name, frozen in zip(self._tracked_fields(record), held, strict=True):
+            for name in self._dead(kind) if has_ended else ():
+                origin = Origin(Source.UNTRACKED, f"{kind.__name__}.{name}", (_ENDED, kind, name))
+                values[name] = self._oracle.unknown(origin)
+            for name, frozen in zip(self._tracked_fields(record, has_ended), held, strict=True):
                 values[name] = value(frozen, _stored(kind, name, part))
             for name, cases in _KEPT_BY_THE_STEP.items() if part else ():
                 origin = _stored(kind, name, part)
@@ -183,8 +195,13 @@ class Abstraction:
             layout = self._layouts[kind] = tracked, [n for n in names if n not in tracked]
         return layout
 
-    def _tracked_fields(self, record: Any) -> list[str]:
+    def _dead(self, kind: type) -> list[str]:
+        return [n for n in self._forgets.get(kind, ()) if (_ENDED, kind, n) not in self._tracked]
+
+    def _tracked_fields(self, record: Any, has_ended: bool = False) -> list[str]:
         tracked, others = self._layout(kind := type(record))
+        if has_ended and (dead := self._dead(kind)):
+            tracked = [name for name in tracked if name not in dead]
         for name in others:
             value = getattr(record, name)
             if type(value) is Unknown or type(value) in self._plain or not self._is_shared(value):
@@ -288,6 +305,7 @@ class Abstraction:
             if (number := self._seen.get(id(value))) is None:
                 number = self._seen[id(value)] = len(self._records)
                 self._records.append(value)
+                self._ended.append(self._has_ended)
             self._holds_records = True
             return _Frozen(Exactly, (kind, number))
         elif fields_of(kind) is not None:

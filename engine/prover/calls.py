@@ -311,6 +311,10 @@ class CallInterpreter(Interpreter):
             args = (items := tuple(map(settled, args[0])),)
             if len(items) > 1 and Unknown in map(type, items):
                 return self.opaque(function, *items)
+        if function is filter and args[0] is None and self.joins and "filter" not in self.tracked:
+            args = None, [*map(settled, args[1])]
+            if Unknown in map(type, args[1]):  # else each item would double the paths
+                return self.join("filter", is_private=not any(map(can_change, contents(args))))
         if function in (map, filter) and args[0] is not None:
             args = (partial(self.call, args[0]), *args[1:])
         return function(*args, **self._followed(named))

@@ -73,6 +73,8 @@ class Declaration(NamedTuple):
             `Invariant` here is not true is taken never to happen.
         ignores: By class, fields that are taken to hold any value at every step. That leaves
             fewer states, and can never make a proof false.
+        forgets: By class, fields that are unlikely to decide once their part has ended, so that
+            runs which ended it in different ways can share a state. One that does is kept.
         opaque: Functions that change nothing, and are taken to return any value of their
             annotation. That leaves fewer ways through a step.
     """
@@ -90,4 +92,5 @@ class Declaration(NamedTuple):
     explore_up_to: int | None = None
     assumptions: Sequence[str | Invariant] = ()
     ignores: Mapping[type, Collection[str]] = {}
+    forgets: Mapping[type, Collection[str]] = {}
     opaque: Collection[Callable[..., object]] = ()

@@ -17,6 +17,8 @@ from loopchart.engine.states import StateKind
 from loopchart.engine.table import Shared, State, Transition
 
 AT_WORK = State("at work", StateKind.ACTIVE, resting=False)
+LEFT_BEHIND = State("left behind", StateKind.FAILURE, resting=True)
+"""Wherever it rests once the part that nests it has ended. It takes no event there."""
 
 
 class Ending(NamedTuple):
@@ -29,11 +31,16 @@ class Ending(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """What a search found: the most with no operator, the most with one, and the ways to rest."""
+    """What a search found: the most with no operator, the most with one, and the ways to rest.
+
+    Attributes:
+        first_calls: The actors that its start can call. None if it can do anything else.
+    """
 
     most: Bound
     with_commands: Bound
     endings: tuple[Ending, ...]
+    first_calls: tuple[str, ...] | None
 
 
 class NestedLoops(Shared):
@@ -61,9 +68,9 @@ class NestedLoops(Shared):
         if name != "woke" or source is not AT_WORK:  # it starts, or gets a command
             self.charged.append((part, figures.most if name == "start" else figures.with_commands))
         # The machine round it can tell a check from any other call, and no more.
-        actors = part.machine.compiled.actors
-        kinds = {actors[each].is_check: each for each in (SLEEP, *figures.most.calls)}
-        ways: list[str | Ending] = [*kinds.values(), *figures.endings]
+        actors, first = part.machine.compiled.actors, name == "start" and figures.first_calls
+        kinds = {actors[each].is_check: each for each in first or (SLEEP, *figures.most.calls)}
+        ways: list[str | Ending] = [*kinds.values(), *(() if first else figures.endings)]
         way = ways[self._oracle.choose(len(ways))]
         leaves = frozenset([source.name])
         if isinstance(way, str):

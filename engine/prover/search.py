@@ -52,7 +52,14 @@ class Search:
                     self._refine(timed, min(max_states, _MOST_STATES_WITH_TIME))
                 except NotProved:
                     raise first from None
-        return Figures(self.most(0), self.most(-1), tuple(self.explorer.endings))
+        return Figures(self.most(0), self.most(-1), (*self.explorer.endings,), self._first_calls())
+
+    def _first_calls(self) -> tuple[str, ...] | None:
+        space = self.explorer.space
+        costs = [cost for _, cost in space.arcs[0]]
+        if not all(any(cost[:-2]) and not cost[-2] for cost in costs):
+            return None
+        return tuple(actor for at, actor in enumerate(space.actors) if any(c[at] for c in costs))
 
     def most(self, commands: int) -> Bound:
         *calls, backoff_ms, time_ms = self.worst[commands][0]

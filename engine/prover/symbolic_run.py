@@ -140,8 +140,7 @@ class SymbolicRun:
             inputs.put_at(run, subject.start)
         run.decide = lambda rule, *args: self._decide(rule, *args)
         run.perform = lambda rule, *args: self._perform(rule, *args)
-        ignored = {kind: names for each in declarations for kind, names in each.ignores.items()}
-        self.abstraction = Abstraction(run, oracle, tracked, ignored, self._loops)
+        self.abstraction = Abstraction(run, oracle, tracked, declarations, self._loops)
         self._snapshots = Snapshotter()
         memory = [each.initially for each in self._declaration.invariants]
         self.shapes = [AbstractState(self._snapshots.take(run), memory, (0,), None, False)]
@@ -418,7 +417,9 @@ class SymbolicRun:
                     refuse(each, "`rest` gives a status that depends on")
             if state not in self._tracked and (status, kind) != (state.name, state.kind):
                 raise Refine([whole])
-            cause = settled(rest.cause)
+            if type(cause := settled(rest.cause)) is Unknown:
+                if joined := [each for each in cause.depends_on - {whole} if each.source is Source.JOIN]:
+                    raise Refine(joined)
             return Ending(state, status, kind, ... if type(cause) is Unknown else cause)
         except (Exception, Unsupported) as fault:
             oracle.refining = True

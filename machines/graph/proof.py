@@ -9,6 +9,7 @@ from loopchart.machines.graph.bound import bound
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.node import Node
+from loopchart.machines.graph.signals import Request
 from loopchart.machines.graph.state import (
     AT_WORK,
     GATE,
@@ -48,19 +49,19 @@ def declaration(graph: GraphConfig) -> Declaration:
                 *("awaiting_share", "blocked", "cancelled", "dispatch_held", "edges", "executing"),
                 *("failures", "frontier", "history", "losers", "nodes", "orders", "outcome"),
                 *("plan", "refused", "retrying", "running", "undecided", "unfinished"),
-                "item_numbers",
+                *("edited", "item_numbers"),
             ],
             NodeContext: [
                 *("attempt", "graph", "index", "items", "number", "parent_number", "quorum"),
                 *("released", "retries", "retries_used", "revisions_used", "status"),
-                "unfinished_items",
+                *("instructions", "undelivered", "unfinished_items"),
             ],
             Attempt: [
                 *("cause", "failed", "fired", "is_merged", "is_open", "item_count", "last_signal"),
                 *("let_go", "lost", "nest", "time_limit_ms", "unresolved", "waits_for"),
             ],
             Cause: ["node_id"],
-            Rest: ["kind", "cause", "status"],
+            Rest: ["kind", "cause"],
         },
         ignores={
             GraphContext: ["written_off"],
@@ -70,9 +71,13 @@ def declaration(graph: GraphConfig) -> Declaration:
                 *("launched_at_ms", "graph_ms_at_launch"),
             ],
         },
+        forgets={
+            NodeContext: ["retries"] * (not is_small and not any(n.revises for n in graph.nodes)),
+            Attempt: ["nest", "waits_for", "time_limit_ms", "is_merged"],
+        },
         # A budget may be spent at any step, and the shares that are out may be of any size.
         opaque=[
-            *(Brief.around, NodeContext.turn_prompt, budget._committed, budget.share_is_spent),
+            *(Brief.around, Request._material, NodeContext.turn_prompt, budget._committed, budget.share_is_spent),
             *[budget.graph_refusal] * _has_budget(graph),
             *[budget._refusal] * any(map(_has_budget, graph.nodes)),
         ],

@@ -51,6 +51,9 @@ class Request:
 
     @property
     def brief(self) -> Brief:
+        return Brief(self.prompt.rstrip("\n"), self._material(), self.share)
+
+    def _material(self) -> str:
         blocks = [
             fenced(_as_text(answer), f"The answer of node {node!r}", to_act_on=True)
             for node, answer in self.inputs.items()
@@ -67,7 +70,7 @@ class Request:
             )
         if self.last_error is not None:
             blocks.append(fenced(self.last_error, "The reason why the last try failed"))
-        return Brief(self.prompt.rstrip("\n"), "\n\n".join(blocks), self.share)
+        return "\n\n".join(blocks)
 
     @property
     def full_prompt(self) -> str:
