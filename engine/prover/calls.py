@@ -23,7 +23,16 @@ from loopchart.engine.prover.interpreter import Interpreter
 from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.purity import CONTAINERS, SHUFFLERS, can_change, contents
 from loopchart.engine.prover.rewrite import COPY, INTERPRETER, MUTATORS, codes_in, rewritten
-from loopchart.engine.prover.stand_ins import ALIAS, Counter, Origin, Source, Unknown, Unsupported, refuse, settled
+from loopchart.engine.prover.stand_ins import (
+    ALIAS,
+    Counter,
+    Origin,
+    Source,
+    Unknown,
+    Unsupported,
+    refuse,
+    settled,
+)
 from loopchart.engine.table import Shared
 
 _CACHED = type(lru_cache(len))

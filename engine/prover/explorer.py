@@ -21,7 +21,8 @@ from loopchart.engine.prover.witness import Witness
 
 _TRIES_TO_SHOW_A_FAULT = 12
 _FIRINGS_KEPT = 30
-_LEAST_STEPS = 10_000
+_LEAST_STEPS = 4_000
+_MOST_STATES_COMMANDED = 25_000
 _FIRST_LOOK_FOR_CYCLES = 500
 _OUTCOMES, _COMMANDS, _ENDINGS = range(3)
 _MAY_CHANGE_NOTHING = (InputKind.REPORT, InputKind.LOOP)
@@ -51,7 +52,9 @@ class Explorer:
     """One search, with the fields that are tracked so far. It raises `Refine` if it needs more.
 
     Attributes:
-        endings: Each status at which a run can rest.
+        endings: Each way in which a run can rest.
+        commands: How many were tried in one run. Each multiplies the states, so a large search
+            has fewer than were declared.
     """
 
     def __init__(self, subject: Subject, max_states: int, tracked: set[Any], steps: int) -> None:
@@ -61,9 +64,9 @@ class Explorer:
         self.space = Space(tuple(dict.fromkeys(actors)))
         self.run = SymbolicRun(subject, self.space.actors, tracked)
         self.run.paths_taken, self._is_real = steps, subject.is_real
-        self._max_steps = self.declaration.explore_up_to or _LEAST_STEPS + max_states // 10
+        self._max_steps = _LEAST_STEPS + max_states // 8
         self.endings: dict[Ending, None] = {}
-        self._tracked = tracked
+        self.commands, self._tracked = 0, tracked
         self._max_states = max_states
         self._states: list[tuple[int, tuple[int, ...]]] = [(0, ())]
         self._numbers: dict[tuple[int, tuple[int, ...]], int] = {}
@@ -79,7 +82,10 @@ class Explorer:
         space.add(0, None)
         agenda, untried = [(0, 0, _OUTCOMES)], 0
         try:
-            for _ in range(self.declaration.max_commands + 1):
+            for commands in range(self.declaration.max_commands + 1):
+                if len(states) > _MOST_STATES_COMMANDED and not self.declaration.explore_up_to:
+                    break
+                self.commands = commands
                 while agenda:
                     depth, state, kind = heappop(agenda)
                     known = len(states)
@@ -151,7 +157,10 @@ class Explorer:
 
     def _target(self, state: int, outcome: Successor) -> int:
         slots = self._states[state][1]
-        key = outcome.shape, tuple([n if at is None else slots[at] + n for at, n in outcome.updates])
+        key = (
+            outcome.shape,
+            tuple([n if at is None else slots[at] + n for at, n in outcome.updates]),
+        )
         if (target := self._numbers.get(key)) is None:
             target = self._numbers[key] = self.space.add(state, outcome.path)
             self._states.append(key)

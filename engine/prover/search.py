@@ -86,7 +86,7 @@ class Search:
                 assert not keys <= self._tracked
                 self._tracked |= keys
             else:
-                self.worst = list(islice(costs, self.declaration.max_commands + 1))
+                self.worst = list(islice(costs, explorer.commands + 1))
                 return
 
 

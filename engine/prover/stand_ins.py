@@ -164,7 +164,9 @@ def settled(value: Any) -> Any:
     kind = type(value)
     if kind is Unknown:
         found = value.found_to_be
-        return value if found is NOT_KNOWN else value.oracle.read(value) if found is UNREAD else found
+        return (
+            value if found is NOT_KNOWN else value.oracle.read(value) if found is UNREAD else found
+        )
     return value.exact() if kind is Counter else value
 
 

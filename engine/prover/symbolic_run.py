@@ -246,7 +246,9 @@ class SymbolicRun:
         return arrival and Successor(Path(happening, oracle.answers, taken), *arrival)
 
     def _failed(self, path: Path, fault: BaseException) -> Successor:
-        return Successor(path, fault=fault, is_deliberate=fault is self.interpreter.raised_on_purpose)
+        return Successor(
+            path, fault=fault, is_deliberate=fault is self.interpreter.raised_on_purpose
+        )
 
     def _inputs(self, by_operator: bool) -> list[Input]:
         run, declared = self._run, self._declaration.commands
@@ -257,7 +259,11 @@ class SymbolicRun:
         if callable(declared):
             declared = self._apply(declared, run.root.context, run.root.state.name)
         commands = inputs.usual_commands(run.root) if declared is None else declared
-        return [Input(InputKind.COMMAND, None, each) for each in commands if self._is_real or type(each) is not Extend]
+        return [
+            Input(InputKind.COMMAND, None, each)
+            for each in commands
+            if self._is_real or type(each) is not Extend
+        ]
 
     def _take(
         self, happening: Input, shape: AbstractState, taken: list[Any]
@@ -365,7 +371,11 @@ class SymbolicRun:
                 continue
             deadline = self._deadline(call)
             longest_ms = max(0, self.oracle.bounds(deadline)[1])
-            if self._declaration.time_budget_ms is not None and longest_ms and not self._run.coordinates:
+            if (
+                self._declaration.time_budget_ms is not None
+                and longest_ms
+                and not self._run.coordinates
+            ):
                 self._check_time(call, self._run.root.context.elapsed_ms + deadline)
             if call.actor != SLEEP:
                 cost[self._actors.index(call.actor)] += 1
@@ -393,7 +403,9 @@ class SymbolicRun:
         Most machines say that by the state alone, so it is first tried with no context at all.
         """
         shape = self.shapes[number]
-        known = self.known_paths.setdefault(number if shape.rests_in in self._tracked else shape.rests_in, {})
+        known = self.known_paths.setdefault(
+            number if shape.rests_in in self._tracked else shape.rests_in, {}
+        )
         return self.oracle.paths(partial(self._ending, shape), known)
 
     def _ending(self, shape: AbstractState) -> Ending | Successor | None:
@@ -417,9 +429,9 @@ class SymbolicRun:
                     refuse(each, "`rest` gives a status that depends on")
             if state not in self._tracked and (status, kind) != (state.name, state.kind):
                 raise Refine([whole])
-            if type(cause := settled(rest.cause)) is Unknown:
-                if joined := [each for each in cause.depends_on - {whole} if each.source is Source.JOIN]:
-                    raise Refine(joined)
+            origins = cause.depends_on if type(cause := settled(rest.cause)) is Unknown else ()
+            if joined := [each for each in origins if each.source is Source.JOIN and each != whole]:
+                raise Refine(joined)
             return Ending(state, status, kind, ... if type(cause) is Unknown else cause)
         except (Exception, Unsupported) as fault:
             oracle.refining = True

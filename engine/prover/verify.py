@@ -56,13 +56,15 @@ def verify(
     subject = Subject(machine, declarations, loops.figures_of if loops.proofs else None)
     if is_exact:
         exact = [each._replace(opaque=()) for each in (*declarations, *loops.declarations.values())]
-        subject = Subject(machine, exact if machine.part_charts else [exact[0]._replace(ignores={})])
-    search = Search(subject)
+        subject = Subject(
+            machine, exact if machine.part_charts else [exact[0]._replace(ignores={})]
+        )
+    search, limit = Search(subject), min(max_states, explore_up_to or max_states)
     try:
-        figures = search.run(max_states)
+        figures = search.run(limit)
         return Findings(_proved(search, loops.proofs), search.explorer.space, figures)
     except (NotProved, Violated) as stop:
-        if explore_up_to is None or isinstance(stop, Violated):
+        if limit == max_states or isinstance(stop, Violated):
             return Findings(_failed(search, stop, record))
         why = "it is too large" if isinstance(stop, TooLarge) else str(stop)
         return Findings(_composed(machine, loops.proofs, why))
@@ -152,6 +154,7 @@ def _proved(search: Search, loops: list[Proof]) -> Proof:
         _check_bound(bound, search)
         invariants.append("the worst case that is printed before a run is never passed")
     unattended = search.most(waits)
+    unfired = (name for transition, name in transitions(machine) if transition not in space.fired)
     return Proof(
         machine=machine.name,
         verdict=Verdict.PROVED,
@@ -160,12 +163,10 @@ def _proved(search: Search, loops: list[Proof]) -> Proof:
         max_backoff_ms=unattended.backoff_ms,
         max_time_ms=unattended.time_ms,
         starts_by_waiting=waits > 0,
-        max_commands=declaration.max_commands if space.commands else 0,
+        max_commands=explorer.commands if space.commands else 0,
         with_commands=search.most(-1) if space.commands else None,
         endings={each.status: each.kind for each in explorer.endings},
-        never_fire=tuple(
-            name for transition, name in transitions(machine) if transition not in space.fired
-        ),
+        never_fire=tuple(unfired) if explorer.commands == declaration.max_commands else None,
         invariants=tuple(invariants),
         assumptions=_assumptions(declaration, loops),
     )
@@ -260,7 +261,7 @@ def _composed(machine: Machine[Any], loops: list[Proof], why: str) -> Proof:
     return Proof(
         machine=machine.name,
         verdict=Verdict.BOUNDED,
-        reason=f"the figures add up those of its nodes; it was not explored as a whole, since {why}",
+        reason=f"the figures add up its nodes'. It was not explored as a whole, since {why}",
         states=sum(proof.states for proof in loops),
         max_calls=bound.calls,
         max_backoff_ms=bound.backoff_ms,

@@ -68,9 +68,11 @@ def prove(name: str, max_states: int, log: Path | None, as_json: bool, **options
         if limits := limits_given(type(machine), options):
             machine = evolve(machine, **limits)
         proof = proving.prove(machine, max_states=max_states, log=log)
+        if workflow is not None and not as_json:  # they are of our charts, and not of the file
+            proof = evolve(proof, never_fire=None)
         if proof and name in ("auto", "goal", "validator"):
             full = proving.prove(_as_run_here(machine), max_states=max_states, log=log)
-            proof = _joined(proof, full, name)
+            proof = _joined(proof, full)
     if as_json:
         print_json(proof)
     else:
@@ -85,30 +87,28 @@ def _read_workflow(file: str) -> "Workflow":
 
 
 def _as_run_here(loop: Any) -> Any:
-    """With all that the command line adds to its chart, and so few retries that it is quick."""
+    """With the judge, the retries and the time limit that a run from the command line has."""
     time_ms = loop.total_timeout_ms or DEFAULT_TIME_MS
-    loop = evolve(loop, turn_policy=TurnPolicy(limit_wait_ms=0), total_timeout_ms=time_ms)
-    if loop.name != "validator":
-        return evolve(loop, judge=JudgeConfig(hidden_check=True))
-    rows = {kind: loop.fault_table[kind] for kind in ("timeout", "validator-partial")}
-    return evolve(loop, first_turn=True, validator_retry_max=2, fault_table=rows)
+    own = {"first_turn": True} if loop.name == "validator" else {"judge": JudgeConfig()}
+    return evolve(loop, turn_policy=TurnPolicy(), total_timeout_ms=time_ms, **own)
 
 
-def _joined(plain: Proof, full: Proof, name: str) -> Proof:
+def _joined(plain: Proof, full: Proof) -> Proof:
     """These loops run with actors of the user's own or, from here, with more in their charts."""
-    if not full:
+    if "its limit of" in (full.reason or ""):
+        left_out = "the actors are your own: with the command line's, it is too large to explore"
+        return evolve(plain, assumptions=(*plain.assumptions, left_out))
+    if full.max_calls is None:
         return full
-    checks = proving.bound_in_words(Bound({"judge": (full.max_calls or {}).get("judge", 0)}))
+    most = proving.bound_in_words(Bound(full.max_calls, time_ms=full.max_time_ms))
+    more = [*(e for e in full.invariants if e not in plain.invariants), f"with every retry, {most}"]
+    never = full.never_fire and tuple(e for e in full.never_fire if e in (plain.never_fire or ()))
     return evolve(
         plain,
         states=plain.states + full.states,
         endings={**(plain.endings or {}), **(full.endings or {})},
-        never_fire=tuple(e for e in plain.never_fire or () if e in (full.never_fire or ())),
-        invariants=(
-            *plain.invariants,
-            *(f"on the command line, {e}" for e in full.invariants if e not in plain.invariants),
-            *[f"with the judge and a hidden check, {checks} at most"] * (name != "validator"),
-        ),
+        never_fire=never,
+        invariants=(*plain.invariants, *(f"on the command line, {each}" for each in more)),
     )
 
 

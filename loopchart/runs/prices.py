@@ -8,22 +8,23 @@ from typing import Any
 
 from attrs import evolve
 
-from loopchart.engine import Extend, Resume, Step
 from loopchart.engine.errors import EventRefused
 from loopchart.engine.execution import Execution
 from loopchart.engine.part import Part
 from loopchart.engine.prover import Bound, Invariant
+from loopchart.engine.prover.search import remaining_bound
 from loopchart.machines.goal import GoalLoop
 from loopchart.machines.graph import Graph
 from loopchart.machines.graph.bound import bound
-from loopchart.machines.judge.chart import JUDGE, most_calls
+from loopchart.machines.graph.merge import MergeLoop
 from loopchart.machines.turns.config import TurnConfig
 from loopchart.machines.turns.context import TurnContext
 from loopchart.proving import listed, rounded_up
 from loopchart.runs.choices import Choice
 
-_MOST_PARTS, _MOST_LOOPS_EXPLORED = 2_000, 3
-_UNTROUBLED = Invariant("no turn fails", lambda _step, ctx, _memory: ctx.retries == 0)
+_MOST_PARTS, _MOST_LOOPS_EXPLORED, _MOST_STATES = 2_000, 3, 25_000
+"""A person is waiting for the figure. Past these, a loop counts as if it had yet to start."""
+_UNTROUBLED = Invariant("no turn fails", lambda step, ctx, _: ctx.failure_in(step.payload) is None)
 
 
 def price(run: Execution[Any], command: object) -> str | None:
@@ -55,61 +56,37 @@ def most_after(run: Execution[Any], command: object) -> Bound | None:
         return None
     trial = deepcopy(run)
     try:
-        step = trial.advance(command, trial.now_ms)
+        trial.advance(command, trial.now_ms)
     except EventRefused:
         return None
     machine, ctx = trial.machine, trial.root.context
-    budget_ms: float | None
     if isinstance(machine, Graph):
         nodes: Any = ctx.nodes  # type: ignore[attr-defined]
         most, whole = bound(without_retries(machine), nodes), bound(machine, nodes)
-        if most is not None:
-            most = most._replace(calls=Counter(most.calls) - _behind_paused_loops(run, step))
-        budget_ms = machine.max_time_ms if machine.hard_limits else None
+        most = most and most._replace(calls=Counter(most.calls) - _behind(trial, run))
+        budget_ms: float | None = machine.max_time_ms if machine.hard_limits else None
+    elif trial.pending:
+        most, budget_ms = _left_of(trial.root), machine.declaration().time_budget_ms
+        whole = machine.bound() if isinstance(ctx, TurnContext) else most
     else:
-        if not trial.pending:
-            return Bound({}, 0, 0)
-        whole, budget_ms = machine.bound(), machine.declaration().time_budget_ms
-        most = None if run.pending else _left_of(run.root, command)
-        if not isinstance(ctx, TurnContext):
-            whole = most or whole
-        most = most or without_retries(machine).bound()
-    if most is None:
-        return None
+        return Bound({}, 0, 0)
     limits = [whole and whole.time_ms, budget_ms and max(0, budget_ms - ctx.elapsed_ms)]
-    return most._replace(time_ms=min((each for each in limits if each is not None), default=None))
+    time_ms = min((each for each in limits if each is not None), default=None)
+    return most and most._replace(time_ms=time_ms)
 
 
-def _left_of(loop: Part, command: object) -> Bound | None:
-    if getattr(loop.machine, "judge", None) is not None:
-        return _left_of_judged(loop.context, command)
-    from loopchart.engine.prover.remaining import remaining_bound  # slow to import
-
-    return remaining_bound(loop, command, [_UNTROUBLED] * isinstance(loop.context, TurnContext))
+def _left_of(loop: Part) -> Bound | None:
+    assumed = [_UNTROUBLED] * isinstance(loop.context, TurnContext)
+    return remaining_bound(loop, _MOST_STATES, *assumed) or without_retries(loop.machine).bound()
 
 
-def _left_of_judged(ctx: Any, command: object) -> Bound:
-    """By arithmetic: the judge's states would make a search take seconds."""
-    raised = command.limits if isinstance(command, Extend) else {}
-    turns = raised.get("max_iterations", ctx.config.max_iterations) - ctx.iterations
-    actor = "runner" if isinstance(ctx.config, GoalLoop) else "dispatcher"
-    # The last turn's work may still have to be judged.
-    return Bound({actor: turns, JUDGE: most_calls(ctx.config.judge, turns + 1)})
-
-
-def _behind_paused_loops(run: Execution[Any], step: Step) -> Counter[str]:
-    """The calls that a graph's bound counts for the loops that this step resumes, and need not."""
+def _behind(trial: Execution[Any], run: Execution[Any]) -> Counter[str]:
+    """A graph's bound counts whole launches. These calls are behind the loops under way."""
     behind: Counter[str] = Counter()
-    resumed = (
-        (loop, move.event)
-        for name, move in step.moves
-        if (loop := run.parts.get(name)) and loop.nested and move.source is loop.state
-        if loop.state.resting and move.event in ("tell", "resume")
-    )
-    for loop, event in islice(resumed, _MOST_LOOPS_EXPLORED):
-        whole = without_retries(loop.machine).bound()
-        left = whole and _left_of(loop, step.payload if event == "tell" else Resume())
-        if whole and left:
+    loops = (each for each in trial.parts.values() if each.nested and each.name in run.parts)
+    under_way = (e for e in loops if e.calls and not isinstance(e.machine, MergeLoop))
+    for loop in islice(under_way, _MOST_LOOPS_EXPLORED):
+        if (whole := without_retries(loop.machine).bound()) and (left := _left_of(loop)):
             behind += Counter(whole.calls) - Counter(left.calls)
     return behind
 

@@ -30,7 +30,7 @@ def declaration(loop: AutoLoopConfig) -> Declaration:
         time_budget_ms=loop.total_timeout_ms if loop.judge else None,
         assumptions=turn.assumptions(loop.turn_policy),
         reads={AutoLoopContext: ["iterations", *turn.DECIDING, *judge.DECIDING]},
-        ignores={AutoLoopContext: turn.ONLY_SHORTEN},
+        ignores={AutoLoopContext: [*turn.ONLY_SHORTEN, *judge.ONLY_SHORTEN]},
         invariants=[
             turn.turns_at_most("max_iterations", calls_to="dispatcher"),
             judge.only_on_checked_files(AutoLoopStatus.COMPLETED) if loop.judge else by_verifier,

@@ -60,7 +60,9 @@ def declaration(loop: GoalConfig) -> Declaration:
         reads={GoalContext: ["iterations", "check_owed", *turn.DECIDING, *judge.DECIDING]},
         opaque=[GoalContext.unchanged_after, GoalContext.same_failures_after],
         # These only end a goal early, so the worst case needs no state for each of their values.
-        ignores={GoalContext: [*_OF_STALLS, "told_to_restore", *turn.ONLY_SHORTEN]},
+        ignores={
+            GoalContext: [*_OF_STALLS, "told_to_restore", *turn.ONLY_SHORTEN, *judge.ONLY_SHORTEN]
+        },
     )
 
 

@@ -25,7 +25,7 @@ from loopchart.machines.turns import proof as turn
 from loopchart.machines.turns.values import Tell
 
 _MOST_NODES_EXPLORED = 20
-_MOST_STEPS_EXPLORED = 40_000
+_MOST_STATES_EXPLORED = 40_000
 _MOST_NODES_COMMANDED = 4
 
 
@@ -77,7 +77,13 @@ def declaration(graph: GraphConfig) -> Declaration:
         },
         # A budget may be spent at any step, and the shares that are out may be of any size.
         opaque=[
-            *(Brief.around, Request._material, NodeContext.turn_prompt, budget._committed, budget.share_is_spent),
+            *(
+                Brief.around,
+                Request._material,
+                NodeContext.turn_prompt,
+                budget._committed,
+                budget.share_is_spent,
+            ),
             *[budget.graph_refusal] * _has_budget(graph),
             *[budget._refusal] * any(map(_has_budget, graph.nodes)),
         ],
@@ -87,9 +93,11 @@ def declaration(graph: GraphConfig) -> Declaration:
             Invariant("no node is left behind, ready or unfinished", _no_deadlock),
         ],
         commands=_commands if is_small else _approvals,
-        max_commands=(2 if size <= 2 and not has_loops else 1) if is_small else max(1, sum(node.gate for node in graph.nodes)),
+        max_commands=(2 if size <= 2 and not has_loops else 1)
+        if is_small
+        else max(1, sum(node.gate for node in graph.nodes)),
         time_budget_ms=most and most.time_ms,
-        explore_up_to=_MOST_STEPS_EXPLORED,
+        explore_up_to=_MOST_STATES_EXPLORED,
         assumptions=[Invariant(on_time, _wakes_on_time)] * is_watched + turn.assumptions(policy),
     )
 

@@ -5,7 +5,8 @@ from loopchart.engine.prover import Invariant
 from loopchart.machines.judge.chart import Ctx
 from loopchart.machines.judge.values import Checked, Trial
 
-DECIDING = ("has_baseline", "owed", "repeats", "started_over", "told_of_dispute", "in_review")
+DECIDING = ("has_baseline", "owed", "repeats", "started_over", "in_review")
+ONLY_SHORTEN = ("told_of_dispute",)
 
 _Owed = frozenset[Trial] | None
 """The trials that the files have yet to pass. None until they have passed the first."""
