@@ -18,7 +18,7 @@ from loopchart.engine.machine import Nest
 from loopchart.engine.part import Part
 from loopchart.engine.prover.declaration import Declaration
 from loopchart.engine.prover.domains import ANYTHING, Exactly, assembled, fields_of
-from loopchart.engine.prover.inputs import has_deadline, live_parts
+from loopchart.engine.prover.inputs import has_deadline, live_parts, pending_calls
 from loopchart.engine.prover.nested import LEFT_BEHIND, NestedLoops
 from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.purity import CONTAINERS, can_change, contents
@@ -115,7 +115,7 @@ class Abstraction:
                     part.nest and self._freeze(part.nest),
                     type(config),
                     *[self._setting(getattr(config, name)) for name in settings],
-                    *[(call.actor, call.owner, has_deadline(call)) for call in part.calls],
+                    *[(e.actor, e.owner, has_deadline(e), *map(_enum, e.args)) for e in part.calls],
                 )
             )
         if self._loops is not None:  # of a loop that is not explored, only what it can do counts
@@ -123,7 +123,8 @@ class Abstraction:
             key += ((e.node, e.state, id(self._loops.figures(e.machine))) for e in nested)
         self._memory = [*map(self._slot, memory)]
         self._held = []
-        for record, self._has_ended in zip(self._records, self._ended, strict=True):  # they grow
+        for record, has_ended in zip(self._records, self._ended, strict=True):  # they grow
+            self._has_ended = has_ended
             keep = self._freeze if type(record) is Nest else self._slot  # the step reads a Nest
             names = self._tracked_fields(record, self._has_ended)
             self._held.append(tuple([keep(getattr(record, name)) for name in names]))
@@ -137,16 +138,16 @@ class Abstraction:
         slots = iter(range(len(self.updates)))
         parts = {id(part.context): part for part in live_parts(self._run)}
 
-        def value(frozen: Any, origin: Origin) -> Any:
+        def value(frozen: Any, origin: Origin, *field: Any) -> Any:
             if frozen is _COUNT:
                 return Counter(self._oracle, next(slots))
-            if frozen is not _VALUE:
-                return self._thaw(frozen, origin)
-            unread = Unknown(self._oracle, frozenset([origin, ALIAS]))
-            unread.found_to_be = UNREAD
-            unread.made_of = next(slots), lambda number: self._thaw(self._values[number], origin)
-            return unread
+            if frozen is _VALUE:
+                return self._unread(next(slots), origin, *field)
+            return self._thaw(frozen, origin)
 
+        for call in pending_calls(self._run):
+            unknown = partial(self._oracle.unknown, Origin(Source.OUTSIDE, "a call's argument"))
+            call.args = tuple([unknown() if _enum(each) is None else each for each in call.args])
         memory = [value(each, Origin(Source.CONTEXT, "an invariant")) for each in self._memory]
         for record, has_ended, held in zip(self._records, self._ended, self._held, strict=True):
             kind, part = type(record), parts.get(id(record))
@@ -155,7 +156,7 @@ class Abstraction:
                 origin = Origin(Source.UNTRACKED, f"{kind.__name__}.{name}", (_ENDED, kind, name))
                 values[name] = self._oracle.unknown(origin)
             for name, frozen in zip(self._tracked_fields(record, has_ended), held, strict=True):
-                values[name] = value(frozen, _stored(kind, name, part))
+                values[name] = value(frozen, _stored(kind, name, part), record, name)
             for name, cases in _KEPT_BY_THE_STEP.items() if part else ():
                 origin = _stored(kind, name, part)
                 values[name] = self._oracle.unknown(origin, cases, 0, float("inf"))
@@ -165,6 +166,17 @@ class Abstraction:
             for name, each in values.items():
                 object.__setattr__(record, name, each)
         return memory
+
+    def _unread(self, slot: int, origin: Origin, record: Any = None, name: str = "") -> Unknown:
+        def value_of(number: int) -> Any:
+            value = self._thaw(self._values[number], origin)
+            if getattr(record, name, None) is unread:
+                object.__setattr__(record, name, value)
+            return value
+
+        unread = Unknown(self._oracle, frozenset([origin, ALIAS]), made_of=(slot, value_of))
+        unread.found_to_be = UNREAD
+        return unread
 
     def undo(self) -> None:
         """A context may have held an object that outlives the proof."""
@@ -344,6 +356,11 @@ class Abstraction:
 def _stored(kind: type, name: str, part: Part | None) -> Origin:
     """Its key says where a real run has the value."""
     return Origin(Source.CONTEXT, f"{kind.__name__}.{name}", part and (part.name, name))
+
+
+def _enum(argument: object) -> Enum | None:
+    """No other argument of a pending call is kept."""
+    return argument if issubclass(type(argument), Enum) else None  # type: ignore[return-value]
 
 
 def _same(value: Any, _kind: type) -> Any:

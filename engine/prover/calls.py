@@ -236,7 +236,7 @@ class CallInterpreter(Interpreter):
     def _evolve(self, record: Any, /, **changes: Any) -> Any:
         if type(record) is Unknown or (plan := _plan(record.__class__)) is None:
             return self.opaque(attrs.evolve, record, changes)
-        kept = {alias: getattr(record, name) for name, alias, *_ in plan if alias is not None}
+        kept = {alias: self.get(record, name) for name, alias, *_ in plan if alias is not None}
         return self._construct(type(record), (), kept | changes)
 
     def _type(self, value: Any) -> Any:

@@ -100,7 +100,7 @@ class Explorer:
                     if self.run.paths_taken > self._max_steps:
                         self._ending_order()
                         raise self._doubt or TooLarge(
-                            f"the search stopped at its limit of {self._max_steps:,} different steps"
+                            f"the search stopped at its limit of {self._max_steps:,} steps"
                         )
                 open_ = (
                     s for s in range(untried, len(states)) if not shapes[states[s][0]].is_final

@@ -67,7 +67,7 @@ class Search:
             if type(budget_ms) is Unknown:
                 budget_ms = budget_ms.at_first[2]
             if commands:  # they may have raised it
-                budget_ms = max(budget_ms, self.explorer.run.latest_deadline_ms)
+                budget_ms = max(budget_ms, self.explorer.run.costs.latest_deadline_ms)
             backoff_ms, time_ms = min(backoff_ms, budget_ms), min(time_ms, budget_ms)
         return Bound(
             dict(zip(self.explorer.space.actors, map(int, calls), strict=True)),

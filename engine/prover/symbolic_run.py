@@ -3,50 +3,41 @@
 from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from math import inf
-from types import GeneratorType
 from typing import Any, NamedTuple
 
-from loopchart.engine.effects import SLEEP, Call
+from loopchart.engine.effects import SLEEP
 from loopchart.engine.errors import EventRefused
-from loopchart.engine.events import Extend, Start
+from loopchart.engine.events import Extend
 from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
 from loopchart.engine.part import Part
 from loopchart.engine.prover import checks, inputs
 from loopchart.engine.prover.abstraction import Abstraction, Update
 from loopchart.engine.prover.calls import CallInterpreter
+from loopchart.engine.prover.costs import Costs
 from loopchart.engine.prover.declaration import Declaration, Invariant
 from loopchart.engine.prover.domains import (
-    Exactly,
-    assembled,
     cases_of,
-    class_of,
-    fields_of,
-    range_of,
 )
-from loopchart.engine.prover.inputs import Input, InputKind, deadline_ms, pending_calls
+from loopchart.engine.prover.inputs import Input, InputKind, pending_calls
 from loopchart.engine.prover.memo import Memo, Reads
-from loopchart.engine.prover.nested import AT_WORK, Ending, Figures, NestedLoops
+from loopchart.engine.prover.nested import Ending, Figures, NestedLoops
 from loopchart.engine.prover.oracle import Oracle
-from loopchart.engine.prover.purity import acts_unseen, contents
+from loopchart.engine.prover.purity import contents
+from loopchart.engine.prover.rules import Rules
 from loopchart.engine.prover.snapshot import Snapshot, Snapshotter
 from loopchart.engine.prover.space import Cost, Path
 from loopchart.engine.prover.stand_ins import (
     Origin,
-    Overfilled,
     Refine,
     Source,
     Unknown,
     Unsupported,
-    names_of,
     refuse,
     settled,
 )
 from loopchart.engine.records import Step
 from loopchart.engine.table import State, Transition
-
-_STEP_NUMBER = Origin(Source.OUTSIDE, "the step's number")
-_MEMORY = Origin(Source.UNTRACKED, "what an invariant remembers")
 
 
 class AbstractState(NamedTuple):
@@ -115,7 +106,7 @@ class SymbolicRun:
         tracked: The fields and branches that are known to decide.
 
     Attributes:
-        latest_deadline_ms: The running time by which every call has ended.
+        known_paths: By shape and kind of input, for `Oracle.paths`.
     """
 
     def __init__(self, subject: Subject, actors: tuple[str, ...], tracked: set[Any]) -> None:
@@ -131,95 +122,23 @@ class SymbolicRun:
         self.interpreter.keep_out("ctx.config", machine)
         for function in (function for each in declarations for function in each.opaque):
             self.interpreter.leave_out(function)
-        self._declaration, self._actors, self._keeps_time = declarations[0], actors, keeps_time
+        self._declaration, self._keeps_time = declarations[0], keeps_time
         self._assumed = [e for d in declarations for e in d.assumptions if type(e) is Invariant]
-        self._machine, self._tracked = machine, tracked
+        self._tracked = tracked
         self._run = run = inputs.unbounded(_AbstractExecution(machine, "proof"))
         self._loops = run.loops = subject.figures_of and NestedLoops(oracle, subject.figures_of)
         if subject.start is not None:
             inputs.put_at(run, subject.start)
-        run.decide = lambda rule, *args: self._decide(rule, *args)
-        run.perform = lambda rule, *args: self._perform(rule, *args)
         self.abstraction = Abstraction(run, oracle, tracked, declarations, self._loops)
+        self._rules = Rules(run, self.interpreter, self.abstraction, self._loops)
+        self.costs = Costs(run, oracle, actors, self._declaration.time_budget_ms)
         self._snapshots = Snapshotter()
         memory = [each.initially for each in self._declaration.invariants]
         self.shapes = [AbstractState(self._snapshots.take(run), memory, (0,), None, False)]
         self._numbers: dict[Hashable, int] = {}
-        self._event: tuple[object, object] = (None, None)
         self._observes = any(type(each).observe is not Machine.observe for each in machines)
-        self.latest_deadline_ms = 0.0
         self.known_paths: dict[Hashable, dict[Hashable, Memo[Any]]] = {}
         self.paths_taken = 0
-
-    # The seam
-
-    def _apply(self, rule: Any, *args: Any, joins: bool = False) -> Any:
-        try:
-            return self.interpreter.run(rule, args, joins)
-        except Unsupported as why:
-            if isinstance(why, Overfilled):
-                self.abstraction.give_up(why.collection)
-            raise Unsupported(f"`{getattr(rule, '__name__', rule)}` {why}") from None
-
-    def _recall(self, rule: Any, step: Step, ctx: Any, memory: Any) -> Any:
-        """An invariant is tried without its memory first, since most steps leave that alone."""
-        if type(memory) is not Unknown:
-            return self._apply(rule, step, ctx, memory)
-        try:
-            result = self._apply(rule, step, ctx, hidden := self.oracle.unknown(_MEMORY))
-            if result is hidden or Unknown not in map(type, contents([result])):
-                return memory if result is hidden else result
-        except Refine as more:
-            if _MEMORY not in more.origins:
-                raise
-        return self._apply(rule, step, ctx, settled(memory))
-
-    def _with_stand_in(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        """The step itself was given a blank of the event's class, having no use for its fields."""
-        blank, event = self._event
-        if args[-1] is blank:
-            return (*args[:-1], event)
-        return (*args[:-1], self._stand_in(Start)) if type(args[-1]) is Start else args
-
-    def _decide(self, rule: Any, *args: Any) -> Any:
-        try:
-            return bool(self._apply(rule, *self._with_stand_in(args)))
-        except Unsupported as why:
-            return bool(self.oracle.unknown(Origin(Source.OUTSIDE, f"a guard ({why})")))
-
-    def _perform(self, rule: Any, *args: Any) -> Any:
-        if self._loops and isinstance(loop := getattr(rule, "__self__", None), Machine):
-            if loop is not self._run.machine and rule.__name__ in ("rest", "result"):
-                return self._loops.rest() if rule.__name__ == "rest" else self._loops.anything()
-        effect = self._apply(rule, *self._with_stand_in(args), joins=True)
-        if type(effect) is Unknown:
-            self.oracle.decides(effect)
-            raise Unsupported(
-                f"what `{rule.__name__}` returns depends on {names_of(effect.depends_on)}"
-            )
-        return self._resumed(effect) if type(effect) is GeneratorType else effect
-
-    def _resumed(self, messages: Iterator[Any]) -> Iterator[Any]:
-        while (message := self.interpreter.run(next, (messages, None), True)) is not None:
-            yield message
-
-    def _stand_in(self, kind: Any) -> Any:
-        """For any value of a class."""
-        if (fields := fields_of(kind)) is None or acts_unseen(kind):
-            name = {BaseException: "the exception", object: "the value"}.get(
-                kind, f"the {kind.__name__}"
-            )
-            return self.oracle.unknown(Origin(Source.INPUT, name), cases_of(kind))
-        unknown = self.oracle.unknown
-        values = {
-            name: unknown(
-                Origin(Source.INPUT, f"{kind.__name__}.{name}", name), cases, *range_of(kind, name)
-            )
-            for name, cases in fields.items()
-        }
-        return assembled(kind, values)
-
-    # Paths
 
     def outcomes(self, number: int, by_operator: bool) -> Iterator[tuple[Successor | None, Reads]]:
         """The oracle's slots say which of the shape's states they are for."""
@@ -229,21 +148,23 @@ class SymbolicRun:
     def _outcome(self, shape: AbstractState, by_operator: bool) -> Successor | None:
         shape.snapshot.restore()
         self.paths_taken += 1
-        self._is_at_start = shape is self.shapes[0]
         oracle, happening = self.oracle, Input(InputKind.COMMAND)
         taken: list[Any] = []
         try:
+            if shape is self.shapes[0] and (calls := pending_calls(self._run)):  # it is under way
+                arrival = self._arrive([], (0,) * (1 + len(calls)), self.costs.of(calls))
+                return Successor(Path(happening, [], []), *arrival)
             if not (choices := self._inputs(by_operator)):
                 return None
             happening = choices[oracle.choose(len(choices))]
             if isinstance(happening.value, type):
-                happening = happening._replace(value=self._stand_in(happening.value))
-            arrival = self._take(happening, shape, taken)
+                happening = happening._replace(value=self._rules.stand_in(happening.value))
+            arrived = self._take(happening, shape, taken)
         except (Exception, Unsupported) as fault:
             if by_operator and isinstance(fault, EventRefused):
                 return None
             return self._failed(Path(happening, oracle.answers, taken), fault)
-        return arrival and Successor(Path(happening, oracle.answers, taken), *arrival)
+        return arrived and Successor(Path(happening, oracle.answers, taken), *arrived)
 
     def _failed(self, path: Path, fault: BaseException) -> Successor:
         return Successor(
@@ -253,11 +174,9 @@ class SymbolicRun:
     def _inputs(self, by_operator: bool) -> list[Input]:
         run, declared = self._run, self._declaration.commands
         if not by_operator:
-            if run.pending and self._is_at_start:
-                return [Input(InputKind.REPORT)]
             return [*inputs.outcomes(run, self._observes, self._loops is not None)]
         if callable(declared):
-            declared = self._apply(declared, run.root.context, run.root.state.name)
+            declared = self._rules.apply(declared, run.root.context, run.root.state.name)
         commands = inputs.usual_commands(run.root) if declared is None else declared
         return [
             Input(InputKind.COMMAND, None, each)
@@ -271,11 +190,8 @@ class SymbolicRun:
         run, oracle, root = self._run, self.oracle, self._run.root.context
         call = None if happening.call is None else pending_calls(run)[happening.call]
         least_ms = shape.least_ms[0]
-        if self._loops:
-            self._loops.charged = []
-        if run.pending and shape is self.shapes[0]:
-            calls = pending_calls(run)
-            return self._arrive([], (0,) * (1 + len(calls)), self._cost(calls))
+        loops = self._loops.charged if self._loops else []
+        loops.clear()
         if call is not None and (happening.kind is InputKind.TIMEOUT or call.actor == SLEEP):
             least_ms += shape.least_ms[1 + (happening.call or 0)]
         if least_ms:
@@ -284,56 +200,32 @@ class SymbolicRun:
         if happening.kind is InputKind.REPORT and call is not None:
             late = oracle.unknown(Origin(Source.INPUT, "its lateness"), cases_of(bool))
             if call.part.nested and not self._loops:
-                self._perform(
+                self._rules.perform(
                     call.part.machine.observe, call.part.context, happening.value, None, late
                 )
-            self._perform(run.machine.observe, root, happening.value, call.node, late)
-            return self._arrive(shape.memory, shape.least_ms, self._cost([]))
+            self._rules.perform(run.machine.observe, root, happening.value, call.node, late)
+            return self._arrive(shape.memory, shape.least_ms, self.costs.of([]))
         try:
-            event = inputs.event_of(happening, call, self._apply)
+            event = inputs.event_of(happening, call, self._rules.apply)
         except Exception as error:
             if happening.kind is InputKind.WRAPPED and error is self.interpreter.raised_on_purpose:
                 return None  # that counts as an exception from the actor
             raise
-        self._event = blank, event = self._blank_and(event)
-        now_ms: Any = oracle.unknown(
-            Origin(Source.CONTEXT, "now_ms", (None, "now_ms")), (int,), 0, inf
-        )
-        step = run.advance(blank, now_ms, call)
-        number: Any = oracle.unknown(_STEP_NUMBER, (int,))
-        step.payload, step.number = event, number
-        for each in step.calls:
-            each.elapsed_ms = root.elapsed_ms
+        step = self._rules.advance(event, call)
         taken += (step.transition, *(transition for _, transition in step.moves))
-        if not all(self._apply(each.holds, step, root, None) for each in self._assumed):
+        if not all(self._rules.apply(each.holds, step, root, None) for each in self._assumed):
             return None
-        memory = checks.remembered(self._declaration, step, root, shape.memory, self._recall)
-        cost = self._cost([each for each in step.calls if each.number in run.pending])
+        memory = checks.remembered(self._declaration, step, root, shape.memory, self._rules.recall)
+        cost = self.costs.of([each for each in step.calls if each.number in run.pending], loops)
         return self._arrive(memory, self._least_ms(least_ms, step), cost)
-
-    def _blank_and(self, event: Any) -> tuple[object, object]:
-        if type(event) is Unknown:
-            self.oracle.decides(event)
-            if type(event := self.oracle.forced(event)) is not Unknown:
-                return event, event
-            kind, *others = event.found_cases
-            if others or type(kind) is Exactly or kind is object or not isinstance(kind, type):
-                raise Unsupported(
-                    f"which event is made of {names_of(event.depends_on)} is not known"
-                )
-            return (assembled(kind, {}) if fields_of(kind) else class_of(kind).__new__(kind)), event
-        kind = type(event)
-        if kind is Start:
-            return Start("proof"), event
-        has_usage = hasattr(kind, "usage") or "usage" in (fields_of(kind) or ())
-        return (assembled(kind, {}) if has_usage else event), event
 
     def _least_ms(self, least_ms: float, step: Step) -> tuple[float, ...]:
         if not self._keeps_time:
             return (0,) * (1 + len(self._run.pending))
         least_ms = min(least_ms, self.oracle.bounds(self._run.root.context.elapsed_ms)[0])
         lengths = (
-            self._deadline(each) if each in step.calls else 0 for each in pending_calls(self._run)
+            self.costs.deadline(each) if each in step.calls else 0
+            for each in pending_calls(self._run)
         )
         return least_ms, *(max(0, self.oracle.bounds(each)[0]) for each in lengths)
 
@@ -356,47 +248,6 @@ class SymbolicRun:
             )
         return number, tuple(abstraction.updates), cost
 
-    def _deadline(self, call: Call) -> Any:
-        return deadline_ms(call, lambda *limits: self.oracle.derive(min, *limits))
-
-    def _cost(self, calls: list[Call]) -> Cost:
-        cost: list[float] = [0] * (len(self._actors) + 2)
-        for part, most in self._loops.charged if self._loops else ():
-            for actor, count in most.calls.items():
-                cost[self._actors.index(actor)] += count
-            cost[-2] += most.backoff_ms
-            cost[-1] += 0 if _is_watched(part) else inf if most.time_ms is None else most.time_ms
-        for call in calls:
-            if call.part.state is AT_WORK:
-                continue
-            deadline = self._deadline(call)
-            longest_ms = max(0, self.oracle.bounds(deadline)[1])
-            if (
-                self._declaration.time_budget_ms is not None
-                and longest_ms
-                and not self._run.coordinates
-            ):
-                self._check_time(call, self._run.root.context.elapsed_ms + deadline)
-            if call.actor != SLEEP:
-                cost[self._actors.index(call.actor)] += 1
-            elif longest_ms == inf and self._declaration.time_budget_ms is None:
-                raise Unsupported(
-                    f"a wait is as long as {names_of(deadline.depends_on)} says. "
-                    "Cap it with `min`, or with a validator such as `le` on the field"
-                )
-            elif not _is_watchdog(call):
-                cost[-2] += longest_ms
-            if not _is_watched(call.part):
-                cost[-1] += longest_ms
-        return tuple(cost)
-
-    def _check_time(self, call: Call, ends_at_ms: Any) -> None:
-        run = self._run
-        budget_ms = self._declaration.time_budget_ms
-        if run.machine is self._machine and ends_at_ms > budget_ms:
-            raise checks.Broken(f"a call to {call.actor} can outlast the time budget")
-        self.latest_deadline_ms = max(self.latest_deadline_ms, self.oracle.bounds(ends_at_ms)[1])
-
     def endings(self, number: int) -> Iterator[tuple[Ending | Successor | None, Reads]]:
         """How a run rests in a shape with no call pending, or else a promise that it breaks.
 
@@ -418,10 +269,10 @@ class SymbolicRun:
         oracle.refining = False  # nothing is tracked for the sake of a reason or a result
         try:
             if self._declaration.promises and oracle.choose(2):
-                result = self._apply(run.machine.result, state.name, ctx, joins=True)
-                checks.check_promises(self._declaration, result, self._apply)
+                result = self._rules.apply(run.machine.result, state.name, ctx, joins=True)
+                checks.check_promises(self._declaration, result, self._rules.apply)
                 return None
-            rest = self._apply(run.machine.rest, state.name, ctx, joins=True)
+            rest = self._rules.apply(run.machine.rest, state.name, ctx, joins=True)
             status, kind = oracle.forced(rest.status), oracle.forced(rest.kind)
             oracle.refining = True
             for each in (status, kind):
@@ -442,13 +293,3 @@ class SymbolicRun:
             return self._failed(Path(Input(InputKind.REPORT), oracle.answers, []), fault)
         finally:
             oracle.refining = True
-
-
-def _is_watched(part: Part) -> bool:
-    return part.nested and part.parent is not None and any(map(_is_watchdog, part.parent.calls))
-
-
-def _is_watchdog(call: Call) -> bool:
-    """A wait beside a nested machine is that machine's deadline, and holds nothing up."""
-    child = call.part.child
-    return call.actor == SLEEP and child is not None and not child.state.resting

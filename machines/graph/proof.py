@@ -1,5 +1,6 @@
 """What the prover is told about a graph."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from loopchart.engine import Brief, Cancel, Extend, Rest, Step
@@ -9,6 +10,7 @@ from loopchart.machines.graph.bound import bound
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.node import Node
+from loopchart.machines.graph.plan import forward_order
 from loopchart.machines.graph.signals import Request
 from loopchart.machines.graph.state import (
     AT_WORK,
@@ -24,81 +26,97 @@ from loopchart.machines.graph.state import (
 from loopchart.machines.turns import proof as turn
 from loopchart.machines.turns.values import Tell
 
-_MOST_NODES_EXPLORED = 20
-_MOST_STATES_EXPLORED = 40_000
+_MOST_NODES, _MOST_SIDE_BY_SIDE, _MOST_STATES = 16, 3, 40_000
+"""Each node that can run beside the others multiplies the states by about eight."""
 _MOST_NODES_COMMANDED = 4
+_KEEPS_TIME = "a run stops when its time budget is spent, or with soft limits one launch later"
+_ON_TIME = "a loop's watchdog wakes on time; only an interruption makes it early"
+_DECIDING: dict[type, list[str]] = {
+    GraphContext: [
+        *("awaiting_share", "blocked", "cancelled", "dispatch_held", "edges", "edited"),
+        *("executing", "failures", "frontier", "history", "item_numbers", "losers", "nodes"),
+        *("orders", "outcome", "plan", "refused", "retrying", "running", "undecided", "unfinished"),
+    ],
+    NodeContext: [
+        *("attempt", "graph", "index", "instructions", "items", "number", "parent_number"),
+        *("quorum", "released", "retries", "retries_used", "revisions_used", "status"),
+        *("undelivered", "unfinished_items"),
+    ],
+    Attempt: [
+        *("cause", "event", "failed", "fired", "is_merged", "is_open", "item_count"),
+        *("last_signal", "let_go", "lost", "nest", "time_limit_ms", "unresolved", "waits_for"),
+    ],
+    Cause: ["node_id"],
+    Rest: ["kind", "cause"],
+}
+_IGNORED: dict[type, list[str]] = {
+    GraphContext: ["written_off"],
+    NodeContext: [*turn.ONLY_SHORTEN, "time_ms", "last_feedback"],
+    Attempt: [
+        *("task_id", "signals", "share", "spent_before_share"),
+        *("launched_at_ms", "graph_ms_at_launch"),
+    ],
+}
 
 
 def _has_budget(config: GraphConfig | Node) -> bool:
     return budget.limits_of(config) != NO_LIMIT
 
 
+def _is_too_large(graph: GraphConfig) -> bool:
+    if len(graph.nodes) > _MOST_NODES:
+        return True
+    plan, depths, widths = graph.plan, [0] * len(graph.nodes), Counter[int]()
+    for number in forward_order(graph.nodes, plan):
+        before = (depths[plan.sources[edge]] for edge in plan.inputs(number))
+        depths[number] = depth = 1 + max(before, default=0)
+        widths[depth] += graph.nodes[number].most_items
+    return max(widths.values()) > _MOST_SIDE_BY_SIDE
+
+
 def declaration(graph: GraphConfig) -> Declaration:
-    size = sum(1 + (node.for_each is not None) * node.max_items for node in graph.nodes)
-    if size > _MOST_NODES_EXPLORED:
+    if _is_too_large(graph):
         return Declaration(explore_up_to=0)
-    policy = next((node.turn_policy for node in graph.nodes if node.turn_policy), None)
-    has_loops = any(node.loop for node in graph.nodes)
-    is_watched = any(node.loop and (node.timeout_ms or graph.hard_limits) for node in graph.nodes)
-    on_time = "a loop's watchdog wakes on time; only an interruption makes it early"
+    nodes = graph.nodes
+    policy = next((node.turn_policy for node in nodes if node.turn_policy), None)
+    has_agents = policy is not None or any(node.loop for node in nodes)
+    is_watched = any(
+        node.loop and (graph.timeout_ms_of(node) or graph.hard_limits) for node in nodes
+    )
     most = None if graph.max_time_ms is None else bound(graph)
-    is_small = size <= _MOST_NODES_COMMANDED and not graph.hard_limits
+    # Every command is tried on a few plain nodes. Any other graph is taken through its gates.
+    is_plain = len(nodes) <= _MOST_NODES_COMMANDED and not (has_agents or graph.hard_limits)
+    is_commanded = is_plain or len(nodes) == 1
+    commands = 1 + (len(nodes) <= 2 and not any(node.loop for node in nodes))
+    can_be_reset = is_commanded or any(node.revises for node in nodes)
     return Declaration(
-        reads={
-            GraphContext: [
-                *("awaiting_share", "blocked", "cancelled", "dispatch_held", "edges", "executing"),
-                *("failures", "frontier", "history", "losers", "nodes", "orders", "outcome"),
-                *("plan", "refused", "retrying", "running", "undecided", "unfinished"),
-                *("edited", "item_numbers"),
-            ],
-            NodeContext: [
-                *("attempt", "graph", "index", "items", "number", "parent_number", "quorum"),
-                *("released", "retries", "retries_used", "revisions_used", "status"),
-                *("instructions", "undelivered", "unfinished_items"),
-            ],
-            Attempt: [
-                *("cause", "failed", "fired", "is_merged", "is_open", "item_count", "last_signal"),
-                *("let_go", "lost", "nest", "time_limit_ms", "unresolved", "waits_for"),
-            ],
-            Cause: ["node_id"],
-            Rest: ["kind", "cause"],
-        },
-        ignores={
-            GraphContext: ["written_off"],
-            NodeContext: [*turn.ONLY_SHORTEN, "time_ms", "last_feedback"],
-            Attempt: [
-                *("task_id", "signals", "share", "spent_before_share"),
-                *("launched_at_ms", "graph_ms_at_launch"),
-            ],
-        },
+        reads=_DECIDING,
+        ignores=_IGNORED,
         forgets={
-            NodeContext: ["retries"] * (not is_small and not any(n.revises for n in graph.nodes)),
+            NodeContext: [] if can_be_reset else ["retries"],
             Attempt: ["nest", "waits_for", "time_limit_ms", "is_merged"],
         },
-        # A budget may be spent at any step, and the shares that are out may be of any size.
+        # Prompts decide nothing, a budget may be spent at any step, and a share may be of any size.
         opaque=[
-            *(
-                Brief.around,
-                Request._material,
-                NodeContext.turn_prompt,
-                budget._committed,
-                budget.share_is_spent,
-            ),
+            *(Brief.around, Request._material, NodeContext.turn_prompt),
+            *(budget._committed, budget.share_is_spent),
             *[budget.graph_refusal] * _has_budget(graph),
-            *[budget._refusal] * any(map(_has_budget, graph.nodes)),
+            *[budget._refusal] * any(map(_has_budget, nodes)),
         ],
         invariants=[
             Invariant("no node runs twice in one activation", _once, _launched, frozenset()),
             Invariant("no running or blocked node is reset by a retry", _resets_are_quiet),
             Invariant("no node is left behind, ready or unfinished", _no_deadlock),
         ],
-        commands=_commands if is_small else _approvals,
-        max_commands=(2 if size <= 2 and not has_loops else 1)
-        if is_small
-        else max(1, sum(node.gate for node in graph.nodes)),
+        commands=_commands if is_commanded else _approvals,
+        max_commands=commands if is_commanded else max(1, sum(node.gate for node in nodes)),
         time_budget_ms=most and most.time_ms,
-        explore_up_to=_MOST_STATES_EXPLORED,
-        assumptions=[Invariant(on_time, _wakes_on_time)] * is_watched + turn.assumptions(policy),
+        explore_up_to=_MOST_STATES,
+        assumptions=[
+            *[Invariant(_ON_TIME, _wakes_on_time)] * is_watched,
+            *[_KEEPS_TIME] * (most is not None),
+            *turn.assumptions(policy),
+        ],
     )
 
 
