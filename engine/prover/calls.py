@@ -60,7 +60,7 @@ class CallInterpreter(Interpreter):
             partial: partial,
         }
 
-    def leave_out(self, function: FunctionType) -> None:
+    def leave_out(self, function: Any) -> None:
         cases, name = cases_of(get_type_hints(function).get("return", Any)), function.__name__
         origin = Origin(Source.OUTSIDE, f"`{name}`")
         self._copies[function] = lambda *_args, **_named: self.oracle.unknown(origin, cases)

@@ -13,7 +13,7 @@ from typing import Any
 from loopchart.engine.prover.checks import fault_in_words
 from loopchart.engine.prover.inputs import Input, InputKind
 from loopchart.engine.prover.memo import Memo, Reads, narrow
-from loopchart.engine.prover.nested import Ending
+from loopchart.engine.prover.nested import WayToRest
 from loopchart.engine.prover.space import Arcs, Route, Space
 from loopchart.engine.prover.stand_ins import Origin, Refine, Source, Unsupported, names_of
 from loopchart.engine.prover.symbolic_run import Subject, Successor, SymbolicRun
@@ -65,7 +65,7 @@ class Explorer:
         self.run = SymbolicRun(subject, self.space.actors, tracked)
         self.run.paths_taken, self._is_real = steps, subject.is_real
         self._max_steps = _LEAST_STEPS + max_states // 8
-        self.endings: dict[Ending, None] = {}
+        self.endings: dict[WayToRest, None] = {}
         self.commands, self._tracked = 0, tracked
         self._max_states = max_states
         self._states: list[tuple[int, tuple[int, ...]]] = [(0, ())]
@@ -176,7 +176,7 @@ class Explorer:
         distinct: dict[object, Successor] = {}
         for each, read in self._paths(state, kind):
             narrow(reads, read)
-            if type(each) is Ending:
+            if type(each) is WayToRest:
                 self.endings[each] = None
             elif each is not None and each.fault is not None:
                 self._show(state, each, is_step=kind != _ENDINGS)

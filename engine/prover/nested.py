@@ -21,7 +21,7 @@ LEFT_BEHIND = State("left behind", StateKind.FAILURE, resting=True)
 """Wherever it rests once the part that nests it has ended. It takes no event there."""
 
 
-class Ending(NamedTuple):
+class WayToRest(NamedTuple):
     """One way to rest. Its cause is `...` if that can be any."""
 
     state: State
@@ -39,7 +39,7 @@ class Figures(NamedTuple):
 
     most: Bound
     with_commands: Bound
-    endings: tuple[Ending, ...]
+    endings: tuple[WayToRest, ...]
     first_calls: tuple[str, ...] | None
 
 
@@ -53,7 +53,7 @@ class NestedLoops(Shared):
     def __init__(self, oracle: Oracle, figures_of: Callable[[Machine[Any]], Figures]) -> None:
         self._oracle, self._figures_of = oracle, figures_of
         self._figures: dict[int, tuple[Machine[Any], Figures]] = {}
-        self._ending: Ending | None = None
+        self._ending: WayToRest | None = None
         self.charged: list[tuple[Part, Bound]] = []
 
     def figures(self, loop: Machine[Any]) -> Figures:
@@ -70,7 +70,7 @@ class NestedLoops(Shared):
         # The machine round it can tell a check from any other call, and no more.
         actors, first = part.machine.compiled.actors, name == "start" and figures.first_calls
         kinds = {actors[each].is_check: each for each in first or (SLEEP, *figures.most.calls)}
-        ways: list[str | Ending] = [*kinds.values(), *(() if first else figures.endings)]
+        ways: list[str | WayToRest] = [*kinds.values(), *(() if first else figures.endings)]
         way = ways[self._oracle.choose(len(ways))]
         leaves = frozenset([source.name])
         if isinstance(way, str):

@@ -63,7 +63,8 @@ class Search:
 
     def most(self, commands: int) -> Bound:
         *calls, backoff_ms, time_ms = self.worst[commands][0]
-        if (budget_ms := self.declaration.time_budget_ms) is not None:
+        budget_ms: Any = self.declaration.time_budget_ms
+        if budget_ms is not None:
             if type(budget_ms) is Unknown:
                 budget_ms = budget_ms.at_first[2]
             if commands:  # they may have raised it

@@ -21,7 +21,7 @@ from loopchart.engine.prover.domains import (
 )
 from loopchart.engine.prover.inputs import Input, InputKind, pending_calls
 from loopchart.engine.prover.memo import Memo, Reads
-from loopchart.engine.prover.nested import Ending, Figures, NestedLoops
+from loopchart.engine.prover.nested import Figures, NestedLoops, WayToRest
 from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.purity import contents
 from loopchart.engine.prover.rules import Rules
@@ -248,7 +248,7 @@ class SymbolicRun:
             )
         return number, tuple(abstraction.updates), cost
 
-    def endings(self, number: int) -> Iterator[tuple[Ending | Successor | None, Reads]]:
+    def endings(self, number: int) -> Iterator[tuple[WayToRest | Successor | None, Reads]]:
         """How a run rests in a shape with no call pending, or else a promise that it breaks.
 
         Most machines say that by the state alone, so it is first tried with no context at all.
@@ -259,7 +259,7 @@ class SymbolicRun:
         )
         return self.oracle.paths(partial(self._ending, shape), known)
 
-    def _ending(self, shape: AbstractState) -> Ending | Successor | None:
+    def _ending(self, shape: AbstractState) -> WayToRest | Successor | None:
         shape.snapshot.restore()
         run, oracle = self._run, self.oracle
         state = run.root.state
@@ -283,7 +283,7 @@ class SymbolicRun:
             origins = cause.depends_on if type(cause := settled(rest.cause)) is Unknown else ()
             if joined := [each for each in origins if each.source is Source.JOIN and each != whole]:
                 raise Refine(joined)
-            return Ending(state, status, kind, ... if type(cause) is Unknown else cause)
+            return WayToRest(state, status, kind, ... if type(cause) is Unknown else cause)
         except (Exception, Unsupported) as fault:
             oracle.refining = True
             if state not in self._tracked:

@@ -132,8 +132,7 @@ def _findings(proof: Proof) -> Iterator[tuple[str, str]]:
     yield "most calls", calls + ", once a person has answered" * proof.starts_by_waiting
     backoff_ms, time_ms = proof.max_backoff_ms, proof.max_time_ms
     if backoff_ms:
-        overlap = ", in nodes that wait side by side" * (backoff_ms > (time_ms or backoff_ms))
-        yield "backoff", f"at most {proving.rounded_up(backoff_ms)} in all{overlap}"
+        yield "backoff", f"at most {proving.rounded_up(backoff_ms)} in all"
     else:
         yield "backoff", "none"
     if time_ms is None:
