@@ -77,9 +77,8 @@ class GraphConfig:
     @cached_property
     def has_budget(self) -> bool:
         """Whether it or any of its nodes has one."""
-        limits = (
-            (each.max_tokens, each.max_cost_usd, each.max_time_ms) for each in (self, *self.nodes)
-        )
+        budgeted: tuple[GraphConfig | Node, ...] = (self, *self.nodes)
+        limits = ((each.max_tokens, each.max_cost_usd, each.max_time_ms) for each in budgeted)
         return any(each != (None, None, None) for each in limits)
 
     @cached_property
