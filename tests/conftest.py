@@ -26,6 +26,12 @@ def state_folder(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def buffered_output(monkeypatch):
+    """Containers often set this, and users' shells do not."""
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+
+
 @pytest.fixture
 def log(tmp_path):
     return tmp_path / "run.jsonl"

@@ -125,7 +125,7 @@ def test_a_star_import_gives_the_api_and_no_module():
 def test_a_run_with_no_log_needs_nothing_that_only_posix_has():
     program = """
 import sys
-import asyncio  # which chooses its own modules by platform
+import asyncio, psutil  # which choose their own modules by platform
 sys.modules.update(fcntl=None, resource=None, termios=None)
 from loopchart import *
 print(run(AutoLoop("go"), dispatcher=lambda *_: 1, verifier=lambda r, _: Completed(r)).status)

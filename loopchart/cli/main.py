@@ -35,10 +35,14 @@ def _mend_streams() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-def _give_up_output() -> ExitCode:
-    """Or else Python would try to flush it again on the way out."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    return ExitCode.SIGPIPE
+def _drop_unread_output() -> None:
+    """Or else Python would fail to flush it on the way out, and exit 120."""
+    for descriptor, stream in ((1, sys.__stdout__), (2, sys.__stderr__)):
+        try:
+            if stream is not None:
+                stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
 
 
 def main() -> None:
@@ -55,16 +59,17 @@ def main() -> None:
     except (click.Abort, KeyboardInterrupt):
         code = ExitCode.SIGINT
     except BrokenPipeError:
-        code = _give_up_output()
+        code = ExitCode.SIGPIPE
     except SystemExit as error:
         # click and rich meet a closed pipe by exiting 1, which here means that the run failed.
         # click tells of it only by wrapping the stream.
         if sys.stdout is stdout and not isinstance(error.__context__, BrokenPipeError):
             raise
-        code = _give_up_output()
+        code = ExitCode.SIGPIPE
     except Exception as error:
         code = exit_code_of_error(error)
         if code is None:
             raise
         complain(error)
+    _drop_unread_output()
     sys.exit(code)

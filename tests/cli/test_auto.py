@@ -147,7 +147,8 @@ def test_secrets_never_reach_the_log_or_the_screen_and_are_refilled_on_resume(sh
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_stops_the_whole_tree_and_the_run_resumes(sh, number):
     agent = "test -e child && exit; setsid sleep 600 & echo $! > child; wait"
-    driver = sh.start("auto", "go", "--agent", agent, "--check", "true")
+    heed = partial(signal.signal, number, signal.SIG_DFL)  # the tests may run under nohup
+    driver = sh.start("auto", "go", "--agent", agent, "--check", "true", preexec_fn=heed)
     child = sh.wait_for("child")
     driver.send_signal(number)
     _, err = driver.communicate(timeout=30)

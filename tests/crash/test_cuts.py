@@ -10,7 +10,9 @@ from support.scenarios import SCENARIOS, comparable
 from loopchart import LogError, aresume, arun, current_call, replay
 from loopchart.testing import VirtualClock
 
-SLICES = 4
+SLICES = 16
+# `make test` tries one slice of the bytes, and `make test-crash` all the others.
+OFFSETS = [0, *(pytest.param(each, marks=pytest.mark.crash) for each in range(1, SLICES))]
 
 
 async def at_once(ms):
@@ -60,7 +62,7 @@ def test_stopping_at_every_record_boundary(name, log):
     asyncio.run(resume_from_each(lambda ends: ends, SCENARIOS[name], log))
 
 
-@pytest.mark.parametrize("offset", range(SLICES))
+@pytest.mark.parametrize("offset", OFFSETS)
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_cutting_at_every_byte(name, offset, log):
     asyncio.run(
