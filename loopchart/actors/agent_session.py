@@ -25,7 +25,8 @@ from loopchart.actors.workspace.git import WorkspaceError, in_thread
 from loopchart.engine import Spend, Usage
 from loopchart.engine.active_call import ActiveCall, current_call
 from loopchart.engine.machine import Share
-from loopchart.engine.records import MEMO_AGENT, MEMO_PROMPT
+from loopchart.engine.records import MEMO_AGENT, MEMO_PROMPT, MEMO_USAGE, NoteKind
+from loopchart.engine.session import Session
 from loopchart.machines.fence import fenced
 from loopchart.machines.judge.results import listed
 from loopchart.machines.turns import TurnFailed, TurnFault
@@ -34,7 +35,7 @@ from loopchart.machines.turns.context import TurnContext
 
 DEFAULT_TURN_SECONDS = 3600.0
 DEFAULT_IDLE_SECONDS = 1800.0
-_OVERSPENT = "overspent"
+_OVERSPENT, _STARTED_TURN = "overspent", "started turn:"
 _FILES_NAMED = 40
 _BRIEF_LIMIT_SECONDS = 60
 """A limit that lifts this soon is waited for, even if there is a fallback agent."""
@@ -67,6 +68,16 @@ def overspent(memos: Mapping[str, Any]) -> Spend:
     return Spend(*memos.get(_OVERSPENT, ()))
 
 
+def count_killed_turns(session: Session[Any], agent: Agent) -> None:
+    """For a run that will not be resumed: add what its agents had reported to its log."""
+    memos = session.execution.memos
+    for key, turn in memos.copy().items():
+        if key.startswith(_STARTED_TURN) and "folder" in turn:
+            spent = agent.recover(Path(turn["folder"]), memos.get(turn["session"])).usage
+            counted = {key: None, MEMO_USAGE: asdict(Usage(spent.tokens, spent.cost_usd))}
+            session.ask(session.note, NoteKind.MEMO, None, counted)
+
+
 @frozen
 class _Meter:
     """Counts one call's turn exactly once, however it ends.
@@ -82,7 +93,7 @@ class _Meter:
     @property
     def _key(self) -> str:
         # By run, because a fork must not count its parent's turn.
-        return f"started turn:{self.call.call.run_id}:{self.call.part or ''}"
+        return f"{_STARTED_TURN}{self.call.call.run_id}:{self.call.part or ''}"
 
     def started_turn(self) -> dict[str, Any] | None:
         """The last one of this part. It has a `folder` until it has been counted."""

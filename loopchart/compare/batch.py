@@ -3,10 +3,14 @@
 import asyncio
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from loopchart.actors.agent_session import count_killed_turns
 from loopchart.actors.process.command import run_command
+from loopchart.audit.errors import LogError
 from loopchart.compare.arms import describe_budget, machine_for
 from loopchart.compare.budget import require_budget_match
 from loopchart.compare.cell import CellRun
@@ -16,6 +20,7 @@ from loopchart.compare.rows import CellResult, Results
 from loopchart.compare.temp_folders import TempFolders, clear_leftovers, open_temp_folders
 from loopchart.engine.errors import ConfigError
 from loopchart.sessions import new_run_id
+from loopchart.stepper import Stepper
 
 
 class BatchWatcher(Protocol):
@@ -41,12 +46,18 @@ def preflight(experiment: Experiment, out: Path) -> None:
     require_budget_match(planned)
 
 
+def _count_killed_tries(experiment: Experiment, results: Results) -> None:
+    for log in filter(None, map(results.unrecorded_log, experiment.cells())):
+        with suppress(LogError), Stepper.open(log) as run:  # its row then says "at least"
+            count_killed_turns(run._session, experiment.agent.build())
+
+
 async def run_batch(
     experiment: Experiment, results: Results, parallel: int, watcher: BatchWatcher
 ) -> list[CellResult]:
     """Returns a row for every cell. One that had an infrastructure failure is run again."""
     notes, cells = results.folder / "live", experiment.cells()
-    stopped = await clear_leftovers(notes)
+    stopped = await clear_leftovers(notes, partial(_count_killed_tries, experiment, results))
     # A failed cell is no result, and mending its cause may well have changed the file.
     rows = {cell: row for cell, row in results.rows.items() if row.infrastructure_error is None}
     _require_same_experiment(experiment, rows.values(), results.path)

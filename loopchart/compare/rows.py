@@ -133,6 +133,12 @@ class Results:
         (self.folder / "logs").mkdir(exist_ok=True)
         return next(name for name in self._logs(cell) if not (self.folder / name).exists())
 
+    def unrecorded_log(self, cell: Cell) -> Path | None:
+        """That of the cell's latest try, if it has left no row."""
+        tries = list(takewhile(self.new_log(cell).__ne__, self._logs(cell)))
+        has_row = cell in self.rows and self.rows[cell].log in tries[-1:]
+        return self.folder / tries[-1] if tries and not has_row else None
+
     def spent_unrecorded(self, cell: Cell, log: str) -> Spend:
         """By the tries before this one that were stopped or killed, and so left no row."""
         spent, recorded = Spend(), self.rows.get(cell)

@@ -8,7 +8,7 @@ import asyncio
 import json
 import os
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -60,8 +60,12 @@ async def open_temp_folders(notes: Path) -> AsyncIterator[TempFolders]:
         await clear_leftovers(notes)
 
 
-async def clear_leftovers(notes: Path) -> int:
-    """Stop the noted processes, remove the noted folders, and return how many processes it was."""
+async def clear_leftovers(notes: Path, salvage: Callable[[], None] = lambda: None) -> int:
+    """Stop the noted processes, remove the noted folders, and return how many processes it was.
+
+    Args:
+        salvage: Is called between the two, if there are any folders.
+    """
     folders = {note: Path(_read_note(note) or "") for note in notes.glob("*.folder")}
     marks = {folder: folder / note.stem for note, folder in folders.items()}
     stopped = 0
@@ -69,6 +73,8 @@ async def clear_leftovers(notes: Path) -> int:
     if not any(mark.is_file() and is_held(mark) for mark in marks.values()):
         trees = filter(None, map(_read_note, notes.glob("*.tree")))
         stopped = sum(await asyncio.gather(*map(stop_leftovers, trees)))
+        if marks:
+            salvage()
         for folder, mark in marks.items():
             if folder.name == f"loopchart-compare-{mark.name}" and not folder.is_symlink():
                 _remove_marked(folder, mark)

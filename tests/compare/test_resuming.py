@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from support.cli import is_running, wait_until
-from support.experiments import SOLVER, Unwatched, run_experiment, write_experiment
+from support.experiments import SOLVER, SPEND, Unwatched, run_experiment, write_experiment
 
 from loopchart import ConfigError
 from loopchart.compare.rows import Results
@@ -25,7 +25,7 @@ def test_a_stopped_batch_leaves_nothing_once_it_is_resumed(sh, tmp_path, stop, h
     sh.env["TMPDIR"] = str(temporary)
     second_hangs = f"echo >> {home}/n; if [ $(wc -l < {home}/n) = 2 ]; then"
     hang = f"{second_hangs} echo $$ > {home}/pid; exec sleep 60; fi"
-    agent, oracle = (f"{hang}; {SOLVER}", "true") if hangs == "agent" else (SOLVER, hang)
+    agent, oracle = (f"{SPEND}; {hang}; {SOLVER}", "true") if hangs == "agent" else (SOLVER, hang)
     path = write_experiment(home, agent, top=SOLO, task={"oracle": oracle})
 
     with sh.start("compare", path) as batch:
@@ -37,7 +37,7 @@ def test_a_stopped_batch_leaves_nothing_once_it_is_resumed(sh, tmp_path, stop, h
     wait_until(lambda: not is_running(pid))
     first = sh.read("experiment.results/rows.jsonl")
 
-    assert [row.success for row in run_experiment(path)] == [True, True]
+    assert [(row.success, row.tokens) for row in run_experiment(path)] == [(True, 100), (True, 200)]
     lines = sh.read("experiment.results/rows.jsonl").splitlines(keepends=True)
     assert (lines[0], len(lines), sh.read("n")) == (first, 2, "\n" * 3)
     assert len({json.loads(line)["run_id"] for line in lines}) == 1

@@ -1,5 +1,7 @@
 """What only real agents and checks show of the turn policy. The soak has the faults."""
 
+import os
+import re
 import sys
 
 from support.cli import report
@@ -30,3 +32,29 @@ def test_the_summary_says_by_how_much_an_agent_ignored_its_share(sh):
     agent = report(usage={"output_tokens": 1, "cost_usd": 3.5})
     flags = ("--check", "false", "--prices", "reported", "--max-cost", 1)
     assert "overspent   $2.50 more" in sh("auto", "go", "--agent", agent, *flags, code=4).out
+
+
+def test_a_run_whose_check_is_missing_goes_on_with_its_counters_and_baseline(sh):
+    (away := sh.write("../away", "#!/bin/sh\ntest -e fixed\n")).chmod(0o755)
+    check = away.with_name("check")
+    agent = f"test -e fixed || mv {check} {away}; touch fixed; {DONE}"
+    sh("goal", "Fix it.", "--agent", agent, "--check", check, "--stall-limit", 1, code=12)
+    away.rename(check)
+    assert "could not be started" in sh("resume", "last", code=5).out
+    away.rename(check)
+    resumed = sh("resume", "last")
+    assert ("3 of 10" in resumed.out, "the baseline" in resumed.err) == (True, False)
+
+
+def test_a_node_that_has_spent_its_share_goes_on_with_what_the_others_leave(sh):
+    result = '{"type":"result","subtype":"%s","is_error":%s,"result":"ok","total_cost_usd":%s}'
+    capped, done = result % ("error_max_budget_usd", "true", 4), result % ("success", "false", 1)
+    claude = f"""#!/bin/sh
+cat > /dev/null; echo "$*" >> ../args
+if [ -e ../capped ]; then echo '{done}'; else touch ../capped; echo '{capped}'; fi"""
+    sh.write("../bin/claude", claude).chmod(0o755)
+    sh.env["PATH"] = f"{sh.folder.parent / 'bin'}:{os.environ['PATH']}"
+    flow = '[nodes.a]\nagent="claude"\nprompt="x"\n[nodes.gate]\ngate=true\n'
+    sh.write("flow.toml", flow + '[nodes.b]\nagent="claude"\nprompt="x"\nneeds=["gate"]\n')
+    sh("graph", "run", "flow.toml", "--max-cost", 8, code=8)
+    assert re.findall(r"--max-budget-usd (\d)", sh.read("../args")) == ["4", "2"]
