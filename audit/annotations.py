@@ -51,6 +51,7 @@ class Declared:
     Attributes:
         is_open: Whether it allows anything, so that lists and dicts stand for themselves.
         atoms: Those of JSON's strings, numbers, booleans and null that stand for themselves.
+        verbatim: Those of them of which JSON can hold every value.
         kind: The class that any other JSON stands for, if the annotation plainly names one.
         is_intricate: Whether it says more than that, as a union of classes or a TypedDict does.
         classes: By name, those that the whole annotation mentions. A tag here means these first.
@@ -63,6 +64,7 @@ class Declared:
         kinds = {kind for kind, _ in members}
         self.is_open = object in kinds
         self.atoms = ATOMS if self.is_open else ATOMS & (kinds | {int} if float in kinds else kinds)
+        self.verbatim = self.atoms - {str, float}
         others = [] if self.is_open else [each for each in members if each[0] not in ATOMS]
         self._item_hint = _item_hint(*others[0]) if len(others) == 1 else None
         self.kind = None if self._item_hint is None else others[0][0]

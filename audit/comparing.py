@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from loopchart.audit import format_1
 from loopchart.audit.errors import DamagedLog, ReplayMismatch
 from loopchart.audit.format import DataPath, Record, decode, encode
-from loopchart.audit.nesting import decode_shallow
+from loopchart.audit.nesting import require_shallow
 from loopchart.audit.restored_run import Difference, RestoredRun, excerpts
 from loopchart.audit.results import digest, result_data, stands_for
 from loopchart.audit.stored_form import ABSENT, differences, with_recorded
@@ -69,8 +69,8 @@ class RecordCheck:
     def check_result(self, rest: Rest, translation: Translation) -> None:
         """Make the recorded ending and result the run's own."""
         try:
-            stored = dict(decode_shallow(bytes(self.record.result or b"{}")))
-        except (TypeError, ValueError):
+            require_shallow(stored := dict(decode(self.record.result or b"{}")))
+        except (TypeError, ValueError, RecursionError):
             why = f"{self.log} is damaged at line {self.line}: its result cannot be read"
             raise DamagedLog(why, self.line) from None
         try:

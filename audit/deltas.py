@@ -14,9 +14,8 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw
 
-from loopchart.audit.format import LONG_VALUE, MAX_LINE_BYTES, Piece, Record, encode
+from loopchart.audit.format import LONG_VALUE, MAX_LINE_BYTES, Piece, Record, decode, encode
 from loopchart.audit.matching import likeness, matches, opening_of, sample_of
-from loopchart.audit.nesting import decode_shallow
 
 # These five are part of the format.
 _MOST_KEPT = 4096
@@ -92,7 +91,7 @@ class RecentValues:
                 if expanded > self._most_expanded():
                     raise ValueError("its deltas stand for more text than a log this long can")
                 text = text_of(pieces, self._kept)
-                setattr(holder, name, Raw(text) if place == "result" else decode_shallow(text))
+                setattr(holder, name, Raw(text) if place == "result" else decode(text))
             elif len(raw) >= LONG_VALUE:
                 text = bytes(raw)
             else:

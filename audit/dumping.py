@@ -82,13 +82,16 @@ class Dumper:
 
     def _fields(self, value: Any, struct: Struct, depth: int) -> dict[str, Any]:
         fields, data = declared_fields(struct.kind), {}
-        for name, item in struct.take_apart(value).items():
-            if self._with_private or name[0] != "_":
-                try:
-                    data[name] = self.dump(item, fields[name], depth)
-                except Misfit as misfit:
-                    if name not in struct.derived:  # which __init__ may well work out again
-                        raise misfit.within(f".{name}") from None
+        held = struct.take_apart(value)
+        for name in () if self._with_private else struct.private:
+            held.pop(name, None)
+        for name, item in held.items():
+            field = fields[name]
+            try:
+                data[name] = item if type(item) in field.verbatim else self.dump(item, field, depth)
+            except Misfit as misfit:
+                if name not in struct.derived:  # which __init__ may well work out again
+                    raise misfit.within(f".{name}") from None
         return data
 
     def _sequence(self, items: Iterable[Any], declared: Declared, depth: int) -> list[Any]:

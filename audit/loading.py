@@ -109,9 +109,9 @@ class Loader:
     def _fields(self, kind: type, data: dict[str, Any]) -> dict[str, Any]:
         fields, loaded = declared_fields(kind), {}
         for name, item in data.items():
-            if name in fields:
+            if (field := fields.get(name)) is not None:
                 try:
-                    loaded[name] = self.load(item, fields[name])
+                    loaded[name] = item if type(item) in field.atoms else self.load(item, field)
                 except Misfit as misfit:
                     raise misfit.within(f".{name}") from misfit.__cause__
             elif name != TYPE:

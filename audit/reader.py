@@ -2,11 +2,11 @@
 
 import os
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from io import BufferedReader, BytesIO, FileIO
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 
@@ -23,9 +23,11 @@ from loopchart.audit.format import (
     seal,
 )
 from loopchart.audit.format_1 import Format1Values, escape
-from loopchart.audit.nesting import TOO_DEEP, decode_shallow
+from loopchart.audit.nesting import TOO_DEEP, require_shallow
 from loopchart.audit.spare import stored_at
 from loopchart.engine.outline import Outline
+
+T = TypeVar("T")
 
 _HEADER_START = b'{"loopchart":'
 _LATEST_START_MS = 6 * 10**13  # every calendar library can show a date within this of 1970
@@ -81,7 +83,7 @@ class LogReader:
         for line in self._sound_lines():
             if b'"upgrade":{"loopchart":' in line:  # whose other fields may be past our reading
                 self._refuse_newer_format(line)
-            record: Record = self._parse(_decode_record, line)
+            record = self._parse(_decode_record, line)
             self._records += 1
             if record.n != self._records or (record.note is None and record.target is None):
                 raise self._damage(f"it is not a well-formed record number {self._records}")
@@ -89,7 +91,10 @@ class LogReader:
                 raise self._damage("its time is out of range")
             if record.upgrade is not None:
                 self._take_upgrade(record.upgrade)
-            self._restore_values(record, line)
+            if len(line) >= LONG_VALUE or record.deltas:  # no shorter value can exhaust the stack
+                self._parse(self._restore_long_values, record, line)
+            if self.written_by.loopchart == 1:
+                self._parse(self._format_1.restore, record, line)
             yield record
 
     def close(self) -> None:
@@ -118,7 +123,8 @@ class LogReader:
         if first is None:
             raise LogError(f"{self.path} holds no run: it has no complete first line")
         self._refuse_newer_format(first)
-        header: Header = self._parse(_decode_header, first)
+        header = self._parse(_decode_header, first)
+        self._parse(require_shallow, header.config, header.meta)
         if header.loopchart == 1:
             header.config = escape(header.config)
         if abs(header.t) > _LATEST_START_MS:
@@ -191,23 +197,17 @@ class LogReader:
         if self._file.seekable():  # so that a live run's line is read again once it is whole
             self._file.seek(self.offset)
 
-    def _restore_values(self, record: Record, line: bytes) -> None:
-        """Give a record its values whole, as today's format has them."""
+    def _restore_long_values(self, record: Record, line: bytes) -> None:
+        self.recent.restore(record, line)
+        require_shallow(record.payload, *[call.args for call in record.calls])
+
+    def _parse(self, read: Callable[..., T], *what: Any) -> T:
         try:
-            if len(line) >= LONG_VALUE or record.deltas:
-                self.recent.restore(record, line)
-            if self.written_by.loopchart == 1:
-                self._format_1.restore(record, line)
+            return read(*what)
         except ValueError as error:
             raise self._damage(str(error)) from None
         except RecursionError:
             raise self._damage(TOO_DEEP) from None
-
-    def _parse(self, decode: Any, line: bytes) -> Any:
-        try:
-            return decode_shallow(line, decode)
-        except ValueError as error:
-            raise self._damage(str(error)) from None
 
     def _damage(self, why: str) -> DamagedLog:
         return DamagedLog(f"{self.path} is damaged at line {self.line}: {why}", self.line)

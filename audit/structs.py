@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import sys
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import attrs
@@ -61,6 +61,10 @@ class Struct:
         ]
         self._takes_fields = not self._put_back and self.names == tuple(self._arguments.values())
 
+    @cached_property
+    def private(self) -> list[str]:
+        return [name for name in self.names if name.startswith("_")]
+
     def take_apart(self, value: Any) -> dict[str, Any]:
         if self.derived:
             return {name: getattr(value, name) for name in self.names if hasattr(value, name)}
@@ -100,10 +104,10 @@ class Model(Struct):
     def __init__(self, kind: Any) -> None:
         self.kind = kind
         self._fields = kind.model_fields
-        self._private = kind.__private_attributes__
+        self._private_attributes = kind.__private_attributes__
         self._allows_extra = kind.model_config.get("extra") == "allow"
         self._none_by_default = {n for n, each in self._fields.items() if each.default is None}
-        self.names = (*self._fields, *self._private, EXTRA, UNSET)
+        self.names = (*self._fields, *self._private_attributes, EXTRA, UNSET)
 
     def take_apart(self, value: Any) -> dict[str, Any]:
         given, held = value.__pydantic_fields_set__, value.__dict__
@@ -114,7 +118,7 @@ class Model(Struct):
                 del fields[name]
             else:
                 unset.append(name)
-        if self._private:
+        if self._private_attributes:
             fields |= value.__pydantic_private__ or {}
         if value.__pydantic_extra__:
             fields[EXTRA] = value.__pydantic_extra__
@@ -133,9 +137,9 @@ class Model(Struct):
                 raise ValueError(f"{name!r} is missing")
             else:
                 held[name] = field.get_default(call_default_factory=True, validated_data=held)
-        private = {name: fields[name] for name in self._private if name in fields}
-        for name in self._private.keys() - private.keys():
-            if (default := self._private[name].get_default()) is not _undefined():
+        private = {name: fields[name] for name in self._private_attributes if name in fields}
+        for name in self._private_attributes.keys() - private.keys():
+            if (default := self._private_attributes[name].get_default()) is not _undefined():
                 private[name] = default
         extra = fields.get(EXTRA, {} if self._allows_extra else None)
         given = fields.keys() & held.keys() - set(fields.get(UNSET, ())) | set(extra or ())
@@ -145,7 +149,7 @@ class Model(Struct):
                 "__dict__": held,
                 "__pydantic_fields_set__": given,
                 "__pydantic_extra__": extra,
-                "__pydantic_private__": private if self._private else None,
+                "__pydantic_private__": private if self._private_attributes else None,
             }
         )
         return value

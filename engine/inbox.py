@@ -25,25 +25,21 @@ class ThreadRequest:
 
 
 class Inbox:
-    """A queue with one reader. A message of None only wakes it.
+    """A queue with one reader. A message of None only wakes it."""
 
-    Args:
-        read: Takes the messages that are there.
-    """
-
-    def __init__(self, read: Callable[[], None]) -> None:
-        self._read = read
+    def __init__(self) -> None:
+        self._read: Callable[[], None] | None = None
         self.messages: deque[Outcome | ThreadRequest | None] = deque()
         self.loop: asyncio.AbstractEventLoop | None = None
         self._thread = self._reads = 0
         self._arrival: asyncio.Future[None] | None = None
 
-    def open(self) -> None:
-        """The current task is the reader from now on."""
-        self._thread, self.loop = get_ident(), asyncio.get_running_loop()
+    def open(self, read: Callable[[], None]) -> None:
+        """The current task is the reader from now on. `read` takes the messages that are there."""
+        self._read, self._thread, self.loop = read, get_ident(), asyncio.get_running_loop()
 
     def close(self) -> None:
-        self.loop = None
+        self._read = self.loop = None
 
     @property
     def is_open(self) -> bool:
@@ -56,7 +52,7 @@ class Inbox:
 
     def catch_up(self) -> None:
         """On the reader's thread, have what came earlier taken before the caller acts."""
-        if self.messages and self.loop is not None and self._thread == get_ident():
+        if self.messages and self._read is not None and self._thread == get_ident():
             self._read()
 
     def put(self, message: Outcome | ThreadRequest | None) -> None:

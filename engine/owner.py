@@ -59,7 +59,7 @@ class Owner:
         self.clock = session.clock
         self.actors = actors
         self.queue: CallQueue[ActiveCall] = CallQueue(session.execution)
-        self.inbox = Inbox(self.read_inbox)
+        self.inbox = Inbox()
         self.failure: BaseException | None = None
         self.halted = False
         self.news: asyncio.Future[None] | None = None
@@ -97,7 +97,7 @@ class Owner:
     async def serve(self) -> None:
         """Return when no call is running, and none is to be started here."""
         session, inbox = self.session, self.inbox
-        inbox.open()
+        inbox.open(self.read_inbox)
         with SUSPENSIONS, _Upkeep(self):
             while True:
                 self.read_inbox()
