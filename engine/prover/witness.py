@@ -140,7 +140,7 @@ class Witness:
     def _check(self, step: Step) -> None:
         declaration, ctx = self._declaration, self.run.root.context
         self._memory = checks.remembered(declaration, step, ctx, self._memory, operator.call)
-        budget_ms = declaration.time_budget_ms
+        budget_ms = None if self.run.coordinates else declaration.time_budget_ms
         if budget_ms is not None and all(each.call is not None for each in self.inputs[1:]):
             for call in step.calls:
                 if max(0, budget_ms - call.elapsed_ms) < deadline_ms(call):
