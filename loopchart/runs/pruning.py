@@ -1,5 +1,6 @@
 """Frees the space of runs' snapshots. Their logs stay."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,11 +15,13 @@ from loopchart.runs.workspace import RunWorkspace
 
 def prunable_runs(store: RunStore, older_than_ms: int) -> Iterator[RunWorkspace]:
     """Those that have ended, have nothing left to merge, and have not been used for so long."""
+    used_before = time.time() - older_than_ms / 1000
     for entry in store.entries():
         with suppress(LoopchartError, OSError):
+            if os.path.getmtime(entry.log) > used_before:  # most, whose logs need not be read
+                continue
             stored = StoredRun.read(store, Path(entry.log))
-            used = max(path.stat().st_mtime for path in (stored.log, stored.snapshots.path))
-            if (time.time() - used) * 1000 >= older_than_ms and not stored.awaits_merge:
+            if os.path.getmtime(stored.snapshots.path) <= used_before and not stored.awaits_merge:
                 run = RunWorkspace(stored)
                 if run.status.kind not in (StateKind.ACTIVE, StateKind.PAUSE):
                     yield run
