@@ -36,7 +36,6 @@ from loopchart.cli.terminal import (
 from loopchart.engine import Cancel, Extend, Machine, Resume
 from loopchart.engine.records import Sender
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
-from loopchart.machines.turns import Tell
 from loopchart.runs.api import Runs
 from loopchart.runs.detaching import resume_detached
 from loopchart.runs.limits import LIMIT_FIELDS
@@ -137,9 +136,7 @@ def continue_run(
             unsent = _sent_unless_it_calls(run, Submission(Resume(), new_sender(sender.by)))
         is_idle = unsent is None and run.stepper.rest is not None
         if is_idle and not (command is None and awaits_answer(run)):
-            if isinstance(command, Tell):
-                progress.notices.append("the text is kept for the agent's next turn")
-            elif command is None and run.has_ended and not changes:
+            if command is None and run.has_ended and not changes:
                 progress.notices.append("it had ended already, so nothing was run")
             return foreground.sum_up()
         machine: Any = run.stepper.machine

@@ -20,6 +20,7 @@ from loopchart.cli.terminal import (
     complain,
     excerpt,
     facts,
+    one_line,
     plain_json,
     print_json,
     styled,
@@ -33,6 +34,7 @@ from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.machines.graph import Graph
 from loopchart.machines.turns.rules import INTERRUPTED
 from loopchart.runs.backlog import ticket_rows
+from loopchart.runs.commands import undelivered
 from loopchart.runs.open_run import OpenRun
 from loopchart.runs.sending import Submission
 
@@ -128,6 +130,7 @@ class Foreground:
             ("overspent", _over_shares(overspent(run.memos))),
             ("time", format_duration(run.elapsed_ms)),
             *(("note", notice) for notice in self._progress.notices),
+            *(("note", f"not delivered: {one_line(text)}") for _, text in undelivered(run)),
             ("log", stored.log),
             ("last hash", self._run.stepper.last_hash),
             ("price", choices["price"]),

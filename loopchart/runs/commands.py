@@ -1,7 +1,9 @@
 """The commands that people have given a run, as its log has them."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from attrs import evolve, frozen
 
@@ -9,6 +11,9 @@ from loopchart.audit.errors import LogError
 from loopchart.audit.format import Record
 from loopchart.audit.tags import plain
 from loopchart.engine import NoteKind
+from loopchart.engine.execution import Execution
+from loopchart.history import replay
+from loopchart.machines.turns.values import Tell
 from loopchart.runs.stored_run import StoredRun
 
 
@@ -59,27 +64,21 @@ def with_deliveries(stored: StoredRun, commands: list[GivenCommand]) -> list[Giv
     """Instructions are delivered in order, so of two alike it is the later that still waits."""
     if any(each.name == "tell" for each in commands):
         with suppress(LogError):  # such as for a machine that is not built in
-            waiting, marked = _undelivered(stored), []
+            waiting, marked = Counter(undelivered(replay(stored.log)._execution)), []
             for each in reversed(commands):
                 if each.name == "tell":
                     node = each.subject if stored.header.machine == "graph" else None
-                    waiting[node, each.text] -= 1
-                    each = evolve(each, delivered=waiting[node, each.text] < 0)
+                    told = node, each.text or ""
+                    waiting[told] -= 1
+                    each = evolve(each, delivered=waiting[told] < 0)
                 marked.append(each)
             return marked[::-1]
     return commands
 
 
-def _undelivered(stored: StoredRun) -> Counter[tuple[str | None, str | None]]:
-    # Here, so that a run with no instruction is shown without loading the machines.
-    from loopchart.history import replay
-    from loopchart.machines.turns.context import TurnContext
-    from loopchart.machines.turns.values import Tell
-
-    waiting: Counter[tuple[str | None, str | None]] = Counter()
-    for part in replay(stored.log)._execution.parts.values():
-        if isinstance(ctx := part.context, TurnContext):
-            waiting.update((part.node, text) for text in ctx.undelivered)
-            if isinstance(held := getattr(getattr(ctx, "attempt", None), "event", None), Tell):
-                waiting[part.node, held.text] += 1
-    return waiting
+def undelivered(run: Execution[Any]) -> Iterator[tuple[str | None, str]]:
+    """Each instruction that no turn has had, with its node."""
+    for part in run.parts.values():
+        yield from ((part.node, text) for text in getattr(part.context, "undelivered", ()))
+        if isinstance(held := getattr(getattr(part.context, "attempt", None), "event", None), Tell):
+            yield part.node, held.text

@@ -40,16 +40,7 @@ class OpenRun(HeldRun):
     """
 
     def __init__(self, stored: StoredRun, stepper: Stepper[Any], watcher: Watcher) -> None:
-        self.recipe = stored.recipe()
-        self.folder = work_folder(
-            stored.store,
-            stored.log,
-            stored.header.run,
-            self.recipe,
-            stored.folder,
-            watcher,
-            stored.worktree,
-        )
+        self.recipe, self.folder = stored.recipe(), stored.work_folder(watcher)
         self._held_folders: ExitStack | None = None
         self._actors: dict[str, Any] | None = None
         super().__init__(stored, stepper)

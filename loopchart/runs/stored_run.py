@@ -136,6 +136,10 @@ class StoredRun:
         secrets.note_files()
         return load_recipe(_map_text(stored, secrets.refill))
 
+    def work_folder(self, watcher: Watcher) -> WorkFolder:
+        run, recipe = self.header.run, self.recipe()
+        return work_folder(self.store, self.log, run, recipe, self.folder, watcher, self.worktree)
+
     def fork(self, step: int, log: Path | None = None) -> Self:
         """A new run of the current folder, with this one's history up to `step`."""
         run_id, folder = new_run_id(), current_folder()

@@ -18,7 +18,7 @@ from loopchart.machines.graph.state import GraphContext
 from loopchart.machines.judge.machine import JudgeAlone, Ruling
 from loopchart.running import arun
 from loopchart.runs.exclusion import editing_alone
-from loopchart.runs.stored_run import StoredRun, work_folder
+from loopchart.runs.stored_run import StoredRun
 
 
 class JudgedWork(NamedTuple):
@@ -60,10 +60,7 @@ def opened(stored: StoredRun, watcher: Watcher) -> tuple[Execution[Any], Recipe,
     run, recipe = replay(stored.log)._execution, stored.recipe(with_secrets=True)
     if not stored.folder.is_dir():
         raise ConfigError(f"the run's folder, {stored.folder}, is gone")
-    folder = work_folder(
-        stored.store, stored.log, stored.header.run, recipe, stored.folder, watcher, stored.worktree
-    )
-    return run, recipe, folder
+    return run, recipe, stored.work_folder(watcher)
 
 
 async def verify(stored: StoredRun, watcher: Watcher) -> list[Verification]:

@@ -18,12 +18,7 @@ _SETUP_SECONDS = 3600
 
 
 def new_worktree(
-    store: RunStore,
-    log: Path,
-    run_id: str,
-    recipe: Recipe,
-    folder: Path,
-    watcher: Watcher,
+    store: RunStore, log: Path, run_id: str, recipe: Recipe, folder: Path, watcher: Watcher
 ) -> RunWorktree:
     """One that starts from the files around `folder`. If that fails, nothing is left."""
     stores = run_snapshots(store, log, run_id, recipe, folder)

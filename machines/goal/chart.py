@@ -128,4 +128,4 @@ class GoalChart(StateMachine):
         | blocked.to(deciding, on=[telling.keep_instruction, do.forget_stall])
         | telling.keeping_instructions(unfinished, max_iterations, budget)
     )
-    cancel = unfinished.to(aborted, on=do.keep_cancel_reason)
+    cancel = aborted.from_(unfinished, blocked, on=do.keep_cancel_reason)

@@ -64,20 +64,27 @@ def test_now_replaces_the_turn_and_costs_no_iteration(started):
     assert prompt_of(started.pending[0]).count("stop that") == 4
 
 
+def ask(stepper):
+    [turn] = stepper.pending
+    asks = TaskResult("blocked", reason="which?") if turn.actor == "runner" else Question("which?")
+    stepper.answer(turn, asks)
+    assert stepper.rest is not None
+
+
 @each_machine
 def test_an_answer_carries_a_question_on(started):
-    [turn] = started.pending
-    asks = TaskResult("blocked", reason="which?") if turn.actor == "runner" else Question("which?")
-    started.answer(turn, asks)
-    assert started.rest is not None
+    ask(started)
     started.send(Tell("the second"))
     assert "the second" in prompt_of(started.pending[0])
 
 
 @each_machine
-def test_every_loop_can_be_cancelled(started):
+@pytest.mark.parametrize("has_asked", [False, True])
+def test_every_loop_can_be_cancelled(started, has_asked):
+    if has_asked:
+        ask(started)
     started.send(Cancel("enough"))
-    assert started.rest.status in ("cancelled", "aborted")
+    assert (started.rest.status, started.rest.cause) in (("cancelled", None), ("aborted", None))
     with pytest.raises(EventRefused):
         started.send(Tell("too late"))
 
@@ -114,6 +121,12 @@ def test_the_command_line_answers_a_question_and_shows_its_price(sh):
     assert "yes" in sh("runs", "--waiting").out
     assert sh("tell", "last", "Postgres", "--by", "ada", "--json").json["iterations"] == 2
     assert ", delivered: Postgres" in sh("show", "last").out.partition("tell by ada")[2]
+
+
+def test_a_summary_says_what_the_agent_was_never_told(sh):
+    sh("auto", "go", "--agent", "true", "--check", "false", "--max-iterations", 1, code=3)
+    assert "not delivered: be brief" in sh("tell", "last", "be brief", code=3).out
+    assert "not delivered" not in sh("resume", "last", "--max-iterations", 2, code=3).out
 
 
 def test_the_command_line_steers_a_live_agent(sh):
