@@ -136,7 +136,7 @@ class _Restorer:
         payload = self._codec.load(payload, kind)
         if record.note is NoteKind.MENDED and MENDED_CONFIG in payload:
             self.finish()  # an ending is held to the configuration that led to it
-            self._result, versions = None, self._reader.written_by.versions
+            self._result, versions = None, payload["versions"]  # it may bring in a new loop
             config = decode(payload[MENDED_CONFIG])
             run.reconfigure(_load_machine(self._reader, self._codec, config, versions))
         if record.note is not None:

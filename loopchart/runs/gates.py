@@ -23,6 +23,10 @@ class GateQuestion(NamedTuple):
 
 
 def as_text(answer: object) -> str:
+    if isinstance(answer, dict) and answer.keys() >= {"answer", "denials"}:  # an auto loop's
+        answer = answer["answer"]
+    elif isinstance(answer, dict) and answer and all(type(each) is str for each in answer.values()):
+        answer = "\n".join(f"{name}: {text}" for name, text in answer.items())
     if answer is None or isinstance(answer, str):
         return answer or ""
     return json.dumps(answer, ensure_ascii=False, indent=2, default=str)
@@ -31,11 +35,8 @@ def as_text(answer: object) -> str:
 def question_of(node: NodeContext) -> GateQuestion:
     attempt = node.attempt
     asked = dict.fromkeys(filter(None, (node.config.data.get(QUESTION), attempt.reason)))
-    answer = attempt.result
-    if isinstance(answer, dict) and answer and all(type(each) is str for each in answer.values()):
-        answer = "\n".join(f"{name}: {text}" for name, text in answer.items())
     question = ": ".join(map(str, asked)) or "waits for a verdict"
-    return GateQuestion(node.config.id, question, as_text(answer))
+    return GateQuestion(node.config.id, question, as_text(attempt.result))
 
 
 def outcome_of(node: NodeContext) -> str:

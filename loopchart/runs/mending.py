@@ -12,6 +12,7 @@ from loopchart.actors.secrets import Secrets
 from loopchart.actors.wiring import build_actors
 from loopchart.actors.work_folder import Watcher
 from loopchart.audit.codec import Codec
+from loopchart.audit.versions import versions_of
 from loopchart.engine import Machine, NoteKind
 from loopchart.engine.errors import ConfigError, EventRefused
 from loopchart.engine.records import MENDED_CONFIG, Sender
@@ -101,6 +102,7 @@ def _record(run: OpenRun, mend: Mend, sender: Sender) -> list[str]:
     memos: dict[str, Any] = {}
     if machine is not run.stepper.machine:
         note[MENDED_CONFIG] = json.dumps(Codec().dump(machine)["config"])
+        note["versions"] = versions_of(machine)
         memos |= _renumbered_checks(run, machine, recipe)
     if run.stored.trusted:
         run.stored.store.vouch_for(stored)

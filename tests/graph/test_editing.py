@@ -9,8 +9,9 @@ from attrs import evolve
 from support.graphs import Hand
 from support.random_graphs import expected_ending, random_command, random_nodes, random_outcome
 
-from loopchart import ConfigError, EventRefused, Node, Stepper, replay
+from loopchart import ConfigError, EventRefused, GoalLoop, Node, Stepper, replay
 from loopchart.audit.codec import Codec
+from loopchart.audit.versions import versions_of
 from loopchart.engine import NoteKind, Resume
 from loopchart.engine.records import MENDED_CONFIG
 from loopchart.machines.graph import Escalate, Retry
@@ -23,7 +24,8 @@ def edit(hand, log, *nodes):
     graph = evolve(hand.run.machine, nodes=nodes)
     replay(log)._execution.reconfigure(graph)
     config = json.dumps(Codec().dump(graph)["config"])
-    hand.run._session.ask(hand.run._session.note, NoteKind.MENDED, None, {MENDED_CONFIG: config})
+    mend = {MENDED_CONFIG: config, "versions": versions_of(graph)}
+    hand.run._session.ask(hand.run._session.note, NoteKind.MENDED, None, mend)
     hand.run.close()
     hand.run = Stepper.open(log, fsync=False, clock=hand.clock)
 
@@ -56,6 +58,13 @@ def test_the_items_of_a_node_outlast_an_edit_before_it(log):
         assert hand.request("each[1]").prompt == "New."
         assert hand.finish().outcome == "succeeded"
     assert hand.ran("last")[0].inputs == {"each": ["kept", "each[1]#2"]}
+
+
+def test_a_loop_that_an_edit_brings_in_is_read_as_it_was_written(log):
+    hand, loop = Hand(Node("a"), log=log), GoalLoop("go")
+    edit(hand, log, Node("a"), Node("b", loop=loop))
+    with hand.run:
+        assert hand.run.machine.nodes[1].loop == loop
 
 
 def edited(random, nodes, others):
