@@ -21,7 +21,12 @@ Chart = type[StateChart[Any]]
 
 @frozen(eq=False, repr=False)
 class Definition(Shared):
-    """All that a machine class says, and all that follows from its chart and annotations."""
+    """All that a machine class says, and all that follows from its chart and annotations.
+
+    Attributes:
+        said_returns: The events that it names as some actor's. One that is only inferred to be
+            an actor's may be a command.
+    """
 
     table: Table
     part_tables: dict[str, Table]
@@ -30,6 +35,7 @@ class Definition(Shared):
     event_types: dict[str, type]
     event_names: dict[type, str]
     actors: dict[str, Actor]
+    said_returns: frozenset[type]
 
 
 def read_definition(
@@ -58,6 +64,7 @@ def read_definition(
         event_types,
         {payload: event for event, payload in event_types.items()},
         {SLEEP: SLEEPER, **infer_actors(tables, actors, event_types)},
+        frozenset(kind for each in (SLEEPER, *actors.values()) for kind in each.returns),
     )
     for fault in _faults(definition):
         raise ChartError(fault)

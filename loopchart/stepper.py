@@ -84,9 +84,10 @@ class Stepper(RunView[Result_co, Context_co]):
         """
 
         def take() -> Step:
-            calls = [
-                each for each in self._execution.root.calls if type(event) in each.spec.returns
-            ]
+            root, is_driven = self._execution.root, self._session.queue is not None
+            calls = [each for each in root.calls if type(event) in each.spec.returns]
+            if is_driven and type(event) not in root.machine.compiled.said_returns:
+                return self._session.take(event)
             return self._session.take(event, calls[0] if len(calls) == 1 else None)
 
         return self._session.ask(take)

@@ -196,3 +196,30 @@ def test_events_contexts_and_configuration_come_in_any_style(style, log):
     nested = run(Graph([Node("a", loop=Counter(cap=1))]), log=f"{log}2", **actors)
     assert nested.nodes["a"].result == {"total": 2}
     assert replay(f"{log}2", machine=Counter).result == nested
+
+
+@attrs.frozen
+class Hint:
+    text: str
+
+
+def note_hint(ctx, hint: Hint):
+    ctx.hint = hint.text
+
+
+@attrs.frozen
+class Hinted(Machine):
+    class chart(StateChart):
+        fetching, done = State(initial=True, enter=fetch), Success()
+        hint = fetching.to(None, on=note_hint)
+        counted = fetching.to(done, on=keep)
+
+
+def test_a_command_to_a_driven_run_is_not_taken_for_an_answer_that_was_only_inferred():
+    stepper = Stepper(Hinted())
+
+    def fetch_while_hinted():
+        stepper.send(Hint("look in src"))
+        return 3
+
+    assert run(stepper, fetch=fetch_while_hinted).values == {"hint": "look in src", "count": 3}
