@@ -199,6 +199,13 @@ class AgentSession:
             self.folder.notice(f"permission denied: {denial.action}. {self._advice(denial)}")
         return self._handed_over(reply)
 
+    async def work(self, prompt: str, **request: Any) -> Reply | TurnFailed:
+        """A turn whose work stands even if it met a cap of its own, of which a person is told."""
+        reply = await self.turn(prompt, **request)
+        if (failed := failure_of(reply)) is None and reply.fault is not None:
+            self.folder.notice(reply.fault.message)
+        return failed or reply
+
     async def _run(self, prompt: str, meter: _Meter, request: dict[str, Any]) -> Reply:
         call, agent, mask = meter.call, self.active_agent, Secrets(folder=self.folder.path).mask
         model = request.get("model") or agent.model

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from attrs import asdict
 
-from loopchart.actors.agent_session import AgentSession, failure_of
+from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.judge.judge import Judge
 from loopchart.actors.judge.without_baseline import run_plainly
 from loopchart.engine.active_call import current_call
@@ -24,13 +24,11 @@ class AutoActors(NamedTuple):
 
     async def dispatcher(self, prompt: str, attempt: int) -> Result | TurnFailed | Question:
         async with self.judge.watching_turn():
-            reply = await self.session.turn(prompt)
-        if failed := failure_of(reply):
-            return failed
+            reply = await self.session.work(prompt)
+        if isinstance(reply, TurnFailed):
+            return reply
         if reply.blocked:
             return Question(reply.blocked)
-        if reply.fault is not None:
-            self.session.folder.notice(reply.fault.message)
         denials = [asdict(denial) for denial in reply.denials]
         return {"answer": reply.text, "blocked": None, "denials": denials}
 

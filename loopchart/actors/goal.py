@@ -2,7 +2,7 @@
 
 from attrs import define
 
-from loopchart.actors.agent_session import AgentSession, failure_of
+from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.judge.judge import Judge
 from loopchart.actors.judge.without_baseline import run_plainly
 from loopchart.engine.active_call import current_call
@@ -26,7 +26,7 @@ class GoalActors:
     async def runner(self, spec: TaskSpec) -> TaskResult | TurnFailed:
         goal: GoalContext = current_call().context
         async with self.judge.watching_turn():
-            reply = await self.session.turn(
+            reply = await self.session.work(
                 spec.objective,
                 ask_done=spec.output_schema is None,
                 schema=spec.output_schema,
@@ -34,10 +34,8 @@ class GoalActors:
                 max_cost=goal.task_limits().max_cost_usd,
                 max_turns=spec.limits.max_turns,
             )
-        if failed := failure_of(reply):
-            return failed
-        if reply.fault is not None:
-            self.session.folder.notice(reply.fault.message)
+        if isinstance(reply, TurnFailed):
+            return reply
         # Only what the turn changed is progress, and not what the check wrote before it.
         turn = self.session.folder.recorder.last_turn()
         assert turn is not None

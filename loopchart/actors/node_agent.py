@@ -12,7 +12,7 @@ from loopchart.actors.process.output import MAX_OUTPUT_CHARS, cap
 from loopchart.actors.structured import BadOutput, Schema, closed_object, parse_json, validate
 from loopchart.engine.active_call import current_call
 from loopchart.machines.graph import Answer, Escalate, NeedApproval, ReviseNeeded
-from loopchart.machines.graph.budget import share_is_spent
+from loopchart.machines.graph.shares import share_is_spent
 from loopchart.machines.turns import Question, TurnFailed, TurnFault
 
 Signal = Answer | ReviseNeeded | Escalate | NeedApproval | TurnFailed | Question

@@ -93,13 +93,11 @@ class ValidatorActors:
             return Respawned()
         brief = f"{self._task or ''}\n\nThe work must meet these criteria:\n\n{self.criteria}"
         feedback = "" if rejection is None else f"\n\n{_feedback(rejection)}"
-        reply = await self.worker.turn(call.context.turn_prompt(brief.lstrip() + feedback) + "\n")
-        if failed := failure_of(reply):
-            return failed
+        reply = await self.worker.work(call.context.turn_prompt(brief.lstrip() + feedback) + "\n")
+        if isinstance(reply, TurnFailed):
+            return reply
         if reply.blocked:
             return Question(reply.blocked)
-        if reply.fault is not None:
-            self.worker.folder.notice(reply.fault.message)
         return Respawned(answer=reply.text)
 
     async def _edits_to_tests(self) -> str:

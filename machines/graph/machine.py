@@ -18,7 +18,7 @@ from loopchart.engine import (
 )
 from loopchart.engine.errors import describe_error
 from loopchart.engine.prover import Bound, Declaration
-from loopchart.machines.graph import commands, editing, ledger, scheduler, status
+from loopchart.machines.graph import commands, editing, ledger, scheduler, status, tallies
 from loopchart.machines.graph.bound import bound
 from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.merge import MergeLoop
@@ -131,7 +131,7 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
         editing.take_edit(ctx)
 
     def entered(self, ctx: NodeContext, state: str) -> None:
-        scheduler.entered(ctx, state)
+        tallies.entered(ctx, state)
 
     def follow_ups(self, ctx: GraphContext, asked: Sequence[Call]) -> Messages:
         return scheduler.follow_ups(ctx, asked)

@@ -15,7 +15,7 @@ from loopchart.engine import (
     TimedOut,
     calls,
 )
-from loopchart.machines.graph import budget
+from loopchart.machines.graph import budget, shares
 from loopchart.machines.graph.commands import Approve
 from loopchart.machines.graph.node_rules import request_for
 from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval
@@ -63,7 +63,7 @@ def keep_event(ctx: NodeContext, payload: Approve) -> None:
 def resume_loop(ctx: NodeContext, payload: object) -> Send:
     assert ctx.attempt.nest is not None
     ctx.begin_task()
-    budget.set_aside(ctx)
+    shares.set_aside(ctx)
     event, ctx.attempt.event = ctx.attempt.event, None
     event = _approval(ctx) if event is None else event
     ctx.attempt.nest.rest = None  # or a loop that is stopped from now on would pass for paused

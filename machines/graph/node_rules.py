@@ -9,7 +9,7 @@ from loopchart.engine import (
     TimedOut,
     calls,
 )
-from loopchart.machines.graph import budget, edges, ledger, resets
+from loopchart.machines.graph import budget, edges, ledger, resets, shares
 from loopchart.machines.graph.commands import CancelNode, RejectNode, SendBack
 from loopchart.machines.graph.signals import (
     Answer,
@@ -78,7 +78,7 @@ def budget_spent(ctx: NodeContext, payload: object) -> bool:
 
 def all_set_aside(ctx: NodeContext, payload: object) -> bool:
     """Other nodes hold what is left of the budget."""
-    return ctx.graph.config.has_budget and budget.all_set_aside(ctx)
+    return ctx.graph.config.has_budget and shares.all_set_aside(ctx)
 
 
 def await_share(ctx: NodeContext, payload: object) -> None:
@@ -114,7 +114,7 @@ def request_for(ctx: NodeContext) -> Request:
         inputs,
         None if attempt.feedback is None else attempt.feedback.text,
         attempt.last_error,
-        budget.set_aside(ctx),
+        shares.set_aside(ctx),
         node.data.copy(),
         item,
         index,
@@ -225,7 +225,7 @@ def cut_off(ctx: NodeContext, payload: object) -> bool:
     """Whether it is the graph's budget that has ended the launch."""
     if not ctx.graph.config.hard_limits or budget.node_refusal(ctx) or not ctx.config.spends:
         return False
-    return budget.graph_refusal(ctx.graph) is not None or budget.share_is_spent(ctx)
+    return budget.graph_refusal(ctx.graph) is not None or shares.share_is_spent(ctx)
 
 
 def note_time_limit(ctx: NodeContext, payload: TimedOut) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from loopchart.engine import Brief, Cancel, Extend, Rest, Step
 from loopchart.engine.prover import Declaration, Invariant
-from loopchart.machines.graph import budget
+from loopchart.machines.graph import budget, shares
 from loopchart.machines.graph.bound import bound
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.config import GraphConfig
@@ -99,7 +99,7 @@ def declaration(graph: GraphConfig) -> Declaration:
         # Prompts decide nothing, a budget may be spent at any step, and a share may be of any size.
         opaque=[
             *(Brief.around, Request._material, NodeContext.turn_prompt),
-            *(budget._committed, budget.share_is_spent),
+            *(shares._committed, shares.share_is_spent),
             *[budget.graph_refusal] * _has_budget(graph),
             *[budget._refusal] * any(map(_has_budget, nodes)),
         ],

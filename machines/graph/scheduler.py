@@ -1,4 +1,4 @@
-"""Says whose turn it is, by two tables of rules, and keeps the graph's tallies.
+"""Says whose turn it is, by two tables of rules.
 
 A rule only sends an event. The chart that takes it decides what becomes of the node, and `legend`
 reads both, so the drawn table is the one that runs.
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from loopchart.engine import Call, Legend, Woke
 from loopchart.engine.table import Table, Transition
-from loopchart.machines.graph import budget, edges, resets
+from loopchart.machines.graph import budget, edges, resets, shares
 from loopchart.machines.graph.commands import (
     Drained,
     InputsResolved,
@@ -17,11 +17,8 @@ from loopchart.machines.graph.commands import (
     Launch,
     Unneeded,
 )
-from loopchart.machines.graph.ledger import touch
 from loopchart.machines.graph.signals import Escalate
 from loopchart.machines.graph.state import (
-    AT_WORK,
-    UNFINISHED,
     GraphContext,
     Messages,
     NodeContext,
@@ -29,7 +26,6 @@ from loopchart.machines.graph.state import (
 )
 from loopchart.machines.turns.values import TurnFailed, TurnFault
 
-_STATUSES = {status.value: status for status in NodeStatus}
 _ALL_HELD = "other nodes hold what is left of the budget"
 
 
@@ -109,8 +105,8 @@ def _launch(graph: GraphContext) -> Messages:
 CALL_RULES = (
     CallRule("its time is up", "is stopped, as during a call", budget.is_time_up, _wake_watchdog),
     CallRule("a budget is spent", "escalates", budget.call_refusal, _stop_loop),
-    CallRule(_ALL_HELD, "waits, as at a rate limit", budget.turn_must_wait, _put_off_turn),
-    CallRule("likewise, with no turn policy", "escalates", budget.lacks_share, _stop_loop),
+    CallRule(_ALL_HELD, "waits, as at a rate limit", shares.turn_must_wait, _put_off_turn),
+    CallRule("likewise, with no turn policy", "escalates", shares.lacks_share, _stop_loop),
 )
 """The first that applies is followed. If none does, the call is made."""
 
@@ -168,7 +164,7 @@ def _meet_call(node: NodeContext, call: Call) -> Messages:
         if rule.applies(node, call):
             yield rule.message(node, call)
             return
-    budget.renew_share(node)
+    shares.renew_share(node)
 
 
 def _first_due(graph: GraphContext) -> NodeRule | None:
@@ -200,43 +196,3 @@ def _in_words(choices: Sequence[Transition]) -> Iterator[tuple[str, str]]:
             words = ", and ".join(each[0].lower() + each[1:].rstrip(".") for each in asked)
             verb = "stays" if choice.target is choice.source else "is"
             yield words or "otherwise" * (at > 1), f"{verb} {choice.target.name}"
-
-
-def entered(node: NodeContext, state: str) -> None:
-    graph, number, old = node.graph, node.number, node.status
-    node.status = new = _STATUSES[state]
-    touch(node)
-    if old is NodeStatus.READY:
-        graph.frontier.pop(number, None)
-        graph.awaiting_share.pop(number, None)
-        graph.retrying.pop(number, None)
-        node.attempt.retry_at_ms = None
-    elif old in AT_WORK:
-        _stop_work(node)
-    elif old is NodeStatus.BLOCKED:
-        del graph.blocked[number]
-    if new in AT_WORK:
-        graph.running[number] = None
-        attempt = node.attempt
-        attempt.launched_at_ms, attempt.graph_ms_at_launch = node.elapsed_ms, graph.elapsed_ms
-        attempt.time_limit_ms = graph.config.max_time_ms
-    elif new is NodeStatus.BLOCKED:
-        graph.blocked[number] = None
-    if more := (new in UNFINISHED) - (old in UNFINISHED):
-        graph.unfinished += more
-        if node.parent_number is not None:
-            parent = node.declared
-            parent.unfinished_items += more
-            if not parent.unfinished_items and parent.status is NodeStatus.FANNED_OUT:
-                graph.undecided.append(parent)
-
-
-def _stop_work(node: NodeContext) -> None:
-    graph, ran_ms = node.graph, node.running_ms
-    del graph.running[node.number]
-    if graph.awaiting_share:  # what it has not spent is free again
-        budget.wake_those_waiting(graph)
-    node.time_ms += ran_ms
-    if node.parent_number is not None:
-        touch(parent := node.declared)
-        parent.time_ms += ran_ms

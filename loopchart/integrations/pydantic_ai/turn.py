@@ -35,6 +35,7 @@ from loopchart.engine.machine import Share
 from loopchart.integrations.pydantic_ai.meter import Meter
 from loopchart.machines.goal import TaskLimits
 from loopchart.machines.turns import TurnFailed, TurnFault
+from loopchart.machines.turns.context import TurnContext
 from loopchart.machines.turns.values import LASTING
 
 AnyAgent = AbstractAgent[Any, Any]
@@ -107,7 +108,7 @@ class AgentRunner:
             conversation: The field of the loop's context that numbers this actor's.
         """
         call = CURRENT_CALL.get(None)
-        if call is None or getattr(call.context, "policy", None) is None:
+        if call is None or not isinstance(call.context, TurnContext) or call.context.policy is None:
             return await self.turn(prompt, limits, is_retried=False, **request)
         key = f"pydantic-ai:{call.part or ''}:{conversation} {getattr(call.context, conversation)}"
         history = call.recall(key) or []
