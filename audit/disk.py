@@ -37,6 +37,7 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.flush()
             sync_data(descriptor)
         os.replace(draft, path)
-    except OSError:
+    except OSError as error:
         os.unlink(draft)
+        error.filename = str(path)  # a failed write names no file
         raise
