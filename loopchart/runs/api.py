@@ -32,7 +32,7 @@ from loopchart.runs.senders import origin_meta, require_person
 from loopchart.runs.sending import Submission, new_sender, send_or_take_up
 from loopchart.runs.store import RunStore, current_folder, real_path
 from loopchart.runs.stored_run import StoredRun
-from loopchart.sessions import StrPath, new_run_id, require_machine
+from loopchart.sessions import StrPath, new_run_id, require_machine, with_actors_defaults
 from loopchart.stepper import Stepper
 
 
@@ -78,7 +78,7 @@ class Runs:
             meta: JSON of your own, to keep in the log's header. A `title` shows in lists.
         """
         require_machine(machine)
-        self._host.actors_for(machine)
+        machine = with_actors_defaults(machine, self._host.actors_for(machine))
         self._classes = by_name([*self._classes.values(), *classes_of(machine).values()])
         store, run, folder = self._store, new_run_id(), current_folder()
         log = real_path(store.default_log(folder, run))

@@ -39,6 +39,7 @@ from loopchart import (
     Graph,
     Node,
     RunInterrupted,
+    Runs,
     Stepper,
     ValidatorLoop,
     fork,
@@ -490,3 +491,9 @@ def test_a_worker_that_did_not_finish_escalates_with_its_spend(tool, then, reaso
     node = run(graph, worker=graph_worker(agent)).nodes["a"]
     assert (node.status, node.tokens_consumed) == ("escalated", tokens)
     assert reason in node.reason
+
+
+def test_a_service_gets_the_turn_policy_too(tmp_path):
+    with Runs(tmp_path, worker=graph_worker(Model("answer").agent())) as runs:
+        runs.wait(started := runs.start(Graph([Node("a", "x")])))
+        assert runs.replay(started).machine.nodes[0].turn_policy == TurnPolicy()
