@@ -15,6 +15,8 @@ analytics.enabled = false
 feedback.enabled = false
 features.plugins = false
 features.apps = false
+# Its sandbox can leave an empty .git in any folder that it may write to.
+sandbox_workspace_write.exclude_slash_tmp = true
 
 [model_providers.mock]
 name = "mock"
@@ -47,10 +49,12 @@ def model(request, tmp_path, monkeypatch):
 
     home = tmp_path / "home"
     (home / ".codex").mkdir(parents=True)
+    (tmp_path / "tmp").mkdir()
     with ModelServer() as server:
         (home / ".codex/config.toml").write_text(CODEX_CONFIG.format(url=server.url))
         for name, value in {
             "HOME": str(home),
+            "TMPDIR": str(tmp_path / "tmp"),
             "ANTHROPIC_BASE_URL": server.url,
             "ANTHROPIC_API_KEY": "made-up-key",
             "MOCK_API_KEY": "made-up-key",

@@ -38,6 +38,7 @@ class Shell:
     """The model runs a command."""
 
     command: str
+    options: dict = attrs.Factory(dict)
 
 
 @attrs.frozen
@@ -47,6 +48,11 @@ class Refuse:
     status: int
     retry_after: int | None = None
     message: str = "scripted refusal"
+    fields: dict = attrs.Factory(dict)
+
+
+class HangUp:
+    """The server closes the connection without an answer."""
 
 
 class ModelServer(ThreadingHTTPServer):
@@ -77,9 +83,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.requests.append(body)
             self.server.paths.append(self.path)
             step = self.server.script.popleft() if self.server.script else Refuse(400)
+        if isinstance(step, HangUp):
+            return
         if isinstance(step, Refuse):
             error = {"type": "error", "error": {"type": "error", "message": step.message}}
-            error["error"]["code"] = step.status
+            error["error"] |= {"code": step.status, **step.fields}
             self._send(step.status, "application/json", json.dumps(error), step.retry_after)
             return
         number = len(self.server.requests)
@@ -114,8 +122,8 @@ def _claude_events(step, number):
             tool, arguments = "StructuredOutput", value
         case Write(path, text):
             tool, arguments = "Write", {"file_path": path, "content": text}
-        case Shell(command):
-            tool, arguments = "Bash", {"command": command}
+        case Shell(command, options):
+            tool, arguments = "Bash", {"command": command, **options}
     usage = {
         "input_tokens": INPUT,
         "cache_read_input_tokens": CACHE_READ,
@@ -157,8 +165,8 @@ def _codex_events(step, number):
             item = call(
                 "apply_patch", f"*** Begin Patch\n*** Add File: {path}\n{lines}*** End Patch"
             )
-        case Shell(command):
-            item = call("exec_command", {"cmd": command})
+        case Shell(command, options):
+            item = call("exec_command", {"cmd": command, **options})
     usage = {
         "input_tokens": INPUT,
         "input_tokens_details": {"cached_tokens": CACHE_READ, "cache_write_tokens": CACHE_WRITE},

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import attrs
 
-from loopchart.actors.agent import AgentFault, AgentFaultKind, Denial, Turn
+from loopchart.actors.agent import AgentFault, AgentFaultKind, Denial, Reply, Turn
 from loopchart.actors.agents.reset_time import seconds_until_reset
 from loopchart.actors.agents.streaming import (
     DONE_SCHEMA,
@@ -34,6 +34,7 @@ _SETS_NETWORK = re.compile(r"^[^#\n]*network_(access|proxy)", re.MULTILINE)
 # With no network at all, tests can start no server, and even asyncio hangs. Behind a proxy that
 # allows no host, they have loopback, and still reach nothing outside.
 _LOOPBACK_ONLY = "features.network_proxy={enabled = true, allow_local_binding = true}"
+_MOUNT_POINTS = (".git", ".codex", ".agents", ".aws")
 _GIT_NOTE = "Your sandbox keeps .git read-only, so do not commit."
 _NETWORK_NOTE = (
     "Tests can start servers on loopback, but may reach no other server or Unix socket. If they "
@@ -58,6 +59,17 @@ class CodexAgent(StreamingAgent):
 
     def _transcript(self) -> Transcript:
         return _CodexTranscript(self.read_only, self._user_chose_sandbox)
+
+    async def _run(self, turn: Turn, temp_folder: Path) -> Reply:
+        """If it exits while a command runs, its sandbox leaves empty folders, such as a `.git`."""
+        paths = (Path(turn.folder, name) for name in _MOUNT_POINTS)
+        absent = [path for path in paths if not os.path.lexists(path)]
+        try:
+            return await super()._run(turn, temp_folder)
+        finally:
+            for path in absent:
+                with suppress(OSError):
+                    path.rmdir()
 
     def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
         # A login shell would reset PATH, and lose the virtual environment.
@@ -89,7 +101,7 @@ class CodexAgent(StreamingAgent):
 
     @property
     def _user_chose_network(self) -> bool:
-        """Their setting is one of the `workspace-write` sandbox."""
+        """For the `workspace-write` sandbox, in the arguments or in codex's own file."""
         settings = "\n".join(self.args)
         with suppress(OSError):
             home = os.environ.get("CODEX_HOME") or os.path.expanduser("~/.codex")
