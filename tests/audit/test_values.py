@@ -280,6 +280,13 @@ def test_two_classes_under_one_name_are_refused(log):
         replay(log, types=["Task"])
 
 
+def test_an_sdks_classes_may_share_a_name_where_its_annotations_tell_them_apart(log):
+    one, other = (pydantic.create_model("Choice", **{name: (int, 0)}) for name in "ab")
+    response = pydantic.create_model("Response", first=(list[one], ...), last=(other | None, ...))
+    run_returning(value := response(first=[one(a=1)], last=other(b=2)), log)
+    assert replay(log, types=[response]).result.final_result == value
+
+
 def test_an_unloggable_outcome_is_counted_and_not_paid_for_at_every_resume(log):
     made = []
 
