@@ -31,7 +31,7 @@ class Plan(Shared):
         outputs: Each node's outgoing edges.
         on_signal, on_condition: What fires the edges that do not simply follow success.
         merging: The nodes that merge work from worktrees, each with the most works that it gets.
-        before_spending: The nodes whose end can lead to the launch of one that spends.
+        spenders_after: For each node, about how many that spend can run side by side after it.
     """
 
     numbers: dict[str, int]
@@ -42,7 +42,7 @@ class Plan(Shared):
     on_signal: dict[int, str]
     on_condition: dict[int, OnCondition]
     merging: dict[int, int]
-    before_spending: set[int]
+    spenders_after: list[float]
 
     def inputs(self, node: int) -> range:
         return range(self.first_input[node], self.first_input[node + 1])
@@ -50,7 +50,7 @@ class Plan(Shared):
 
 def make_plan(nodes: Sequence[Node], tests: Mapping[str, Test]) -> Plan:
     """Raises `ConfigError`, naming the node, if the nodes do not make a graph."""
-    plan = Plan(_number(nodes), [], [], [0], [[] for _ in nodes], {}, {}, {}, set())
+    plan = Plan(_number(nodes), [], [], [0], [[] for _ in nodes], {}, {}, {}, [0.0] * len(nodes))
     numbers, sources, targets = plan.numbers, plan.sources, plan.targets
     for node, target in zip(nodes, numbers.values(), strict=True):
         try:
@@ -74,11 +74,7 @@ def make_plan(nodes: Sequence[Node], tests: Mapping[str, Test]) -> Plan:
     _find_merges(nodes, plan)
     _check_item_names(nodes, numbers)
     _check_revisions(nodes, plan, order := forward_order(nodes, plan))
-    for number in reversed(order):
-        if nodes[number].revises is not None:
-            plan.before_spending.add(number)
-        if nodes[number].spends or number in plan.before_spending:
-            plan.before_spending.update(sources[edge] for edge in plan.inputs(number))
+    _count_spenders(nodes, plan, order)
     return plan
 
 
@@ -99,6 +95,18 @@ def _find_merges(nodes: Sequence[Node], plan: Plan) -> None:
             node = nodes[target]
             if not (node.worktree and node.input_count == 1 and source.for_each is None):
                 plan.merging[target] = plan.merging.get(target, 0) + source.most_items
+
+
+def _count_spenders(nodes: Sequence[Node], plan: Plan, order: Sequence[int]) -> None:
+    """A join counts once, so each of its inputs gets an equal part of its count."""
+    after = plan.spenders_after
+    for number in reversed(order):
+        node, inputs = nodes[number], plan.inputs(number)
+        if node.revises is not None:
+            after[number] = max(1, after[number])
+        for edge in inputs:
+            spenders = max(node.spends * node.most_items, after[number])
+            after[plan.sources[edge]] += spenders / len(inputs)
 
 
 def _check_item_names(nodes: Sequence[Node], numbers: Mapping[str, int]) -> None:

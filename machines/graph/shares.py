@@ -7,6 +7,7 @@ of a node share its budget as nodes share the graph's.
 
 from collections.abc import Iterable
 from itertools import chain, islice
+from math import ceil
 from typing import Any
 
 from loopchart.engine import SLEEP, Call, Spend
@@ -25,9 +26,11 @@ def set_aside(node: NodeContext) -> Share:
         return NO_LIMIT
     graph, attempt, owner = node.graph, node.attempt, node.declared
     others = _others(node)
-    next_up = _claimants(graph, max(0, graph.config.max_parallel - 1 - len(others)))
-    ours = _part_of(limits_of(graph.config), graph.spent, graph.elapsed_ms, others, len(next_up))
-    siblings, to_come = _siblings(node, others), len(_siblings(node, next_up))
+    slots = max(0, graph.config.max_parallel - 1 - len(others))
+    ready = _first_ready(graph, slots)
+    to_come = min(slots, _spenders_to_come(node, ready, slots))
+    ours = _part_of(limits_of(graph.config), graph.spent, graph.elapsed_ms, others, to_come)
+    siblings, to_come = _siblings(node, others), min(slots, len(_siblings(node, ready)))
     own = _part_of(owner.limits, owner.spent, owner.time_ms, siblings, to_come)
     attempt.share, attempt.spent_before_share = least_of(ours, own), node.spent
     return attempt.share
@@ -84,19 +87,29 @@ def _siblings(item: NodeContext, nodes: list[NodeContext]) -> list[NodeContext]:
     return [each for each in nodes if each.parent_number == item.parent_number]
 
 
-def _claimants(graph: GraphContext, slots: int) -> list[NodeContext]:
-    """The nodes with no share that may need one soon, for themselves or for those after them."""
-    before_spending = graph.plan.before_spending
+def _first(graph: GraphContext, numbers: Iterable[int], count: int) -> list[NodeContext]:
+    return [graph.nodes[number] for number in islice(numbers, count)]
 
-    def first_of(numbers: Iterable[int]) -> list[NodeContext]:
-        return [graph.nodes[number] for number in islice(numbers, slots)]
 
-    retrying = [each for each in first_of(graph.retrying) if each.attempt.retry_at_ms is not None]
-    ready = first_of(chain(graph.frontier, graph.awaiting_share)) + retrying
-    at_work = [graph.nodes[number] for number in graph.running]
-    free = [each for each in ready + at_work if not each.config.spends] + first_of(graph.blocked)
-    spending = [each for each in ready if each.config.spends]
-    return (spending + [each for each in free if each.declared.number in before_spending])[:slots]
+def _first_ready(graph: GraphContext, count: int) -> list[NodeContext]:
+    waiting = [n for n in _first(graph, graph.retrying, count) if n.attempt.retry_at_ms is not None]
+    return _first(graph, chain(graph.frontier, graph.awaiting_share), count) + waiting
+
+
+def _spenders_to_come(node: NodeContext, ready: list[NodeContext], slots: int) -> int:
+    """How many more may need a share while this node runs, on all the other branches."""
+    graph = node.graph
+    running = [graph.nodes[number] for number in graph.running if number != node.number]
+    count = sum(max(each.config.spends, _spenders_after(each)) for each in ready)
+    count += sum(max(0, _spenders_after(each) - each.config.spends) for each in running)
+    count += sum(_spenders_after(each) for each in _first(graph, graph.blocked, slots))
+    return ceil(round(count, 9))
+
+
+def _spenders_after(node: NodeContext) -> float:
+    """Under soft limits a loop gets no second share, so less is kept back from its first."""
+    after = node.graph.plan.spenders_after[node.declared.number]
+    return after if node.graph.config.hard_limits and node.declared is node else min(1, after)
 
 
 def _committed(spent: Spend, holders: list[NodeContext]) -> Spend:

@@ -44,13 +44,26 @@ def test_a_part_is_kept_for_a_node_that_waits_to_be_retried():
     assert (dollars(hand, "a"), dollars(hand, "b")) == (4, 4)
 
 
+@pytest.mark.parametrize(("steps_spend", "first"), [(False, 2), (True, 4 / 3)])
+def test_of_agents_that_start_one_after_another_the_last_gets_its_part(steps_spend, first):
+    """A step that spends holds half as the first agent starts."""
+    steps = [Node(f"s{n}", needs=[f"s{n - 1}"] * (n > 0), spends=steps_spend) for n in range(4)]
+    agents = [Node(f"a{n}", needs=[f"s{n}"]) for n in range(4)]
+    last = Node("last", needs=[each.id for each in agents])
+    hand = Hand(*steps, *agents, last, max_cost_usd=8, hard_limits=True)
+    for step in steps:
+        hand.answer(step.id)
+    assert [dollars(hand, each.id) for each in agents] == pytest.approx([first, 2, 2, 2])
+
+
 @given(st.data())
 def test_while_nothing_is_spent_a_budget_holds_no_node_back(data):
     nodes = []
     for n in range(data.draw(st.integers(2, 7))):
         needs = [each.id for each in nodes if data.draw(st.integers(0, 2)) == 0]
         nodes.append(Node(f"n{n}", needs=needs, spends=data.draw(st.booleans())))
-    free, limited = Hand(*nodes), Hand(*nodes, max_cost_usd=8)
+    is_hard = data.draw(st.booleans())
+    free, limited = Hand(*nodes), Hand(*nodes, max_cost_usd=8, hard_limits=is_hard)
     while free.running:
         assert limited.running == free.running
         shares = [dollars(limited, n.id) for n in nodes if n.spends and n.id in free.running]
