@@ -34,6 +34,7 @@ from loopchart.engine.prover.stand_ins import (
     refuse,
     settled,
 )
+from loopchart.engine.states import StateKind
 from loopchart.engine.table import Shared
 from loopchart.engine.usage import Spend
 
@@ -101,7 +102,7 @@ class Abstraction:
         self._records, self._ended, self._seen, self.updates = [], [], {}, []
         key = []
         for part in self._parts():
-            self._has_ended = part.parent is not None and part.state.kind.is_ending
+            self._has_ended = self._is_over(part)
             if self._has_ended and self._loops and part.child and part.child.state.resting:
                 part.child.state, part.nest = LEFT_BEHIND, None
             config = part.context.config
@@ -130,6 +131,15 @@ class Abstraction:
             self._held.append(tuple([keep(getattr(record, name)) for name in names]))
         return (*key, *self._memory, *self._held)
 
+    def _is_over(self, part: Part) -> bool:
+        """So is one that waits on its loop, until it turns out that a command sets that going."""
+        if part.parent is None or not part.state.resting:
+            return False
+        if part.state.kind.is_ending:
+            return True
+        is_held_up = part.child is not None and part.child.state.kind is not StateKind.SUCCESS
+        return is_held_up and self._loops is not None and LEFT_BEHIND not in self._tracked
+
     def _parts(self) -> list[Part]:
         return [part for part in live_parts(self._run) if not (part.nested and self._loops)]
 
@@ -153,7 +163,9 @@ class Abstraction:
             kind, part = type(record), parts.get(id(record))
             values = self._forgotten(kind)
             for name in self._dead(kind) if has_ended else ():
-                origin = Origin(Source.UNTRACKED, f"{kind.__name__}.{name}", (_ENDED, kind, name))
+                may_be_paused = self._loops is not None and LEFT_BEHIND not in self._tracked
+                key = LEFT_BEHIND if may_be_paused else (_ENDED, kind, name)
+                origin = Origin(Source.UNTRACKED, f"{kind.__name__}.{name}", key)
                 values[name] = self._oracle.unknown(origin)
             for name, frozen in zip(self._tracked_fields(record, has_ended), held, strict=True):
                 values[name] = value(frozen, _stored(kind, name, part), record, name)
@@ -339,9 +351,11 @@ class Abstraction:
         thaw, parts = frozen
         if thaw is Unknown:
             return self._oracle.unknown(origin, *parts)
+        if thaw is _same:
+            return parts[0]
         if thaw is Exactly:
             return self._records[parts[1]]
-        inner = partial(self._thaw, origin=origin._replace(key=None))
+        inner = partial(self._thaw, origin=Origin(origin.source, origin.name))
         if thaw is assembled:
             kind, *held = parts
             values = self._forgotten(kind) | dict(

@@ -302,10 +302,7 @@ class CallInterpreter(Interpreter):
         if name in _READERS and isinstance(owner, (tuple, *CONTAINERS)) and name != "get":
             return function(*args)
         is_shuffler = isinstance(function, _NAMED) and function in SHUFFLERS
-        if not (is_shuffler or purity.is_pure(function)) or any(
-            id(each) in self.outside_objects and isinstance(each, Iterator)
-            for each in (owner, *args)
-        ):
+        if not (is_shuffler or purity.is_pure(function)) or self._uses_up(owner, *args):
             if not purity.only_writes_out(function) and any(map(can_change, args)):
                 raise Unsupported(f"hands a list or an object to `{name}`, which may change it")
             unknown = self.outside(f"{name}()")
@@ -327,6 +324,13 @@ class CallInterpreter(Interpreter):
         if function in (map, filter) and args[0] is not None:
             args = (partial(self.call, args[0]), *args[1:])
         return function(*args, **self._followed(named))
+
+    def _uses_up(self, *values: Any) -> bool:
+        """Whether one is an iterator that outlives the step."""
+        outside = self.outside_objects
+        return not outside.keys().isdisjoint(map(id, values)) and any(
+            id(each) in outside and isinstance(each, Iterator) for each in values
+        )
 
     def _followed(self, named: dict[str, Any]) -> dict[str, Any]:
         key = named.get("key")

@@ -187,13 +187,15 @@ class Interpreter:
     def modulo(self, left: Any, right: Any) -> Any:
         return self.call(operator.mod, left, right)
 
-    def text(self, site: str, build: Callable[..., str], *values: Any) -> Any:
+    def text(self, site: str, has_words: bool, build: Callable[..., str], *values: Any) -> Any:
         values = tuple(settled(each) if type(each) is Unknown else each for each in values)
         held = contents(values)
         kinds = set(map(type, held))
         if Unknown in kinds:
             origins = (each.depends_on for each in held if type(each) is Unknown)
-            return Unknown(self.oracle, frozenset().union(*origins), (str,))
+            text = Unknown(self.oracle, frozenset().union(*origins), (str,))
+            text.found_truth = has_words or None
+            return text
         if Counter in kinds and self.joins and site not in self.tracked:
             return self.join(site, is_private=True)
         return build(*values)

@@ -4,6 +4,7 @@ That proof has shown that the loop comes to rest, in which ways, and at what cos
 one state for all its work, in which it may ask for any call or come to any of those rests.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from loopchart.engine.effects import SLEEP, Call
 from loopchart.engine.machine import Machine, Rest
 from loopchart.engine.part import Part
 from loopchart.engine.prover.declaration import Bound
+from loopchart.engine.prover.domains import ANYTHING, Cases, Exactly
 from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.stand_ins import Origin, Source
 from loopchart.engine.states import StateKind
@@ -53,7 +55,7 @@ class NestedLoops(Shared):
     def __init__(self, oracle: Oracle, figures_of: Callable[[Machine[Any]], Figures]) -> None:
         self._oracle, self._figures_of = oracle, figures_of
         self._figures: dict[int, tuple[Machine[Any], Figures]] = {}
-        self._ending: WayToRest | None = None
+        self._endings: list[WayToRest] = []
         self.charged: list[tuple[Part, Bound]] = []
 
     def figures(self, loop: Machine[Any]) -> Figures:
@@ -70,22 +72,25 @@ class NestedLoops(Shared):
         # The machine round it can tell a check from any other call, and no more.
         actors, first = part.machine.compiled.actors, name == "start" and figures.first_calls
         kinds = {actors[each].is_check: each for each in first or (SLEEP, *figures.most.calls)}
-        ways: list[str | WayToRest] = [*kinds.values(), *(() if first else figures.endings)]
+        alike = defaultdict(list)
+        for each in () if first else figures.endings:
+            alike[each.kind, each.cause, each.state.events, each.state.is_review].append(each)
+        ways: list[str | list[WayToRest]] = [*kinds.values(), *alike.values()]
         way = ways[self._oracle.choose(len(ways))]
         leaves = frozenset([source.name])
         if isinstance(way, str):
             return Transition(source, name, AT_WORK, actions=((_ask, way),), leaves=leaves)
-        self._ending = way
-        return Transition(source, name, way.state, leaves=leaves)
+        self._endings = way
+        return Transition(source, name, way[0].state, leaves=leaves)
 
     def rest(self) -> Rest:
         """That of the loop which has just come to one."""
-        assert self._ending is not None
-        _, status, kind, cause = self._ending
+        _, _, kind, cause = self._endings[0]
+        status = self.anything(tuple(Exactly(each.status) for each in self._endings))
         return Rest(status, kind, self.anything(), self.anything() if cause is ... else cause)
 
-    def anything(self) -> Any:
-        return self._oracle.unknown(Origin(Source.INPUT, "what a nested loop gives"))
+    def anything(self, cases: Cases = ANYTHING) -> Any:
+        return self._oracle.unknown(Origin(Source.INPUT, "what a nested loop gives"), cases)
 
 
 def _ask(_ctx: object, _event: object) -> Call:

@@ -259,7 +259,8 @@ class _Rewriter(ast.NodeTransformer):
 
         take_values(node)
         names = (f"_{number}" for number in range(len(values)))
-        return _hook("text", self._site(), _lambda(names, node), *values)
+        has_words = any(isinstance(part, ast.Constant) and part.value for part in node.values)
+        return _hook("text", self._site(), has_words, _lambda(names, node), *values)
 
     def visit_List(self, node: ast.List | ast.Tuple) -> Any:
         self.generic_visit(node)

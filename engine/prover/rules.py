@@ -11,6 +11,7 @@ from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
 from loopchart.engine.prover.abstraction import Abstraction
 from loopchart.engine.prover.calls import CallInterpreter
+from loopchart.engine.prover.declaration import Invariant
 from loopchart.engine.prover.domains import (
     Exactly,
     assembled,
@@ -35,7 +36,7 @@ from loopchart.engine.records import Step
 
 _NOW = Origin(Source.CONTEXT, "now_ms", (None, "now_ms"))
 _STEP_NUMBER = Origin(Source.OUTSIDE, "the step's number")
-_MEMORY = Origin(Source.UNTRACKED, "what an invariant remembers")
+_HIDDEN = Origin(Source.UNTRACKED, "what an invariant was not given")
 
 
 class Rules:
@@ -78,13 +79,22 @@ class Rules:
         if type(memory) is not Unknown:
             return self.apply(rule, step, ctx, memory)
         try:
-            result = self.apply(rule, step, ctx, hidden := self._oracle.unknown(_MEMORY))
+            result = self.apply(rule, step, ctx, hidden := self._oracle.unknown(_HIDDEN))
             if result is hidden or Unknown not in map(type, contents([result])):
                 return memory if result is hidden else result
         except Refine as more:
-            if _MEMORY not in more.origins:
+            if _HIDDEN not in more.origins:
                 raise
         return self.apply(rule, step, ctx, settled(memory))
+
+    def rules_out(self, assumption: Invariant, event: object) -> bool:
+        """Whether it does so by the event alone, which saves taking the step."""
+        hidden = self._oracle.unknown(_HIDDEN)
+        step = assembled(Step, dict.fromkeys(fields_of(Step) or (), hidden) | {"payload": event})
+        try:
+            return self.apply(assumption.holds, step, hidden, None) is False
+        except Refine:
+            return False
 
     def _with_stand_in(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """The step itself was given a blank of the event's class, having no use for its fields."""

@@ -211,6 +211,8 @@ class SymbolicRun:
             if happening.kind is InputKind.WRAPPED and error is self.interpreter.raised_on_purpose:
                 return None  # that counts as an exception from the actor
             raise
+        if any(self._rules.rules_out(each, event) for each in self._assumed):
+            return None
         step = self._rules.advance(event, call)
         taken += (step.transition, *(transition for _, transition in step.moves))
         if not all(self._rules.apply(each.holds, step, root, None) for each in self._assumed):

@@ -52,7 +52,7 @@ def verify(
         if not (proof := loops.prove(loop, record)):
             return Findings(_blamed_on(node, proof, machine))
     if (explore_up_to := declarations[0].explore_up_to) == 0:
-        return Findings(_composed(machine, loops.proofs, "it is too large"))
+        return Findings(_composed(machine, loops.proofs))
     subject = Subject(machine, declarations, loops.figures_of if loops.proofs else None)
     if is_exact:
         exact = [each._replace(opaque=()) for each in (*declarations, *loops.declarations.values())]
@@ -64,10 +64,9 @@ def verify(
         figures = search.run(limit)
         return Findings(_proved(search, loops.proofs), search.explorer.space, figures)
     except (NotProved, Violated) as stop:
-        if limit == max_states or isinstance(stop, Violated):
-            return Findings(_failed(search, stop, record))
-        why = "it is too large" if isinstance(stop, TooLarge) else str(stop)
-        return Findings(_composed(machine, loops.proofs, why))
+        if isinstance(stop, TooLarge) and limit < max_states:
+            return Findings(_composed(machine, loops.proofs))
+        return Findings(_failed(search, stop, record))
 
 
 class _Loops:
@@ -251,7 +250,7 @@ def _in_words(happened: str, step: Step) -> TraceStep:
     )
 
 
-def _composed(machine: Machine[Any], loops: list[Proof], why: str) -> Proof:
+def _composed(machine: Machine[Any], loops: list[Proof]) -> Proof:
     """For a machine too large to explore, whose nested loops are each proved."""
     bound = machine.bound()
     if bound is None:
@@ -261,7 +260,7 @@ def _composed(machine: Machine[Any], loops: list[Proof], why: str) -> Proof:
     return Proof(
         machine=machine.name,
         verdict=Verdict.BOUNDED,
-        reason=f"the figures add up its nodes'. It was not explored as a whole, since {why}",
+        reason="too large to explore as a whole: the figures follow from the bounds of its nodes",
         states=sum(proof.states for proof in loops),
         max_calls=bound.calls,
         max_backoff_ms=bound.backoff_ms,

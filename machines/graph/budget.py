@@ -30,15 +30,19 @@ def node_refusal(node: NodeContext) -> str | None:
 
 def graph_refusal(graph: GraphContext, written_off: int | None = None) -> str | None:
     written_off = graph.written_off if written_off is None else written_off
-    if limits_spend(graph.config) and graph.spent.unknown_turns >= written_off + MAX_UNKNOWN_TURNS:
-        written_off += max(0, _nodes_yet_to_tell(graph) - 1)
+    written_off += _leeway(graph, written_off)
     return _refusal("the graph's", graph.config, graph.spent, graph.elapsed_ms, written_off)
 
 
-def _nodes_yet_to_tell(graph: GraphContext) -> int:
-    """Those at work with a turn of unknown spend. One stop cuts off all, and each gets one more."""
+def _leeway(graph: GraphContext, written_off: int) -> int:
+    """One stop leaves the spend of every node at work unknown, and each gets one more turn."""
+    if (
+        not limits_spend(graph.config)
+        or graph.spent.unknown_turns < written_off + MAX_UNKNOWN_TURNS
+    ):
+        return 0
     at_work = (NodeStatus.READY, NodeStatus.RUNNING)
-    return len([n for n in graph.nodes if n.spent.unknown_turns > 0 and n.status in at_work])
+    return max(0, sum(n.spent.unknown_turns > 0 and n.status in at_work for n in graph.nodes) - 1)
 
 
 def time_to_stop_ms(node: NodeContext) -> int | None:
@@ -71,9 +75,19 @@ def call_refusal(node: NodeContext, call: Call) -> str | None:
 
 
 def _refusal(whose: str, config: Any, spent: Spend, time_ms: int, written_off: int) -> str | None:
-    limits = limits_of(config)
-    if (budget := spent_budget(limits, spent, time_ms, written_off)) is None:
+    if not has_budget(config) or not _is_spent(config, spent, time_ms, written_off):
         return None
+    return f"{whose} {_why_spent(config, spent, time_ms, written_off)}"
+
+
+def _is_spent(config: Any, spent: Spend, time_ms: int, written_off: int) -> bool:
+    return spent_budget(limits_of(config), spent, time_ms, written_off) is not None
+
+
+def _why_spent(config: Any, spent: Spend, time_ms: int, written_off: int) -> str:
+    limits = limits_of(config)
+    budget = spent_budget(limits, spent, time_ms, written_off)
+    assert budget is not None
     if budget == TOKENS:
         noun, used, limit = "token", f"{spent.tokens}", f"max_tokens={limits.tokens}"
     elif budget == COST:
@@ -81,8 +95,12 @@ def _refusal(whose: str, config: Any, spent: Spend, time_ms: int, written_off: i
     else:
         noun, used, limit = "time", f"{time_ms}", f"max_time_ms={limits.time_ms}"
     if unknown := why_not_kept(budget, limits, spent):
-        return f"{whose} {noun} budget, {limit}, cannot be kept: {unknown}"
-    return f"{whose} {noun} budget is spent: {used} of {limit}"
+        return f"{noun} budget, {limit}, cannot be kept: {unknown}"
+    return f"{noun} budget is spent: {used} of {limit}"
+
+
+def has_budget(config: Any) -> bool:
+    return limits_spend(config) or config.max_time_ms is not None
 
 
 def limits_spend(config: Any) -> bool:

@@ -1,6 +1,6 @@
 """What the prover is told about a graph."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
 
 from loopchart.engine import Brief, Cancel, Extend, Rest, Step
@@ -9,13 +9,11 @@ from loopchart.machines.graph import budget, shares
 from loopchart.machines.graph.bound import bound
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.config import GraphConfig
-from loopchart.machines.graph.node import Node
 from loopchart.machines.graph.plan import forward_order
 from loopchart.machines.graph.signals import Request
 from loopchart.machines.graph.state import (
     AT_WORK,
     GATE,
-    NO_LIMIT,
     UNFINISHED,
     Attempt,
     Cause,
@@ -27,7 +25,7 @@ from loopchart.machines.turns import proof as turn
 from loopchart.machines.turns.values import Tell
 
 _MOST_NODES, _MOST_SIDE_BY_SIDE, _MOST_STATES = 16, 3, 40_000
-"""Each node that can run beside the others multiplies the states by about eight."""
+"""Nodes that can run side by side multiply the states, and more so if each counts retries."""
 _MOST_NODES_COMMANDED = 4
 _KEEPS_TIME = "a run stops when its time budget is spent, or with soft limits one launch later"
 _ON_TIME = "a loop's watchdog wakes on time; only an interruption makes it early"
@@ -43,7 +41,8 @@ _DECIDING: dict[type, list[str]] = {
         *("undelivered", "unfinished_items"),
     ],
     Attempt: [
-        *("cause", "event", "failed", "fired", "is_merged", "is_open", "item_count"),
+        *("cause", "event", "failed", "feedback", "fired", "is_merged", "is_open", "item_count"),
+        "retry_at_ms",
         *("last_signal", "let_go", "lost", "nest", "time_limit_ms", "unresolved", "waits_for"),
     ],
     Cause: ["node_id"],
@@ -59,34 +58,44 @@ _IGNORED: dict[type, list[str]] = {
 }
 
 
-def _has_budget(config: GraphConfig | Node) -> bool:
-    return budget.limits_of(config) != NO_LIMIT
-
-
 def _is_too_large(graph: GraphConfig) -> bool:
     if len(graph.nodes) > _MOST_NODES:
         return True
-    plan, depths, widths = graph.plan, [0] * len(graph.nodes), Counter[int]()
+    plan, depths, widths = graph.plan, [0] * len(graph.nodes), defaultdict[int, float](float)
     for number in forward_order(graph.nodes, plan):
         before = (depths[plan.sources[edge]] for edge in plan.inputs(number))
         depths[number] = depth = 1 + max(before, default=0)
-        widths[depth] += graph.nodes[number].most_items
+        node = graph.nodes[number]
+        widths[depth] += node.most_items * (1 if node.turn_policy is None else 1.5)
     return max(widths.values()) > _MOST_SIDE_BY_SIDE
 
 
-def declaration(graph: GraphConfig) -> Declaration:
+def _is_plain(graph: GraphConfig) -> bool:
+    return (
+        len(graph.nodes) <= _MOST_NODES_COMMANDED
+        and not any(
+            node.loop
+            or node.turn_policy
+            or node.worktree
+            or node.for_each
+            or budget.has_budget(node)
+            for node in graph.nodes
+        )
+        and not budget.has_budget(graph)
+    )
+
+
+def declaration(graph: GraphConfig, is_commanded: bool = False) -> Declaration:
+    """A graph that is not sent every command is only taken through its gates."""
     if _is_too_large(graph):
         return Declaration(explore_up_to=0)
     nodes = graph.nodes
     policy = next((node.turn_policy for node in nodes if node.turn_policy), None)
-    has_agents = policy is not None or any(node.loop for node in nodes)
     is_watched = any(
         node.loop and (graph.timeout_ms_of(node) or graph.hard_limits) for node in nodes
     )
     most = None if graph.max_time_ms is None else bound(graph)
-    # Every command is tried on a few plain nodes. Any other graph is taken through its gates.
-    is_plain = len(nodes) <= _MOST_NODES_COMMANDED and not (has_agents or graph.hard_limits)
-    is_commanded = is_plain or len(nodes) == 1
+    is_commanded = is_commanded or len(nodes) == 1 or _is_plain(graph)
     commands = 1 + (len(nodes) <= 2 and not any(node.loop for node in nodes))
     can_be_reset = is_commanded or any(node.revises for node in nodes)
     return Declaration(
@@ -94,14 +103,13 @@ def declaration(graph: GraphConfig) -> Declaration:
         ignores=_IGNORED,
         forgets={
             NodeContext: [] if can_be_reset else ["retries"],
-            Attempt: ["nest", "waits_for", "time_limit_ms", "is_merged"],
+            Attempt: ["nest", "time_limit_ms", "is_merged"],
         },
         # Prompts decide nothing, a budget may be spent at any step, and a share may be of any size.
         opaque=[
             *(Brief.around, Request._material, NodeContext.turn_prompt),
             *(shares._committed, shares.share_is_spent),
-            *[budget.graph_refusal] * _has_budget(graph),
-            *[budget._refusal] * any(map(_has_budget, nodes)),
+            *(budget._is_spent, budget._why_spent, budget._leeway),
         ],
         invariants=[
             Invariant("no node runs twice in one activation", _once, _launched, frozenset()),

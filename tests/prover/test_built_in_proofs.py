@@ -210,3 +210,24 @@ def test_a_goal_neither_runs_nor_waits_past_its_graphs_time_budget():
 
 def test_the_line_never_rounds_a_time_down():
     assert "1d1h in all" in bound_in_words(GoalLoop("x", total_timeout_ms=86_400_001).bound())
+
+
+@pytest.mark.proofs
+@pytest.mark.parametrize(
+    ("name", "calls"),
+    [
+        ("goal", "250 runner and 201 judge"),
+        ("auto", "250 dispatcher and 201 judge"),
+        ("validator", "75 spawn_validator and 75 respawn_worker"),
+    ],
+)
+def test_a_loop_is_proved_with_every_retry_that_the_command_line_gives_it(sh, name, calls):
+    holds = sh("prove", name, "--json").json["invariants"]
+    assert f"on the command line, with every retry, {calls} calls, 1d in all" in holds
+
+
+@pytest.mark.proofs
+def test_a_loop_with_very_many_states_is_sent_no_command():
+    proof = prove(AutoLoop("x", 15_000))
+    assert proof.max_calls == {"dispatcher": 15_000, "verifier": 15_000}
+    assert (proof.max_commands, proof.with_commands, proof.never_fire) == (0, None, None)

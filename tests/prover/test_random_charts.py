@@ -6,9 +6,10 @@ from collections import Counter
 
 import pytest
 
-from loopchart import prove
+from loopchart import Graph, Node, ValidatorLoop, prove
 from loopchart.engine import SLEEP, Start, Usage, Woke
 from loopchart.engine.execution import Execution
+from loopchart.engine.prover.memo import Memo
 
 HEAD = """
 import re
@@ -141,3 +142,19 @@ def held_against_runs(seed, folder):
 def test_no_run_passes_its_proof(first, tmp_path):
     verdicts = Counter(held_against_runs(seed, tmp_path) for seed in range(first, first + 20))
     assert 8 <= verdicts["proved"] < 20
+
+
+def test_reusing_steps_changes_no_proof(tmp_path, monkeypatch):
+    machines = []
+    for seed in range(100, 110):
+        (file := tmp_path / f"chart{seed}.py").write_text(random_chart(random.Random(seed)))
+        machines.append(runpy.run_path(str(file))["Random"]())
+    machines += [ValidatorLoop("T1", 2), Graph([Node("a", max_retries=1)])]
+
+    def findings():
+        proofs = [prove(each, max_states=300) for each in machines]
+        return [each or None for each in proofs]
+
+    reused = findings()
+    monkeypatch.setattr(Memo, "get", lambda self, slots: None)
+    assert findings() == reused

@@ -1,10 +1,13 @@
 """A price is never passed, and for a loop it is reached."""
 
 from collections import Counter
+from copy import deepcopy
+from random import Random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import random_runs
 
 from loopchart import (
     AutoLoop,
@@ -15,11 +18,14 @@ from loopchart import (
     Node,
     Stepper,
     TaskResult,
+    ValidatorLoop,
 )
-from loopchart.engine import SLEEP, Resume
+from loopchart.engine import SLEEP, Resume, Start
+from loopchart.engine.execution import Execution
 from loopchart.machines.graph import Approve, Escalate, RejectNode, Retry, ReviseNeeded, SendBack
+from loopchart.machines.judge.values import ApproveTests, Checked, JudgeConfig
 from loopchart.machines.turns import Tell, TurnPolicy
-from loopchart.runs.prices import most_after, price
+from loopchart.runs.prices import most_after, price, without_retries
 
 
 def to_rest(stepper, answer):
@@ -101,6 +107,72 @@ def test_no_run_passes_the_price_of_any_command_along_its_way(random):
         most = most_after(stepper._execution, command).calls.get("worker", 0)
         left = min(most, left) if isinstance(command, Approve) else most
         stepper.send(command)
+
+
+POLICY, DAY_MS = TurnPolicy(5), 86_400_000
+JUDGED = {"judge": JudgeConfig(), "turn_policy": POLICY, "total_timeout_ms": DAY_MS}
+AS_RUN = {
+    "goal": GoalLoop("go", 3, **JUDGED),
+    "auto": AutoLoop("go", 3, **JUDGED),
+    "validator": ValidatorLoop("go", first_turn=True, turn_policy=POLICY, suppress_audit=True),
+    "workflow": Graph(
+        [
+            Node("plan", gate=True, turn_policy=POLICY, timeout_ms=60_000),
+            Node("a", needs=["plan"], loop=GoalLoop("", 3, **JUDGED), worktree=True),
+            Node(
+                "b",
+                needs=["plan"],
+                loop=AutoLoop("", 2, turn_policy=POLICY),
+                for_each="plan",
+                max_items=2,
+            ),
+            Node("review", needs=["a", "b"], revises="a", max_revisions=1),
+        ],
+        max_time_ms=DAY_MS,
+        hard_limits=True,
+    ),
+}
+
+
+def commands_for(run):
+    if not isinstance(machine := run.machine, Graph):
+        cap = machine.limits[0]
+        return [Resume(), Tell("this"), ApproveTests(), Extend({cap: getattr(machine, cap) + 2})]
+    names = [node.config.id for node in run.root.context.nodes]
+    verdicts = (e for n in names for e in (Approve(n), SendBack(n, "again"), Tell("this", n)))
+    return [*verdicts, Resume(), Retry("a")]
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(n, marks=pytest.mark.proofs) for n in range(1, 6))]
+)
+@pytest.mark.parametrize("name", AS_RUN)
+def test_no_later_run_passes_the_price_shown(name, seed):
+    rng, run, priced = Random(seed), Execution(AS_RUN[name], "run"), 0
+    while priced < 2:
+        commands = commands_for(run) if run.started else []
+        rng.shuffle(commands)
+        prices = ((each, most) for each in commands if (most := most_after(run, each)))
+        if (choice := next(prices, None)) is None:
+            (run := Execution(AS_RUN[name], "run")).advance(Start("run"), 0)
+            random_runs.to_rest(run, rng)
+            continue
+        (command, most), before_ms, priced = choice, run.elapsed_ms, priced + 1
+        run.advance(command, run.now_ms)
+        assert Counter(most.calls) <= Counter(without_retries(run.machine).bound().calls)
+        for later in [*(deepcopy(run) for _ in range(20)), run]:
+            asked, failed, _ = random_runs.to_rest(later, rng)
+            assert asked - failed <= Counter(most.calls)
+            assert most.time_ms is None or later.elapsed_ms - before_ms <= most.time_ms
+
+
+def test_a_judged_loop_is_priced_at_the_checks_that_are_left():
+    stepper = Stepper(AutoLoop("go", 1, **JUDGED))
+    stepper.start()
+    to_rest(stepper, lambda call: Checked(passed=False) if call.actor == "judge" else "work")
+    assert stepper.machine.bound().calls["judge"] == 21  # one is the baseline's
+    most = most_after(stepper._execution, Extend({"max_iterations": 2}))
+    assert most.calls == {"dispatcher": 1, "judge": 20}
 
 
 def test_a_gate_shows_its_own_diff_and_the_prices(sh):
