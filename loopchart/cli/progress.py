@@ -21,6 +21,7 @@ from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
+from loopchart.engine.table import Transition
 from loopchart.runs.notifying import is_wait
 
 _LONGEST_LINE = 4000
@@ -91,7 +92,7 @@ class ProgressDisplay(Listener, Watcher):
             + styled(f"  {remark}".rstrip(), dim=True)
             for part, transition in moves
             if (transition.target is not transition.source or part in calling)
-            and (remark := self.presenter.remark(self.run, step, part, transition)) is not None
+            and (remark := self._remark(step, part, transition)) is not None
         ]
         lines += [
             self._stamp(call.part.name) + f"next try in {format_duration(call.args[0])}"
@@ -101,6 +102,13 @@ class ProgressDisplay(Listener, Watcher):
         self.print(lines)
         if self.on_step is not None:
             self.on_step()
+
+    def _remark(self, step: Step, part: str | None, transition: Transition) -> str | None:
+        failure = getattr(self.run.parts[part].context, "failure", None)
+        tries_again = (transition.event, transition.target.name) == ("turn_failed", "ready")
+        if failure is not None and (tries_again or transition.target.name == "waiting"):
+            return one_line(f"{failure.fault.replace('_', ' ')}: {failure.message}", 140)
+        return self.presenter.remark(self.run, step, part, transition)
 
     def noted(self, note: Note) -> None:
         if note.kind in _NOTED:

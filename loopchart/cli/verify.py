@@ -8,6 +8,7 @@ from attrs import asdict
 from loopchart.actors.work_folder import Watcher
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.options import json_option, yes_option
+from loopchart.cli.presenters.base import command_facts
 from loopchart.cli.presenters.evidence import evidence_facts
 from loopchart.cli.signals import Signalled, run_until_signalled
 from loopchart.cli.terminal import (
@@ -43,11 +44,7 @@ def verify(run: str, yes: bool, as_json: bool) -> ExitCode:
     """
     stored = StoredRun.find(run)
     if not (yes or stored.trusted):
-        recipe = stored.recipe()
-        jobs = (recipe, *recipe.jobs)
-        commands = [each for job in jobs for each in (job.check.commands if job.check else [])]
-        commands += [job.command for job in jobs if job.command]
-        tell(facts(("command", spelt_out(each)) for each in commands))
+        tell(facts((label, spelt_out(each)) for label, each in command_facts(stored.recipe())))
         require_trust()
     try:
         why = verifying.lacks_verdict(stored)

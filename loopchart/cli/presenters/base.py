@@ -10,7 +10,7 @@ from rich.console import RenderableType
 from loopchart.actors.recipe import AgentSettings, Recipe
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.cli.terminal import Fact, one_line
+from loopchart.cli.terminal import Fact
 from loopchart.cli.worst_case import worst_case_line
 from loopchart.engine import Machine, Step
 from loopchart.engine.amounts import format_dollars, format_duration
@@ -18,7 +18,6 @@ from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.table import Transition
 from loopchart.machines.turns.config import TurnConfig
-from loopchart.machines.turns.context import TurnContext
 
 T = TypeVar("T")
 
@@ -30,10 +29,7 @@ class Presenter(ABC):
     recipe: Recipe
 
     def opening_facts(self, machine: Machine[Any]) -> list[Fact]:
-        secrets = Secrets()
-        written = [(label, str(command)) for label, command in self.commands(machine)]
-        secrets.note_command("\n".join(command for _, command in written))
-        commands = [(label, secrets.hide(command)) for label, command in written]
+        commands = command_facts(self.recipe)
         worst_case = worst_case_line(machine)
         return [*commands, ("limits", ", ".join(self.limits(machine))), ("worst case", worst_case)]
 
@@ -45,10 +41,6 @@ class Presenter(ABC):
             yield "criteria", "\n\n".join(listed)
         if notes := "\n\n".join(each.notes for each in files if each.notes):
             yield "their notes", notes
-
-    @abstractmethod
-    def commands(self, machine: Any) -> Iterable[Fact]:
-        """Every command that the run can execute, each with a label."""
 
     @abstractmethod
     def limits(self, machine: Any) -> Iterable[str]:
@@ -72,6 +64,26 @@ class Presenter(ABC):
         return ()
 
 
+def command_facts(recipe: Recipe) -> list[Fact]:
+    """Every command that a run can execute, with placeholders for its secrets."""
+    listed: dict[str, dict[str, None]] = {}
+    for job in (recipe, *recipe.jobs):
+        where = "" if job.folder == "." else f"  (in {job.folder})"
+        for label, command in (
+            ("worker" if recipe.validator else "agent", job.agent),
+            ("validator", job.validator),
+            ("check", job.check and job.check.command),
+            ("hidden check", job.check and job.check.hidden),
+            ("command", job.command),
+            ("set-up", job.setup),
+        ):
+            if command is not None:
+                listed.setdefault(label, {})[f"{str(command).strip()}{where}"] = None
+    secrets = Secrets()
+    secrets.note_command("\n".join(line for lines in listed.values() for line in lines))
+    return [(label, secrets.hide("\n".join(lines))) for label, lines in listed.items()]
+
+
 def budgets(machine: TurnConfig, *agents: AgentSettings) -> Iterable[str]:
     if machine.total_timeout_ms is not None:
         yield f"{format_duration(machine.total_timeout_ms)} in all"
@@ -81,13 +93,6 @@ def budgets(machine: TurnConfig, *agents: AgentSettings) -> Iterable[str]:
     if machine.budget_cost_usd is not None:
         enforced = all(agent.build().enforces_budget for agent in agents)
         yield format_dollars(machine.budget_cost_usd) + ("" if enforced else overshoot)
-
-
-def why_waiting(ctx: TurnContext[Any]) -> str:
-    """What to print as a loop waits to try a turn again."""
-    if ctx.failure is None:
-        return ""
-    return one_line(f"{ctx.failure.fault.replace('_', ' ')}: {ctx.failure.message}", 140)
 
 
 def required(setting: T | None) -> T:

@@ -8,7 +8,7 @@ from attrs import frozen
 
 from loopchart.actors.recipe import AgentSettings, CheckSettings
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.cli.presenters.base import Presenter, budgets, required, why_waiting
+from loopchart.cli.presenters.base import Presenter, budgets, required
 from loopchart.cli.presenters.evidence import diff_facts, evidence_facts
 from loopchart.cli.terminal import Fact, counted, excerpt, one_line
 from loopchart.engine import StateKind, Step
@@ -37,10 +37,6 @@ class CheckedPresenter(Presenter):
     def last_check(self, ctx: Any) -> str | None:
         """How the check ended when it last ran, or why it has not."""
 
-    def commands(self, machine: Any) -> Iterable[Fact]:
-        checks = zip(("check", "hidden check"), self.check.commands, strict=False)
-        return [("agent", self.agent), *checks]
-
     def limits(self, machine: Any) -> Iterable[str]:
         yield counted(machine.max_iterations, "iteration")
         yield f"{format_duration(self.agent.timeout * 1000)} a turn"
@@ -67,8 +63,6 @@ class CheckedPresenter(Presenter):
     ) -> str | None:
         if transition.target.name in ("first_check", "first_hidden_check"):
             return "the baseline, before any work"
-        if transition.target.name == "waiting":
-            return why_waiting(run.root.context)  # type: ignore[arg-type]
         if transition.target.name == "running_originals":
             return "tests were edited, so the original ones must pass too"
         if transition.source.name == "running_originals" and (

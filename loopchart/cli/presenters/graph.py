@@ -8,7 +8,7 @@ from rich.console import RenderableType
 
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.cli import node_table
-from loopchart.cli.presenters.base import Presenter, why_waiting
+from loopchart.cli.presenters.base import Presenter
 from loopchart.cli.presenters.evidence import diff_facts, evidence_facts
 from loopchart.cli.terminal import Fact, counted, one_line
 from loopchart.engine import Step
@@ -22,23 +22,6 @@ from loopchart.runs.evidence import grounds
 
 @frozen
 class GraphPresenter(Presenter):
-    def commands(self, machine: Graph) -> Iterable[Fact]:
-        listed: dict[str, dict[str, None]] = {}
-        for job in self.recipe.jobs:
-            where = "" if job.folder == "." else f"  (in {job.folder})"
-            for label, command in (
-                ("agent", job.agent),
-                ("validator", job.validator),
-                ("check", job.check and job.check.command),
-                ("hidden check", job.check and job.check.hidden),
-                ("command", job.command),
-            ):
-                if command is not None:
-                    listed.setdefault(label, {})[f"{str(command).strip()}{where}"] = None
-        if self.recipe.setup is not None:
-            listed["set-up"] = {self.recipe.setup: None}
-        return [(label, "\n".join(commands)) for label, commands in listed.items()]
-
     def limits(self, machine: Graph) -> Iterable[str]:
         yield f"{counted(len(machine.nodes), 'node')}, at most {machine.max_parallel:,} at a time"
         if machine.max_time_ms is not None:
@@ -57,11 +40,7 @@ class GraphPresenter(Presenter):
     ) -> str | None:
         if part is None or transition.target.name in (NodeStatus.PENDING, NodeStatus.READY):
             retried = part == step.part and transition.event in ("escalate", "timed_out")
-            if transition.event == "turn_failed":
-                return why_waiting(run.parts[part].context)  # type: ignore[arg-type]
             return one_line(getattr(step.payload, "reason", "it timed out")) if retried else None
-        if transition.target.name == "waiting":
-            return why_waiting(run.parts[part].context)  # type: ignore[arg-type]
         if run.parts[part].nested:
             return node_table.loop_progress(run.parts[part].context)
         if part == step.part and isinstance(step.payload, ReviseNeeded):

@@ -6,7 +6,7 @@ from typing import Any
 from attrs import frozen
 
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.cli.presenters.base import Presenter, budgets, required, why_waiting
+from loopchart.cli.presenters.base import Presenter, budgets, required
 from loopchart.cli.presenters.evidence import evidence_facts
 from loopchart.cli.terminal import Fact, counted, one_line
 from loopchart.engine import Step
@@ -19,9 +19,6 @@ from loopchart.runs.evidence import grounds, how_verified
 
 @frozen
 class ValidatorPresenter(Presenter):
-    def commands(self, machine: ValidatorLoop) -> Iterable[Fact]:
-        return [("worker", self.recipe.agent), ("validator", self.recipe.validator)]
-
     def limits(self, machine: ValidatorLoop) -> Iterable[str]:
         first = "" if self.recipe.task is None else " after the worker's first turn"
         criteria = counted(len(required(self.recipe.criteria).items), "criterion", "criteria")
@@ -38,8 +35,6 @@ class ValidatorPresenter(Presenter):
             return one_line(f"after {step.payload.kind}: {step.payload.message}", 140)
         if isinstance(step.payload, Reject):
             return one_line(f"rejected: {step.payload.summary}", 140)
-        if transition.target.name == "waiting":
-            return why_waiting(run.root.context)  # type: ignore[arg-type]
         return ""
 
     def closing_facts(self, run: Execution[Any], folder: WorkFolder) -> Iterable[Fact]:
