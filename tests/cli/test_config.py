@@ -51,7 +51,7 @@ def test_another_agent_does_not_get_the_files_model(config):
 def test_setup_is_only_for_a_worktree(config):
     config.write_text(SETTINGS + 'worktree = true\nsetup = "make"\nprotect = ["a"]\n')
     invoke("trust")
-    assert plan("--no-worktree") == plan()
+    assert ("set-up" in plan(), "set-up" in plan("--no-worktree")) == (True, False)
 
 
 def test_how_the_file_is_saved_changes_nothing(config):

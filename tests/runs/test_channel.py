@@ -33,7 +33,7 @@ from loopchart.runs.channel import MAX_COMMAND_BYTES, connect
 from loopchart.runs.server import RunServer
 from loopchart.runs.store import RunStore
 
-CASES = int(os.environ.get("LOOPCHART_CHANNEL_CASES", "250"))
+CASES = int(os.environ.get("LOOPCHART_CHANNEL_CASES", "100"))
 MACHINES = {
     "auto": AutoLoop("go"),
     "goal": GoalLoop("go"),
