@@ -122,7 +122,7 @@ class RunHost:
 
     async def _drive(self, run: HeldRun) -> None:
         try:
-            if run.stepper.rest is None:
+            while run.stepper.rest is None:  # a command may come just as it has come to rest
                 await run.drive_with(self.actors_for(run.stepper.machine), self._max_repeats)
         except Exception as error:
             run.give_up(error)

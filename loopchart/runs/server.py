@@ -45,7 +45,7 @@ class RunServer(Listener):
         self._loop: asyncio.AbstractEventLoop | None = None
         self._unheard: dict[socket.socket, None] = {}  # in the order of connecting
         self._tasks: set[asyncio.Task[None]] = set()
-        self._followers: set[asyncio.StreamWriter] = set()
+        self._followers: dict[asyncio.StreamWriter, asyncio.StreamReader] = {}
         self._backlog: deque[bytes] = deque()  # the latest chunks, for a follower who comes late
         self._backlog_bytes = 0
 
@@ -67,8 +67,11 @@ class RunServer(Listener):
                 self._path.unlink(missing_ok=True)
                 while self._unheard:
                     self._hang_up_on_oldest()
-                for follower in self._followers:
-                    follower.close()
+                for writer, reader in self._followers.items():
+                    writer.close()
+                    reader.feed_eof()  # even if it never reads what is left
+                if self._tasks:
+                    await asyncio.wait(self._tasks)
 
     def stepped(self, step: Step) -> None:
         self._tell_of_record(step.number)
@@ -148,11 +151,11 @@ class RunServer(Listener):
                 writer.write(_line(self._reply(request, connection)))
             elif len(self._followers) < _MOST_FOLLOWERS:
                 writer.write(b"".join([*self._backlog, _line(RunNews(self._records))]))
-                self._followers.add(writer)
+                self._followers[writer] = reader
                 try:
                     await reader.read(1)
                 finally:
-                    self._followers.discard(writer)
+                    del self._followers[writer]
 
     def _reply(self, request: CommandRequest, connection: socket.socket) -> CommandReply:
         try:

@@ -185,6 +185,7 @@ def test_a_client_that_connects_as_the_owner_lets_go_is_hung_up_on(tmp_path, tur
             connection = connect(tmp_path / "socket")
             for _ in range(turns_of_the_loop):
                 await asyncio.sleep(0)
+        assert asyncio.all_tasks() == {asyncio.current_task()}
         with connection, suppress(ConnectionError):
             assert connection.recv(1) == b""  # at once, since this socket does not wait
 
