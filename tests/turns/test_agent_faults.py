@@ -78,3 +78,14 @@ def test_a_command():
 )
 def test_the_time_at_which_a_limit_lifts(words, minutes):
     assert seconds_until_reset(words, datetime(2027, 1, 4, 14)) == (minutes and minutes * 60)
+
+
+def test_a_codex_with_no_network_proxy_gets_no_network(tmp_path):
+    events = '{"type": "turn.completed", "usage": {"input_tokens": 1, "output_tokens": 1}}'
+    refusal = "echo Error: Unknown feature flag: network_proxy >&2; exit 1"
+    (program := tmp_path / "program").write_text(
+        f"#!/bin/sh\ncase $* in *--enable*) {refusal};; esac\necho $* > argv; echo '{events}'\n"
+    )
+    program.chmod(0o755)
+    assert asyncio.run(CodexAgent(program=str(program)).run(Turn("go", tmp_path))).fault is None
+    assert "network" not in (tmp_path / "argv").read_text()

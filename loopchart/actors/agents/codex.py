@@ -20,7 +20,7 @@ from loopchart.actors.agents.streaming import (
     Transcript,
     kind_by_words,
 )
-from loopchart.actors.process.command import CommandResult
+from loopchart.actors.process.command import CommandResult, OnRecord
 from loopchart.actors.process.output import cap
 from loopchart.actors.usage import TokenUsage
 
@@ -34,11 +34,14 @@ _SETS_NETWORK = re.compile(r"^[^#\n]*network_(access|proxy)", re.MULTILINE)
 # With no network at all, tests can start no server, and even asyncio hangs. Behind a proxy that
 # allows no host, they have loopback, and still reach nothing outside.
 _LOOPBACK_ONLY = "features.network_proxy={enabled = true, allow_local_binding = true}"
+_LACKS_PROXY = re.compile(
+    r"Unknown feature flag: network_proxy|unexpected argument '--enable'|boolean\s+in `features"
+)
 _MOUNT_POINTS = (".git", ".codex", ".agents", ".aws")
 _GIT_NOTE = "Your sandbox keeps .git read-only, so do not commit."
 _NETWORK_NOTE = (
-    "Tests can start servers on loopback, but may reach no other server or Unix socket. If they "
-    "fail only for that reason, it is no fault in the work."
+    "It may also keep tests from a server or a socket. If they fail only for that reason, it is "
+    "no fault in the work."
 )
 # codex's error events have no code, only a message that codex itself words.
 _STATUS = re.compile(r"\bstatus:? (\d{3})\b")
@@ -52,10 +55,15 @@ _FAULT_OF_WORDS = {
 
 @attrs.frozen(kw_only=True)
 class CodexAgent(StreamingAgent):
-    """`codex exec`, in a sandbox that lets it run commands and write to the workspace."""
+    """`codex exec`, in a sandbox that lets it run commands and write to the workspace.
+
+    Attributes:
+        loopback: Whether commands get loopback. If not, they get no network at all.
+    """
 
     kind = "codex"
     program: str = "codex"
+    loopback: bool = True
 
     def _transcript(self) -> Transcript:
         return _CodexTranscript(self.read_only, self._user_chose_sandbox)
@@ -70,6 +78,17 @@ class CodexAgent(StreamingAgent):
             for path in absent:
                 with suppress(OSError):
                     path.rmdir()
+
+    async def _converse(
+        self, turn: Turn, transcript: Transcript, temp_folder: Path, on_record: OnRecord
+    ) -> CommandResult:
+        result = await super()._converse(turn, transcript, temp_folder, on_record)
+        if not (self.loopback and not transcript.session_id and _LACKS_PROXY.search(result.stderr)):
+            return result
+        if turn.on_output:
+            turn.on_output("stderr", "This codex has no network proxy, so tests get no loopback.\n")
+        closed = attrs.evolve(self, loopback=False)
+        return await closed._converse(turn, transcript, temp_folder, on_record)
 
     def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
         # A login shell would reset PATH, and lose the virtual environment.
@@ -115,7 +134,10 @@ class CodexAgent(StreamingAgent):
         else:
             argv = ["--sandbox", "workspace-write"]
             network = "sandbox_workspace_write.network_access=true"
-        return argv if self._user_chose_network else argv + _settings(network, _LOOPBACK_ONLY)
+        if self.loopback and not self._user_chose_network:
+            # A codex with no proxy would ignore its setting and open the network. It refuses this.
+            argv += ["--enable", "network_proxy", *_settings(network, _LOOPBACK_ONLY)]
+        return argv
 
     def _environment(self, temp_folder: Path) -> dict[str, str]:
         if not self.read_only:
