@@ -146,21 +146,23 @@ class Reply:
 
 @attrs.frozen(kw_only=True)
 class Agent(ABC):
-    """A coding agent. It keeps no state, so one can serve many conversations at once."""
+    """A coding agent. It keeps no state, so one can serve many conversations at once.
+
+    Attributes:
+        enforces_budget: It stops by itself at `Turn.max_cost`. If not, a turn may overshoot.
+        promises_cost: It reports what a turn cost, so no prices are needed.
+    """
 
     kind: ClassVar[str] = "command"
+    enforces_budget: ClassVar[bool] = False
     model: str | None = None
     prices: Prices | None = None
+    promises_cost: bool = False
 
     @property
     def reports_cost(self) -> bool:
         """Whether a dollar budget can be counted against this agent's replies."""
-        return self.prices is not None
-
-    @property
-    def enforces_budget(self) -> bool:
-        """Whether the agent stops by itself at `Turn.max_cost`; if not, a turn may overshoot."""
-        return False
+        return self.promises_cost or self.prices is not None
 
     @abstractmethod
     def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:

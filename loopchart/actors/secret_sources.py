@@ -28,7 +28,7 @@ _ASSIGNMENT = re.compile(
 _ENV_FILE = re.compile(r"\.env(\..+)?|.+\.env|\.envrc")
 _LINE_OF_ENV_FILE = re.compile(r"^[ \t]*(?:(?:export|set|-) +)?([\w.]+)[ \t]*[=:](.+)", re.M)
 _TEMPLATE = re.compile(r"example|sample|template|dist|defaults")
-_MAX_ENV_FILE_BYTES = 2**20
+_MAX_ENV_FILE_CHARACTERS = 2**20
 _MAX_FOLDERS, _MAX_DEPTH = 300, 2
 
 
@@ -61,7 +61,7 @@ def in_env_files(folder: str | os.PathLike[str]) -> Variables:
         for file in (*_env_files_in(path), *_env_files_around(path)):
             with suppress(OSError):
                 status = os.stat(file)
-                if os.path.isfile(file) and status.st_size <= _MAX_ENV_FILE_BYTES:
+                if os.path.isfile(file):
                     found += _in_env_file(file, status.st_mtime_ns, status.st_size)
     return tuple(found)
 
@@ -102,7 +102,8 @@ def _subfolders(folder: str) -> Iterator[str]:
 def _in_env_file(file: str, *_version: int) -> Variables:
     from dotenv.parser import parse_stream
 
-    text = Path(file).read_text("utf-8-sig", "replace")
+    with open(file, encoding="utf-8-sig", errors="replace") as opened:
+        text = opened.read(_MAX_ENV_FILE_CHARACTERS)
     variables = [(b.key, b.value) for b in parse_stream(io.StringIO(text)) if b.key and b.value]
     # What dotenv refuses or reads otherwise, as with a stray quote, is printed as it stands.
     parsed = dict(variables)

@@ -12,6 +12,7 @@ from attrs import define, evolve
 
 from loopchart.actors.process.command import Ending, run_command
 from loopchart.actors.process.output import cap
+from loopchart.actors.process.tree import see_through
 from loopchart.actors.recipe import CheckSettings, Recipe
 from loopchart.actors.workspace.run_snapshots import RunSnapshots, beside
 from loopchart.actors.workspace.turn_recorder import TurnRecorder
@@ -181,9 +182,4 @@ async def _lead_team(run: Stepper[Any], graph: Graph, actors: CellActors) -> int
 
 async def _in_thread(work: Callable[[], T]) -> T:
     """Even if cancelled it waits for the thread, which must not write to a cleared folder."""
-    running = asyncio.ensure_future(asyncio.to_thread(work))
-    try:
-        return await asyncio.shield(running)
-    except asyncio.CancelledError:
-        await asyncio.gather(running, return_exceptions=True)
-        raise
+    return await see_through(asyncio.ensure_future(asyncio.to_thread(work)))

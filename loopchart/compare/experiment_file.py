@@ -116,7 +116,7 @@ class ExperimentFile(TomlTable, frozen=True):
     """The top of the file.
 
     Attributes:
-        agent: claude, codex or a shell command.
+        agent: claude, codex, gemini, opencode, acp:COMMAND or a shell command.
         stand_in_agent: In place of agent: a script that imitates one.
         prices: IN,OUT in dollars per million tokens, or reported.
         repeats: Cells for each task and arm.

@@ -15,6 +15,7 @@ from attrs import frozen
 from loopchart.actors.process.origins import runs_behind
 from loopchart.audit.disk import write_atomically
 from loopchart.engine.errors import ConfigError
+from loopchart.workflow.tables import AGENT_KEYS
 from loopchart.workflow.toml_file import (
     Count,
     Dollars,
@@ -29,13 +30,6 @@ from loopchart.workflow.toml_file import (
 CONFIG_FILE = "loopchart.toml"
 Settings = dict[str, Any]
 """By key, as they are written."""
-
-# What is set for one agent does not go to another that a flag names.
-_BELONGING = {
-    "agent": ("model", "agent_args", "prices"),
-    "fallback_agent": ("fallback_model", "fallback_args", "fallback_prices"),
-    "validator": ("validator_model", "validator_args", "validator_prices"),
-}
 
 
 class ConfigTable(TomlTable, frozen=True, kw_only=True):
@@ -142,7 +136,7 @@ class ConfigFile:
     def defaults(self, given: Settings) -> Settings:
         """The trusted settings that apply beside the flags `given`."""
         defaults = dict(self.trusted or {})
-        for owner, keys in _BELONGING.items():
+        for owner, keys in AGENT_KEYS.items():
             if owner in given and defaults.get(owner, given[owner]) != given[owner]:
                 defaults = {key: value for key, value in defaults.items() if key not in keys}
         if not given.get("worktree", defaults.get("worktree")):

@@ -19,7 +19,7 @@ from loopchart.machines.goal import GoalLoop, VerificationKind
 from loopchart.machines.graph import Node
 from loopchart.machines.validator import ValidatorLoop
 from loopchart.workflow.criteria_file import parse_criteria
-from loopchart.workflow.tables import Defaults, NodeTable, WorkflowFile
+from loopchart.workflow.tables import AGENT_KEYS, Defaults, NodeTable, WorkflowFile
 from loopchart.workflow.text_file import read_text
 from loopchart.workflow.toml_file import fault
 
@@ -59,12 +59,7 @@ _KINDS_OF_KEY = {
     for key in keys.split()
 }
 _DEFAULTS = Defaults.__struct_fields__
-# One agent's model means nothing to another.
-_OWNER_OF_KEY = {
-    **dict.fromkeys(("model", "agent_args", "prices"), "agent"),
-    **dict.fromkeys(("fallback_model", "fallback_args", "fallback_prices"), "fallback_agent"),
-    **dict.fromkeys(("validator_model", "validator_args", "validator_prices"), "validator"),
-}
+_OWNER_OF_KEY = {key: owner for owner, keys in AGENT_KEYS.items() for key in keys}
 
 
 def given(**settings: Any) -> dict[str, Any]:
@@ -108,9 +103,7 @@ class NodeReader:
             folder=folder,
             agent=self._worker(),
             check=self._check() if kind in _CHECKED else None,
-            validator=(
-                self._agent("validator", "validator_model", "validator_prices") if judged else None
-            ),
+            validator=self._timed_agent("validator") if judged else None,
             criteria=self._criteria() if judged else None,
             answers_json=answers_json,
             read_only=bool(table.read_only),
@@ -226,31 +219,26 @@ class NodeReader:
         return self._file_text("prompt_file").strip()
 
     def _worker(self) -> AgentSettings:
-        return evolve(self._agent("agent", "model", "prices"), fallback=self._fallback())
+        keys = ("fallback_agent", *AGENT_KEYS["fallback_agent"])
+        has_fallback = any(self._get(key) is not None for key in keys)
+        fallback = self._agent("fallback_agent") if has_fallback else None
+        return evolve(self._timed_agent("agent"), fallback=fallback)
 
-    def _fallback(self) -> AgentSettings | None:
-        model, args, prices = (self._get(f"fallback_{key}") for key in ("model", "args", "prices"))
-        if self._get("fallback_agent") is model is args is prices is None:
-            return None
-        name = self._required("fallback_agent")
+    def _agent(self, role: str) -> AgentSettings:
+        name, (model, args, prices) = self._required(role), AGENT_KEYS[role]
         try:
-            return AgentSettings(name, model, args or (), prices)
+            return AgentSettings(name, self._get(model), self._get(args) or (), self._get(prices))
         except ConfigError as error:
-            raise self._fault("fallback_prices", error) from None
+            raise self._fault(prices, error) from None
 
-    def _agent(self, role: str, model_key: str, prices_key: str) -> AgentSettings:
-        name = self._required(role)
+    def _timed_agent(self, role: str) -> AgentSettings:
         times = given(
             timeout=self._seconds(f"{role}_timeout"),
             idle_timeout=self._seconds("idle_timeout"),
             limit_wait=self._seconds("limit_wait"),
             fresh_context=self._get("fresh_context"),
         )
-        args = self._get(f"{role}_args") or ()
-        try:
-            return AgentSettings(name, self._get(model_key), args, self._get(prices_key), **times)
-        except ConfigError as error:
-            raise self._fault(prices_key, error) from None
+        return evolve(self._agent(role), **times)
 
     def _check(self) -> CheckSettings:
         command = self._required("check")
@@ -289,15 +277,13 @@ class NodeReader:
             case Kind.AUTO:
                 return AutoLoop("", judge=self._check().judge, **settings)
             case Kind.GOAL:
-                stall = given(stall_limit=self._get("stall_limit"))
-                if stall.get("stall_limit") == 0:
-                    stall["stall_limit"] = None
+                if (stall_limit := self._get("stall_limit")) is not None:
+                    settings["stall_limit"] = stall_limit or None
                 return GoalLoop(
                     "",
                     verification_kind=VerificationKind.MECHANICAL,
                     judge=self._check().judge,
                     **settings,
-                    **stall,
                 )
             case Kind.VALIDATOR:
                 # The retry file would count as a change in a folder that other loops watch.

@@ -13,6 +13,14 @@ Signal = Literal["answer", "escalate", "need_approval", "revise_needed", "timeou
 Test = Literal["truthy", "equals", "one_of", "contains", "above", "at_least", "below", "at_most"]
 
 
+AGENT_KEYS = {
+    "agent": ("model", "agent_args", "prices"),
+    "fallback_agent": ("fallback_model", "fallback_args", "fallback_prices"),
+    "validator": ("validator_model", "validator_args", "validator_prices"),
+}
+"""What is set for one agent, and means nothing to another that takes its place."""
+
+
 class Defaults(TomlTable, frozen=True, kw_only=True):
     """The keys of a node that can also be set once, at the top.
 
@@ -110,7 +118,7 @@ class NodeTable(Budgeted, frozen=True, kw_only=True):
         loop: Run the agent in a loop.
         criteria: A list, or the file that holds one.
         output: How its answer is read.
-        read_only: Keep claude or codex from editing.
+        read_only: Keep the agent from editing, unless it is a shell command.
         needs: The nodes that must complete first.
         on_signal: Edges from nodes that end on a signal.
         on_condition: Edges from nodes whose answer passes.

@@ -25,3 +25,4 @@ def test_secrets_are_written_nowhere_and_a_resume_finds_or_asks_for_them(sh, tmp
     assert sh.read("keys") == "in-the-command\n" * 2
     assert "from-the-file" not in written
     assert "in-the-command" not in written
+    assert "+in-the-command\n" in sh("diff", log).out, "a diff into a pipe is exact"

@@ -9,39 +9,29 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import attrs
 
 from loopchart.actors.agent import Reply, Session, Turn
 from loopchart.actors.agents.acp_permissions import PERMIT, AcpPermissions, split_permits
 from loopchart.actors.agents.acp_transcript import AcpTranscript
-from loopchart.actors.agents.streaming import StreamingAgent, Transcript
-from loopchart.actors.process.command import CommandResult
+from loopchart.actors.agents.streaming import DONE_KEYS, StreamingAgent, Transcript
+from loopchart.actors.process.command import CommandResult, OnRecord
 from loopchart.actors.structured import Schema
 from loopchart.actors.usage import TokenUsage
 from loopchart.engine.errors import ConfigError
 
 _ANSWER_GUIDANCE = "End your last message with one JSON object, and write nothing after it. "
-_DONE_GUIDANCE = """\
-It has the keys "done", "summary" and "blocked". Set "done" to true only when the whole task is \
-done, and say in "summary" what you did. If you cannot go on without a person, give the reason in \
-"blocked"; otherwise leave it null."""
+_DONE_GUIDANCE = f'{_ANSWER_GUIDANCE}It has the keys "done", "summary" and "blocked". {DONE_KEYS}'
 
 
 @attrs.frozen(kw_only=True)
 class AcpAgent(StreamingAgent):
-    """`program` is a shell command.
-
-    Attributes:
-        promises_cost: It reports its session's cost, so no prices are needed.
-    """
+    """`program` is a shell command."""
 
     kind = "acp"
-    promises_cost: bool = False
 
     def __attrs_post_init__(self) -> None:
         if not self.program.strip():
@@ -56,14 +46,10 @@ class AcpAgent(StreamingAgent):
                 'run `pip install ".[acp]"`'
             )
 
-    @property
-    def reports_cost(self) -> bool:
-        return self.promises_cost or self.prices is not None
-
     def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
         if schema is not None:
             return f"{_ANSWER_GUIDANCE}It must fit this JSON Schema:\n{json.dumps(schema)}"
-        return _ANSWER_GUIDANCE + _DONE_GUIDANCE if ask_done else ""
+        return _DONE_GUIDANCE if ask_done else ""
 
     def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
         return ["/bin/sh", "-c", f"{self.program} {shlex.join(split_permits(self.args)[1])}"]
@@ -80,7 +66,7 @@ class AcpAgent(StreamingAgent):
         turn: Turn,
         transcript: Transcript,
         temp_folder: Path,
-        on_record: Callable[[dict[str, Any]], None],
+        on_record: OnRecord,
     ) -> CommandResult:
         from loopchart.actors.agents.acp_client import AcpClient
 
@@ -111,10 +97,10 @@ class AcpAgent(StreamingAgent):
             cost = round(total - counted if total >= counted else total, 10)
             usage = attrs.evolve(usage, cost_usd=cost)
             session = {**session, "counted": attrs.asdict(TokenUsage(cost_usd=total))}
-        if turned_away or transcript.tokens_are_whole:
-            return Reply(usage=self._priced(usage) if usage.tokens else usage, session=session)
-        unknown = total is None or not transcript.has_answered or transcript.budgets_tokens
         usage = self._priced(usage) if usage.tokens else usage
+        if turned_away or transcript.tokens_are_whole:
+            return Reply(usage=usage, session=session)
+        unknown = total is None or not transcript.has_answered or transcript.budgets_tokens
         return Reply(usage=usage, session=session, partial_usage=True, unknown_usage=unknown)
 
 

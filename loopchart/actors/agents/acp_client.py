@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -20,7 +19,7 @@ from pydantic import ValidationError
 from loopchart.actors.agent import AgentFault, AgentFaultKind, Turn
 from loopchart.actors.agents.acp_permissions import AcpPermissions
 from loopchart.actors.agents.acp_transcript import AcpTranscript, fault_of_error
-from loopchart.actors.process.command import CommandResult, RunningCommand
+from loopchart.actors.process.command import CommandResult, OnRecord, RunningCommand
 from loopchart.engine.suspension import SUSPENSIONS
 
 _PARTING_SECONDS = 1.5
@@ -54,7 +53,7 @@ class AcpClient:
         turn: Turn,
         transcript: AcpTranscript,
         permissions: AcpPermissions,
-        on_record: Callable[[dict[str, Any]], None],
+        on_record: OnRecord,
     ) -> None:
         self._turn, self._transcript, self._permissions = turn, transcript, permissions
         self._on_record = on_record

@@ -58,15 +58,9 @@ class ClaudeAgent(StreamingAgent):
     """`claude -p`, permitted to edit the workspace and to run its tests and tools."""
 
     kind = "claude"
+    enforces_budget = True
     program: str = "claude"
-
-    @property
-    def reports_cost(self) -> bool:
-        return True
-
-    @property
-    def enforces_budget(self) -> bool:
-        return True
+    promises_cost: bool = True
 
     def _transcript(self) -> Transcript:
         return _ClaudeTranscript(self.read_only)
@@ -83,15 +77,14 @@ class ClaudeAgent(StreamingAgent):
         prefixes = [p for p in self._prefixes(turn, temp_folder) if not re.search(r"[()*]", p)]
         if rules := [f"Bash({prefix} *)" for prefix in prefixes]:
             argv += ["--allowedTools", *rules]
+        # It refuses a budget of zero.
+        budget = None if turn.max_cost is None else dollars_text(max(turn.max_cost, 1e-6))
         schema = DONE_SCHEMA if turn.ask_done else turn.schema
         options = {
             "--resume": session_id,
             "--model": turn.model,
             "--json-schema": None if schema is None else json.dumps(schema),
-            # It refuses a budget of zero.
-            "--max-budget-usd": None
-            if (cost := turn.max_cost) is None
-            else dollars_text(max(cost, 1e-6)),
+            "--max-budget-usd": budget,
             "--max-turns": turn.max_turns,
         }
         for flag, value in options.items():

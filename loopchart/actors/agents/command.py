@@ -69,19 +69,10 @@ variable LOOPCHART_REPORT_FILE, where RESULT fits this JSON Schema:
 
 @attrs.frozen
 class CommandAgent(Agent):
-    """A shell command that reads its prompt from standard input.
-
-    Attributes:
-        promises_cost: The command puts `usage.cost_usd` in its reports, so no prices are needed.
-    """
+    """A shell command that reads its prompt from standard input."""
 
     command: str
     args: tuple[str, ...] = ()
-    promises_cost: bool = False
-
-    @property
-    def reports_cost(self) -> bool:
-        return self.promises_cost or self.prices is not None
 
     def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
         if schema is not None:

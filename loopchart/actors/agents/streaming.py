@@ -33,6 +33,7 @@ from loopchart.actors.permissions import command_prefixes, needs_a_script
 from loopchart.actors.process.command import (
     CommandResult,
     Ending,
+    OnRecord,
     RunningCommand,
     Stream,
     run_command,
@@ -67,10 +68,10 @@ LINGER_SECONDS = 45.0
 """How long a program may stay after its result. One with a background job may yet go on."""
 _SO_FAR_FILE = "so-far.json"
 
-_DONE_GUIDANCE = """\
-End with the structured output. Set "done" to true only when the whole task is done, and say in \
-"summary" what you did. If you cannot go on without a person, give the reason in "blocked"; \
-otherwise leave it null."""
+DONE_KEYS = """\
+Set "done" to true only when the whole task is done, and say in "summary" what you did. If you \
+cannot go on without a person, give the reason in "blocked"; otherwise leave it null."""
+_DONE_GUIDANCE = f"End with the structured output. {DONE_KEYS}"
 _OUTPUT_GUIDANCE = "End with your result as the structured output, in the schema provided."
 
 
@@ -218,7 +219,7 @@ class StreamingAgent(Agent):
         turn: Turn,
         transcript: Transcript,
         temp_folder: Path,
-        on_record: Callable[[dict[str, Any]], None],
+        on_record: OnRecord,
     ) -> CommandResult:
         """Send the prompt, and pass on each event until the program has ended."""
         running: list[RunningCommand] = []
@@ -235,7 +236,7 @@ class StreamingAgent(Agent):
         self,
         turn: Turn,
         temp_folder: Path,
-        on_record: Callable[[dict[str, Any]], None],
+        on_record: OnRecord,
         on_running: Callable[[RunningCommand], None],
         stdin: str | None,
     ) -> CommandResult:

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import psutil
+
 from loopchart.actors.process.tree import VARIABLE_PREFIX, is_marked
 
 _UNKNOWN_RUN = "?"
@@ -13,8 +15,6 @@ def runs_behind(pid: int) -> set[str] | None:
     Its own environment may have been cleared, but its supervisor is among its ancestors, and
     that one's names the run.
     """
-    import psutil
-
     found = set()
     try:
         process = psutil.Process(pid)

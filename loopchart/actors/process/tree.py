@@ -19,14 +19,9 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from hashlib import sha256
-from typing import TYPE_CHECKING, NotRequired, TypedDict, TypeVar
+from typing import NotRequired, TypedDict, TypeVar
 
-if TYPE_CHECKING:
-    import psutil
-else:
-    import lazy_loader
-
-    psutil = lazy_loader.load("psutil")
+import psutil
 
 T = TypeVar("T")
 
