@@ -36,13 +36,14 @@ class WorktreeMemo(msgspec.Struct):
     Attributes:
         start: The version of the files that it started from.
         base, opened: Its own snapshots: once it was set up, and then with its inputs' work.
-        saved: Its own snapshot as it last completed.
+        saved, version: Its own snapshot as it last completed, and the version that that made.
     """
 
     start: str
     base: str
     opened: str
     saved: str | None = None
+    version: str | None = None
 
 
 def node_folder(node: Node, recipe: Recipe, run: WorkFolder) -> WorkFolder:
@@ -147,7 +148,7 @@ class WorktreeActors:
         committing.commit_work(
             tree.path, tree.main, {each.path for each in (*changes, *others)}, subject_of(node)
         )
-        memo.saved = now
+        memo.saved, memo.version = now, version
         added = sum(each.lines_added for each in changes)
         return Saved(version, added, sum(each.lines_removed for each in changes))
 

@@ -6,14 +6,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import groupby, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from loopchart.actors.judge.check import journal_in, records_of
 from loopchart.actors.judge.swap import recover
+from loopchart.actors.node_worktrees import WORKTREE_KEY
 from loopchart.actors.process.orphans import stop_orphans
+from loopchart.actors.run_branch import BRANCH_KEY
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.workspace.changes import Change
-from loopchart.actors.workspace.run_snapshots import MAIN_ROOT, Rewind
+from loopchart.actors.workspace.history import FileHistory
+from loopchart.actors.workspace.run_snapshots import MAIN_ROOT, NODE_ROOT, Rewind
 from loopchart.actors.workspace.turn_recorder import from_main_root, own_changes
 from loopchart.audit.format import Record
 from loopchart.audit.reader import LogReader
@@ -71,7 +74,8 @@ class RunWorkspace:
         self._trusted = trust or run.trusted
         self._reader, self._last_step = TurnReader(), 0
         self._status = RunStatus(run.header, run.log)
-        self._processes: dict[str, object] = {}
+        self._memos: dict[str, Any] = {}
+        self._branch_worked_on: str | None = None
         with LogReader(run.log) as reader:
             for record in reader if records is None else records:
                 self.read(record)
@@ -81,9 +85,11 @@ class RunWorkspace:
         self._status.read(record)
         self._last_step = record.n
         if record.note == NoteKind.MEMO and isinstance(record.payload, dict):
-            memos = record.payload.items()
-            self._processes |= {k: v for k, v in memos if k.startswith("processes:")}
-        return self._reader.read(record)
+            self._memos |= record.payload
+        turn = self._reader.read(record)
+        if turn and turn.root == MAIN_ROOT and turn.first_step == record.n:
+            self._branch_worked_on = self._memos.get(BRANCH_KEY, {}).get("version")
+        return turn
 
     @property
     def status(self) -> Rest:
@@ -149,12 +155,13 @@ class RunWorkspace:
 
     def diff(self, turn: int | None = None, *, binary: bool = False) -> bytes:
         """A unified diff. With `binary` it holds binary files too, in the form of `git apply`."""
-        return b"".join(
-            self.snapshots.at(root).diff(
-                before, after, exclude=others, prefix=from_main_root(root, ""), binary=binary
-            )
-            for root, before, after, others in self._spans(turn)
-        )
+        diffs = []
+        for root, before, after, others in self._spans(turn):
+            # Only the whole run has the files of several worktrees to tell apart.
+            prefix = "" if turn and root.startswith(NODE_ROOT) else from_main_root(root, "")
+            files = self.snapshots.at(root)
+            diffs.append(files.diff(before, after, exclude=others, prefix=prefix, binary=binary))
+        return b"".join(diffs)
 
     def masked_diff(self, turn: int | None = None) -> str:
         """The diff with its secrets masked, for a screen or a page."""
@@ -242,7 +249,7 @@ class RunWorkspace:
                 f"`loopchart rewind {self.stored.name} --undo` takes a merge back"
             )
         with editing_alone(self.stored.store, roots):
-            asyncio.run(stop_orphans(self.stored.header.run, self._processes.get))
+            asyncio.run(stop_orphans(self.stored.header.run, self._memos.get))
             for root in roots:  # or a killed check's tests would be put back over our files
                 recover(journal_in(records_of(self.stored.store.root, root)))
             self.snapshots.recover()
@@ -274,10 +281,22 @@ class RunWorkspace:
         starts = self._starts()
         if number is None:
             ends = starts | self._ends(self._last_step)
-            return [_Span(root, start, ends[root], []) for root, start in starts.items()]
+            apart = starts.keys() - self._merged_roots()
+            return [_Span(root, starts[root], ends[root], []) for root in starts if root in apart]
         if number == 0:
             return [_Span(root, start, start, []) for root, start in starts.items()]
         return [self._span(number)]
+
+    def _merged_roots(self) -> set[str]:
+        """The nodes' worktrees whose work is among the changes to the run's own files."""
+        if self._branch_worked_on is None:
+            return set()
+        merged = FileHistory(self.snapshots.main).ancestors(self._branch_worked_on)
+        return {
+            turn.root
+            for turn in self.turns
+            if self._memos.get(f"{WORKTREE_KEY}{turn.node}", {}).get("version") in merged
+        }
 
     def _span(self, number: int) -> _Span:
         turn = self._turn(number)

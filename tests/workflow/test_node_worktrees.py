@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import time
 from pathlib import Path
 
@@ -71,6 +72,9 @@ def test_items_work_apart_and_a_retry_replaces_the_merged_work(sh, tmp_path):
     nodes = sh("retry", "../run.jsonl", "each[0]", "--json").json["nodes"]
     assert (nodes["each"]["result"], nodes["join"]["result"]) == ([start, start], "x2 y1")
     assert contents(sh.folder) == before
+    changed = [line.split()[0] for line in sh("diff", "last", "--stat").out.splitlines()[:-1]]
+    assert changed == [".gitignore", "plan", "x2", "y1"]
+    assert re.match(r"diff --git a/[xy]1 ", sh("diff", "last", "--turn", 2).out)
 
     sh("merge", "../run.jsonl")
     assert sorted(contents(sh.folder)) == ["plan", "shop.py", "test_shop.py", "x2", "y1"]

@@ -29,6 +29,10 @@ class FileHistory:
     def merge_base(self, one: str, other: str) -> str:
         return self._git.line("merge-base", one, other)
 
+    def ancestors(self, version: str) -> set[str]:
+        """With itself."""
+        return set(self._git.line("rev-list", version).split())
+
     def independent(self, versions: Iterable[str]) -> set[str]:
         """Those from which none of the others descends."""
         return set(self._git.line("merge-base", "--independent", *versions).split())
