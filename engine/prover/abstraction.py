@@ -41,6 +41,7 @@ from loopchart.engine.usage import Spend
 Update = tuple[int | None, int]
 """A new slot: the old slot that it builds on, if any, and what it adds."""
 
+_MOST_ITEMS = 500
 _KEPT_BY_THE_STEP = {"now_ms": (int,), "elapsed_ms": (int,), "spent": (Spend,)}
 _COUNT, _VALUE, _GIVEN_UP, _ENDED = object(), object(), object(), object()
 
@@ -339,6 +340,11 @@ class Abstraction:
             if isinstance(value, Iterator) or not isinstance(value, Hashable):
                 raise Unsupported(f"decides on a {kind.__name__}, which cannot be compared")
             return _Frozen(_same, (value, kind))
+        if len(value) > _MOST_ITEMS:  # each state has a copy, so the time would be quadratic
+            raise Unsupported(
+                f"a {kind.__name__} that decides grows past {_MOST_ITEMS:,} items. "
+                "Decide on a count, and end at a cap"
+            )
         items = map(self._freeze, value.items() if isinstance(value, dict) else value)
         if isinstance(value, set | frozenset):
             return _Frozen(_filled, (kind, None, frozenset(items)))

@@ -67,10 +67,14 @@ class NestedLoops(Shared):
         source, figures = part.state, self.figures(part.machine)
         if source is not AT_WORK and name not in source.events:
             return None
-        if name != "woke" or source is not AT_WORK:  # it starts, or gets a command
-            self.charged.append((part, figures.most if name == "start" else figures.with_commands))
+        definition = part.machine.compiled
+        actors, event = definition.actors, definition.event_types.get(name)
+        if name == "start":
+            self.charged.append((part, figures.most))
+        elif source is not AT_WORK or not any(event in each.returns for each in actors.values()):
+            self.charged.append((part, figures.with_commands))
         # The machine round it can tell a check from any other call, and no more.
-        actors, first = part.machine.compiled.actors, name == "start" and figures.first_calls
+        first = name == "start" and figures.first_calls
         kinds = {actors[each].is_check: each for each in first or (SLEEP, *figures.most.calls)}
         alike = defaultdict(list)
         for each in () if first else figures.endings:

@@ -107,6 +107,7 @@ class SymbolicRun:
 
     Attributes:
         known_paths: By shape and kind of input, for `Oracle.paths`.
+        paths_taken: How much work it has done, in steps.
     """
 
     def __init__(self, subject: Subject, actors: tuple[str, ...], tracked: set[Any]) -> None:
@@ -214,6 +215,7 @@ class SymbolicRun:
         if any(self._rules.rules_out(each, event) for each in self._assumed):
             return None
         step = self._rules.advance(event, call)
+        self.paths_taken += len(step.moves) // 6  # a long step counts as several
         taken += (step.transition, *(transition for _, transition in step.moves))
         if not all(self._rules.apply(each.holds, step, root, None) for each in self._assumed):
             return None

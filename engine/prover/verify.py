@@ -32,6 +32,7 @@ _ASSUMPTIONS = (
     "an interruption is no outcome: resumes repeat its call, "
     f"by default at most {DEFAULT_MAX_REPEATS} times",
 )
+_WITHIN_BOUND = "the worst case that is printed before a run is never passed"
 
 Recorder = Callable[[Machine[Any], list[Input]], str]
 """Writes a run as a log, and says where."""
@@ -151,7 +152,7 @@ def _proved(search: Search, loops: list[Proof]) -> Proof:
     invariants = [each.name for each in declaration.invariants] + list(declaration.promises)
     if (bound := machine.bound()) is not None:
         _check_bound(bound, search)
-        invariants.append("the worst case that is printed before a run is never passed")
+        invariants.append(_WITHIN_BOUND)
     unattended = search.most(waits)
     unfired = (name for transition, name in transitions(machine) if transition not in space.fired)
     return Proof(
@@ -166,7 +167,7 @@ def _proved(search: Search, loops: list[Proof]) -> Proof:
         with_commands=search.most(-1) if space.commands else None,
         endings={each.status: each.kind for each in explorer.endings},
         never_fire=tuple(unfired) if explorer.commands == declaration.max_commands else None,
-        invariants=tuple(invariants),
+        invariants=(*invariants, *_of_loops(loops)),
         assumptions=_assumptions(declaration, loops),
     )
 
@@ -177,6 +178,11 @@ def transitions(machine: Machine[Any]) -> Iterator[tuple[Transition, str]]:
     yield from ((transition, str(transition)) for transition in compiled.table.transitions)
     for chart, table in compiled.part_tables.items():
         yield from ((transition, f"{chart}: {transition}") for transition in table.transitions)
+
+
+def _of_loops(loops: list[Proof]) -> Iterable[str]:
+    held = ((proof.machine, each) for proof in loops for each in proof.invariants)
+    return dict.fromkeys(f"in each {name} loop, {e}" for name, e in held if e != _WITHIN_BOUND)
 
 
 def _assumptions(declaration: Declaration, loops: Iterable[Proof] = ()) -> tuple[str, ...]:
@@ -265,6 +271,7 @@ def _composed(machine: Machine[Any], loops: list[Proof]) -> Proof:
         max_calls=bound.calls,
         max_backoff_ms=bound.backoff_ms,
         max_time_ms=bound.time_ms,
+        invariants=(*_of_loops(loops),),
         assumptions=_assumptions(Declaration(assumptions=[approves]), loops),
     )
 

@@ -129,7 +129,11 @@ def _describe(proof: Proof, name: str) -> None:
 
 def _findings(proof: Proof) -> Iterator[tuple[str, str]]:
     calls = ", ".join(f"{actor} {n:,}" for actor, n in (proof.max_calls or {}).items())
-    yield "most calls", calls + ", once a person has answered" * proof.starts_by_waiting
+    if proof.starts_by_waiting:
+        calls += ", once a person has answered"
+    elif proof.machine == "graph" and proof.with_commands is not None:
+        calls += ", until it waits for a person"
+    yield "most calls", calls
     backoff_ms, time_ms = proof.max_backoff_ms, proof.max_time_ms
     if backoff_ms:
         yield "backoff", f"at most {proving.rounded_up(backoff_ms)} in all"

@@ -71,6 +71,14 @@ def bound(graph: GraphConfig, progress: Sequence[NodeContext] | None = None) -> 
         time_ms += launches * launch_ms + copies * waits_ms
         overrun_ms = max(overrun_ms, past_budget_ms)
     for number, node in enumerate(graph.nodes):
+        if (
+            node.worktree
+            and progress
+            and progress[number].status in UNFINISHED
+            and not owed[number]
+        ):
+            calls["save_worktree"] += node.most_items  # once its gate is approved
+            time_ms += node.most_items * SAVING_MS
         if not (activations := bool(owed[number]) + all_resets[number]):
             continue
         if node.worktree:

@@ -25,7 +25,7 @@ from loopchart.machines.turns import proof as turn
 from loopchart.machines.turns.values import Tell
 
 _MOST_NODES, _MOST_SIDE_BY_SIDE, _MOST_STATES = 16, 3, 40_000
-"""Nodes that can run side by side multiply the states, and more so if each counts retries."""
+"""Nodes that can run side by side multiply the states, and more so with retries or worktrees."""
 _MOST_NODES_COMMANDED = 4
 _KEEPS_TIME = "a run stops when its time budget is spent, or with soft limits one launch later"
 _ON_TIME = "a loop's watchdog wakes on time; only an interruption makes it early"
@@ -42,7 +42,6 @@ _DECIDING: dict[type, list[str]] = {
     ],
     Attempt: [
         *("cause", "event", "failed", "feedback", "fired", "is_merged", "is_open", "item_count"),
-        "retry_at_ms",
         *("last_signal", "let_go", "lost", "nest", "time_limit_ms", "unresolved", "waits_for"),
     ],
     Cause: ["node_id"],
@@ -53,7 +52,7 @@ _IGNORED: dict[type, list[str]] = {
     NodeContext: [*turn.ONLY_SHORTEN, "time_ms", "last_feedback"],
     Attempt: [
         *("task_id", "signals", "share", "spent_before_share"),
-        *("launched_at_ms", "graph_ms_at_launch"),
+        *("launched_at_ms", "graph_ms_at_launch", "retry_at_ms"),
     ],
 }
 
@@ -66,7 +65,7 @@ def _is_too_large(graph: GraphConfig) -> bool:
         before = (depths[plan.sources[edge]] for edge in plan.inputs(number))
         depths[number] = depth = 1 + max(before, default=0)
         node = graph.nodes[number]
-        widths[depth] += node.most_items * (1 if node.turn_policy is None else 1.5)
+        widths[depth] += node.most_items * (1.5 if node.turn_policy or node.worktree else 1)
     return max(widths.values()) > _MOST_SIDE_BY_SIDE
 
 

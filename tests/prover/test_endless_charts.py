@@ -335,6 +335,17 @@ def test_a_loop_that_nothing_need_end(goes_on, action, outcomes, named):
     assert_refused(machine, named)
 
 
+def test_a_list_that_grows_for_ever_is_given_up_on_early():
+    def note(ctx, ran):
+        ctx.notes.append("x")
+
+    def has_room(ctx, ran):
+        return len(ctx.notes) < 10**9
+
+    proof = prove(looping(has_room, note))
+    assert "a list that decides grows past 500 items" in proof.reason
+
+
 STOP = True
 BUDGET = {"left": 0}
 TICKS = itertools.count()

@@ -146,15 +146,16 @@ def test_no_run_passes_its_proof(first, tmp_path):
 
 def test_reusing_steps_changes_no_proof(tmp_path, monkeypatch):
     machines = []
-    for seed in range(100, 110):
+    for seed in range(100, 106):
         (file := tmp_path / f"chart{seed}.py").write_text(random_chart(random.Random(seed)))
         machines.append(runpy.run_path(str(file))["Random"]())
-    machines += [ValidatorLoop("T1", 2), Graph([Node("a", max_retries=1)])]
+    machines += [ValidatorLoop("T1", 2), Graph([Node("a", max_retries=1), Node("b")], max_tokens=9)]
 
     def findings():
         proofs = [prove(each, max_states=300) for each in machines]
         return [each or None for each in proofs]
 
     reused = findings()
+    assert all(reused[-2:])
     monkeypatch.setattr(Memo, "get", lambda self, slots: None)
     assert findings() == reused

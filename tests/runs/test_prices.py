@@ -23,6 +23,7 @@ from loopchart import (
 from loopchart.engine import SLEEP, Resume, Start
 from loopchart.engine.execution import Execution
 from loopchart.machines.graph import Approve, Escalate, RejectNode, Retry, ReviseNeeded, SendBack
+from loopchart.machines.graph.signals import Answer, Opened
 from loopchart.machines.judge.values import ApproveTests, Checked, JudgeConfig
 from loopchart.machines.turns import Tell, TurnPolicy
 from loopchart.runs.prices import most_after, price, without_retries
@@ -164,6 +165,16 @@ def test_no_later_run_passes_the_price_shown(name, seed):
             asked, failed, _ = random_runs.to_rest(later, rng)
             assert asked - failed <= Counter(most.calls)
             assert most.time_ms is None or later.elapsed_ms - before_ms <= most.time_ms
+
+
+def test_a_price_counts_the_saving_of_work_that_waits_at_a_later_gate():
+    run = Execution(Graph([Node("a", gate=True), Node("b", gate=True, worktree=True)]), "run")
+    run.advance(Start("run"), 0)
+    while run.pending:
+        call = next(iter(run.pending.values()))
+        run.advance(Answer(1) if call.actor == "worker" else Opened(), 0, call)
+    most = most_after(run, Approve("a"))
+    assert (most.calls, most.time_ms) == ({"save_worktree": 1}, 600_000)
 
 
 def test_a_judged_loop_is_priced_at_the_checks_that_are_left():
