@@ -8,6 +8,7 @@ import builtins
 import dataclasses
 import dis
 import operator
+import os
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum, EnumType
 from functools import cache, lru_cache, partial
@@ -305,7 +306,7 @@ class CallInterpreter(Interpreter):
         if not (is_shuffler or purity.is_pure(function)) or self._uses_up(owner, *args):
             if not purity.only_writes_out(function) and any(map(can_change, args)):
                 raise Unsupported(f"hands a list or an object to `{name}`, which may change it")
-            unknown = self.outside(f"{name}()")
+            unknown = self.outside("os.environ" if owner is os.environ else f"{name}()")
             self.oracle.may_raise(unknown.depends_on)
             return unknown
         if function is next and self.joining and type(args[0]) is not Unknown:

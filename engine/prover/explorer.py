@@ -181,7 +181,12 @@ class Explorer:
             elif each is not None and each.fault is not None:
                 self._show(state, each, is_step=kind != _ENDINGS)
             elif each is not None:
-                distinct.setdefault((*each[1:4], bool(each.path.transitions)), each)
+                key = *each[1:4], bool(each.path.transitions)
+                kept = distinct.setdefault(key, each).path
+                if kept.input[:2] == each.path.input[:2] and len(each.path.answers) < len(
+                    kept.answers
+                ):
+                    distinct[key] = each  # real values are likelier to be found for it
                 for transition in each.path.transitions:
                     if len(firings := self.space.fired[transition]) < _FIRINGS_KEPT:
                         firings.append((state, each.path, self._target(state, each)))

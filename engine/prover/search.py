@@ -2,7 +2,7 @@
 
 import gc
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from math import inf
 from typing import Any
@@ -14,7 +14,7 @@ from loopchart.engine.prover.declaration import Bound, Declaration, Invariant
 from loopchart.engine.prover.domains import fields_of
 from loopchart.engine.prover.explorer import Explorer, NotProved
 from loopchart.engine.prover.nested import Figures
-from loopchart.engine.prover.space import Cost
+from loopchart.engine.prover.space import Cost, Space
 from loopchart.engine.prover.stand_ins import Refine, Unknown
 from loopchart.engine.prover.symbolic_run import Subject
 
@@ -102,6 +102,25 @@ def remaining_bound(loop: Part, max_states: int, *assumed: Invariant) -> Bound |
         return Search(subject).run(max_states).most
     except NotProved:
         return None
+
+
+def playable_space(machine: Machine[Any], max_states: int, is_exact: bool) -> Space:
+    """As far as a search comes that explores nested loops too, so that runs can follow it.
+
+    Args:
+        is_exact: It follows `opaque` functions and, in a loop, tracks the fields that it `ignores`.
+    """
+    machines = {type(each): each for _, each in ((None, machine), *machine.nested())}
+    declarations = [*map(declaration_of, machines.values())]
+    if is_exact:
+        declarations = [
+            each._replace(opaque=(), ignores=each.ignores if machine.part_charts else {})
+            for each in declarations
+        ]
+    search = Search(Subject(machine, declarations))
+    with suppress(NotProved):
+        search.run(max_states)
+    return search.explorer.space
 
 
 def figures_only(declaration: Declaration) -> Declaration:

@@ -19,7 +19,6 @@ from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.proof import Counterexample, Proof, TraceStep, Verdict
 from loopchart.engine.prover.purity import contents
 from loopchart.engine.prover.search import Search, declaration_of, figures_only
-from loopchart.engine.prover.space import Space
 from loopchart.engine.prover.stand_ins import Origin, Source, Unknown, Unsupported, refuse, settled
 from loopchart.engine.prover.symbolic_run import Subject
 from loopchart.engine.prover.witness import Witness
@@ -40,30 +39,21 @@ Recorder = Callable[[Machine[Any], list[Input]], str]
 
 class Findings(NamedTuple):
     proof: Proof
-    space: Space | None = None
     figures: Figures | None = None
 
 
-def verify(
-    machine: Machine[Any], max_states: int, record: Recorder | None = None, is_exact: bool = False
-) -> Findings:
-    """With `is_exact`, a real run can follow the search: it leaves out no loop or function."""
-    declarations, loops = [declaration_of(machine)], _Loops(max_states)
+def verify(machine: Machine[Any], max_states: int, record: Recorder | None = None) -> Findings:
+    declaration, loops = declaration_of(machine), _Loops(max_states)
     for node, loop in machine.nested():
         if not (proof := loops.prove(loop, record)):
             return Findings(_blamed_on(node, proof, machine))
-    if (explore_up_to := declarations[0].explore_up_to) == 0:
+    if (explore_up_to := declaration.explore_up_to) == 0:
         return Findings(_composed(machine, loops.proofs))
-    subject = Subject(machine, declarations, loops.figures_of if loops.proofs else None)
-    if is_exact:
-        exact = [each._replace(opaque=()) for each in (*declarations, *loops.declarations.values())]
-        subject = Subject(
-            machine, exact if machine.part_charts else [exact[0]._replace(ignores={})]
-        )
+    subject = Subject(machine, [declaration], loops.figures_of if loops.proofs else None)
     search, limit = Search(subject), min(max_states, explore_up_to or max_states)
     try:
         figures = search.run(limit)
-        return Findings(_proved(search, loops.proofs), search.explorer.space, figures)
+        return Findings(_proved(search, loops.proofs), figures)
     except (NotProved, Violated) as stop:
         if isinstance(stop, TooLarge) and limit < max_states:
             return Findings(_composed(machine, loops.proofs))
@@ -77,21 +67,21 @@ class _Loops:
         self._max_states = max_states
         self._figures: dict[object, Figures | str | None] = {}
         self._proofs: dict[object, Proof] = {}
-        self.declarations: dict[type, Declaration] = {}
+        self._declarations: dict[type, Declaration] = {}
 
     @property
     def proofs(self) -> list[Proof]:
         return [*self._proofs.values()]
 
     def prove(self, loop: Machine[Any], record: Recorder | None) -> Proof:
-        self.declarations[type(loop)] = declaration_of(loop)
+        self._declarations[type(loop)] = declaration_of(loop)
         if (key := self._settings(loop)) not in self._proofs:
-            self._proofs[key], _, self._figures[key] = verify(loop, self._max_states, record)
+            self._proofs[key], self._figures[key] = verify(loop, self._max_states, record)
         return self._proofs[key]
 
     def figures_of(self, loop: Machine[Any]) -> Figures:
         """As it is launched, which may be with other settings, such as a share of a budget."""
-        labels = self.declarations[type(loop)].labels
+        labels = self._declarations[type(loop)].labels
         settings = {name: getattr(loop, name) for name in fields_of(type(loop)) or ()}
         if Unknown in map(type, settings.values()):
             found = {name: _as_found(name, each, name in labels) for name, each in settings.items()}
@@ -107,7 +97,7 @@ class _Loops:
         return figures
 
     def _settings(self, loop: Machine[Any]) -> object:
-        names, labels = fields_of(type(loop)), self.declarations[type(loop)].labels
+        names, labels = fields_of(type(loop)), self._declarations[type(loop)].labels
         if names is None:
             return id(loop)
         return type(loop), *(_setting(getattr(loop, name)) for name in names if name not in labels)

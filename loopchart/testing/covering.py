@@ -10,13 +10,16 @@ from loopchart.engine.errors import ChartError, ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.prover import Slow
 from loopchart.engine.prover.inputs import Input, InputKind, Simulator, deadline_ms
-from loopchart.engine.prover.search import declaration_of
+from loopchart.engine.prover.proof import Verdict
+from loopchart.engine.prover.search import declaration_of, playable_space
 from loopchart.engine.prover.space import Route, Space
 from loopchart.engine.prover.verify import transitions, verify
 from loopchart.engine.prover.witness import Witness
 from loopchart.proving import DEFAULT_MAX_STATES, simulating
 from loopchart.sessions import StrPath, require_machine
 from loopchart.testing.scripts import Script
+
+_MOST_EXACT_STATES = 10_000
 
 
 @frozen
@@ -68,10 +71,14 @@ def covering_scenarios(
 ) -> list[Scenario]:
     """Found by the same search as `prove`. Raises `ChartError` unless that proves the machine."""
     require_machine(machine)
-    proof, space, _ = verify(machine, max_states, is_exact=True)
-    if space is None:
+    proof = verify(machine, max_states).proof
+    if proof.verdict is not Verdict.PROVED:
         raise ChartError(f"{machine.name} is {proof.verdict}: {proof.reason}")
-    candidates = list(_candidates(machine, space))
+    candidates: list[Scenario] = []
+    # An exact search shows the way to a stall, say, but has too many states to reach a far cap.
+    for is_exact in (True, False):
+        space = playable_space(machine, _MOST_EXACT_STATES if is_exact else max_states, is_exact)
+        _add_candidates(machine, space, candidates)
     chosen: list[Scenario] = []
     covered: set[str] = set()
     for pool in ([each for each in candidates if each.scriptable], candidates):
@@ -84,15 +91,20 @@ def covering_scenarios(
     return chosen
 
 
-def _candidates(machine: Machine[Any], space: Space) -> Iterator[Scenario]:
+def _add_candidates(machine: Machine[Any], space: Space, candidates: list[Scenario]) -> None:
     """For each transition, the shortest run through it for which real values are found."""
-    declaration = declaration_of(machine)
-    for firings in space.fired.values():
+    declaration, names = declaration_of(machine), dict(transitions(machine))
+    earlier = {name for each in candidates for name in each.transitions}
+    for transition, firings in space.fired.items():
+        name = names.get(transition)
+        if name in earlier or any(e.scriptable and name in e.transitions for e in candidates):
+            continue
         for state, path, target in firings:
             routes = ([*space.route_to(state), path, *rest] for rest in _to_rest(space, target))
             tries = ((Witness(machine, declaration), route) for route in routes)
-            if found := next((each for each, route in tries if each.follows(route)), None):
-                yield _scenario(machine, found.inputs)
+            rested = (each for each, route in tries if each.follows(route) and not each.run.pending)
+            if found := next(rested, None):
+                candidates.append(_scenario(machine, found.inputs))
                 break
 
 

@@ -26,6 +26,7 @@ class Taken(Listener):
             GoalLoop("x", 2, stall_limit=1, max_limit_waits=1, budget_tokens=10),
             marks=pytest.mark.proofs,
         ),
+        pytest.param(GoalLoop("x"), marks=pytest.mark.proofs),
         Graph([Node("a", max_retries=1, timeout_ms=50)]),
         Poller(),
     ],
