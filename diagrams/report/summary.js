@@ -111,8 +111,11 @@ function nextCard() {
 }
 
 /** Each edit is described by its path, and then what was done to it. */
-function editsDiff(edits) {
-  const isEdited = ({ path }) => edits.some((edit) => edit.startsWith(`${path} `));
+function editsDiff(node, edits) {
+  const own = turns.filter((turn) => turn.node === node).flatMap(({ changes }) => changes);
+  const worktree = own[0]?.[0].match(/^worktree:[^/]*\//)?.[0] ?? "";
+  const isEdited = ({ path }) =>
+    edits.some((edit) => [edit, worktree + edit].some((each) => each.startsWith(`${path} `)));
   const awaited = run.overview.choices.some(({ kind }) => kind === "approve");
   return folded("", "Their diff", () => diffBox(null, [], null, isEdited), awaited);
 }
@@ -134,7 +137,7 @@ function evidenceCard() {
         edits.length > 0 && [
           el("h4", "The agent's edits to tests"),
           el("ul.edits", items(edits)),
-          editsDiff(edits),
+          editsDiff(node, edits),
         ],
       ),
     ),

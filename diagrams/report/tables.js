@@ -132,7 +132,7 @@ function ticketCard(tickets) {
     ["Ticket", "Outcome", "Lines", "Cost"],
     rows,
     (ticket) => [
-      nodeLink(ticket.name, [el("b", ticket.id), " ", ticket.title]),
+      nodeLink(ticket.name, [el("b", ticket.name), " ", ticket.title]),
       [ticket.note, ticket.branch && el("p.hint", el("code", ticket.branch))],
       lineCounts(...ticket.lines),
       ticket.cost,

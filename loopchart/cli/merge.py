@@ -14,6 +14,7 @@ from loopchart.cli.files import (
 )
 from loopchart.cli.options import json_option
 from loopchart.cli.terminal import Fact, excerpt, facts, one_line, print_json, say
+from loopchart.engine import StateKind
 from loopchart.runs.branches import BranchMerge, BranchMerges, merge_of
 from loopchart.runs.workspace import RunWorkspace
 
@@ -40,7 +41,7 @@ def merge(run: str, yes: bool, as_json: bool) -> ExitCode:
     merging = merge_of(workspace)
     confirm("Merging", merging.preview, yes)
     if isinstance(merging, BranchMerges):
-        return _merge_each(merging, workspace.stored.name, as_json)
+        return _merge_each(merging, workspace, as_json)
     result = merging.apply()
     merged = result.status == "merged"
     rows: list[Fact] = reason_facts("conflicts", result.conflicts)
@@ -49,6 +50,7 @@ def merge(run: str, yes: bool, as_json: bool) -> ExitCode:
             ("changed", change_lines(result.changes)),
             *reason_facts("kept", dict.fromkeys(result.spared, _SPARED)),
             ("check", "none: the run has no check" if result.report is None else "passed"),
+            ("note", _unfinished(workspace)),
             ("commit", f"none: {result.uncommitted}" if result.uncommitted else result.commit),
             ("branch", result.branch and f"{result.branch} stays, with the agent's commits"),
             ("to undo", f"loopchart rewind {workspace.stored.name} --undo" * bool(result.changes)),
@@ -68,7 +70,14 @@ def merge(run: str, yes: bool, as_json: bool) -> ExitCode:
     return ExitCode.SUCCESS if merged else ExitCode.FAILED
 
 
-def _merge_each(branches: BranchMerges, run: str, as_json: bool) -> ExitCode:
+def _unfinished(run: RunWorkspace) -> str | None:
+    """A check that passed before the work began passes half of the work too."""
+    if (rest := run.status).kind is StateKind.SUCCESS:
+        return None
+    return f"the run had not succeeded ({rest.word}), so this work may be unfinished"
+
+
+def _merge_each(branches: BranchMerges, run: RunWorkspace, as_json: bool) -> ExitCode:
     outcomes = []
     for outcome in branches.apply():
         outcomes.append(outcome)
@@ -82,7 +91,10 @@ def _merge_each(branches: BranchMerges, run: str, as_json: bool) -> ExitCode:
         say(tally, fg="red" if left_out else "green", bold=True)
         if any(each.left_out and each.result for each in outcomes):
             advice = "mend it in its worktree, or `git merge` its branch yourself"
-            click.echo(facts([("next", f"{advice}\nloopchart merge {run}")]))
+            click.echo(facts([("next", f"{advice}\nloopchart merge {run.stored.name}")]))
+        has_own = any(each.node is None and each.left_out is None for each in outcomes)
+        if has_own and (note := _unfinished(run)):
+            click.echo(facts([("note", note)]))
     return ExitCode.FAILED if left_out else ExitCode.SUCCESS
 
 
@@ -94,7 +106,7 @@ def _line(outcome: BranchMerge) -> Fact:
             name,
             excerpt(outcome.left_out, 3),
             failed and excerpt(failed),
-            outcome.branch if result else None,
+            outcome.worktree and f"{outcome.branch}, in {outcome.worktree}",
         ]
         return "left out", "\n".join(filter(None, lines))
     if result is None:

@@ -22,6 +22,7 @@ from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
 from loopchart.engine.table import Transition
+from loopchart.machines.graph.state import NodeContext
 from loopchart.runs.notifying import is_wait
 
 _LONGEST_LINE = 4000
@@ -88,7 +89,7 @@ class ProgressDisplay(Listener, Watcher):
         calling = {call.part.name for call in step.calls if call.actor != SLEEP}
         lines = [
             self._stamp(part)
-            + styled(transition.target.name, fg=COLOURS[transition.target.kind], bold=True)
+            + styled(self._word(part, transition), fg=COLOURS[transition.target.kind], bold=True)
             + styled(f"  {remark}".rstrip(), dim=True)
             for part, transition in moves
             if (transition.target is not transition.source or part in calling)
@@ -102,6 +103,15 @@ class ProgressDisplay(Listener, Watcher):
         self.print(lines)
         if self.on_step is not None:
             self.on_step()
+
+    def _word(self, name: str | None, transition: Transition) -> str:
+        """A question, a stall, a gate and a review all have the status `blocked`."""
+        part = self.run.parts[name]
+        if transition.target.name != "blocked" or part.state is not transition.target:
+            return transition.target.name
+        if isinstance(part.context, NodeContext):
+            return part.context.attempt.waits_for
+        return part.machine.rest(part.state.name, part.context).word
 
     def _remark(self, step: Step, part: str | None, transition: Transition) -> str | None:
         failure = getattr(self.run.parts[part].context, "failure", None)

@@ -6,6 +6,7 @@ from typing import Any
 
 from loopchart.cli.terminal import Fact
 from loopchart.engine.execution import Execution
+from loopchart.machines.graph.merge import CONFLICT
 from loopchart.machines.graph.state import GATE, GraphContext, NodeContext
 from loopchart.runs.choices import first_choices, next_commands
 from loopchart.runs.gates import gate_diff, question_of
@@ -24,6 +25,8 @@ def gate_facts(stored: StoredRun, run: Execution[Any]) -> Iterator[Fact]:
             yield label, under_review(node, _LINES_OF_AN_ANSWER)
             if node.attempt.waits_for == GATE:
                 yield "diff", diff_at(stored, node, _LINES_OF_A_DIFF)
+            elif node.attempt.waits_for == CONFLICT:
+                yield "to do", f"mend the files in {stored.folder}, and then resume"
 
 
 def choice_facts(stored: StoredRun, run: Execution[Any]) -> list[Fact]:

@@ -117,11 +117,12 @@ class RunReport:
         stored, standing, spent = self.stored, self.standing(rest), self.workspace.spent
         worktree = stored.worktree
         in_own_files = self.recipe and worktree is None and rest.kind is not StateKind.ACTIVE
+        awaits_merge = stored.awaits_merge and not standing.tickets  # each has its own branch
         return {
             "title": readable(self.workspace.title, _LONGEST_TITLE),
             "folder": self.recipe
             and readable(str(worktree.tree.main if worktree else stored.folder)),
-            "worktree": readable(str(stored.folder)) if stored.awaits_merge else None,
+            "worktree": readable(str(stored.folder)) if awaits_merge else None,
             "headline": overview.headline(rest, standing),
             "unreplayed": standing.why_empty and one_line(standing.why_empty),
             "verified": overview.verified_sentence(standing.verified),

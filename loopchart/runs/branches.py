@@ -36,6 +36,7 @@ class BranchMerge:
     Attributes:
         left_out: Why it is not merged.
         result: Of the merge, if one was tried now.
+        worktree: Where to mend it, if that merge failed.
     """
 
     node: str | None
@@ -43,6 +44,7 @@ class BranchMerge:
     branch: str
     left_out: str | None = None
     result: MergeResult | None = None
+    worktree: str | None = None
 
 
 def ending_of(node: NodeContext) -> str:
@@ -72,6 +74,7 @@ class BranchMerges:
     def __init__(self, run: RunWorkspace, watcher: Watcher | None = None) -> None:
         require_person(run.stored.header, "merge")
         run.require_idle()
+        run.stored.require_own_worktree()
         if (kept := run.stored.worktree) is None or not kept.tree.path.is_dir():
             raise ConfigError("its worktrees have been merged or removed already")
         execution, self._recipe, self._folder = opened(run.stored, watcher or Watcher())
@@ -118,6 +121,9 @@ class BranchMerges:
             outcome = BranchMerge(name, title, tree.branch)
         elif not tree.path.is_dir():
             outcome = BranchMerge(name, title, tree.branch, "its worktree is gone")
+        elif self._was_rewound(tree):
+            why = f"its work was rewound; see `loopchart rewind {self._run.stored.name} --undo`"
+            outcome = BranchMerge(name, title, tree.branch, why)
         else:
             outcome = self._merge(name, self._source(node))
         if (
@@ -133,7 +139,9 @@ class BranchMerges:
             why = f"it conflicts in {', '.join(result.conflicts)}"
         elif result is not None and result.status == "check_failed":
             why = "the merged files fail the check"
-        return BranchMerge(node, source.title, source.kept.tree.branch, why, result)
+        tree = source.kept.tree
+        to_mend = str(tree.path) if why and result else None
+        return BranchMerge(node, source.title, tree.branch, why, result, to_mend)
 
     @property
     def _own_jobs(self) -> list[Recipe]:
@@ -220,6 +228,16 @@ class BranchMerges:
         if self._branch is None or self._branch.version in self._tips:
             return True
         return now != FileHistory(files).snapshot_of(self._branch.version)
+
+    def _was_rewound(self, tree: Worktree) -> bool:
+        """A rewind to a turn of one node also takes back the later turns of the others."""
+        snapshots = self._run.snapshots
+        root = snapshots.root_covering(tree.path)
+        turns = [each for each in self._run.turns if each.root == root]
+        if not turns or not any(root in each.targets for each in snapshots.rewinds()):
+            return False
+        now = snapshots.at(root).take()
+        return now != turns[-1].after and any(each.before == now for each in turns)
 
     def _was_merged_by_hand(self, tree: Worktree) -> bool:
         git, branch = Git(tree.main), f"refs/heads/{tree.branch}"

@@ -34,7 +34,8 @@ def as_text(answer: object) -> str:
 
 def question_of(node: NodeContext) -> GateQuestion:
     attempt = node.attempt
-    asked = dict.fromkeys(filter(None, (node.config.data.get(QUESTION), attempt.reason)))
+    at_gate = None if node.is_stopped else node.config.data.get(QUESTION)
+    asked = dict.fromkeys(filter(None, (at_gate, attempt.reason)))
     question = ": ".join(map(str, asked)) or "waits for a verdict"
     return GateQuestion(node.config.id, question, as_text(attempt.result))
 

@@ -93,12 +93,14 @@ class RunReader:
         status, header = self._status, self._reader.header
         rest = status.rest()
         waits = waits_for_person(rest) and not self._is_under_way
+        worktree = header.meta.get("worktree")  # a person knows the run by their own folder
+        folder = worktree.get("main") if isinstance(worktree, dict) else header.meta.get("folder")
         listed = ListedRun(
             run=header.run,
             log=str(self._reader.path),
             started_ms=header.t,
             machine=header.machine,
-            folder=folder if isinstance(folder := header.meta.get("folder"), str) else None,
+            folder=folder if isinstance(folder, str) else None,
             spent=status.spent,
             status=rest.status,
             cause=rest.cause,

@@ -92,6 +92,7 @@ class Merge:
     ) -> None:
         self._source = source = source or _whole_run(run, watcher or Watcher())
         require_person(run.stored.header, "merge")
+        run.stored.require_own_worktree()
         self._run, self._kept = run, source.kept
         self._own_root = str(source.kept.tree.main)
         self._own, self._theirs = run.snapshots.at(self._own_root), run.snapshots.at(source.root)

@@ -11,7 +11,7 @@ from typing import Any
 from loopchart.actors.process.supervised import run_unattended
 from loopchart.actors.secrets import Secrets
 from loopchart.audit.status import RunStatus
-from loopchart.engine import SLEEP, Call, StateKind, Step
+from loopchart.engine import SLEEP, Call, Rest, StateKind, Step
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
@@ -54,10 +54,12 @@ class Notifier(Listener):
         self._rest_told_at = 0
         self._quiet_until_ms = 0
         self._running: list[threading.Thread] = []
+        self._untold_end: Rest | None = None
 
     def stepped(self, step: Step) -> None:
         if self.command is None:
             return
+        self._tell_end()
         if step.sender is not None and not step.moves and step.source == step.target:
             return  # the person knows what they have just said, and nothing else has happened
         run = self._run
@@ -65,8 +67,9 @@ class Notifier(Listener):
             part = run.parts[name]
             waits = move.target.kind is part.state.kind is StateKind.PAUSE
             if waits and name is not None and not part.nested and move.source is not move.target:
-                reason = getattr(getattr(part.context, "attempt", None), "reason", None)
-                self._notify("waiting", "waiting", reason, node=name)
+                attempt = getattr(part.context, "attempt", None)
+                status = getattr(attempt, "waits_for", "waiting")
+                self._notify("waiting", status, getattr(attempt, "reason", None), node=name)
         for call in step.calls:
             if (
                 is_wait(call)
@@ -82,9 +85,19 @@ class Notifier(Listener):
             if rest.cause == INTERRUPTED:
                 self.interrupted(rest.reason or "")
             elif not waits_for_person(rest):
-                self._notify("ended", rest.word, rest.reason)
+                self._untold_end = rest
+                if not step.withdrawn:  # a turn that is cut off has yet to say what it spent
+                    self._tell_end()
             elif not run.paused:  # or else each node has said so itself
                 self._notify("waiting", rest.word, rest.reason)
+
+    def closed(self) -> None:
+        self._tell_end()
+
+    def _tell_end(self) -> None:
+        if (rest := self._untold_end) is not None:
+            self._untold_end = None
+            self._notify("ended", rest.word, rest.reason)
 
     def interrupted(self, why: str) -> None:
         if self.command is not None:
@@ -92,6 +105,7 @@ class Notifier(Listener):
 
     def linger(self, seconds: float) -> None:
         """Give the commands a moment, so as to hear of a failure. They go on regardless."""
+        self._tell_end()
         deadline = time.monotonic() + seconds
         for thread in self._running:
             thread.join(max(0, deadline - time.monotonic()))

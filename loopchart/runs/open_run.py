@@ -119,6 +119,7 @@ class OpenRun(HeldRun):
             raise ConfigError("this log was not written here, so its commands are not run")
         if not self.folder.path.is_dir():
             raise ConfigError(f"the run's folder, {self.folder.path}, is gone")
+        self.stored.require_own_worktree()
 
     def prepare(self, *, trust: bool = False) -> None:
         """Build the actors of a run that was taken up.

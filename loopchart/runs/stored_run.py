@@ -97,6 +97,20 @@ class StoredRun:
     def awaits_merge(self) -> bool:
         return self.worktree is not None and self.worktree.tree.path.exists()
 
+    def take_worktree(self) -> None:
+        if (kept := self.worktree) and kept.tree.path.exists():
+            kept.tree.owner_file.write_text(self.header.run)
+
+    def require_own_worktree(self) -> None:
+        """Or else it would work on, or merge, the files of a fork as if they were its own."""
+        if (kept := self.worktree) is None or not kept.tree.owner_file.exists():
+            return
+        if (owner := kept.tree.owner_file.read_text()) != self.header.run:
+            raise ConfigError(
+                f"since a fork, its worktree has the files of run {owner}. Go on with that run, "
+                f"or bring this one's back with `loopchart rewind {self.name} --turn N`"
+            )
+
     @property
     def edited_folders(self) -> list[Path]:
         return edited_folders(self.recipe(), self.folder)
@@ -148,7 +162,8 @@ class StoredRun:
         work = self.folder if self.has_recipe else None
         self.snapshots.copy_to(self.store.snapshots_folder(log, run_id, work))
         self.store.register(folder, log, trusted=self.trusted)
-        return self.read(self.store, log)
+        (child := self.read(self.store, log)).take_worktree()
+        return child
 
     @property
     def first_folder(self) -> Path:

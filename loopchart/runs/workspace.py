@@ -349,6 +349,8 @@ class RunWorkspace:
         self, targets: dict[str, str], action: str, message: str, undoes: int | None = None
     ) -> Rewound:
         before = {root: self.snapshots.at(root).take() for root in targets}
+        if any(self._shown_as(root) == root for root in targets):  # not just a merge undone
+            self.stored.take_worktree()
         with self.snapshots.rewinding(Rewind(action, before, message, undoes, targets)) as number:
             rewound = Rewound(number, [], {})
             for root, target in targets.items():

@@ -69,7 +69,9 @@ def verdict_of(graph: GraphContext) -> tuple[GraphOutcome, str | None]:
     """For a run that is at rest."""
     if graph.outcome is None:
         if cause_of(graph) in (None, REVIEW):
-            return GraphOutcome.WAITING, f"waiting for a verdict on {graph.names_of(graph.blocked)}"
+            nodes = (graph.nodes[number] for number in islice(graph.blocked, _LOOKED_AT))
+            what = "a person at" if any(node.is_stopped for node in nodes) else "a verdict on"
+            return GraphOutcome.WAITING, f"waiting for {what} {graph.names_of(graph.blocked)}"
         node = graph.nodes[next(iter(graph.blocked))]
         return GraphOutcome.WAITING, f"node {node.config.id!r}: {node.attempt.reason}"
     return graph.outcome, graph.reason

@@ -1,6 +1,7 @@
 """Budgets of tokens, dollars and time: whether one is spent, and what is left."""
 
 from loopchart.engine import Spend
+from loopchart.engine.amounts import format_dollars
 from loopchart.engine.machine import Share
 
 TOKENS, COST, TIME = "budget_tokens", "budget_cost_usd", "total_timeout_ms"
@@ -67,5 +68,6 @@ def why_spent(budget: str, limits: Share, spent: Spend, time_ms: int) -> str:
     if budget == TOKENS:
         return f"the token budget is spent: {spent.tokens:,} of {limits.tokens:,}"
     if budget == COST:
-        return f"the cost budget is spent: ${spent.cost_usd:g} of ${limits.cost_usd:g}"
+        used, limit = format_dollars(spent.cost_usd), format_dollars(limits.cost_usd or 0)
+        return f"the cost budget is spent: {used} of {limit}"
     return f"the time budget is spent after {time_ms / 1000:g} s"

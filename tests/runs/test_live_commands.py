@@ -36,6 +36,7 @@ def test_a_detached_run_says_when_it_needs_a_person_and_takes_the_command_it_nam
     try:
         [gate] = notices(sh, 1)
         assert (gate["event"], gate["run"], gate["node"]) == ("waiting", run, "plan")
+        assert gate["status"] == "gate"
         assert sh("runs", "--waiting").out.splitlines()[1].split()[2:4] == ["running", "plan"]
         shown = sh("show", run).out
         assert all(each in shown for each in ("│ the plan", "approve plan: at", "--launch plan#1"))
@@ -69,6 +70,17 @@ def test_a_long_wait_is_told_once_with_its_end(sh):
     assert (wait["event"], wait["status"]) == ("long_wait", "waits 2h before its next try")
     assert wait["until_ms"] - Runs().get(run).started_ms >= 7_200_000
     assert [each["event"] for each in notices(sh, 2)] == ["long_wait", "ended"]
+
+
+def test_the_notice_of_a_cancelled_run_has_what_its_last_turn_spent(sh):
+    agent = f"{report(usage={'cost_usd': 2})}; echo >../started; {UNTIL_GO}"
+    flags = "--agent", agent, "--check", "false", "--notify", "cat >> ../notices"
+    run = sh("auto", "go", *flags, "--detach").out.strip()
+    try:
+        sh.wait_for("../started")
+    finally:
+        sh("cancel", run)
+    assert notices(sh, 1)[0]["spent"]["cost_usd"] == 2
 
 
 def test_a_notify_command_that_fails_or_hangs_does_no_harm(sh):

@@ -45,6 +45,7 @@ def test_each_ticket_ends_by_itself_and_only_sound_work_is_merged(sh):
         "merge",
         "retry",
     ]
+    assert ("ticket[0]: question" in ran.err, ": blocked" in ran.err) == (True, False)
     assert all(row["branch"] in ran.err for row in rows)
     assert contents(sh.folder) == before
     prompt = bash(sh.folder, f"git show {rows[1]['branch']}:prompt.txt")
@@ -55,6 +56,7 @@ def test_each_ticket_ends_by_itself_and_only_sound_work_is_merged(sh):
     whys = ["question", None, "it conflicts in shop.py", "max_iterations", "the merged files fail"]
     for each, why in zip(merged, whys, strict=True):
         assert each["left_out"] == why or each["left_out"].startswith(why)
+    assert "mart" in bash(merged[2]["worktree"], "cat shop.py")
     assert "store" in sh.read("shop.py")
     assert bash(sh.folder, "git status --short; git log -1 --format=%s") == "Ticket 1\n"
 
@@ -74,6 +76,16 @@ def test_a_retried_ticket_starts_from_clean_files_and_the_last_merge_leaves_noth
     ]
     assert branches(sh) == []
     assert len(bash(sh.folder, "git worktree list").splitlines()) == 1
+
+
+@pytest.mark.workspace
+def test_a_ticket_whose_work_was_rewound_is_not_called_merged(sh):
+    backlog(sh, ["echo a >a", "echo b >b"], "--max-parallel", 1)
+    sh("rewind", "last", "--turn", 1)
+    assert "its work was rewound" in sh("merge", "last", code=1).out
+    sh("rewind", "last", "--undo", 1)
+    assert "2 merged, 0 left out" in sh("merge", "last").out
+    assert (sh.read("a"), sh.read("b")) == ("a\n", "b\n")
 
 
 @pytest.mark.workspace

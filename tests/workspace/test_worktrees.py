@@ -62,6 +62,25 @@ def test_it_starts_from_the_files_as_they_are_and_merges_into_a_commit(sh):
     assert contents(sh.folder) == before[0]
 
 
+@pytest.mark.workspace
+def test_a_run_and_its_fork_never_merge_or_work_on_each_others_files(sh):
+    run_in_worktree(sh, FIX, "--log", "../first")
+    fork = sh("fork", "../first", "--turn", 0, "--json").json["run_id"]
+    assert f"has the files of run {fork}" in sh("merge", "../first", code=2).err
+
+    sh("rewind", "../first", "--turn", 1)
+    assert all("since a fork" in sh(verb, fork, code=2).err for verb in ("resume", "merge"))
+    assert "note" not in sh("merge", "../first").out
+    assert sh.read("code").startswith("fixed")
+
+
+@pytest.mark.workspace
+def test_the_merge_of_a_run_that_gave_up_says_so(sh):
+    flags = "--check", "true", "--worktree", "--max-iterations", 1
+    sh("goal", "Fix it", "--agent", FIX, *flags, code=3)
+    assert "had not succeeded (max_iterations)" in sh("merge", "last").out
+
+
 def test_a_merge_keeps_the_uncommitted_work_that_the_agent_cleared_away(sh):
     bash(sh.folder, "echo mine >>other; echo new >untracked")
     agent = f"git reset -q --hard; git clean -fdq; git rm -q .gitignore; {FIX}"

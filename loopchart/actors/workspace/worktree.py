@@ -83,6 +83,11 @@ class Worktree:
         path = home.with_name(f"{home.name}{NODE_SEPARATOR}{name}") / self.path.name
         return evolve(self, path=path, branch=f"{self.branch}{NODE_SEPARATOR}{name}")
 
+    @property
+    def owner_file(self) -> Path:
+        """A run and its forks share the worktree. This names the one whose files it has."""
+        return self.path.with_name(f"{self.path.name}.owner")
+
     def counterpart(self, path: Path) -> Path:
         """Of a path in the main tree."""
         return self.path / path.resolve().relative_to(self.main)
