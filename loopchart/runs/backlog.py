@@ -12,7 +12,7 @@ from loopchart.engine.part import item_name
 from loopchart.machines.graph import NodeStatus
 from loopchart.machines.graph.state import UNFINISHED, GraphContext, NodeContext
 from loopchart.machines.judge.values import Evidence
-from loopchart.machines.turns.rules import QUESTION
+from loopchart.machines.turns.rules import QUESTION, STALLED
 from loopchart.runs.branches import ending_of, finished_merges, is_merged
 from loopchart.runs.choices import Choice, ChoiceKind
 from loopchart.runs.stored_run import StoredRun
@@ -87,6 +87,6 @@ def _next_choice(node: NodeContext) -> Choice | None:
     if node.status is not NodeStatus.BLOCKED:
         goes_on = node.status in UNFINISHED or node.number in node.graph.refused
         return None if goes_on else Choice(ChoiceKind.RETRY, node.config.id)
-    if node.attempt.waits_for == QUESTION:
+    if node.attempt.waits_for in (QUESTION, STALLED):
         return Choice(ChoiceKind.TELL, node.config.id)
     return Choice(ChoiceKind.APPROVE, node.config.id, node.attempt.task_id)

@@ -21,7 +21,7 @@ from loopchart.machines.graph.node_rules import request_for
 from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval
 from loopchart.machines.graph.state import NO_LIMIT, REVIEW, SUSPENDED, NodeContext
 from loopchart.machines.judge.values import ApproveTests
-from loopchart.machines.turns.rules import QUESTION
+from loopchart.machines.turns.rules import QUESTION, STALLED
 
 
 def has_loop(ctx: NodeContext, payload: object) -> bool:
@@ -29,12 +29,21 @@ def has_loop(ctx: NodeContext, payload: object) -> bool:
 
 
 def loop_paused(ctx: NodeContext, payload: object) -> bool:
-    """Under a turn policy a question waits for its answer, even where it ends a loop alone."""
+    """Under a turn policy, a question or a stall waits too, though either ends a loop alone."""
     nest = ctx.attempt.nest
     if nest is None or nest.rest is None:
         return False
-    has_policy = getattr(ctx.config.loop, "turn_policy", None) is not None
-    return nest.rest.kind is StateKind.PAUSE or (has_policy and nest.rest.cause == QUESTION)
+    if nest.rest.kind is StateKind.PAUSE:
+        return True
+    if getattr(ctx.config.loop, "turn_policy", None) is None:
+        return False
+    return nest.rest.cause == QUESTION or (nest.rest.cause == STALLED and not _has_recourse(ctx))
+
+
+def _has_recourse(ctx: NodeContext) -> bool:
+    """Whether the graph says what follows a failure, so that no person is needed."""
+    signals = [ctx.graph.plan.on_signal.get(edge) for edge in ctx.declared.outputs]
+    return ctx.config.max_retries > 0 or "escalate" in signals
 
 
 def loop_succeeded(ctx: NodeContext, payload: object) -> bool:
@@ -119,6 +128,6 @@ def _loop_rest(ctx: NodeContext) -> Rest:
 
 def _loop_account(ctx: NodeContext, verb: str) -> str:
     rest = _loop_rest(ctx)
-    if rest.cause == QUESTION and loop_paused(ctx, rest):
-        return rest.reason or ""
+    if rest.cause in (QUESTION, STALLED) and loop_paused(ctx, rest):
+        return (rest.reason or "").removeprefix(f"{STALLED}: ")
     return f"its loop {verb} as {rest.status}" + (f": {rest.reason}" if rest.reason else "")

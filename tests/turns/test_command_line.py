@@ -58,3 +58,13 @@ if [ -e ../capped ]; then echo '{done}'; else touch ../capped; echo '{capped}'; 
     sh.write("flow.toml", flow + '[nodes.b]\nagent="claude"\nprompt="x"\nneeds=["gate"]\n')
     sh("graph", "run", "flow.toml", "--max-cost", 8, code=8)
     assert re.findall(r"--max-budget-usd (\d)", sh.read("../args")) == ["4", "2"]
+
+
+def test_a_workflows_goal_that_stalls_goes_on_with_its_counters_unless_it_has_a_handler(sh):
+    goal = f"""prompt = "x"\nloop = "goal"\nstall_limit = 1\ncheck = "test -e w"
+    agent = 'grep -q hint && touch w && {DONE}; true'\n"""
+    handler = '[nodes.c]\ncommand = "true"\non_signal = { b = "escalate" }'
+    flow = sh.write("../flow.toml", f"[nodes.a]\n{goal}[nodes.b]\n{goal}{handler}")
+    nodes = sh("graph", "run", flow, "--json", code=8).json["nodes"]
+    assert [nodes[name]["status"] for name in "abc"] == ["blocked", "escalated", "completed"]
+    assert "achieved  iteration 2/10" in sh("tell", "last", "a", "a hint").err
