@@ -168,6 +168,12 @@ def _for_loop(run: Execution[Any]) -> Iterator[Choice]:
 
 
 def _for_graph(run: Execution[Any], ctx: GraphContext) -> Iterator[Choice]:
+    if ctx.refused:  # first, since no answer or verdict can set anything going without it
+        limits = limits_in_force(run)
+        given = [name for name in limits if name != "max_parallel"]
+        reached = [name for name in given if used_of(run, name) >= limits[name]]
+        if given:  # if none is reached, a share was spent or some spend is unknown
+            yield _raising(run, *(reached or given[:1]))
     if ctx.blocked:
         nodes = [ctx.nodes[number] for number in ctx.blocked]
         asking = (node for node in nodes if node.attempt.waits_for in (QUESTION, STALLED))
@@ -177,13 +183,7 @@ def _for_graph(run: Execution[Any], ctx: GraphContext) -> Iterator[Choice]:
         for node in (each for each in nodes if not each.is_stopped):
             for kind in (ChoiceKind.APPROVE, ChoiceKind.SEND_BACK, ChoiceKind.REJECT):
                 yield Choice(kind, node.config.id, node.attempt.task_id)
-    elif ctx.refused:
-        limits = limits_in_force(run)
-        given = [name for name in limits if name != "max_parallel"]
-        reached = [name for name in given if used_of(run, name) >= limits[name]]
-        if given:  # if none is reached, a share was spent or some spend is unknown
-            yield _raising(run, *(reached or given[:1]))
-    elif (cause := standing_failure(ctx)) is not None:
+    elif not ctx.refused and (cause := standing_failure(ctx)) is not None:
         node = ctx.node(cause.node_id)
         # Asking a reviewer again about the same work would get the same verdict.
         target = node.config.revises if node.status is NodeStatus.DONE else None

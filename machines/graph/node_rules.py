@@ -21,7 +21,7 @@ from loopchart.machines.graph.signals import (
 )
 from loopchart.machines.graph.state import GATE, SUSPENDED, Attempt, Cause, NodeContext
 from loopchart.machines.turns.rules import QUESTION, why_suspended
-from loopchart.machines.turns.values import Question, TurnFailed
+from loopchart.machines.turns.values import Question, Tell, TurnFailed
 
 MAX_BACKOFF_MS = 300_000
 MAX_DOUBLINGS = 64
@@ -194,6 +194,10 @@ def start_afresh(ctx: NodeContext, payload: object) -> None:
     graph, old = ctx.graph, ctx.attempt
     # The join keeps the edges from outside the reset; each source inside takes its own back.
     ctx.attempt = Attempt(old.unresolved, old.fired, old.failed)
+    # What a person told its old loop, and no turn has had, is for the new one.
+    ctx.undelivered += getattr(old.nest and old.nest.context, "undelivered", ())
+    if isinstance(old.event, Tell):
+        ctx.undelivered += (old.event.text,)
     for tally in (graph.failures, graph.cancelled, graph.refused):
         tally.pop(ctx.number, None)
     if ctx.config.turn_policy is not None:

@@ -9,6 +9,7 @@ from loopchart import (
     EventRefused,
     GoalLoop,
     Graph,
+    NeedsContinuation,
     Node,
     Stepper,
     TaskResult,
@@ -16,6 +17,7 @@ from loopchart import (
     ValidatorLoop,
     replay,
 )
+from loopchart.machines.graph import Retry
 from loopchart.machines.turns import Question, TurnFailed, TurnPolicy
 
 POLICY = TurnPolicy()
@@ -138,3 +140,13 @@ def test_the_command_line_steers_a_live_agent(sh):
         sh("tell", "last", "stop that", "--now")
         run.communicate()
     assert (run.returncode, is_running(pid)) == (0, False)
+
+
+def test_what_a_nodes_loop_never_heard_goes_to_its_next_loop():
+    stepper = Stepper(Graph([Node("a", loop=AutoLoop("go", 1))]))
+    stepper.start()
+    stepper.send(Tell("be brief"))
+    stepper.answer(stepper.pending[0], "draft")
+    stepper.answer(stepper.pending[0], NeedsContinuation("draft", "again"))
+    stepper.send(Retry("a"))
+    assert "be brief" in prompt_of(stepper.pending[0])

@@ -103,6 +103,18 @@ def test_a_file_that_worktrees_lack_stops_it_before_any_turn(sh, tmp_path):
 
 
 @pytest.mark.workspace
+def test_an_answer_that_is_given_once_the_budget_is_spent_reaches_the_agent_later(sh):
+    asks = report(blocked="Which colour?", usage={"cost_usd": 1})
+    spend = report(usage={"cost_usd": 1})
+    ticket = f'case "$prompt" in *Gr[e]en*) echo a >a; {spend};; *) {asks};; esac'
+    flags = "--max-cost", 1, "--prices", "reported", "--max-parallel", 1
+    assert "--max-cost 2" in backlog(sh, [ticket, f"echo b >b; {spend}"], *flags, code=8).out
+
+    assert "not delivered: Green" in sh("tell", "last", "Green", code=1).out
+    sh("resume", "last", "--max-cost", 9)
+
+
+@pytest.mark.workspace
 def test_one_budget_holds_for_all_tickets_and_can_be_raised(sh):
     spend = report(usage={"cost_usd": 1})
     flags = "--prices", "reported", "--max-cost", 1, "--max-parallel", 1, "--json"
