@@ -103,7 +103,7 @@ def _waiting_facts(stored: StoredRun, kind: StateKind) -> list[Fact]:
     if kind is StateKind.SUCCESS and not stored.awaits_merge:
         return []
     # These load the machines, which a run with nothing left to do can be shown without.
-    from loopchart.cli.waiting import choice_facts, gate_facts
+    from loopchart.cli.waiting import choice_facts, gate_facts, retry_facts
     from loopchart.history import replay
 
     try:
@@ -112,7 +112,7 @@ def _waiting_facts(stored: StoredRun, kind: StateKind) -> list[Fact]:
         return []
     if run.rest() is None and kind is not StateKind.ACTIVE:
         return [("next", f"loopchart resume {stored.name}")]
-    return [*gate_facts(stored, run), *choice_facts(stored, run)]
+    return [*retry_facts(run), *gate_facts(stored, run), *choice_facts(stored, run)]
 
 
 def _command_line(given: GivenCommand) -> str:

@@ -1,6 +1,7 @@
 """What a run asks of a person: the question, the changes that it is about, and each choice."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -10,6 +11,7 @@ from loopchart.machines.graph.merge import CONFLICT
 from loopchart.machines.graph.state import GATE, GraphContext, NodeContext
 from loopchart.runs.choices import first_choices, next_commands
 from loopchart.runs.gates import gate_diff, question_of
+from loopchart.runs.notifying import is_wait
 from loopchart.runs.prices import price_list
 from loopchart.runs.stored_run import StoredRun
 
@@ -27,6 +29,16 @@ def gate_facts(stored: StoredRun, run: Execution[Any]) -> Iterator[Fact]:
                 yield "diff", diff_at(stored, node, _LINES_OF_A_DIFF)
             elif node.attempt.waits_for == CONFLICT:
                 yield "to do", f"mend the files in {stored.folder}, and then resume"
+
+
+def retry_facts(run: Execution[Any]) -> list[Fact]:
+    """When a live run next tries what has failed, as in an outage."""
+    waits = (call for part in run.parts.values() for call in part.calls if is_wait(call))
+    lines = []
+    for call in islice(waits, _GATES_LISTED):
+        when = datetime.fromtimestamp((call.asked_at_ms + call.args[0]) / 1000).astimezone()
+        lines.append(f"{when:%b %d %H:%M:%S}" + (f", for {call.node}" if call.node else ""))
+    return [("next try", "\n".join(lines))]
 
 
 def choice_facts(stored: StoredRun, run: Execution[Any]) -> list[Fact]:

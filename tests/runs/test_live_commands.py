@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 from contextlib import suppress
+from datetime import datetime
 from select import select
 
 from support.cli import LOOPCHART, is_running, report, wait_until
@@ -65,8 +66,10 @@ def test_a_long_wait_is_told_once_with_its_end(sh):
     run = sh("auto", "go", *flags, "--detach").out.strip()
     try:
         [wait] = notices(sh, 1)
+        shown = sh("show", run).out
     finally:
         sh("cancel", run)
+    assert f"{datetime.fromtimestamp(wait['until_ms'] / 1000):%b %d %H:%M:%S}" in shown
     assert (wait["event"], wait["status"]) == ("long_wait", "waits 2h before its next try")
     assert wait["until_ms"] - Runs().get(run).started_ms >= 7_200_000
     assert [each["event"] for each in notices(sh, 2)] == ["long_wait", "ended"]
