@@ -15,14 +15,14 @@ from loopchart.runs.notifying import is_wait
 from loopchart.runs.prices import price_list
 from loopchart.runs.stored_run import StoredRun
 
-_GATES_LISTED, _LINES_OF_AN_ANSWER, _LINES_OF_A_DIFF, _LONGEST_LINE = 3, 20, 40, 2000
+_NODES_LISTED, _LINES_OF_AN_ANSWER, _LINES_OF_A_DIFF, _LONGEST_LINE = 3, 20, 40, 2000
 
 
 def gate_facts(stored: StoredRun, run: Execution[Any]) -> Iterator[Fact]:
     """A backlog's table has its questions, and a review of edits to tests has a diff of its own."""
     graph = run.root.context
     if isinstance(graph, GraphContext) and not stored.recipe().is_backlog:
-        for node in islice(map(graph.nodes.__getitem__, graph.blocked), _GATES_LISTED):
+        for node in islice(map(graph.nodes.__getitem__, graph.blocked), _NODES_LISTED):
             label = node.attempt.waits_for if node.is_stopped else "to approve"
             yield label, under_review(node, _LINES_OF_AN_ANSWER)
             if node.attempt.waits_for == GATE:
@@ -35,7 +35,7 @@ def retry_facts(run: Execution[Any]) -> list[Fact]:
     """When a live run next tries what has failed, as in an outage."""
     waits = (call for part in run.parts.values() for call in part.calls if is_wait(call))
     lines = []
-    for call in islice(waits, _GATES_LISTED):
+    for call in islice(waits, _NODES_LISTED):
         when = datetime.fromtimestamp((call.asked_at_ms + call.args[0]) / 1000).astimezone()
         lines.append(f"{when:%b %d %H:%M:%S}" + (f", for {call.node}" if call.node else ""))
     return [("next try", "\n".join(lines))]

@@ -123,8 +123,8 @@ class Merge:
             if merged is None:
                 return MergeResult("conflict", conflicts=conflicts)
             changes = theirs.changes(before, merged)
-            # Elsewhere the worktree differs only by what its set-up made, which the check needs.
             spared = theirs.files(before, discarded) if discarded else []
+            # Elsewhere the worktree differs only by what its set-up made, which the check needs.
             paths = [*_paths((*changes, *theirs.changes(kept.origin, before))), *discarded]
             with self._run.snapshots.trying(self._source.root, merged, paths) as missing:
                 if missing := {
