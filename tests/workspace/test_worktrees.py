@@ -81,6 +81,11 @@ def test_the_merge_of_a_run_that_gave_up_says_so(sh):
     assert "had not succeeded (max_iterations)" in sh("merge", "last").out
 
 
+def test_a_state_folder_that_would_split_pythonpath_is_refused(sh, tmp_path):
+    sh.env["LOOPCHART_STATE_DIR"] = str(tmp_path / "a:b")
+    assert "PYTHONPATH cannot hold its colon" in run_in_worktree(sh, code=2).err
+
+
 def test_a_merge_keeps_the_uncommitted_work_that_the_agent_cleared_away(sh):
     bash(sh.folder, "echo mine >>other; echo new >untracked")
     agent = f"git reset -q --hard; git clean -fdq; git rm -q .gitignore; {FIX}"
