@@ -15,6 +15,7 @@ BUILT_IN = {
     "validator": "loopchart.machines.validator:ValidatorLoop",
     "graph": "loopchart.machines.graph:Graph",
 }
+_NESTED_ONLY = {"command_review": "loopchart.machines.graph.review:CommandReview"}
 
 MachineClasses: TypeAlias = (
     type[Machine[Result_co, Context_co]] | Iterable[type[Machine[Any]]] | None
@@ -43,12 +44,12 @@ def machine_finder(
     def find(name: str) -> type[Machine[Any]]:
         if name in named:
             return named[name]
-        if name not in BUILT_IN:
+        if (path := (BUILT_IN | _NESTED_ONLY).get(name)) is None:
             raise LogError(
                 f"the log was written by the machine {name!r}, which is not built in; pass its "
                 "class as machine=, or as --machine module:Class on the command line"
             )
-        built_in: type[Machine[Any]] = resolve_name(BUILT_IN[name])
+        built_in: type[Machine[Any]] = resolve_name(path)
         return built_in
 
     return find

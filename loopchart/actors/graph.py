@@ -2,11 +2,16 @@
 
 import json
 from contextlib import nullcontext
+from functools import partial
+from math import inf
+from typing import NamedTuple
 
 from attrs import evolve
 
 from loopchart.actors.baseline import why_unfit
-from loopchart.actors.judge.review import review_by_command
+from loopchart.actors.judge.check import CheckSettings
+from loopchart.actors.judge.judge import Judge
+from loopchart.actors.judge.review import files_before
 from loopchart.actors.node_agent import Signal, answer_of, ask_agent
 from loopchart.actors.node_worktrees import node_folder
 from loopchart.actors.process.command import CommandResult, Ending
@@ -24,9 +29,7 @@ from loopchart.machines.graph import (
     Request,
     ReviseNeeded,
 )
-from loopchart.machines.judge.machine import Ruling
-from loopchart.machines.judge.prompts import dispute
-from loopchart.machines.judge.wording import review_reason
+from loopchart.machines.judge.values import Checked, Evidence, Trial
 from loopchart.machines.turns import Question, TurnFailed
 
 QUESTION = "question"
@@ -50,7 +53,7 @@ class GraphActors:
         if job.only_asks:
             return _ask_person(node, request)
         if not folder.path.is_dir():
-            return Escalate(f"its folder, {folder.path}, does not exist")
+            return _lacks(folder)
         if job.check is not None:
             why = await why_unfit(job.check, folder)
             return Escalate(why) if why else Answer([each["text"] for each in node.data[TICKETS]])
@@ -92,6 +95,47 @@ def _ask_person(node: Node, request: Request) -> Signal:
 
 async def _run_command(node: Node, job: Recipe, folder: WorkFolder, request: Request) -> Signal:
     assert job.command is not None
+    async with folder.turn():
+        result = await folder.run(job.command, stdin=_as_json(request), timeout=None, once=True)
+    if result.ok:
+        return answer_of(result.stdout, job.answers_json)
+    # Only in a run that loopchart 0.1 started does a reviewer get here, with no judge.
+    asks_for_revision = node.revises is not None and result.ending is Ending.EXITED
+    return (ReviseNeeded if asks_for_revision else Escalate)(_report(result))
+
+
+class ReviewActors(NamedTuple):
+    """The `judge` of a command that `revises`."""
+
+    job: Recipe
+    folder: WorkFolder
+
+    async def judge(self, trial: Trial, evidence: Evidence | None) -> Checked | Escalate:
+        call, folder = current_call(), self.folder
+        if not folder.path.is_dir():
+            return _lacks(folder)
+        assert self.job.command is not None
+        reviewed = call.call.part.parent.context.config.revises
+        judge = Judge(
+            CheckSettings(self.job.command, inf),  # the node's watchdog is the only deadline
+            folder,
+            partial(files_before, reviewed, folder),
+            _as_json(call.context.config.request),
+            reviews=reviewed,
+        )
+        async with folder.turn() if trial is Trial.PRESENT else nullcontext():
+            checked = await judge(trial, evidence)
+        if (ran := judge.last_run) is not None and ran.ending is not Ending.EXITED:
+            return Escalate(_report(ran))
+        if ran is not None and ran.ok:
+            if isinstance(answer := answer_of(ran.stdout, self.job.answers_json), Escalate):
+                return answer
+            call.report(answer)
+        return checked
+
+
+def _as_json(request: Request) -> str:
+    """What a command reads on its standard input."""
     refill = Secrets().refill
     stdin: dict[str, object] = {
         "node": request.node_id,
@@ -102,32 +146,12 @@ async def _run_command(node: Node, job: Recipe, folder: WorkFolder, request: Req
     }
     if request.index is not None:
         stdin |= {"item": request.item, "index": request.index}
-    text = json.dumps(stdin, ensure_ascii=False) + "\n"
-    if node.revises is not None:
-        async with folder.editing(), folder.turn():
-            judgement, result = await review_by_command(job.command, folder, node.revises, text)
-        return _review_signal(node, job, judgement, result)
-    async with folder.turn():
-        result = await folder.run(job.command, stdin=text, timeout=None, once=True)
-    return answer_of(result.stdout, job.answers_json) if result.ok else Escalate(_report(result))
+    return json.dumps(stdin, ensure_ascii=False) + "\n"
 
 
 def _report(result: CommandResult) -> str:
     return f"the command {result.description}\n{result.output}".rstrip()
 
 
-def _review_signal(node: Node, job: Recipe, judgement: Ruling, result: CommandResult) -> Signal:
-    if not result.ok:
-        return (ReviseNeeded if result.ending is Ending.EXITED else Escalate)(_report(result))
-    if not (judgement.holds or judgement.needs_review):
-        return ReviseNeeded(judgement.report)
-    answer = answer_of(result.stdout, job.answers_json)
-    if judgement.holds or not isinstance(answer, Answer):
-        return answer
-    # The revision's number is kept, so that repeating this call after a crash is no second time.
-    call, key = current_call(), f"told of dispute:{node.id}"
-    revisions = call.context.revisions_used
-    if call.recall(key) in (None, revisions) and revisions < node.max_revisions:
-        call.remember(key, revisions)
-        return ReviseNeeded(dispute(judgement.report))
-    return NeedApproval(answer.result, review_reason(judgement.evidence))
+def _lacks(folder: WorkFolder) -> Escalate:
+    return Escalate(f"its folder, {folder.path}, does not exist")

@@ -1,7 +1,8 @@
 """The run's own branch, and the actors that merge the work of nodes' worktrees into it."""
 
 import re
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cached_property, partial
 
 import msgspec
 from attrs import evolve
@@ -9,7 +10,6 @@ from attrs import evolve
 from loopchart.actors.agent_session import failure_of
 from loopchart.actors.judge.check import CheckSettings, run_check
 from loopchart.actors.judge.judge import Judge
-from loopchart.actors.judge.review import ruling_of
 from loopchart.actors.process.output import cap
 from loopchart.actors.recipe import JOB, MERGE_JOB, Recipe
 from loopchart.actors.secrets import Secrets
@@ -19,9 +19,9 @@ from loopchart.actors.workspace.history import FileHistory
 from loopchart.actors.workspace.ignore_rules import exactly
 from loopchart.actors.workspace.snapshots import Snapshots
 from loopchart.engine.active_call import current_call
-from loopchart.machines.graph.merge import Combined, MergeChecked, Resolved
+from loopchart.machines.graph.merge import Combined, MergeChecked, MergeContext, Resolved, Settled
 from loopchart.machines.graph.state import NodeContext
-from loopchart.machines.judge.wording import review_reason
+from loopchart.machines.judge.values import Checked, Evidence, Trial
 from loopchart.machines.turns import TurnFailed
 
 BRANCH_KEY = "branch"
@@ -94,21 +94,35 @@ class RunBranch:
         why = reply.blocked or (reply.fault.message if reply.fault else "it did not declare done")
         return Resolved(False, f"The agent has not resolved it: {why}")
 
-    async def check_merge(self, by_agent: bool) -> MergeChecked:
+    async def check_merge(self, number: int) -> MergeChecked:
         memo = self._recall() or await self._look()
         if marked := await in_thread(self._still_marked, memo):
             return MergeChecked(False, _in_words(dict.fromkeys(marked, "it has conflict markers")))
-        for check, folder in self._checks(memo):
-            ran = (await run_check(check.command, folder, timeout=check.timeout)).command
-            fault = None if ran.ok else f"`{check.command}` {ran.description}.\n{ran.output}"
-            if fault is None and by_agent:
-                fault = await self._judge(check, folder, memo)
-            if fault is not None:
-                report = f"The merged files fail the check: {fault}".rstrip()
-                return MergeChecked(False, cap(Secrets().mask(report), _REPORT_CHARS))
+        if not (checks := self._checks(memo)):
+            return MergeChecked(True)
+        check, folder = checks[number]
+        ran = (await run_check(check.command, folder, timeout=check.timeout)).command
+        if ran.ok:
+            return MergeChecked(True, checks=len(checks))
+        report = f"The merged files fail the check: `{check.command}` {ran.description}."
+        report = f"{report}\n{ran.output}".rstrip()
+        return MergeChecked(False, cap(Secrets().mask(report), _REPORT_CHARS))
+
+    async def judge(self, trial: Trial, evidence: Evidence | None) -> Checked:
+        """By the tests as they were merged. Those that were in conflict may change."""
+        call, memo = current_call(), self._recall() or await self._look()
+        merge: MergeContext = call.context
+        check, folder = self._checks(memo)[merge.passed]
+        check = evolve(check, allow=(*check.allow, *map(exactly, memo.conflicts)), hidden=None)
+        as_merged = partial(in_thread, self.history.snapshot_of, memo.version)
+        name = f"{call.part} merge {merge.taken} check {merge.passed}"
+        return await Judge(check, folder, as_merged, reviews=name, node=name)(trial, evidence)
+
+    async def settle_merge(self) -> Settled:
+        memo = self._recall() or await self._look()
         memo.settled, memo.conflicts = None, {}
         self._remember(memo)
-        return MergeChecked(True)
+        return Settled()
 
     def _combine(self, memo: BranchMemo, node: str, work: str) -> dict[str, str]:
         """It changes only the memo, and returns the conflicts."""
@@ -123,25 +137,9 @@ class RunBranch:
         memo.version, memo.writing = history.add(merged, [memo.version, work]), ours
         return conflicts
 
-    async def _judge(
-        self, check: CheckSettings, folder: WorkFolder, memo: BranchMemo
-    ) -> str | None:
-        """The agent may not pass by changing the tests, but for those that were in conflict."""
-
-        async def as_merged() -> str:
-            return await in_thread(self.history.snapshot_of, memo.version)
-
-        check = evolve(check, allow=(*check.allow, *map(exactly, memo.conflicts)), hidden=None)
-        name = f"{current_call().id} {check.command} in {folder.path_from_root}"
-        ruling = await ruling_of(Judge(check, folder, as_merged, reviews=name, node=name))
-        if ruling.needs_review:
-            return review_reason(ruling.evidence)
-        return None if ruling.holds else ruling.report
-
     def _checks(self, memo: BranchMemo) -> list[tuple[CheckSettings, WorkFolder]]:
         jobs = [self._recipe.jobs[number] for number in memo.checks] or [self._own_job()]
-        places = dict.fromkeys((job.check, job.folder) for job in jobs if job.check is not None)
-        return [(check, self._folder.joined(folder)) for check, folder in places]
+        return [(check, self._folder.joined(folder)) for check, folder in distinct_checks(jobs)]
 
     def _own_job(self) -> Recipe:
         number: int = _merging_node().config.data[MERGE_JOB]
@@ -183,6 +181,11 @@ class RunBranch:
     def _remember(self, memo: BranchMemo) -> None:
         if memo != self._recall():
             current_call().remember(BRANCH_KEY, msgspec.to_builtins(memo))
+
+
+def distinct_checks(jobs: Iterable[Recipe]) -> list[tuple[CheckSettings, str]]:
+    """Each with the folder that it runs in."""
+    return [*dict.fromkeys((job.check, job.folder) for job in jobs if job.check is not None)]
 
 
 def _merging_node() -> NodeContext:

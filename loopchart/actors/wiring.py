@@ -1,6 +1,5 @@
 """Builds a built-in machine's real actors from a recipe. Nothing else does."""
 
-from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ from attrs import evolve
 from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.auto import AutoActors
 from loopchart.actors.goal import GoalActors
-from loopchart.actors.graph import GraphActors
+from loopchart.actors.graph import GraphActors, ReviewActors
 from loopchart.actors.judge.judge import Judge
 from loopchart.actors.node_worktrees import WorktreeActors, node_folder
 from loopchart.actors.recipe import Recipe
@@ -24,6 +23,7 @@ from loopchart.machines.auto import AutoLoop
 from loopchart.machines.goal import GoalLoop
 from loopchart.machines.graph import Graph
 from loopchart.machines.graph.merge import MergeLoop
+from loopchart.machines.graph.review import CommandReview
 from loopchart.machines.validator import ValidatorLoop
 
 
@@ -64,6 +64,7 @@ _LOOP_ACTORS = {
     AutoLoop.name: auto_actors,
     GoalLoop.name: goal_actors,
     ValidatorLoop.name: validator_actors,
+    CommandReview.name: ReviewActors,
 }
 
 
@@ -75,33 +76,28 @@ def _agent_and_check(recipe: Recipe, folder: WorkFolder) -> tuple[AgentSession, 
 
 def _graph_actors(graph: Graph, recipe: Recipe, folder: WorkFolder) -> dict[str, Any]:
     actors: dict[str, Any] = {"worker": GraphActors(graph, recipe, folder).worker}
+    names: list[str] = []
     refill = Secrets().refill
     for node in graph.nodes:
         refill(node.prompt)  # a secret that is not set must show before any spend
         if node.loop is not None:
-            for name in build_actors(node.loop, recipe.job_of(node), folder):
-                actors[name] = partial(_call_loop_actor, name, recipe, folder)
+            names += build_actors(node.loop, recipe.job_of(node), folder)
     if graph.has_worktrees:
-        branch = RunBranch(recipe, folder)
-        worktrees = WorktreeActors(recipe, folder, branch)
+        worktrees = WorktreeActors(recipe, folder, RunBranch(recipe, folder))
         actors |= {name: getattr(worktrees, name) for name in ("open_worktree", "save_worktree")}
-        for name in MergeLoop.actors if graph.plan.merging else ():
-            actors[name] = _editing(folder, getattr(branch, name))
-    return actors
+    if graph.plan.merging:
+        names += filter(MergeLoop.example(checks=graph.merge_checks).needs_actor, MergeLoop.actors)
+    return actors | {name: partial(_call_loop_actor, name, recipe, folder) for name in names}
 
 
 async def _call_loop_actor(name: str, recipe: Recipe, run: WorkFolder, *args: Any) -> Any:
     """It is built for the call, since an item and its folder are not known before."""
     part = current_call().call.part
-    node = part.parent.context.config
-    folder = node_folder(node, recipe, run)
-    actors = build_actors(part.machine, evolve(recipe.job_of(node), folder="."), folder)
-    return await _editing(folder, actors[name])(*args)
-
-
-def _editing(folder: WorkFolder, actor: Callable[..., Awaitable[Any]]) -> Callable[..., Any]:
-    async def when_the_folder_is_free(*args: Any) -> Any:
-        async with folder.editing():
-            return await actor(*args)
-
-    return when_the_folder_is_free
+    if isinstance(part.machine, MergeLoop):
+        folder, actor = run, getattr(RunBranch(recipe, run), name)
+    else:
+        node = part.parent.context.config
+        folder = node_folder(node, recipe, run)
+        actor = build_actors(part.machine, evolve(recipe.job_of(node), folder="."), folder)[name]
+    async with folder.editing():
+        return await actor(*args)

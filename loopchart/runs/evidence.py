@@ -50,8 +50,7 @@ def grounds(run: Execution[Any], recipe: Recipe) -> Iterator[Grounds]:
         if loop and (evidence := getattr(loop.context, "evidence", None)):
             yield grounds_of(name, evidence, loop.state.kind is StateKind.SUCCESS)
         elif stored := run.memos.get(review_key(name)):
-            holds = loop is None and part.state.kind is StateKind.SUCCESS
-            yield grounds_of(name, msgspec.convert(stored, Evidence), holds)
+            yield grounds_of(name, msgspec.convert(stored, Evidence), holds=False)
         elif name is None and recipe.check and part.state.kind is StateKind.SUCCESS:
             yield Grounds(None, [_NO_BASELINE], [])
 

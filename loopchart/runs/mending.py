@@ -161,7 +161,11 @@ def _with_edit(run: OpenRun, edited: Machine[Any], file: str) -> Machine[Any]:
     if not (isinstance(graph, Graph) and isinstance(edited, Graph)):
         return graph
     edited = evolve(
-        graph, nodes=edited.nodes, conditions=edited.conditions, merge_policy=edited.merge_policy
+        graph,
+        nodes=edited.nodes,
+        conditions=edited.conditions,
+        merge_policy=edited.merge_policy,
+        merge_checks=edited.merge_checks,
     )
     try:
         if edited.has_worktrees != graph.has_worktrees:

@@ -13,13 +13,13 @@ from loopchart.actors.work_folder import Watcher
 from loopchart.actors.workspace.git import require_git
 from loopchart.audit.errors import LogLocked
 from loopchart.audit.writer import LogWriter
-from loopchart.engine import Extend, Machine, Step
+from loopchart.engine import Extend, Machine
 from loopchart.engine.errors import ConfigError, EventRefused
 from loopchart.engine.listener import Listener
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.machines.graph import SendBack
 from loopchart.machines.graph.state import GraphContext
-from loopchart.runs.approving import approved_by, release_originals
+from loopchart.runs.approving import require_review
 from loopchart.runs.exclusion import ADVISE_WORKTREE, editing_alone
 from loopchart.runs.held_run import HeldRun
 from loopchart.runs.limits import require_raised
@@ -112,7 +112,7 @@ class OpenRun(HeldRun):
         if isinstance(event, Extend):
             require_raised(self.execution, event.limits)
         self._refuse_unheard_feedback(event)
-        approved_by(event, self.execution, self.recipe, self.folder)
+        require_review(event, self.execution)
 
     def require_drivable(self, trust: bool = False) -> None:
         if not (trust or self.stored.trusted):
@@ -170,13 +170,6 @@ class OpenRun(HeldRun):
         if repairs := writer.take_repairs():
             what = " and ".join(dict.fromkeys(repairs))
             self.folder.watcher.notice(None, f"the log was {what}, and has been put back")
-
-    def _take(self, command: Submission) -> Step:
-        work = approved_by(command.event, self.execution, self.recipe, self.folder)
-        step = super()._take(command)
-        if work is not None:
-            release_originals(work, self.execution)
-        return step
 
     def _refuse_unheard_feedback(self, command: object) -> None:
         """The chart allows it, but this recipe's actors could not honour it."""

@@ -7,6 +7,7 @@ from typing import Any
 from attrs import evolve, frozen
 
 from loopchart.actors.recipe import MERGE_JOB, Recipe
+from loopchart.actors.run_branch import distinct_checks
 from loopchart.actors.secrets import Secrets
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.machines.graph import Condition, Graph
@@ -80,9 +81,10 @@ def _workflow(file: WorkflowFile, path: str, limits: dict[str, Any]) -> Workflow
     for number in graph.plan.merging:
         job = readers[number].merge_job()
         nodes[number].data[MERGE_JOB], _ = jobs.setdefault(repr(job), (len(jobs), job))
-    if graph.plan.merging:
-        graph = evolve(graph, merge_policy=TurnPolicy(**given(limit_wait_ms=file.limit_wait)))
     all_jobs = tuple(job for _, job in jobs.values())
+    if graph.plan.merging:
+        policy = TurnPolicy(**given(limit_wait_ms=file.limit_wait))
+        graph = evolve(graph, merge_policy=policy, merge_checks=len(distinct_checks(all_jobs)))
     if file.setup is not None and not graph.has_worktrees:
         raise fault(("setup",), "does nothing unless a node has worktree = true")
     recipe = Recipe(file=path, jobs=all_jobs, node_worktrees=graph.has_worktrees, setup=file.setup)

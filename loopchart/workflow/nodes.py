@@ -17,6 +17,7 @@ from loopchart.engine.errors import ConfigError
 from loopchart.machines.auto import AutoLoop
 from loopchart.machines.goal import GoalLoop, VerificationKind
 from loopchart.machines.graph import Node
+from loopchart.machines.graph.review import CommandReview
 from loopchart.machines.validator import ValidatorLoop
 from loopchart.workflow.criteria_file import parse_criteria
 from loopchart.workflow.tables import AGENT_KEYS, Defaults, NodeTable, WorkflowFile
@@ -124,9 +125,8 @@ class NodeReader:
         data: dict[str, Any] = {JOB: job_number}
         if table.gate is not False:
             data[QUESTION] = "" if table.gate is True else self._hide(table.gate)
-        loop = self._loop()
         # A loop has limits of its own.
-        default_timeout_ms = None if loop else DEFAULT_TIMEOUT_MS
+        default_timeout_ms = None if kind in _LOOPS else DEFAULT_TIMEOUT_MS
         if kind is Kind.GATE:
             default_timeout_ms = _ASKING_TIMEOUT_MS
         timeout_ms = self._get("timeout") or default_timeout_ms
@@ -145,7 +145,7 @@ class NodeReader:
             max_tokens=table.max_tokens,
             max_cost_usd=table.max_cost,
             max_time_ms=table.max_time,
-            loop=loop,
+            loop=self._loop(),
             data=data,
             for_each=table.for_each,
             worktree=bool(self._get("worktree")),
@@ -269,6 +269,8 @@ class NodeReader:
 
     def _loop(self) -> Machine[Any] | None:
         """The prompt stays the node's, so that a retry's instruction goes before it."""
+        if self._kind is Kind.COMMAND and self._table.revises is not None:
+            return CommandReview()
         if self._kind not in _LOOPS:
             return None
         worker = self._worker()

@@ -25,7 +25,7 @@ from loopchart.machines.judge.values import ApproveTests, Checked
 from loopchart.machines.judge.wording import review_reason
 from loopchart.machines.turns.policy import with_policy
 from loopchart.machines.turns.rules import QUESTION, cause_of_suspension, why_suspended
-from loopchart.machines.turns.values import Question, Tell, TurnFailed
+from loopchart.machines.turns.values import Question, Tell, TurnFailed, Waited
 
 
 def _error(status: AutoLoopStatus, ctx: AutoLoopContext) -> str | None:
@@ -59,6 +59,7 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
         "checked": Checked,
         "approve_tests": ApproveTests,
         "tell": Tell,
+        "waited": Waited,
     }
     actors = {
         "dispatcher": Actor(

@@ -36,7 +36,7 @@ from loopchart.machines.goal.values import (
 )
 from loopchart.machines.judge.chart import JUDGE, judge_actor
 from loopchart.machines.judge.values import ApproveTests, Checked
-from loopchart.machines.turns.values import Tell, TurnFailed
+from loopchart.machines.turns.values import Tell, TurnFailed, Waited
 
 
 def _signature(objective: str) -> str:
@@ -63,6 +63,7 @@ class GoalLoop(GoalConfig, Machine[GoalResult, GoalContext]):
         "checked": Checked,
         "approve_tests": ApproveTests,
         "tell": Tell,
+        "waited": Waited,
     }
     actors = {
         "runner": Actor(returns=(TaskResult, TurnFailed), timed_out=TimedOut, method="run_task"),

@@ -86,7 +86,7 @@ def bound(graph: GraphConfig, progress: Sequence[NodeContext] | None = None) -> 
             calls.update(open_worktree=opened, save_worktree=opened)
             time_ms += opened * (OPENING_MS + SAVING_MS)
         if works := graph.plan.merging.get(number):
-            merges = most_calls(activations * works, graph.merge_policy)
+            merges = most_calls(activations * works, graph.merge_policy, graph.merge_checks)
             calls.update(merges.calls)
             backoff_ms, time_ms = backoff_ms + merges.backoff_ms, inf
     if budget_ms is not None:  # nothing is launched after it, but what runs may finish

@@ -25,6 +25,7 @@ class GraphConfig:
         hard_limits: The budget also stops work that is under way. A launch ends with the graph's
             time or its node's, and each turn of a node's loop gets a share of its own.
         merge_policy: Retries the turn of an agent that resolves a conflict, should it break down.
+        merge_checks: How many different checks the files of a merge may have to pass.
         conditions: The tests that nodes name in `on_condition`.
 
     Attributes:
@@ -39,6 +40,7 @@ class GraphConfig:
     conditions: dict[str, Condition] = field(factory=dict, kw_only=True)
     hard_limits: bool = field(default=False, kw_only=True, validator=checks.flag)
     merge_policy: TurnPolicy | None = field(default=None, kw_only=True)
+    merge_checks: int = field(default=0, kw_only=True, validator=checks.count)
 
     tests: ClassVar[Mapping[str, Test]] = {}
 

@@ -12,7 +12,9 @@ from attrs import fields
 from loopchart.engine.errors import EventRefused
 from loopchart.machines.graph import edges, resets
 from loopchart.machines.graph.conditions import NEGATION
+from loopchart.machines.graph.merge import MergeLoop
 from loopchart.machines.graph.node import Node
+from loopchart.machines.graph.review import CommandReview
 from loopchart.machines.graph.state import (
     UNFINISHED,
     EdgeState,
@@ -65,7 +67,8 @@ def take_edit(graph: GraphContext) -> None:
 
 
 def _wiring(node: Node) -> list[object]:
-    return [type(node.loop), *(getattr(node, name) for name in _WIRING)]
+    loop = None if isinstance(node.loop, CommandReview) else node.loop  # it goes with the command
+    return [type(loop), *(getattr(node, name) for name in _WIRING)]
 
 
 def _why_it_stands(node: NodeContext) -> str | None:
@@ -90,6 +93,10 @@ def _require_history_fits(node: NodeContext, new: Node | None) -> None:
     is_judged_otherwise = getattr(old.loop, "judge", None) != getattr(new.loop, "judge", None)
     if is_judged_otherwise and node.status in UNFINISHED and _why_it_stands(node):
         raise EventRefused(f"it changes how node {old.id!r} is judged, while that is under way")
+    merge = node.attempt.nest and node.attempt.nest.machine
+    checks = node.graph.config.merge_checks
+    if isinstance(merge, MergeLoop) and node.status in UNFINISHED and merge.most_checks != checks:
+        raise EventRefused(f"it adds or removes a check, while node {old.id!r} is merging")
 
 
 def _edges(graph: GraphContext) -> list[Edge]:

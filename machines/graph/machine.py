@@ -37,7 +37,7 @@ from loopchart.machines.graph.signals import (
 )
 from loopchart.machines.graph.state import GraphContext, GraphOutcome, Messages, NodeContext
 from loopchart.machines.turns.policy import with_policy
-from loopchart.machines.turns.values import Question, Tell, TurnFailed
+from loopchart.machines.turns.values import Question, Tell, TurnFailed, Waited
 
 _KINDS = {
     GraphOutcome.SUCCEEDED: StateKind.SUCCESS,
@@ -142,7 +142,7 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
     def nested(self) -> Iterator[tuple[str, Machine[Any]]]:
         yield from ((node.id, node.loop) for node in self.nodes if node.loop is not None)
         for number in self.plan.merging:  # which works it gets is known only as it launches
-            yield self.nodes[number].id, MergeLoop.example(self.merge_policy)
+            yield self.nodes[number].id, MergeLoop.example(self.merge_policy, self.merge_checks)
 
     def needs_actor(self, name: str) -> bool:
         if name == "worker":
@@ -155,6 +155,8 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
             ledger.touch(observed)
             if isinstance(event, Progress) and not late:
                 ledger.record(observed, "progress", event.message, ctx.now_ms)
+            elif isinstance(event, Waited) and not late:
+                observed.attempt.waited_ms += event.ms
 
     def result(self, state: str, ctx: GraphContext) -> status.GraphResult:
         return status.result_of(ctx)

@@ -17,9 +17,11 @@ from loopchart.engine import (
 )
 from loopchart.machines.graph import budget, shares
 from loopchart.machines.graph.commands import Approve
-from loopchart.machines.graph.node_rules import request_for
-from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval
+from loopchart.machines.graph.node_rules import request_for, revisions_left
+from loopchart.machines.graph.review import FAILED, NEEDS_REVIEW, CommandReview
+from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval, ReviseNeeded
 from loopchart.machines.graph.state import NO_LIMIT, REVIEW, SUSPENDED, NodeContext
+from loopchart.machines.judge.prompts import dispute
 from loopchart.machines.judge.values import ApproveTests
 from loopchart.machines.turns.rules import QUESTION, STALLED
 
@@ -50,6 +52,21 @@ def loop_succeeded(ctx: NodeContext, payload: object) -> bool:
     return _loop_rest(ctx).kind is StateKind.SUCCESS
 
 
+def review_failed(ctx: NodeContext, payload: object) -> bool:
+    return _reviews(ctx) and _loop_rest(ctx).status == FAILED
+
+
+def first_dispute(ctx: NodeContext, payload: object) -> bool:
+    """The work passes only with edited tests, and its agent can be told so before a person is."""
+    if not _reviews(ctx) or ctx.config.gate or ctx.told_of_dispute:
+        return False
+    return _loop_rest(ctx).status == NEEDS_REVIEW and revisions_left(ctx, payload)
+
+
+def _reviews(ctx: NodeContext) -> bool:
+    return isinstance(ctx.config.loop, CommandReview)
+
+
 def time_left(ctx: NodeContext, payload: object) -> bool:
     left_ms = _watchdog_ms(ctx)
     return left_ms is None or left_ms > 0
@@ -58,10 +75,11 @@ def time_left(ctx: NodeContext, payload: object) -> bool:
 @calls(NESTED)
 def start_loop(ctx: NodeContext, payload: object) -> Nest:
     assert ctx.config.loop is not None
-    brief = request_for(ctx).brief
+    request = request_for(ctx)
     if ctx.graph.config.hard_limits:  # each turn gets a share, and the watchdog keeps the time
-        brief = evolve(brief, share=NO_LIMIT)
-    ctx.attempt.nest = nest = Nest(ctx.config.loop.briefed(brief))
+        request = evolve(request, share=NO_LIMIT)
+    loop = CommandReview(request) if _reviews(ctx) else ctx.config.loop.briefed(request.brief)
+    ctx.attempt.nest = nest = Nest(loop)
     return nest
 
 
@@ -74,14 +92,15 @@ def resume_loop(ctx: NodeContext, payload: object) -> Send:
     ctx.begin_task()
     shares.set_aside(ctx)
     event, ctx.attempt.event = ctx.attempt.event, None
-    event = _approval(ctx) if event is None else event
+    event = approval(ctx) if event is None else event
     ctx.attempt.nest.rest = None  # or a loop that is stopped from now on would pass for paused
     return Send(ctx.attempt.nest.part, event)
 
 
-def _approval(ctx: NodeContext) -> object:
+def approval(ctx: NodeContext) -> object:
+    """What its paused loop is sent when a person approves with no event of their own."""
     has_judge = getattr(ctx.config.loop, "judge", None) is not None
-    return ApproveTests() if has_judge and _loop_rest(ctx).status == "needs_review" else Resume()
+    return ApproveTests() if has_judge and _loop_rest(ctx).status == NEEDS_REVIEW else Resume()
 
 
 @calls(SLEEP)
@@ -95,13 +114,22 @@ def _watchdog_ms(ctx: NodeContext) -> float | None:
     budget_ms = budget.time_to_stop_ms(ctx)
     if ctx.config.timeout_ms is None:
         return budget_ms
-    left_ms = ctx.config.timeout_ms - ctx.running_ms
+    left_ms = ctx.config.timeout_ms + ctx.attempt.waited_ms - ctx.running_ms
     return left_ms if budget_ms is None else min(left_ms, budget_ms)
 
 
 def signal_answer(ctx: NodeContext, payload: Finished) -> Send:
     assert ctx.config.loop is not None
     return Send(ctx.config.id, Answer(ctx.config.loop.answer(payload.result)))
+
+
+def signal_revise_needed(ctx: NodeContext, payload: Finished) -> Send:
+    return Send(ctx.config.id, ReviseNeeded(payload.result))
+
+
+def signal_dispute(ctx: NodeContext, payload: Finished) -> Send:
+    ctx.told_of_dispute = True
+    return Send(ctx.config.id, ReviseNeeded(dispute(payload.result)))
 
 
 def signal_need_approval(ctx: NodeContext, payload: Finished) -> Send:
@@ -128,6 +156,6 @@ def _loop_rest(ctx: NodeContext) -> Rest:
 
 def _loop_account(ctx: NodeContext, verb: str) -> str:
     rest = _loop_rest(ctx)
-    if rest.cause in (QUESTION, STALLED) and loop_paused(ctx, rest):
+    if _reviews(ctx) or (rest.cause in (QUESTION, STALLED) and loop_paused(ctx, rest)):
         return (rest.reason or "").removeprefix(f"{STALLED}: ")
     return f"its loop {verb} as {rest.status}" + (f": {rest.reason}" if rest.reason else "")

@@ -105,6 +105,8 @@ class NodeChart(StateMachine):
     # A nested loop's ending or pause becomes one of those signals.
     finished = (
         running.to(running, cond=loop.loop_succeeded, on=loop.signal_answer)
+        | running.to(running, cond=loop.review_failed, on=loop.signal_revise_needed)
+        | running.to(running, cond=loop.first_dispute, on=loop.signal_dispute)
         | running.to(running, cond=loop.loop_paused, on=loop.signal_need_approval)
         | running.to(running, on=loop.signal_escalate)
         | merging.to(

@@ -6,11 +6,11 @@ out in full. Only the operator reopens a complete graph.
 
 from statemachine import State, StateMachine
 
-from loopchart.engine import SLEEP, Call, Cancel, Ended, Resume, Send, calls
+from loopchart.engine import SLEEP, Call, Cancel, Ended, Send, calls
 from loopchart.engine.errors import EventRefused, suggest
 from loopchart.machines.graph import budget, edges, instructions, resets
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
-from loopchart.machines.graph.nested_loops import loop_paused
+from loopchart.machines.graph.nested_loops import approval, loop_paused
 from loopchart.machines.graph.state import (
     UNFINISHED,
     GraphContext,
@@ -51,7 +51,7 @@ def can_go_on(ctx: GraphContext, payload: Approve) -> None:
             raise EventRefused(f"node {payload.node_id!r} has no paused loop to take the event")
         return
     try:
-        nest.check(Resume() if payload.event is None else payload.event)
+        nest.check(approval(node) if payload.event is None else payload.event)
     except EventRefused as refusal:
         raise EventRefused(
             f"the loop of node {payload.node_id!r} cannot go on from its pause: {refusal}. Give "

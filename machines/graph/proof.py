@@ -49,10 +49,10 @@ _DECIDING: dict[type, list[str]] = {
 }
 _IGNORED: dict[type, list[str]] = {
     GraphContext: ["written_off"],
-    NodeContext: [*turn.ONLY_SHORTEN, "time_ms", "last_feedback"],
+    NodeContext: [*turn.ONLY_SHORTEN, "time_ms", "last_feedback", "told_of_dispute"],
     Attempt: [
         *("task_id", "signals", "share", "spent_before_share"),
-        *("launched_at_ms", "graph_ms_at_launch", "retry_at_ms"),
+        *("launched_at_ms", "waited_ms", "graph_ms_at_launch", "retry_at_ms"),
     ],
 }
 

@@ -75,6 +75,7 @@ def retry(target: NodeContext, instruction: str | None) -> Messages:
     scope = scope_of(target.graph, [target])
     for node in scope.nodes:
         node.retries_used = node.revisions_used = 0
+        node.told_of_dispute = False
         node.last_feedback, node.written_off = None, node.spent.unknown_turns
     target.retry_count += 1
     block = f"{(instruction or '').strip()}\n\n"

@@ -103,6 +103,7 @@ class Attempt:
         event: What its paused loop is told at the next launch.
         retry_at_ms: When its backoff ends.
         launched_at_ms: The node's running time at its latest launch.
+        waited_ms: How much of the time since then its loop has waited for a folder.
         graph_ms_at_launch, time_limit_ms: The graph's running time then, and its time budget.
         share, spent_before_share: What was last set aside for it, and its spend at that moment.
         waits_for: While it is blocked, a word for why.
@@ -122,6 +123,7 @@ class Attempt:
     result: Any = None
     retry_at_ms: int | None = None
     launched_at_ms: int = 0
+    waited_ms: int = 0
     graph_ms_at_launch: int = 0
     time_limit_ms: int | None = None
     share: Share = NO_LIMIT
@@ -149,7 +151,8 @@ class NodeContext(TurnContext[Node]):
         saved: The work in its worktree, as it last completed.
         released: The outgoing edges whose targets have stopped waiting, and for each whether
             that made this node a loser.
-        retries_used, revisions_used, last_feedback: Allowances, which a manual retry renews.
+        retries_used, revisions_used, last_feedback, told_of_dispute: Allowances, which a manual
+            retry renews.
     """
 
     graph: "GraphContext" = field(eq=False)
@@ -167,6 +170,7 @@ class NodeContext(TurnContext[Node]):
     retries_used: int = 0
     revisions_used: int = 0
     last_feedback: str | None = None
+    told_of_dispute: bool = False
     time_ms: int = 0
     sessions_spawned: int = field(default=0, eq=False)
     traversal_count: int = field(default=0, eq=False)

@@ -24,7 +24,7 @@ def entered(node: NodeContext, state: str) -> None:
         graph.running[number] = None
         attempt = node.attempt
         attempt.launched_at_ms, attempt.graph_ms_at_launch = node.elapsed_ms, graph.elapsed_ms
-        attempt.time_limit_ms = graph.config.max_time_ms
+        attempt.time_limit_ms, attempt.waited_ms = graph.config.max_time_ms, 0
     elif new is NodeStatus.BLOCKED:
         graph.blocked[number] = None
     if more := (new in UNFINISHED) - (old in UNFINISHED):

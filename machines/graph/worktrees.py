@@ -37,6 +37,7 @@ def start_merge(ctx: NodeContext, payload: object) -> Nest:
     merge = MergeLoop(
         nodes,
         policy,
+        ctx.graph.config.merge_checks,
         None if ctx.attempt.feedback is None else ctx.attempt.feedback.text,
         total_timeout_ms=left_ms and max(1, left_ms),
     )

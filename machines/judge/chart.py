@@ -59,10 +59,14 @@ class JudgedContext(Context[Config]):
 Ctx = JudgedContext[Any]
 
 
+def most_trials(config: JudgeConfig) -> int:
+    """A judgement may start over once, and each trial but that of the old code may repeat."""
+    return 2 * ((3 + config.hidden_check) * (1 + MAX_REPEATS) + 1)
+
+
 def most_calls(config: JudgeConfig, judgements: int) -> int:
-    """Each judgement may start over once, and each trial but that of the old code may repeat."""
-    trials = (3 + config.hidden_check) * (1 + MAX_REPEATS) + 1
-    return 1 + config.hidden_check + judgements * 2 * trials
+    """With the baseline's."""
+    return 1 + config.hidden_check + judgements * most_trials(config)
 
 
 # Guards

@@ -58,6 +58,13 @@ class Question:
 
 
 @frozen
+class Waited:
+    """A call has waited this long for its folder, which its node's `timeout_ms` leaves out."""
+
+    ms: int
+
+
+@frozen
 class Tell:
     """A person's instruction for the agent's next turn, or their answer to its question.
 

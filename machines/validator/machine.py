@@ -9,7 +9,7 @@ from loopchart.engine.errors import describe_error
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.turns.policy import with_policy
 from loopchart.machines.turns.rules import QUESTION, cause_of_suspension, why_suspended
-from loopchart.machines.turns.values import Question, Tell, TurnFailed
+from loopchart.machines.turns.values import Question, Tell, TurnFailed, Waited
 from loopchart.machines.validator.chart import ValidatorChart
 from loopchart.machines.validator.config import ValidatorConfig
 from loopchart.machines.validator.context import ValidatorContext
@@ -69,6 +69,7 @@ class ValidatorLoop(ValidatorConfig, Machine[ValidatorResult, ValidatorContext])
         "turn_failed": TurnFailed,
         "question": Question,
         "tell": Tell,
+        "waited": Waited,
     }
     actors = {
         "spawn_validator": Actor(

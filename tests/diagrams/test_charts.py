@@ -5,11 +5,13 @@ from hashlib import sha256
 from pathlib import Path
 
 import pytest
+from statemachine import State, StateMachine
 from support.graphviz_tools import SVG, boxes, drawn, is_dashed, is_marked, said
 from support.reported_runs import run_goal_to_its_cap
 
 from loopchart import AutoLoop, ConfigError, GoalLoop, Graph, Stepper, ValidatorLoop
 from loopchart.drawing import draw
+from loopchart.engine import Failure, Pause, Success
 from loopchart.machines.graph.merge import MergeLoop
 
 COMMITTED = Path(__file__).parents[2] / "diagrams"
@@ -73,8 +75,18 @@ def test_only_a_way_out_of_an_ending_is_dashed():
     assert dashed == {frozenset(["exhausted"]), frozenset(["budget"])}
 
 
+class SmallChart(StateMachine):
+    merging, checking, resolving = State(initial=True), State(), State()
+    merged, out_of_time, unresolved = Success(), Failure(), Pause()
+
+    done = merging.to(checking) | checking.to(merged) | resolving.to(unresolved)
+    clashed = merging.to(resolving)
+    resume = unresolved.to(checking)
+    timed_out = out_of_time.from_(merging, checking, resolving)
+
+
 def test_endings_and_pauses_differ_in_word_and_shape():
-    nodes = drawn(draw(MergeLoop), "node")
+    nodes = drawn(draw(SmallChart), "node")
     picked = [nodes[name] for name in ("merged", "out_of_time", "unresolved")]
     assert list(map(said, picked)) == ["merged success", "out_of_time failure", "unresolved pause"]
     corners = [
@@ -85,7 +97,7 @@ def test_endings_and_pauses_differ_in_word_and_shape():
 
 
 def test_an_event_that_many_states_share_is_one_arrow():
-    diagram = draw(MergeLoop)
+    diagram = draw(SmallChart)
     (key,) = [key for key, edge in drawn(diagram, "edge").items() if "timed_out" in said(edge)]
     pool = drawn(diagram, "node")[key.split("->")[0]]
     assert said(pool) == "from any of merging, checking, resolving"

@@ -33,7 +33,7 @@ from loopchart.machines.graph import (
     Retry,
     ReviseNeeded,
 )
-from loopchart.machines.graph.merge import Combined, MergeChecked, Resolved
+from loopchart.machines.graph.merge import Combined, MergeChecked, Resolved, Settled
 from loopchart.machines.graph.signals import Opened, Saved
 from loopchart.testing import VirtualClock
 
@@ -266,6 +266,7 @@ def test_random_runs_with_worktrees_keep_their_slots_and_reach_the_rare_transiti
                 "merge_work": [Combined(True), Combined(True, "a conflict")],
                 "resolve_conflict": [Resolved(True)],
                 "check_merge": [MergeChecked(True), MergeChecked(False)],
+                "settle_merge": [Settled()],
             }[call.actor]
             if call.budget_ms is not None and rng.random() < 0.05:
                 clock.advance(limit)

@@ -16,6 +16,7 @@ from loopchart.engine import Start
 from loopchart.engine.execution import Execution
 from loopchart.engine.prover.verify import transitions
 from loopchart.machines.goal import guards
+from loopchart.machines.graph.review import CommandReview
 from loopchart.machines.judge.values import JudgeConfig
 from loopchart.machines.turns import TurnPolicy
 
@@ -68,9 +69,11 @@ def workflow(*nodes):
         "goal": {"loop": goal},
         "agent": {"turn_policy": TurnPolicy(), "timeout_ms": 3_600_000},
         "command": {"spends": False, "timeout_ms": 3_600_000},
+        "review": {"spends": False, "timeout_ms": 3_600_000, "loop": CommandReview()},
     }
     made = [Node(name, **kinds[kind], **more) for name, kind, more in nodes]
-    return Graph(made, max_time_ms=86_400_000, hard_limits=True, merge_policy=TurnPolicy())
+    merges = {"merge_policy": TurnPolicy(), "merge_checks": 1}
+    return Graph(made, max_time_ms=86_400_000, hard_limits=True, **merges)
 
 
 @pytest.mark.proofs
@@ -98,6 +101,13 @@ def test_goals_in_worktrees_are_proved_with_their_merge():
     )
     proof = prove(graph)
     assert (proof.verdict, proof.max_calls) == ("proved", graph.bound().calls)
+
+
+@pytest.mark.proofs
+def test_a_command_that_revises_is_proved_with_every_trial_counted():
+    graph = workflow(("a", "agent", {}), ("b", "review", {"needs": ["a"], "revises": "a"}))
+    proof = prove(graph)
+    assert (proof.verdict, proof.max_calls["judge"]) == ("proved", 4 * 20)  # launches, trials
 
 
 @pytest.mark.proofs

@@ -8,7 +8,7 @@ from loopchart.engine.prover.inputs import deadline_ms
 from loopchart.machines.auto.values import Dispatched
 from loopchart.machines.goal import GoalVerdict
 from loopchart.machines.graph import Answer, Escalate, NeedApproval, ReviseNeeded
-from loopchart.machines.graph.merge import Combined, MergeChecked, Resolved
+from loopchart.machines.graph.merge import Combined, MergeChecked, Resolved, Settled
 from loopchart.machines.graph.signals import Opened, Saved
 from loopchart.machines.judge.values import Checked
 from loopchart.machines.turns.values import Question, TurnFailed
@@ -51,7 +51,8 @@ def _outcomes(rng, call):
         "save_worktree": [Saved("files")],
         "merge_work": [Combined(needs_check=True), Combined(conflicts="both")],
         "resolve_conflict": [Resolved(True), Resolved(False)],
-        "check_merge": [MergeChecked(True), MergeChecked(False)],
+        "check_merge": [MergeChecked(True, checks=rng.randrange(3)), MergeChecked(False)],
+        "settle_merge": [Settled()],
     }[call.actor]
 
 

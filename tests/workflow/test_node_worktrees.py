@@ -101,8 +101,39 @@ def test_a_chain_builds_on_its_input_and_work_that_is_sent_back_is_kept(sh):
 def test_a_conflict_goes_to_the_agent_and_the_merged_files_are_checked(sh):
     sh.env["RESOLVE"] = f"grep -q '^>>>>>>> b' shop.py && {RESOLVED}"
     assert run_flow(sh, TOP + RIVALS)["nodes"]["join"]["result"] == "a\nNAME = 0"
-    states = [state for state in merge_states(sh) if state != "choosing"]
-    assert states == ["merging", "merging", "conflict", "resolving", "checking", "merged"]
+    passing = ("deciding", "choosing", "checked_once", "weighing", "accepted", "check_passed")
+    assert [state for state in merge_states(sh) if state not in passing] == [
+        *("merging", "merging", "conflict", "resolving"),
+        *("checking", "running_check", "settling", "merged"),
+    ]
+
+
+@pytest.mark.workspace
+def test_a_merge_must_pass_the_check_of_each_side(sh):
+    def flow(more=""):
+        return f"""
+        [nodes.a]
+        prompt = "Go."
+        loop = "auto"
+        agent = "touch a"
+        check = "test -f a"
+        worktree = true
+        [nodes.b]
+        prompt = "Go."
+        loop = "auto"
+        agent = "touch b"
+        check = "test -f b -a ! -f a"
+        worktree = true
+        [nodes.join]
+        command = "ls"
+        needs = ["a", "b"]
+        {more}"""
+
+    assert "`test -f b -a ! -f a` exited" in run_flow(sh, flow(), code=8)["nodes"]["join"]["reason"]
+    later = '[nodes.c]\nprompt = "Go."\nloop = "auto"\nagent = "true"\ncheck = "test -f c"'
+    sh.write("../flow.toml", flow(later))
+    refusal = sh("resume", "../run.jsonl", "--reload", code=2).err
+    assert "it adds or removes a check, while node 'join' is merging" in refusal
 
 
 @pytest.mark.parametrize(
@@ -143,7 +174,7 @@ def test_a_faulty_file_is_refused(sh, text, why):
 
 def test_the_worst_case_counts_the_turns_and_checks_of_merging(sh):
     opening = sh("graph", "run", sh.write("../flow.toml", TOP + RIVALS), "--dry-run").out
-    assert "2 agent turns, 4 checks and 3 other node runs" in opening
+    assert "2 agent turns, 44 checks and 3 other node runs" in opening
 
 
 @pytest.mark.workspace

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -121,6 +122,36 @@ def test_a_reviewer_sends_feedback_and_the_earlier_answer_back(flow, sh, reviewe
     result = flow(a=agent("cat > got; echo draft"), b=reviewer | {"needs": ["a"], "revises": "a"})
     assert (result.outcome, result.nodes["a"].sessions_spawned) == ("succeeded", 2)
     assert "```text\ndraft\n```" in sh.read("got")
+
+
+def test_each_run_of_a_reviewing_command_is_a_call_in_the_log(flow, sh, log):
+    sh.write("check.py", "import app\nassert app.DONE\n")
+    review = {"command": f"{sys.executable} check.py", "needs": ["a"], "revises": "a"}
+    assert flow(a=agent("echo DONE = 1 >app.py"), b=review).outcome == "succeeded"
+    records = map(json.loads, log.read_text().splitlines())
+    answered = [each["from"] for each in records if each.get("event") == "checked"]
+    assert answered == ["running_check", "running_planted"]
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "said"),
+    [
+        ("grep -o '\"a\": \"draft\"' | sed 's/.*/{&}/'", "completed", "{'a': 'draft'}"),
+        ("echo not json", "escalated", "its answer is refused"),
+        ("kill -9 $$", "escalated", "the command was killed"),
+    ],
+)
+def test_a_reviewing_command_reads_and_answers_like_any_other(flow, command, status, said):
+    review = {"command": command, "needs": ["a"], "revises": "a", "output": "json"}
+    node = flow(a=agent("echo draft"), b=review).nodes["b"]
+    assert node.status == status
+    assert said in str(node.result or node.reason)
+
+
+@pytest.mark.workspace
+def test_a_loops_wait_for_its_folder_does_not_count_against_its_timeout(flow):
+    loop = agent("touch done", loop="auto", check="test -f done", timeout="3s")
+    assert flow(a=agent("sleep 4"), b=loop).outcome == "succeeded"
 
 
 def test_a_bare_gate_passes_its_input_on_and_can_send_it_back(flow):

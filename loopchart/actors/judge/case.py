@@ -37,7 +37,6 @@ class CaseState(msgspec.Struct, omit_defaults=True):
         commits: What was committed in ignored repositories at the start.
         failures: How often each trial has failed, by the trial and the name of the work.
         on_originals: The latest edits to tests need a run of the originals.
-        disputed: That run has failed.
         has_work: An earlier launch of this node changed files, so this one need not.
         is_untouched: No launch has changed any.
         seconds: How long the check took on the present files.
@@ -53,7 +52,6 @@ class CaseState(msgspec.Struct, omit_defaults=True):
     commits: dict[str, str] = {}
     failures: dict[str, int] = {}
     on_originals: bool = False
-    disputed: bool = False
     has_work: bool = False
     seconds: float = 0
     is_untouched: bool = True
@@ -133,7 +131,7 @@ class Case:
         with work.staged(progress.snapshot, paths) as (folder, _):
             work.keep(folder, paths)
         work.keep(work.root, (set(paths) - stored) & set(work.state.loaded) - self._tracked(paths))
-        progress.approved, progress.disputed = list(reviewed.test_edits) or paths, False
+        progress.approved = list(reviewed.test_edits) or paths
         if (baseline := self.baselines.check) is not None:
             dropped = {*progress.dropped, *baseline.named(TestOutcome.BROKEN)}
             tests = baseline.tests and {n: o for n, o in baseline.tests.items() if n not in dropped}

@@ -211,8 +211,6 @@ class Judge:
         return Checked(passed=results.green)
 
     async def _present(self, case: Case, _: Evidence) -> Checked:
-        if self.memos is not None and case.progress.disputed:  # or the run had not succeeded
-            await in_thread(case.approve, Evidence())
         run = await self._run(case)
         self.last_run, case.progress.seconds = run.seen.command, round(run.seen.command.seconds, 1)
         if case.baselines.check is None and run.seen.command.ok:
@@ -239,8 +237,7 @@ class Judge:
         run = await self._run(case, arrangements.original_tests)
         weigher = Weigher(case, run.after)
         passed, faults, evidence = await in_thread(weigher.originals, run.seen, evidence)
-        case.progress.disputed = not passed or bool(faults or run.changed_outside)
-        if not case.progress.disputed and self.memos is None:
+        if passed and not (faults or run.changed_outside) and self.memos is None:
             await in_thread(case.clear_edits)
         return self._checked(case, Trial.ORIGINALS, run, faults, passed, evidence=evidence)
 

@@ -1,63 +1,29 @@
-"""The judge for a workflow's command that `revises`, and the edits that a validator is shown."""
+"""What a reviewer starts from: the files before the work, and the edits to tests since."""
 
-from math import inf
-
-from attrs import asdict
-
-from loopchart.actors.judge.check import CheckSettings
-from loopchart.actors.judge.judge import Judge
 from loopchart.actors.judge.weighing import described
 from loopchart.actors.judge.work import Work, WorkState
-from loopchart.actors.process.command import CommandResult
 from loopchart.actors.process.output import cap
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.changes import Change
 from loopchart.actors.workspace.git import in_thread
 from loopchart.actors.workspace.turn_recorder import START_KEY
-from loopchart.engine import Start
 from loopchart.engine.active_call import current_call
-from loopchart.engine.execution import Execution
 from loopchart.engine.part import item_name
-from loopchart.machines.judge.machine import JudgeAlone, Ruling
 
 
-async def review_by_command(
-    command: str, folder: WorkFolder, reviewed: str, stdin: str
-) -> tuple[Ruling, CommandResult]:
-    """Judge the work since the node `reviewed` began. Also gives how the command itself ended."""
-    call = current_call()
-
-    async def start() -> str:
-        starts = (call.recall(START_KEY + name) for name in (reviewed, item_name(reviewed, 0)))
-        snapshot: str = next((each["snapshot"] for each in starts if each), "")
-        main = folder.recorder.snapshots.main
-        if snapshot not in folder.snapshots and snapshot in main:
-            await in_thread(folder.snapshots.adopt, main, snapshot)  # the reviewer has a worktree
-        return snapshot if snapshot in folder.snapshots else await folder.start_snapshot()
-
-    untimed = CheckSettings(command, inf)  # the node's watchdog is the only deadline
-    judge = Judge(untimed, folder, start, stdin, reviews=reviewed)
-    result = await ruling_of(judge)
-    assert judge.last_run is not None
-    if result.evidence.passing is not None or result.evidence.test_edits:
-        call.remember(review_key(call.node), asdict(result.evidence))
-    return result, judge.last_run
-
-
-async def ruling_of(judge: Judge) -> Ruling:
-    """For a judgement that is one call of a run: the judge's chart takes its steps within that."""
-    call = current_call()
-    judgement = Execution(JudgeAlone(), call.call.run_id)
-    step = judgement.advance(Start(call.id), 0)
-    while step.calls:
-        [trial] = step.calls
-        step = judgement.advance(await judge(*trial.args), 0, trial)
-    return judgement.result()
+async def files_before(node: str, folder: WorkFolder) -> str:
+    """The snapshot from before a node began, in the store of its reviewer's folder."""
+    starts = (current_call().recall(START_KEY + name) for name in (node, item_name(node, 0)))
+    snapshot: str = next((each["snapshot"] for each in starts if each), "")
+    main = folder.recorder.snapshots.main
+    if snapshot not in folder.snapshots and snapshot in main:
+        await in_thread(folder.snapshots.adopt, main, snapshot)  # the reviewer has a worktree
+    return snapshot if snapshot in folder.snapshots else await folder.start_snapshot()
 
 
 def review_key(node: str | None) -> str:
-    """The memo that holds a reviewer's evidence, if there is any."""
+    """The memo that holds the edits that a validator was shown, if there are any."""
     return f"evidence:{node or ''}"
 
 

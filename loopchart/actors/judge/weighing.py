@@ -68,7 +68,7 @@ class Weigher:
         baseline, results = self._baseline, seen.results
         with work.originals(view) as originals:
             edits = work.describe(originals, view)
-        progress.disputed, progress.is_untouched = False, self._is_untouched()
+        progress.is_untouched = self._is_untouched()
         progress.test_edits = [each.path for each in edits]
         files = work.check_files()
         swapped = [each for each in edits if not files.is_awaited(work.from_folder(each.path))]

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from loopchart.audit.lock import try_lock
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.part import Part
+from loopchart.machines.turns.values import Waited
 
 _POLL_SECONDS = 0.02
 
@@ -49,6 +50,22 @@ def locked_folders(roots: Iterable[Path]) -> Iterator[None]:
         yield
 
 
+async def wait_while(is_held_up: Callable[[], bool]) -> None:
+    """The wait counts neither against the current call's timeout, nor against its node's."""
+    call, untold_ms = current_call(), 0.0
+    is_watched = call.call.part.nested and Waited in call.machine.compiled.event_names
+    watchdog_ms = is_watched and call.call.part.parent.context.config.timeout_ms
+    while is_held_up():
+        began_ms = call.clock.steady_ms()
+        await asyncio.sleep(_POLL_SECONDS)
+        call.extend_timeout(waited_ms := call.clock.steady_ms() - began_ms)
+        untold_ms += waited_ms
+        # The node's watchdog is a rule of the chart, so it must hear of the wait before it wakes.
+        if watchdog_ms and (untold_ms > watchdog_ms / 4 or not is_held_up()):
+            call.report(Waited(round(untold_ms)))
+            untold_ms = 0
+
+
 @define(eq=False)
 class _Editor:
     part: Part
@@ -75,7 +92,7 @@ class EditQueue:
 
     @asynccontextmanager
     async def editing(self, folder: Path) -> AsyncIterator[None]:
-        """For the current call. The wait does not count against its timeout."""
+        """For the current call."""
         call = current_call()
         self._editors = [each for each in self._editors if each.is_at_work]
         editor = next((each for each in self._editors if each.part is call.call.part), None)
@@ -83,10 +100,7 @@ class EditQueue:
             self._editors.append(editor := _Editor(call.call.part, folder.resolve()))
         editor.in_call = True
         try:
-            while self._is_held_up(editor):
-                began_ms = call.clock.steady_ms()
-                await asyncio.sleep(_POLL_SECONDS)
-                call.extend_timeout(call.clock.steady_ms() - began_ms)
+            await wait_while(lambda: self._is_held_up(editor))
             editor.has_started = True
             yield
         except BaseException:  # the call may stay pending until the run is resumed

@@ -14,7 +14,7 @@ import msgspec
 from loopchart.actors.process.output import CappedText
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.workspace.changes import Change
-from loopchart.actors.workspace.folder_lock import EditQueue, overlap
+from loopchart.actors.workspace.folder_lock import EditQueue, overlap, wait_while
 from loopchart.actors.workspace.git import WorkspaceError, in_thread
 from loopchart.actors.workspace.run_snapshots import MAIN_ROOT, RunSnapshots
 from loopchart.engine.active_call import current_call
@@ -27,7 +27,6 @@ _FIRST_KEY = "first snapshot:"
 _MAX_LISTED = 1000
 _MAX_OUTPUT_CHARS = 20_000
 _PARTING_SECONDS = 2
-_POLL_SECONDS = 0.02
 
 
 class TurnMemo(msgspec.Struct, omit_defaults=True):
@@ -214,16 +213,14 @@ def _remember_start(key: str, root: str, snapshot: str) -> None:
 
 
 async def _wait_for_folder(folder: Path, *holders: dict[str, Path]) -> None:
-    """The wait does not count against the call's timeout."""
     call = current_call()
-    while any(
-        holder != call.id and overlap(held.resolve(), folder.resolve())
-        for each in holders
-        for holder, held in each.items()
-    ):
-        began_ms = call.clock.steady_ms()
-        await asyncio.sleep(_POLL_SECONDS)
-        call.extend_timeout(call.clock.steady_ms() - began_ms)
+    await wait_while(
+        lambda: any(
+            holder != call.id and overlap(held.resolve(), folder.resolve())
+            for each in holders
+            for holder, held in each.items()
+        )
+    )
 
 
 @contextmanager
