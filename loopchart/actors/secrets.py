@@ -9,7 +9,7 @@ import json
 import os
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -47,9 +47,13 @@ class Secrets:
         self._in_files = in_env_files(folder)
         self._gather()
 
-    def note_command(self, command: str) -> None:
+    def note_command(self, *commands: str) -> None:
         """From now on, treat the secrets that a command sets, as in `KEY=value`, like any other."""
-        self._note(in_command(command))
+        self._note(secret for command in commands for secret in in_command(command))
+
+    def note_tokens(self, text: str) -> None:
+        """Likewise for pasted tokens. Give it a file whole, since each call rebuilds the masks."""
+        self._note(("PASTED_TOKEN", token) for token in TOKEN.findall(text))
 
     def note_files(self) -> None:
         """From now on, know those of this folder's `.env` files in every folder."""
@@ -82,7 +86,7 @@ class Secrets:
 
     def hide(self, text: str) -> str:
         """Make the user's own command or prompt fit to store; `refill` gives it back."""
-        self._note(("PASTED_TOKEN", token) for token in TOKEN.findall(text))
+        self.note_tokens(text)
         return storable(self._placeholders.apply(text))
 
     def refill(self, text: str) -> str:
@@ -94,13 +98,16 @@ class Secrets:
         self._values, self.masks, self._placeholders = found
 
     def _note(self, secrets: Iterable[tuple[str, str]]) -> None:
-        if names := {v: name for name, v in secrets if len(v) >= MIN_LENGTH and _OPENING not in v}:
-            self._gather()
-            taken = set(self._values)
-            for value in (each for each in names if each not in self._placeholders.table):
-                taken.add(name := _unused(names[value], taken))
-                _noted[name] = value
-            self._gather()
+        names = {v: name for name, v in secrets if len(v) >= MIN_LENGTH and _OPENING not in v}
+        if names.keys() <= self._placeholders.table.keys():
+            return
+        self._gather()  # another instance may have noted them
+        taken = set(self._values)
+        unused = {name: _unused(name, taken) for name in names.values()}
+        for value in (each for each in names if each not in self._placeholders.table):
+            taken.add(name := next(unused[names[value]]))
+            _noted[name] = value
+        self._gather()
 
     def _value_of(self, placeholder: re.Match[str]) -> str:
         name = placeholder[1]
@@ -115,9 +122,9 @@ class Secrets:
         )
 
 
-def _unused(name: str, taken: Container[str]) -> str:
+def _unused(name: str, taken: Container[str]) -> Iterator[str]:
     names = (f"{name}_{n}" if n > 1 else name for n in count(1))
-    return next(each for each in names if each not in taken)
+    return (each for each in names if each not in taken)
 
 
 def _named_apart(in_files: Variables) -> dict[str, str]:

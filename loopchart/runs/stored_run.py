@@ -198,12 +198,11 @@ def storable_recipe(recipe: Recipe, *, is_hidden: bool = False) -> dict[str, Any
     """As JSON, with placeholders for its secrets. One that `is_hidden` has them already."""
     if is_hidden:
         return dict(_map_text(asdict(recipe), str))
-    secrets = Secrets()
-    for job in (recipe, *recipe.jobs):
-        commands = asdict(
-            job, filter=lambda field, _: field.name not in ("task", "criteria", "jobs")
-        )
-        _map_text(commands, secrets.note_command)
+    secrets, commands = Secrets(), list[str]()
+    without_prose = asdict(recipe, filter=lambda field, _: field.name not in ("task", "criteria"))
+    _map_text(without_prose, commands.append)
+    secrets.note_command(*commands)
+    secrets.note_tokens("\n".join(commands))
     return dict(_map_text(asdict(recipe), secrets.hide))
 
 

@@ -33,7 +33,9 @@ def load_backlog(
         goal: The loop for each ticket.
         **limits: Settings of `Graph`, which hold for all the tickets together.
     """
-    found, hide = read_tickets(path), Secrets().hide
+    found, secrets = read_tickets(path), Secrets()
+    secrets.note_tokens("\n".join(each.text for each in found.tickets))
+    hide = secrets.hide
     if not found.tickets:
         raise ConfigError(f"{os.fspath(path)} holds no ticket; write each as `- [ ] TEXT`")
     tickets = [

@@ -60,6 +60,7 @@ def _workflow(file: WorkflowFile, path: str, limits: dict[str, Any]) -> Workflow
     if not file.nodes:
         raise fault(("nodes",), "is empty; add a table such as [nodes.build]")
     secrets, nodes, size = Secrets(), [], 0
+    secrets.note_tokens("\n".join(each.prompt or "" for each in file.nodes.values()))
     jobs: dict[str, tuple[int, Recipe]] = {}
     readers = [NodeReader(name, file, Path(path).parent, secrets) for name in file.nodes]
     for name, reader in zip(file.nodes, readers, strict=True):

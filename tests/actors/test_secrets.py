@@ -183,3 +183,12 @@ def test_code_and_paths_in_a_command_are_no_secrets():
     secrets = Secrets({})
     secrets.note_command(command)
     assert secrets.hide(command) == command
+
+
+def test_many_tokens_noted_at_once_each_come_back_as_themselves(monkeypatch):
+    monkeypatch.setattr("loopchart.actors.secrets._noted", {})
+    secrets, lines = Secrets({}), [f"use ghp_{number:036}" for number in range(50)]
+    secrets.note_tokens("\n".join(lines[10:]))
+    hidden = list(map(secrets.hide, lines))
+    assert not any("ghp_" in line for line in hidden)
+    assert list(map(Secrets({}).refill, hidden)) == lines

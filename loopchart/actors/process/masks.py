@@ -1,6 +1,7 @@
 """Replaces secrets in text. A supervisor uses it too, so it imports nothing of ours."""
 
 import re
+from functools import cached_property
 
 # `grep --color` puts these inside a value, and a terminal or a report would show it whole again.
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;:]{0,40}[mK]")
@@ -41,7 +42,10 @@ class Replacements:
 
     def __init__(self, table: dict[str, str]) -> None:
         self.table = table
-        self._pattern = re.compile("|".join(map(re.escape, sorted(table, key=len, reverse=True))))
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(map(re.escape, sorted(self.table, key=len, reverse=True))))
 
     def apply(self, text: str) -> str:
         return self._pattern.sub(lambda match: self.table[match[0]], text)
