@@ -138,13 +138,13 @@ class Notifier(Listener):
         assert self.command is not None
         try:
             command = Secrets().refill(self.command)
-            started = run_unattended(command, message, _COMMAND_SECONDS, self._stored.header.run)
+            ending = run_unattended(command, message, _COMMAND_SECONDS, self._stored.header.run)
         except (OSError, ConfigError) as error:
             self.on_failure(f"the notify command could not be started: {error}")
             return
 
         def wait() -> None:
-            if (answer := started.wait()) != "0":
+            if (answer := ending()) != "0":
                 self.on_failure(f"the notify command failed, with exit code {answer.lstrip('!')}")
 
         thread = threading.Thread(target=wait, name="loopchart-notify", daemon=True)

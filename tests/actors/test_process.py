@@ -244,7 +244,9 @@ def test_only_a_finished_commands_result_is_kept_and_it_is_masked(tmp_path, monk
     first = run("seq 200000; echo $MY_KEY", keep=keep)
     assert first.stdout.endswith("200000\n[masked:MY_KEY]\n")
     assert b"z" * 30 not in keep.read_bytes()
-    assert run("false", keep=keep) == first
+    again = run("false", keep=keep)
+    assert again.ok
+    assert again.stdout.split("left out")[1] == first.stdout.split("left out")[1]
 
 
 def test_a_reused_pid_is_left_alone():

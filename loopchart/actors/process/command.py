@@ -10,13 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 from loopchart.actors.process import tree as process_tree
 from loopchart.actors.process.masks import storable
 from loopchart.actors.process.output import MAX_OUTPUT_CHARS, CappedText, JsonLines, MaskedStream
 from loopchart.actors.process.supervised import order, supervisor_argv
-from loopchart.actors.process.supervisor import TRAILING_OUTPUT_SECONDS, write_kept
+from loopchart.actors.process.supervisor import TRAILING_OUTPUT_SECONDS
 from loopchart.actors.process.tree import ProcessTree, TreeIdentity, see_through
 from loopchart.actors.secrets import Secrets
 from loopchart.engine.active_call import CURRENT_CALL
@@ -67,29 +67,6 @@ class CommandResult(NamedTuple):
         return self.ending is Ending.EXITED and self.exit_code == 0
 
 
-class RunningCommand:
-    """A handle on a command for whoever talks with it."""
-
-    def __init__(self, transport: asyncio.SubprocessTransport, stop: Callable[[], None]) -> None:
-        self._pipe, self._stop = _stdin_of(transport), stop
-        self._timer: asyncio.TimerHandle | None = None
-
-    def write(self, text: str) -> None:
-        """The transport buffers, so a command that never reads blocks nothing."""
-        if not self._pipe.is_closing():
-            self._pipe.write(storable(text).encode())
-
-    def close_input(self) -> None:
-        self._pipe.close()
-
-    def stop_after(self, seconds: float | None) -> None:
-        """End it as `Ending.STOPPED` if it is still running by then. None takes that back."""
-        if self._timer:
-            self._timer.cancel()
-        if seconds is not None:
-            self._timer = asyncio.get_running_loop().call_later(seconds, self._stop)
-
-
 async def run_command(
     command: str | Sequence[str],
     *,
@@ -103,7 +80,7 @@ async def run_command(
     on_record: OnRecord | None = None,
     on_tree: OnTree | None = None,
     keep: Path | None = None,
-    on_running: Callable[[RunningCommand], object] | None = None,
+    on_running: "Callable[[RunningCommand], object] | None" = None,
 ) -> CommandResult:
     """Run a shell command, or a program with its arguments, in a process session of its own.
 
@@ -128,22 +105,21 @@ async def run_command(
     if isinstance(command, str):
         secrets.note_command(command)
     loop = asyncio.get_running_loop()
-    watcher = _Watcher(secrets, max_output, on_output, on_record)
-    if keep is not None and (kept := _kept_result(keep, watcher)) is not None:
+    running = RunningCommand(secrets, max_output, on_output, on_record)
+    if keep is not None and (kept := _kept_result(keep, running)) is not None:
         return kept
     call = CURRENT_CALL.get(None)
-    tree = ProcessTree(None if call is None else call.call.run_id)
-    environment |= tree.environment
+    tree = ProcessTree()
+    environment |= tree.environment(None if call is None else call.call.run_id)
     if on_tree:
         on_tree(tree.identity)
 
-    transport = None
     began = loop.time()
     control, theirs = socket.socketpair()
     control.setblocking(False)
     starting = loop.create_task(
         loop.subprocess_exec(
-            lambda: watcher,
+            lambda: running,
             *supervisor_argv(theirs),
             cwd=folder and str(folder),  # an error would show a Path's repr
             env=environment,
@@ -161,90 +137,46 @@ async def run_command(
         tree.started(transport.get_pid())
         if on_tree:
             on_tree(tree.identity)
-        running = RunningCommand(transport, watcher.stop)
         if on_running:
             on_running(running)
         keeping = (str(keep.absolute()), secrets.masks.table) if keep else None
         patience = _PATIENCE_SECONDS if keep else 0.0
-        with suppress(OSError):  # the supervisor has died, as the watcher will see
+        with suppress(OSError):  # the supervisor has died, as `wait` will see
             await loop.sock_sendall(control, order(argv, environment, tree, patience, keeping))
         if stdin is not None:
             running.write(stdin)
             running.close_input()
         with SUSPENSIONS:
-            cut_short = await watcher.wait(timeout, idle_timeout)
+            cut_short = await running.wait(timeout, idle_timeout)
         with suppress(OSError):
-            if not watcher.error and control.recv(1, socket.MSG_PEEK):
+            if not running.error and control.recv(1, socket.MSG_PEEK):
                 cut_short = None  # it ended in time, and only what it left is slow to stop
     finally:
         with control:
             if not starting.cancelled() and starting.exception() is None:
-                stopping = _stop(starting.result()[0], control, watcher, tree)
-                answer = await see_through(loop.create_task(stopping))
+                answer = await see_through(loop.create_task(running.finish(control, tree)))
 
-    if watcher.error and not isinstance(watcher.error, StopCommand):
-        raise watcher.error
+    if running.error and not isinstance(running.error, StopCommand):
+        raise running.error
     if answer.startswith("!"):
         return _not_started(secrets, answer[1:])
     exit_code = int(answer) if answer else transport.get_returncode()
-    result = watcher.result(exit_code, cut_short, loop.time() - began)
-    if keep is not None and keep.exists():  # the supervisor knows only the exit code and output
-        write_kept(str(keep), (str(result.ending), *result[1:]))
-    return result
-
-
-async def _stop(
-    transport: asyncio.SubprocessTransport,
-    control: socket.socket,
-    watcher: "_Watcher",
-    tree: ProcessTree,
-) -> str:
-    """Have the supervisor stop what is left, and return its answer."""
-    answer = b""
-    try:
-        with suppress(OSError):
-            control.send(b".")
-            control.shutdown(socket.SHUT_WR)
-        await asyncio.wait([watcher.exited], timeout=2 * process_tree.GRACE_SECONDS + 1)
-        if transport.get_returncode() != 0 or sys.platform != "linux":
-            await tree.stop()
-        await asyncio.wait([watcher.closed], timeout=TRAILING_OUTPUT_SECONDS)
-        with suppress(OSError):
-            answer = control.recv(1 << 16)
-    finally:
-        _close(transport)
-    return answer.decode(errors="replace").strip()
+    return running.result(exit_code, cut_short, loop.time() - began)
 
 
 def _not_started(secrets: Secrets, why: object) -> CommandResult:
     return CommandResult(Ending.NOT_STARTED, None, secrets.mask(f"could not be started: {why}"))
 
 
-def _kept_result(keep: Path, watcher: "_Watcher") -> CommandResult | None:
+def _kept_result(keep: Path, running: "RunningCommand") -> CommandResult | None:
     try:
-        kept = marshal.loads(keep.read_bytes())
+        exit_code, *outputs = marshal.loads(keep.read_bytes())
     except (OSError, EOFError, ValueError):
         return None
-    if isinstance(kept[0], str):
-        return CommandResult(Ending(kept[0]), *kept[1:])
-    exit_code, *outputs = kept
     for stream, data in zip((_STDOUT, _STDERR), outputs, strict=True):
-        watcher.pipe_data_received(stream, data)
-        watcher.pipe_connection_lost(stream, None)
-    return watcher.result(exit_code, None, 0.0)
-
-
-def _stdin_of(transport: asyncio.SubprocessTransport) -> asyncio.WriteTransport:
-    pipe = transport.get_pipe_transport(0)
-    assert isinstance(pipe, asyncio.WriteTransport)
-    return pipe
-
-
-def _close(transport: asyncio.SubprocessTransport) -> None:
-    pipe = _stdin_of(transport)
-    if pipe.get_write_buffer_size():
-        pipe.abort()
-    transport.close()
+        running.pipe_data_received(stream, data)
+        running.pipe_connection_lost(stream, None)
+    return running.result(exit_code, None, 0.0)
 
 
 def _ending_of(code: int) -> tuple[Ending, str]:
@@ -259,8 +191,11 @@ def _ending_of(code: int) -> tuple[Ending, str]:
     return Ending.SIGNALLED, f"was ended by signal {number} ({signal.strsignal(number)})"
 
 
-class _Watcher(asyncio.SubprocessProtocol):
-    """Drains both outputs, and notices the supervisor's exit, which follows the command's."""
+class RunningCommand(asyncio.SubprocessProtocol):
+    """A command's pipes. It ends when its supervisor does, which is after the command itself.
+
+    Whoever talks with the command uses `write`, `close_input` and `stop_after`.
+    """
 
     def __init__(
         self, secrets: Secrets, limit: int, on_output: OnOutput | None, on_record: OnRecord | None
@@ -272,11 +207,27 @@ class _Watcher(asyncio.SubprocessProtocol):
         self._records = JsonLines(secrets)
         self._last_output = SUSPENSIONS.awake_ms() / 1000
         self._over: asyncio.Future[None] = self._loop.create_future()
-        self.exited: asyncio.Future[None] = self._loop.create_future()
-        self.closed: asyncio.Future[None] = self._loop.create_future()
-        self.kept = {fd: CappedText(limit) for fd in self._streams}
-        self.both = CappedText(limit)
+        self._exited: asyncio.Future[None] = self._loop.create_future()
+        self._closed: asyncio.Future[None] = self._loop.create_future()
+        self._kept = {fd: CappedText(limit) for fd in self._streams}
+        self._both = CappedText(limit)
+        self._timer: asyncio.TimerHandle | None = None
         self.error: Exception | None = None
+
+    def write(self, text: str) -> None:
+        """The transport buffers, so a command that never reads blocks nothing."""
+        if not self._stdin.is_closing():
+            self._stdin.write(storable(text).encode())
+
+    def close_input(self) -> None:
+        self._stdin.close()
+
+    def stop_after(self, seconds: float | None) -> None:
+        """End it as `Ending.STOPPED` if it is still running by then. None takes that back."""
+        if self._timer:
+            self._timer.cancel()
+        if seconds is not None:
+            self._timer = self._loop.call_later(seconds, self._stop)
 
     async def wait(self, total: float | None, idle: float | None) -> tuple[Ending, str] | None:
         """Wait for the command to exit, or return why it has to be stopped."""
@@ -297,20 +248,43 @@ class _Watcher(asyncio.SubprocessProtocol):
             return Ending.STOPPED, "was stopped"
         return None
 
+    async def finish(self, control: socket.socket, tree: ProcessTree) -> str:
+        """Have the supervisor stop what is left, and return its answer."""
+        answer = b""
+        try:
+            with suppress(OSError):
+                control.send(b".")
+                control.shutdown(socket.SHUT_WR)
+            await asyncio.wait([self._exited], timeout=2 * process_tree.GRACE_SECONDS + 1)
+            if self._transport.get_returncode() != 0 or sys.platform != "linux":
+                await tree.stop()
+            await asyncio.wait([self._closed], timeout=TRAILING_OUTPUT_SECONDS)
+            with suppress(OSError):
+                answer = control.recv(1 << 16)
+        finally:
+            if self._stdin.get_write_buffer_size():
+                self._stdin.abort()
+            self._transport.close()
+        return answer.decode(errors="replace").strip()
+
     def result(
         self, exit_code: int | None, cut_short: tuple[Ending, str] | None, seconds: float
     ) -> CommandResult:
         ending, description = cut_short or _ending_of(exit_code or 0)
-        stdout, stderr = (str(self.kept[fd]) for fd in (_STDOUT, _STDERR))
+        stdout, stderr = (str(self._kept[fd]) for fd in (_STDOUT, _STDERR))
         return CommandResult(
-            ending, exit_code, description, stdout, stderr, str(self.both), seconds
+            ending, exit_code, description, stdout, stderr, str(self._both), seconds
         )
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+        self._stdin = cast(asyncio.WriteTransport, self._transport.get_pipe_transport(0))
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self._last_output = SUSPENSIONS.awake_ms() / 1000
         text = self._streams[fd].feed(data)
-        self.kept[fd].add(text)
-        self.both.add(text)
+        self._kept[fd].add(text)
+        self._both.add(text)
         if self.error:
             return
         try:
@@ -328,13 +302,13 @@ class _Watcher(asyncio.SubprocessProtocol):
             self.pipe_data_received(fd, b"")
 
     def process_exited(self) -> None:
-        self.exited.set_result(None)
+        self._exited.set_result(None)
         self._end_wait()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.closed.set_result(None)
+        self._closed.set_result(None)
 
-    def stop(self) -> None:
+    def _stop(self) -> None:
         if not self._over.done():
             self.error = StopCommand()
             self._end_wait()

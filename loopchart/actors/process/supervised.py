@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from loopchart.actors.process import tree as process_tree
 from loopchart.actors.process.supervisor import Keep
@@ -37,10 +37,13 @@ def order(
     return len(data).to_bytes(4) + data
 
 
-def run_unattended(command: str, stdin: bytes, seconds: float, run_id: str) -> "Unattended":
-    """Start a shell command that gets `seconds` to finish, whether or not this process lasts."""
-    tree = ProcessTree(run_id)
-    env = {**os.environ, **tree.environment}
+def run_unattended(command: str, stdin: bytes, seconds: float, run_id: str) -> Callable[[], str]:
+    """Start a shell command that gets `seconds` to finish, whether or not this process lasts.
+
+    Returns a function that waits for its exit code, or for `!` and why it has none.
+    """
+    tree = ProcessTree()
+    env = {**os.environ, **tree.environment(run_id)}
     ours, theirs = socket.socketpair()
     with theirs, tempfile.TemporaryFile() as given:
         given.write(stdin)
@@ -56,19 +59,11 @@ def run_unattended(command: str, stdin: bytes, seconds: float, run_id: str) -> "
         )
     ours.sendall(order(["/bin/sh", "-c", command], env, tree, seconds))
     ours.shutdown(socket.SHUT_WR)
-    return Unattended(process, ours)
 
-
-class Unattended:
-    """A command that nothing need wait for."""
-
-    def __init__(self, supervisor: "subprocess.Popen[bytes]", control: socket.socket) -> None:
-        self._supervisor = supervisor
-        self._control = control
-
-    def wait(self) -> str:
-        """Its exit code, or `!` and why it has none."""
-        with self._control, self._control.makefile("rb") as answers:
+    def wait() -> str:
+        with ours, ours.makefile("rb") as answers:
             answer = answers.readline().decode().strip()
-        self._supervisor.wait()
+        process.wait()
         return answer
+
+    return wait

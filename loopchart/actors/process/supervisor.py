@@ -71,7 +71,7 @@ class Supervisor:
         if self.keep is not None and self._has_finished:
             path, masks = self.keep
             outputs = (_masked(output, masks) for output in self._output.values())
-            write_kept(path, (self._exit_code, *outputs))
+            _write_kept(path, (self._exit_code, *outputs))
 
     def _start(self, argv: list[str], env: dict[str, str]) -> None:
         pipes = {stream: os.pipe() for stream in self._output if self.keep is not None}
@@ -157,7 +157,7 @@ class Supervisor:
         _write(self._control, f"{line}\n".encode(errors="backslashreplace"))
 
 
-def write_kept(path: str, value: object) -> None:
+def _write_kept(path: str, value: object) -> None:
     """Whole or not at all. A disk that refuses costs only the sparing of a repeat."""
     try:
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)

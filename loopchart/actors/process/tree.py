@@ -9,8 +9,6 @@ A daemon such as redis or nginx leaves the session and writes its title over its
 Linux the tag is also kept in a resource limit that children inherit and the kernel ignores.
 """
 
-from __future__ import annotations
-
 import asyncio
 import os
 import signal
@@ -23,6 +21,8 @@ from typing import NotRequired, TypedDict, TypeVar
 
 import psutil
 
+from loopchart.actors.process.supervisor import RLIMIT_LOCKS
+
 T = TypeVar("T")
 
 GRACE_SECONDS = 3.0
@@ -30,7 +30,6 @@ VARIABLE_PREFIX = "LOOPCHART_TREE_"
 _POLL_SECONDS = 0.02
 # Process ids do not come round again within this time, and start times are not more exact.
 _SAME_MOMENT_SECONDS = 2.0
-_RLIMIT_LOCKS = 10
 _LEAST_MARK = 2**56
 
 
@@ -42,33 +41,12 @@ class TreeIdentity(TypedDict):
     started: NotRequired[float]
 
 
-class ProcessTree:
-    """The processes of one command of a run. The first of them is the command's supervisor."""
-
-    def __init__(self, run_id: str | None = None) -> None:
-        self.identity = TreeIdentity(tag=os.urandom(12).hex())
-        self.mark = _mark(self.identity)
-        # A variable of its own for each tree, so that nested trees keep their outer tags.
-        self.environment = {_variable(self.identity): run_id or self.identity["tag"]}
-
-    def started(self, pid: int) -> None:
-        self.identity = TreeIdentity(tag=self.identity["tag"], pid=pid, started=time.time())
-
-    async def stop(self) -> None:
-        await _stop(_Search(self.identity, session=self.identity.get("pid")))
-
-
 async def stop_leftovers(identity: TreeIdentity) -> int:
     """Stop what a dead driver left of this tree, and return how many processes that was.
 
     A process that merely got the same id since is left alone.
     """
-    return await _stop(_Search(identity, session=None))
-
-
-async def _stop(search: _Search) -> int:
-    loop = asyncio.get_running_loop()
-    return await see_through(loop.run_in_executor(None, _terminate_then_kill, search))
+    return await ProcessTree(identity).stop()
 
 
 async def see_through(stopping: asyncio.Future[T]) -> T:
@@ -84,32 +62,48 @@ async def see_through(stopping: asyncio.Future[T]) -> T:
     return stopping.result()
 
 
-def _terminate_then_kill(search: _Search) -> int:
-    asked: set[psutil.Process] = set()
-    kill_at = time.monotonic() + GRACE_SECONDS
-    # A process stuck in the kernel, or one of another user, must not hang the driver.
-    while time.monotonic() < kill_at + GRACE_SECONDS and (members := search.members()):
-        for process in members:
-            with suppress(psutil.Error):
-                if time.monotonic() >= kill_at:
-                    process.kill()
-                elif process not in asked:
-                    process.terminate()
-                    process.send_signal(signal.SIGCONT)  # a suspended process cannot act on TERM
-        asked.update(members)
-        time.sleep(_POLL_SECONDS)
-    return len(asked)
+class ProcessTree:
+    """The processes of one command. The first of them is the command's supervisor."""
 
+    def __init__(self, identity: TreeIdentity | None = None) -> None:
+        self.identity = identity or TreeIdentity(tag=os.urandom(12).hex())
+        tag = self.identity["tag"]
+        # Never a limit that a process would have by chance, whatever the tag.
+        self.mark = int.from_bytes(sha256(tag.encode()).digest()[:7]) + _LEAST_MARK
+        # A variable of its own for each tree, so that nested trees keep their outer tags.
+        self._variable = VARIABLE_PREFIX + tag
+        self._session: int | None = None
+        self._known: set[psutil.Process] = set()  # they stay members when their parents die
 
-class _Search:
-    """A search for a tree's live processes, which remembers them when their parents die."""
+    def environment(self, run_id: str | None) -> dict[str, str]:
+        return {self._variable: run_id or self.identity["tag"]}
 
-    def __init__(self, identity: TreeIdentity, session: int | None) -> None:
-        self._identity = identity
-        self._session = session
-        self._known: set[psutil.Process] = set()
+    def started(self, pid: int) -> None:
+        self.identity = TreeIdentity(tag=self.identity["tag"], pid=pid, started=time.time())
+        self._session = pid
 
-    def members(self) -> list[psutil.Process]:
+    async def stop(self) -> int:
+        """Returns how many processes it found."""
+        loop = asyncio.get_running_loop()
+        return await see_through(loop.run_in_executor(None, self._terminate_then_kill))
+
+    def _terminate_then_kill(self) -> int:
+        asked: set[psutil.Process] = set()
+        kill_at = time.monotonic() + GRACE_SECONDS
+        # A process stuck in the kernel, or one of another user, must not hang the driver.
+        while time.monotonic() < kill_at + GRACE_SECONDS and (members := self._members()):
+            for process in members:
+                with suppress(psutil.Error):
+                    if time.monotonic() >= kill_at:
+                        process.kill()
+                    elif process not in asked:
+                        process.terminate()
+                        process.send_signal(signal.SIGCONT)  # a suspended one cannot act on TERM
+            asked.update(members)
+            time.sleep(_POLL_SECONDS)
+        return len(asked)
+
+    def _members(self) -> list[psutil.Process]:
         # One look can miss a process that is between fork and exec, or just being forked.
         if found := self._look():
             return found
@@ -131,7 +125,7 @@ class _Search:
             found.extend(children.pop(process.pid, ()))
         self._known.update(found)
         # The supervisor comes first, so that it takes no command that we stop for a finished one.
-        return sorted(set(found), key=lambda each: each.pid != self._identity.get("pid"))
+        return sorted(set(found), key=lambda each: each.pid != self.identity.get("pid"))
 
     def _belongs(self, process: psutil.Process) -> bool:
         session = os.getsid(process.pid)
@@ -139,17 +133,17 @@ class _Search:
             return True
         ours = (
             self._is_first(process)
-            or _limit_on_locks(process.pid) == _mark(self._identity)
-            or _variable(self._identity) in process.environ()
+            or _limit_on_locks(process.pid) == self.mark
+            or self._variable in process.environ()
         )
-        if ours and session == self._identity.get("pid"):
+        if ours and session == self.identity.get("pid"):
             self._session = session  # only now is it sure that the id was not reused
         return ours
 
     def _is_first(self, process: psutil.Process) -> bool:
         return (
-            process.pid == self._identity.get("pid")
-            and abs(process.create_time() - self._identity.get("started", 0)) < _SAME_MOMENT_SECONDS
+            process.pid == self.identity.get("pid")
+            and abs(process.create_time() - self.identity.get("started", 0)) < _SAME_MOMENT_SECONDS
         )
 
 
@@ -158,20 +152,11 @@ def is_marked(pid: int) -> bool:
     return _LEAST_MARK <= _limit_on_locks(pid) < 2 * _LEAST_MARK
 
 
-def _variable(identity: TreeIdentity) -> str:
-    return VARIABLE_PREFIX + identity["tag"]
-
-
-def _mark(identity: TreeIdentity) -> int:
-    """Never a limit that a process would have by chance, whatever the tag."""
-    return int.from_bytes(sha256(identity["tag"].encode()).digest()[:7]) + _LEAST_MARK
-
-
 def _limit_on_locks(pid: int) -> int:
     """The soft limit, or 0 where it cannot be had."""
     if sys.platform == "linux":
         import resource
 
         with suppress(OSError, ValueError):
-            return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+            return resource.prlimit(pid, RLIMIT_LOCKS)[0]
     return 0
