@@ -16,6 +16,8 @@ from loopchart.actors.structured import Schema
 from loopchart.actors.usage import Prices, TokenUsage
 from loopchart.engine.errors import ConfigError
 
+DEFAULT_TURN_SECONDS = 3600.0
+DEFAULT_IDLE_SECONDS = 1800.0
 TEMP_PREFIX = "loopchart-turn-"
 
 Session = Mapping[str, Any]
@@ -68,6 +70,10 @@ class Denial:
     fix: str | None
 
 
+def _ignore(*_: object) -> None:
+    pass
+
+
 @attrs.frozen
 class Turn:
     """One request to an agent.
@@ -77,20 +83,20 @@ class Turn:
         ask_done: Ask the agent to declare whether it is done or blocked.
         schema: Ask instead for an output that fits this JSON Schema. For codex, every object in
             it must require all its properties and forbid others.
+        may_print: A shell command may leave out that output, and just print its answer.
         model: Replaces the agent's model for this turn.
         max_cost: Dollars left, for an agent that enforces a budget.
         max_tokens: Tokens left, for an agent that can keep to them.
         max_turns: Model requests allowed, for an agent that can limit them.
         env: Added to the agent's environment.
         on_output: Gets readable, masked progress.
-        on_prompt: Gets the prompt just as it is sent.
         on_tree: Gets the identity for `stop_leftovers`.
+        on_start: Gets the prompt just as it is sent, and the turn's temporary folder. Stored,
+            that lets `Agent.recover` count what a turn had spent when its driver was killed.
         on_session: Gets a new session as soon as it exists. Stored, it lets the turn after a
             crash count what the lost turn spent.
-        on_start: Gets the turn's temporary folder. Stored, it lets `Agent.recover` count what a
-            turn had spent when its driver was killed.
-        on_cancel: Gets the usage and the session so far, if the turn's task is cancelled.
-        on_end: Gets the reply while the temporary folder still holds what the turn has spent.
+        on_end: Gets the reply while the temporary folder is still there. If the turn's task is
+            cancelled, it gets the usage and the session so far.
     """
 
     prompt: str
@@ -101,17 +107,16 @@ class Turn:
     model: str | None = None
     max_cost: float | None = None
     max_turns: int | None = None
-    timeout: float | None = 3600.0
-    idle_timeout: float | None = 1800.0
-    on_output: OnOutput | None = None
-    on_tree: OnTree | None = None
-    on_session: Callable[[Session], object] | None = None
-    on_cancel: "Callable[[Reply], object] | None" = None
-    max_tokens: int | None = attrs.field(default=None, kw_only=True)
-    on_prompt: Callable[[str], object] | None = attrs.field(default=None, kw_only=True)
-    on_start: Callable[[Path], object] | None = attrs.field(default=None, kw_only=True)
-    on_end: "Callable[[Reply], object] | None" = attrs.field(default=None, kw_only=True)
-    env: Mapping[str, str] = attrs.field(factory=dict, kw_only=True)
+    timeout: float | None = DEFAULT_TURN_SECONDS
+    idle_timeout: float | None = DEFAULT_IDLE_SECONDS
+    may_print: bool = False
+    max_tokens: int | None = None
+    env: Mapping[str, str] = attrs.Factory(dict)
+    on_output: OnOutput = _ignore
+    on_tree: OnTree = _ignore
+    on_start: Callable[[str, Path], object] = _ignore
+    on_session: Callable[[Session], object] = _ignore
+    on_end: "Callable[[Reply], object]" = _ignore
 
     def __attrs_post_init__(self) -> None:
         if self.ask_done and self.schema is not None:
@@ -164,27 +169,16 @@ class Agent(ABC):
         """Whether a dollar budget can be counted against this agent's replies."""
         return self.promises_cost or self.prices is not None
 
-    @abstractmethod
-    def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
-        """The words that tell the model how to declare done, or how to hand over its output."""
-
     async def run(self, turn: Turn) -> Reply:
-        """Take one turn, adding the guidance to a prompt that lacks it.
-
-        Whatever goes wrong with the agent is the reply's fault, not an exception.
-        """
-        guidance = self.guidance(ask_done=turn.ask_done, schema=turn.schema)
+        """Take one turn. What goes wrong with the agent is the reply's fault, not an exception."""
         with tempfile.TemporaryDirectory(prefix=TEMP_PREFIX, ignore_cleanup_errors=True) as path:
             prompt = self._prompt(turn.prompt, Path(path))
-            prompt = prompt if guidance in prompt else f"{prompt}\n\n{guidance}\n"
+            if turn.ask_done or turn.schema is not None:
+                prompt += f"\n\n{self._guidance(turn)}\n"
             turn = attrs.evolve(turn, prompt=prompt, model=turn.model or self.model)
-            if turn.on_prompt:
-                turn.on_prompt(prompt)
-            if turn.on_start:
-                turn.on_start(Path(path))
+            turn.on_start(prompt, Path(path))
             reply = await self._run(turn, Path(path))
-            if turn.on_end:
-                turn.on_end(reply)
+            turn.on_end(reply)
             return reply
 
     def recover(self, temp_folder: Path, session: Session | None) -> Reply:
@@ -194,6 +188,10 @@ class Agent(ABC):
     @abstractmethod
     async def _run(self, turn: Turn, temp_folder: Path) -> Reply:
         """Take the turn. `temp_folder` is empty and private, and lasts as long as the turn."""
+
+    @abstractmethod
+    def _guidance(self, turn: Turn) -> str:
+        """The words that tell the model how to declare done, or how to hand over its output."""
 
     def _prompt(self, prompt: str, temp_folder: Path) -> str:
         """With what this kind of agent must be told besides."""

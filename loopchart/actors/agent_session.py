@@ -33,8 +33,6 @@ from loopchart.machines.turns import TurnFailed, TurnFault
 from loopchart.machines.turns.budget import least_of
 from loopchart.machines.turns.context import TurnContext
 
-DEFAULT_TURN_SECONDS = 3600.0
-DEFAULT_IDLE_SECONDS = 1800.0
 _OVERSPENT, _STARTED_TURN = "overspent", "started turn:"
 _FILES_NAMED = 40
 _BRIEF_LIMIT_SECONDS = 60
@@ -100,7 +98,8 @@ class _Meter:
         started: dict[str, Any] | None = self.call.recall(self._key)
         return started
 
-    def start(self, temp_folder: Path) -> None:
+    def start(self, prompt: str, temp_folder: Path) -> None:
+        self.call.remember(MEMO_PROMPT, prompt)
         started = {"call": self.call.id, "folder": str(temp_folder), "session": self.session_key}
         self.call.remember(self._key, started, Usage(incomplete_turns=1))
 
@@ -160,8 +159,8 @@ class AgentSession:
 
     agent: Agent
     folder: WorkFolder
-    timeout: float | None = DEFAULT_TURN_SECONDS
-    idle_timeout: float | None = DEFAULT_IDLE_SECONDS
+    timeout: float | None
+    idle_timeout: float | None
     judges: bool = False
     independent: bool = False
     fallback: Agent | None = None
@@ -222,10 +221,8 @@ class AgentSession:
                     idle_timeout=self.idle_timeout,
                     on_output=on_output,
                     on_tree=on_tree,
-                    on_prompt=lambda sent: call.remember(MEMO_PROMPT, mask(sent)),
-                    on_start=meter.start,
+                    on_start=lambda sent, temp_folder: meter.start(mask(sent), temp_folder),
                     on_session=lambda started: call.remember(meter.session_key, started),
-                    on_cancel=meter.count,
                     on_end=meter.count,
                     env=self.folder.environment,
                     **request,

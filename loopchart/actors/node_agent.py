@@ -1,15 +1,10 @@
 """One turn of an agent as a graph's node. Its signal is structured; its text is never searched."""
 
-from pathlib import Path
-from typing import Any
-
-from attrs import asdict, evolve, frozen
-
-from loopchart.actors.agent import Agent, AgentFault, AgentFaultKind, Reply, Turn
+from loopchart.actors.agent import AgentFaultKind
 from loopchart.actors.agent_session import AgentSession, failure_of
-from loopchart.actors.agents.command import REPORT_FILE, CommandAgent, read_report
+from loopchart.actors.agents.command import CommandAgent
 from loopchart.actors.process.output import MAX_OUTPUT_CHARS, cap
-from loopchart.actors.structured import BadOutput, Schema, closed_object, parse_json, validate
+from loopchart.actors.structured import BadOutput, closed_object, parse_json
 from loopchart.engine.active_call import current_call
 from loopchart.machines.graph import Answer, Escalate, NeedApproval, ReviseNeeded
 from loopchart.machines.graph.shares import share_is_spent
@@ -22,10 +17,6 @@ _MEANINGS = {
     "escalate": "you cannot do the task, and the text says why",
     "need_approval": "the text is your whole answer, and a person must approve it first",
 }
-_OPTIONAL_OUTPUT_GUIDANCE = """\
-What you print is your answer. To give a signal instead, write the JSON object \
-{"output": {"signal": SIGNAL, "text": TEXT}} to the file named in the environment variable \
-LOOPCHART_REPORT_FILE."""
 
 
 async def ask_agent(
@@ -42,27 +33,21 @@ async def ask_agent(
         meanings["revise_needed"] = f"node {reviews!r} must work again, and the text tells it how"
     listed = "\n".join(f"- {signal}: {meaning}" for signal, meaning in meanings.items())
     prompt += "\n\nYour answer must be one JSON value, and nothing else." * answers_json
-    is_command = isinstance(session.active_agent, CommandAgent)
-    fallback = session.fallback and _free_to_print(session.fallback)
-    session = evolve(session, agent=_free_to_print(session.agent), fallback=fallback)
     reply = await session.turn(
         f"{prompt}\n\nThe signals that you can end with:\n{listed}",
         schema=closed_object(
             signal={"type": "string", "enum": list(meanings)}, text={"type": "string"}
         ),
+        may_print=True,
     )
     if failed := failure_of(reply):
         return failed, reply.text
     fault = reply.fault
     if fault and fault.kind is AgentFaultKind.BUDGET and share_is_spent(current_call().context):
         return TurnFailed(TurnFault.INTERRUPTED, "it has spent its share of the budget"), reply.text
-    # A reviewer's verdict is never guessed. Any other agent's work stands without a signal.
-    if (
-        fault
-        and fault.kind is AgentFaultKind.BAD_OUTPUT
-        and reply.text
-        and not (is_command or reviews)
-    ):
+    # A reviewer's verdict is never guessed, and a command's output is bad only if it wrote one.
+    may_go_without = reviews is None and not isinstance(session.active_agent, CommandAgent)
+    if fault and fault.kind is AgentFaultKind.BAD_OUTPUT and reply.text and may_go_without:
         session.folder.notice("the agent gave no signal, so its last message is its answer")
     elif fault:
         return Escalate(fault.message), reply.text
@@ -71,12 +56,6 @@ async def ask_agent(
     output = reply.output or {"signal": "answer", "text": reply.text}
     text = cap(output["text"])
     return _as_signal(output["signal"], text, answers_json), text
-
-
-def _free_to_print(agent: Agent) -> Agent:
-    if isinstance(agent, CommandAgent):
-        return _CommandThatMaySignal(**asdict(agent, recurse=False))
-    return agent
 
 
 def answer_of(text: str, is_json: bool) -> Answer | Escalate:
@@ -97,24 +76,3 @@ def _as_signal(name: str, text: str, answers_json: bool) -> Signal:
     if name == "need_approval" and isinstance(answer, Answer):
         return NeedApproval(answer.result)
     return answer
-
-
-@frozen
-class _CommandThatMaySignal(CommandAgent):
-    """A command whose structured output is optional, so that one that just prints will do."""
-
-    def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
-        return _OPTIONAL_OUTPUT_GUIDANCE
-
-    async def _run(self, turn: Turn, temp_folder: Path) -> Reply:
-        reply = await super()._run(evolve(turn, schema=None), temp_folder)
-        if reply.fault or reply.blocked or turn.schema is None:
-            return reply
-        output: Any = read_report(temp_folder / REPORT_FILE).get("output")
-        try:
-            if output is not None:
-                validate(output, turn.schema)
-        except BadOutput as error:
-            message = f"the agent's signal (LOOPCHART_REPORT_FILE) is refused: {error}"
-            return evolve(reply, fault=AgentFault(AgentFaultKind.BAD_OUTPUT, message))
-        return evolve(reply, output=output)

@@ -9,12 +9,8 @@ from typing import Any
 
 from attrs import field, frozen
 
-from loopchart.actors.agent import Agent
-from loopchart.actors.agent_session import (
-    DEFAULT_IDLE_SECONDS,
-    DEFAULT_TURN_SECONDS,
-    AgentSession,
-)
+from loopchart.actors.agent import DEFAULT_IDLE_SECONDS, DEFAULT_TURN_SECONDS, Agent
+from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.agents import agent_for
 from loopchart.actors.criteria import Criteria
 from loopchart.actors.judge.check import CheckSettings as CheckSettings

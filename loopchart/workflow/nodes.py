@@ -7,7 +7,7 @@ from typing import Any
 from attrs import evolve
 from msgspec.structs import replace
 
-from loopchart.actors.agent_session import DEFAULT_TURN_SECONDS
+from loopchart.actors.agent import DEFAULT_TURN_SECONDS
 from loopchart.actors.criteria import Criteria
 from loopchart.actors.graph import QUESTION
 from loopchart.actors.recipe import JOB, AgentSettings, CheckSettings, Recipe

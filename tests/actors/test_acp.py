@@ -82,7 +82,7 @@ def test_a_turn_that_is_cancelled_is_told_so_and_its_spend_is_counted(tmp_path):
 
     async def cancel_once_it_has_a_session():
         started = asyncio.Event()
-        turn = Turn("Work.", tmp_path, on_session=lambda _: started.set(), on_cancel=so_far.append)
+        turn = Turn("Work.", tmp_path, on_session=lambda _: started.set(), on_end=so_far.append)
         task = asyncio.create_task(agent.run(turn))
         await started.wait()
         task.cancel()

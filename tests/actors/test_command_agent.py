@@ -34,9 +34,7 @@ def test_echoing_the_prompt_declares_nothing():
     assert (reply.done, reply.fault, reply.usage.cost_usd) == (False, None, None)
 
 
-def test_guidance_is_added_once_and_only_when_something_is_asked():
-    guided = f"go {agent_for('cat').guidance(ask_done=True)}"
-    assert run("cat", guided, ask_done=True).text == guided
+def test_guidance_is_added_only_when_something_is_asked():
     assert run("cat").text == "go"
 
 

@@ -71,7 +71,7 @@ def test_a_cancelled_turn_stops_its_command_and_its_session_goes_on(name, model,
     so_far = []
 
     async def cancel_midway():
-        turn = Turn("Remember the word fern.", project, on_cancel=so_far.append)
+        turn = Turn("Remember the word fern.", project, on_end=so_far.append)
         task = asyncio.create_task(agent_for(name).run(turn))
         while not (project / "pid").exists() and not task.done():
             await asyncio.sleep(0.1)

@@ -58,13 +58,11 @@ def test_everyday_commands_need_no_flag(name, model, project):
     ],
 )
 def test_any_check_can_be_run_as_the_prompt_says(name, check, model, project):
-    def run_what_it_says(prompt):
+    def run_what_it_says(prompt, _folder):
         model.script += [Shell(prompt.partition("this command: ")[2].splitlines()[0]), DONE]
 
     (project / "env.sh").touch()
-    assert (
-        take_turn(agent_for(name, check=check), project, on_prompt=run_what_it_says).denials == ()
-    )
+    assert take_turn(agent_for(name, check=check), project, on_start=run_what_it_says).denials == ()
     assert "checking-42" in heard(model)
 
 

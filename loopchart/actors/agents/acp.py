@@ -19,7 +19,6 @@ from loopchart.actors.agents.acp_permissions import PERMIT, AcpPermissions, spli
 from loopchart.actors.agents.acp_transcript import AcpTranscript
 from loopchart.actors.agents.streaming import DONE_KEYS, StreamingAgent, Transcript
 from loopchart.actors.process.command import CommandResult, OnRecord
-from loopchart.actors.structured import Schema
 from loopchart.actors.usage import TokenUsage
 from loopchart.engine.errors import ConfigError
 
@@ -46,12 +45,12 @@ class AcpAgent(StreamingAgent):
                 'run `pip install ".[acp]"`'
             )
 
-    def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
-        if schema is not None:
-            return f"{_ANSWER_GUIDANCE}It must fit this JSON Schema:\n{json.dumps(schema)}"
-        return _DONE_GUIDANCE if ask_done else ""
+    def _guidance(self, turn: Turn) -> str:
+        if turn.ask_done:
+            return _DONE_GUIDANCE
+        return f"{_ANSWER_GUIDANCE}It must fit this JSON Schema:\n{json.dumps(turn.schema)}"
 
-    def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
+    def _argv(self, turn: Turn, temp_folder: Path) -> list[str]:
         return ["/bin/sh", "-c", f"{self.program} {shlex.join(split_permits(self.args)[1])}"]
 
     def _transcript(self) -> Transcript:
@@ -62,11 +61,7 @@ class AcpAgent(StreamingAgent):
         return turn
 
     async def _converse(
-        self,
-        turn: Turn,
-        transcript: Transcript,
-        temp_folder: Path,
-        on_record: OnRecord,
+        self, turn: Turn, transcript: Transcript, temp_folder: Path, on_record: OnRecord
     ) -> CommandResult:
         from loopchart.actors.agents.acp_client import AcpClient
 
@@ -109,8 +104,8 @@ class GeminiAgent(AcpAgent):
     kind = "gemini"
     program: str = "gemini --acp"
 
-    def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
-        *shell, command = super()._argv(turn, session_id, temp_folder)
+    def _argv(self, turn: Turn, temp_folder: Path) -> list[str]:
+        *shell, command = super()._argv(turn, temp_folder)
         return [*shell, f"{command} --model {shlex.quote(turn.model)}" if turn.model else command]
 
     def _for_protocol(self, turn: Turn) -> Turn:

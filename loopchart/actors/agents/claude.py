@@ -65,7 +65,7 @@ class ClaudeAgent(StreamingAgent):
     def _transcript(self) -> Transcript:
         return _ClaudeTranscript(self.read_only)
 
-    def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
+    def _argv(self, turn: Turn, temp_folder: Path) -> list[str]:
         argv = [self.program, "-p", "--output-format", "stream-json", "--verbose", *self.args]
         if not self._user_gave("--permission-mode", "--dangerously-skip-permissions"):
             argv += ["--permission-mode", "default" if self.read_only else "acceptEdits"]
@@ -81,7 +81,7 @@ class ClaudeAgent(StreamingAgent):
         budget = None if turn.max_cost is None else dollars_text(max(turn.max_cost, 1e-6))
         schema = DONE_SCHEMA if turn.ask_done else turn.schema
         options = {
-            "--resume": session_id,
+            "--resume": turn.session and turn.session["id"],
             "--model": turn.model,
             "--json-schema": None if schema is None else json.dumps(schema),
             "--max-budget-usd": budget,

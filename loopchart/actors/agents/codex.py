@@ -85,12 +85,11 @@ class CodexAgent(StreamingAgent):
         result = await super()._converse(turn, transcript, temp_folder, on_record)
         if not (self.loopback and not transcript.session_id and _LACKS_PROXY.search(result.stderr)):
             return result
-        if turn.on_output:
-            turn.on_output("stderr", "This codex has no network proxy, so tests get no loopback.\n")
+        turn.on_output("stderr", "This codex has no network proxy, so tests get no loopback.\n")
         closed = attrs.evolve(self, loopback=False)
         return await closed._converse(turn, transcript, temp_folder, on_record)
 
-    def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
+    def _argv(self, turn: Turn, temp_folder: Path) -> list[str]:
         # A login shell would reset PATH, and lose the virtual environment.
         argv = [self.program, "exec", *_settings("allow_login_shell=false")]
         if self.judges:
@@ -107,7 +106,7 @@ class CodexAgent(StreamingAgent):
             schema_file.write_text(json.dumps(schema), encoding="utf-8")
             argv += ["--output-schema", str(schema_file)]
         # Options have to come before `resume`.
-        return [*argv, "resume", session_id, "-"] if session_id else [*argv, "-"]
+        return [*argv, "resume", turn.session["id"], "-"] if turn.session else [*argv, "-"]
 
     @property
     def _user_chose_sandbox(self) -> bool:

@@ -20,11 +20,11 @@ from loopchart.actors.agent import (
 )
 from loopchart.actors.process.command import CommandResult, Ending, run_command
 from loopchart.actors.process.output import cap
-from loopchart.actors.structured import BadOutput, Schema, parse_json, validate
+from loopchart.actors.structured import BadOutput, parse_json, validate
 from loopchart.actors.usage import TokenUsage, dollars_text
 
 MAX_REPORT_BYTES = 2**20
-REPORT_FILE = "report.json"
+_DONE_FILE, _REPORT_FILE = "done", "report.json"
 
 _WAITS = {
     "unavailable": (AgentFaultKind.OUTAGE, "the agent reported that its server is unavailable"),
@@ -61,9 +61,10 @@ variable LOOPCHART_DONE_FILE, with any content: touch "$LOOPCHART_DONE_FILE". Sa
 answer has no effect.
 If you cannot go on without a person, write {"blocked": "the reason"} to the file named in \
 LOOPCHART_REPORT_FILE."""
+_OPTIONAL_OUTPUT = "What you print is your answer. To give a signal instead,"
 _OUTPUT_GUIDANCE = """\
-Before you finish, write the JSON object {"output": RESULT} to the file named in the environment \
-variable LOOPCHART_REPORT_FILE, where RESULT fits this JSON Schema:
+write the JSON object {"output": RESULT} to the file named in the environment variable \
+LOOPCHART_REPORT_FILE, where RESULT fits this JSON Schema:
 """
 
 
@@ -74,41 +75,53 @@ class CommandAgent(Agent):
     command: str
     args: tuple[str, ...] = ()
 
-    def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
-        if schema is not None:
-            return _OUTPUT_GUIDANCE + json.dumps(schema)
-        return _DONE_GUIDANCE if ask_done else ""
+    def _guidance(self, turn: Turn) -> str:
+        if turn.ask_done:
+            return _DONE_GUIDANCE
+        start = _OPTIONAL_OUTPUT if turn.may_print else "Before you finish,"
+        return f"{start} {_OUTPUT_GUIDANCE}{json.dumps(turn.schema)}"
 
     async def _run(self, turn: Turn, temp_folder: Path) -> Reply:
-        done_file, report_file = temp_folder / "done", temp_folder / REPORT_FILE
         try:
-            result = await self._run_command(turn, done_file, report_file)
+            result = await self._run_command(turn, temp_folder)
         except asyncio.CancelledError:
-            if turn.on_cancel:
-                turn.on_cancel(self.recover(temp_folder, None))
+            turn.on_end(self.recover(temp_folder, None))
             raise
-        reply = self._reply(turn, result, done_file, report_file)
-        killed = result.ending not in (Ending.EXITED, Ending.NOT_STARTED)
+        fault = process_fault(result)
+        try:
+            reply = _reported(turn, temp_folder, fault)
+        except BadOutput as error:
+            message = f"the agent's report (LOOPCHART_REPORT_FILE) is refused: {error}"
+            reply = Reply(fault=fault or AgentFault(AgentFaultKind.BAD_OUTPUT, message))
+        spent = self.recover(temp_folder, None)  # it counts even if the rest is refused
         turned_away = reply.fault is not None and reply.fault.kind in _SPENT_NOTHING
-        unknown = not turned_away and self.recover(temp_folder, None).unknown_usage
-        return attrs.evolve(reply, partial_usage=killed, unknown_usage=unknown)
+        return attrs.evolve(
+            reply,
+            text=result.stdout,
+            usage=spent.usage,
+            partial_usage=result.ending not in (Ending.EXITED, Ending.NOT_STARTED),
+            unknown_usage=spent.unknown_usage and not turned_away,
+        )
 
     def recover(self, temp_folder: Path, session: Session | None) -> Reply:
         """A command that has reported any usage is taken to report it as it goes."""
         with suppress(BadOutput):
-            if (report := read_report(temp_folder / REPORT_FILE)).get("usage"):
-                return Reply(usage=self._usage_in(report), partial_usage=True)
-        return Reply(partial_usage=True, unknown_usage=True)
+            if given := _read_report(temp_folder).get("usage"):
+                validate(given, _USAGE_SCHEMA)
+                counts = {name: int(given[name]) for name in _COUNTS if name in given}
+                usage = TokenUsage(**counts, cost_usd=given.get("cost_usd"))
+                return Reply(usage=self._priced(usage) if counts else usage, partial_usage=True)
+        return super().recover(temp_folder, None)
 
-    async def _run_command(self, turn: Turn, done_file: Path, report_file: Path) -> CommandResult:
+    async def _run_command(self, turn: Turn, temp_folder: Path) -> CommandResult:
         return await run_command(
             f"{self.command.rstrip()} {shlex.join(self.args)}" if self.args else self.command,
             folder=turn.folder,
             stdin=turn.prompt,
             env={
                 **turn.env,
-                "LOOPCHART_DONE_FILE": str(done_file),
-                "LOOPCHART_REPORT_FILE": str(report_file),
+                "LOOPCHART_DONE_FILE": str(temp_folder / _DONE_FILE),
+                "LOOPCHART_REPORT_FILE": str(temp_folder / _REPORT_FILE),
                 "LOOPCHART_MODEL": turn.model or "",
                 "LOOPCHART_MAX_COST": "" if turn.max_cost is None else dollars_text(turn.max_cost),
                 "LOOPCHART_MAX_TOKENS": str(turn.max_tokens or ""),
@@ -119,46 +132,28 @@ class CommandAgent(Agent):
             on_tree=turn.on_tree,
         )
 
-    def _reply(
-        self, turn: Turn, result: CommandResult, done_file: Path, report_file: Path
-    ) -> Reply:
-        fault = process_fault(result)
-        usage = TokenUsage()
-        try:
-            report = read_report(report_file)
-            # Spend counts even when the rest of the report is refused.
-            usage = self._usage_in(report)
-            if report:
-                validate(report, _REPORT_SCHEMA)
-            for key, (kind, message) in _WAITS.items():
-                if report.get(key):
-                    fault = AgentFault(kind, message, report.get("retry_after"))
-            blocked = cap(report.get("blocked") or "").strip() or None
-            if turn.schema is not None and not fault and not blocked:
-                validate(report, {"required": ["output"]})
-                validate(report["output"], turn.schema)
-        except BadOutput as error:
-            message = f"the agent's report (LOOPCHART_REPORT_FILE) is refused: {error}"
-            fault = fault or AgentFault(AgentFaultKind.BAD_OUTPUT, message)
-        if fault:
-            return Reply(result.stdout, usage=usage, fault=fault)
-        if blocked:
-            return Reply(result.stdout, usage=usage, blocked=blocked)
-        output = None if turn.schema is None else report["output"]
-        return Reply(result.stdout, output, done=done_file.exists(), usage=usage)
 
-    def _usage_in(self, report: dict[str, Any]) -> TokenUsage:
-        if "usage" not in report:
-            return TokenUsage()
-        validate(report, {"properties": {"usage": _USAGE_SCHEMA}})
-        given = report["usage"]
-        counts = {name: int(given[name]) for name in _COUNTS if name in given}
-        usage = TokenUsage(**counts, cost_usd=given.get("cost_usd"))
-        return self._priced(usage) if counts else usage
+def _reported(turn: Turn, temp_folder: Path, fault: AgentFault | None) -> Reply:
+    """What the two files say. `fault` is that of the process."""
+    if report := _read_report(temp_folder):
+        validate(report, _REPORT_SCHEMA)
+    for key, (kind, message) in _WAITS.items():
+        if report.get(key):
+            fault = AgentFault(kind, message, report.get("retry_after"))
+    if fault:
+        return Reply(fault=fault)
+    if blocked := cap(report.get("blocked") or "").strip():
+        return Reply(blocked=blocked)
+    done = (temp_folder / _DONE_FILE).exists()
+    if turn.schema is None or (turn.may_print and report.get("output") is None):
+        return Reply(done=done)
+    validate(report, {"required": ["output"]})
+    validate(report["output"], turn.schema)
+    return Reply(output=report["output"], done=done)
 
 
-def read_report(path: Path) -> dict[str, Any]:
-    if not path.exists():
+def _read_report(temp_folder: Path) -> dict[str, Any]:
+    if not (path := temp_folder / _REPORT_FILE).exists():
         return {}
     if not path.is_file() or path.stat().st_size > MAX_REPORT_BYTES:
         raise BadOutput(f"it must be a file of at most {MAX_REPORT_BYTES:,} bytes")

@@ -142,16 +142,14 @@ class StreamingAgent(Agent):
     judges: bool = False
 
     @abstractmethod
-    def _argv(self, turn: Turn, session_id: str | None, temp_folder: Path) -> list[str]:
+    def _argv(self, turn: Turn, temp_folder: Path) -> list[str]:
         """The command line. A resumed session forgets its flags, so it has all of them."""
 
     @abstractmethod
     def _transcript(self) -> Transcript: ...
 
-    def guidance(self, *, ask_done: bool = False, schema: Schema | None = None) -> str:
-        if schema is not None:
-            return _OUTPUT_GUIDANCE
-        return _DONE_GUIDANCE if ask_done else ""
+    def _guidance(self, turn: Turn) -> str:
+        return _DONE_GUIDANCE if turn.ask_done else _OUTPUT_GUIDANCE
 
     def _user_gave(self, *flags: str) -> bool:
         return any(arg.partition("=")[0] in flags for arg in self.args)
@@ -189,18 +187,16 @@ class StreamingAgent(Agent):
                 shown = transcript.read(event)
             if transcript.session_id and (not session or session["id"] != transcript.session_id):
                 session = _session(transcript.session_id, counted=TokenUsage())
-                if turn.on_session:
-                    turn.on_session(session)
-            if turn.on_start and (so_far := self._counted(transcript, session)) != saved:
+                turn.on_session(session)
+            if (so_far := self._counted(transcript, session)) != saved:
                 _save(saved := so_far, temp_folder)
-            if shown and turn.on_output:
+            if shown:
                 turn.on_output("stdout", f"{shown}\n")
 
         try:
             result = await self._converse(turn, transcript, temp_folder, on_record)
         except asyncio.CancelledError:
-            if turn.on_cancel:
-                turn.on_cancel(self._counted(transcript, session))
+            turn.on_end(self._counted(transcript, session))
             raise
         fault = transcript.fault(result)
         turned_away = bool(fault and fault.kind not in _CUT_OFF and not transcript.has_worked)
@@ -215,11 +211,7 @@ class StreamingAgent(Agent):
         return reply if fault else _with_answer(reply, turn, transcript.structured)
 
     async def _converse(
-        self,
-        turn: Turn,
-        transcript: Transcript,
-        temp_folder: Path,
-        on_record: OnRecord,
+        self, turn: Turn, transcript: Transcript, temp_folder: Path, on_record: OnRecord
     ) -> CommandResult:
         """Send the prompt, and pass on each event until the program has ended."""
         running: list[RunningCommand] = []
@@ -241,11 +233,11 @@ class StreamingAgent(Agent):
         stdin: str | None,
     ) -> CommandResult:
         def on_output(stream: Stream, text: str) -> None:
-            if stream == "stderr" and turn.on_output:
+            if stream == "stderr":
                 turn.on_output(stream, text)
 
         return await run_command(
-            self._argv(turn, turn.session["id"] if turn.session else None, temp_folder),
+            self._argv(turn, temp_folder),
             folder=turn.folder,
             stdin=stdin,
             env={**self._environment(temp_folder), **turn.env},
