@@ -2,7 +2,7 @@
 
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -25,8 +25,7 @@ from loopchart.actors.workspace.git import WorkspaceError, in_thread
 from loopchart.engine import Spend, Usage
 from loopchart.engine.active_call import ActiveCall, current_call
 from loopchart.engine.machine import Share
-from loopchart.engine.records import MEMO_AGENT, MEMO_PROMPT, MEMO_USAGE, NoteKind
-from loopchart.engine.session import Session
+from loopchart.engine.records import MEMO_AGENT, MEMO_PROMPT, MEMO_USAGE
 from loopchart.machines.fence import fenced
 from loopchart.machines.judge.results import listed
 from loopchart.machines.turns import TurnFailed, TurnFault
@@ -66,14 +65,12 @@ def overspent(memos: Mapping[str, Any]) -> Spend:
     return Spend(*memos.get(_OVERSPENT, ()))
 
 
-def count_killed_turns(session: Session[Any], agent: Agent) -> None:
-    """For a run that will not be resumed: add what its agents had reported to its log."""
-    memos = session.execution.memos
-    for key, turn in memos.copy().items():
+def killed_turns(memos: Mapping[str, Any], agent: Agent) -> Iterator[dict[str, Any]]:
+    """For a run that will not be resumed: the memos that count what its agents had reported."""
+    for key, turn in list(memos.items()):
         if key.startswith(_STARTED_TURN) and "folder" in turn:
             spent = agent.recover(Path(turn["folder"]), memos.get(turn["session"])).usage
-            counted = {key: None, MEMO_USAGE: asdict(Usage(spent.tokens, spent.cost_usd))}
-            session.ask(session.note, NoteKind.MEMO, None, counted)
+            yield {key: None, MEMO_USAGE: asdict(Usage(spent.tokens, spent.cost_usd))}
 
 
 @frozen

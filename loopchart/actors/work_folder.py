@@ -95,7 +95,7 @@ class WorkFolder:
             self.recorder.hear(call.id, text)
             call.emit(text)
 
-        with recording_trees(call) as on_tree:
+        with recording_trees(call.call.run_id, call.recall, call.remember_all) as on_tree:
             yield on_output, on_tree
 
     async def run(

@@ -4,7 +4,6 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 from rich.console import Console
@@ -29,15 +28,14 @@ from loopchart.cli.terminal import (
     styled,
     tell,
 )
-from loopchart.compare import set_s1_debug_git
+from loopchart.compare import set_s1_debug_git, wording
 from loopchart.compare.batch import preflight, run_batch
 from loopchart.compare.experiment import Cell, Experiment, read_experiment
+from loopchart.compare.page import verdict_page
 from loopchart.compare.rows import CellResult, Results, total_spend
+from loopchart.compare.verdict import Comparison, judge
 from loopchart.engine.amounts import format_dollars, format_duration
 from loopchart.integrations.extras import needs_extra
-
-if TYPE_CHECKING:
-    from loopchart.compare.verdict import Comparison
 
 
 @click.command()
@@ -89,8 +87,11 @@ def compare(
                 print_json({"status": "interrupted", "error": str(stopped)})
             tell(styled(f"{stopped}; the same command goes on from here", fg="yellow"))
             return stopped.exit_code
-        page = out / "report.html"
-        verdict = _write_verdict(rows, f"Comparison: {file.name}", plan, results, page)
+        verdict, commits = judge(rows), ", ".join(sorted({row.git_sha for row in rows}))
+        setup = [*plan, ("batch", rows[0].run_id), ("commit", commits)]
+        html = verdict_page(verdict, f"Comparison: {file.name}", setup, results)
+        (page := out / "report.html").touch(0o600)
+        page.write_text(storable(html), "utf-8")
     files = [("spend", total_spend(results)), ("rows", results.path), ("page", page)]
     if as_json:
         tell(facts(files))
@@ -171,25 +172,7 @@ class _BatchDisplay:
             self._status.console.print(Text.from_ansi(line), soft_wrap=True)
 
 
-# What follows needs scipy, which is an extra and slow to load.
-
-
-def _write_verdict(
-    rows: list[CellResult], title: str, plan: list[Fact], results: Results, page: Path
-) -> "Comparison":
-    from loopchart.compare.page import verdict_page
-    from loopchart.compare.verdict import judge
-
-    verdict, commits = judge(rows), ", ".join(sorted({row.git_sha for row in rows}))
-    setup = [*plan, ("batch", rows[0].run_id), ("commit", commits)]
-    page.touch(0o600)
-    page.write_text(storable(verdict_page(verdict, title, setup, results)), "utf-8")
-    return verdict
-
-
-def _print_verdict(verdict: "Comparison") -> None:
-    from loopchart.compare import wording
-
+def _print_verdict(verdict: Comparison) -> None:
     def show(table: wording.TextTable) -> None:
         if table.rows:
             say()

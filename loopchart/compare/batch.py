@@ -3,24 +3,24 @@
 import asyncio
 import tempfile
 from collections.abc import Iterable
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from loopchart.actors.agent_session import count_killed_turns
 from loopchart.actors.process.command import run_command
-from loopchart.audit.errors import LogError
 from loopchart.compare.arms import describe_budget, machine_for
 from loopchart.compare.budget import require_budget_match
-from loopchart.compare.cell import CellRun
+from loopchart.compare.cell import CellRun, end_killed_try
 from loopchart.compare.context import RunnerCtx, make_bench_clock
 from loopchart.compare.experiment import Cell, Experiment, located
 from loopchart.compare.rows import CellResult, Results
-from loopchart.compare.temp_folders import TempFolders, clear_leftovers, open_temp_folders
+from loopchart.compare.temp_folders import (
+    TempFolders,
+    abandoned_marks,
+    clear_leftovers,
+    open_temp_folders,
+)
 from loopchart.engine.errors import ConfigError
 from loopchart.sessions import new_run_id
-from loopchart.stepper import Stepper
 
 
 class BatchWatcher(Protocol):
@@ -46,18 +46,15 @@ def preflight(experiment: Experiment, out: Path) -> None:
     require_budget_match(planned)
 
 
-def _count_killed_tries(experiment: Experiment, results: Results) -> None:
-    for log in filter(None, map(results.unrecorded_log, experiment.cells())):
-        with suppress(LogError), Stepper.open(log) as run:  # its row then says "at least"
-            count_killed_turns(run._session, experiment.agent.build())
-
-
 async def run_batch(
     experiment: Experiment, results: Results, parallel: int, watcher: BatchWatcher
 ) -> list[CellResult]:
     """Returns a row for every cell. One that had an infrastructure failure is run again."""
     notes, cells = results.folder / "live", experiment.cells()
-    stopped = await clear_leftovers(notes, partial(_count_killed_tries, experiment, results))
+    killed = [log for cell in cells for log in results.unrecorded_logs(cell)]
+    endings = (end_killed_try(log, experiment.agent.build()) for log in killed)
+    stopped = sum(await asyncio.gather(*endings)) if abandoned_marks(notes) else 0
+    clear_leftovers(notes)
     # A failed cell is no result, and mending its cause may well have changed the file.
     rows = {cell: row for cell, row in results.rows.items() if row.infrastructure_error is None}
     _require_same_experiment(experiment, rows.values(), results.path)
@@ -77,9 +74,10 @@ async def run_batch(
             watcher.finished(row)
 
     try:
-        async with open_temp_folders(notes) as temp, asyncio.TaskGroup() as lanes:
-            for _ in range(min(parallel, len(due))):
-                lanes.create_task(take_cells(temp))
+        with open_temp_folders(notes) as temp:
+            async with asyncio.TaskGroup() as lanes:
+                for _ in range(min(parallel, len(due))):
+                    lanes.create_task(take_cells(temp))
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     finished = [results.rows[cell] for cell in cells]

@@ -10,15 +10,20 @@ from typing import Any, TypeVar
 
 from attrs import define, evolve
 
+from loopchart.actors.agent import Agent
+from loopchart.actors.agent_session import killed_turns
 from loopchart.actors.process.command import Ending, run_command
+from loopchart.actors.process.orphans import recording_trees, stop_orphans
 from loopchart.actors.process.output import cap
 from loopchart.actors.process.tree import see_through
 from loopchart.actors.recipe import CheckSettings, Recipe
+from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.run_snapshots import RunSnapshots, beside
 from loopchart.actors.workspace.turn_recorder import TurnRecorder
+from loopchart.audit.errors import LogError
 from loopchart.compare.arms import describe_budget, machine_for
 from loopchart.compare.budget import Arm, exceeds
-from loopchart.compare.cell_actors import ASKED, CellActors, CellFolder, cell_goal_actors
+from loopchart.compare.cell_actors import ASKED, CellActors, cell_goal_actors
 from loopchart.compare.context import RunnerCtx, assert_distinct_envs
 from loopchart.compare.experiment import Cell, Experiment, Task
 from loopchart.compare.folders import lay_over, remove
@@ -26,7 +31,7 @@ from loopchart.compare.grading import lay_out_grading
 from loopchart.compare.rows import CellResult, Results
 from loopchart.compare.temp_folders import TempFolders
 from loopchart.compare.tracing import trace
-from loopchart.engine import Resume
+from loopchart.engine import NoteKind, Resume, Spend
 from loopchart.engine.errors import ConfigError, RunInterrupted
 from loopchart.machines.goal import GoalStatus
 from loopchart.machines.graph import Approve, Graph, NodeStatus
@@ -67,20 +72,21 @@ class CellRun:
             git_sha=ctx.git_sha,
             fingerprint=task.fingerprint,
         )
+        log, earlier = self._results.folder / row.log, self._results.spent_unrecorded(cell)
         homes = self._temp.work / self._name, self._temp.grading / self._name
         work, grader = (home / task.folder.name for home in homes)
         assert_distinct_envs(work, grader)
         try:
             await _in_thread(lambda: lay_over(task.folder, work))
-            actors = await _in_thread(lambda: self._actors(work, self._results.folder / row.log))
+            actors = await _in_thread(lambda: self._actors(work, log))
             meta = {"compare": {"run_id": ctx.run_id, **cell._asdict(), "arm": cell.arm.value}}
-            with Stepper[Any](machine, log=self._results.folder / row.log, meta=meta) as run:
-                row = await self._work(row, run, actors)
-            if not work.is_dir():  # whatever broke down then, it was the agents' own doing
-                row = evolve(row, infrastructure_error=None, status="failed")
-            if row.infrastructure_error is None:
-                await _in_thread(lambda: lay_out_grading(task, work, grader))
-                row = await self._grade(row, grader)
+            with Stepper[Any](machine, log=log, meta=meta) as run:
+                row = await self._work(row, run, actors, earlier)
+                if not work.is_dir():  # whatever broke down then, it was the agents' own doing
+                    row = evolve(row, infrastructure_error=None, status="failed")
+                if row.infrastructure_error is None:
+                    await _in_thread(lambda: lay_out_grading(task, work, grader))
+                    row = await self._grade(row, run, grader)
         except (OSError, ConfigError) as error:
             row = evolve(row, infrastructure_error=f"the cell's folder failed: {error}")
         for home in homes:
@@ -93,15 +99,14 @@ class CellRun:
         recipe = Recipe(agent=self._experiment.agent, check=check)
         recorder = TurnRecorder(RunSnapshots(beside(log), work))
         return CellActors(
-            cell_goal_actors(
-                recipe,
-                CellFolder(work, state_folder=beside(log), recorder=recorder, temp=self._temp),
-            ),
+            cell_goal_actors(recipe, WorkFolder(work, state_folder=beside(log), recorder=recorder)),
             supervised=self._cell.arm is Arm.SUP,
             supervisor=self._experiment.supervisor,
         )
 
-    async def _work(self, row: CellResult, run: Stepper[Any], actors: CellActors) -> CellResult:
+    async def _work(
+        self, row: CellResult, run: Stepper[Any], actors: CellActors, earlier: Spend
+    ) -> CellResult:
         """The machine runs on real time, so that its deadlines hold."""
         budget, clock = self._ctx.budget, self._ctx.clock
         began, reviews = time.monotonic(), 0
@@ -124,7 +129,7 @@ class CellRun:
         before_review = clock.now()
         clock.advance_clock(reviews * self._experiment.file.review.time)  # the only place
         review_ms = clock.now() - before_review
-        spent = self._results.spent_unrecorded(self._cell, row.log).joined(run.spent)
+        spent = earlier.joined(run.spent)
         trace("arm", self._cell, row.status, spent)
         return evolve(
             row,
@@ -140,8 +145,9 @@ class CellRun:
             wall_ms=real_ms + review_ms,
         )
 
-    async def _grade(self, row: CellResult, grader: Path) -> CellResult:
-        with self._temp.noting_trees() as on_tree:
+    async def _grade(self, row: CellResult, run: Stepper[Any], grader: Path) -> CellResult:
+        memos = run._session.execution.memos
+        with recording_trees(run.run_id, memos.get, partial(_remember, run)) as on_tree:
             result = await run_command(
                 self._task.oracle,
                 folder=grader,
@@ -155,6 +161,21 @@ class CellRun:
         if result.ending in (Ending.NOT_STARTED, Ending.OUT_OF_MEMORY):
             return evolve(row, infrastructure_error=report)
         return evolve(row, graded_success=result.ok, oracle_report=report)
+
+
+async def end_killed_try(log: Path, agent: Agent) -> int:
+    """Stop what it left running, and count what that had spent. Returns how many processes."""
+    stopped = 0
+    with suppress(LogError), Stepper.open(log) as run:  # its row then says "at least"
+        memos = run._session.execution.memos
+        stopped = await stop_orphans(run.run_id, memos.get)
+        for counted in killed_turns(memos, agent):
+            _remember(run, counted)
+    return stopped
+
+
+def _remember(run: Stepper[Any], memos: dict[str, Any]) -> None:
+    run._session.ask(run._session.note, NoteKind.MEMO, None, memos)
 
 
 async def _see_goal_through(run: Stepper[Any], actors: CellActors) -> None:

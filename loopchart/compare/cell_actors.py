@@ -1,20 +1,16 @@
 """The actors of one cell: the same agent and check for every arm, and SUP's supervisor."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Any
 
-from attrs import define, evolve, field, frozen
+from attrs import define, evolve, field
 
 from loopchart.actors.agent_session import failure_of
 from loopchart.actors.goal import GoalActors
-from loopchart.actors.process.command import Ending, OnOutput, OnTree
-from loopchart.actors.process.tree import TreeIdentity
+from loopchart.actors.process.command import Ending
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.wiring import goal_actors
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.compare.budget import leaf_task_spec
-from loopchart.compare.temp_folders import TempFolders
 from loopchart.engine import Spend
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import RunInterrupted
@@ -30,25 +26,7 @@ _GO_AHEAD = "Your supervisor has read what blocked you, and approves: use your j
 _NO_USAGE = "the agent reported no cost for a turn, so the budget cannot be kept"
 
 
-@frozen
-class CellFolder(WorkFolder):
-    """A work folder that notes every process, so that the next batch can stop it with no log."""
-
-    temp: TempFolders = field(kw_only=True)
-
-    @asynccontextmanager
-    async def supervision(self) -> AsyncIterator[tuple[OnOutput, OnTree]]:
-        async with WorkFolder.supervision(self) as (on_output, log_tree):
-            with self.temp.noting_trees() as note_tree:
-
-                def on_tree(tree: TreeIdentity) -> None:
-                    note_tree(tree)
-                    log_tree(tree)
-
-                yield on_output, on_tree
-
-
-def cell_goal_actors(recipe: Recipe, folder: CellFolder) -> GoalActors:
+def cell_goal_actors(recipe: Recipe, folder: WorkFolder) -> GoalActors:
     """A team's lead must not take the tests as the other workers left them for the originals."""
     snapshot = folder.snapshots.take()
 

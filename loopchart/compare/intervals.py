@@ -4,11 +4,6 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from loopchart.integrations.extras import needs_extra
-
-with needs_extra("compare"):
-    from scipy.stats import ttest_1samp
-
 
 class Interval(NamedTuple):
     estimate: float
@@ -23,6 +18,8 @@ def bounded_mean(scores: Sequence[float], least: float, most: float, level: floa
     added tasks stand for the kinds that a small sample has missed, as in Agresti and Coull's
     interval for a proportion, and their weight fades as tasks are added. Nothing is random.
     """
+    from scipy.stats import ttest_1samp  # an extra, and slow to load
+
     estimate = fmean(scores)
     low, high = ttest_1samp([*scores, least, most], 0).confidence_interval(level)
     return Interval(

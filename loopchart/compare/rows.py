@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from functools import reduce
 from hashlib import sha256
 from itertools import count, takewhile
 from pathlib import Path
@@ -133,19 +134,14 @@ class Results:
         (self.folder / "logs").mkdir(exist_ok=True)
         return next(name for name in self._logs(cell) if not (self.folder / name).exists())
 
-    def unrecorded_log(self, cell: Cell) -> Path | None:
-        """That of the cell's latest try, if it has left no row."""
-        tries = list(takewhile(self.new_log(cell).__ne__, self._logs(cell)))
-        has_row = cell in self.rows and self.rows[cell].log in tries[-1:]
-        return self.folder / tries[-1] if tries and not has_row else None
+    def unrecorded_logs(self, cell: Cell) -> list[Path]:
+        """Of its tries since its latest row, which were stopped or killed, and so left none."""
+        logs = list(takewhile(Path.exists, (self.folder / name for name in self._logs(cell))))
+        recorded = self.folder / self.rows[cell].log if cell in self.rows else None
+        return logs[logs.index(recorded) + 1 :] if recorded in logs else logs
 
-    def spent_unrecorded(self, cell: Cell, log: str) -> Spend:
-        """By the tries before this one that were stopped or killed, and so left no row."""
-        spent, recorded = Spend(), self.rows.get(cell)
-        for name in takewhile(log.__ne__, self._logs(cell)):
-            is_in_a_row = recorded is not None and name == recorded.log  # with those before it
-            spent = Spend() if is_in_a_row else spent.joined(_spent_in(self.folder / name))
-        return spent
+    def spent_unrecorded(self, cell: Cell) -> Spend:
+        return reduce(Spend.joined, map(_spent_in, self.unrecorded_logs(cell)), Spend())
 
     def _logs(self, cell: Cell) -> Iterator[str]:
         task = cell.task_id

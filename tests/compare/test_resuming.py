@@ -1,11 +1,11 @@
 """A batch can be stopped at any moment, and goes on by cell."""
 
-import asyncio
 import json
 import signal
 
+import psutil
 import pytest
-from support.cli import is_running, wait_until
+from support.cli import is_running
 from support.experiments import SOLVER, SPEND, Unwatched, run_experiment, write_experiment
 
 from loopchart import ConfigError
@@ -32,9 +32,12 @@ def test_a_stopped_batch_leaves_nothing_once_it_is_resumed(sh, tmp_path, stop, h
         pid = sh.wait_for("pid")
         with pytest.raises(ConfigError, match="another batch is running"):
             run_experiment(path)
+        if stop is signal.SIGKILL:  # with the supervisor, so that only the next batch can stop it
+            batch.send_signal(signal.SIGSTOP)
+            psutil.Process(int(pid)).parent().kill()
         batch.send_signal(stop)
     assert batch.returncode == (-stop if stop is signal.SIGKILL else 143)
-    wait_until(lambda: not is_running(pid))
+    assert is_running(pid) == (stop is signal.SIGKILL)
     first = sh.read("experiment.results/rows.jsonl")
 
     assert [(row.success, row.tokens) for row in run_experiment(path)] == [(True, 100), (True, 200)]
@@ -106,7 +109,7 @@ def test_only_a_marked_folder_is_cleared(tmp_path):
         folder.mkdir()
         (folder / "0").touch()
         (notes / f"{token}.folder").write_text(json.dumps(str(folder)))
-    asyncio.run(clear_leftovers(notes))
+    clear_leftovers(notes)
     assert all((folder / "0").exists() for folder in folders)
     with pytest.raises(ConfigError, match="holds other files"):
         Results(folders[0])

@@ -10,7 +10,6 @@ import msgspec
 from loopchart.actors.process.command import OnTree
 from loopchart.actors.process.tree import TreeIdentity, stop_leftovers
 from loopchart.audit.errors import LogError
-from loopchart.engine.active_call import ActiveCall
 
 _own_tags: set[str] = set()
 """The trees that this process is running now, in any of its runs."""
@@ -37,15 +36,17 @@ async def stop_orphans(run_id: str, recall: Callable[[str], Any]) -> int:
 
 
 @contextmanager
-def recording_trees(call: ActiveCall) -> Iterator[OnTree]:
-    """Gives the `on_tree` for one command of this call."""
-    key, tags = _key(call.call.run_id), set()
+def recording_trees(
+    run_id: str, recall: Callable[[str], Any], remember: Callable[[dict[str, Any]], object]
+) -> Iterator[OnTree]:
+    """Gives the `on_tree` for one command of this run."""
+    key, tags = _key(run_id), set()
 
     def record(identity: TreeIdentity) -> None:
         tags.add(identity["tag"])
         _own_tags.update(tags)
-        others = [tree for tree in call.recall(key) or () if tree["tag"] in _own_tags - tags]
-        call.remember(key, [*others, {**identity, "driver": _DRIVER}])
+        others = [tree for tree in recall(key) or () if tree["tag"] in _own_tags - tags]
+        remember({key: [*others, {**identity, "driver": _DRIVER}]})
 
     try:
         yield record
