@@ -4,20 +4,18 @@ docs/log.md lists what can be logged, and how it is written.
 """
 
 from collections.abc import Iterable
-from copy import copy, deepcopy
 from typing import Any
 
-import attrs
 from msgspec import Raw
 
-from loopchart.audit.annotations import ANY, ATOMS, Declared, declared_as
+from loopchart.audit.annotations import ANY, Declared, declared_as
+from loopchart.audit.arguments import Arguments
 from loopchart.audit.class_names import ClassNames, FindMachine
 from loopchart.audit.dumping import Dumper
 from loopchart.audit.errors import Misfit
 from loopchart.audit.format import MAX_LINE_BYTES, MAX_PAYLOAD_BYTES, encode
 from loopchart.audit.loading import Loader, Migrate
 from loopchart.audit.nesting import TOO_DEEP
-from loopchart.audit.structs import struct_of
 from loopchart.engine import Machine
 from loopchart.engine.errors import UnloggableValue
 
@@ -36,9 +34,10 @@ class Codec:
     def __init__(self, types: Iterable[type] = (), find_machine: FindMachine | None = None) -> None:
         self._names = names = ClassNames(types, find_machine)
         self._event_dumper = Dumper(names)
-        self._args_dumper = Dumper(names, with_private=False)
+        self._args_dumper = Arguments(names)
         self._loader = Loader(names)
         self.add_machine = names.add_machine
+        self.detached = self._args_dumper.detached
         self.long_texts = self._event_dumper.long_texts
 
     def dump(self, value: Any, kind: Any = Any) -> Any:
@@ -46,7 +45,6 @@ class Codec:
         return _dump(Dumper(self._names), value, declared_as(kind))
 
     def dump_args(self, args: Iterable[Any]) -> list[Any]:
-        """A call's arguments are shown and compared, never loaded. Private fields stay out."""
         return [_dump(self._args_dumper, each, ANY) for each in args]
 
     def load(self, data: Any, kind: Any = Any) -> Any:
@@ -84,29 +82,6 @@ class Codec:
 def load(data: Any, kind: type) -> Any:
     """For a file of our own, which names no class. Raises `ValueError`."""
     return Codec().load(data, kind)
-
-
-def detached(value: Any) -> Any:
-    """A call's argument that shares nothing mutable with the context that it came from.
-
-    An actor that changed a shared list would change the live run, and not its replay.
-    """
-    kind: type = type(value)
-    if kind in ATOMS:
-        return value
-    if kind is tuple or kind is list:
-        return kind([item if type(item) in ATOMS else detached(item) for item in value])
-    if kind is dict:
-        return {key: item if type(item) in ATOMS else detached(item) for key, item in value.items()}
-    if isinstance(value, Machine):
-        return value
-    if not attrs.has(kind) or (struct := struct_of(kind)) is None:
-        return deepcopy(value)
-    twin = copy(value)
-    for name, item in struct.take_apart(value).items():
-        if type(item) not in ATOMS:
-            object.__setattr__(twin, name, detached(item))
-    return twin
 
 
 def _are_equal(one: Any, other: Any) -> bool:

@@ -1,7 +1,7 @@
 """Turns a value into JSON data, with a tag wherever its annotation does not tell its class."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum
 from math import isfinite
 from typing import Any
@@ -94,7 +94,7 @@ class Dumper:
                     raise misfit.within(f".{name}") from None
         return data
 
-    def _sequence(self, items: Iterable[Any], declared: Declared, depth: int) -> list[Any]:
+    def _sequence(self, items: Collection[Any], declared: Declared, depth: int) -> list[Any]:
         data: list[Any] = []
         try:
             for item in items:

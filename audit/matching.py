@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Generic, NamedTuple, TypeVar
 
 Key = TypeVar("Key")
+Text = bytes | bytearray
 
 _PROBE = 32
 _SHORTEST = 40  # a shorter match saves less than its reference costs
@@ -20,17 +21,17 @@ class Match(NamedTuple, Generic[Key]):
     start: int
 
 
-def sample_of(text: bytes) -> bytes:
+def sample_of(text: Text) -> Text:
     """A few bytes from near the start, past what only frames a value."""
     return text[_FRAME : _FRAME + _PROBE]
 
 
-def opening_of(text: bytes) -> bytes:
+def opening_of(text: Text) -> Text:
     """Where the sample of an earlier text stands, if this one begins by repeating it."""
     return text[: 3 * _FRAME]
 
 
-def likeness(text: bytes, earlier: bytes) -> int:
+def likeness(text: Text, earlier: Text) -> int:
     """The length of one stretch that both have, found by one search, or 0."""
     start = _FRAME
     if (at := opening_of(text).find(sample_of(earlier))) < 0:
@@ -40,7 +41,7 @@ def likeness(text: bytes, earlier: bytes) -> int:
     return 0 if at < 0 else _widen(text, at, 0, None, earlier, start).length
 
 
-def matches(text: bytes, sources: Mapping[Key, bytes]) -> Iterator[Match[Key]]:
+def matches(text: Text, sources: Mapping[Key, Text]) -> Iterator[Match[Key]]:
     """Matches that do not overlap, in order, each of whole UTF-8 characters.
 
     After each miss it probes twice as far on, and a hit is widened backwards over what was
@@ -76,7 +77,7 @@ def matches(text: bytes, sources: Mapping[Key, bytes]) -> Iterator[Match[Key]]:
             stride *= 2
 
 
-def _widen(text: bytes, at: int, floor: int, key: Key, source: bytes, start: int) -> Match[Key]:
+def _widen(text: Text, at: int, floor: int, key: Key, source: Text, start: int) -> Match[Key]:
     before = _shared(text, at, source, start, min(at - floor, start), backwards=True)
     end = at + _shared(text, at, source, start, min(len(text) - at, len(source) - start))
     while before > at - end and _is_within_character(text, at - before):
@@ -87,7 +88,7 @@ def _widen(text: bytes, at: int, floor: int, key: Key, source: bytes, start: int
 
 
 def _shared(
-    text: bytes, at: int, source: bytes, start: int, most: int, backwards: bool = False
+    text: Text, at: int, source: Text, start: int, most: int, backwards: bool = False
 ) -> int:
     """How many bytes agree from these two places on. It gallops, and then bisects."""
     view, length, step, is_growing = memoryview(source), 0, _PROBE, True
@@ -102,5 +103,5 @@ def _shared(
     return length
 
 
-def _is_within_character(text: bytes, at: int) -> bool:
+def _is_within_character(text: Text, at: int) -> bool:
     return at < len(text) and text[at] & 0xC0 == 0x80

@@ -91,8 +91,8 @@ class LogReader:
                 raise self._damage("its time is out of range")
             if record.upgrade is not None:
                 self._take_upgrade(record.upgrade)
-            if len(line) >= LONG_VALUE or record.deltas:  # no shorter value can exhaust the stack
-                self._parse(self._restore_long_values, record, line)
+            if len(line) >= LONG_VALUE or record.deltas:
+                self._parse(self.recent.restore, record, line)
             if self.written_by.loopchart == 1:
                 self._parse(self._format_1.restore, record, line)
             yield record
@@ -196,10 +196,6 @@ class LogReader:
         self.line -= self.ends_in_newline
         if self._file.seekable():  # so that a live run's line is read again once it is whole
             self._file.seek(self.offset)
-
-    def _restore_long_values(self, record: Record, line: bytes) -> None:
-        self.recent.restore(record, line)
-        require_shallow(record.payload, *[call.args for call in record.calls])
 
     def _parse(self, read: Callable[..., T], *what: Any) -> T:
         try:

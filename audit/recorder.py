@@ -2,15 +2,13 @@
 
 from typing import Any
 
-from msgspec import Raw
 from msgspec.structs import replace
 
-from loopchart.audit.codec import Codec, detached
+from loopchart.audit.codec import Codec
 from loopchart.audit.deltas import RecentValues
 from loopchart.audit.errors import LogError
 from loopchart.audit.format import (
     FORMAT_VERSION,
-    LONG_VALUE,
     MAX_LINE_BYTES,
     SEAL_LENGTH,
     Header,
@@ -64,15 +62,13 @@ class Recorder:
         self._spent = run.root.context.spent
         try:
             for asked in line.calls:
-                asked.args = Raw(encode(self.codec.dump_args(asked.args)))
-            if len(text := encode(line)) >= LONG_VALUE:
-                self._recent.shorten(line)
-            self.queue_text(memoryview(encode(line) if line.deltas else text)[:-1])
+                asked.args = self.codec.dump_args(asked.args)
+            self.queue_text(memoryview(self._recent.encode(line))[:-1])
         except (UnloggableValue, TypeError, ValueError) as error:
             raise ChartError(f"the calls of step {line.n} cannot be logged: {error}") from None
         if isinstance(record, Step):
             for call in record.calls:
-                call.args = detached(call.args)
+                call.args = self.codec.detached(call.args)
 
     def queue(self, header: Header) -> None:
         self.queue_text(encode(header)[:-1])

@@ -87,7 +87,9 @@ class _Restorer:
         except Exception as error:
             why = str(error) if isinstance(error, CannotFollow) else describe_error(error)
             raise self._check(record).failure(why) from error
-        if replayed != record:
+        if replayed == record:
+            reader.recent.share_items(replayed)
+        else:
             self._check(record).check_step(replayed, taken.calls if isinstance(taken, Step) else [])
         if record.note is None:
             self._rest = record.rest

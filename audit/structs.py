@@ -11,6 +11,7 @@ import attrs
 import msgspec
 
 from loopchart.audit.tags import EXTRA, UNSET
+from loopchart.engine import Usage
 from loopchart.engine.value_fields import is_model
 
 
@@ -34,14 +35,17 @@ class Struct:
                 for each in attrs.fields(kind)
                 if each.init or each.eq
             ]
+            self.is_frozen = kind.__setattr__ is Usage.__setattr__  # as all frozen ones have
         elif issubclass(kind, msgspec.Struct):
             fields = [(name, name, False) for name in kind.__struct_fields__]
+            self.is_frozen = kind.__struct_config__.frozen
         else:
             fields = [
                 (each.name, each.init and each.name, False)
                 for each in dataclasses.fields(kind)
                 if each.init or each.compare
             ]
+            self.is_frozen = kind.__dataclass_params__.frozen
         self.names = tuple(name for name, _, _ in fields)
         self._arguments = {name: argument for name, argument, _ in fields if argument}
         self.derived = frozenset(self.names - self._arguments.keys())
@@ -105,6 +109,7 @@ class Model(Struct):
         self.kind = kind
         self._fields = kind.model_fields
         self._private_attributes = kind.__private_attributes__
+        self.is_frozen = bool(kind.model_config.get("frozen")) and not self._private_attributes
         self._allows_extra = kind.model_config.get("extra") == "allow"
         self._none_by_default = {n for n, each in self._fields.items() if each.default is None}
         self.names = (*self._fields, *self._private_attributes, EXTRA, UNSET)

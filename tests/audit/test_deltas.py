@@ -3,16 +3,20 @@
 import json
 import random
 import tracemalloc
+from dataclasses import dataclass, field
 from hashlib import sha256
 
 import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from statemachine import State, StateMachine
 
 from loopchart import AutoLoop, Completed, Graph, NeedsContinuation, Node, Stepper, fork, replay
 from loopchart.audit import DamagedLog
+from loopchart.audit.codec import Codec
 from loopchart.audit.reader import LogReader
+from loopchart.engine import Call, Context, Machine, Success
 
 TURNS = 60
 LINES_PER_TURN_BYTES = 1000
@@ -75,6 +79,123 @@ def test_parallel_nodes_each_store_their_own_conversation_once(log):
                     stepper.answer(call, Completed(call.args[0]))
     assert log.stat().st_size < 1.3 * size_of(talks) + 80 * turns * 1.5 * LINES_PER_TURN_BYTES
     assert {name: node.result for name, node in replay(log).result.nodes.items()} == talks
+
+
+@dataclass(frozen=True)
+class Frozen:
+    content: str
+
+
+@dataclass(frozen=True)
+class Shallow:
+    """Frozen, and yet it can change, in a way that `==` does not see."""
+
+    content: list = field(compare=False)
+
+
+SHAPES = {
+    "text": str,
+    "dict": lambda text: {"content": [text]},
+    "frozen": Frozen,
+    "shallow": lambda text: Shallow([text]),
+    "model": lambda text: Message(role="user", content=text),
+}
+
+
+@dataclass
+class Talk(Context["Chat"]):
+    messages: list = field(default_factory=list)
+    system: str = words("system", 600)
+    tools: str = words("tools", 600)
+
+
+@dataclass
+class Said:
+    text: str
+    how: str = "append"
+    at: int = 0
+
+
+def hear(ctx: Talk, said: Said) -> None:
+    messages, new = ctx.messages, SHAPES[ctx.config.shape](said.text)
+    if said.how == "fill":
+        messages += [SHAPES[ctx.config.shape](f"{n} {said.text}") for n in range(said.at)]
+    elif said.how == "replace":
+        messages[said.at] = new
+    elif said.how == "drop":
+        del messages[said.at]
+    elif said.how == "change" and isinstance(old := messages[said.at], dict | Shallow):
+        (old["content"] if isinstance(old, dict) else old.content).append(said.text)
+    elif said.how in ("system", "tools"):
+        setattr(ctx, said.how, said.text + getattr(ctx, said.how))
+    else:
+        messages.append(new)
+
+
+def model(ctx: Talk, event: object) -> Call:
+    return Call(ctx.system, {"messages": ctx.messages, "tools": ctx.tools}, len(ctx.messages))
+
+
+@dataclass(frozen=True)
+class Chat(Machine):
+    shape: str
+
+    class chart(StateMachine):
+        asking, over = State(initial=True, enter=model), Success()
+        said = asking.to.itself(on=hear)
+        cancel = asking.to(over)
+
+
+@pytest.mark.parametrize("shape", ["text", "dict", "frozen"])
+def test_a_turn_handles_none_of_the_earlier_messages_text(shape, log):
+    def least_memory(turns):
+        peaks = []
+        tracemalloc.start()
+        try:
+            for _ in turns:
+                held, peak = tracemalloc.get_traced_memory()
+                peaks.append(peak - held)
+                tracemalloc.reset_peak()
+        finally:
+            tracemalloc.stop()
+        return min(peaks[-4:])
+
+    with Stepper(Chat(shape), log=log, fsync=False) as stepper:
+        stepper.start()
+        stepper.send(Said("x" * 20_000, "fill", 50))
+        written = least_memory(stepper.send(Said(words(n, 2000))) for n in range(8))
+    with LogReader(log) as reader:
+        assert max(written, least_memory(reader)) < 200_000  # of a million
+
+
+CHANGE = st.builds(
+    Said,
+    st.sampled_from(["", "é", words(1, 1500)]),
+    st.sampled_from(["append", "append", "replace", "drop", "change", "system", "tools"]),
+    st.sampled_from([0, 7, -1]),
+)
+
+
+@given(st.sampled_from(list(SHAPES)), st.lists(st.lists(CHANGE, max_size=5), max_size=2))
+def test_a_conversation_is_recorded_as_each_call_got_it(tmp_path_factory, shape, sittings):
+    log, given_to_calls = tmp_path_factory.mktemp("log") / "log", []
+    with Stepper(Chat(shape), log=log, fsync=False) as stepper:
+        stepper.start()
+        stepper.send(Said("hello", "fill", 34))
+    for changes in sittings:
+        with Stepper.open(log, machine=Chat, fsync=False) as stepper:
+            for change in changes:
+                [call] = stepper.send(change).calls
+                given_to_calls.append(Codec().dump(list(model(stepper.context, None).args)))
+                assert Codec().dump(list(call.args)) == given_to_calls[-1]
+                before = Codec().dump(stepper.context.messages)
+                for message in call.args[1]["messages"]:
+                    if isinstance(message, dict | Shallow):
+                        (message["content"] if shape == "dict" else message.content).clear()
+                assert Codec().dump(stepper.context.messages) == before
+    with LogReader(log) as reader:
+        assert [call.args for each in reader for call in each.calls][2:] == given_to_calls
+    replay(log, machine=Chat, strict=True)
 
 
 EDIT = st.tuples(

@@ -62,7 +62,7 @@ def input_for(call: Call, run: Execution[Any], now_ms: int, codec: Codec) -> Cal
         names = {*field_names(Context), *field_names(type(ctx)), *vars(ctx)} - {"config"}
         try:
             text = encode({name: codec.dump(getattr(ctx, name)) for name in sorted(names)})
-            fields = pieces_of(text, {_ARGS: args}) or [text.decode()]
+            fields = pieces_of(text, {_ARGS: args})
         except UnloggableValue as error:
             fields = f"the context cannot pass through Temporal, since its {error}"
     elif part is run.root:  # a whole graph with each of its calls would cost its size squared

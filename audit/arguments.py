@@ -1,0 +1,121 @@
+"""A call's arguments: as JSON data for the log, and as a copy for the actor.
+
+A conversation is passed to every call, a little longer each time. So long lists are remembered,
+and an item that cannot have changed since is neither taken apart nor copied again.
+"""
+
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
+from copy import copy, deepcopy
+from dataclasses import is_dataclass
+from enum import Enum
+from itertools import chain, compress, count, repeat
+from operator import is_not
+from typing import Any
+
+import attrs
+
+from loopchart.audit.annotations import ATOMS, Declared
+from loopchart.audit.class_names import ClassNames
+from loopchart.audit.dumping import Dumper
+from loopchart.audit.errors import Misfit
+from loopchart.audit.long_lists import LONG_LIST, MOST_LISTS
+from loopchart.audit.scalars import scalar_of
+from loopchart.audit.structs import struct_of
+from loopchart.engine import Machine
+
+_MUTABLE = object()
+
+
+@attrs.define(eq=False)
+class _PassedList:
+    """`immutables` are its items, with `_MUTABLE` in place of each that could change."""
+
+    declared: Declared
+    data: list[Any] = attrs.Factory(list)
+    immutables: list[Any] = attrs.Factory(list)
+    last: Any = None
+
+    def seems_to_begin(self, items: Sequence[Any]) -> bool:
+        at = len(self.data) - 1
+        return at < len(items) and (items[at] is self.last or items[at] == self.data[at])
+
+    def may_differ_at(self, items: Sequence[Any]) -> Iterable[int]:
+        return compress(count(), map(is_not, items, chain(self.immutables, repeat(_MUTABLE))))
+
+
+class Arguments(Dumper):
+    """Arguments are shown and compared, never loaded. So private fields stay out."""
+
+    def __init__(self, names: ClassNames) -> None:
+        super().__init__(names, with_private=False)
+        self._passed: deque[_PassedList] = deque(maxlen=MOST_LISTS)
+
+    def detached(self, value: Any) -> Any:
+        """A copy that shares nothing mutable with the context that the value came from.
+
+        An actor that changed a shared list would change the live run, and not its replay.
+        """
+        kind: type = type(value)
+        if kind in ATOMS:
+            return value
+        if kind is dict:
+            twin = value.copy()
+            for key, item in value.items():
+                if type(item) not in ATOMS:
+                    twin[key] = self.detached(item)
+            return twin
+        if kind is tuple or kind is list:
+            if len(value) < LONG_LIST or (passed := self._earlier(value)) is None:
+                return kind(
+                    [item if type(item) in ATOMS else self.detached(item) for item in value]
+                )
+            twin = list(value)
+            for at in passed.may_differ_at(value):
+                twin[at] = self.detached(value[at])
+            return kind(twin)
+        if isinstance(value, Machine):
+            return value
+        if not (attrs.has(kind) or is_dataclass(kind)) or (struct := struct_of(kind)) is None:
+            return deepcopy(value)
+        twin = copy(value)
+        for name, item in struct.take_apart(value).items():
+            if type(item) not in ATOMS:
+                object.__setattr__(twin, name, self.detached(item))
+        return twin
+
+    def _sequence(self, items: Collection[Any], declared: Declared, depth: int) -> list[Any]:
+        if len(items) < LONG_LIST or not isinstance(items, list | tuple):
+            return super()._sequence(items, declared, depth)
+        if (passed := self._earlier(items)) is not None and passed.declared is declared:
+            self._passed.remove(passed)
+        else:
+            passed = _PassedList(declared)
+        data, immutables, known = passed.data[:], passed.immutables, len(passed.data)
+        is_unchanged = list(items[:known]) == data  # plain JSON is its own data
+        data += [None] * (len(items) - known)
+        for at in range(known, len(items)) if is_unchanged else passed.may_differ_at(items):
+            try:
+                data[at] = self.dump(item := items[at], declared, depth)
+            except Misfit as misfit:
+                raise misfit.within(f"[{at}]") from None
+            if at >= known or immutables[at] is not _MUTABLE:
+                immutables[at : at + 1] = [item if _is_immutable(item) else _MUTABLE]
+        passed.data, passed.last = data, items[-1]
+        self._passed.appendleft(passed)
+        return data
+
+    def _earlier(self, items: Sequence[Any]) -> _PassedList | None:
+        """A guess. What a wrong one tells of these items is little, but still true."""
+        return next((each for each in self._passed if each.seems_to_begin(items)), None)
+
+
+def _is_immutable(value: Any) -> bool:
+    kind: type = type(value)
+    if kind in ATOMS or isinstance(value, Enum):
+        return True
+    if (struct := struct_of(kind)) is not None:
+        return struct.is_frozen and all(map(_is_immutable, struct.take_apart(value).values()))
+    if isinstance(value, tuple | frozenset):
+        return all(map(_is_immutable, value))
+    return scalar_of(kind) is not None and not isinstance(value, bytearray)
