@@ -84,7 +84,7 @@ async def verify(stored: StoredRun, watcher: Watcher) -> list[Verification]:
             judge = Judge(
                 work.check, work.folder, memos=run.memos, reviews=work.reviews, node=work.node
             )
-            judgement = await arun(JudgeAlone(work.check.judge), judge=judge)
+            judgement = await arun(JudgeAlone(judge.config), judge=judge)
             found.append(Verification(work.node, differences, judgement))
     if not found:
         raise ConfigError("this run has no baseline and no judged files, so it cannot be verified")
@@ -108,7 +108,7 @@ async def judge_merged(
         judge = Judge(
             work.check, work.folder, start, memos=memos, reviews=node, node=f"{node}/merge"
         )
-        rulings.append(await arun(JudgeAlone(work.check.judge), judge=judge))
+        rulings.append(await arun(JudgeAlone(judge.config), judge=judge))
     return rulings
 
 

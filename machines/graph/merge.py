@@ -92,7 +92,7 @@ class MergeConfig:
 
     @property
     def judge(self) -> JudgeConfig:
-        return JudgeConfig()
+        return JudgeConfig(reviews=True)
 
 
 @define

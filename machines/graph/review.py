@@ -70,13 +70,13 @@ class CommandReview(Machine[Any, CommandReviewContext]):
 
     @property
     def judge(self) -> JudgeConfig:
-        return JudgeConfig()
+        return JudgeConfig(reviews=True)
 
     def declaration(self) -> Declaration:
         return Declaration(
             labels=("request",),
             reads={CommandReviewContext: proof.DECIDING},
-            invariants=[proof.only_on_checked_files("passed")],
+            invariants=[proof.only_on_checked_files("passed", ", if the command runs tests")],
         )
 
     def bound(self) -> Bound:

@@ -6,6 +6,7 @@ from loopchart.machines.goal import GoalLoop
 from loopchart.machines.graph.machine import Graph
 from loopchart.machines.graph.node import Node
 from loopchart.machines.graph.proof import declaration
+from loopchart.machines.graph.review import CommandReview
 from loopchart.machines.turns import TurnPolicy
 
 
@@ -35,6 +36,9 @@ def small_graphs() -> dict[str, Graph]:
                 Node("b", needs=["a"], revises="a", max_revisions=1),
                 Node("c", needs=["a"], max_retries=1),
             ]
+        ),
+        "reviewing command": _Commanded(
+            [Node("a"), Node("b", needs=["a"], revises="a", max_revisions=1, loop=CommandReview())]
         ),
         "fan-out": _Commanded([Node("a"), Node("b", needs=["a"], for_each="a", max_items=1)]),
         "worktree": _Commanded([Node("a", worktree=True), Node("b", needs=["a"])]),

@@ -88,11 +88,21 @@ def passed(ctx: Ctx, payload: Checked) -> bool:
     return payload.passed
 
 
+def reviews(ctx: Ctx) -> bool:
+    return ctx.judge is not None and ctx.judge.reviews
+
+
+def first_pass_stands(ctx: Ctx, payload: Checked) -> bool:
+    return reviews(ctx) and ctx.owed[0] is Trial.PRESENT and payload.evidence.passing is None
+
+
 def nothing_done(ctx: Ctx, payload: Checked) -> bool:
-    return ctx.owed[0] is Trial.PRESENT and payload.nothing_done
+    return ctx.owed[0] is Trial.PRESENT and payload.nothing_done and not reviews(ctx)
 
 
 def same_files(ctx: Ctx, payload: Checked) -> bool:
+    if first_pass_stands(ctx, payload):
+        return True
     is_first = ctx.owed[0] is Trial.PRESENT and not ctx.repeats
     return payload.left_same_files and (is_first or payload.found_same_files)
 
@@ -102,6 +112,8 @@ def started_over(ctx: Ctx, payload: object) -> bool:
 
 
 def failed_before(ctx: Ctx, payload: Checked) -> bool:
+    if first_pass_stands(ctx, payload):
+        return False
     may_repeat = ctx.repeats < MAX_REPEATS and ctx.owed[0] is not Trial.OLD_CODE
     return may_repeat and payload.failed_before > ctx.repeats
 
@@ -180,7 +192,7 @@ def tick_off(ctx: Ctx, payload: Checked) -> None:
         (Trial.ORIGINALS, payload.tests_edited),
         (Trial.PLANTED, payload.unwatched),
         (Trial.HIDDEN, has_hidden_check(ctx, payload)),
-        (Trial.OLD_CODE, payload.only_new_tests_tell),
+        (Trial.OLD_CODE, payload.only_new_tests_tell and not reviews(ctx)),
     )
     ctx.owed = tuple(trial for trial, is_needed in needed if is_needed)
 

@@ -101,6 +101,12 @@ class ApproveTests:
 
 @frozen
 class JudgeConfig:
-    """Has a loop rest "done" on the evidence of the `judge` actor, in place of one verdict."""
+    """Has a loop rest "done" on the evidence of the `judge` actor, in place of one verdict.
+
+    Attributes:
+        reviews: The check reviews finished work, which may be an answer and no file. If it runs no
+            tests, it may cost money or rightly change its mind, so its first pass stands.
+    """
 
     hidden_check: bool = False
+    reviews: bool = False

@@ -23,8 +23,8 @@ from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.git import WorkspaceError, in_thread
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import RunInterrupted
-from loopchart.machines.judge.results import CheckResults, TestOutcome, listed
-from loopchart.machines.judge.values import Checked, Evidence, Trial
+from loopchart.machines.judge.results import CheckResults, TestOutcome, listed, own_faults
+from loopchart.machines.judge.values import Checked, Evidence, JudgeConfig, Trial
 
 _TESTS_LISTED = 300
 _NO_SCRIPT = re.compile(r"Missing script|no test specified")
@@ -59,8 +59,7 @@ class Judge:
         start: Gives the snapshot of the original files, if they are older than the baseline call.
         stdin: For the check.
         memos: Those of a stored run, to judge its work again without adding to its record.
-        reviews: The node whose work a workflow's command reviews. Such a command may judge an
-            answer and no file, and runs no more often than its kind needs.
+        reviews: The node whose finished work it reviews.
         node: Whose work it is, if not that of the current call's node.
         last_run: How the check ended on the present files.
     """
@@ -73,6 +72,10 @@ class Judge:
     reviews: str | None = None
     node: str | None = None
     last_run: CommandResult | None = field(default=None, init=False)
+
+    @property
+    def config(self) -> JudgeConfig:
+        return evolve(self.settings.judge, reviews=self.reviews is not None)
 
     async def __call__(self, trial: Trial, evidence: Evidence | None) -> Checked:
         try:
@@ -203,7 +206,7 @@ class Judge:
         results = case.baselines.check = run.seen.results
         case.baselines.lacked_script = bool(_NO_SCRIPT.search(run.seen.command.output))
         trial = Trial.ORIGINALS if case.work.state.kept else Trial.PRESENT
-        faults = Weigher(case, run.before).own_faults(results)
+        faults = list(own_faults(results))
         return self._checked(case, trial, run, faults, results.green, evidence=evidence)
 
     async def _hidden_baseline(self, case: Case, evidence: Evidence) -> Checked:
@@ -219,13 +222,7 @@ class Judge:
         faults, facts = await in_thread(weigher.present, run.seen)
         if self.memos is None:
             await in_thread(case.note_edits, run.after.snapshot)
-        checked = self._checked(case, Trial.PRESENT, run, faults, run.seen.command.ok, **facts)
-        if self.reviews is None:
-            return checked
-        checked = evolve(checked, nothing_done=False, only_new_tests_tell=False)
-        if run.seen.results.tests is None:  # it may cost money, and may rightly change its mind
-            checked = evolve(checked, failed_before=0, left_same_files=True)
-        return checked
+        return self._checked(case, Trial.PRESENT, run, faults, run.seen.command.ok, **facts)
 
     async def _late_baseline(self, case: Case, run: _Run) -> None:
         """A workflow's command may be any reviewer. It gets a baseline once it has run tests."""

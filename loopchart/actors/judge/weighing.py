@@ -27,9 +27,6 @@ class Weigher:
         self._case, self._work, self._view = case, case.work, view
         self._baseline = case.baselines.check or CheckResults(True)
 
-    def own_faults(self, results: CheckResults) -> list[str]:
-        return list(rules.own_faults(results))
-
     def faults(self, baseline: CheckResults, results: CheckResults) -> list[str]:
         """Of a run of the baseline's own tests."""
         results = evolve(results, intruders=self._new_among(results.intruders))
@@ -74,7 +71,7 @@ class Weigher:
         swapped = [each for each in edits if not files.is_awaited(work.from_folder(each.path))]
         progress.on_originals = bool(swapped) and not self._had_no_tests(swapped, results)
         passing = results.named(TestOutcome.PASSED)
-        faults = self.own_faults(results)
+        faults = list(rules.own_faults(results))
         if not progress.on_originals and results.exited_zero:
             faults = self.faults(baseline, results)
         owed = baseline.named(TestOutcome.PASSED, TestOutcome.FAILED)
