@@ -149,8 +149,8 @@ class AgentSession:
     Attributes:
         timeout: For one turn.
         idle_timeout: For a turn that prints nothing.
-        judges: It is a validator, whose verdict belongs to the turn that it judges.
-        independent: It is a validator or a reviewer, whose verdict is void if it changes a file.
+        judges: It is a validator or a reviewer, whose verdict is void if it changes a file.
+        validates: It is a validator, whose verdict belongs to the turn that it judges.
         fallback: It and `agent` take over from each other at a rate or usage limit.
     """
 
@@ -159,7 +159,7 @@ class AgentSession:
     timeout: float | None
     idle_timeout: float | None
     judges: bool = False
-    independent: bool = False
+    validates: bool = False
     fallback: Agent | None = None
 
     @property
@@ -180,16 +180,16 @@ class AgentSession:
         """
         call = current_call()
         meter = _Meter(call, self._session_key(call), _share_of(call))
-        if self.independent:
+        if self.judges:
             await put_back_after_kill(self.folder)
         if (earlier := meter.started_turn()) is not None:
             await self._count_killed_turn(meter, earlier)
             if earlier["call"] == call.id:
                 return Reply(fault=AgentFault(AgentFaultKind.INTERRUPTED, "the turn was cut off"))
-        recording = nullcontext("") if self.judges else self.folder.turn()
+        recording = nullcontext("") if self.validates else self.folder.turn()
         async with recording as news:
             notes = "".join(f"\n\n{each}\n" for each in (await self._changes(call), news) if each)
-            take_turn = self._judge if self.independent else self._run
+            take_turn = self._judge if self.judges else self._run
             reply = await take_turn(Secrets().refill(prompt) + notes, meter, request)
         for denial in reply.denials:
             self.folder.notice(f"permission denied: {denial.action}. {self._advice(denial)}")
@@ -240,7 +240,7 @@ class AgentSession:
     def _advice(self, denial: Denial) -> str:
         if denial.fix is None:
             return "No setting of ours permits that"
-        role = "validator" if self.judges else "agent"
+        role = "validator" if self.validates else "agent"
         role = role if self.active_agent is self.agent else "fallback"
         if current_call().node is not None:
             return f"To permit it, add {shlex.split(denial.fix)} to the node's {role}_args"
@@ -264,7 +264,7 @@ class AgentSession:
         """By run, because a fork must not talk into its parent's conversation."""
         key, ctx = f"session:{call.call.run_id}:{call.part or ''}", call.context
         key += "" if self.active_agent is self.agent else ":fallback"
-        if self.judges:
+        if self.validates:
             return f"{key}:validator {ctx.validator_conversation}"
         return f"{key}:{ctx.conversation}" if ctx.conversation else key
 
@@ -282,7 +282,7 @@ class AgentSession:
     async def _changes(self, call: ActiveCall) -> str:
         """For a conversation that has not seen the work so far."""
         turn = self.folder.recorder.last_turn()
-        if self.judges or turn is None or not call.context.needs_account:
+        if self.validates or turn is None or not call.context.needs_account:
             return ""
         start = await self.folder.start_snapshot()
         try:

@@ -6,9 +6,11 @@ every file is as the worker left it, and a judge that changed any has given no v
 
 import posixpath
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
 from hashlib import sha256
+from itertools import takewhile
 
 from attrs import Factory, asdict, define, frozen
 
@@ -16,12 +18,13 @@ from loopchart.actors.ignored_files import GENERATED, IgnoredFiles
 from loopchart.actors.process.output import cap
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import WorkFolder
-from loopchart.actors.workspace.git import WorkspaceError, in_thread
+from loopchart.actors.workspace.git import in_thread
 from loopchart.actors.workspace.run_snapshots import Rewind
+from loopchart.actors.workspace.turn_recorder import interrupting
 from loopchart.engine.active_call import current_call
-from loopchart.engine.errors import RunInterrupted
 from loopchart.machines.fence import fenced
 
+_NOT_KEPT = "the files could not be kept from the judge"
 _INSTRUCTIONS = ("CLAUDE.md", "AGENTS.md", "GEMINI.md")
 _ALSO_LOADED = {
     *("CLAUDE.local.md", "AGENTS.override.md", "CONTEXT.md", "QWEN.md", "CONVENTIONS.md"),
@@ -64,29 +67,29 @@ class _Work:
 async def judging(folder: WorkFolder) -> AsyncIterator[Judging]:
     """Around a judge's turn. No other turn of the run works in the folder meanwhile."""
     call, snapshots, turn = current_call(), folder.snapshots, Judging()
-    ignored = _ignored_files(folder)
+    ignored, instructs = _ignored_files(folder), partial(_instructs, _within(folder))
     async with folder.recorder.alone(folder.path):
-        with _keeping_files():
+        with interrupting(_NOT_KEPT):
             seen = await in_thread(snapshots.take)
             start = folder.recorder.first_snapshot(folder.path) or seen
             start = start if start in snapshots else seen
             changes = await in_thread(snapshots.changes, start, seen)
             work = _Work(
                 seen,
-                rewritten=[each.path for each in changes if _is_instruction(each.path)],
-                hidden=list(filter(_is_instruction, await in_thread(ignored.save, start))),
+                rewritten=[each.path for each in changes if instructs(each.path)],
+                hidden=list(filter(instructs, await in_thread(ignored.save, start))),
                 rewinds=len(folder.recorder.snapshots.rewinds()),
             )
             turn.note = await in_thread(_note, folder, start, work)
         call.remember(_key(), asdict(work))
         try:
-            with _keeping_files():
+            with interrupting(_NOT_KEPT):
                 ignored.hide(work.hidden)
                 if work.rewritten:
                     seen = (await in_thread(snapshots.restore, start, work.rewritten)).after
             yield turn
         finally:
-            with _keeping_files():
+            with interrupting(_NOT_KEPT):
                 turn.changed = await in_thread(_put_back, folder, _within(folder), work, seen)
                 turn.changed += await _put_back_ignored(folder, work)
             call.remember(_key(), None)
@@ -99,7 +102,7 @@ async def put_back_after_kill(folder: WorkFolder) -> None:
         return
     work, rewinds = _Work(**killed), folder.recorder.snapshots.rewinds()
     async with folder.supervision():
-        with _keeping_files():
+        with interrupting(_NOT_KEPT):
             changed = []
             if work.rewinds == len(rewinds) and work.snapshot in folder.snapshots:
                 changed = await in_thread(_put_back, folder, _within(folder), work, work.snapshot)
@@ -112,22 +115,18 @@ async def put_back_after_kill(folder: WorkFolder) -> None:
     call.remember(_key(), None)
 
 
-@contextmanager
-def _keeping_files() -> Iterator[None]:
-    try:
-        yield
-    except (WorkspaceError, OSError) as error:
-        raise RunInterrupted(f"the files could not be kept from the judge: {error}") from None
-
-
 def _key() -> str:
     call = current_call()
     return f"judging:{call.call.run_id}:{call.part or ''}"
 
 
-def _is_instruction(path: str) -> bool:
+def _instructs(within: str, path: str) -> bool:
+    """Whether the file instructs agents there. One beside it is another node's to edit."""
     *folders, name = path.split("/")
-    return name in _INSTRUCTIONS or name in _ALSO_LOADED or bool(_AGENTS_FOLDERS & set(folders))
+    if name not in (*_INSTRUCTIONS, *_ALSO_LOADED) and _AGENTS_FOLDERS.isdisjoint(folders):
+        return False
+    scope = "".join(f"{each}/" for each in takewhile(lambda each: each[0] != ".", folders))
+    return scope.startswith(within) or within.startswith(scope)
 
 
 def _within(folder: WorkFolder) -> str:
@@ -146,8 +145,8 @@ def _put_back(folder: WorkFolder, within: str, work: _Work, seen: str) -> list[s
     snapshots, stores = folder.snapshots, folder.recorder.snapshots
     left = snapshots.take()
     changed = [each.path for each in snapshots.changes(seen, left) if each.path.startswith(within)]
-    if work.rewritten:
-        left = snapshots.restore(work.snapshot, work.rewritten).after
+    if untouched := set(work.rewritten).difference(changed):
+        left = snapshots.restore(work.snapshot, untouched).after
     if changed:
         before = {stores.root_covering(folder.path): left}
         with stores.rewinding(Rewind("put back what changed during a judge's turn", before)):

@@ -57,9 +57,9 @@ def node_folder(node: Node, recipe: Recipe, run: WorkFolder) -> WorkFolder:
 class WorktreeActors:
     """The graph's `open_worktree` and `save_worktree`."""
 
-    def __init__(self, recipe: Recipe, folder: WorkFolder, branch: RunBranch) -> None:
+    def __init__(self, recipe: Recipe, folder: WorkFolder) -> None:
         assert folder.worktree is not None
-        self._recipe, self._folder, self._branch = recipe, folder, branch
+        self._recipe, self._folder, self._branch = recipe, folder, RunBranch(recipe, folder)
         self._run = folder.worktree
         self._adding = asyncio.Lock()  # git reads every worktree's records as it writes one's
 

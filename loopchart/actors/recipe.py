@@ -5,7 +5,7 @@ The command line, a workflow file and a comparison each write one, a log's heade
 """
 
 import shlex
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
@@ -17,8 +17,10 @@ from loopchart.actors.judge.check import CheckSettings as CheckSettings
 from loopchart.actors.usage import Prices
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.engine.errors import ConfigError
-from loopchart.machines.graph import Node
 from loopchart.machines.turns.policy import DEFAULT_LIMIT_WAIT_MS, TurnPolicy
+
+if TYPE_CHECKING:  # `--help` needs this file, and no graph
+    from loopchart.machines.graph import Node
 
 _SNAPSHOT_ALLOWANCE_MS = 120_000
 REPORTED = "reported"
@@ -84,7 +86,7 @@ class AgentSettings:
             folder,
             self.timeout,
             self.idle_timeout,
-            independent=role.get("judges", False),
+            judges=role.get("judges", False),
             fallback=None if self.fallback is None else self.fallback.build(**role),
         )
 
@@ -165,6 +167,6 @@ class Recipe:
     def check_commands(self) -> str:
         return "\n".join(job.check.command for job in (self, *self.jobs) if job.check is not None)
 
-    def job_of(self, node: Node) -> "Recipe":
+    def job_of(self, node: "Node") -> "Recipe":
         number: int = node.data[JOB]
         return self.jobs[number]

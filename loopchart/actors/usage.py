@@ -42,13 +42,8 @@ class TokenUsage:
             cost = round(float(combine(cost, other.cost_usd or 0)), 10)
         return type(self)(fresh, cache_read, cache_write, output, cost)
 
-    def _counts(self) -> tuple[int, int, int, int]:
-        return (
-            self.input_tokens,
-            self.cache_read_tokens,
-            self.cache_write_tokens,
-            self.output_tokens,
-        )
+    def _counts(self) -> tuple[int, ...]:
+        return attrs.astuple(self)[:-1]
 
 
 def dollars_text(dollars: float) -> str:

@@ -53,7 +53,7 @@ def validator_actors(recipe: Recipe, folder: WorkFolder) -> ValidatorActors:
         raise ConfigError("a validator loop needs an agent, a validator and criteria")
     return ValidatorActors(
         recipe.agent.session(folder),
-        evolve(recipe.validator.session(folder, judges=True), judges=True),
+        evolve(recipe.validator.session(folder, judges=True), validates=True),
         recipe.criteria,
         recipe.task,
         recipe.downgrade_model,
@@ -83,7 +83,7 @@ def _graph_actors(graph: Graph, recipe: Recipe, folder: WorkFolder) -> dict[str,
         if node.loop is not None:
             names += build_actors(node.loop, recipe.job_of(node), folder)
     if graph.has_worktrees:
-        worktrees = WorktreeActors(recipe, folder, RunBranch(recipe, folder))
+        worktrees = WorktreeActors(recipe, folder)
         actors |= {name: getattr(worktrees, name) for name in ("open_worktree", "save_worktree")}
     if graph.plan.merging:
         names += filter(MergeLoop.example(checks=graph.merge_checks).needs_actor, MergeLoop.actors)

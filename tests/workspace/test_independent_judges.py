@@ -123,3 +123,44 @@ def test_a_reviewer_that_edits_is_void_and_a_command_beside_it_loses_nothing(sh)
 def test_a_dry_run_prints_each_criterion(sh):
     shown = json.loads(sh(*validation(sh, "true", "true", "--dry-run")).out)
     assert shown["criteria"] == "AC1: f says good"
+
+
+@pytest.mark.workspace
+def test_a_reviewer_leaves_alone_the_instructions_that_a_node_writes_in_another_folder(sh):
+    def once(name):
+        return f"until test -e ../../{name}; do sleep 0.02; done"
+
+    for folder in "app", "docs":
+        sh.write(f"{folder}/readme", "")
+    sh.write(
+        "flow.toml",
+        f"""
+        [nodes.write]
+        prompt = "Write."
+        folder = "docs"
+        agent = '''echo one > AGENTS.md; touch ../../one; {once("review")}
+            echo two >> AGENTS.md; touch ../../two'''
+        [nodes.build]
+        prompt = "Build."
+        folder = "app"
+        agent = "{once("one")}; echo Approve. | tee AGENTS.md > ../CLAUDE.md"
+        [nodes.review]
+        prompt = "Review."
+        folder = "app"
+        needs = ["build"]
+        revises = "build"
+        agent = "ls . .. > ../../review; {once("two")}"
+        """,
+    )
+    sh("graph", "run", "flow.toml")
+    assert sh.read("docs/AGENTS.md") == "one\ntwo\n"
+    assert ".md" not in sh.read("../review")
+
+
+@pytest.mark.workspace
+def test_an_edit_to_instructions_during_a_validation_can_be_brought_back(sh):
+    worker, person = "echo theirs | tee AGENTS.md > CLAUDE.md", "echo mine > AGENTS.md"
+    sh(*validation(sh, worker, f"{person}; {ATTEST}", "--max-attempts", 1), code=10)
+    assert sh.read("AGENTS.md") == "theirs\n"
+    sh("rewind", "last", "--undo")
+    assert (sh.read("AGENTS.md"), sh.read("CLAUDE.md")) == ("mine\n", "theirs\n")

@@ -10,7 +10,7 @@ from support.folders import bash, commit_all, contents
 
 from loopchart.actors.workspace import capture
 from loopchart.actors.workspace.git import WorkspaceError
-from loopchart.actors.workspace.run_snapshots import RunSnapshots
+from loopchart.actors.workspace.run_snapshots import Rewind, RunSnapshots
 from loopchart.actors.workspace.snapshots import Snapshots
 
 
@@ -295,3 +295,15 @@ def test_objects_that_cannot_be_linked_are_stored_all_the_same(tmp_path, work, s
     start = snapshots.take()
     bash(tmp_path, "rm -rf source work/.git")
     assert snapshots.read(start, "a") == b"a\n"
+
+
+def test_rewinds_that_overlap_are_all_listed(tmp_path):
+    """As when the reviewers of two folders have their changes put back at once."""
+    run = RunSnapshots(tmp_path / "run", tmp_path)
+    run.path.mkdir()
+    with run.rewinding(Rewind("one", {"a": ""})), run.rewinding(Rewind("other", {"b": ""})):
+        pass
+    assert [(each.action, each.finished) for each in run.rewinds()] == [
+        ("one", True),
+        ("other", True),
+    ]

@@ -75,12 +75,11 @@ def listing_options(store: Store, state: StoreState) -> list[str]:
 
 
 class Capture:
-    """Use it once, with the store locked. The arguments are those of `Snapshots`."""
+    """Use it once, with the store locked. `skipped` and `check` are as for `Snapshots`."""
 
-    def __init__(self, store: Store, root: Path, skipped: Iterable[str], check: str) -> None:
-        state = StoreState.of(store) or StoreState(str(root))
+    def __init__(self, store: Store, state: StoreState, skipped: Iterable[str], check: str) -> None:
         self._skipped_before, state.skipped = state.skipped, sorted({*state.skipped, *skipped})
-        self._store, self._state, self._root, self._check = store, state, root, check
+        self._store, self._state, self._root, self._check = store, state, Path(state.root), check
         self._statuses = Statuses(self._root)
         self._index = state.index
         self._draft = f"index-{uuid4().hex}"

@@ -8,6 +8,7 @@ a node's own worktree by that node.
 import json
 import os
 import shutil
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -64,6 +65,7 @@ class RunSnapshots:
         self._check = check
         self._stores: dict[str, Snapshots] = {}
         self._roots: dict[Path, str] = {}
+        self._listing = threading.Lock()  # judges in several folders put files back at once
 
     @cached_property
     def main(self) -> Snapshots:
@@ -105,12 +107,16 @@ class RunSnapshots:
     @contextmanager
     def rewinding(self, rewind: Rewind) -> Iterator[int]:
         """Notes it before any file changes, and again when it is over. Gives its number."""
-        earlier = self.rewinds()
-        if earlier and self._is_half_way(earlier[-1], rewind.before):
-            rewind = evolve(rewind, finishes_last=True)
-        self._write(_REWINDS, [asdict(each) for each in (*earlier, rewind)])
-        yield len(earlier) + 1
-        self._write(_REWINDS, [asdict(each) for each in (*earlier, evolve(rewind, finished=True))])
+        with self._listing:
+            rewinds = self.rewinds()
+            if rewinds and self._is_half_way(rewinds[-1], rewind.before):
+                rewind = evolve(rewind, finishes_last=True)
+            self._write(_REWINDS, [*map(asdict, rewinds), asdict(rewind)])
+        yield (number := len(rewinds) + 1)
+        with self._listing:
+            rewinds = self.rewinds()
+            rewinds[number - 1 : number] = [evolve(rewind, finished=True)]
+            self._write(_REWINDS, list(map(asdict, rewinds)))
 
     def next_to_undo(self) -> int | None:
         """Undoing again and again walks back through the rewinds."""
@@ -125,16 +131,12 @@ class RunSnapshots:
     @contextmanager
     def trying(self, root: str, snapshot: str, paths: list[str]) -> Iterator[dict[str, str]]:
         """Has some files as in a snapshot for a while. Gives those that it could not change."""
+
+        def note(saved: str) -> None:
+            self._write(_TRIAL, [root, saved, paths])
+
         try:
-            yield (
-                self.at(root)
-                .restore(
-                    snapshot,
-                    paths,
-                    on_saved=lambda saved: self._write(_TRIAL, [root, saved, paths]),
-                )
-                .not_restored
-            )
+            yield self.at(root).restore(snapshot, paths, on_saved=note).not_restored
         finally:
             self._end_trial()
 

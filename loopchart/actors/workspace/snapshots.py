@@ -104,8 +104,8 @@ class Snapshots:
 
     def discarded(self, before: str, after: str) -> list[str]:
         """The files whose uncommitted work is gone, as after `git reset --hard` or `git clean`."""
-        state, new = StoreState.of(self._store), self._store.manifest(after)
-        if state is None or not state.committed:
+        state, new = self._state(), self._store.manifest(after)
+        if not state.committed:
             return []
         options = "-r", "-z", "--name-only", "--no-renames"
         try:
@@ -190,8 +190,9 @@ class Snapshots:
         manifest, is_chosen = self._store.manifest(snapshot), _chooser(paths)
         entries = [entry for entry in self._entries(manifest) if is_chosen(entry.path)]
         os.makedirs(folder, exist_ok=True)
-        for path, reason in self._write(manifest, entries, Path(folder)).items():
-            raise WorkspaceError(f"cannot put {path!r} into {os.fspath(folder)}: {reason}")
+        modes = self._state().folder_modes
+        for path, why in write_files(self._store, manifest, entries, Path(folder), modes).items():
+            raise WorkspaceError(f"cannot put {path!r} into {os.fspath(folder)}: {why}")
 
     def restore(
         self,
@@ -242,13 +243,12 @@ class Snapshots:
 
     def skipped(self) -> list[str]:
         """The paths that are no part of the work, such as a log."""
-        state = StoreState.of(self._store)
-        return state.skipped if state else []
+        return self._state().skipped
 
     def ignored(self) -> list[str]:
         """What the rules of the start ignore now. A folder ends in a slash, and is not entered."""
         with self._locked():
-            if (state := StoreState.of(self._store)) is None or not self.root.exists():
+            if not (state := self._state()).snapshot or not self.root.exists():
                 return []
             options = "--ignored", "--directory", *listing_options(self._store, state)
             listed = split(self._store.git_in(self.root, state.index).run("ls-files", *options))
@@ -267,24 +267,24 @@ class Snapshots:
         except OSError as error:
             raise WorkspaceError(f"cannot keep snapshots in {self.store}: {error}") from None
 
+    def _state(self) -> StoreState:
+        return StoreState.of(self._store) or StoreState(str(self.root))
+
     def _take(self) -> str:
         root = self.root
-        if not root.exists() and (state := StoreState.of(self._store)):  # an agent has deleted it
-            return self._store.save(
-                Manifest(EMPTY_TREE, self._store.manifest(state.snapshot).usual_modes)
-            )
+        if not root.exists() and (last := self._state().snapshot):  # an agent has deleted it
+            return self._store.save(Manifest(EMPTY_TREE, self._store.manifest(last).usual_modes))
         skipped = [str(path.relative_to(root)) for path in self._ignore if root in path.parents]
         for _ in range(_TRIES - 1):
             with suppress(GitFailed):  # as it does on a file that changes while it is read
-                return Capture(self._store, root, skipped, self._check).take()
-        return Capture(self._store, root, skipped, self._check).take()
+                return Capture(self._store, self._state(), skipped, self._check).take()
+        return Capture(self._store, self._state(), skipped, self._check).take()
 
     def _put_back(
         self, now: Manifest, target: Manifest, is_chosen: Callable[[str], bool]
     ) -> dict[str, str]:
         """Returns the reasons why files were passed over."""
-        state = StoreState.of(self._store)
-        assert state is not None
+        state = self._state()
         reasons = {path: f"it was not saved: {e.reason}" for path, e in target.left_out.items()}
         for path, each in now.left_out.items():
             reasons.setdefault(path, f"it cannot be saved first: {each.reason}")
@@ -308,13 +308,7 @@ class Snapshots:
         spared = [os.path.relpath(self._folder.resolve(), self.root), *state.empty_folders]
         staying = [*(f"{folder}/" for folder in spared), *(each.path for each in wanted)]
         remove_files(self.root, doomed, folders_of(staying))
-        return reasons | self._write(target, wanted, self.root)
-
-    def _write(self, manifest: Manifest, entries: list[TreeEntry], root: Path) -> dict[str, str]:
-        state = StoreState.of(self._store)
-        return write_files(
-            self._store, manifest, entries, root, state.folder_modes if state else {}
-        )
+        return reasons | write_files(self._store, target, wanted, self.root, state.folder_modes)
 
     def _entries(self, manifest: Manifest) -> list[TreeEntry]:
         lines = split(self._store.git.run("ls-tree", "-r", "-z", manifest.tree))

@@ -3,20 +3,21 @@
 import asyncio
 import json
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from attrs import Factory, define
 
 from loopchart.actors.process.output import CappedText
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.workspace.changes import Change
 from loopchart.actors.workspace.folder_lock import EditQueue, overlap, wait_while
 from loopchart.actors.workspace.git import WorkspaceError, in_thread
-from loopchart.actors.workspace.run_snapshots import MAIN_ROOT, RunSnapshots
+from loopchart.actors.workspace.run_snapshots import MAIN_ROOT, Rewind, RunSnapshots
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import LoopchartError, RunInterrupted
 
@@ -24,6 +25,7 @@ START_KEY, TURN_KEY = "start:", "turn:"
 """The memos' keys, which end in the node's id if there is one."""
 
 _FIRST_KEY = "first snapshot:"
+_NO_SNAPSHOT = "no snapshot could be taken"
 _MAX_LISTED = 1000
 _MAX_OUTPUT_CHARS = 20_000
 _PARTING_SECONDS = 2
@@ -69,31 +71,36 @@ def own_changes(changes: tuple[Change, ...], root: str, others: list[str]) -> li
     return [change._replace(path=from_main_root(root, change.path)) for change in own]
 
 
+@define
+class _OpenTurn:
+    """`editors` has the folder of every node that has edited during it."""
+
+    folder: Path
+    editors: dict[str | None, Path] = Factory(dict)
+    output: CappedText = Factory(lambda: CappedText(_MAX_OUTPUT_CHARS))
+
+
 class TurnRecorder:
     """One for a run. Its methods serve the current call."""
 
     def __init__(self, snapshots: RunSnapshots) -> None:
         self.snapshots = snapshots
         self.edit_queue = EditQueue()
-        self._open_turns: dict[str, dict[str | None, Path]] = {}  # by call, the editors it has seen
-        self._at_work: dict[str, Path] = {}  # by call, the folder of its turn
+        self._open_turns: dict[str, _OpenTurn] = {}  # by call, as is the next
         self._alone: dict[str, Path] = {}
-        self._outputs: dict[str, CappedText] = {}
 
     def hear(self, call_id: str, text: str) -> None:
         """Keep a command's masked output, if it is within a turn."""
-        if (output := self._outputs.get(call_id)) is not None:
-            output.add(text)
+        if (turn := self._open_turns.get(call_id)) is not None:
+            turn.output.add(text)
 
     async def start_snapshot(self, folder: Path) -> str:
         """The files before the first turn of this loop or node."""
         call = current_call()
-        key = START_KEY + (call.node or "")
-        if call.recall(key) is None:
-            with _interrupting():
+        if call.recall(key := START_KEY + (call.node or "")) is None:
+            with interrupting(_NO_SNAPSHOT):
                 root = await in_thread(self.snapshots.root_covering, folder)
-                snapshot = await in_thread(self.snapshots.at(root).take)
-            _remember_start(key, root, snapshot)
+                _remember_start(root, await in_thread(self.snapshots.at(root).take))
         return str(call.recall(key)["snapshot"])
 
     def first_snapshot(self, folder: Path) -> str | None:
@@ -104,12 +111,18 @@ class TurnRecorder:
     @asynccontextmanager
     async def alone(self, folder: Path) -> AsyncIterator[None]:
         """No turn of another call, not even a command's, is in the folder meanwhile."""
-        await _wait_for_folder(folder, self._at_work, self._alone)
-        self._alone[current_call().id] = folder
+        own = current_call().id
+
+        def taken() -> list[Path]:
+            turns = (turn.folder for call, turn in self._open_turns.items() if call != own)
+            return [*turns, *self._alone.values()]
+
+        await wait_while(lambda: _meets(folder, taken()))
+        self._alone[own] = folder
         try:
             yield
         finally:
-            del self._alone[current_call().id]
+            del self._alone[own]
 
     def last_turn(self) -> TurnMemo | None:
         call = current_call()
@@ -119,61 +132,49 @@ class TurnRecorder:
     @asynccontextmanager
     async def turn(self, folder: Path) -> AsyncIterator[str]:
         """Around one run of an agent or a command. Gives what to tell an agent about rewinds."""
-        await _wait_for_folder(folder, self._alone)
-        self._at_work[current_call().id] = folder
-        try:
-            async with self._recording(folder) as news:
-                yield news
-        finally:
-            del self._at_work[current_call().id]
-
-    @asynccontextmanager
-    async def _recording(self, folder: Path) -> AsyncIterator[str]:
-        call, last = current_call(), self.last_turn()
-        with _interrupting():
-            rewinds = self.snapshots.rewinds()
-            memo = await in_thread(self._begin, folder, last)
-            if last is not None and last.after is None:  # its driver was killed
-                saved = (each.before.get(last.root) for each in rewinds[last.rewinds :])
-                await self._end(last, next(filter(None, saved), memo.before))
-        memo.rewinds = len(rewinds)
-        if call.recall(start_key := START_KEY + (call.node or "")) is None:
-            _remember_start(start_key, memo.root, memo.before)
-        self._remember(memo)
-        self._open_turns[call.id] = dict(at_work := self.edit_queue.at_work())
-        self._outputs[call.id] = CappedText(_MAX_OUTPUT_CHARS)
-        for editors in self._open_turns.values():
-            editors.update(at_work)
-        try:
-            messages = (each.message for each in reversed(rewinds[memo.rewinds_told :]))
-            yield next(filter(None, messages), "")
-        except BaseException:
-            with suppress(LoopchartError, TimeoutError):
-                async with asyncio.timeout(_PARTING_SECONDS):
-                    await self._end(memo)
-            raise
-        else:
-            memo.rewinds_told = len(rewinds)
-            with _interrupting():
-                await self._end(memo)
-        finally:
-            del self._open_turns[call.id], self._outputs[call.id]
-
-    def _begin(self, folder: Path, last: TurnMemo | None) -> TurnMemo:
-        root = self.snapshots.root_covering(folder)
-        before = self.snapshots.at(root).take()
-        if last is None:
-            return TurnMemo(before, root, commits=self._commits(root))
-        return TurnMemo(before, root, commits=last.commits, rewinds_told=last.rewinds_told)
-
-    async def _end(self, memo: TurnMemo, after: str | None = None) -> None:
-        snapshots = self.snapshots.at(memo.root)
-        memo.after = after or await in_thread(snapshots.take)
         call = current_call()
-        memo.output = str(self._outputs.get(call.id, ""))
-        editors = self._open_turns.get(call.id, {})
-        own = editors.get(call.node)
-        others = {folder for folder in editors.values() if not (own and overlap(own, folder))}
+        await wait_while(lambda: _meets(folder, self._alone.values()))
+        self._open_turns[call.id] = turn = _OpenTurn(folder)
+        try:
+            with interrupting(_NO_SNAPSHOT):
+                rewinds = self.snapshots.rewinds()
+                memo = await self._begin(folder, rewinds)
+            at_work = self.edit_queue.at_work()
+            for each in self._open_turns.values():
+                each.editors.update(at_work)
+            try:
+                messages = (each.message for each in reversed(rewinds[memo.rewinds_told :]))
+                yield next(filter(None, messages), "")
+            except BaseException:
+                with suppress(LoopchartError, TimeoutError):
+                    async with asyncio.timeout(_PARTING_SECONDS):
+                        await self._end(memo, turn)
+                raise
+            memo.rewinds_told = len(rewinds)
+            with interrupting(_NO_SNAPSHOT):
+                await self._end(memo, turn)
+        finally:
+            del self._open_turns[call.id]
+
+    async def _begin(self, folder: Path, rewinds: list[Rewind]) -> TurnMemo:
+        root = await in_thread(self.snapshots.root_covering, folder)
+        memo = TurnMemo(await in_thread(self.snapshots.at(root).take), root, rewinds=len(rewinds))
+        if (last := self.last_turn()) is None:
+            memo.commits = await in_thread(self._commits, root)
+        else:
+            memo.commits, memo.rewinds_told = last.commits, last.rewinds_told
+            if last.after is None:  # its driver was killed
+                saved = (each.before.get(last.root) for each in rewinds[last.rewinds :])
+                await self._end(last, _OpenTurn(folder), next(filter(None, saved), memo.before))
+        _remember_start(root, memo.before)
+        self._remember(memo)
+        return memo
+
+    async def _end(self, memo: TurnMemo, turn: _OpenTurn, after: str | None = None) -> None:
+        snapshots = self.snapshots.at(memo.root)
+        memo.after, memo.output = after or await in_thread(snapshots.take), str(turn.output)
+        own = turn.editors.get(current_call().node)
+        others = {folder for folder in turn.editors.values() if not (own and overlap(own, folder))}
         inside = (folder for folder in others if folder.is_relative_to(snapshots.root))
         memo.others = sorted(os.path.relpath(folder, snapshots.root) for folder in inside)
         await in_thread(self._compare, memo, memo.after)
@@ -206,27 +207,22 @@ class TurnRecorder:
         call.remember(TURN_KEY + (call.node or ""), msgspec.to_builtins(memo))
 
 
-def _remember_start(key: str, root: str, snapshot: str) -> None:
+def _remember_start(root: str, snapshot: str) -> None:
+    """Unless this loop or node has its start already."""
     call = current_call()
-    first = {} if call.recall(_FIRST_KEY + root) else {_FIRST_KEY + root: snapshot}
-    call.remember_all({key: {"root": root, "snapshot": snapshot}, **first})
+    if call.recall(key := START_KEY + (call.node or "")) is None:
+        first = {} if call.recall(_FIRST_KEY + root) else {_FIRST_KEY + root: snapshot}
+        call.remember_all({key: {"root": root, "snapshot": snapshot}, **first})
 
 
-async def _wait_for_folder(folder: Path, *holders: dict[str, Path]) -> None:
-    call = current_call()
-    await wait_while(
-        lambda: any(
-            holder != call.id and overlap(held.resolve(), folder.resolve())
-            for each in holders
-            for holder, held in each.items()
-        )
-    )
+def _meets(folder: Path, others: Iterable[Path]) -> bool:
+    return any(overlap(each.resolve(), folder.resolve()) for each in others)
 
 
 @contextmanager
-def _interrupting() -> Iterator[None]:
+def interrupting(why: str) -> Iterator[None]:
     """No agent is let loose on files that could not be saved."""
     try:
         yield
-    except WorkspaceError as error:
-        raise RunInterrupted(f"no snapshot could be taken: {error}") from None
+    except (WorkspaceError, OSError) as error:
+        raise RunInterrupted(f"{why}: {error}") from None
