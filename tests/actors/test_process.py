@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 from contextlib import contextmanager, suppress
 
 import psutil
@@ -42,6 +43,18 @@ def test_output_is_shown_whole_and_stored_with_head_and_tail():
     result = run("seq 100000", max_output=20, on_output=lambda _, text: shown.append(text))
     assert "".join(shown).split() == [str(n) for n in range(1, 100001)]
     assert result.stdout == "1\n2\n3\n4\n5\n\n[... 588,875 characters left out ...]\n99\n100000\n"
+
+
+def test_a_line_of_output_does_not_copy_all_that_came_before():
+    kept = output.CappedText(2**26)
+    for _ in range(10**4):
+        kept.add("x" * 100)
+    tracemalloc.start()
+    kept.add("one more")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**6
+    assert str(kept) == "x" * 10**6 + "one more"
 
 
 def test_json_lines_are_whole_and_bounded(monkeypatch):

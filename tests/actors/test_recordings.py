@@ -166,6 +166,18 @@ def test_what_killed_turns_streamed_is_counted_at_once_and_only_once(prices, pla
     assert last.settled_turns == 2
 
 
+def test_a_long_turns_requests_are_not_added_up_anew_for_each_event(play, monkeypatch):
+    def long_turn(text):
+        messages = ({"id": n // 2, "content": [], "usage": {"input_tokens": 5}} for n in range(200))
+        events = (json.dumps({"type": "assistant", "message": each}) for each in messages)
+        return "\n".join([text.splitlines()[0], *events])
+
+    sums, plus = [], TokenUsage.plus
+    monkeypatch.setattr(TokenUsage, "plus", lambda *two: sums.append(two) or plus(*two))
+    assert play("claude/success", edit=long_turn).usage.tokens == 500
+    assert len(sums) < 1000
+
+
 def test_a_total_that_lacks_the_killed_turn_settles_nothing(play):
     killed = play("claude/success", edit=without_result, ending="kill -9 $$")
     after = play("claude/success", session=killed.session)

@@ -111,6 +111,7 @@ class _ClaudeTranscript(Transcript):
     def __init__(self, read_only: bool) -> None:
         super().__init__()
         self._read_only = read_only
+        self._requests: dict[str, TokenUsage] = {}
         self._api_error: str | None = None
         self._retry_after: float | None = None
 
@@ -160,7 +161,9 @@ class _ClaudeTranscript(Transcript):
         usage = message.get("usage") or {}
         fresh, cache_read, cache_write, output = (usage.get(name) or 0 for name in _STREAMED_COUNTS)
         if (counts := TokenUsage(fresh, cache_read, cache_write, output)).tokens:
-            self.streamed[message["id"]] = counts
+            earlier = self._requests.get(message["id"], TokenUsage())
+            self._requests[message["id"]] = counts
+            self.streamed = self.streamed.less(earlier).plus(counts)
 
     def _read_result(self, event: Event) -> None:
         # After a background job it may give another result, and the last one counts.

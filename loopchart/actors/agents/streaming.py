@@ -11,7 +11,6 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -92,8 +91,8 @@ class Transcript(ABC):
         self.totals: TokenUsage | None = None
         self.at_least = TokenUsage()
         """This turn's own spend, where the program reports it beside the totals."""
-        self.streamed: dict[str, TokenUsage] = {}
-        """The tokens of each model request, where the program shows them as it goes."""
+        self.streamed = TokenUsage()
+        """The tokens of its model requests, where the program shows them as it goes."""
         self.denials: list[Denial] = []
         self.has_worked = False
         """Whether a model has answered in this turn."""
@@ -268,7 +267,7 @@ class StreamingAgent(Agent):
         if totals is None:
             if session is None or transcript.session_id is None or turned_away:
                 return Reply(session=session)
-            usage = reduce(TokenUsage.plus, transcript.streamed.values(), TokenUsage())
+            usage = transcript.streamed
             usage = self._priced(usage) if usage.tokens else usage
             advance = usage.plus(advance) if usage.tokens else advance
             session = {**session, "cut_off": cut_off + 1, "advance": attrs.asdict(advance)}

@@ -16,17 +16,19 @@ class CappedText:
     """A buffer of text. Past the limit it keeps the head and tail, and says what it left out."""
 
     def __init__(self, limit: int = MAX_OUTPUT_CHARS) -> None:
-        self._head_limit = limit // 2
-        self._tail_limit = limit - self._head_limit
-        self._head = ""
+        self._head_room = limit // 2
+        self._tail_limit = limit - self._head_room
+        self._head: list[str] = []
         self._tail: deque[str] = deque()
         self._tail_length = 0
         self._dropped = 0
 
     def add(self, text: str) -> None:
-        room = self._head_limit - len(self._head)
-        self._head += text[:room]
-        if rest := text[room:]:
+        head, rest = text[: self._head_room], text[self._head_room :]
+        if head:
+            self._head.append(head)
+            self._head_room -= len(head)
+        if rest:
             self._tail.append(rest)
             self._tail_length += len(rest)
         while self._tail and self._tail_length - len(self._tail[0]) >= self._tail_limit:
@@ -38,7 +40,7 @@ class CappedText:
         excess = max(0, self._tail_length - self._tail_limit)
         left_out = self._dropped + excess
         gap = f"\n[... {left_out:,} characters left out ...]\n" if left_out else ""
-        return self._head + gap + "".join(self._tail)[excess:]
+        return "".join(self._head) + gap + "".join(self._tail)[excess:]
 
 
 def cap(text: str, limit: int = MAX_OUTPUT_CHARS) -> str:
