@@ -85,12 +85,16 @@ def _release(path: Path, descriptor: int, owner: int) -> None:
     os.close(descriptor)
 
 
+def spare_folder() -> Path:
+    return Path(tempfile.gettempdir(), f"loopchart-{os.geteuid()}")
+
+
 def _spare_path(log: str | os.PathLike[str], create: bool = False) -> Path | None:
     """None unless the folder is this user's alone, since a spare can stand in for the log."""
     if not hasattr(os, "geteuid"):
         return None
     try:
-        folder = Path(tempfile.gettempdir(), f"loopchart-{os.geteuid()}")
+        folder = spare_folder()
         if create:
             folder.mkdir(0o700, exist_ok=True)
         found = folder.lstat()

@@ -62,7 +62,7 @@ class Replay(RunView[Result_co]):
         """The files that the whole run changed. Only the command line's runs know of any."""
         from loopchart.runs.workspace import RunWorkspace  # slow to import
 
-        return RunWorkspace(self._log).listed_changes()
+        return RunWorkspace(self._log).summary().changes
 
     @property
     def finished(self) -> bool:

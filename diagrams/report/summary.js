@@ -81,6 +81,8 @@ function commandList(choices) {
 function questionSection({ node, question, answer, turns: about, earlier }, choices) {
   const move = node !== null && moveAt(node, lastStep);
   const diffs = about.map((number) => {
+    if (number === null)
+      return folded("", "The changes of the whole run", () => diffBox(null, []));
     const { changes, node: author } = turns[number - 1];
     const label = [`The changes of turn ${number}`, author && ` (${author}) `, totalLines(changes)];
     return folded("", label, () => diffBox(number, changes));

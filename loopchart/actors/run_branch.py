@@ -119,7 +119,7 @@ class RunBranch:
         return await Judge(check, folder, as_merged, reviews=name, node=name)(trial, evidence)
 
     async def settle_merge(self) -> Settled:
-        memo = self._recall() or await self._look()
+        memo = await self._look()  # so that the log has the files as they were mended
         memo.settled, memo.conflicts = None, {}
         self._remember(memo)
         return Settled()

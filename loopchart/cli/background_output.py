@@ -16,7 +16,7 @@ from typing import Any, Self, TextIO
 
 from loopchart.cli.terminal import counted
 
-MAX_BACKLOG_BYTES = 8 << 20
+MAX_BUFFER_BYTES = 8 << 20
 _PATIENCE_SECONDS, _HURRIED_SECONDS = 3.0, 0.5
 
 
@@ -24,7 +24,7 @@ def dropped_lines(count: int) -> str:
     return f"{counted(count, 'line')} dropped, because standard error was not being read"
 
 
-class Backlog:
+class OutputBuffer:
     """Text that waits to be written. Past `limit` bytes, the oldest is dropped."""
 
     def __init__(self, limit: int) -> None:
@@ -62,7 +62,7 @@ class _ThreadWriter(io.RawIOBase):
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._backlog = Backlog(MAX_BACKLOG_BYTES)
+        self._buffer = OutputBuffer(MAX_BUFFER_BYTES)
         self._lines_in_hand = 0
         self._lock = threading.Lock()
         self.idle = threading.Event()
@@ -73,11 +73,11 @@ class _ThreadWriter(io.RawIOBase):
     @property
     def unwritten_lines(self) -> int:
         with self._lock:
-            return self._lines_in_hand + self._backlog.lines
+            return self._lines_in_hand + self._buffer.lines
 
     def write(self, data: Any) -> int:
         with self._lock:
-            self._backlog.add(bytes(data))
+            self._buffer.add(bytes(data))
             self.idle.clear()
         self._wanted.set()
         return len(data)
@@ -100,7 +100,7 @@ class _ThreadWriter(io.RawIOBase):
             self._wanted.wait()
             with self._lock:
                 self._wanted.clear()
-                self._lines_in_hand, left = self._backlog.lines, memoryview(self._backlog.take())
+                self._lines_in_hand, left = self._buffer.lines, memoryview(self._buffer.take())
             with suppress(OSError):  # a reader that has gone must not stop a run
                 while left:
                     select.select([], [self._descriptor], [])  # it may have been left non-blocking
@@ -108,7 +108,7 @@ class _ThreadWriter(io.RawIOBase):
                         left = left[os.write(self._descriptor, left) :]
             with self._lock:
                 self._lines_in_hand = 0
-                if not self._backlog:
+                if not self._buffer:
                     self.idle.set()
 
 

@@ -7,7 +7,7 @@ import click
 
 from loopchart.actors.workspace.changes import Change
 from loopchart.cli.commands import WholeNumber
-from loopchart.cli.files import line_counts, path_line, reason_facts
+from loopchart.cli.files import line_counts, path_line, reason_fact
 from loopchart.cli.terminal import counted, facts, inert, styled, tell
 from loopchart.runs.workspace import RunWorkspace
 
@@ -35,7 +35,7 @@ def diff(run: str, turn: int | None, stat: bool) -> None:
     if left_out := workspace.left_out(turn):
         changed = {change.path for change in workspace.changes(turn)}
         if unseen := {path: why for path, why in left_out.items() if path in changed}:
-            tell(facts(reason_facts("not shown", unseen)))
+            tell(facts([reason_fact("not shown", unseen)]))
     if workspace.began_earlier:
         tell(facts([("note", "loopchart 0.1 began this run; turn 0 is where it was resumed")]))
 

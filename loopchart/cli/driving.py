@@ -10,17 +10,11 @@ from attrs import evolve
 
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
-from loopchart.catalog import machine_finder
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.files import worktree_facts
 from loopchart.cli.foreground import Foreground
 from loopchart.cli.gates import awaits_answer
-from loopchart.cli.limit_options import limits_given
-from loopchart.cli.presenters.backlog import BacklogPresenter
-from loopchart.cli.presenters.base import Presenter
-from loopchart.cli.presenters.checked import AutoPresenter, GoalPresenter
-from loopchart.cli.presenters.graph import GraphPresenter
-from loopchart.cli.presenters.validator import ValidatorPresenter
+from loopchart.cli.opening import criteria_facts, opening_facts
 from loopchart.cli.progress import ProgressDisplay
 from loopchart.cli.terminal import (
     Fact,
@@ -38,7 +32,6 @@ from loopchart.engine.records import Sender
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.runs.api import Runs
 from loopchart.runs.detaching import resume_detached
-from loopchart.runs.limits import LIMIT_FIELDS
 from loopchart.runs.mending import Mend, mend_run, unread_edit
 from loopchart.runs.notifying import NOTIFY
 from loopchart.runs.open_run import OpenRun
@@ -46,12 +39,6 @@ from loopchart.runs.sending import Submission, new_sender, send_or_take_up
 from loopchart.runs.store import RunStore, current_folder
 from loopchart.runs.stored_run import StoredRun
 
-_PRESENTERS: dict[str, type[Presenter]] = {
-    "auto": AutoPresenter,
-    "goal": GoalPresenter,
-    "validator": ValidatorPresenter,
-    "graph": GraphPresenter,
-}
 _OPENING_LINES, _OPENING_WIDTH = 4, 200
 _PROSE = ("limits", "worst case")
 
@@ -63,13 +50,12 @@ def start_run(machine: Machine[Any], recipe: Recipe, options: dict[str, Any]) ->
         if not (options["worktree"] or recipe.node_worktrees):
             raise click.UsageError("--setup prepares a worktree, so it needs --worktree.")
         recipe = evolve(recipe, setup=options["setup"])
-    folder, presenter = current_folder(), _presenter(machine.name, recipe)
-    opening = presenter.opening_facts(machine)
+    folder, opening = current_folder(), opening_facts(machine, recipe)
     if options["dry_run"]:
-        opening += presenter.dry_run_facts()
+        opening += criteria_facts(recipe)
         print_json(dict(opening)) if as_json else click.echo(facts(opening))
         return ExitCode.SUCCESS
-    progress, meta = ProgressDisplay(presenter), {"limits": dict(opening)["limits"]}
+    progress, meta = ProgressDisplay(recipe.is_backlog), {"limits": dict(opening)["limits"]}
     if options["notify"] is not None:
         meta[NOTIFY] = Secrets().hide(options["notify"])
     with OpenRun.start(
@@ -94,7 +80,6 @@ def continue_run(
     stored: StoredRun,
     command: object = None,
     *,
-    limits: dict[str, Any] | None = None,
     as_json: bool,
     yes: bool,
     max_repeats: int = DEFAULT_MAX_REPEATS,
@@ -104,21 +89,17 @@ def continue_run(
     mend: Mend | None = None,
     passes_pauses: bool = False,
 ) -> ExitCode:
-    """Drive a stored run on, after sending it `command` or raising the `limits` flags given.
+    """Drive a stored run on, after sending it `command`, if any.
 
     A run that is live gets the command from its own process, and goes on there.
     """
     sender = sender or new_sender()
-    raised = {}
-    if limits and any(limits.get(name) is not None for name in LIMIT_FIELDS):
-        raised = limits_given(machine_finder(None)(stored.header.machine), limits)
-        command = Extend(raised)
     if command is not None and not stored.has_recipe and stored.indexed:
         step = Runs().send(stored.header.run, command, by=sender.by, comment=sender.comment)
         return _sum_up_sent(stored, step, as_json)
     changes = mend_run(stored, mend, sender) if mend else []
     stored = StoredRun.read(stored.store, stored.log) if changes else stored
-    progress = ProgressDisplay(_presenter(stored.header.machine, stored.recipe()))
+    progress = ProgressDisplay(stored.recipe().is_backlog)
     sent = None if command is None else Submission(command, sender)
     take_up = partial(OpenRun.take_up, stored, watcher=progress, listeners=[progress])
     run = take_up() if sent is None else send_or_take_up(stored, sent, take_up)
@@ -140,7 +121,8 @@ def continue_run(
                 progress.notices.append("it had ended already, so nothing was run")
             return foreground.sum_up()
         machine: Any = run.stepper.machine
-        opening = progress.presenter.opening_facts(evolve(machine, **raised))
+        raised = command.limits if isinstance(command, Extend) else {}
+        opening = opening_facts(evolve(machine, **raised), run.recipe)
         _announce(stored, [("folder", stored.folder), *opening])
         if not (yes or stored.trusted):
             require_trust()
@@ -161,10 +143,6 @@ def _sent_unless_it_calls(run: OpenRun, command: Submission) -> Submission | Non
     asyncio.run(run.stop_orphans())
     run.send(command)
     return None
-
-
-def _presenter(machine: str, recipe: Recipe) -> Presenter:
-    return BacklogPresenter(recipe) if recipe.is_backlog else _PRESENTERS[machine](recipe)
 
 
 def _detach(stored: StoredRun, as_json: bool, flags: Sequence[str] = ()) -> ExitCode:

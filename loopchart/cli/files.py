@@ -1,16 +1,15 @@
 """How the commands that show or replace files word them, and ask first."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import click
-from attrs import field, frozen
 
 from loopchart.actors.workspace.changes import Change
 from loopchart.cli.terminal import Fact, at_a_terminal, counted, facts, spelt_out, styled, tell
 from loopchart.engine.errors import ConfigError, LoopchartError
 from loopchart.runs.stored_run import StoredRun
-from loopchart.runs.workspace import RunWorkspace
+from loopchart.runs.workspace import FileSummary, RunWorkspace
 
 FILES_LISTED = 12
 
@@ -41,8 +40,8 @@ def change_lines(changes: Sequence[Change], total: int | None = None) -> str:
     return first_of(lines, total=len(changes) if total is None else total) or "no files"
 
 
-def reason_facts(label: str, reasons: Mapping[str, str]) -> list[Fact]:
-    return [(label, first_of([f"{path_line(path)}: {why}" for path, why in reasons.items()]))]
+def reason_fact(label: str, reasons: Mapping[str, str]) -> Fact:
+    return label, first_of([f"{path_line(path)}: {why}" for path, why in reasons.items()])
 
 
 def worktree_facts(run: StoredRun) -> list[Fact]:
@@ -51,41 +50,23 @@ def worktree_facts(run: StoredRun) -> list[Fact]:
     return [("worktree", run.folder), ("branch", run.worktree.tree.branch)]
 
 
-@frozen
-class FileSummary:
-    """What a run has changed, for its closing lines. `changes` is None if that is unknown."""
+def known_files(stored: StoredRun, run: RunWorkspace | None = None) -> FileSummary | None:
+    with suppress(LoopchartError, OSError):  # a summary must not fail for want of them
+        run = run or RunWorkspace(stored)
+        if run.turns or not run.began_earlier:
+            return run.summary()
+    return None
 
-    changes: list[Change] | None = None
-    left_out: dict[str, str] = field(factory=dict)
-    undo: str | None = None
-    discarded: list[str] = field(factory=list)
 
-    @classmethod
-    def of(cls, run: StoredRun, workspace: RunWorkspace | None = None) -> Self:
-        try:
-            workspace = workspace or RunWorkspace(run)
-            if workspace.began_earlier and not workspace.turns:
-                return cls()
-            changes = workspace.listed_changes()
-            can_undo = changes and run.worktree is None and workspace.snapshots.path.exists()
-            undo = f"loopchart rewind {run.name} --turn 0" if can_undo else None
-            discarded = workspace.discarded() if can_undo else []
-            return cls(changes, workspace.listed_left_out(), undo, discarded)
-        except (LoopchartError, OSError):  # a summary must not fail for want of them
-            return cls()
-
-    def facts(self) -> list[Fact]:
-        if self.changes is None:
-            return []
-        rows = [("changed", change_lines(self.changes)), *reason_facts("not saved", self.left_out)]
-        rows += reason_facts("discarded", dict.fromkeys(self.discarded, "your uncommitted work"))
-        undo = f"{self.undo}\nbrings back your files as they were, with any uncommitted edits"
-        return [*rows, ("to undo", undo)] if self.undo else rows
-
-    def as_json(self) -> dict[str, object]:
-        if self.changes is None:
-            return {}
-        return {"changes": self.changes, "discarded": self.discarded}
+def file_facts(run: StoredRun, files: FileSummary | None) -> Iterator[Fact]:
+    if files is not None:
+        yield "changed", change_lines(files.changes)
+        yield reason_fact("not saved", files.left_out)
+        yield reason_fact("discarded", dict.fromkeys(files.discarded, "your uncommitted work"))
+        if files.changes and run.worktree is None and run.snapshots.path.exists():
+            what = "brings back your files as they were, with any uncommitted edits"
+            yield "to undo", f"loopchart rewind {run.name} --turn 0\n{what}"
+    yield from worktree_facts(run)
 
 
 def confirm(action: str, preview: Callable[[], Sequence[Change]], yes: bool) -> None:

@@ -108,7 +108,8 @@ class Gates:
 
     def _stakes(self, node: NodeContext) -> list[str]:
         run = self._run
-        offered = (c for c in choices(run.execution, run.stored) if c.node == node.config.id)
+        offered = choices(run.execution, run.stored, is_live=True)
+        offered = [each for each in offered if each.node == node.config.id]
         shown = diff_at(run.stored, node, _LINES_SHOWN), price_list(run.execution, offered)
         return [inert(each) for each in shown if each]
 

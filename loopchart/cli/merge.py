@@ -10,7 +10,7 @@ from loopchart.cli.files import (
     first_of,
     line_counts,
     path_line,
-    reason_facts,
+    reason_fact,
 )
 from loopchart.cli.options import json_option
 from loopchart.cli.terminal import Fact, excerpt, facts, one_line, print_json, say
@@ -44,11 +44,11 @@ def merge(run: str, yes: bool, as_json: bool) -> ExitCode:
         return _merge_each(merging, workspace, as_json)
     result = merging.apply()
     merged = result.status == "merged"
-    rows: list[Fact] = reason_facts("conflicts", result.conflicts)
+    rows: list[Fact] = [reason_fact("conflicts", result.conflicts)]
     if merged:
         rows += [
             ("changed", change_lines(result.changes)),
-            *reason_facts("kept", dict.fromkeys(result.spared, _SPARED)),
+            reason_fact("kept", dict.fromkeys(result.spared, _SPARED)),
             ("check", "none: the run has no check" if result.report is None else "passed"),
             ("note", _unfinished(workspace)),
             ("commit", f"none: {result.uncommitted}" if result.uncommitted else result.commit),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -14,12 +15,12 @@ from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.execution import Execution
 from loopchart.machines.graph import NodeStatus
-from loopchart.machines.graph.state import GraphContext, NodeContext
+from loopchart.machines.graph.state import AT_WORK, GraphContext, NodeContext
 from loopchart.runs.gates import outcome_of
 
 _CLOSING_ROWS = 40
 _LONGEST_NAME = 30
-_STATUS_WIDTH = max(map(len, NodeStatus))
+_STATUS_WIDTH = len("interrupted")
 _QUIET = (NodeStatus.PENDING, NodeStatus.SKIPPED)
 
 
@@ -29,8 +30,10 @@ def graph_of(run: Execution[Any]) -> GraphContext:
     return ctx
 
 
-def status_word(node: NodeContext) -> str:
+def status_word(node: NodeContext, is_live: bool = True) -> str:
     """A gate, a review, a question and a suspension all have the status `blocked`."""
+    if node.status in AT_WORK and not is_live:
+        return "interrupted"
     return node.attempt.waits_for if node.status is NodeStatus.BLOCKED else node.status
 
 
@@ -42,12 +45,13 @@ def loop_progress(ctx: Any) -> str:
 def closing_table(run: Execution[Any]) -> str:
     graph = graph_of(run)
     nodes = _worth_showing(graph, _CLOSING_ROWS)
+    word = partial(status_word, is_live=False)
     lines = [
-        f"{name}  {status_word(node):<{_STATUS_WIDTH}}  {_why(run, node, 80)}".rstrip()
+        f"{name}  {word(node):<{_STATUS_WIDTH}}  {_why(run, node, 80)}".rstrip()
         for name, node in _named(nodes)
     ]
     if len(nodes) < len(graph.nodes):
-        counts = Counter(node.status for node in graph.nodes).most_common()
+        counts = Counter(map(word, graph.nodes)).most_common()
         tally = ", ".join(f"{count:,} {status}" for status, count in counts)
         lines.append(f"in all {tally}; --json lists every node")
     return "\n".join(lines)

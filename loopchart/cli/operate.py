@@ -12,8 +12,8 @@ from loopchart.engine.errors import ConfigError
 from loopchart.machines.graph import Approve, CancelNode, Graph, Retry
 from loopchart.machines.judge.values import ApproveTests
 from loopchart.machines.turns import Tell
-from loopchart.runs.approving import only_waiting_node
 from loopchart.runs.choices import Choice, ChoiceKind
+from loopchart.runs.listing import read_listed
 from loopchart.runs.mending import Mend
 from loopchart.runs.sending import new_sender
 from loopchart.runs.stored_run import StoredRun
@@ -67,7 +67,10 @@ def approve(
     """
     stored = StoredRun.find(run)
     if node is None and stored.header.machine == Graph.name:
-        node = only_waiting_node(stored.log)
+        waiting = read_listed(stored.log).waiting
+        if len(waiting) != 1:
+            raise ConfigError(f"name one of: {', '.join(waiting)}" if waiting else "no node waits")
+        (node,) = waiting
     if (launch if node is None else snapshot) is not None:
         raise click.UsageError("--launch is for a workflow's node, and --snapshot for a loop.")
     verdict = ApproveTests(snapshot) if node is None else Approve(node, task_id=launch)

@@ -13,22 +13,22 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from loopchart.actors.work_folder import Watcher
-from loopchart.cli.background_output import BackgroundOutput, Backlog
-from loopchart.cli.presenters.base import Presenter
+from loopchart.cli.background_output import BackgroundOutput, OutputBuffer
+from loopchart.cli.node_table import LiveTable
+from loopchart.cli.remarks import how_far, remark, state_word
 from loopchart.cli.terminal import COLOURS, inert, one_line, styled, tell
 from loopchart.engine import SLEEP, Note, NoteKind, Step
 from loopchart.engine.amounts import format_duration, format_spend
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
-from loopchart.engine.table import Transition
-from loopchart.machines.graph.state import NodeContext
+from loopchart.machines.graph.state import GraphContext
 from loopchart.runs.notifying import is_wait
 
 _LONGEST_LINE = 4000
 _NOTICES_KEPT = 5
 _LIVE_LINES_PER_FLUSH = 40
-_LIVE_BACKLOG_BYTES = 256 << 10
+_LIVE_BUFFER_BYTES = 256 << 10
 _FRAME_SECONDS, _BURST_SECONDS = 0.25, 0.03
 _NOTED = {
     NoteKind.REPEATED: "making an interrupted call again",
@@ -44,11 +44,11 @@ class ProgressDisplay(Listener, Watcher):
         on_step: Called after each step has been shown.
     """
 
-    def __init__(self, presenter: Presenter) -> None:
-        self.presenter = presenter
+    def __init__(self, is_backlog: bool) -> None:
+        self._is_backlog = is_backlog
         self._live: Live | None = None
         self._unfinished: dict[str | None, str] = {}
-        self._unprinted = Backlog(_LIVE_BACKLOG_BYTES)
+        self._unprinted = OutputBuffer(_LIVE_BUFFER_BYTES)
         self._spinner = Spinner("dots", style="cyan")
         self._question = ""
         self.on_step: Callable[[], None] | None = None
@@ -85,15 +85,15 @@ class ProgressDisplay(Listener, Watcher):
 
     def stepped(self, step: Step) -> None:
         self._finish_lines([self.run.parts[step.part].node])
-        moves = step.changes
+        moves = ((self.run.parts[name], move) for name, move in step.changes)
         calling = {call.part.name for call in step.calls if call.actor != SLEEP}
         lines = [
-            self._stamp(part)
-            + styled(self._word(part, transition), fg=COLOURS[transition.target.kind], bold=True)
-            + styled(f"  {remark}".rstrip(), dim=True)
-            for part, transition in moves
-            if (transition.target is not transition.source or part in calling)
-            and (remark := self._remark(step, part, transition)) is not None
+            self._stamp(part.name)
+            + styled(state_word(part, move), fg=COLOURS[move.target.kind], bold=True)
+            + styled(f"  {words}".rstrip(), dim=True)
+            for part, move in moves
+            if (move.target is not move.source or part.name in calling)
+            and (words := remark(step, part, move)) is not None
         ]
         lines += [
             self._stamp(call.part.name) + f"next try in {format_duration(call.args[0])}"
@@ -103,22 +103,6 @@ class ProgressDisplay(Listener, Watcher):
         self.print(lines)
         if self.on_step is not None:
             self.on_step()
-
-    def _word(self, name: str | None, transition: Transition) -> str:
-        """A question, a stall, a gate and a review all have the status `blocked`."""
-        part = self.run.parts[name]
-        if transition.target.name != "blocked" or part.state is not transition.target:
-            return transition.target.name
-        if isinstance(part.context, NodeContext):
-            return part.context.attempt.waits_for
-        return part.machine.rest(part.state.name, part.context).word
-
-    def _remark(self, step: Step, part: str | None, transition: Transition) -> str | None:
-        failure = getattr(self.run.parts[part].context, "failure", None)
-        tries_again = (transition.event, transition.target.name) == ("turn_failed", "ready")
-        if failure is not None and (tries_again or transition.target.name == "waiting"):
-            return one_line(f"{failure.fault.replace('_', ' ')}: {failure.message}", 140)
-        return self.presenter.remark(self.run, step, part, transition)
 
     def noted(self, note: Note) -> None:
         if note.kind in _NOTED:
@@ -210,8 +194,8 @@ class ProgressDisplay(Listener, Watcher):
     def _status(self) -> RenderableType:
         run = self.run
         spent = format_spend(run.root.context.spent)
-        parts = (run.root.state.name, self.presenter.progress(run), self._elapsed(), spent)
+        parts = (run.root.state.name, how_far(run, self._is_backlog), self._elapsed(), spent)
         self._spinner.update(text=Text(inert(" · ".join(filter(None, parts)))))
-        view = self.presenter.live_view(run)
+        view = LiveTable(run) if isinstance(run.root.context, GraphContext) else None
         question = Text.from_ansi(self._question) if self._question else None
         return Group(*(each for each in (view, self._spinner, question) if each is not None))

@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
+from loopchart.catalog import machine_finder
 from loopchart.cli.commands import WholeNumber
 from loopchart.cli.driving import continue_run
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.limit_options import limit_options
+from loopchart.cli.limit_options import limit_options, limits_given
 from loopchart.cli.options import (
     COMMAND,
     detach_option,
@@ -17,7 +18,9 @@ from loopchart.cli.options import (
     yes_option,
 )
 from loopchart.cli.recipe_options import split_arguments
+from loopchart.engine import Extend
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
+from loopchart.runs.limits import LIMIT_FIELDS
 from loopchart.runs.mending import Mend
 from loopchart.runs.stored_run import StoredRun
 
@@ -44,36 +47,22 @@ from loopchart.runs.stored_run import StoredRun
 @detach_option
 @yes_option
 @json_option
-def resume(
-    run: str,
-    max_repeats: int,
-    notify: str | None,
-    detach: bool,
-    yes: bool,
-    as_json: bool,
-    **options: Any,
-) -> ExitCode:
+def resume(run: str, recover: bool, reload: bool, **options: Any) -> ExitCode:
     """Go on with a run, in its own folder, with its own commands.
 
     No finished work is done again. A run that has ended only reports its result, unless it ended
     on a limit and you raise that limit.
     """
-    args = options["agent_args"]
+    stored, command = StoredRun.find(run), None
+    limits = {name: options.pop(name) for name in LIMIT_FIELDS}
+    if any(each is not None for each in limits.values()):
+        command = Extend(limits_given(machine_finder(None)(stored.header.machine), limits))
+    args = options.pop("agent_args")
     mend = Mend(
-        agent=options["agent"],
-        model=options["model"],
+        agent=options.pop("agent"),
+        model=options.pop("model"),
         args=None if args is None else split_arguments("--agent-args", args),
-        prices=options["prices"],
-        reload=options["reload"],
+        prices=options.pop("prices"),
+        reload=reload,
     )
-    return continue_run(
-        StoredRun.find(run),
-        limits=options,
-        as_json=as_json,
-        yes=yes,
-        max_repeats=max_repeats,
-        notify=notify,
-        detach=detach,
-        mend=mend,
-        passes_pauses=not options["recover"],
-    )
+    return continue_run(stored, command, mend=mend, passes_pauses=not recover, **options)

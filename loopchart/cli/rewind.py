@@ -4,7 +4,7 @@ import click
 
 from loopchart.cli.commands import WholeNumber
 from loopchart.cli.exit_codes import ExitCode
-from loopchart.cli.files import change_lines, confirm, dont_ask_option, reason_facts
+from loopchart.cli.files import change_lines, confirm, dont_ask_option, reason_fact
 from loopchart.cli.options import json_option
 from loopchart.cli.terminal import Fact, facts, print_json, say
 from loopchart.runs.workspace import Rewound, RunWorkspace
@@ -49,6 +49,6 @@ def rewind(run: str, turn: int | None, undo: int | None, yes: bool, as_json: boo
 def rewound_facts(rewound: Rewound, name: str) -> list[Fact]:
     return [
         ("changed", change_lines(rewound.changes)),
-        *reason_facts("left as is", rewound.not_restored),
+        reason_fact("left as is", rewound.not_restored),
         ("undo", f"loopchart rewind {name} --undo {rewound.number}"),
     ]

@@ -12,7 +12,7 @@ from loopchart.audit import LogError
 from loopchart.audit.format import Record
 from loopchart.audit.reader import LogReader
 from loopchart.audit.spare import is_live
-from loopchart.cli.files import FileSummary, worktree_facts
+from loopchart.cli.files import file_facts, known_files
 from loopchart.cli.step_lines import print_steps
 from loopchart.cli.terminal import COLOURS, Fact, excerpt, facts, inert, one_line, styled
 from loopchart.cli.turn_lines import print_turns
@@ -95,13 +95,14 @@ def show(run: str, follow: bool, node: str | None, steps: range | None) -> None:
 
 def _file_facts(run: RunWorkspace) -> list[Fact]:
     rewinds = [f"{n}: {each.action}" for n, each in enumerate(run.snapshots.rewinds(), 1)]
-    files = FileSummary.of(run.stored, run).facts()
-    return [*files, *worktree_facts(run.stored), ("rewinds", "\n".join(rewinds))]
+    return [*file_facts(run.stored, known_files(run.stored, run)), ("rewinds", "\n".join(rewinds))]
 
 
 def _waiting_facts(stored: StoredRun, kind: StateKind) -> list[Fact]:
     if kind is StateKind.SUCCESS and not stored.awaits_merge:
         return []
+    if stored.lost_worktree:
+        return [("note", "its worktree has been merged or removed, so the run cannot go on")]
     # These load the machines, which a run with nothing left to do can be shown without.
     from loopchart.cli.waiting import choice_facts, gate_facts, retry_facts
     from loopchart.history import replay
@@ -110,9 +111,9 @@ def _waiting_facts(stored: StoredRun, kind: StateKind) -> list[Fact]:
         run = replay(stored.log)._execution
     except LoopchartError:  # a log that today's code cannot take on is still shown
         return []
-    if run.rest() is None and kind is not StateKind.ACTIVE:
-        return [("next", f"loopchart resume {stored.name}")]
-    return [*retry_facts(run), *gate_facts(stored, run), *choice_facts(stored, run)]
+    is_live = kind is StateKind.ACTIVE
+    retries = retry_facts(run) if is_live else []
+    return [*retries, *gate_facts(stored, run), *choice_facts(stored, run, is_live=is_live)]
 
 
 def _command_line(given: GivenCommand) -> str:

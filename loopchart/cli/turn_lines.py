@@ -8,7 +8,7 @@ from operator import attrgetter
 import click
 
 from loopchart.audit.format import Record
-from loopchart.cli.files import change_lines, reason_facts
+from loopchart.cli.files import change_lines, reason_fact
 from loopchart.cli.terminal import COLOURS, Fact, facts, one_line, styled
 from loopchart.engine import StateKind
 from loopchart.engine.amounts import format_duration, format_spend
@@ -51,7 +51,7 @@ def _turn_lines(turn: RecordedTurn, is_live: bool) -> str:
     rows: list[Fact] = []
     if turn.after is not None:
         rows.append(("changed", change_lines(turn.changes, turn.changed)))
-    rows += reason_facts("not saved", turn.left_out)
+    rows.append(reason_fact("not saved", turn.left_out))
     if turn.explanation:
         lines = turn.explanation.strip().split("\n")
         brief = lines[0] if len(lines) == 1 else f"{lines[0]} … {lines[-1]}"

@@ -7,10 +7,10 @@ from attrs import asdict
 
 from loopchart.actors.work_folder import Watcher
 from loopchart.cli.exit_codes import ExitCode
+from loopchart.cli.opening import command_facts
 from loopchart.cli.options import json_option, yes_option
-from loopchart.cli.presenters.base import command_facts
-from loopchart.cli.presenters.evidence import evidence_facts
 from loopchart.cli.signals import Signalled, run_until_signalled
+from loopchart.cli.summary import evidence_facts
 from loopchart.cli.terminal import (
     Fact,
     excerpt,

@@ -10,7 +10,7 @@ from loopchart.engine.execution import Execution
 from loopchart.machines.graph.merge import CONFLICT
 from loopchart.machines.graph.state import GATE, GraphContext, NodeContext
 from loopchart.runs.choices import first_choices, next_commands
-from loopchart.runs.gates import gate_diff, question_of
+from loopchart.runs.gates import as_text, gate_diff, question_of
 from loopchart.runs.notifying import is_wait
 from loopchart.runs.prices import price_list
 from loopchart.runs.stored_run import StoredRun
@@ -41,15 +41,15 @@ def retry_facts(run: Execution[Any]) -> list[Fact]:
     return [("next try", "\n".join(lines))]
 
 
-def choice_facts(stored: StoredRun, run: Execution[Any]) -> list[Fact]:
-    prices = price_list(run, first_choices(run, stored))
-    return [("price", prices), ("next", next_commands(run, stored))]
+def choice_facts(stored: StoredRun, run: Execution[Any], *, is_live: bool) -> list[Fact]:
+    offered = first_choices(run, stored, is_live=is_live)
+    return [("price", price_list(run, offered)), ("next", next_commands(offered, stored.name))]
 
 
 def under_review(node: NodeContext, most_lines: int) -> str:
     """A blocked node's question, and the answer that awaits the verdict."""
-    name, question, answer = question_of(node)
-    heading, _, rest = f"{name}: {question}\n{answer}".rstrip().partition("\n")
+    text = f"{node.config.id}: {question_of(node)}\n{as_text(node.attempt.result)}"
+    heading, _, rest = text.rstrip().partition("\n")
     quoted = _quoted(rest, most_lines, "loopchart report")
     return f"{heading[:_LONGEST_LINE]}\n{quoted}".rstrip()
 

@@ -10,12 +10,16 @@ from loopchart.diagrams.report.fields import one_line, readable
 from loopchart.diagrams.report.timeline import Timeline
 from loopchart.engine import Rest, StateKind
 from loopchart.engine.amounts import format_cost
+from loopchart.engine.execution import Execution
+from loopchart.machines.graph.state import GraphContext
 from loopchart.machines.judge.wording import strength
 from loopchart.machines.turns.rules import QUESTION, STALLED
 from loopchart.reporting.outcomes import PageOutcome
-from loopchart.reporting.standing import Standing
 from loopchart.reporting.work import WorkReader
+from loopchart.runs.backlog import TicketRow
 from loopchart.runs.choices import Choice, ChoiceKind
+from loopchart.runs.evidence import grounds
+from loopchart.runs.gates import as_text, nodes_under_review, outcome_of, question_of
 from loopchart.runs.limits import limit_name, typed_amount
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.turns import RecordedTurn
@@ -47,7 +51,7 @@ def shown_kind(kind: StateKind, cause: str | None) -> StateKind:
     return StateKind.PAUSE if cause in (QUESTION, STALLED) else kind
 
 
-def headline(rest: Rest, standing: Standing) -> str:
+def headline(rest: Rest, verified: str | None, offered: list[Choice], asks: bool) -> str:
     if rest.cause == QUESTION:
         return "The agent has a question."
     if rest.cause == STALLED:
@@ -56,11 +60,11 @@ def headline(rest: Rest, standing: Standing) -> str:
         return "It was interrupted."
     if rest.status in ("cancelled", "aborted"):
         return "It was cancelled."
-    if rest.kind is StateKind.ACTIVE and standing.questions:
+    if rest.kind is StateKind.ACTIVE and asks:
         return "It is running, and part of it waits for you."
-    if rest.kind is StateKind.SUCCESS and (standing.verified or "").startswith("no"):
+    if rest.kind is StateKind.SUCCESS and (verified or "").startswith("no"):
         return "The agent says that it worked."
-    if any(choice.kind is ChoiceKind.RAISE_LIMIT for choice in standing.choices):
+    if any(choice.kind is ChoiceKind.RAISE_LIMIT for choice in offered):
         return "It reached a limit before it was done."
     return _HEADLINES[rest.kind]
 
@@ -91,19 +95,28 @@ def page_choice(choice: Choice, name: str) -> dict[str, Any]:
     }
 
 
-def page_questions(standing: Standing, turns: list[RecordedTurn]) -> Iterator[dict[str, Any]]:
-    """Each has the latest of the turns whose changes it is about."""
+def page_questions(graph: GraphContext, turns: list[RecordedTurn]) -> Iterator[dict[str, Any]]:
+    """Each has the latest of the turns whose changes it is about. None stands for the whole run."""
     changing = [turn for turn in turns if turn.changed]
-    for node, question, answer in standing.questions:
-        covered = standing.under_review[node]
-        about = [turn.number for turn in changing if turn.node in covered]
+    for node in map(graph.nodes.__getitem__, graph.blocked):
+        covered = nodes_under_review(node)
+        about = [None] if covered is None else [t.number for t in changing if t.node in covered]
         yield {
-            "node": node,
-            "question": readable(question),
-            "answer": readable(answer),
+            "node": node.config.id,
+            "question": readable(question_of(node)),
+            "answer": readable(as_text(node.attempt.result)),
             "turns": about[-_MOST_TURNS_AT_A_GATE:],
             "earlier": len(about[:-_MOST_TURNS_AT_A_GATE]),
         }
+
+
+def page_evidence(run: Execution[Any], recipe: Recipe) -> list[dict[str, Any]]:
+    """A ticket's own row has its evidence."""
+    return [
+        {"node": node, "shown": [*map(readable, shown)], "test_edits": [*map(readable, edits)]}
+        for node, shown, edits in grounds(run, recipe)
+        if edits or (shown and not recipe.is_backlog)
+    ]
 
 
 def judgements(work: WorkReader, timeline: Timeline) -> list[PageOutcome]:
@@ -120,11 +133,12 @@ def judgements(work: WorkReader, timeline: Timeline) -> list[PageOutcome]:
     return sorted(found, key=lambda each: each.tone == "success")[:_MOST_JUDGEMENTS]
 
 
-def page_nodes(work: WorkReader, standing: Standing) -> list[dict[str, Any]]:
+def page_nodes(work: WorkReader, graph: GraphContext | None) -> list[dict[str, Any]]:
+    outcomes = {node.config.id: outcome_of(node) for node in graph.nodes} if graph else {}
     return [
         {
             "name": name,
-            "note": one_line(standing.node_outcomes.get(name) or each.said),
+            "note": one_line(outcomes.get(name) or each.said),
             "turns": len(each.turns),
             "last_turn": each.turns[-1] if each.turns else None,
             "cost": format_cost(each.spent) if each.spent.cost_usd else None,
@@ -134,7 +148,7 @@ def page_nodes(work: WorkReader, standing: Standing) -> list[dict[str, Any]]:
     ]
 
 
-def page_tickets(standing: Standing) -> list[dict[str, Any]]:
+def page_tickets(tickets: list[TicketRow]) -> list[dict[str, Any]]:
     return [
         {
             "name": row.node,
@@ -146,7 +160,7 @@ def page_tickets(standing: Standing) -> list[dict[str, Any]]:
             "lines": [row.lines_added, row.lines_removed],
             "cost": format_cost(row.spent) if row.spent.cost_usd else None,
         }
-        for row in standing.tickets
+        for row in tickets
     ]
 
 

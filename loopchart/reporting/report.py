@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
 from typing import Any, Self
 
 from loopchart.actors.recipe import JOB, Recipe
@@ -15,13 +14,17 @@ from loopchart.diagrams.report.timeline import Timeline
 from loopchart.engine import Rest, StateKind
 from loopchart.engine.amounts import format_cost, format_tokens
 from loopchart.engine.errors import ConfigError, LoopchartError
+from loopchart.engine.execution import Execution
+from loopchart.history import replay
 from loopchart.machines.graph import NodeStatus
+from loopchart.machines.graph.state import GraphContext
 from loopchart.reporting import overview
 from loopchart.reporting.diffs import all_diffs
-from loopchart.reporting.standing import Standing, read_standing
 from loopchart.reporting.work import WorkReader
+from loopchart.runs.backlog import ticket_rows
 from loopchart.runs.branches import finished_merges
-from loopchart.runs.choices import Choice, ChoiceKind
+from loopchart.runs.choices import choices
+from loopchart.runs.evidence import how_verified
 from loopchart.runs.prices import price
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.workspace import RunWorkspace
@@ -42,7 +45,8 @@ class RunReport:
         self._reader = LogReader(stored.log)
         self.timeline = Timeline(self._reader)
         self._work = WorkReader(self.timeline, self._criteria)
-        self._standing: tuple[object, Standing] = None, Standing()
+        self._replay: tuple[object, Execution[Any] | None] = None, None
+        self._replay_error: str | None = None
         self._files: tuple[object, dict[str, Any]] = None, {}
 
     def __enter__(self) -> Self:
@@ -65,16 +69,14 @@ class RunReport:
         )
 
     def page(self) -> str:
-        """The report, which holds all that it can show."""
-        data = self.data(rest := self.catch_up())
-        if (run := self.standing(rest).run) is not None:  # a live page asks when one is chosen
-            offered = zip(data["overview"]["choices"], self.choices(rest), strict=True)
-            for shown, choice in islice(offered, _CHOICES_PRICED):
-                shown["price"] = price(run, choice.event("…"))
+        """The report, which holds all that it can show. A live page asks for the rest."""
+        data = self.data(self.catch_up(), prices=_CHOICES_PRICED)
         diffs = {} if data["overview"]["changes"] is None else all_diffs(self.workspace)
         return run_page({**data, "pictures": run_pictures(self.timeline), "diffs": diffs})
 
-    def data(self, rest: Rest, after: int = 0, steps: int = 0, texts: int = 0) -> dict[str, Any]:
+    def data(
+        self, rest: Rest, after: int = 0, steps: int = 0, texts: int = 0, *, prices: int = 0
+    ) -> dict[str, Any]:
         """For a page that has the records up to `after`, and this many steps and texts."""
         is_live = rest.kind is StateKind.ACTIVE
         latest = {number for work in self._work.nodes.values() for number in work.turns[-2:]}
@@ -84,23 +86,12 @@ class RunReport:
             if turn.last_step > after or turn.number in latest
         ]
         run = run_data(self.timeline, rest, steps, texts)
-        return {**run, "records": self.records, "turns": turns, "overview": self._overview(rest)}
-
-    def standing(self, rest: Rest) -> Standing:
-        """A replay takes time, so a running run has one only when a gate or a ticket changes."""
-        states = self.timeline.trace.states
-        waiting = [node for node, state in states.items() if state == NodeStatus.BLOCKED]
-        if rest.kind is not StateKind.ACTIVE:
-            key: object = self.records, self.merge_state
-        elif self.recipe and self.recipe.is_backlog:
-            key = [states.get(node) for node in self._work.nodes]
-        elif waiting:
-            key = [(node, self._work.nodes[node].turns[-1:]) for node in waiting]
-        else:
-            return Standing()
-        if key != self._standing[0]:
-            self._standing = key, read_standing(self.stored, self.recipe, self.records)
-        return self._standing[1]
+        return {
+            **run,
+            "records": self.records,
+            "turns": turns,
+            "overview": self._overview(rest, prices),
+        }
 
     @property
     def merge_state(self) -> str:
@@ -108,42 +99,58 @@ class RunReport:
         merges = finished_merges(self.stored) if self.recipe else ()
         return f"{self.stored.awaits_merge}-{len(merges)}"
 
-    def choices(self, rest: Rest) -> list[Choice]:
-        resumes = rest.status == "interrupted" and self.recipe is not None
-        offered = [*[Choice(ChoiceKind.RESUME)] * resumes, *self.standing(rest).choices]
-        return [each for at, each in enumerate(offered) if at == 0 or each != offered[0]]
+    def _replayed(self, is_live: bool) -> Execution[Any] | None:
+        """A replay takes time, so a live run has one only when a gate or a ticket changes."""
+        states = self.timeline.trace.states
+        waiting = [node for node, state in states.items() if state == NodeStatus.BLOCKED]
+        if not is_live:
+            key: object = self.records
+        elif self.recipe and self.recipe.is_backlog:
+            key = [states.get(node) for node in self._work.nodes]
+        elif waiting:
+            key = [(node, self._work.nodes[node].turns[-1:]) for node in waiting]
+        else:
+            return None
+        if key != self._replay[0]:
+            try:
+                self._replay = key, replay(self.stored.log, until=self.records)._execution
+            except LoopchartError as error:  # which is to be expected of a machine from Python
+                self._replay = key, None
+                self._replay_error = one_line(str(error)) if self.recipe else None
+        return self._replay[1]
 
-    def _overview(self, rest: Rest) -> dict[str, Any]:
-        stored, standing, spent = self.stored, self.standing(rest), self.workspace.spent
-        worktree = stored.worktree
-        in_own_files = self.recipe and worktree is None and rest.kind is not StateKind.ACTIVE
-        awaits_merge = stored.awaits_merge and not standing.tickets  # each has its own branch
+    def _overview(self, rest: Rest, prices: int) -> dict[str, Any]:
+        stored, recipe, spent = self.stored, self.recipe, self.workspace.spent
+        worktree, is_live = stored.worktree, rest.kind is StateKind.ACTIVE
+        run = self._replayed(is_live)
+        graph = run.root.context if run and isinstance(run.root.context, GraphContext) else None
+        verified = how_verified(run, recipe) if run and recipe and not graph else None
+        questions = list(overview.page_questions(graph, self.workspace.turns)) if graph else []
+        tickets = ticket_rows(stored, run, is_live=is_live) if run else []
+        offered = choices(run, stored, is_live=is_live) if run and recipe else []
+        shown = [overview.page_choice(each, stored.name) for each in offered]
+        for each, choice in zip(shown, offered[:prices], strict=False):
+            each["price"] = run and price(run, choice.event("…"))
+        in_own_files = recipe and worktree is None and not is_live
+        awaits_merge = stored.awaits_merge and not tickets  # each has its own branch
         return {
             "title": readable(self.workspace.title, _LONGEST_TITLE),
-            "folder": self.recipe
-            and readable(str(worktree.tree.main if worktree else stored.folder)),
+            "folder": recipe and readable(str(worktree.tree.main if worktree else stored.folder)),
             "worktree": readable(str(stored.folder)) if awaits_merge else None,
-            "headline": overview.headline(rest, standing),
-            "unreplayed": standing.why_empty and one_line(standing.why_empty),
-            "verified": overview.verified_sentence(standing.verified),
-            "evidence": [
-                {
-                    "node": node,
-                    "shown": [*map(readable, shown)],
-                    "test_edits": [*map(readable, edits)],
-                }
-                for node, shown, edits in standing.evidence
-            ],
+            "headline": overview.headline(rest, verified, offered, bool(questions)),
+            "unreplayed": None if run else self._replay_error,
+            "verified": overview.verified_sentence(verified),
+            "evidence": overview.page_evidence(run, recipe or Recipe()) if run else [],
             "outcomes": overview.judgements(self._work, self.timeline),
-            "questions": list(overview.page_questions(standing, self.workspace.turns)),
-            "choices": [overview.page_choice(each, stored.name) for each in self.choices(rest)],
+            "questions": questions,
+            "choices": shown,
             "takes_commands": stored.header.machine in BUILT_IN,
             "undo": f"loopchart rewind {stored.name} --turn 0" if in_own_files else None,
-            "tickets": overview.page_tickets(standing),
-            "nodes": overview.page_nodes(self._work, standing),
+            "tickets": overview.page_tickets(tickets),
+            "nodes": overview.page_nodes(self._work, graph),
             "cost": format_cost(spent),
             "tokens": format_tokens(spent) if spent.tokens else None,
-            "settings": list(overview.settings(stored, self.recipe)),
+            "settings": list(overview.settings(stored, recipe)),
             **self._changed_files(rest),
         }
 
@@ -154,7 +161,7 @@ class RunReport:
             files: dict[str, Any] = {"changes": None, "left_out": [], "files_version": version}
             if workspace.turns:
                 with suppress(LoopchartError, OSError):  # a page must not fail for want of them
-                    changes, left_out = workspace.listed_changes(), workspace.listed_left_out()
+                    changes, left_out, _ = workspace.summary()
                     files["changes"] = [(readable(path), *more) for path, *more in changes]
                     files["left_out"] = [(readable(path), why) for path, why in left_out.items()]
             self._files = version, files

@@ -10,7 +10,7 @@ from loopchart.engine import Spend
 from loopchart.engine.execution import Execution
 from loopchart.engine.part import item_name
 from loopchart.machines.graph import NodeStatus
-from loopchart.machines.graph.state import UNFINISHED, GraphContext, NodeContext
+from loopchart.machines.graph.state import AT_WORK, UNFINISHED, GraphContext, NodeContext
 from loopchart.machines.judge.values import Evidence
 from loopchart.machines.turns.rules import QUESTION, STALLED
 from loopchart.runs.branches import ending_of, finished_merges, is_merged
@@ -47,7 +47,7 @@ class TicketRow:
     next_command: str | None = None
 
 
-def ticket_rows(stored: StoredRun, run: Execution[Any]) -> list[TicketRow]:
+def ticket_rows(stored: StoredRun, run: Execution[Any], *, is_live: bool) -> list[TicketRow]:
     """In the order of the file. There are none unless the run is a backlog."""
     if (kept := stored.worktree) is None or not stored.recipe().is_backlog:
         return []
@@ -61,12 +61,12 @@ def ticket_rows(stored: StoredRun, run: Execution[Any]) -> list[TicketRow]:
             continue
         node, tree = graph.node(node_id), kept.tree.of_node(node_id)
         nest, merged = node.attempt.nest, is_merged(tree, merges)
-        choice = _next_choice(node)
+        choice = None if stored.lost_worktree else _next_choice(node)
         saved = node.saved if node.status is NodeStatus.COMPLETED else None
         rows.append(
             TicketRow(
                 *names,
-                ending=ending_of(node),
+                ending="interrupted" if node.status in AT_WORK and not is_live else ending_of(node),
                 reason=node.attempt.reason,
                 evidence=nest.context.evidence if saved and nest else None,
                 branch=tree.branch if WORKTREE_KEY + node_id in run.memos and not merged else None,

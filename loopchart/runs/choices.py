@@ -102,30 +102,38 @@ class Choice:
         return None
 
 
-def choices(run: Execution[Any], stored: StoredRun) -> list[Choice]:
-    """For a run at rest, and for the nodes that wait in one that is not."""
+def choices(run: Execution[Any], stored: StoredRun, *, is_live: bool) -> list[Choice]:
+    """For a run at rest or interrupted, and for the nodes that wait in one that is live."""
     ctx, rest = run.root.context, run.rest()
+    if stored.lost_worktree:
+        return []
     if rest is not None and rest.kind is StateKind.SUCCESS:
         return [Choice(ChoiceKind.MERGE)] * stored.awaits_merge
-    if isinstance(ctx, GraphContext):
-        merge = [Choice(ChoiceKind.MERGE)] * bool(rest and _has_tickets_to_merge(ctx, stored))
-        return [*merge, *_for_graph(run, ctx)] if rest or ctx.blocked else []
-    return list(_for_loop(run)) if rest else []
+    offered: list[Choice] = []
+    if not isinstance(ctx, GraphContext):
+        offered += _for_loop(run) if rest else ()
+    elif rest or ctx.blocked:
+        offered += [Choice(ChoiceKind.MERGE)] * bool(rest and _has_tickets_to_merge(ctx, stored))
+        offered += _for_graph(run, ctx)
+    if rest is None and not is_live and stored.has_recipe:
+        resume = Choice(ChoiceKind.RESUME)
+        return [resume, *(each for each in offered if each != resume)]
+    return offered
 
 
-def first_choices(run: Execution[Any], stored: StoredRun) -> list[Choice]:
-    offered = choices(run, stored)
+def first_choices(run: Execution[Any], stored: StoredRun, *, is_live: bool) -> list[Choice]:
+    """For a summary or a message: those of the first few nodes."""
+    offered = choices(run, stored, is_live=is_live)
     nodes = list(dict.fromkeys(each.node for each in offered))[:_NODES_LISTED]
     return [each for each in offered if each.node in nodes]
 
 
-def next_commands(run: Execution[Any], stored: StoredRun) -> str | None:
-    """For a summary or a message: the lines to type, for the first few nodes."""
-    offered, name = first_choices(run, stored), stored.name
+def next_commands(offered: list[Choice], name: str) -> str:
+    """The lines to type, for the run that is called `name`."""
     lines = [each.command(name) for each in offered]
     if any(each.kind is ChoiceKind.MERGE or each.snapshot for each in offered):
         lines.insert(0, f"loopchart diff {name}")
-    return "\n".join(lines) or None
+    return "\n".join(lines)
 
 
 def snapshot_in_review(run: Execution[Any]) -> str | None:
@@ -169,7 +177,7 @@ def _for_loop(run: Execution[Any]) -> Iterator[Choice]:
 
 def _for_graph(run: Execution[Any], ctx: GraphContext) -> Iterator[Choice]:
     if ctx.refused:  # first, since no answer or verdict can set anything going without it
-        limits = limits_in_force(run)
+        limits = limits_in_force(run.machine)
         given = [name for name in limits if name != "max_parallel"]
         reached = [name for name in given if used_of(run, name) >= limits[name]]
         if given:  # if none is reached, a share was spent or some spend is unknown

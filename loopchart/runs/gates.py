@@ -1,25 +1,12 @@
 """What a blocked node asks of a person, and the changes to files that this is about."""
 
 import json
-from contextlib import suppress
-from itertools import groupby
-from typing import NamedTuple
 
 from loopchart.actors.graph import QUESTION
-from loopchart.actors.secrets import Secrets
-from loopchart.actors.workspace.turn_recorder import from_main_root
 from loopchart.engine.errors import LoopchartError
 from loopchart.machines.graph.state import NodeContext
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.workspace import RunWorkspace
-
-
-class GateQuestion(NamedTuple):
-    """A blocked node's question, and the answer that awaits the verdict."""
-
-    node: str
-    question: str
-    answer: str
 
 
 def as_text(answer: object) -> str:
@@ -32,12 +19,10 @@ def as_text(answer: object) -> str:
     return json.dumps(answer, ensure_ascii=False, indent=2, default=str)
 
 
-def question_of(node: NodeContext) -> GateQuestion:
-    attempt = node.attempt
+def question_of(node: NodeContext) -> str:
     at_gate = None if node.is_stopped else node.config.data.get(QUESTION)
-    asked = dict.fromkeys(filter(None, (at_gate, attempt.reason)))
-    question = ": ".join(map(str, asked)) or "waits for a verdict"
-    return GateQuestion(node.config.id, question, as_text(attempt.result))
+    asked = dict.fromkeys(filter(None, (at_gate, node.attempt.reason)))
+    return ": ".join(map(str, asked)) or "waits for a verdict"
 
 
 def outcome_of(node: NodeContext) -> str:
@@ -49,27 +34,19 @@ def outcome_of(node: NodeContext) -> str:
 
 
 def gate_diff(stored: StoredRun, gate: NodeContext) -> str:
-    """Masked: what the gate's node has changed, and those before it back to an earlier gate."""
-    covered, patches = nodes_under_review(gate), []
-    with suppress(LoopchartError, OSError):  # the snapshots may have been pruned
-        run = RunWorkspace(stored)
-        turns = [each for each in run.turns if each.changed and each.after]
-        for (is_covered, root), group in groupby(turns, lambda t: (t.node in covered, t.root)):
-            span = list(group)
-            if is_covered:
-                before, after, prefix = (
-                    span[0].before,
-                    str(span[-1].after),
-                    from_main_root(root, ""),
-                )
-                others = [folder for each in span for folder in each.others]
-                patches.append(
-                    run.snapshots.at(root).diff(before, after, exclude=others, prefix=prefix)
-                )
-    return Secrets(folder=stored.folder).mask_diff(b"".join(patches).decode(errors="replace"))
+    """Masked: the work that a verdict on this node is about."""
+    try:
+        run, nodes = RunWorkspace(stored), nodes_under_review(gate)
+        return run.masked_diff() if nodes is None else run.masked_diff_of(nodes)
+    except (LoopchartError, OSError):  # the snapshots may have been pruned
+        return ""
 
 
-def nodes_under_review(gate: NodeContext) -> set[str]:
+def nodes_under_review(gate: NodeContext) -> set[str] | None:
+    """The gate's node, and those before it back to an earlier gate.
+
+    None stands for the whole run. A merge of their work may hold what no node's turn does.
+    """
     graph, nodes, found = gate.graph, [gate], {gate.config.id}
     for node in nodes:
         config = node.config
@@ -78,4 +55,4 @@ def nodes_under_review(gate: NodeContext) -> set[str]:
             if each.config.id not in found and not each.config.gate:
                 found.add(each.config.id)
                 nodes.append(each)
-    return found
+    return None if any(node.attempt.is_merged for node in nodes) else found

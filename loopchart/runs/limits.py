@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from loopchart.engine import Machine
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.errors import EventRefused
 from loopchart.engine.execution import Execution
@@ -44,12 +45,12 @@ def used_of(run: Execution[Any], field: str) -> float:
 
 def doubled(run: Execution[Any], field: str) -> float:
     """Twice the limit, or twice the spend if a call overshot it."""
-    return 2 * max(limits_in_force(run)[field], used_of(run, field))
+    return 2 * max(limits_in_force(run.machine)[field], used_of(run, field))
 
 
 def require_raised(run: Execution[Any], limits: dict[str, Any]) -> None:
     """The engine would refuse these too, but in the library's names and units."""
-    in_force = limits_in_force(run)
+    in_force = limits_in_force(run.machine)
     for field in limits.keys() & _NAMES.keys():
         if field not in in_force:
             raise EventRefused(f"this run has no {flag_of(limit_name(field))} to raise")
@@ -58,6 +59,6 @@ def require_raised(run: Execution[Any], limits: dict[str, Any]) -> None:
             raise EventRefused(f"this run has {old}, which can only be raised")
 
 
-def limits_in_force(run: Execution[Any]) -> dict[str, float]:
-    limits = {field: getattr(run.machine, field, None) for field in _NAMES}
+def limits_in_force(machine: Machine[Any]) -> dict[str, float]:
+    limits = {field: getattr(machine, field, None) for field in _NAMES}
     return {field: value for field, value in limits.items() if value is not None}

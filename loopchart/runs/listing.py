@@ -5,7 +5,7 @@ only a cache: a summary counts while its log has the size and time that it had t
 """
 
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
@@ -142,6 +142,11 @@ def list_runs(store: RunStore, folder: Path | None = None) -> list[ListedRun]:
     return sorted(found, key=lambda each: each.started_ms, reverse=True)
 
 
+def read_listed(log: Path) -> ListedRun:
+    with closing(RunReader(log)) as reader:
+        return reader.summary().listed
+
+
 def listed_run(entry: IndexEntry) -> ListedRun:
     return _summarise(entry).listed
 
@@ -177,11 +182,8 @@ def _as_it_is_now(summary: CachedRun) -> ListedRun:
 
 def _summarise(entry: IndexEntry) -> CachedRun:
     try:
-        reader = RunReader(entry.log)
-        try:
+        with closing(RunReader(entry.log)) as reader:
             summary = reader.summary()
-        finally:
-            reader.close()
         if summary.listed.run != entry.run:
             raise LogError(f"{entry.log} now holds another run")
     except LogError as why:

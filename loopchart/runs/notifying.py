@@ -17,7 +17,7 @@ from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.engine.listener import Listener
 from loopchart.machines.turns.rules import INTERRUPTED
-from loopchart.runs.choices import next_commands
+from loopchart.runs.choices import first_choices, next_commands
 from loopchart.runs.listing import waits_for_person
 from loopchart.runs.senders import origin_meta
 from loopchart.runs.stored_run import StoredRun
@@ -113,10 +113,8 @@ class Notifier(Listener):
     def _notify(self, event: str, status: str, reason: str | None, **more: Any) -> None:
         stored, node = self._stored, more.get("node")
         title = " ".join(RunStatus(stored.header, stored.log).title[:_LONGEST_TEXT].split())
-        if event == "interrupted" and stored.has_recipe:
-            next_command = f"loopchart resume {stored.name}"
-        else:
-            next_command = next_commands(self._run, stored) or f"loopchart show {stored.name}"
+        offered = first_choices(self._run, stored, is_live=event != "interrupted")
+        next_command = next_commands(offered, stored.name) or f"loopchart show {stored.name}"
         subject = title[:80] + (f", node {shlex.quote(node)}" if node else "")
         message = {
             "event": event,

@@ -17,9 +17,9 @@ from loopchart.engine import Extend, Machine
 from loopchart.engine.errors import ConfigError, EventRefused
 from loopchart.engine.listener import Listener
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
-from loopchart.machines.graph import SendBack
+from loopchart.machines.graph import Approve, SendBack
 from loopchart.machines.graph.state import GraphContext
-from loopchart.runs.approving import require_review
+from loopchart.machines.judge.values import ApproveTests
 from loopchart.runs.exclusion import ADVISE_WORKTREE, editing_alone
 from loopchart.runs.held_run import HeldRun
 from loopchart.runs.limits import require_raised
@@ -111,8 +111,10 @@ class OpenRun(HeldRun):
         super().vet(event)
         if isinstance(event, Extend):
             require_raised(self.execution, event.limits)
-        self._refuse_unheard_feedback(event)
-        require_review(event, self.execution)
+        if isinstance(ctx := self.execution.root.context, GraphContext):
+            self._refuse_unheard_feedback(event, ctx)
+        elif isinstance(event, Approve | ApproveTests) and not getattr(ctx, "in_review", False):
+            raise EventRefused("this run has no edits to tests that wait for approval")
 
     def require_drivable(self, trust: bool = False) -> None:
         if not (trust or self.stored.trusted):
@@ -171,12 +173,11 @@ class OpenRun(HeldRun):
             what = " and ".join(dict.fromkeys(repairs))
             self.folder.watcher.notice(None, f"the log was {what}, and has been put back")
 
-    def _refuse_unheard_feedback(self, command: object) -> None:
+    def _refuse_unheard_feedback(self, command: object, graph: GraphContext) -> None:
         """The chart allows it, but this recipe's actors could not honour it."""
-        graph = self.execution.root.context
-        if not (isinstance(command, SendBack) and isinstance(graph, GraphContext)):
+        if not (isinstance(command, SendBack) and graph.has_node(command.node_id)):
             return
-        if graph.has_node(command.node_id) and not graph.node(command.node_id).is_stopped:
+        if not graph.node(command.node_id).is_stopped:
             node = graph.node(command.node_id).config
             if node.revises is None and self.recipe.job_of(node).only_asks:
                 raise EventRefused(

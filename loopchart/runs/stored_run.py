@@ -21,7 +21,7 @@ from loopchart.audit.errors import LogError
 from loopchart.audit.forking import fork_log
 from loopchart.audit.format import Header
 from loopchart.audit.reader import LogReader
-from loopchart.audit.spare import stored_at
+from loopchart.audit.spare import spare_folder, stored_at
 from loopchart.audit.tags import plain
 from loopchart.catalog import BUILT_IN
 from loopchart.engine import NoteKind
@@ -97,19 +97,30 @@ class StoredRun:
     def awaits_merge(self) -> bool:
         return self.worktree is not None and self.worktree.tree.path.exists()
 
+    @property
+    def lost_worktree(self) -> bool:
+        """Whether it had one, which has been merged or removed. It cannot go on then."""
+        return self.worktree is not None and not self.awaits_merge
+
+    @property
+    def owns_worktree(self) -> bool:
+        return self.awaits_merge and self._worktree_owner() == self.header.run
+
     def take_worktree(self) -> None:
         if (kept := self.worktree) and kept.tree.path.exists():
             kept.tree.owner_file.write_text(self.header.run)
 
     def require_own_worktree(self) -> None:
         """Or else it would work on, or merge, the files of a fork as if they were its own."""
-        if (kept := self.worktree) is None or not kept.tree.owner_file.exists():
-            return
-        if (owner := kept.tree.owner_file.read_text()) != self.header.run:
+        if (owner := self._worktree_owner()) != self.header.run:
             raise ConfigError(
                 f"since a fork, its worktree has the files of run {owner}. Go on with that run, "
                 f"or bring this one's back with `loopchart rewind {self.name} --turn N`"
             )
+
+    def _worktree_owner(self) -> str:
+        file = self.worktree and self.worktree.tree.owner_file
+        return file.read_text() if file and file.exists() else self.header.run
 
     @property
     def edited_folders(self) -> list[Path]:
@@ -238,15 +249,12 @@ def work_folder(
 def run_snapshots(
     store: RunStore, log: Path, run_id: str, recipe: Recipe, folder: Path
 ) -> RunSnapshots:
-    ignore = [*_own_files(store, log), Path(VALIDATOR_RETRIES_AUDIT_FILE)]
+    ignore = [log, Path(f"{log}.torn"), spare_folder(), store.root]
+    ignore.append(Path(VALIDATOR_RETRIES_AUDIT_FILE))
+    # Our own output, if a shell has sent it to a file in the folder, is no part of the work.
+    ignore += filter(os.path.isfile, (real_path(Path(f"/dev/std{end}")) for end in ("out", "err")))
     path = store.snapshots_folder(log, run_id, folder)
     return RunSnapshots(path, folder, ignore, recipe.check_commands)
-
-
-def _own_files(store: RunStore, log: Path) -> tuple[Path, ...]:
-    # Our own output, if a shell has sent it to a file in the folder, is no part of the work.
-    output = [real_path(Path(each)) for each in ("/dev/stdout", "/dev/stderr")]
-    return log, Path(f"{log}.torn"), store.root, *filter(os.path.isfile, output)
 
 
 def edited_folders(recipe: Recipe, folder: Path) -> list[Path]:

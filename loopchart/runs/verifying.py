@@ -14,7 +14,7 @@ from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
 from loopchart.history import replay
-from loopchart.machines.graph.state import GraphContext
+from loopchart.machines.graph.state import GraphContext, NodeStatus
 from loopchart.machines.judge.machine import JudgeAlone, Ruling
 from loopchart.running import arun
 from loopchart.runs.exclusion import editing_alone
@@ -54,6 +54,18 @@ def judged_work(run: Execution[Any], recipe: Recipe, folder: WorkFolder) -> Iter
         elif job.command is not None and node.revises is not None:
             settings = CheckSettings(job.command)
             yield JudgedWork(node.id, settings, own, node.revises)
+
+
+def in_review(run: Execution[Any], recipe: Recipe, folder: WorkFolder) -> list[JudgedWork]:
+    """The work whose edits to tests wait for a person."""
+
+    def waits(work: JudgedWork) -> bool:
+        part = run.parts[work.node]
+        if work.node is not None and part.state.name != NodeStatus.BLOCKED:
+            return False
+        return bool(getattr((part.child or part).context, "in_review", False))
+
+    return list(filter(waits, judged_work(run, recipe, folder)))
 
 
 def opened(stored: StoredRun, watcher: Watcher) -> tuple[Execution[Any], Recipe, WorkFolder]:

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -44,7 +44,22 @@ class Rewound(NamedTuple):
     not_restored: dict[str, str]
 
 
+class FileSummary(NamedTuple):
+    """What a whole run has done to the files. The paths are masked.
+
+    Attributes:
+        left_out: The files that the snapshots list but do not hold, each with the reason.
+        discarded: A person's own files whose uncommitted work is gone.
+    """
+
+    changes: list[Change]
+    left_out: dict[str, str]
+    discarded: list[str]
+
+
 class _Span(NamedTuple):
+    """Two snapshots of one root. Changes in the folders `others` are other nodes' work."""
+
     root: str
     before: str
     after: str
@@ -75,7 +90,8 @@ class RunWorkspace:
         self._reader, self._last_step = TurnReader(), 0
         self._status = RunStatus(run.header, run.log)
         self._memos: dict[str, Any] = {}
-        self._branch_worked_on: str | None = None
+        self._branch: str | None = None  # the version of the run's branch, if nodes merge into it
+        self._branch_moved_at = 0
         with LogReader(run.log) as reader:
             for record in reader if records is None else records:
                 self.read(record)
@@ -86,10 +102,9 @@ class RunWorkspace:
         self._last_step = record.n
         if record.note == NoteKind.MEMO and isinstance(record.payload, dict):
             self._memos |= record.payload
-        turn = self._reader.read(record)
-        if turn and turn.root == MAIN_ROOT and turn.first_step == record.n:
-            self._branch_worked_on = self._memos.get(BRANCH_KEY, {}).get("version")
-        return turn
+            if (version := self._memos.get(BRANCH_KEY, {}).get("version")) != self._branch:
+                self._branch, self._branch_moved_at = version, record.n
+        return self._reader.read(record)
 
     @property
     def status(self) -> Rest:
@@ -113,45 +128,29 @@ class RunWorkspace:
         return self._reader.began_earlier
 
     def changes(self, turn: int | None = None) -> list[Change]:
-        found = {
-            change.path: change
-            for root, before, after, others in self._spans(turn)
-            for change in own_changes(self.snapshots.at(root).changes(before, after), root, others)
-        }
-        return list(found.values())
-
-    def discarded(self) -> list[str]:
-        """The files in which the run has discarded what was uncommitted at its start, masked."""
-        with suppress(ConfigError):  # the snapshots have been pruned
-            for root, before, after, _ in self._spans(None):
-                if root == MAIN_ROOT:
-                    return list(map(Secrets().mask, self.snapshots.main.discarded(before, after)))
-        return []
-
-    def listed_changes(self) -> list[Change]:
-        """Masked, for a summary. Without the snapshots, it is all that the log's turns list."""
-        try:
-            mask = Secrets().mask
-            return [change._replace(path=mask(change.path)) for change in self.changes()]
-        except ConfigError:
-            listed = {each.path: each for turn in reversed(self.turns) for each in turn.changes}
-            return sorted(listed.values())
-
-    def listed_left_out(self) -> dict[str, str]:
-        """Likewise for `left_out`."""
-        try:
-            return {Secrets().mask(path): why for path, why in self.left_out().items()}
-        except ConfigError:
-            return {path: why for turn in self.turns for path, why in turn.left_out.items()}
+        return self._changes(self._spans(turn))
 
     def left_out(self, turn: int | None = None) -> dict[str, str]:
         """The files that the snapshots list but do not hold, each with the reason."""
-        return {
-            from_main_root(span.root, path): reason
-            for span in self._spans(turn)
-            for snapshot in (span.before, span.after)
-            for path, reason in self.snapshots.at(span.root).left_out(snapshot).items()
-        }
+        return self._left_out(self._spans(turn))
+
+    def summary(self) -> FileSummary:
+        """Without the snapshots, it is all that the log's turns list."""
+        try:
+            spans = self._spans(None)
+        except ConfigError:
+            listed = {each.path: each for turn in reversed(self.turns) for each in turn.changes}
+            left_out = {path: why for turn in self.turns for path, why in turn.left_out.items()}
+            return FileSummary(sorted(listed.values()), left_out, [])
+        mask, changes, discarded = Secrets().mask, self._changes(spans), []
+        for root, before, after, _ in spans:
+            if root == MAIN_ROOT and changes and self.stored.worktree is None:
+                discarded = self.snapshots.main.discarded(before, after)
+        return FileSummary(
+            [change._replace(path=mask(change.path)) for change in changes],
+            {mask(path): why for path, why in self._left_out(spans).items()},
+            list(map(mask, discarded)),
+        )
 
     def diff(self, turn: int | None = None, *, binary: bool = False) -> bytes:
         """A unified diff. With `binary` it holds binary files too, in the form of `git apply`."""
@@ -169,7 +168,35 @@ class RunWorkspace:
 
     def masked_diffs(self, turns: Iterable[int]) -> Iterator[str]:
         """The `masked_diff` of each turn, far sooner than one by one."""
-        secrets, spans = self._secrets(), map(self._span, turns)
+        return self._masked_diffs(map(self._span, turns))
+
+    def masked_diff_of(self, nodes: Container[str | None]) -> str:
+        """What these nodes have changed. Turns that follow each other make one diff."""
+        ended, spans = (each for each in self.turns if each.changed and each.after), []
+        for (is_theirs, root), group in groupby(ended, lambda t: (t.node in nodes, t.root)):
+            if is_theirs and (turns := list(group)):
+                others = [folder for each in turns for folder in each.others]
+                spans.append(_Span(root, turns[0].before, self._end_of(turns[-1]), others))
+        return "".join(self._masked_diffs(spans))
+
+    def _changes(self, spans: list[_Span]) -> list[Change]:
+        found = {
+            change.path: change
+            for root, before, after, others in spans
+            for change in own_changes(self.snapshots.at(root).changes(before, after), root, others)
+        }
+        return list(found.values())
+
+    def _left_out(self, spans: list[_Span]) -> dict[str, str]:
+        return {
+            from_main_root(span.root, path): reason
+            for span in spans
+            for snapshot in (span.before, span.after)
+            for path, reason in self.snapshots.at(span.root).left_out(snapshot).items()
+        }
+
+    def _masked_diffs(self, spans: Iterable[_Span]) -> Iterator[str]:
+        secrets = self._secrets()
         for (root, others), alike in groupby(spans, lambda span: (span.root, span.others)):
             pairs = ((span.before, span.after) for span in alike)
             while batch := list(islice(pairs, _DIFFS_AT_ONCE)):
@@ -239,11 +266,7 @@ class RunWorkspace:
                 f"to let it change {', '.join(map(str, roots))}, pass --yes"
             )
         self.require_idle()
-        if (
-            (kept := self.stored.worktree)
-            and kept.tree.path in roots
-            and not kept.tree.path.exists()
-        ):
+        if (kept := self.stored.worktree) and kept.tree.path in roots and self.stored.lost_worktree:
             raise ConfigError(
                 "the run's worktree has been merged or removed; "
                 f"`loopchart rewind {self.stored.name} --undo` takes a merge back"
@@ -279,19 +302,33 @@ class RunWorkspace:
 
     def _spans(self, number: int | None) -> list[_Span]:
         starts = self._starts()
-        if number is None:
-            ends = starts | self._ends(self._last_step)
-            apart = starts.keys() - self._merged_roots()
-            return [_Span(root, starts[root], ends[root], []) for root in starts if root in apart]
-        if number == 0:
-            return [_Span(root, start, start, []) for root, start in starts.items()]
-        return [self._span(number)]
+        if number is not None:
+            return [self._span(number)] if number else []
+        ends = starts | self._ends(self._last_step)
+        if (present := self._files_to_merge()) is not None:
+            ends[MAIN_ROOT] = present
+        apart = starts.keys() - self._merged_roots()
+        return [_Span(root, starts[root], ends[root], []) for root in starts if root in apart]
+
+    def _files_to_merge(self) -> str | None:
+        """Those of the run's worktree, if more than turns may have changed them.
+
+        A person can edit there, and nodes' work is merged there. While the run is under way, a
+        check may have the original tests in place, so only the log can tell.
+        """
+        is_under_way = self.status.status in ("running", "interrupted")
+        if self._trusted and self.stored.owns_worktree and not is_under_way:
+            return self.snapshots.main.take()
+        ends = (each.end_step or self._last_step for each in self.turns if each.root == MAIN_ROOT)
+        if self._branch is not None and self._branch_moved_at > max(ends, default=0):
+            return FileHistory(self.snapshots.main).snapshot_of(self._branch)
+        return None
 
     def _merged_roots(self) -> set[str]:
         """The nodes' worktrees whose work is among the changes to the run's own files."""
-        if self._branch_worked_on is None:
+        if self._branch is None:
             return set()
-        merged = FileHistory(self.snapshots.main).ancestors(self._branch_worked_on)
+        merged = FileHistory(self.snapshots.main).ancestors(self._branch)
         return {
             turn.root
             for turn in self.turns

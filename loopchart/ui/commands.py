@@ -60,7 +60,10 @@ def quote(stored: StoredRun, form: ChoiceForm) -> dict[str, Any]:
     if form.kind is ChoiceKind.CANCEL:
         return {"price": "Nothing more is spent. What is running is stopped, and the files stay."}
     run = replay(stored.log)._execution
-    limits = {limit_name(name): typed_amount(name, to) for name, to in limits_in_force(run).items()}
+    limits = {
+        limit_name(name): typed_amount(name, to)
+        for name, to in limits_in_force(run.machine).items()
+    }
     choice = _choice(form, run)
     if choice.kind is ChoiceKind.RAISE_LIMIT and not choice.limits:
         return {"price": None, "limits": limits}
@@ -104,7 +107,7 @@ def _event(choice: Choice, run: Execution[Any], text: str, now: bool) -> object 
 
 
 def _choice(form: ChoiceForm, run: Execution[Any]) -> Choice:
-    fields, limits = {limit_name(name): name for name in limits_in_force(run)}, {}
+    fields, limits = {limit_name(name): name for name in limits_in_force(run.machine)}, {}
     for name, typed in form.limits.items():
         if name not in fields:
             raise ConfigError(f"this run has no limit {name!r} to raise")

@@ -89,6 +89,12 @@ def test_a_ticket_whose_work_was_rewound_is_not_called_merged(sh):
 
 
 @pytest.mark.workspace
+def test_an_interrupted_backlog_has_no_running_ticket(sh):
+    ran = backlog(sh, ["kill -INT $(ps -o ppid= $PPID); sleep 30"], code=130)
+    assert "[0] Ticket 0  interrupted" in ran.err
+
+
+@pytest.mark.workspace
 def test_a_file_that_worktrees_lack_stops_it_before_any_turn(sh, tmp_path):
     sh.write("generated", "by a build")
     ticket, check = f"touch {tmp_path}/worked a", f"test -e generated && {CHECK}"

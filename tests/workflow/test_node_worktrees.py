@@ -158,6 +158,17 @@ def test_what_the_agent_does_not_resolve_goes_to_a_person(sh, resolve, why):
     assert sh.read("shop.py") == "PRICE = 3\nNAME = 0\n"
 
 
+@pytest.mark.workspace
+def test_a_gate_and_the_diff_show_a_conflict_as_a_person_has_mended_it(sh):
+    run_flow(sh, RIVALS.replace('command = "cat a; tail -n1 shop.py"', "gate = true"), code=8)
+    bash(replay(sh.folder.parent / "run.jsonl").header.meta["folder"], RESOLVED)
+    assert "│ +NAME = 0" in sh("resume", "../run.jsonl", code=8).out
+    sh("approve", "../run.jsonl")
+    sh("merge", "../run.jsonl")
+    added = re.findall(r"^\+(?!\+).*", sh("diff", "../run.jsonl").out, re.MULTILINE)
+    assert added == ["+a", "+NAME = 0"]
+
+
 @pytest.mark.parametrize(
     ("text", "why"),
     [

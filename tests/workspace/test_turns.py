@@ -200,3 +200,11 @@ def test_a_run_of_the_first_release_says_why_it_has_no_files(sh):
     log = shutil.copy(Path(__file__).parents[1] / "logs/0.1.0/cli-goal-finished.jsonl", sh.folder)
     for command in (["diff", log], ["rewind", log, "--turn", 0]):
         assert "loopchart 0.1, which took none" in sh(*command, code=2).err
+
+
+@pytest.mark.workspace
+def test_the_logs_spare_is_no_change_when_the_temporary_folder_is_in_the_repository(sh):
+    (temporary := sh.folder / "tmp").mkdir()
+    sh.env["TMPDIR"] = str(temporary)
+    ran = sh("auto", "go", "--agent", "touch work", "--check", "test -e work", "--json")
+    assert [change["path"] for change in ran.json["changes"]] == ["work"]

@@ -63,6 +63,19 @@ def test_it_starts_from_the_files_as_they_are_and_merges_into_a_commit(sh):
 
 
 @pytest.mark.workspace
+def test_what_is_shown_follows_a_worktree_that_a_person_edits_or_removes(sh):
+    run_in_worktree(sh, "echo b >other", "--max-iterations", 1, code=3)
+    worktree = RunWorkspace("last").stored.folder
+    bash(worktree, FIX)
+    assert "+fixed" in sh("diff", "last").out
+    assert "loopchart resume" in sh("show", "last").out
+
+    bash(sh.folder, f"git worktree remove --force {worktree}")
+    shown = sh("show", "last").out
+    assert ("loopchart resume" in shown, "so the run cannot go on" in shown) == (False, True)
+
+
+@pytest.mark.workspace
 def test_a_run_and_its_fork_never_merge_or_work_on_each_others_files(sh):
     run_in_worktree(sh, FIX, "--log", "../first")
     fork = sh("fork", "../first", "--turn", 0, "--json").json["run_id"]
