@@ -9,6 +9,7 @@ from loopchart.workflow.toml_file import (
     Count,
     Dollars,
     Duration,
+    NonBlank,
     NonNegative,
     Positive,
     TomlTable,
@@ -16,12 +17,6 @@ from loopchart.workflow.toml_file import (
 )
 
 MAX_CELLS = 100_000
-
-
-def _require_text(table: object, *names: str) -> None:
-    for name in names:
-        if (text := getattr(table, name)) is not None and not text.strip():
-            raise ConfigError(f"{name} is empty")
 
 
 class BudgetTable(TomlTable, frozen=True):
@@ -51,10 +46,7 @@ class ReviewTable(TomlTable, frozen=True):
     """
 
     time: Duration = Duration("2m")
-    command: str | None = None
-
-    def __post_init__(self) -> None:
-        _require_text(self, "command")
+    command: NonBlank | None = None
 
 
 class WorkerTable(TomlTable, frozen=True):
@@ -67,13 +59,10 @@ class WorkerTable(TomlTable, frozen=True):
         gate: Whether a person reviews its work.
     """
 
-    prompt: str
+    prompt: NonBlank
     needs: tuple[str, ...] = ()
     share: Positive = 1
     gate: bool = False
-
-    def __post_init__(self) -> None:
-        _require_text(self, "prompt")
 
 
 Team = dict[str, WorkerTable]
@@ -98,16 +87,15 @@ class TaskTable(TomlTable, frozen=True):
         team: A team for this task alone.
     """
 
-    prompt: str
-    folder: str
-    check: str
-    oracle: str
-    oracle_folder: str | None = None
+    prompt: NonBlank
+    folder: NonBlank
+    check: NonBlank
+    oracle: NonBlank
+    oracle_folder: NonBlank | None = None
     allow: tuple[str, ...] = ()
     team: Team | None = None
 
     def __post_init__(self) -> None:
-        _require_text(self, "prompt", "folder", "check", "oracle", "oracle_folder")
         require_check_can_fail(self.check)
         require_check_can_fail(self.oracle, "oracle")
 
@@ -126,9 +114,9 @@ class ExperimentFile(TomlTable, frozen=True):
 
     budget: BudgetTable
     tasks: dict[str, TaskTable]
-    agent: str | None = None
-    stand_in_agent: str | None = None
-    model: str | None = None
+    agent: NonBlank | None = None
+    stand_in_agent: NonBlank | None = None
+    model: NonBlank | None = None
     args: tuple[str, ...] = ()
     prices: str | None = None
     arms: tuple[str, ...] = tuple(Arm)
@@ -139,7 +127,6 @@ class ExperimentFile(TomlTable, frozen=True):
     team: Team = field(default_factory=DEFAULT_TEAM.copy)
 
     def __post_init__(self) -> None:
-        _require_text(self, "agent", "stand_in_agent", "model")
         if (self.agent is None) == (self.stand_in_agent is None):
             raise ConfigError("give either agent or stand_in_agent")
         names = [name.lower() for name in self.arms]

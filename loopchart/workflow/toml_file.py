@@ -67,6 +67,7 @@ class Dollars(float, metaclass=_Amount):
 
 NonNegative = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
+NonBlank = Annotated[str, msgspec.Meta(pattern=r"\S")]
 
 _JSON_TYPES: dict[type, str] = {str: "string", int: "integer", float: "number"}
 _AMOUNTS: dict[type, tuple[Any, str, list[str]]] = {
@@ -226,6 +227,8 @@ def _mismatch(value: Any, members: list[Any], place: KeyPath) -> ConfigError:
         match inspect.type_info(member):
             case inspect.IntType(ge=int(least)) if type(value) in (int, float) and value < least:
                 return fault(place[:-1], f"{place[-1]} must be at least {least}, not {value}")
+            case inspect.StrType(pattern=str()) if isinstance(value, str):
+                return fault(place[:-1], f"{place[-1]} is empty")
             case inspect.LiteralType() | inspect.EnumType():
                 names = list(map(str, get_args(member) or member))
                 words.append("one of " + ", ".join(f'"{name}"' for name in names))

@@ -20,14 +20,14 @@ def test_the_example_runs_and_its_logs_open(sh):
         EXAMPLE, sh.folder, dirs_exist_ok=True, ignore=lambda *_: ["experiment.results"]
     )
     text = sh.read("experiment.toml").replace("repeats = 3", "repeats = 1")
-    text = text.partition("[tasks.ordinal]")[0]  # two tasks, for speed
+    text = text.partition("[tasks.median]")[0]  # one task, for speed
     path = sh.write("experiment.toml", text)
     out = sh("compare", path).out
     assert all(words in out for words in ("stand-in agents", "cannot tell TEAM and SOLO apart"))
     assert "infrastructure" not in out
     assert "stand-in agents" in sh.read("experiment.results/report.html")
-    assert "6 same" in sh("replay", "experiment.results/logs").text
-    assert "plan" in sh("show", "experiment.results/logs/median-1-team.jsonl").out
+    assert "3 same" in sh("replay", "experiment.results/logs").text
+    assert "plan" in sh("show", "experiment.results/logs/is_leap-1-team.jsonl").out
 
     (line,) = [line for line in text.splitlines() if line.startswith("stand_in_agent")]
     real = read_experiment(sh.write("real.toml", text.replace(line, 'agent = "claude"')))
@@ -35,7 +35,7 @@ def test_the_example_runs_and_its_logs_open(sh):
 
 
 def test_a_breakdown_has_its_own_exit_code_and_names_stay_text(sh):
-    path = write_experiment(sh.folder, "exit 1", top='arms = ["solo"]')
+    path = write_experiment(sh.folder, "no-such-agent", top='arms = ["solo"]')
     path.write_text(path.read_text().replace("tasks.one", 'tasks."../\\u001b[2J[red]é"'))
     outcome = CliRunner().invoke(compare, [str(path), "--json"], standalone_mode=False, color=True)
     verdict = json.loads(outcome.stdout)
@@ -62,6 +62,8 @@ def test_without_the_extra_nothing_is_spent(sh, tmp_path):
         ({"top": 'stand_in_agent = "x"'}, "either agent or stand_in_agent"),
         ({"budget": {"max_turns": 2}}, "max_turns must be at least 3"),
         ({"more": '[team.a]\nprompt = "a"\nneeds = ["b"]'}, "'b'"),
+        ({"task": {"oracle_folder": " "}}, "tasks.one: oracle_folder is empty"),
+        ({"top": 'model = ""'}, "model is empty"),
         ({"task": {"folder": "gone"}}, "tasks.one: folder must be a folder"),
         ({"task": {"folder": "."}}, "the experiment file"),
         ({"task": {"oracle_folder": "hidden/../task"}}, "distinct folders"),

@@ -96,7 +96,7 @@ def test_an_experiment_may_grow_but_not_change(tmp_path):
 
 
 def test_a_cell_that_broke_down_runs_again_once_mended(tmp_path):
-    (broken,) = run_experiment(write_experiment(tmp_path, "exit 1", top='arms = ["solo"]'))
+    (broken,) = run_experiment(write_experiment(tmp_path, "exit 127", top='arms = ["solo"]'))
     (mended,) = run_experiment(write_experiment(tmp_path, top='arms = ["solo"]'))
     assert (broken.graded_success, mended.graded_success) == (None, True)
     assert len(list((tmp_path / "experiment.results/logs").glob("*.jsonl"))) == 2
