@@ -20,8 +20,8 @@ from loopchart.engine.prover.declaration import Declaration
 from loopchart.engine.prover.domains import ANYTHING, Exactly, assembled, fields_of
 from loopchart.engine.prover.inputs import has_deadline, live_parts, pending_calls
 from loopchart.engine.prover.nested import LEFT_BEHIND, NestedLoops
+from loopchart.engine.prover.objects import CONTAINERS, can_change, contents, slots_of
 from loopchart.engine.prover.oracle import Oracle
-from loopchart.engine.prover.purity import CONTAINERS, can_change, contents
 from loopchart.engine.prover.stand_ins import (
     ALIAS,
     UNREAD,
@@ -235,7 +235,9 @@ class Abstraction:
                 field = f"{kind.__name__}.{name}"
                 raise Unsupported(f"{field} is ignored, but its objects can change. Freeze them")
             raise Refine([Origin(Source.UNTRACKED, name, (kind, name))])
-        if own := getattr(record, "__dict__", None):  # what is no field cannot be forgotten
+        is_plain = fields_of(kind) is None
+        own = [*getattr(record, "__dict__", ()), *(slots_of(kind) if is_plain else ())]
+        if own:  # what is no field cannot be forgotten
             known = fields_of(kind) or ()
             extra = [
                 n for n in own if n not in known and n != "config" and n not in _KEPT_BY_THE_STEP

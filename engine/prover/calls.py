@@ -20,10 +20,12 @@ import attrs
 from loopchart.engine.effects import Call
 from loopchart.engine.prover import purity
 from loopchart.engine.prover.domains import cases_of, fields_of
-from loopchart.engine.prover.interpreter import Interpreter
+from loopchart.engine.prover.interpreter import Interpreter, is_object
+from loopchart.engine.prover.objects import ATOMS, CONTAINERS, can_change, contents
 from loopchart.engine.prover.oracle import Oracle
-from loopchart.engine.prover.purity import CONTAINERS, SHUFFLERS, can_change, contents
-from loopchart.engine.prover.rewrite import COPY, INTERPRETER, MUTATORS, codes_in, rewritten
+from loopchart.engine.prover.purity import COLLECTION_FUNCTIONS
+from loopchart.engine.prover.rewrite import COPY, INTERPRETER, rewritten
+from loopchart.engine.prover.source import MUTATORS, codes_in
 from loopchart.engine.prover.stand_ins import (
     ALIAS,
     Counter,
@@ -54,6 +56,7 @@ class CallInterpreter(Interpreter):
             type: self._type,
             isinstance: self._isinstance,
             getattr: self._getattr,
+            vars: lambda owner: self.get(owner, "__dict__"),
             setattr: self.set,
             attrs.evolve: self._evolve,
             dataclasses.replace: self._evolve,
@@ -67,8 +70,7 @@ class CallInterpreter(Interpreter):
         self._copies[function] = lambda *_args, **_named: self.oracle.unknown(origin, cases)
 
     def run(self, rule: Any, args: tuple[Any, ...], joins: bool) -> Any:
-        self.joins, self.joining, self.operands, self.oracle.catching = joins, [], [], []
-        self._being_built = None
+        self.joins, self.joining, self.oracle.catching = joins, [], []
         try:
             return self.call(rule, *args)
         except Exception:
@@ -188,7 +190,7 @@ class CallInterpreter(Interpreter):
                 if Unknown not in map(type, contents((*args, *named.values()))):
                     return kind(*args, **named)
                 error = kind.__new__(kind)
-                error.args = args
+                error.args = (*args, *named.values())
                 return error
             if issubclass(kind, tuple) and fields_of(kind) is not None:
                 return kind(*args, **named)
@@ -229,6 +231,8 @@ class CallInterpreter(Interpreter):
             object.__setattr__(made, name, settled(value) if isinstance(made, Shared) else value)
         if given or named:
             raise TypeError(f"{kind.__name__}() got too many arguments")
+        if attrs.has(kind) and any(each.validator for each in attrs.fields(kind)):
+            self.oracle.may_raise(frozenset([Origin(Source.OUTSIDE, f"{kind.__name__}'s checks")]))
         for hook in ("__attrs_post_init__", "__post_init__"):
             if hasattr(kind, hook):
                 self.call(getattr(made, hook))
@@ -247,12 +251,12 @@ class CallInterpreter(Interpreter):
         return self.oracle.derive(isinstance, 0 if type(value) is Counter else value, kinds)
 
     def _getattr(self, owner: Any, name: Any, *default: Any) -> Any:
-        if type(name := self.oracle.forced(name)) is Unknown or (
-            default and type(owner) is Unknown
-        ):
+        name = self.oracle.forced(name)
+        if type(name) is Unknown or (default and type(owner) is Unknown):
             return self.opaque(getattr, owner, name, *default)
         try:
-            return self.get(owner, name)
+            with self.catching(*[AttributeError] * len(default)):
+                return self.get(owner, name)
         except AttributeError:
             if not default:
                 raise
@@ -260,13 +264,14 @@ class CallInterpreter(Interpreter):
 
     # Libraries
 
-    _being_built: object = None
-    """The last object that a rule made with no constructor. It may fill in even a frozen one."""
-
     def _call_unknown(self, function: Unknown, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
         is_method = function.made_by is getattr
         name = function.made_of[1] if is_method else None
         if name in MUTATORS:
+            # It may be no collection's method, as in `Tracker.update(ctx)`, or may keep an object.
+            is_outside = any(each.source is Source.OUTSIDE for each in function.depends_on)
+            if any(map(can_change if is_outside else is_object, (*args, *named.values()))):
+                refuse(function, f"hands a list or an object to `{name}` of")
             self.changing(function)
             return Unknown(self.oracle, function.depends_on)
         if not (name and (hasattr(str, name) or name in _READERS)):
@@ -278,12 +283,8 @@ class CallInterpreter(Interpreter):
 
     def _call_library(self, function: Any, /, *args: Any, **named: Any) -> Any:
         owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
-        if function is object.__new__:
-            self._being_built = function(*args)
-            return self._being_built
         if name == "__setattr__" and len(args) == 3:
-            if args[0] is not self._being_built or not isinstance(args[0], Shared):
-                self.changing(args[0])
+            self.changing(args[0])
             return function(*args)
         if (
             name in _IN_PLACE
@@ -302,8 +303,8 @@ class CallInterpreter(Interpreter):
                 return args[1] if len(args) > 1 else None
         if name in _READERS and isinstance(owner, (tuple, *CONTAINERS)) and name != "get":
             return function(*args)
-        is_shuffler = isinstance(function, _NAMED) and function in SHUFFLERS
-        if not (is_shuffler or purity.is_pure(function)) or self._uses_up(owner, *args):
+        moves_items = isinstance(function, _NAMED) and function in COLLECTION_FUNCTIONS
+        if not (moves_items or purity.is_pure(function)) or self._uses_up(owner, *args):
             if not purity.only_writes_out(function) and any(map(can_change, args)):
                 raise Unsupported(f"hands a list or an object to `{name}`, which may change it")
             unknown = self.outside("os.environ" if owner is os.environ else f"{name}()")
@@ -312,7 +313,7 @@ class CallInterpreter(Interpreter):
         if function is next and self.joining and type(args[0]) is not Unknown:
             self.split()
         args = tuple(settled(each) if type(each) is Unknown else each for each in args)
-        if not is_shuffler or Unknown in map(type, args):
+        if not moves_items or Unknown in map(type, args):
             return self._run_or_guess(function, args, named)
         if function in (min, max) and len(args) == 1 and "key" not in named:
             args = (items := tuple(map(settled, args[0])),)
@@ -340,7 +341,7 @@ class CallInterpreter(Interpreter):
     def _run_or_guess(self, function: Any, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
         args = tuple(list(each) if hasattr(type(each), "__next__") else each for each in args)
         owner = getattr(function, "__self__", None)
-        if Unknown in map(type, args) and isinstance(owner, (ModuleType, *purity.ATOMS)):
+        if Unknown in map(type, args) and isinstance(owner, (ModuleType, *ATOMS)):
             return self._guess(function, args, named)
         held = contents((owner, *args, *named.values()))
         if Unknown in map(type, held):

@@ -7,7 +7,17 @@ from enum import Enum, Flag
 from functools import cache
 from math import inf
 from types import NoneType, SimpleNamespace, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NamedTuple,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import attrs
 
@@ -23,6 +33,12 @@ class Exactly(NamedTuple):
 Cases = tuple[Any, ...]
 ANYTHING: Cases = (object,)
 NONE = Exactly(None)
+T = TypeVar("T")
+
+
+def cached(of_class: Callable[[Any], T]) -> Callable[[Any], T]:
+    """`cache`, under which mypy does not know that a class is hashable."""
+    return cache(of_class)
 
 
 def cases_of(annotation: Any) -> Cases:
@@ -54,7 +70,8 @@ def element_cases(cases: Cases) -> Cases:
     return cases_of(args[0]) if len(args) == 1 or args[1:] == (...,) else ANYTHING
 
 
-def _fields_of(kind: Any) -> dict[str, Cases] | None:
+@cached
+def fields_of(kind: Any) -> dict[str, Cases] | None:
     """None unless it is an attrs class, a dataclass, a pydantic model or a named tuple."""
     if is_model(kind):
         return {name: cases_of(each.annotation) for name, each in kind.model_fields.items()}
@@ -65,9 +82,6 @@ def _fields_of(kind: Any) -> dict[str, Cases] | None:
     else:
         return None
     return {name: cases_of(_annotation(kind, name)) for name in names}
-
-
-fields_of: Callable[[Any], dict[str, Cases] | None] = cache(_fields_of)
 
 
 def _annotation(kind: type, name: str) -> Any:

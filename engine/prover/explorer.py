@@ -114,6 +114,7 @@ class Explorer:
         finally:
             self.run.abstraction.undo()
             self.run.oracle.forget()
+            self.run.known_paths.clear()  # sooner done than the collector's walk through them
         if self._doubt is not None:
             raise self._doubt
         return order

@@ -7,16 +7,18 @@ from then on.
 
 import operator
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, cached_property
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from loopchart.engine.prover.domains import element_cases, fields_of
-from loopchart.engine.prover.oracle import Oracle, is_constant, sliced
-from loopchart.engine.prover.purity import can_change, contents, parts_of
-from loopchart.engine.prover.rewrite import variables_of
+from loopchart.engine.prover.domains import class_of, element_cases, fields_of
+from loopchart.engine.prover.objects import ATOMS, can_change, contents, is_mutable, parts_of
+from loopchart.engine.prover.oracle import Oracle, is_fixed, sliced
+from loopchart.engine.prover.purity import acts_unseen
+from loopchart.engine.prover.source import variables_of
 from loopchart.engine.prover.stand_ins import (
     ALIAS,
     NOT_KNOWN,
@@ -29,6 +31,7 @@ from loopchart.engine.prover.stand_ins import (
     Unsupported,
     is_forgotten,
     names_of,
+    origins_of,
     refuse,
     settled,
 )
@@ -58,7 +61,6 @@ class Interpreter:
         self.raised_on_purpose: object = None
         self.outside_objects: dict[int, str] = {}
         self.joining: list[str] = []  # the branches whose arms are both being run
-        self.operands: list[Any] = []
         self._holders: set[int] = set()  # the outside objects that hold others
         self._getters: dict[tuple[type, str], Any] = {}
 
@@ -79,7 +81,11 @@ class Interpreter:
         return value
 
     def _getter(self, kind: type, name: str) -> Callable[[Any], Any] | None:
-        found = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
+        found = _looked_up(name, kind.__mro__)
+        if kind is Counter:
+            return lambda count: getattr(count.exact(), name)
+        if kind is super:
+            return lambda owner: self._of_super(owner, name)
         if kind is Unknown:
             return lambda owner: self.oracle.attribute(owner, name)
         if kind is ModuleType:
@@ -90,13 +96,28 @@ class Interpreter:
         if issubclass(kind, type):
             return lambda owner: self._of_class(owner, name)
         self.keep_out(f"{kind.__name__}.{name}", found if can_change(found) else None)
+        modules = (sys.modules.get(base.__module__) for base in kind.__mro__)
+        if is_mutable(kind) and any(f".{name}" in variables_of(each) for each in modules):
+            return lambda owner: self._of_changing_object(owner, name)
         return None
+
+    def _of_changing_object(self, owner: Any, name: str) -> Any:
+        if id(owner) in self.outside_objects:  # an actor may call the method that changes it
+            return self.outside(f"{self.outside_objects[id(owner)]}.{name}")
+        return getattr(owner, name)
+
+    def _of_super(self, owner: Any, name: str) -> Any:
+        bases = owner.__self_class__.__mro__
+        found = _looked_up(name, bases[bases.index(owner.__thisclass__) + 1 :])
+        if isinstance(found, property):
+            return self.call(found.fget, owner.__self__)
+        return getattr(owner, name)
 
     def _of_module(self, module: ModuleType, name: str) -> Any:
         value, where = getattr(module, name), f"{module.__name__}.{name}"
         if isinstance(value, FunctionType | type | ModuleType):
             return value
-        if where == "os.environ" or name in variables_of(getattr(module, "__file__", "")):
+        if where == "os.environ" or name in variables_of(module):
             return self.outside(where)
         self.keep_out(where, value)
         return value
@@ -148,12 +169,10 @@ class Interpreter:
 
     def opaque(self, function: Callable[..., Any], *args: Any) -> Any:
         """What a function gives that cannot be run, since it would get an unknown."""
-        if Unknown in map(type, args) and all(type(e) is Unknown or is_constant(e) for e in args):
+        if Unknown in map(type, args) and all(map(is_fixed, args)):
             return self.oracle.derive(function, *args)
         held = contents(args, skip=self.outside_objects)
-        origins = frozenset().union(*(each.depends_on for each in held if type(each) is Unknown))
-        if self.oracle.catching:
-            self.oracle.may_raise(origins)
+        self.oracle.may_raise(origins := origins_of(held))
         given = set(map(id, args))
         if any(
             id(each) in self._holders or (can_change(each) and id(each) not in given)
@@ -192,8 +211,8 @@ class Interpreter:
         held = contents(values)
         kinds = set(map(type, held))
         if Unknown in kinds:
-            origins = (each.depends_on for each in held if type(each) is Unknown)
-            text = Unknown(self.oracle, frozenset().union(*origins), (str,))
+            self.oracle.may_raise(origins := origins_of(held))
+            text = Unknown(self.oracle, origins, (str,))
             text.found_truth = has_words or None
             return text
         if Counter in kinds and self.joins and site not in self.tracked:
@@ -253,13 +272,13 @@ class Interpreter:
             return _Target(self, owner)
         if kind.__setattr__ is not object.__setattr__ or isinstance(owner, _ALWAYS_CHECKED):
             return _Target(self, owner)
-        return owner
+        return _Target(self, owner) if acts_unseen(kind) else owner
 
     def set(self, owner: Any, name: str, value: Any) -> None:
         kind = type(owner)
         is_field = name in (fields_of(kind) or ())
         if self.joining and is_field and (kind, name) not in self.tracked:
-            self.changing(owner, is_untracked=not any(map(_is_object, contents([value]))))
+            self.changing(owner, is_untracked=not any(map(is_object, contents([value]))))
             value = self.join(self.joining[-1], is_private=True)
         else:
             self.changing(owner)
@@ -267,6 +286,8 @@ class Interpreter:
         if isinstance(descriptor, property):
             self.call(descriptor.fset, owner, value)
         elif kind is not Unknown:
+            if acts_unseen(kind) and type(value := self.oracle.forced(value)) is Unknown:
+                refuse(value, f"gives a {kind.__name__}, which has operators of its own,")
             is_stand_in = type(value) is Unknown or type(value) is Counter
             (object.__setattr__ if is_stand_in else setattr)(owner, name, value)
 
@@ -277,9 +298,18 @@ class Interpreter:
         except Unsupported as why:
             raise Overfilled(str(why), collection) from None
 
-    def augmented(self, value: Any) -> None:
-        if can_change(value):
-            self.changing(value)
+    def operand(self, target: Any, value: Any, repeats: bool) -> Any:
+        """Of `target += value` and its like. `repeats` is for `*=`."""
+        if type(target) is Unknown:
+            target = settled(target)
+        if can_change(target):
+            self.changing(target)
+            if type(value) is Unknown:  # Python would leave the collection as it is
+                with self.filling(target):
+                    refuse(value, "changes a collection by")
+        elif type(target) is Unknown and not _is_atom(target) and (repeats or not _is_atom(value)):
+            self.changing(target)
+        return value
 
     def changing(self, owner: Any, is_untracked: bool = False) -> None:
         """Called before anything is changed in place."""
@@ -314,37 +344,27 @@ class Interpreter:
     def split(self) -> None:
         raise Refine([Origin(Source.JOIN, "a branch", site) for site in self.joining])
 
-    def goes_on(self, site: str, first: Any, is_and: bool) -> bool:
-        arm = self.arm(site, first)
-        self.operands.append((arm, first))
-        return arm is None or arm is is_and
+    def and_or(self, site: str, first: Any, is_and: bool, rest: Callable[[], Any]) -> Any:
+        if (arm := self.arm(site, first)) is None:
+            return self._join_of(first, rest())
+        return rest() if arm is is_and else first
 
-    def short(self) -> Any:
-        return self.operands.pop()[1]
-
-    def joined(self, second: Any) -> Any:
-        arm, first = self.operands.pop()
-        return second if arm is not None else self._join_of(first, second)
-
-    def first_arm(self, site: str, test: Any) -> bool:
-        self.operands.append(arm := self.arm(site, test))
-        return arm is not False
-
-    def second_arm(self) -> bool:
-        return self.operands[-1] is not True
-
-    def either(self, first: Any, second: Any) -> Any:
-        arm = self.operands.pop()
-        return self._join_of(first, second) if arm is None else first if arm else second
+    def if_else(self, site: str, test: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
+        if (arm := self.arm(site, test)) is None:
+            return self._join_of(yes(), no())
+        return yes() if arm else no()
 
     def _join_of(self, *values: Any) -> Unknown:
-        is_shared = any(
+        if any(isinstance(each, FunctionType | MethodType) for each in values):
+            self.split()
+        return self.join(self.leave(), self.is_private(*values))
+
+    def is_private(self, *values: Any) -> bool:
+        """Whether no change to the state can be made through them."""
+        return not any(
             ALIAS in each.depends_on if type(each) is Unknown else can_change(each)
             for each in contents(values)
         )
-        if any(isinstance(each, FunctionType | MethodType) for each in values):
-            self.split()
-        return self.join(self.leave(), not is_shared)
 
     def listed(self, site: str, items: Any) -> Any:
         """Where a loop's rounds matter, there is a path for each number of them."""
@@ -382,15 +402,23 @@ class Interpreter:
         return bool(test)
 
     def raised(self, error: Any) -> Any:
+        if type(error) is Unknown:
+            self.oracle.may_raise(error.depends_on)
+            error = Exception(error)
         self.raised_on_purpose = error = error() if isinstance(error, type) else error
         return error
 
     def caught(self, kinds: Any) -> Any:
         return Exception if kinds is BaseException else kinds
 
+    def handled(self, error: Exception) -> Any:
+        """One that holds an unknown was not really made, and may be of any subclass."""
+        held = contents(error.args)
+        return Unknown(self.oracle, origins_of(held)) if Unknown in map(type, held) else error
+
     @contextmanager
     def catching(self, *kinds: Any) -> Iterator[None]:
-        before, joining, operands = self.oracle.catching, len(self.joining), len(self.operands)
+        before, joining = self.oracle.catching, len(self.joining)
         own = (kind for each in kinds for kind in (each if type(each) is tuple else [each]))
         self.oracle.catching = [*own, *before]
         try:
@@ -398,7 +426,6 @@ class Interpreter:
         except Exception:
             if len(self.joining) > joining:
                 self.split()
-            del self.operands[operands:]
             raise
         finally:
             self.oracle.catching = before
@@ -415,8 +442,7 @@ class _Target:
 
     def __getattr__(self, name: str) -> Any:
         interpreter, owner = self._pair
-        interpreter.augmented(value := interpreter.get(owner, name))
-        return value
+        return interpreter.get(owner, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         interpreter, owner = self._pair
@@ -440,12 +466,21 @@ class _Target:
             del owner[key]
 
 
+def _looked_up(name: str, bases: tuple[type, ...]) -> Any:
+    return next((vars(base)[name] for base in bases if name in vars(base)), None)
+
+
 @cache
 def _join_origins(site: str, is_private: bool) -> frozenset[Origin]:
     return frozenset([Origin(Source.JOIN, "a branch", site), *([] if is_private else [ALIAS])])
 
 
-def _is_object(value: Any) -> bool:
+def _is_atom(value: Any) -> bool:
+    cases = value.found_cases if type(value) is Unknown else [type(value)]
+    return all(issubclass(class_of(case), (*ATOMS, Counter)) for case in cases)
+
+
+def is_object(value: Any) -> bool:
     return can_change(value) and not isinstance(value, list | dict | set)
 
 

@@ -12,6 +12,7 @@ from enum import Enum
 from math import ceil, floor, inf
 from typing import Any, TypeVar
 
+from loopchart.engine.prover.arithmetic import LINEAR, Ranges, is_number, is_whole
 from loopchart.engine.prover.domains import (
     ANYTHING,
     NONE,
@@ -26,22 +27,17 @@ from loopchart.engine.prover.stand_ins import (
     NOT_KNOWN,
     REFINABLE,
     UNREAD,
-    Counter,
     Origin,
     Refine,
     Unknown,
     Unsupported,
     names_of,
+    origins_of,
     settled,
 )
 
 T = TypeVar("T")
 Answer = tuple[Unknown, bool]
-Sum = tuple[dict[int, tuple[Unknown, float]], float]
-"""By identity each unknown with its factor, and a constant."""
-Range = tuple[tuple[float, int], tuple[float, int]]
-"""Each end is a number and a side: (3, -1) is just below 3."""
-_ANY: Range = (-inf, 1), (inf, -1)
 
 _MOST_QUESTIONS, _MOST_PATHS = 100, 20_000
 _INT, _FLOAT, _TEXT = (int,), (float,), (str,)
@@ -50,7 +46,6 @@ _RESULTS: dict[object, Cases] = {
     **dict.fromkeys((str, repr, format), _TEXT),
     **dict.fromkeys((float, round), _FLOAT),
 }
-_ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.neg, min, max)
 _NEVER_RAISE = (operator.not_, operator.is_, operator.eq, isinstance, type, bool)
 _ORDERS = {operator.lt: (1, 0), operator.le: (1, 1), operator.gt: (-1, 0), operator.ge: (-1, 1)}
 _TESTS = {*_NEVER_RAISE, *_ORDERS, operator.contains} - {type}
@@ -86,7 +81,7 @@ class Oracle:
         self._position = 0
         self._terms: dict[Hashable, Unknown] = {}
         self._narrowed: list[Unknown] = []
-        self._ranges: dict[Hashable, Range] = {}
+        self._ranges = Ranges(self.forced)
 
     def paths(
         self, take: Callable[[], T], known: dict[Hashable, Memo[Any]]
@@ -128,7 +123,7 @@ class Oracle:
     def forget(self) -> None:
         for each in self._narrowed:
             each.found_to_be, each.found_cases, each.found_truth = NOT_KNOWN, each.at_first[0], None
-        self._narrowed, self._terms, self._ranges = [], {}, {}
+        self._narrowed, self._terms, self._ranges = [], {}, Ranges(self.forced)
 
     def choose(self, among: int) -> int:
         if among == 1:
@@ -151,30 +146,23 @@ class Oracle:
     def derive(self, function: Callable[..., Any], *args: Any, cases: Cases | None = None) -> Any:
         """The same function of the same arguments is the same unknown."""
         args = tuple(map(settled, args))
-        origins: frozenset[Origin] | None = None
-        key: list[Hashable] | None = [function]
-        for each in args:
-            if type(each) is Unknown:
-                origins = each.depends_on if origins is None else origins | each.depends_on
-                if key is not None:
-                    key.append(id(each))
-            elif key is not None:
-                key = [*key, (type(each), each)] if is_constant(each) else None
-        if origins is None:
+        if Unknown not in map(type, args):
             return function(*args)
+        origins = origins_of(args)
         if self.catching and function not in _NEVER_RAISE:
             self.may_raise(origins)
-        if key is None:  # an argument may change, so this cannot be worked out later
+        if not all(map(is_fixed, args)):  # so it cannot be worked out later
             return Unknown(self, origins, cases or _RESULTS.get(function, ANYTHING))
-        if (term := self._terms.get(known := tuple(key))) is None:
-            if function in (*_ARITHMETIC, operator.floordiv) and all(map(_is_number, args)):
-                is_whole = function is not operator.truediv and all(map(_is_whole, args))
-                cases = _INT if is_whole else _FLOAT
+        key: Any = function, *[id(e) if type(e) is Unknown else (type(e), e) for e in args]
+        if (term := self._terms.get(key)) is None:
+            if function in (*LINEAR, operator.floordiv) and all(map(is_number, args)):
+                divides = function is operator.truediv
+                cases = _FLOAT if divides or not all(map(is_whole, args)) else _INT
             cases = cases or _RESULTS.get(function, ANYTHING)
             within = (0 if function is len or function is abs else -inf, inf)
             if function is len and args[0].made_by is sliced:
                 within = 0, args[0].made_of[2] - args[0].made_of[1]
-            term = self._terms[known] = Unknown(self, origins, cases, within, function, args)
+            term = self._terms[key] = Unknown(self, origins, cases, within, function, args)
         return settled(term)
 
     def attribute(self, value: Unknown, name: str) -> Any:
@@ -235,16 +223,16 @@ class Oracle:
                 return bool(function(*args))
             if function is operator.contains and type(args[0]) is tuple:
                 return any(self.derive(operator.eq, args[1], each) for each in args[0])
-            if function in _ORDERS and any(map(_is_number, args)):
+            if function in _ORDERS and any(map(is_number, args)):
                 sign, or_equal = _ORDERS[function]
                 left, right = args[::sign]
-                return self._is_less(value, left, right, or_equal)
+                return self._ranges.is_less(left, right, or_equal, lambda: self._ask(value))
             return self._ask(value)
         if (forced := self.forced(value)) is not value:
             return self.truth(forced)
         if NONE in value.found_cases and self.derive(operator.is_, value, None):
             return False
-        if _is_number(value):
+        if is_number(value):
             return not self.derive(operator.eq, value, 0)
         return self._ask(value)
 
@@ -302,7 +290,7 @@ class Oracle:
             left, right = self.forced(left), self.forced(right)
             if type(left) is not Unknown:
                 return self.truth(self.derive(same, right, left))
-        if same is operator.eq and _is_number(left) and _is_number(right):
+        if same is operator.eq and is_number(left) and is_number(right):
             if self.derive(operator.is_, left, None) or self.derive(operator.is_, right, None):
                 return bool(self.derive(operator.is_, left, right))
             return bool(
@@ -336,108 +324,16 @@ class Oracle:
         is_real = type(value) is not Unknown
         return isinstance(value, kinds) if is_real else self._split(question, value, test)
 
-    # Numbers
-
     def bounds(self, value: Any) -> tuple[float, float]:
         """The least and the greatest that a number can be on this path."""
         if type(value := self.forced(value)) is not Unknown:
             return value, value
         self.decides(value)
-        least, most = self._range(self._sum(value, 1))
-        return least[0], most[0]
-
-    def _is_less(self, question: Unknown, left: Any, right: Any, or_equal: int) -> bool:
-        terms, constant = difference = _added(self._sum(left, 1), self._sum(right, -1))
-        least, most = self._range(difference)
-        if most <= (0, 0 if or_equal else -1) or least >= (0, 1 if or_equal else 0):
-            return most <= (0, 0 if or_equal else -1)
-        answer = self._ask(question)
-        key, scale = _normal(terms)
-        limit, includes = -constant / scale, bool(or_equal) == (scale > 0)
-        below, above = ((limit, 0), (limit, 1)) if includes else ((limit, -1), (limit, 0))
-        if abs(limit) < inf and all(_is_whole(e) and f % scale == 0 for e, f in terms.values()):
-            last = floor(limit) if includes else ceil(limit) - 1
-            below, above = (last, 0), (last + 1, 0)
-        least, most = self._ranges.get(key, _ANY)
-        is_below = answer == (scale > 0)
-        self._ranges[key] = (least, min(most, below)) if is_below else (max(least, above), most)
-        return answer
-
-    def _range(self, total: Sum) -> Range:
-        terms, constant = total
-        least = most = (constant, 0)
-        if not terms:
-            return least, most
-        for at, (value, factor) in terms.items():
-            _, first, last = value.at_first
-            found = self._ranges.get(((at, 1),), _ANY)
-            low, high = _scaled((max(found[0], (first, 0)), min(found[1], (last, 0))), factor, 0)
-            least = least[0] + low[0], max(least[1], low[1])
-            most = most[0] + high[0], min(most[1], high[1])
-        if len(terms) > 1 and (found := self._ranges.get((normal := _normal(terms))[0], _ANY)):
-            low, high = _scaled(found, normal[1], constant)
-            least, most = max(least, low), min(most, high)
-        for at, (value, factor) in terms.items():
-            # A minimum is one of its arguments, and no more than any, so it needs no path for each.
-            if _is_extreme(value):
-                rest = {other: term for other, term in terms.items() if other != at}, constant
-                each = (self._range(_added(rest, self._sum(e, factor))) for e in value.made_of)
-                lows, highs = zip(*each, strict=True)
-                pick = min if (value.made_by is min) == (factor > 0) else max
-                return max(least, pick(lows)), min(most, pick(highs))
-        return least, most
-
-    def _sum(self, value: Any, factor: float) -> Sum:
-        is_sum = type(value) is Unknown and value.made_by in (operator.add, operator.sub)
-        if type(value := settled(value) if is_sum else self.forced(value)) is not Unknown:
-            return {}, value * factor
-        function, args = value.made_by, value.made_of
-        if function in _ARITHMETIC and any(map(_is_number, args)):
-            first, last = settled(args[0]), settled(args[-1])
-            if function is operator.neg:
-                return self._sum(first, -factor)
-            if function is operator.add or function is operator.sub:
-                sign = 1 if function is operator.add else -1
-                return _added(self._sum(first, factor), self._sum(last, sign * factor))
-            if function is min or function is max:
-                return {id(value): (value, factor)}, 0
-            if type(last) in (int, float) and last:
-                return self._sum(
-                    first, factor * last if function is operator.mul else factor / last
-                )
-            if function is operator.mul and type(first) in (int, float) and first:
-                return self._sum(last, factor * first)
-        return {id(value): (value, factor)}, 0
+        return self._ranges.bounds(value)
 
 
 def sliced(items: Any, start: int, stop: int) -> Any:
     return items[start:stop]
-
-
-def _is_extreme(value: Unknown) -> bool:
-    is_either = value.made_by is min or value.made_by is max
-    return is_either and len(value.made_of) > 1 and any(map(_is_number, value.made_of))
-
-
-def _normal(terms: dict[int, tuple[Unknown, float]]) -> tuple[Hashable, float]:
-    """A sum is some multiple of one whose first factor is 1. Gives that one, and the multiple."""
-    scale = terms[min(terms)][1]
-    return tuple(sorted((at, factor / scale) for at, (_, factor) in terms.items())), scale
-
-
-def _scaled(ends: Range, factor: float, plus: float) -> Range:
-    (low, above), (high, below) = ends
-    if factor > 0:
-        return (low * factor + plus, above), (high * factor + plus, below)
-    return (high * factor + plus, -below), (low * factor + plus, -above)
-
-
-def _added(left: Sum, right: Sum) -> Sum:
-    terms = dict(left[0])
-    for at, (value, factor) in right[0].items():
-        if factor := factor + terms.pop(at, (value, 0))[1]:
-            terms[at] = value, factor
-    return terms, left[1] + right[1]
 
 
 def _is_finite(value: Unknown) -> bool:
@@ -456,20 +352,12 @@ def _can_be_forced(value: Any) -> bool:
     return value.made_by is not None and all(map(_can_be_forced, value.made_of))
 
 
-def _is_number(value: Any) -> bool:
-    """Or else None."""
-    if type(value) is Unknown:
-        return all(case is int or case is float or case == NONE for case in value.found_cases)
-    return type(value) in (int, float, bool, Counter)
+def is_fixed(value: Any) -> bool:
+    """Whether nothing that a rule does later can change it."""
+    return type(value) is Unknown or _is_constant(value)
 
 
-def _is_whole(value: Any) -> bool:
-    if type(value) is Unknown:
-        return all(case is int or case == NONE for case in value.found_cases)
-    return isinstance(value, int)
-
-
-def is_constant(value: Any) -> bool:
+def _is_constant(value: Any) -> bool:
     if type(value) is tuple:
-        return all(map(is_constant, value))
+        return all(map(_is_constant, value))
     return isinstance(value, _CONSTANTS) or type(value) is type(int | str)

@@ -4,19 +4,13 @@ import operator
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Mapping
-from enum import Enum
 from functools import cache
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
-from loopchart.engine.prover.domains import fields_of, is_mutable_record
-from loopchart.engine.prover.stand_ins import Counter, Unknown
-from loopchart.engine.table import Shared
+from loopchart.engine.prover.domains import cached
 
-CONTAINERS = (list, dict, set, deque, bytearray)
-ATOMS = (str, bytes, int, float, type(None), Enum, type, FunctionType, BuiltinFunctionType)
-SHUFFLERS = frozenset(
+COLLECTION_FUNCTIONS = frozenset(
     [
         *(len, tuple, list, dict, deque, enumerate, zip, iter, next, reversed, bool, range),
         *(sorted, min, max, any, all, sum, map, filter, operator.getitem),
@@ -72,47 +66,7 @@ def is_library(module: str, own_packages: frozenset[str]) -> bool:
     return package not in own_packages and (package in sys.stdlib_module_names or is_installed)
 
 
-def parts_of(value: Any) -> Iterable[Any]:
-    """What a collection or an object holds."""
-    return _reader(value.__class__)(value)
-
-
-@cache
-def _reader(kind: Any) -> Callable[[Any], Iterable[Any]]:
-    if issubclass(kind, (*ATOMS, ModuleType, Unknown, Counter)):
-        return lambda _value: ()
-    if issubclass(kind, Mapping):
-        return lambda value: (*value.keys(), *value.values())
-    if issubclass(kind, (tuple, frozenset, *CONTAINERS, type({}.values()), type({}.items()))):
-        return iter
-    if issubclass(kind, BaseException):
-        return lambda error: error.args
-    slots = (name for base in kind.__mro__ for name in vars(base).get("__slots__", ()))
-    names = [name for name in slots if not name.startswith("__")]
-    return lambda value: [
-        *[getattr(value, name, None) for name in names],
-        *getattr(value, "__dict__", {}).values(),
-    ]
-
-
-def contents(
-    values: Iterable[Any], into_shared: bool = False, skip: Container[int] = ()
-) -> list[Any]:
-    """The values and all that they hold, but for atoms. `skip` has ids not to look into."""
-    found = [each for each in values if not issubclass(type(each), ATOMS)]
-    seen = set(map(id, found))
-    for value in found:
-        if type(value) is Unknown or id(value) in skip:
-            continue
-        if into_shared or not isinstance(value, Shared):
-            for each in parts_of(value):
-                if not issubclass(type(each), ATOMS) and id(each) not in seen:
-                    seen.add(id(each))
-                    found.append(each)
-    return found
-
-
-@cache
+@cached
 def acts_unseen(kind: Any) -> bool:
     """Whether Python itself may run code of the class, as for `bool(x)`, which is not followed."""
     written = {
@@ -124,17 +78,3 @@ def acts_unseen(kind: Any) -> bool:
         and not is_library(each.__module__ or "", frozenset())
     }
     return not written.isdisjoint(_OPERATORS)
-
-
-def can_change(value: Any) -> bool:
-    return _can_change(type(value))  # type: ignore[arg-type]
-
-
-@cache
-def _can_change(kind: Any) -> bool:
-    if issubclass(kind, (*ATOMS, Shared, BaseException, ModuleType, Unknown, Counter)):
-        return False
-    if fields_of(kind) is not None:
-        return is_mutable_record(kind)
-    is_value = kind.__module__ in ("pathlib", "uuid", "fractions") or issubclass(kind, tuple)
-    return issubclass(kind, CONTAINERS) or (bool(kind.__dictoffset__) and not is_value)

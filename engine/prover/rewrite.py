@@ -5,92 +5,22 @@ in C. In the copy those are calls, so that nothing can happen to a stand-in unse
 """
 
 import ast
-import linecache
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from copy import deepcopy
-from functools import cache
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
+
+from loopchart.engine.prover.source import SourceFile, codes_in, source_file
 
 INTERPRETER = "__interpreter__"
 """The copy's one further free variable."""
 COPY = "<proof>"
 """The file name of every copy."""
-MUTATORS = frozenset(
-    "append appendleft add extend extendleft insert update setdefault pop popleft popitem remove "  # noqa: SIM905
-    "discard clear sort reverse rotate move_to_end subtract difference_update intersection_update "
-    "symmetric_difference_update __setitem__ __delitem__ __setattr__".split()
-)
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _SUSPENDS = (ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr)
 _LEAVES = (ast.Return, ast.Raise, ast.Break, ast.Continue, ast.Match, ast.Delete, *_SUSPENDS)
 _BINDS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 _DISPLAYS = (ast.List, ast.Set, ast.Dict, ast.ListComp, ast.SetComp, ast.DictComp)
 _TESTS = {ast.Is: "same", ast.IsNot: "same", ast.In: "within", ast.NotIn: "within"}
-
-
-class _Module(NamedTuple):
-    functions: list[Any]
-    codes: list[CodeType]
-    variables: frozenset[str]
-
-
-@cache
-def _parsed(source: str) -> _Module:
-    try:
-        tree = ast.parse(source)
-        code = compile(tree, "", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError):
-        return _Module([], [], frozenset())
-    functions = [each for each in ast.walk(tree) if isinstance(each, _FUNCTIONS)]
-    changed = frozenset(name for each in functions for name in _changed_outside(each))
-    return _Module(functions, list(codes_in(code)), changed)
-
-
-def _module(file: str, names: dict[str, Any] | None) -> _Module:
-    linecache.checkcache(file)
-    return _parsed("".join(linecache.getlines(file, names)))
-
-
-@cache
-def variables_of(file: str) -> frozenset[str]:
-    """The names of the file that one of its functions, such as an actor, changes."""
-    return _module(file, None).variables
-
-
-def codes_in(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield from codes_in(each)
-
-
-def _changed_outside(function: Any) -> set[str]:
-    declared, changed, own = set(), set(), set()
-    for node in ast.walk(function):
-        kind: Any = type(node)
-        if kind is ast.Global or kind is ast.Nonlocal:
-            declared.update(node.names)  # type: ignore[attr-defined]
-        elif isinstance(node, ast.arg):
-            own.add(node.arg)
-        elif isinstance(node, ast.Name) and type(node.ctx) is ast.Store:
-            own.add(node.id)
-        elif isinstance(node, ast.Attribute | ast.Subscript) and (
-            type(node.ctx) is not ast.Load or getattr(node, "attr", "") in MUTATORS
-        ):
-            root: ast.AST = node
-            while isinstance(root, ast.Attribute | ast.Subscript):
-                root = root.value
-            if isinstance(root, ast.Name) and root.id != "object":
-                changed.add(root.id)
-    shared = {name for each in ast.walk(function) if each is not function
-              and isinstance(each, _FUNCTIONS) for name in _changed_outside(each)}  # fmt: skip
-    return declared | (changed - own) | (shared - own)
-
-
-def _shape(code: CodeType) -> object:
-    constants = [_shape(c) if isinstance(c, CodeType) else c for c in code.co_consts]
-    return code.co_firstlineno, code.co_code, code.co_names, code.co_varnames, constants
 
 
 _copies: dict[tuple[str, CodeType], CodeType | None] = {}
@@ -99,31 +29,13 @@ _copies: dict[tuple[str, CodeType], CodeType | None] = {}
 def rewritten(code: CodeType, names: dict[str, Any]) -> CodeType | None:
     """None if its source is not to be had, or is no longer what it was compiled from."""
     if (key := (code.co_filename, code)) not in _copies:
-        _copies[key] = _rewrite(code, _module(code.co_filename, names))
+        _copies[key] = _rewrite(code, source_file(code.co_filename, names))
     return _copies[key]
 
 
-def _rewrite(code: CodeType, module: _Module) -> CodeType | None:
-    first = code.co_firstlineno
-    if _shape(code) not in (_shape(each) for each in module.codes if each.co_firstlineno == first):
+def _rewrite(code: CodeType, file: SourceFile) -> CodeType | None:
+    if (node := deepcopy(file.function(code))) is None:
         return None
-    spans = [(p[0], p[2], p[1], p[3]) for p in code.co_positions() if p[2] != p[3]]
-
-    def fit(node: Any) -> tuple[bool, int]:
-        """Of several lambdas on a line: the innermost whose body holds the code."""
-        start = node.body[0] if isinstance(node.body, list) else node.body
-        begin, end = (start.lineno, start.col_offset), (node.end_lineno, node.end_col_offset)
-        return all(begin <= span[:2] and span[2:] <= end for span in spans), node.col_offset
-
-    on_line = [
-        each
-        for each in module.functions
-        if first == min(part.lineno for part in (each, *getattr(each, "decorator_list", ())))
-    ]
-    node = on_line[0] if len(on_line) == 1 else max(on_line, key=fit)
-    if len(on_line) > 1 and not isinstance(node, ast.Lambda):
-        node = on_line[0]
-    node = deepcopy(node)
     own = {name for each in codes_in(code) for name in (*each.co_varnames, *each.co_cellvars)}
     body = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
     node.args.defaults, node.args.kw_defaults = [], [None] * len(node.args.kwonlyargs)
@@ -131,7 +43,7 @@ def _rewrite(code: CodeType, module: _Module) -> CodeType | None:
     tree: Any = ast.parse(f"def outer({free}):\n def __rule__(): pass")
     function = tree.body[0].body[0]
     function.args, function.body = node.args, body
-    _Rewriter(code, function, module.variables - own).generic_visit(function)
+    _Rewriter(code, function, file.variables - own).generic_visit(function)
     for each in ast.walk(tree):  # errors in a copy are never shown, so it needs no positions
         if "lineno" in each._attributes:
             each.lineno = each.end_lineno = each.col_offset = each.end_col_offset = 1  # type: ignore[attr-defined]
@@ -156,6 +68,11 @@ def _lambda(names: Iterable[str], body: Any) -> ast.Lambda:
     return ast.Lambda(ast.arguments([], [ast.arg(n) for n in names], None, [], [], None, []), body)
 
 
+def _refused(statement: ast.stmt, why: str) -> list[ast.stmt]:
+    """The statement is never reached, but stays for the names that it binds."""
+    return [ast.Expr(_hook("refuse", why)), statement]
+
+
 def _pattern(target: ast.AST) -> Any:
     """The shape of `a, (b, c)` as nested tuples."""
     items = target.elts if isinstance(target, ast.Tuple | ast.List) else []
@@ -164,6 +81,14 @@ def _pattern(target: ast.AST) -> Any:
 
 def _has(node: ast.AST, kinds: Any) -> bool:
     return any(isinstance(each, kinds) for each in ast.walk(node))
+
+
+def _needs_frame(node: ast.AST) -> bool:
+    """Whether an expression would mean something else in a lambda."""
+    return any(
+        isinstance(each, _SUSPENDS) or getattr(each, "id", None) == "super"
+        for each in ast.walk(node)
+    )
 
 
 def _is(name: str, value: object, negated: bool = False) -> ast.Compare:
@@ -272,9 +197,9 @@ class _Rewriter(ast.NodeTransformer):
     visit_Tuple = visit_List
 
     def visit_ListComp(self, node: Any) -> Any:
-        suspends = _has(node, _SUSPENDS)
+        needs_frame = _needs_frame(node)
         self.generic_visit(node)
-        if suspends:
+        if needs_frame:
             return node
         site, first = self._site(), node.generators[0]
         iterable, first.iter = first.iter, _load("__items__")
@@ -303,27 +228,22 @@ class _Rewriter(ast.NodeTransformer):
     # Branches. Where the test is unknown, both arms run and what they give is joined.
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
-        suspends = _has(node, _SUSPENDS)
+        needs_frame = _needs_frame(node)
         self.generic_visit(node)
-        if suspends:
+        if needs_frame:
             return node
-        rest = node.values[-1]
-        for first in reversed(node.values[:-1]):
-            goes_on = _hook("goes_on", self._site(), first, type(node.op) is ast.And)
-            rest = ast.IfExp(goes_on, _hook("joined", rest), _hook("short"))
+        *firsts, rest = node.values
+        for first in reversed(firsts):
+            rest = _hook("and_or", self._site(), first, type(node.op) is ast.And, _lambda([], rest))
         return rest
 
     def visit_IfExp(self, node: ast.IfExp) -> Any:
-        suspends = _has(node, _SUSPENDS)
+        needs_frame = _needs_frame(node)
         self.generic_visit(node)
-        if suspends:
+        if needs_frame:
             return node
-        first = ast.IfExp(
-            _hook("first_arm", self._site(), node.test), node.body, ast.Constant(None)
-        )
-        return _hook(
-            "either", first, ast.IfExp(_hook("second_arm"), node.orelse, ast.Constant(None))
-        )
+        arms = _lambda([], node.body), _lambda([], node.orelse)
+        return _hook("if_else", self._site(), node.test, *arms)
 
     def visit_If(self, node: ast.If) -> Any:
         if not node.orelse and isinstance(node.body[0], ast.Raise):
@@ -361,12 +281,18 @@ class _Rewriter(ast.NodeTransformer):
 
     def _joining(self, node: ast.If | ast.For) -> tuple[str, str, Any]:
         """A site, a variable for the arm, and a maker of statements that join what arms assign."""
-        site, assigned = self._site(), {}
-        for each in ast.walk(node):
-            if isinstance(each, ast.Name) and each.id not in self._variables:
-                is_private = self._built_here.get(each.id, 0) > (node.end_lineno or 0)
-                if is_private or type(each.ctx) is ast.Store:
-                    assigned[each.id] = is_private
+        site, nodes = self._site(), list(ast.walk(node))
+        added_to = {id(each.target) for each in nodes if isinstance(each, ast.AugAssign)}
+        assigned: dict[str, Any] = {}  # for each name, whether it can be no part of the state
+        for each in nodes:
+            if not isinstance(each, ast.Name) or each.id in self._variables:
+                continue
+            if self._built_here.get(each.id, 0) > (node.end_lineno or 0):
+                assigned[each.id] = True
+            elif id(each) in added_to:
+                assigned.setdefault(each.id, _hook("is_private", _load(each.id)))
+            elif type(each.ctx) is ast.Store:
+                assigned[each.id] = False
 
         def join() -> list[Any]:
             return [ast.Pass(), *(_assign(n, _hook("join", site, p)) for n, p in assigned.items())]
@@ -386,12 +312,24 @@ class _Rewriter(ast.NodeTransformer):
             ast.Pass() if node.value is None else self.visit(ast.Assign([node.target], node.value))
         )
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
-        if not isinstance(node.target, ast.Name):
-            return self.generic_visit(node)
-        if node.target.id in self._variables:
+    def visit_AugAssign(self, node: Any) -> Any:
+        """`x += y` changes a list in place, so the interpreter is shown both sides first."""
+        name = getattr(node.target, "id", None)
+        if name in self._variables:
             return ast.Expr(self.visit(node.value))
-        return [ast.Expr(_hook("augmented", _load(node.target.id))), self.generic_visit(node)]
+        self.generic_visit(node)
+        before: list[ast.stmt] = []
+        for part in ("value", "slice"):  # so that each is worked out only once
+            if hasattr(node.target, part):
+                before.append(_assign(f"__{part}__", getattr(node.target, part)))
+                setattr(node.target, part, _load(f"__{part}__"))
+        target = deepcopy(node.target)
+        target.ctx = ast.Load()
+        if self._built_here.get(name or "", 0) <= node.lineno:
+            node.value = _hook("operand", target, node.value, type(node.op) is ast.Mult)
+        else:
+            before.append(ast.Expr(_hook("changing", target)))
+        return [*before, node]
 
     def visit_Assert(self, node: ast.Assert) -> Any:
         fails = _hook("raises", _hook("negated", self.visit(node.test)))
@@ -401,15 +339,25 @@ class _Rewriter(ast.NodeTransformer):
         return ast.Raise(node.exc and _hook("raised", self.visit(node.exc)), None)
 
     def visit_Try(self, node: ast.Try) -> Any:
+        if _has(ast.Module(node.finalbody, []), (ast.Return, ast.Break, ast.Continue)):
+            return _refused(node, "leaves a `finally` block early")
         self.generic_visit(node)
         for handler in node.handlers:
             handler.type = _hook("caught", handler.type or _load("Exception"))
+            if handler.name:
+                handler.body.insert(0, _assign(handler.name, _hook("handled", _load(handler.name))))
         catching = _hook("catching", *(deepcopy(handler.type) for handler in node.handlers))
         node.body = [ast.With([ast.withitem(catching, None)], node.body)]
         return node
 
+    def visit_TryStar(self, node: ast.TryStar) -> Any:
+        return _refused(node, "has an `except*` clause")
+
     def visit_With(self, node: ast.With) -> Any:
-        return [ast.Expr(_hook("refuse", "has a `with` statement")), node]
+        return _refused(node, "has a `with` statement")
+
+    def visit_ClassDef(self, node: ast.ClassDef) -> Any:
+        return _refused(node, "defines a class")
 
     def visit_Match(self, node: ast.Match) -> Any:
         plain = (ast.MatchValue, ast.MatchOr, ast.MatchAs)
@@ -433,6 +381,7 @@ def _built_in_place(function: ast.AST) -> dict[str, float]:
         if (isinstance(each, ast.Attribute) and each.attr in ("append", "extend", "add", "update"))
         or (isinstance(each, ast.Subscript) and type(each.ctx) is ast.Store)
     }
+    harmless |= {id(each.target) for each in nodes if isinstance(each, ast.AugAssign)}
     built: dict[str, float] = {}
     for each in nodes:
         if isinstance(each, ast.Assign | ast.AnnAssign) and isinstance(each.value, _DISPLAYS):

@@ -21,7 +21,8 @@ from loopchart.engine.prover.domains import (
     range_of,
 )
 from loopchart.engine.prover.nested import NestedLoops
-from loopchart.engine.prover.purity import acts_unseen, contents
+from loopchart.engine.prover.objects import contents
+from loopchart.engine.prover.purity import acts_unseen
 from loopchart.engine.prover.stand_ins import (
     Origin,
     Overfilled,

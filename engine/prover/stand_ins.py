@@ -7,7 +7,7 @@ value of the state is an unknown until a rule reads it, so that a step serves al
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from math import inf
 from typing import Any, NamedTuple, NoReturn
@@ -192,6 +192,11 @@ def refuse(value: Unknown, use: str) -> NoReturn:
 def is_forgotten(value: Unknown) -> bool:
     """Whether tracking more would tell more of it."""
     return any(each.source in REFINABLE for each in value.depends_on)
+
+
+def origins_of(values: Iterable[Any]) -> frozenset[Origin]:
+    found = [each.depends_on for each in values if type(each) is Unknown]
+    return found[0] if len(found) == 1 else frozenset().union(*found)
 
 
 def names_of(origins: frozenset[Origin] | set[Origin]) -> str:

@@ -22,10 +22,9 @@ from loopchart.engine.prover.domains import (
 from loopchart.engine.prover.inputs import Input, InputKind, pending_calls
 from loopchart.engine.prover.memo import Memo, Reads
 from loopchart.engine.prover.nested import Figures, NestedLoops, WayToRest
+from loopchart.engine.prover.objects import Snapshot, contents
 from loopchart.engine.prover.oracle import Oracle
-from loopchart.engine.prover.purity import contents
 from loopchart.engine.prover.rules import Rules
-from loopchart.engine.prover.snapshot import Snapshot, Snapshotter
 from loopchart.engine.prover.space import Cost, Path
 from loopchart.engine.prover.stand_ins import (
     Origin,
@@ -133,9 +132,8 @@ class SymbolicRun:
         self.abstraction = Abstraction(run, oracle, tracked, declarations, self._loops)
         self._rules = Rules(run, self.interpreter, self.abstraction, self._loops)
         self.costs = Costs(run, oracle, actors, self._declaration.time_budget_ms)
-        self._snapshots = Snapshotter()
         memory = [each.initially for each in self._declaration.invariants]
-        self.shapes = [AbstractState(self._snapshots.take(run), memory, (0,), None, False)]
+        self.shapes = [AbstractState(Snapshot(run), memory, (0,), None, False)]
         self._numbers: dict[Hashable, int] = {}
         self._observes = any(type(each).observe is not Machine.observe for each in machines)
         self.known_paths: dict[Hashable, dict[Hashable, Memo[Any]]] = {}
@@ -247,9 +245,7 @@ class SymbolicRun:
         if (number := self._numbers.get(key)) is None:
             memory = memory if key is rests_in else abstraction.forget()
             number = self._numbers[key] = len(self.shapes)
-            self.shapes.append(
-                AbstractState(self._snapshots.take(run), memory, least_ms, rests_in, is_final)
-            )
+            self.shapes.append(AbstractState(Snapshot(run), memory, least_ms, rests_in, is_final))
         return number, tuple(abstraction.updates), cost
 
     def endings(self, number: int) -> Iterator[tuple[WayToRest | Successor | None, Reads]]:

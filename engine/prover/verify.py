@@ -15,9 +15,9 @@ from loopchart.engine.prover.domains import assembled, fields_of
 from loopchart.engine.prover.explorer import NotProved, TooLarge, Violated, doubt
 from loopchart.engine.prover.inputs import Input, Simulator, unbounded
 from loopchart.engine.prover.nested import Figures
+from loopchart.engine.prover.objects import contents
 from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.proof import Counterexample, Proof, TraceStep, Verdict
-from loopchart.engine.prover.purity import contents
 from loopchart.engine.prover.search import Search, declaration_of, figures_only
 from loopchart.engine.prover.stand_ins import Origin, Source, Unknown, Unsupported, refuse, settled
 from loopchart.engine.prover.symbolic_run import Subject

@@ -18,8 +18,7 @@ from loopchart.engine.prover import checks
 from loopchart.engine.prover.declaration import Declaration, Slow
 from loopchart.engine.prover.domains import Cases, Exactly, class_of, element_cases, fields_of
 from loopchart.engine.prover.inputs import Input, InputKind, Simulator, deadline_ms, unbounded
-from loopchart.engine.prover.purity import contents
-from loopchart.engine.prover.snapshot import Snapshotter
+from loopchart.engine.prover.objects import Snapshot, contents
 from loopchart.engine.prover.space import Path, Route
 from loopchart.engine.prover.stand_ins import Source, Unknown
 from loopchart.engine.records import Step
@@ -46,7 +45,7 @@ class Witness:
         self.run = unbounded(Execution(machine, "proof"))
         self.inputs: list[Input] = []
         self._declaration = declaration
-        self._simulator, self._snapshots = Simulator(self.run), Snapshotter()
+        self._simulator = Simulator(self.run)
         self._memory = [each.initially for each in declaration.invariants]
         self._readings: list[object] = []
 
@@ -82,7 +81,7 @@ class Witness:
         """None if the step is taken as the path has it."""
         if path.input.kind in (InputKind.REPORT, InputKind.LOOP):
             return "it cannot be played"
-        snapshot, memory = self._snapshots.take(self.run), self._memory
+        snapshot, memory = Snapshot(self.run), self._memory
 
         def score(values: dict[Any, Any]) -> tuple[float, ...]:
             snapshot.restore()

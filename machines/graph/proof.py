@@ -10,7 +10,7 @@ from loopchart.machines.graph.bound import bound
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.plan import forward_order
-from loopchart.machines.graph.signals import Request
+from loopchart.machines.graph.signals import Feedback, Request
 from loopchart.machines.graph.state import (
     AT_WORK,
     GATE,
@@ -45,6 +45,7 @@ _DECIDING: dict[type, list[str]] = {
         *("last_signal", "let_go", "lost", "nest", "time_limit_ms", "unresolved", "waits_for"),
     ],
     Cause: ["node_id"],
+    Feedback: ["text"],
     Rest: ["kind", "cause"],
 }
 _IGNORED: dict[type, list[str]] = {
@@ -90,6 +91,7 @@ def declaration(graph: GraphConfig, is_commanded: bool = False) -> Declaration:
         return Declaration(explore_up_to=0)
     nodes = graph.nodes
     policy = next((node.turn_policy for node in nodes if node.turn_policy), None)
+    calls_an_agent = any(node.spends and not node.loop for node in nodes)
     is_watched = any(
         node.loop and (graph.timeout_ms_of(node) or graph.hard_limits) for node in nodes
     )
@@ -102,7 +104,7 @@ def declaration(graph: GraphConfig, is_commanded: bool = False) -> Declaration:
         ignores=_IGNORED,
         forgets={
             NodeContext: [] if can_be_reset else ["retries"],
-            Attempt: ["nest", "time_limit_ms", "is_merged"],
+            Attempt: ["time_limit_ms", "is_merged", *([] if can_be_reset else ["nest"])],
         },
         # Prompts decide nothing, a budget may be spent at any step, and a share may be of any size.
         opaque=[
@@ -122,7 +124,7 @@ def declaration(graph: GraphConfig, is_commanded: bool = False) -> Declaration:
         assumptions=[
             *[Invariant(_ON_TIME, _wakes_on_time)] * is_watched,
             *[_KEEPS_TIME] * (most is not None),
-            *turn.assumptions(policy),
+            *turn.assumptions(policy) * calls_an_agent,
         ],
     )
 

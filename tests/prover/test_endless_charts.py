@@ -12,6 +12,7 @@ from os import environ
 
 import pytest
 from attrs import define, field, frozen
+from attrs.validators import gt
 from statemachine import State, StateMachine
 
 from loopchart import Stepper, prove
@@ -129,6 +130,75 @@ def suppresses(ran):
         return ran.data["again"]
 
 
+def passes_a_failure(question):
+    def is_free(ran):
+        try:
+            question(ran)
+        except ValueError:
+            return True
+        return False
+
+    return is_free
+
+
+def is_no_json(ran):
+    try:
+        json.loads(ran.text)
+    except ValueError as error:
+        return isinstance(error, json.JSONDecodeError)
+
+
+def fails_in_a_group(ran):
+    failed = False
+    try:
+        int(ran.text)
+    except* ValueError:
+        failed = True
+    return failed
+
+
+def is_grown_in_place(ran):
+    items, before = ran.items, len(ran.items)
+    items += ["x"]
+    return len(ran.items) != before
+
+
+@frozen
+class Positive:
+    number: int = field(validator=gt(0))
+
+
+class View:
+    def __init__(self, ran):
+        self.ran = ran
+
+    @property
+    def has_no_detail(self):
+        return self.ran.detail is None
+
+    @property
+    def level(self):
+        self.ran.detail.level  # noqa: B018
+        return 0
+
+
+class NarrowView(View):
+    @property
+    def has_no_detail(self):
+        return super().has_no_detail
+
+
+class Absence:
+    def __bool__(self):
+        return self.of is None
+
+
+def is_absent(ran):
+    absence = Absence()
+    absence.of = ran.anything
+    return bool(absence)
+
+
 # Each is true of the outcome beside it, and of neither declared one.
 FREE_RETRIES = {
     "a negative number": (lambda ran: ran.code < 0, Ran(-9), "Ran.code"),
@@ -156,6 +226,14 @@ FREE_RETRIES = {
     "a caught exception": (is_no_number, Ran(1, "x"), "Ran.text"),
     "a suppressed exception": (suppresses, Ran(data={"again": 1}), "with"),
     "a match": (matches, Ran(detail=Detail(True)), "Ran.detail"),
+    "a failed format": (passes_a_failure(lambda ran: f"{ran.text:d}"), Ran(), "Ran.text"),
+    "a validator": (passes_a_failure(lambda ran: Positive(ran.code)), Ran(-1), "Positive"),
+    "an exception's class": (is_no_json, Ran(), "Ran.text"),
+    "an exception group": (fails_in_a_group, Ran(), "except*"),
+    "a list that is added to": (is_grown_in_place, Ran(), "Ran.items"),
+    "an inherited property": (lambda ran: NarrowView(ran).has_no_detail, Ran(), "Ran.detail"),
+    "a missing attribute": (lambda ran: getattr(View(ran), "level", True), Ran(), "Ran.detail"),
+    "an operator": (is_absent, Ran(), "Ran.anything"),
     "its repr": (lambda ran: "oops" in repr(ran), Ran(1, "oops"), "Ran.text"),
 }  # fmt: skip
 
@@ -305,6 +383,40 @@ def count_down(ctx, ran):
     ctx.rounds += 1
 
 
+def add_by_another_name(ctx, ran):
+    notes = ctx.notes
+    notes += ran.items
+    ctx.rounds += not ctx.notes
+
+
+def add_on_one_branch(ctx, ran):
+    notes = ctx.notes
+    if ran.text:
+        notes += ["x"]
+    ctx.rounds += not ctx.notes
+    ctx.notes.clear()
+
+
+class Refunds:
+    @staticmethod
+    def update(ctx):
+        ctx.rounds = 0
+
+
+def refund_by_a_helper(ctx, ran):
+    ctx.rounds += 1
+    Refunds.update(ctx)
+
+
+def swallow_a_failure(ctx, ran):
+    try:
+        if ran.text:
+            raise ValueError
+        ctx.rounds += 1
+    finally:
+        return  # noqa: B012
+
+
 TEXTS = [Ran(1, str(number)) for number in range(50)]
 
 
@@ -322,6 +434,10 @@ TEXTS = [Ran(1, str(number)) for number in range(50)]
         (lambda ctx, ran: len(ctx.notes) < 3, clear_through_a_table, TEXTS, "Ran.text"),
         (rounds_left, refund_in_a_closure, TEXTS, "Ran.text"),
         (rounds_left, let_it_decide, [Ran(anything=lambda c: setattr(c, "rounds", 0))], "anything"),
+        (rounds_left, add_by_another_name, [Ran(items=["a"])], "Tally.notes"),
+        (rounds_left, add_on_one_branch, TEXTS, "Ran.text"),
+        (rounds_left, refund_by_a_helper, [Ran()], "Refunds"),
+        (rounds_left, swallow_a_failure, TEXTS, "finally"),
         (rounds_left, count_down, [Ran()], "Ran.code"),
         (lambda ctx, ran: ctx.rounds != -1, count, [Ran()], "Tally.rounds"),
     ],
@@ -351,10 +467,22 @@ BUDGET = {"left": 0}
 TICKS = itertools.count()
 
 
+class Switch:
+    def __init__(self):
+        self.is_on = False
+
+    def turn_on(self):
+        self.is_on = True
+
+
+SWITCH = Switch()
+
+
 def an_actor_that_changes_globals():
     global STOP
     STOP = False
     BUDGET["left"] = 5
+    SWITCH.turn_on()
 
 
 @pytest.mark.parametrize(
@@ -362,6 +490,7 @@ def an_actor_that_changes_globals():
     [
         (lambda: not STOP, "STOP"),
         (lambda: BUDGET["left"] > 0, "BUDGET"),
+        (lambda: SWITCH.is_on, "SWITCH.is_on"),
         (lambda: next(TICKS) > 10**6, "next()"),
         (lambda: random.random() < 1e-9, "random()"),
         (lambda: time.time() < 0, "time()"),

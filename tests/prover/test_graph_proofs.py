@@ -76,6 +76,14 @@ def workflow(*nodes):
     return Graph(made, max_time_ms=86_400_000, hard_limits=True, **merges)
 
 
+def test_only_a_graph_that_calls_an_agent_with_no_policy_assumes_that_no_turn_fails():
+    def assumes_so(graph):
+        return any("no turn policy" in text for text in prove(graph).assumptions)
+
+    assert assumes_so(Graph([Node("a")]))
+    assert not assumes_so(Graph([Node("a", loop=AutoLoop("x", 1, turn_policy=TurnPolicy(1)))]))
+
+
 @pytest.mark.proofs
 def test_the_example_workflow_is_proved_past_its_gate(sh):
     file = Path(__file__).parents[2] / "examples/workflow/workflow.toml"
