@@ -2,6 +2,9 @@
 
 import logging
 import sys
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from loopchart.engine import Note, NoteKind, Step
@@ -17,16 +20,16 @@ def mirror_if_wanted() -> "Mirror | None":
     # structlog is slow to import, and a host that has configured it has imported it.
     structlog = sys.modules.get("structlog")
     if structlog is not None and structlog.is_configured():
-        return Mirror(structlog.get_logger("loopchart"))
-    return Mirror(None) if _LOGGER.hasHandlers() else None
+        return Mirror(lambda: structlog.get_logger("loopchart"), lambda _level: True)
+    return Mirror(_over_standard_logging, _LOGGER.isEnabledFor) if _LOGGER.hasHandlers() else None
 
 
 class Mirror(Listener):
     """Steps are logged at INFO, and notes that something went wrong at WARNING."""
 
-    def __init__(self, host_logger: Any) -> None:
-        self._host_logger = host_logger
-        self._bound: Any = None
+    def __init__(self, get_logger: Callable[[], Any], wants: Callable[[int], bool]) -> None:
+        self._get_logger = get_logger
+        self._wants = wants
 
     def opened(self, run: Execution[Any]) -> None:
         self._run = run
@@ -34,8 +37,11 @@ class Mirror(Listener):
     def stepped(self, step: Step) -> None:
         if not self._wants(logging.INFO):
             return
+        actors = defaultdict(list)
+        for call in step.calls:
+            actors[call.part.name].append(call.actor)
         for part, transition in ((step.part, step.transition), *step.moves):
-            self._logger().info(
+            self._logger.info(
                 "loopchart.step",
                 step=step.number,
                 node=self._run.parts[part].node,
@@ -43,24 +49,19 @@ class Mirror(Listener):
                 source=transition.source.name,
                 target=transition.target.name,
                 guard=transition.guard,
-                calls=[call.actor for call in step.calls if call.part.name == part],
+                calls=actors[part],
             )
 
     def noted(self, note: Note) -> None:
         level = logging.WARNING if note.kind in _WORRYING else logging.DEBUG
         if self._wants(level):
-            log = self._logger().warning if level == logging.WARNING else self._logger().debug
+            log = self._logger.warning if level == logging.WARNING else self._logger.debug
             node = self._run.parts[note.part].node
             log(f"loopchart.{note.kind}", step=note.number, node=node, call=note.call)
 
-    def _wants(self, level: int) -> bool:
-        return self._host_logger is not None or _LOGGER.isEnabledFor(level)
-
+    @cached_property
     def _logger(self) -> Any:
-        if self._bound is None:
-            logger = self._host_logger or _over_standard_logging()
-            self._bound = logger.bind(run=self._run.run_id, machine=self._run.machine.name)
-        return self._bound
+        return self._get_logger().bind(run=self._run.run_id, machine=self._run.machine.name)
 
 
 def _over_standard_logging() -> Any:

@@ -73,10 +73,10 @@ class RestoredRun(Execution[Any]):
         machine.reconfigured(root.context)
         self.parts = {None: root}
         for name, chart, context in machine.parts(root.context):
-            initial = machine.compiled.part_tables[chart].initial
-            new = Part(name, machine, initial, context, name, root, False, self.elapsed_ms)
-            self.parts[name] = before.get(name, new)
-            self.parts[name].machine = machine
+            if name in before:
+                self.parts[name], before[name].machine = before[name], machine
+            else:
+                self.add_part(name, chart, context, root)
         self.parts |= {n: p for n, p in before.items() if p.nested and p.node in self.parts}
         if self.allowance is not None:
             self.allowance.renew(machine)

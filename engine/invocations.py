@@ -1,6 +1,7 @@
 """What a state has under way: the calls and the nested machine that its actions asked for."""
 
 from collections.abc import Sequence
+from math import inf
 from typing import Any
 
 from loopchart.engine.context import new_context
@@ -36,10 +37,7 @@ def accept(
         for each in effect:
             accept(run, each, part, actor, owner, step)
     elif kind is NewPart:
-        name, initial = effect.name, part.machine.compiled.part_tables[effect.chart].initial
-        run.parts[name] = Part(
-            name, part.machine, initial, effect.context, name, part, False, run.elapsed_ms
-        )
+        run.add_part(effect.name, effect.chart, effect.context, part)
     elif kind is Nest and actor == NESTED:
         effect.owner = owner
         _nest(run, effect, part)
@@ -75,10 +73,11 @@ def leave(run: RunState[Any], part: Part, transition: Transition, step: Step) ->
             return owner in transition.leaves
         return not (is_new and transition.is_automatic)  # it goes along to where the step ends
 
-    calls = [call for call in part.calls if is_left(call.owner, call in step.calls)]
+    first_new = step.calls[0].number if step.calls else inf
+    calls = [call for call in part.calls if is_left(call.owner, call.number >= first_new)]
     _withdraw(run, part, calls, step)
-    if transition.is_automatic:  # nobody need hear of a call that was never made
-        unmade = [call for call in calls if call in step.calls]
+    # Nobody need hear of a call that was never made.
+    if transition.is_automatic and (unmade := {each for each in calls if each.number >= first_new}):
         step.calls = [call for call in step.calls if call not in unmade]
         step.withdrawn = [call for call in step.withdrawn if call not in unmade]
     if (child := part.child) is not None and part.nest is not None:
@@ -107,6 +106,5 @@ def report_rest(run: RunState[Any], child: Part) -> None:
     assert parent is not None
     assert parent.nest is not None
     parent.nest.rest = run.perform(child.machine.rest, state, child.context)
-    parent.nest.resumable = child.awaits_resume
     parent.nest.state, parent.nest.context = child.state, child.context
     run.messages.append((parent, Finished(run.perform(child.machine.result, state, child.context))))

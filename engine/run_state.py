@@ -35,14 +35,17 @@ class RunState(Generic[Result_co]):
         self.memos: dict[str, Any] = {}
         self.coordinates = bool(machine.part_charts)
         self.messages: deque[tuple[Part, object]] = deque()
-        compiled = machine.compiled
         self.root = root = Part(
-            None, machine, compiled.table.initial, new_context(machine.context, machine)
+            None, machine, machine.compiled.table.initial, new_context(machine.context, machine)
         )
         self.parts: dict[str | None, Part] = {None: root}
         for name, chart, context in machine.parts(root.context):
-            initial = compiled.part_tables[chart].initial
-            self.parts[name] = Part(name, machine, initial, context, name, root)
+            self.add_part(name, chart, context, root)
+
+    def add_part(self, name: str, chart: str, context: Any, parent: Part) -> None:
+        machine = parent.machine
+        initial = machine.compiled.part_tables[chart].initial
+        self.parts[name] = Part(name, machine, initial, context, name, parent, False, self.elapsed_ms)
 
     @property
     def machine(self) -> Machine[Result_co]:

@@ -3,6 +3,8 @@
 import asyncio
 import threading
 from collections.abc import Callable
+from heapq import heappop, heappush
+from itertools import count
 
 from attrs import define
 
@@ -14,7 +16,6 @@ _TURNS_TO_SETTLE = 12
 
 @define(eq=False)
 class _VirtualTimer:
-    due_ms: float
     loop: asyncio.AbstractEventLoop
     callback: Callable[[], object]
     cancelled: bool = False
@@ -32,8 +33,9 @@ class VirtualClock(Clock):
 
     def __init__(self, start_ms: int = 0) -> None:
         self._now_ms: float = start_ms
-        self._timers: list[_VirtualTimer] = []
-        self._jumps = 0
+        self._timers: list[tuple[float, int, _VirtualTimer]] = []  # a heap, by time and then age
+        self._ages = count()
+        self._sleepers: dict[asyncio.AbstractEventLoop, set[Timer]] = {}
         self._lock = threading.RLock()
 
     def now_ms(self) -> int:
@@ -45,37 +47,37 @@ class VirtualClock(Clock):
             raise ValueError(f"time cannot advance by {ms!r} ms")
         with self._lock:
             self._now_ms += ms
-            live = [timer for timer in self._timers if not timer.cancelled]
-            self._timers = [timer for timer in live if timer.due_ms > self._now_ms]
-            due = [timer for timer in live if timer.due_ms <= self._now_ms]
-        for timer in sorted(due, key=lambda timer: timer.due_ms):
-            timer.loop.call_soon_threadsafe(timer.callback)
+            while self._timers and self._timers[0][0] <= self._now_ms:
+                if not (timer := heappop(self._timers)[-1]).cancelled:
+                    timer.loop.call_soon_threadsafe(timer.callback)
 
     def call_at(self, steady_ms: float, callback: Callable[[], object]) -> Timer:
-        timer = _VirtualTimer(steady_ms, asyncio.get_running_loop(), callback)
+        timer = _VirtualTimer(asyncio.get_running_loop(), callback)
         with self._lock:
-            self._timers.append(timer)
-            if steady_ms <= self._now_ms:
-                self.advance(0)
+            heappush(self._timers, (steady_ms, next(self._ages), timer))
+            self.advance(0)
         return timer
 
     async def sleep(self, ms: float) -> None:
-        woken = asyncio.Event()
-        own = self.call_at(self._now_ms + ms, woken.set)
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+        if not (sleepers := self._sleepers.setdefault(loop, set())):
+            loop.call_soon(self._pass_time, sleepers, _TURNS_TO_SETTLE)
+        sleepers.add(own := self.call_at(self._now_ms + ms, woken.set))
         try:
-            while not woken.is_set():
-                jumps = self._jumps
-                for _ in range(_TURNS_TO_SETTLE):
-                    await asyncio.sleep(0)
-                    if woken.is_set():
-                        return
-                if jumps == self._jumps:  # or another sleeper jumped, and that must settle first
-                    self._jump_to_next_timer()
+            await woken.wait()
         finally:
             own.cancel()
+            sleepers.remove(own)
+            if not sleepers:
+                del self._sleepers[loop]
 
-    def _jump_to_next_timer(self) -> None:
-        with self._lock:
-            self._jumps += 1
-            due = (timer.due_ms for timer in self._timers if not timer.cancelled)
-            self.advance(max(0, min(due, default=0) - self._now_ms))
+    def _pass_time(self, sleepers: set[Timer], turns_left: int) -> None:
+        """While any of them sleeps, jump to the next timer after every few turns."""
+        if sleepers and not turns_left:
+            with self._lock:
+                while self._timers and self._timers[0][-1].cancelled:
+                    heappop(self._timers)
+                self.advance(self._timers[0][0] - self._now_ms if self._timers else 0)
+        if sleepers:
+            turns_left = turns_left - 1 if turns_left else _TURNS_TO_SETTLE
+            asyncio.get_running_loop().call_soon(self._pass_time, sleepers, turns_left)

@@ -33,11 +33,21 @@ def require_own_names(classes: Iterable[type[Machine[Any]]]) -> None:
             )
 
 
+def own_machines(own: MachineClasses) -> dict[str, type[Machine[Any]]]:
+    """By name, the classes that a caller gave as `machine=`."""
+    is_several = isinstance(own, Iterable) and not isinstance(own, str | Machine)
+    classes: list[Any] = list(own) if is_several else [own] if own else []  # type: ignore[arg-type]
+    for each in classes:
+        if not (isinstance(each, type) and hasattr(each, "compiled")):
+            raise ConfigError(f"machine= takes classes of machines, not {each!r:.80}")
+    return by_name(classes)
+
+
 def machine_finder(
     own: MachineClasses, log_format: int | None = None
 ) -> Callable[[str], type[Machine[Any]]]:
     """Looks a log's machine up among the caller's own classes, and then the built-in ones."""
-    named = by_name([own] if isinstance(own, type) else own or ())
+    named = own_machines(own)
     if log_format != 1:  # which a class with a built-in name could write
         require_own_names(named.values())
 

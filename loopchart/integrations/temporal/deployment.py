@@ -9,7 +9,7 @@ from loopchart.audit.codec import Codec
 from loopchart.audit.reader import LogReader
 from loopchart.audit.recorder import Recorder
 from loopchart.audit.restore import restore
-from loopchart.catalog import BUILT_IN, MachineClasses, machine_finder
+from loopchart.catalog import BUILT_IN, MachineClasses, machine_finder, own_machines
 from loopchart.engine import SLEEP, Machine
 from loopchart.engine.actors import Actors
 from loopchart.engine.clock import SYSTEM_CLOCK
@@ -24,12 +24,9 @@ class Deployment:
     def __init__(
         self, own: MachineClasses, types: Iterable[type], actors: Mapping[str, Any]
     ) -> None:
-        classes: list[Any] = list(own) if isinstance(own, Iterable) else [own] if own else []
-        for kind in classes:
-            if not (isinstance(kind, type) and hasattr(kind, "compiled")):
-                raise ConfigError(f"machine= takes classes of machines, not {kind!r:.80}")
-        find = machine_finder(classes)
-        self._machines = {name: find(name) for name in (*BUILT_IN, *(k.name for k in classes))}
+        named = own_machines(own)
+        find = machine_finder(named.values())
+        self._machines = {name: find(name) for name in (*BUILT_IN, *named)}
         self._types = [types] if isinstance(types, type) else list(types)
         self.codec()  # which refuses what is no class
         self.actors = actors
