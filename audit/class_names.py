@@ -27,7 +27,7 @@ class ClassNames:
         self._find_machine = find_machine or self._machines.__getitem__
         self._roots: list[type] = []
         self._reachable: set[type] | None = None
-        for kind in types if isinstance(types, Iterable) and not isinstance(types, type | str) else [types]:
+        for kind in [types] if isinstance(types, type | str | None) else types:
             if not isinstance(kind, type):
                 raise ConfigError(f"types= takes classes, not {kind!r:.80}")
             if (other := self._known.setdefault(name_of(kind), kind)) is not kind:

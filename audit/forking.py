@@ -1,16 +1,15 @@
 """Copies the start of a log into a new run."""
 
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from loopchart.audit.errors import LogError
-from loopchart.audit.format import Parent
+from loopchart.audit.format import Header, Parent, encode, sealed
+from loopchart.audit.log_file import LogFile
 from loopchart.audit.reader import LogReader
-from loopchart.audit.writer import LogWriter
-
-_RECORDS_PER_WRITE = 10_000
 
 
 def fork_log(source: Path, step: int, destination: Path, run_id: str, time_ms: int) -> None:
@@ -22,12 +21,12 @@ def fork_log(source: Path, step: int, destination: Path, run_id: str, time_ms: i
         parent = Parent(reader.header.run, str(source.resolve()), step, reader.last_hash)
     with LogReader(source) as reader:
         header = replace(reader.header, run=run_id, t=time_ms, parent=parent, hash="")
-        writer = LogWriter.start(destination, header, fsync=True)
-        try:
-            for record in islice(reader, step):
-                writer.queue_text(reader.body)
-                if record.n % _RECORDS_PER_WRITE == 0:
-                    writer.commit()
-            writer.commit()
-        finally:
-            writer.close()
+        LogFile.create(destination, _lines(header, reader, step), sync=True).close()
+
+
+def _lines(header: Header, reader: LogReader, step: int) -> Iterator[bytes]:
+    last_hash, line = sealed(b"", encode(header)[:-1])
+    yield line
+    for _ in islice(reader, step):
+        last_hash, line = sealed(last_hash, reader.body)
+        yield line

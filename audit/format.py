@@ -8,6 +8,7 @@ import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 from msgspec.structs import astuple
 
+from loopchart.audit.errors import LogError
 from loopchart.engine import Note, NoteKind, Rest, Spend, Step
 from loopchart.engine.execution import Execution
 from loopchart.engine.outline import Outline
@@ -193,6 +194,14 @@ def seal(previous_hash: bytes, body: bytes | memoryview) -> tuple[bytes, bytes]:
     digest.update(body)
     line_hash = hexlify(digest.digest())[:HASH_LENGTH]
     return line_hash, _HASH_KEY + line_hash + b'"}'
+
+
+def sealed(previous_hash: bytes, body: bytes | memoryview) -> tuple[bytes, bytes]:
+    """Its hash, and the whole line."""
+    if len(body) + SEAL_LENGTH > MAX_LINE_BYTES:
+        raise LogError(f"a line of the log would pass {MAX_LINE_BYTES >> 20} MiB")
+    line_hash, ending = seal(previous_hash, body)
+    return line_hash, b"".join((body, ending, b"\n"))
 
 
 def fingerprint(charts: tuple[Outline, ...]) -> str:

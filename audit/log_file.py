@@ -3,10 +3,12 @@
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing, suppress
+from functools import partial
 from io import FileIO
 from pathlib import Path
+from typing import Any, Self
 
 from loopchart.audit.disk import sync_data, sync_folder
 from loopchart.audit.errors import LogError, WriteFailed
@@ -39,8 +41,8 @@ class LogFile:
                 on_error.callback(spare.close, keep=left_behind)
             try:
                 self._real_path = os.path.realpath(path)
-                if left_behind and not create:
-                    self._recover()
+                if spare is not None and left_behind and not create:
+                    self._recover(spare)
                 self._adopt(on_error.enter_context(self._open(create)))
                 if create and self._size:
                     raise LogError(
@@ -50,8 +52,29 @@ class LogFile:
                     os.fchmod(self.fileno(), 0o600)
             except OSError as error:
                 raise LogError(cannot_write(path, error)) from None
-            self._fill_spare()
+            # The spare's descriptor, for as long as that holds all that the log does.
+            self._copy = spare.descriptor if spare is not None and self.refusal is None else None
+            if left_behind:
+                self._change_copy(os.ftruncate, 0)
+            self._change_copy(partial(_copy, self.fileno()))
             on_error.pop_all()
+
+    @classmethod
+    def create(cls, path: Path, lines: Iterable[bytes], sync: bool) -> Self:
+        """A new log with these lines. A file that holds anything is left alone."""
+        file = cls(path, create=True)
+        try:
+            for line in lines:
+                file.append(line)
+            if sync:
+                file.sync()
+        except BaseException as error:
+            with closing(file), suppress(OSError):
+                file.truncate(0)  # half a header could be neither resumed nor replaced
+            if isinstance(error, OSError):
+                raise LogError(cannot_write(path, error)) from None
+            raise
+        return file
 
     @property
     def closed(self) -> bool:
@@ -62,11 +85,7 @@ class LogFile:
 
     def append(self, data: bytes) -> None:
         self.repair()
-        if self._spare is not None and self._has_copy:
-            try:
-                _write_all(self._spare.descriptor, data)
-            except OSError:
-                self._give_up_copy()
+        self._change_copy(_write_all, data)
         _write_all(self._file.fileno(), data)
         self._size += len(data)
 
@@ -79,8 +98,7 @@ class LogFile:
     def truncate(self, size: int) -> None:
         self._file.truncate(size)
         self._size = size
-        if self._spare is not None and self._has_copy:
-            os.ftruncate(self._spare.descriptor, size)
+        self._change_copy(os.ftruncate, size)
 
     def set_aside(self, start: int) -> None:
         """Move all from `start` on to `<log>.torn`."""
@@ -100,8 +118,7 @@ class LogFile:
                 what = "truncated" if found.st_size < self._size else "added to"
             else:
                 return
-        spare = self._spare
-        source = spare.descriptor if spare is not None and self._has_copy else self.fileno()
+        source = self.fileno() if self._copy is None else self._copy
         if os.fstat(source).st_size != self._size:
             raise WriteFailed(
                 f"the log {self.path} was {what} during the run, and the temporary folder had no "
@@ -158,34 +175,25 @@ class LogFile:
         found = os.fstat(file.fileno())
         self._file, self._identity, self._size = file, (found.st_dev, found.st_ino), found.st_size
 
-    def _fill_spare(self) -> None:
-        self._has_copy = self._spare is not None and self.refusal is None
-        if self._spare is not None and self._has_copy:
+    def _change_copy(self, change: Callable[..., None], *args: Any) -> None:
+        """A full temporary folder stops no run. The spare then goes on only as a lock."""
+        if (copy := self._copy) is not None:
             try:
-                if self._spare.size:
-                    os.ftruncate(self._spare.descriptor, 0)
-                _copy(self.fileno(), self._spare.descriptor)
+                change(copy, *args)
             except OSError:
-                self._give_up_copy()
+                self._copy = None
+                with suppress(OSError):
+                    os.ftruncate(copy, 0)
 
-    def _give_up_copy(self) -> None:
-        """A full temporary folder stops no run. The spare goes on as a lock."""
-        assert self._spare is not None
-        self._has_copy = False
-        with suppress(OSError):
-            os.ftruncate(self._spare.descriptor, 0)
-
-    def _recover(self) -> None:
+    def _recover(self, spare: Spare) -> None:
         """Put back what a killed driver had written, if the log has lost its end or is gone."""
-        assert self._spare is not None
-        spare = self._spare.descriptor
         with suppress(FileNotFoundError), FileIO(self._real_path) as found:
-            is_shorter = os.fstat(found.fileno()).st_size < self._spare.size
-            if not (is_shorter and _starts_with(spare, found.fileno())):
+            is_shorter = os.fstat(found.fileno()).st_size < spare.size
+            if not (is_shorter and _starts_with(spare.descriptor, found.fileno())):
                 return
         # A spare is not synced, so a power cut can leave holes in it.
-        if not any(b"\0" in block for block in _blocks(spare)):
-            self._put_back(spare).close()
+        if not any(b"\0" in block for block in _blocks(spare.descriptor)):
+            self._put_back(spare.descriptor).close()
             self.repairs.append("cut short")
 
     def _put_back(self, source: int, held: FileIO | None = None) -> FileIO:

@@ -6,22 +6,19 @@ from msgspec.structs import replace
 
 from loopchart.audit.codec import Codec
 from loopchart.audit.deltas import RecentValues
-from loopchart.audit.errors import LogError
 from loopchart.audit.format import (
     FORMAT_VERSION,
-    MAX_LINE_BYTES,
-    SEAL_LENGTH,
     Header,
     Upgrade,
     encode,
     fingerprint,
-    seal,
+    sealed,
     to_record,
 )
 from loopchart.audit.reader import LogReader
 from loopchart.audit.results import has_result, stored_result
 from loopchart.audit.versions import versions_of
-from loopchart.engine import Note, Spend, Step
+from loopchart.engine import Machine, Note, Spend, Step
 from loopchart.engine.errors import ChartError, UnloggableValue
 from loopchart.engine.execution import Execution
 
@@ -36,6 +33,19 @@ class Recorder:
         self._spent = Spend()
         self._recent = RecentValues()
         self._upgrade: Upgrade | None = None
+
+    def start(
+        self, machine: Machine[Any], run_id: str, time_ms: int, meta: dict[str, Any] | None = None
+    ) -> Execution[Any]:
+        """Queue a new run's header. The run has the machine as a reader of that will get it."""
+        charts, versions = machine.outlines(), versions_of(machine)
+        machine, config = self.codec.round_trip_machine(machine)
+        header = Header(
+            FORMAT_VERSION, run_id, time_ms, machine.name, fingerprint(charts), config, charts
+        )
+        header.meta, header.versions = self.codec.dump(meta or {}), versions
+        self._queue(encode(header))
+        return Execution(machine, run_id)
 
     def continue_after(self, reader: LogReader, run: Execution[Any]) -> None:
         """Go on from the end of what `reader` has read."""
@@ -63,22 +73,16 @@ class Recorder:
         try:
             for asked in line.calls:
                 asked.args = self.codec.dump_args(asked.args)
-            self.queue_text(memoryview(self._recent.encode(line))[:-1])
+            self._queue(self._recent.encode(line))
         except (UnloggableValue, TypeError, ValueError) as error:
             raise ChartError(f"the calls of step {line.n} cannot be logged: {error}") from None
         if isinstance(record, Step):
             for call in record.calls:
                 call.args = self.codec.detached(call.args)
 
-    def queue(self, header: Header) -> None:
-        self.queue_text(encode(header)[:-1])
-
-    def queue_text(self, body: bytes | memoryview) -> None:
-        """Queue a line as it is written, up to its hash."""
-        if len(body) + SEAL_LENGTH > MAX_LINE_BYTES:
-            raise LogError(f"a line of the log would pass {MAX_LINE_BYTES >> 20} MiB")
-        self._hash, ending = seal(self._hash, body)
-        self._queued.append(b"".join((body, ending, b"\n")))
+    def _queue(self, text: bytes) -> None:
+        self._hash, line = sealed(self._hash, memoryview(text)[:-1])
+        self._queued.append(line)
 
     def take_lines(self) -> bytes:
         """Those that are queued. Another thread may go on appending."""

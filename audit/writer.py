@@ -3,38 +3,18 @@
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from loopchart.audit.codec import Codec
-from loopchart.audit.errors import LogError, LogLocked, WriteFailed
-from loopchart.audit.format import (
-    FORMAT_VERSION,
-    HASH_LENGTH,
-    Header,
-    fingerprint,
-)
+from loopchart.audit.errors import LogLocked, WriteFailed
+from loopchart.audit.format import HASH_LENGTH
 from loopchart.audit.log_file import LogFile, cannot_write
 from loopchart.audit.reader import LogReader
 from loopchart.audit.recorder import Recorder
-from loopchart.audit.versions import versions_of
 from loopchart.engine import Machine, Note, Step
 from loopchart.engine.execution import Execution
 
 _LAST_HASH = slice(-HASH_LENGTH - len(b'"}\n'), -len(b'"}\n'))
-
-
-def new_header(
-    machine: Machine[Any], run_id: str, time_ms: int, meta: dict[str, Any] | None = None
-) -> tuple[Machine[Any], Header]:
-    """A new run's header, and the machine as a reader of that header will get it."""
-    codec, charts = Codec(), machine.outlines()
-    machine, config = codec.round_trip_machine(machine)
-    meta = codec.dump(meta) if meta else {}
-    header = Header(
-        FORMAT_VERSION, run_id, time_ms, machine.name, fingerprint(charts), config, charts
-    )
-    header.meta, header.versions = meta, versions_of(machine)
-    return machine, header
 
 
 class LogWriter(Recorder):
@@ -44,33 +24,30 @@ class LogWriter(Recorder):
     One thread may `commit` while another appends.
     """
 
-    def __init__(self, path: Path, fsync: bool, create: bool = False) -> None:
-        """Open and lock a log. Nothing is written until `start` or `continue_after`."""
-        super().__init__(Codec())
+    _file: LogFile
+
+    def __init__(self, path: Path, fsync: bool, codec: Codec) -> None:
+        """The file is not touched until `start` or `lock`."""
+        super().__init__(codec)
         self.path = path
         self._fsync = fsync
         self._committed_hash = b""
-        self._is_unsynced = self._lacks_newline = False
+        self._lacks_newline = False
         self._writing = threading.RLock()
-        self._file = LogFile(path, create)
         self._failure: BaseException | None = None
 
-    @classmethod
-    def start(cls, path: Path, header: Header, fsync: bool) -> Self:
-        """Begin a new log. A file that holds anything is left alone."""
-        writer = cls(path, fsync, create=True)
-        try:
-            writer.queue(header)
-            try:
-                writer._write(may_sync=False)  # the first commit does, before any call is made
-            except OSError as error:
-                writer._file.truncate(0)  # half a header could be neither resumed nor replaced
-                raise LogError(cannot_write(path, error)) from None
-            writer._is_unsynced = True
-        except BaseException:
-            writer.close()
-            raise
-        return writer
+    def start(
+        self, machine: Machine[Any], run_id: str, time_ms: int, meta: dict[str, Any] | None = None
+    ) -> Execution[Any]:
+        """The header is synced with the first record, before any call is made."""
+        run = super().start(machine, run_id, time_ms, meta)
+        self._file = LogFile.create(self.path, [self.take_lines()], sync=False)
+        self._committed_hash = self._hash
+        return run
+
+    def lock(self) -> None:
+        """Take a stored log, to read it and then `continue_after`."""
+        self._file = LogFile(self.path, create=False)
 
     def continue_after(self, reader: LogReader, run: Execution[Any]) -> None:
         """Go on from the end of what `reader` has read. A torn end moves to `<log>.torn`."""
@@ -100,7 +77,7 @@ class LogWriter(Recorder):
 
     def commit(self) -> None:
         with self._writing:
-            if self._queued or self._is_unsynced or self._failure:
+            if self._queued or self._failure:
                 self._attempt(self._write)
 
     def repair(self) -> None:
@@ -131,16 +108,14 @@ class LogWriter(Recorder):
         if self._failure is not None:
             raise self._failure
 
-    def _write(self, may_sync: bool = True) -> None:
+    def _write(self) -> None:
         data = self.take_lines()
-        last_hash = data[_LAST_HASH] or self._committed_hash
         if self._lacks_newline:
             data, self._lacks_newline = b"\n" + data, False
         self._file.append(data)
-        if may_sync and self._fsync:
+        if self._fsync:
             self._file.sync()
-        self._is_unsynced = False
-        self._committed_hash = last_hash
+        self._committed_hash = data[_LAST_HASH]
 
     def _write_failed(self, error: OSError) -> WriteFailed:
         return WriteFailed(

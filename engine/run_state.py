@@ -45,7 +45,9 @@ class RunState(Generic[Result_co]):
     def add_part(self, name: str, chart: str, context: Any, parent: Part) -> None:
         machine = parent.machine
         initial = machine.compiled.part_tables[chart].initial
-        self.parts[name] = Part(name, machine, initial, context, name, parent, False, self.elapsed_ms)
+        self.parts[name] = Part(
+            name, machine, initial, context, name, parent, False, self.elapsed_ms
+        )
 
     @property
     def machine(self) -> Machine[Result_co]:

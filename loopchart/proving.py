@@ -8,7 +8,8 @@ from typing import Any
 
 from attrs import evolve
 
-from loopchart.audit.writer import LogWriter, new_header
+from loopchart.audit.codec import Codec
+from loopchart.audit.writer import LogWriter
 from loopchart.engine import Call, Machine, Step
 from loopchart.engine.amounts import format_duration
 from loopchart.engine.clock import SYSTEM_CLOCK
@@ -96,8 +97,8 @@ def simulating(machine: Machine[Any], log: StrPath | None) -> Iterator[Simulator
     if log is None:
         yield Simulator(Execution(machine, run_id), start_ms)
         return
-    machine, header = new_header(machine, run_id, start_ms, None)
-    run = Execution(machine, run_id)
+    writer = LogWriter(Path(log), False, Codec())
+    run = writer.start(machine, run_id, start_ms)
 
     def advance(event: object, now_ms: int, call: Call | None) -> Step:
         event, stored = writer.admit(event)
@@ -106,7 +107,7 @@ def simulating(machine: Machine[Any], log: StrPath | None) -> Iterator[Simulator
         writer.commit()
         return step
 
-    with closing(LogWriter.start(Path(log), header, False)) as writer:
+    with closing(writer):
         yield Simulator(run, start_ms, advance)
 
 

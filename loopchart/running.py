@@ -1,7 +1,7 @@
 """Drives a run with injected actors: to its end, or one step at a time; sync or async."""
 
 from collections.abc import AsyncGenerator, Generator, Iterable
-from typing import Any, cast
+from typing import Any
 
 from typing_extensions import TypeVar
 
@@ -200,10 +200,8 @@ def resume(
     with Stepper.open(
         log, machine=machine, types=types, fsync=fsync, clock=clock, listeners=listeners
     ) as held:
-        if _is_over(held, command):
-            return held.result
         driver = _reopen(BlockingDriver, held, command, max_repeats, cancel, actors)
-        return cast(R, _run_to_rest(driver))
+        return held.result if driver is None else _run_to_rest(driver)
 
 
 async def aresume(
@@ -235,14 +233,8 @@ async def carry_on(
     actors: dict[str, Any],
 ) -> R:
     """`aresume` for a run that is open already."""
-    if _is_over(held, command):
-        return held.result
-    result: R = await _arun_to_rest(_reopen(Driver, held, command, max_repeats, cancel, actors))
-    return result
-
-
-def _is_over(held: Stepper[Any], command: object) -> bool:
-    return command is None and held.rest is not None and not held._execution.awaits_resume
+    driver = _reopen(Driver, held, command, max_repeats, cancel, actors)
+    return held.result if driver is None else await _arun_to_rest(driver)
 
 
 def _reopen(
@@ -252,7 +244,10 @@ def _reopen(
     max_repeats: int,
     cancel: CancelToken | None,
     actors: dict[str, Any],
-) -> D:
+) -> D | None:
+    """None if the run has nothing to go on with."""
     if command is None and held._execution.awaits_resume:
         command = Resume()
+    if command is None and held.rest is not None:
+        return None
     return _open_driver(kind, held, actors, cancel, max_repeats=max_repeats, command=command)

@@ -68,12 +68,12 @@ def new_session(
     if log is None:
         return Session(Execution(machine, run_id), clock, None, audience)
     # Imported here, so that a run with no log never loads the serialisers.
-    from loopchart.audit.writer import LogWriter, new_header
+    from loopchart.audit.codec import Codec
+    from loopchart.audit.writer import LogWriter
 
     require_own_names(classes_of(machine).values())
-    machine, header = new_header(machine, run_id, clock.now_ms(), meta)
-    execution = Execution(machine, run_id)
-    return Session(execution, clock, LogWriter.start(Path(log), header, fsync), audience)
+    writer = LogWriter(Path(log), fsync, Codec())
+    return Session(writer.start(machine, run_id, clock.now_ms(), meta), clock, writer, audience)
 
 
 def stored_session(
@@ -89,11 +89,12 @@ def stored_session(
     from loopchart.audit.restore import restore
     from loopchart.audit.writer import LogWriter
 
-    LogReader(log).close()  # so that a missing file is not reported as an unwritable one
-    writer = LogWriter(Path(log), fsync)
+    with LogReader(log) as reader:  # first, so that a missing file is not called unwritable
+        codec = Codec(types, machine_finder(machine, reader.header.loopchart))
+    writer = LogWriter(Path(log), fsync, codec)
+    writer.lock()
     try:
         with LogReader(log) as reader:
-            writer.codec = codec = Codec(types, machine_finder(machine, reader.header.loopchart))
             execution = restore(reader, codec)
             writer.continue_after(reader, execution)
         audience = _audience(execution.machine, listeners)

@@ -280,6 +280,20 @@ def test_two_classes_under_one_name_are_refused(log):
         replay(log, types=["Task"])
 
 
+def test_a_class_in_the_configuration_keeps_its_name_for_the_whole_run(log):
+    twin = dataclasses.make_dataclass("Task", ["title"])
+    with pytest.raises(UnloggableValue, match="two classes are called 'Task'"):
+        run(Graph([Node("a", data=Task("a"))]), worker=lambda _: twin("b"), log=log)
+    assert replay(log, types=[Task]).pending
+
+
+@pytest.mark.parametrize("machine", [AutoLoop("go"), "auto", int, [int]])
+def test_what_is_no_class_of_machine_is_refused(machine, log):
+    run_returning(1, log)
+    with pytest.raises(ConfigError, match="machine= takes classes of machines, not"):
+        replay(log, machine=machine)
+
+
 def test_an_sdks_classes_may_share_a_name_where_its_annotations_tell_them_apart(log):
     one, other = (pydantic.create_model("Choice", **{name: (int, 0)}) for name in "ab")
     response = pydantic.create_model("Response", first=(list[one], ...), last=(other | None, ...))

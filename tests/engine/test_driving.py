@@ -89,6 +89,27 @@ def test_virtual_time_covers_timeouts_and_backoff(drive):
     assert clock.now_ms() == 300_000 + 5000 + 299_999
 
 
+def test_virtual_sleepers_wake_in_order_and_do_not_each_keep_the_event_loop_busy():
+    clock, woken, callbacks = VirtualClock(), [], []
+
+    class CountingLoop(asyncio.SelectorEventLoop):
+        def call_soon(self, *args, **options):
+            callbacks.append(1)
+            return super().call_soon(*args, **options)
+
+    async def sleep(ms):
+        await clock.sleep(ms)
+        woken.append(clock.now_ms())
+
+    async def main():
+        await asyncio.gather(*map(sleep, range(100, 0, -1)))
+
+    with asyncio.Runner(loop_factory=CountingLoop) as runner:
+        runner.run(main())
+    assert woken == list(range(1, 101))
+    assert len(callbacks) < 30 * len(woken)
+
+
 @each_driver
 def test_a_retry_starts_only_after_the_timed_out_coroutine_has_unwound(drive):
     order = []

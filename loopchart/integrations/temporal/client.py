@@ -22,7 +22,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from loopchart.audit.codec import Codec
 from loopchart.audit.errors import LogError
-from loopchart.audit.log_file import LogFile, cannot_write
+from loopchart.audit.log_file import LogFile
 from loopchart.catalog import MachineClasses
 from loopchart.engine import Machine, Resume, StateKind
 from loopchart.engine.clock import SYSTEM_CLOCK
@@ -166,7 +166,7 @@ class TemporalRun(Generic[R]):
     async def export_log(self, path: StrPath) -> None:
         """Write the run's log so far to a new file, for `replay`, `show`, `fork` or `resume`."""
         log = await self._log(await self._page(None, 0))
-        await asyncio.to_thread(_write_log, Path(path), log)
+        (await asyncio.to_thread(LogFile.create, Path(path), [log], sync=True)).close()
 
     async def _paused(self) -> Execution[Any]:
         """The run when it next waits for a person. Only a query can tell."""
@@ -282,14 +282,3 @@ def _can_pause(kind: type[Machine[Any]]) -> bool:
 def _require_at_least(name: str, value: object, least: int) -> None:
     if type(value) is not int or value < least:
         raise ConfigError(f"{name} must be a whole number, {least} or more, not {value!r:.80}")
-
-
-def _write_log(path: Path, log: bytes) -> None:
-    file = LogFile(path, create=True)
-    try:
-        file.append(log)
-        file.sync()
-    except OSError as error:
-        raise LogError(cannot_write(path, error)) from None
-    finally:
-        file.close()

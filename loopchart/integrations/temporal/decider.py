@@ -21,7 +21,6 @@ from temporalio.common import RawValue
 
 from loopchart.audit.recorder import Recorder
 from loopchart.audit.versions import Translation
-from loopchart.audit.writer import new_header
 from loopchart.engine import SLEEP, Actor, Call, NoteKind
 from loopchart.engine.call_queue import CallQueue
 from loopchart.engine.clock import Clock
@@ -326,16 +325,14 @@ class Decider:
 def _new_run(
     deployment: Deployment, given: WorkflowInput, now_ms: int
 ) -> tuple[Execution[Any], Recorder]:
-    recorder, run_id = Recorder(deployment.codec()), new_run_id()
+    recorder = Recorder(deployment.codec())
     deployment.find(given.machine)
     try:
         machine = recorder.codec.load_machine(given.machine, msgspec.json.decode(given.config))
     except ValueError as error:
         raise ConfigError(f"the configuration cannot be loaded: {error}") from None
     deployment.require_actors(machine)
-    machine, header = new_header(machine, run_id, now_ms)
-    recorder.queue(header)
-    return Execution(machine, run_id), recorder
+    return recorder.start(machine, new_run_id(), now_ms), recorder
 
 
 def _waiting(call: Call) -> CallState:
