@@ -283,7 +283,7 @@ def test_two_classes_under_one_name_are_refused(log):
 def test_a_class_in_the_configuration_keeps_its_name_for_the_whole_run(log):
     twin = dataclasses.make_dataclass("Task", ["title"])
     with pytest.raises(UnloggableValue, match="two classes are called 'Task'"):
-        run(Graph([Node("a", data=Task("a"))]), worker=lambda _: twin("b"), log=log)
+        run(Graph([Node("a", data={"task": Task("a")})]), worker=lambda _: twin("b"), log=log)
     assert replay(log, types=[Task]).pending
 
 
