@@ -5,7 +5,7 @@ from loopchart.machines.goal.guards import MAX_SAME_FAILURES
 from loopchart.machines.goal.tasks import TaskStatus
 from loopchart.machines.goal.values import GoalStatus
 from loopchart.machines.judge.wording import review_reason
-from loopchart.machines.turns.budget import TIME, why_spent
+from loopchart.machines.turns.budget import TIME
 from loopchart.machines.turns.rules import QUESTION, STALLED, cause_of_suspension, why_suspended
 
 _FILES_NAMED = 20
@@ -25,8 +25,8 @@ def reason_for(status: GoalStatus, ctx: GoalContext) -> str | None:
 def _explanation(status: GoalStatus, ctx: GoalContext) -> str:
     if status is GoalStatus.MAX_ITERATIONS:
         return f"not verified as done by iteration {ctx.iterations}, the last allowed"
-    if status is GoalStatus.BUDGET:
-        return _spent_budget(ctx)
+    if status is GoalStatus.BUDGET:  # only the time budget stops a check, whatever else is spent
+        return ctx.why_out_of_budget(TIME if ctx.check_owed else None)
     if ctx.in_review:
         return review_reason(ctx.evidence)
     if status is GoalStatus.SUSPENDED and ctx.failure is not None:
@@ -42,12 +42,6 @@ def _explanation(status: GoalStatus, ctx: GoalContext) -> str:
     how = "back as it was before" if ctx.fingerprint_returned else "unchanged"
     passes = ", though the check passes, and the agent was told so" * ctx.told_it_passes
     return f"stalled: the workspace is {how} after {ctx.unchanged} iterations in a row{passes}"
-
-
-def _spent_budget(ctx: GoalContext) -> str:
-    if ctx.check_owed:  # only the time budget stops a check, whatever else is spent
-        return why_spent(TIME, ctx.limits, ctx.spent, ctx.elapsed_ms)
-    return ctx.why_out_of_budget()
 
 
 def cause_of(status: GoalStatus, ctx: GoalContext) -> str | None:

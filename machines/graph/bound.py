@@ -1,10 +1,10 @@
 """The worst case that follows from a graph's nodes, by arithmetic alone."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from math import ceil, inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from loopchart.engine import Brief, Machine
 from loopchart.engine.machine import Share
@@ -12,9 +12,8 @@ from loopchart.engine.prover import Bound
 from loopchart.engine.prover.verify import explored_bound
 from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.merge import most_calls
-from loopchart.machines.graph.node import Join, Node
+from loopchart.machines.graph.node import Node
 from loopchart.machines.graph.node_rules import MAX_DOUBLINGS, retry_wait_ms
-from loopchart.machines.graph.plan import forward_order
 from loopchart.machines.graph.state import GATE, UNFINISHED, NodeContext, NodeStatus
 from loopchart.machines.graph.worktrees import OPENING_MS, SAVING_MS
 from loopchart.machines.turns import proof as turns
@@ -22,7 +21,16 @@ from loopchart.machines.turns import proof as turns
 _MOST_STATES_OF_AN_OWN_LOOP = 20_000
 
 
-def bound(graph: GraphConfig, progress: Sequence[NodeContext] | None = None) -> Bound | None:
+class _Launch(NamedTuple):
+    """The most for one launch. `overrun_ms` is how long it can go on past a soft time budget."""
+
+    calls: Mapping[str, int]
+    backoff_ms: float
+    time_ms: float
+    overrun_ms: float
+
+
+def bound(graph: GraphConfig, progress: Mapping[str, NodeContext] | None = None) -> Bound | None:
     """A node is launched once, once for each retry, and once for each revision that resets it.
 
     The counters of retries and revisions outlive a reset, so these add and do not multiply. A node
@@ -33,66 +41,51 @@ def bound(graph: GraphConfig, progress: Sequence[NodeContext] | None = None) -> 
     """
     calls: Counter[str] = Counter()
     explored: dict[int, Bound | None] = {}
-    budget_ms = graph.max_time_ms
     backoff_ms = time_ms = overrun_ms = 0.0
     all_resets = _resets(graph, progress)
-    owed = [
-        _owed(node, progress[number] if progress else None)
-        for number, node in enumerate(graph.nodes)
-    ]
-    for node, resets, firsts in zip(graph.nodes, all_resets, owed, strict=True):
-        copies = node.most_items if resets else firsts
-        if not (launches := firsts + copies * (node.max_retries + resets)):
-            continue
-        launch_ms = graph.timeout_ms_of(node) or inf
-        waits_ms = _retry_waits_ms(node.max_retries, node.backoff_ms)
-        inner_waits_ms, is_cut_off = 0.0, False
-        if node.loop is None:
-            inner_waits_ms = launches * turns.backoff_ms(node.turn_policy)
-            tries = turns.tries(node.turn_policy)
-            calls["worker"] += launches * tries
-            last_launch_ms, launch_ms = launch_ms, tries * launch_ms + inner_waits_ms / launches
-            if node.turn_policy is not None:
-                last_launch_ms += node.turn_policy.limit_wait_ms
-        elif (inner := _bound_of_loop(node.loop, budget_ms, explored)) is None:
-            return None
-        else:
-            for actor, count in inner.calls.items():
-                calls[actor] += launches * count
-            inner_waits_ms = launches * inner.backoff_ms
-            is_cut_off = budget_ms is not None and _keeps_to_its_share(node.loop)
-            if launch_ms == inf and inner.time_ms is not None:
-                launch_ms = inner.time_ms
-            last_launch_ms = launch_ms
-        past_budget_ms = (
-            0 if graph.hard_limits else waits_ms + (0 if is_cut_off else last_launch_ms)
-        )
-        backoff_ms += inner_waits_ms + copies * waits_ms
-        time_ms += launches * launch_ms + copies * waits_ms
-        overrun_ms = max(overrun_ms, past_budget_ms)
-    for number, node in enumerate(graph.nodes):
-        if (
-            node.worktree
-            and progress
-            and progress[number].status in UNFINISHED
-            and not owed[number]
-        ):
+    for node in graph.nodes:
+        ctx, resets = progress[node.id] if progress else None, all_resets[node.id]
+        firsts = _owed(node, ctx)
+        if node.worktree and ctx and ctx.status in UNFINISHED and not firsts:
             calls["save_worktree"] += node.most_items  # once its gate is approved
             time_ms += node.most_items * SAVING_MS
-        if not (activations := bool(owed[number]) + all_resets[number]):
+        if not (activations := bool(firsts) + resets):
             continue
+        if (launch := _launch(graph, node, explored)) is None:
+            return None
+        copies = node.most_items if resets else firsts
+        launches = firsts + copies * (node.max_retries + resets)
+        waits_ms = _retry_waits_ms(node.max_retries, node.backoff_ms)
+        for actor, count in launch.calls.items():
+            calls[actor] += launches * count
+        backoff_ms += launches * launch.backoff_ms + copies * waits_ms
+        time_ms += launches * launch.time_ms + copies * waits_ms
+        overrun_ms = max(overrun_ms, waits_ms + launch.overrun_ms)
         if node.worktree:
             opened = node.most_items * (activations + node.max_retries)
             calls.update(open_worktree=opened, save_worktree=opened)
             time_ms += opened * (OPENING_MS + SAVING_MS)
-        if works := graph.plan.merging.get(number):
+        if works := graph.plan.merging.get(node.id):
             merges = most_calls(activations * works, graph.merge_policy, graph.merge_checks)
             calls.update(merges.calls)
             backoff_ms, time_ms = backoff_ms + merges.backoff_ms, inf
-    if budget_ms is not None:  # nothing is launched after it, but what runs may finish
-        time_ms = min(time_ms, budget_ms + overrun_ms)
+    if graph.max_time_ms is not None:  # under soft limits, what runs by then may finish
+        time_ms = min(time_ms, graph.max_time_ms + (0 if graph.hard_limits else overrun_ms))
         backoff_ms = min(backoff_ms, time_ms)
     return Bound(dict(calls), int(backoff_ms), None if time_ms == inf else ceil(time_ms))
+
+
+def _launch(graph: GraphConfig, node: Node, explored: dict[int, Bound | None]) -> _Launch | None:
+    timeout_ms, budget_ms = graph.timeout_ms_of(node) or inf, graph.max_time_ms
+    if node.loop is None:
+        tries, waits_ms = turns.tries(node.turn_policy), turns.backoff_ms(node.turn_policy)
+        last_try_ms = timeout_ms + (node.turn_policy.limit_wait_ms if node.turn_policy else 0)
+        return _Launch({"worker": tries}, waits_ms, tries * timeout_ms + waits_ms, last_try_ms)
+    if (loop := _bound_of_loop(node.loop, budget_ms, explored)) is None:
+        return None
+    time_ms = timeout_ms if timeout_ms < inf or loop.time_ms is None else loop.time_ms
+    is_cut_off = budget_ms is not None and _keeps_to_its_share(node.loop)
+    return _Launch(loop.calls, loop.backoff_ms, time_ms, 0 if is_cut_off else time_ms)
 
 
 def _bound_of_loop(
@@ -129,20 +122,21 @@ def _owed(node: Node, ctx: NodeContext | None) -> int:
     return node.most_items * (ctx.status in UNFINISHED and not has_answered)
 
 
-def _resets(graph: GraphConfig, progress: Sequence[NodeContext] | None) -> list[int]:
+def _resets(graph: GraphConfig, progress: Mapping[str, NodeContext] | None) -> dict[str, int]:
     """For each node, at least as many as the revisions that can reset it."""
-    plan, resets = graph.plan, [0] * len(graph.nodes)
-    if progress and not any(each.config.revises and _owed(each.config, each) for each in progress):
+    plan = graph.plan
+    resets = dict.fromkeys(plan.nodes, 0)
+    if progress and not any(n.revises and _owed(n, progress[n.id]) for n in graph.nodes):
         return resets
-    for number, node in enumerate(graph.nodes):
+    for node in graph.nodes:
         if node.revises is not None:
-            used = progress[number].revisions_used if progress else 0
-            resets[plan.numbers[node.revises]] += max(0, node.max_revisions - used)
-    total = sum(resets)
+            used = progress[node.id].revisions_used if progress else 0
+            resets[node.revises] += max(0, node.max_revisions - used)
+    total = sum(resets.values())
     # A revision also reopens the losers of a race, which may stand anywhere.
-    if not total or any(node.join in (Join.ANY, Join.QUORUM) for node in graph.nodes):
-        return [total] * len(resets)
-    for number in forward_order(graph.nodes, plan):
-        for target in map(plan.targets.__getitem__, plan.outputs[number]):
-            resets[target] = min(total, resets[target] + resets[number])
+    if not total or any(node.race_quorum for node in graph.nodes):
+        return dict.fromkeys(resets, total)
+    for node_id in plan.order:
+        for edge in plan.outputs[node_id]:
+            resets[edge.target] = min(total, resets[edge.target] + resets[node_id])
     return resets

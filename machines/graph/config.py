@@ -8,11 +8,14 @@ from attrs import field, frozen
 
 from loopchart.engine import checks
 from loopchart.engine.errors import ConfigError
+from loopchart.engine.machine import Share
 from loopchart.machines.fields import amount_or_none, count_or_none
 from loopchart.machines.graph.conditions import BUILT_IN_CONDITIONS, NEGATION, Condition, Test
 from loopchart.machines.graph.node import Node, as_tuple
 from loopchart.machines.graph.plan import Plan, make_plan
 from loopchart.machines.turns.policy import TurnPolicy
+
+NO_LIMIT = Share()
 
 
 @frozen(repr=False)
@@ -80,10 +83,12 @@ class GraphConfig:
     def has_budget(self) -> bool:
         """Whether it or any of its nodes has one."""
         budgeted: tuple[GraphConfig | Node, ...] = (self, *self.nodes)
-        limits = ((each.max_tokens, each.max_cost_usd, each.max_time_ms) for each in budgeted)
-        return any(each != (None, None, None) for each in limits)
+        return any(limits_of(each) != NO_LIMIT for each in budgeted)
 
     @cached_property
     def plan(self) -> Plan:
-        """The nodes and edges by number."""
         return make_plan(self.nodes, {**BUILT_IN_CONDITIONS, **self.tests, **self.conditions})
+
+
+def limits_of(config: GraphConfig | Node) -> Share:
+    return Share(config.max_tokens, config.max_cost_usd, config.max_time_ms)

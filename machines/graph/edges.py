@@ -3,6 +3,8 @@
 from typing import Any
 
 from loopchart.engine.errors import describe_error
+from loopchart.machines.graph.conditions import NEGATION
+from loopchart.machines.graph.plan import Edge
 from loopchart.machines.graph.state import (
     UNFINISHED,
     Cause,
@@ -18,86 +20,76 @@ def is_decided(node: NodeContext) -> bool:
 
     Outside a race, a skip waits for every edge. A failure then wins in any order of completion.
     """
-    attempt, quorum = node.attempt, node.quorum
-    if quorum is None:
-        return not attempt.unresolved or bool(attempt.failed)
-    return attempt.fired >= quorum or attempt.fired + attempt.unresolved < quorum
+    if (quorum := node.config.race_quorum) is None:
+        return not node.unresolved or bool(node.failed)
+    return node.fired >= quorum or node.fired + node.unresolved < quorum
 
 
 def holds(node: NodeContext) -> bool:
-    attempt = node.attempt
-    if node.parent_number is not None:
+    if node.parent is not None:
         return node.is_listed
-    if node.quorum is not None:
-        return attempt.fired >= node.quorum
-    if attempt.unresolved or attempt.failed:
+    if (quorum := node.config.race_quorum) is not None:
+        return node.fired >= quorum
+    if node.unresolved or node.failed:
         return False
-    if node.config.join == "settled":
-        return attempt.fired > 0
-    first_input = node.graph.plan.first_input
-    return attempt.fired == first_input[node.number + 1] - first_input[node.number]
+    return node.fired > 0 if node.config.join == "settled" else node.fired == len(node.inputs)
+
+
+def fired_sources(node: NodeContext) -> list[NodeContext]:
+    nodes, states = node.graph.nodes, node.graph.edges
+    return [nodes[edge.source] for edge in node.inputs if states[edge] is EdgeState.FIRED]
 
 
 def inputs_of(node: NodeContext) -> dict[str, Any]:
     """By source, the result of each edge that fired or, for a handler, what went wrong."""
-    graph = node.graph
-    nodes, states, sources = graph.nodes, graph.edges, graph.plan.sources
-    inputs: dict[str, Any] = {}
-    for edge in graph.plan.inputs(node.number):
-        if states[edge] is EdgeState.FIRED:
-            source = nodes[sources[edge]]
-            cause = source.attempt.cause
-            inputs[source.config.id] = source.attempt.result if cause is None else cause.reason
-    return inputs
+    return {
+        source.id: source.attempt.cause.reason if source.attempt.cause else source.attempt.result
+        for source in fired_sources(node)
+    }
 
 
 def spread_success(node: NodeContext) -> None:
-    graph, attempt = node.graph, node.attempt
-    plan = graph.plan
     for edge in node.outputs:
-        if edge in plan.on_signal:
-            signal = plan.on_signal[edge]
-            sent = signal == "answer" or signal == attempt.last_signal == "need_approval"
-            _resolve(graph, edge, EdgeState.FIRED if sent else EdgeState.NOT_TAKEN)
-        elif edge in plan.on_condition:
-            _test_condition(node, edge)
+        if edge.condition is not None:
+            _test_condition(node, edge, edge.condition)
+        elif edge.signal in (None, "answer") or (
+            edge.signal == node.attempt.last_signal == "need_approval"
+        ):
+            _resolve(node.graph, edge, EdgeState.FIRED)
         else:
-            _resolve(graph, edge, EdgeState.FIRED)
+            _resolve(node.graph, edge, EdgeState.NOT_TAKEN)
 
 
-def _test_condition(node: NodeContext, edge: int) -> None:
-    graph, node_id = node.graph, node.config.id
-    name, test, wanted = graph.plan.on_condition[edge]
+def _test_condition(node: NodeContext, edge: Edge, condition: str) -> None:
+    graph, name = node.graph, condition.removeprefix(NEGATION)
     try:
-        passed = bool(test(node.attempt.result)) is wanted
+        passed = bool(graph.plan.tests[name](node.attempt.result)) is (name == condition)
     except Exception as error:
-        reason = f"condition {name!r} could not test node {node_id!r}: {describe_error(error)}"
-        graph.failures[node.number] = None
-        _resolve(graph, edge, EdgeState.FAILED, Cause(node_id, reason))
+        reason = f"condition {name!r} could not test node {node.id!r}: {describe_error(error)}"
+        graph.failures[node.id] = node
+        _resolve(graph, edge, EdgeState.FAILED, Cause(node.id, reason))
     else:
         _resolve(graph, edge, EdgeState.FIRED if passed else EdgeState.NOT_TAKEN)
 
 
 def spread_failure(node: NodeContext) -> None:
     """Fire the handlers' edges if there are any, and else fail the edges that wanted success."""
-    graph = node.graph
-    outputs, on_signal = node.outputs, graph.plan.on_signal
     handlers = _handler_edges(node)
-    for edge in outputs:
+    for edge in node.outputs:
         if edge in handlers:
-            _resolve(graph, edge, EdgeState.FIRED)
-        elif handlers or on_signal.get(edge, "answer") not in ("answer", "need_approval"):
-            _resolve(graph, edge, EdgeState.NOT_TAKEN)
+            _resolve(node.graph, edge, EdgeState.FIRED)
+        elif handlers or edge.signal not in (None, "answer", "need_approval"):
+            _resolve(node.graph, edge, EdgeState.NOT_TAKEN)
         else:
-            _resolve(graph, edge, EdgeState.FAILED, node.attempt.cause)
+            _resolve(node.graph, edge, EdgeState.FAILED, node.attempt.cause)
 
 
-def _handler_edges(node: NodeContext) -> set[int]:
-    plan, signal = node.graph.plan, node.attempt.last_signal
+def _handler_edges(node: NodeContext) -> set[Edge]:
     if node.status is NodeStatus.CANCELLED:  # the operator wants less to run, not more
         return set()
+    signal = node.attempt.last_signal
     signals = ("escalate", signal) if signal in ("revise_needed", "timeout") else ("escalate",)
-    return {edge for edge in node.outputs if plan.on_signal.get(edge) in signals}
+    return {edge for edge in node.outputs if edge.signal in signals}
 
 
 def spread_nothing(node: NodeContext) -> None:
@@ -105,48 +97,48 @@ def spread_nothing(node: NodeContext) -> None:
         _resolve(node.graph, edge, EdgeState.NOT_TAKEN)
 
 
-def _resolve(graph: GraphContext, edge: int, state: EdgeState, cause: Cause | None = None) -> None:
+def _resolve(graph: GraphContext, edge: Edge, state: EdgeState, cause: Cause | None = None) -> None:
     graph.edges[edge] = state
-    target = graph.nodes[graph.plan.targets[edge]]
-    attempt = target.attempt
-    attempt.unresolved -= 1
+    target = graph.nodes[edge.target]
+    target.unresolved -= 1
     if state is EdgeState.FIRED:
-        attempt.fired += 1
+        target.fired += 1
     elif cause is not None:
-        attempt.failed = attempt.failed or {}
-        attempt.failed[edge] = cause
+        target.failed = target.failed or {}
+        target.failed[edge] = cause
     if target.status is NodeStatus.PENDING and is_decided(target):
         graph.undecided.append(target)
 
 
 def retract(node: NodeContext) -> None:
-    """Take back all that a node has told its neighbours, since it starts afresh."""
+    """Take back all that a node has told its neighbours and the graph of how it ended."""
     graph = node.graph
     for edge in node.outputs:
         if (state := graph.edges[edge]) is not None:
             graph.edges[edge] = None
-            attempt = graph.target_of(edge).attempt
-            attempt.unresolved += 1
-            attempt.fired -= state is EdgeState.FIRED
-            if attempt.failed:
-                attempt.failed.pop(edge, None)
+            target = graph.nodes[edge.target]
+            target.unresolved += 1
+            target.fired -= state is EdgeState.FIRED
+            if target.failed:
+                target.failed.pop(edge, None)
     for edge in node.attempt.let_go:
-        if released := graph.source_of(edge).released:
+        if released := graph.nodes[edge.source].released:
             del released[edge]
+    for tally in (graph.failures, graph.cancelled, graph.refused):
+        tally.pop(node.id, None)
 
 
 def let_go(node: NodeContext, as_losers: bool) -> None:
     """Stop waiting for the inputs that have not come. A loser that all let go is cancelled."""
     graph, attempt = node.graph, node.attempt
-    if not attempt.unresolved or attempt.let_go:
+    if not node.unresolved or attempt.let_go:
         return
-    plan = graph.plan
-    attempt.let_go = tuple(edge for edge in plan.inputs(node.number) if graph.edges[edge] is None)
+    attempt.let_go = tuple(edge for edge in node.inputs if graph.edges[edge] is None)
     for edge in attempt.let_go:
-        source = graph.source_of(edge)
+        source = graph.nodes[edge.source]
         source.released = source.released or {}
         source.released[edge] = as_losers
-        if len(source.released) == len(plan.outputs[source.number]):
+        if len(source.released) == len(source.outputs):
             graph.losers.append(source)
 
 
@@ -157,24 +149,24 @@ def has_lost(node: NodeContext) -> bool:
 
 def standing_failure(graph: GraphContext) -> Cause | None:
     """The first failure that was neither handled nor absorbed, on some path that it took."""
-    seen: set[int] = set()
-    for origin in graph.failures:
-        if graph.nodes[origin].parent_number is not None:  # an item's failure is its node's
+    seen: set[str] = set()
+    for origin in graph.failures.values():
+        if origin.parent is not None:  # an item's failure is its node's
             continue
-        reached = [(graph.nodes[origin], graph.nodes[origin].attempt.cause)]
+        reached = [(origin, origin.attempt.cause)]
         while reached:
             node, cause = reached.pop()
             failed = [e for e in node.outputs if graph.edges[e] is EdgeState.FAILED]
             if not failed and not _handler_edges(node):
                 return cause
             for edge in failed:
-                target = graph.target_of(edge)
+                target = graph.nodes[edge.target]
                 attempt = target.attempt
-                if holds(target) or attempt.lost or target.number in seen:
+                if holds(target) or attempt.lost or target.id in seen:
                     continue
-                assert attempt.failed is not None
-                if attempt.cause is None or attempt.cause.node_id == target.config.id:
-                    return cause or attempt.failed[edge]  # it was forced to run, or cancelled
-                seen.add(target.number)
-                reached.append((target, cause or attempt.failed[edge]))
+                assert target.failed is not None
+                if attempt.cause is None or attempt.cause.node_id == target.id:
+                    return cause or target.failed[edge]  # it was forced to run, or cancelled
+                seen.add(target.id)
+                reached.append((target, cause or target.failed[edge]))
     return None

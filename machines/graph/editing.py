@@ -4,66 +4,53 @@ Completed work stands. So an edit may add any node, and may remove or rewire one
 completed nor is under way. Such a node, and all after it, start afresh in the run's next step.
 """
 
-from collections.abc import Iterator, Mapping
-from typing import TypeVar
-
 from attrs import fields
 
 from loopchart.engine.errors import EventRefused
 from loopchart.machines.graph import edges, resets
-from loopchart.machines.graph.conditions import NEGATION
 from loopchart.machines.graph.merge import MergeLoop
 from loopchart.machines.graph.node import Node
 from loopchart.machines.graph.review import CommandReview
-from loopchart.machines.graph.state import (
-    UNFINISHED,
-    EdgeState,
-    GraphContext,
-    NodeContext,
-    NodeStatus,
-)
-
-T = TypeVar("T")
+from loopchart.machines.graph.state import UNFINISHED, GraphContext, NodeContext, NodeStatus
 
 _FOR_THE_NEXT_LAUNCH = {
     *("prompt", "data", "loop", "gate", "turn_policy", "timeout_ms"),
     *("max_retries", "backoff_ms", "max_revisions", "max_tokens", "max_cost_usd", "max_time_ms"),
 }
 _WIRING = [each.name for each in fields(Node) if each.name not in _FOR_THE_NEXT_LAUNCH]
-_TALLIES = (
-    *("frontier", "awaiting_share", "retrying", "running", "blocked"),
-    *("failures", "cancelled", "refused"),
-)
-
-Edge = tuple[str, str, str | None, str | None]
-"""Its source, its target, and the signal or the condition that fires it."""
 
 
 def take_edit(graph: GraphContext) -> None:
     """`graph.config` is the edited one already. After `EventRefused`, the state is of no use."""
-    fresh = GraphContext(graph.config)
-    declared = [node for node in graph.nodes if node.declared is node]
-    edited = {node.config.id: None for node in fresh.nodes if not graph.has_node(node.config.id)}
-    for node in declared:
-        new = fresh.node(node.config.id).config if fresh.has_node(node.config.id) else None
-        _require_history_fits(node, new)
-        if new is None or _wiring(node.config) != _wiring(new):
-            edited[node.config.id] = None
+    fresh, states = GraphContext(graph.config), graph.edges
+    edited = {node_id: None for node_id in fresh.nodes if node_id not in graph.plan.nodes}
+    for node_id, old in graph.plan.nodes.items():
+        _require_history_fits(graph.nodes[node_id], new := fresh.plan.nodes.get(node_id))
+        if new is None:
+            _remove(graph.nodes[node_id])
+        if new is None or _wiring(old) != _wiring(new):
+            edited[node_id] = None
 
-    old_edges = _edges(graph)
-    states = dict(zip(old_edges, graph.edges, strict=True))
-    _renumber_nodes(graph, fresh)
-    new_edges = _edges(graph)
-    _renumber_edges(graph, old_edges, new_edges)
-    for edge, state in zip(new_edges, _resolve_again(graph), strict=True):
-        if states.get(edge) is not state:
-            edited[edge[1]] = None
+    _carry_nodes_over(graph, fresh)
+    _resolve_again(graph)
+    edited |= {e.target: None for e, state in graph.edges.items() if states.get(e) is not state}
 
     graph.edited |= edited
     for node in resets.edited_scope(graph).downstream:
         if node.declared is node and (why := _why_it_stands(node)):
-            how = "rewires" if node.config.id in edited else "changes what comes before"
-            raise EventRefused(f"it {how} node {node.config.id!r}, which {why}")
+            how = "rewires" if node.id in edited else "changes what comes before"
+            raise EventRefused(f"it {how} node {node.id!r}, which {why}")
+
+
+def _remove(node: NodeContext) -> None:
+    """It has finished or has not begun, so no other tally can have it."""
+    graph = node.graph
+    waiting = graph.frontier, graph.awaiting_share
+    for tally in (graph.nodes, *waiting, graph.failures, graph.cancelled, graph.refused):
+        tally.pop(node.id, None)
+    graph.history.changed.pop(node.id, None)
+    for item in node.items:
+        _remove(item)
 
 
 def _wiring(node: Node) -> list[object]:
@@ -99,75 +86,33 @@ def _require_history_fits(node: NodeContext, new: Node | None) -> None:
         raise EventRefused(f"it adds or removes a check, while node {old.id!r} is merging")
 
 
-def _edges(graph: GraphContext) -> list[Edge]:
-    plan = graph.plan
-    conditions = {n: NEGATION * (not on.wanted) + on.name for n, on in plan.on_condition.items()}
-    return [
-        (
-            graph.source_of(edge).config.id,
-            graph.target_of(edge).config.id,
-            plan.on_signal.get(edge),
-            conditions.get(edge),
-        )
-        for edge in range(len(plan.sources))
-    ]
-
-
-def _renumber_nodes(graph: GraphContext, fresh: GraphContext) -> None:
-    kept = [node for node in graph.nodes if fresh.has_node(node.declared.config.id)]
-    nodes = fresh.nodes
-    numbers: dict[int, int] = {}
-    for node in kept:  # items come after their nodes
-        if node.parent_number is None:
-            new = fresh.node(node.config.id)
-            # An instruction that a retry has put before the prompt stays.
-            node.prompt = node.prompt.removesuffix(node.config.prompt) + new.config.prompt
-            node.config, node.quorum, number = new.config, new.quorum, new.number
-            nodes[number] = node
-        else:
-            node.parent_number, number = numbers[node.parent_number], len(nodes)
-            parent = nodes[node.parent_number]
-            node.config, node.prompt = parent.config.for_item(node.index), parent.prompt
-            nodes.append(node)
-        numbers[node.number], node.number = number, number
-    for node in nodes:
-        node.graph, node.items = graph, [numbers[item] for item in node.items]
-    graph.plan, graph.nodes = fresh.plan, nodes
-    graph.item_numbers = {node.config.id: node.number for node in kept if node.declared is not node}
-    graph.unfinished = sum(node.status in UNFINISHED for node in nodes)
-    for name in _TALLIES:
-        tally = getattr(graph, name)
-        setattr(graph, name, type(tally)(_renumbered(tally, numbers)))
-    graph.history.changed = dict(_renumbered(graph.history.changed, numbers))
+def _carry_nodes_over(graph: GraphContext, fresh: GraphContext) -> None:
+    """The declared nodes take their new order, and the items follow them."""
+    graph.plan, graph.nodes = fresh.plan, fresh.nodes | graph.nodes
+    for node in graph.nodes.values():
+        config = graph.plan.nodes[node.declared.id]
+        # An instruction that a retry has put before the prompt stays.
+        node.prompt = node.prompt.removesuffix(node.config.prompt) + config.prompt
+        node.graph, node.config = graph, config.for_item(node.index) if node.parent else config
+        node.attempt.let_go = tuple(edge for edge in node.attempt.let_go if edge in fresh.edges)
+        if node.released:
+            node.released = {e: lost for e, lost in node.released.items() if e in fresh.edges}
+    graph.unfinished = sum(node.status in UNFINISHED for node in graph.nodes.values())
     graph.history.results = {}
 
 
-def _renumber_edges(graph: GraphContext, old: list[Edge], new: list[Edge]) -> None:
-    places = {edge: number for number, edge in enumerate(new)}
-    numbers = {number: places[edge] for number, edge in enumerate(old) if edge in places}
-    for node in graph.nodes:
-        node.attempt.let_go = tuple(numbers[n] for n in node.attempt.let_go if n in numbers)
-        node.released = node.released and dict(_renumbered(node.released, numbers))
-
-
-def _renumbered(by_number: Mapping[int, T], numbers: Mapping[int, int]) -> Iterator[tuple[int, T]]:
-    return ((numbers[old], value) for old, value in by_number.items() if old in numbers)
-
-
-def _resolve_again(graph: GraphContext) -> list[EdgeState | None]:
+def _resolve_again(graph: GraphContext) -> None:
     """Every finished node tells the nodes after it once more how it ended."""
-    declared = graph.nodes[: len(graph.config.nodes)]
-    graph.edges = [None] * len(graph.plan.sources)
+    declared = [graph.nodes[node_id] for node_id in graph.plan.nodes]
+    graph.edges = dict.fromkeys(graph.plan.edges)
     for node in declared:
-        attempt = node.attempt
-        attempt.unresolved, attempt.fired, attempt.failed = node.config.input_count, 0, None
+        node.unresolved, node.fired, node.failed = node.config.input_count, 0, None
     for node in declared:
         if node.status is NodeStatus.COMPLETED:
-            graph.failures.pop(node.number, None)  # a condition may now be able to test it
+            graph.failures.pop(node.id, None)  # a condition may now be able to test it
             edges.spread_success(node)
         elif node.status is NodeStatus.SKIPPED or node.attempt.lost:
             edges.spread_nothing(node)
         elif node.status not in UNFINISHED:
             edges.spread_failure(node)
     graph.undecided.clear()
-    return graph.edges

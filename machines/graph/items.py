@@ -8,16 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from loopchart.engine.effects import NewPart
-from loopchart.machines.graph import edges, ledger
+from loopchart.machines.graph import edges
 from loopchart.machines.graph.commands import Reset, Unneeded
-from loopchart.machines.graph.state import (
-    UNFINISHED,
-    Attempt,
-    Cause,
-    Messages,
-    NodeContext,
-    NodeStatus,
-)
+from loopchart.machines.graph.state import UNFINISHED, Cause, Messages, NodeContext, NodeStatus
 
 
 def fans_out(ctx: NodeContext, payload: object) -> bool:
@@ -60,17 +53,15 @@ def start_items(ctx: NodeContext, payload: object) -> list[NewPart]:
             fresh.append(_new_item(ctx, attempt.item_count))
         attempt.item_count += 1
     ctx.graph.orders.append(_start(ctx, earlier))
-    return [NewPart(item.config.id, "node", item) for item in fresh]
+    return [NewPart(item.id, "node", item) for item in fresh]
 
 
 def reopen(ctx: NodeContext, payload: object) -> None:
-    graph, attempt = ctx.graph, ctx.attempt
+    attempt = ctx.attempt
     edges.retract(ctx)
     ctx.begin_task()
     attempt.cause = attempt.last_signal = None
     attempt.let_go = ()
-    graph.failures.pop(ctx.number, None)
-    graph.cancelled.pop(ctx.number, None)
 
 
 def drop_items(ctx: NodeContext, payload: object) -> None:
@@ -87,21 +78,21 @@ def gather(ctx: NodeContext, payload: object) -> None:
 
 
 def fail_with_items(ctx: NodeContext, payload: object) -> None:
-    ctx.graph.failures[ctx.number] = None
+    ctx.graph.failures[ctx.id] = ctx
     ctx.attempt.last_signal = "escalate"
     _blame(ctx, next(i for i in _incomplete(ctx) if i.status is not NodeStatus.CANCELLED))
-    ledger.record(ctx, "escalate", ctx.attempt.reason, ctx.now_ms)
+    ctx.record("escalate", ctx.attempt.reason, ctx.now_ms)
 
 
 def cancel_with_items(ctx: NodeContext, payload: object) -> None:
-    ctx.graph.cancelled[ctx.number] = None
+    ctx.graph.cancelled[ctx.id] = ctx
     _blame(ctx, next(_incomplete(ctx)))
 
 
 def _blame(ctx: NodeContext, first: NodeContext) -> None:
-    count, name = len(list(_incomplete(ctx))), first.config.id
+    count, name = len(list(_incomplete(ctx))), first.id
     ctx.attempt.reason = reason = (
-        f"{count:,} of the {ctx.attempt.item_count:,} items of node {ctx.config.id!r} did not "
+        f"{count:,} of the {ctx.attempt.item_count:,} items of node {ctx.id!r} did not "
         f"complete; {name!r} ended {first.status}: {first.attempt.reason}"
     )
     ctx.attempt.cause = Cause(name, reason)
@@ -118,21 +109,20 @@ def _incomplete(ctx: NodeContext) -> Iterator[NodeContext]:
 
 def _new_item(parent: NodeContext, index: int) -> NodeContext:
     graph, config = parent.graph, parent.config.for_item(index)
-    item = NodeContext(config, graph, len(graph.nodes), None, Attempt(0), "", parent.number, index)
-    graph.item_numbers[config.id] = item.number
-    graph.nodes.append(item)
+    graph.nodes[config.id] = item = NodeContext(
+        config, graph, config.id, "", parent=parent, index=index
+    )
     graph.unfinished += 1
-    parent.items.append(item.number)
+    parent.items.append(item)
     parent.unfinished_items += 1
     return item
 
 
-def _start(parent: NodeContext, earlier: list[int]) -> Messages:
+def _start(parent: NodeContext, earlier: list[NodeContext]) -> Messages:
     graph = parent.graph
-    for number in earlier:
-        yield graph.nodes[number].config.id, Reset()
-    for number in parent.items:
-        item = graph.nodes[number]
+    for item in earlier:
+        yield item.id, Reset()
+    for item in parent.items:
         item.prompt, item.attempt.feedback = parent.prompt, parent.attempt.feedback
         graph.undecided.append(item)
     graph.undecided.append(parent)
@@ -141,4 +131,4 @@ def _start(parent: NodeContext, earlier: list[int]) -> Messages:
 def _unneeded(parent: NodeContext) -> Messages:
     for item in parent.listed_items:
         if item.status in UNFINISHED:
-            yield item.config.id, Unneeded()
+            yield item.id, Unneeded()

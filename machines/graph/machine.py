@@ -18,7 +18,7 @@ from loopchart.engine import (
 )
 from loopchart.engine.errors import describe_error
 from loopchart.engine.prover import Bound, Declaration
-from loopchart.machines.graph import commands, editing, ledger, scheduler, status, tallies
+from loopchart.machines.graph import commands, editing, scheduler, status, tallies
 from loopchart.machines.graph.bound import bound
 from loopchart.machines.graph.config import GraphConfig
 from loopchart.machines.graph.merge import MergeLoop
@@ -125,7 +125,7 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
         return scheduler.legend(self.compiled.part_tables["node"])
 
     def parts(self, ctx: GraphContext) -> Iterator[tuple[str, str, NodeContext]]:
-        return ((node.config.id, "node", node) for node in ctx.nodes)
+        return ((node.id, "node", node) for node in ctx.nodes.values())
 
     def reconfigured(self, ctx: GraphContext) -> None:
         editing.take_edit(ctx)
@@ -141,8 +141,8 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
 
     def nested(self) -> Iterator[tuple[str, Machine[Any]]]:
         yield from ((node.id, node.loop) for node in self.nodes if node.loop is not None)
-        for number in self.plan.merging:  # which works it gets is known only as it launches
-            yield self.nodes[number].id, MergeLoop.example(self.merge_policy, self.merge_checks)
+        for node_id in self.plan.merging:  # which works it gets is known only as it launches
+            yield node_id, MergeLoop.example(self.merge_policy, self.merge_checks)
 
     def needs_actor(self, name: str) -> bool:
         if name == "worker":
@@ -151,10 +151,10 @@ class Graph(GraphConfig, Machine[status.GraphResult, GraphContext]):
 
     def observe(self, ctx: GraphContext, event: object, node: str | None, late: bool) -> None:
         if node is not None:
-            observed = ctx.node(node)
-            ledger.touch(observed)
+            observed = ctx.nodes[node]
+            observed.touch()
             if isinstance(event, Progress) and not late:
-                ledger.record(observed, "progress", event.message, ctx.now_ms)
+                observed.record("progress", event.message, ctx.now_ms)
             elif isinstance(event, Waited) and not late:
                 observed.attempt.waited_ms += event.ms
 

@@ -17,13 +17,16 @@ from loopchart.engine import (
 )
 from loopchart.machines.graph import budget, shares
 from loopchart.machines.graph.commands import Approve
+from loopchart.machines.graph.config import NO_LIMIT
 from loopchart.machines.graph.node_rules import request_for, revisions_left
 from loopchart.machines.graph.review import FAILED, NEEDS_REVIEW, CommandReview
 from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval, ReviseNeeded
-from loopchart.machines.graph.state import NO_LIMIT, REVIEW, SUSPENDED, NodeContext
+from loopchart.machines.graph.state import REVIEW, SUSPENDED, NodeContext
 from loopchart.machines.judge.prompts import dispute
 from loopchart.machines.judge.values import ApproveTests
+from loopchart.machines.turns.budget import least
 from loopchart.machines.turns.rules import QUESTION, STALLED
+from loopchart.machines.turns.values import Tell
 
 
 def has_loop(ctx: NodeContext, payload: object) -> bool:
@@ -44,7 +47,7 @@ def loop_paused(ctx: NodeContext, payload: object) -> bool:
 
 def _has_recourse(ctx: NodeContext) -> bool:
     """Whether the graph says what follows a failure, so that no person is needed."""
-    signals = [ctx.graph.plan.on_signal.get(edge) for edge in ctx.declared.outputs]
+    signals = [edge.signal for edge in ctx.declared.outputs]
     return ctx.config.max_retries > 0 or "escalate" in signals
 
 
@@ -83,18 +86,21 @@ def start_loop(ctx: NodeContext, payload: object) -> Nest:
     return nest
 
 
-def keep_event(ctx: NodeContext, payload: Approve) -> None:
-    ctx.attempt.event = payload.event
+def keep_event(ctx: NodeContext, payload: Approve | Tell) -> None:
+    ctx.attempt.event = payload.event if isinstance(payload, Approve) else payload
+
+
+def pass_on(ctx: NodeContext, payload: Tell) -> Send:
+    return Send(_nest(ctx).part, payload)
 
 
 def resume_loop(ctx: NodeContext, payload: object) -> Send:
-    assert ctx.attempt.nest is not None
     ctx.begin_task()
     shares.set_aside(ctx)
     event, ctx.attempt.event = ctx.attempt.event, None
     event = approval(ctx) if event is None else event
-    ctx.attempt.nest.rest = None  # or a loop that is stopped from now on would pass for paused
-    return Send(ctx.attempt.nest.part, event)
+    _nest(ctx).rest = None  # or a loop that is stopped from now on would pass for paused
+    return Send(_nest(ctx).part, event)
 
 
 def approval(ctx: NodeContext) -> object:
@@ -111,47 +117,49 @@ def watch_loop(ctx: NodeContext, payload: object) -> Call | None:
 
 def _watchdog_ms(ctx: NodeContext) -> float | None:
     """In running time: a sleep's deadline passes while no process holds the run, but not this."""
-    budget_ms = budget.time_to_stop_ms(ctx)
-    if ctx.config.timeout_ms is None:
-        return budget_ms
-    left_ms = ctx.config.timeout_ms + ctx.attempt.waited_ms - ctx.running_ms
-    return left_ms if budget_ms is None else min(left_ms, budget_ms)
+    timeout_ms = ctx.config.timeout_ms
+    left_ms = None if timeout_ms is None else timeout_ms + ctx.attempt.waited_ms - ctx.running_ms
+    return least(left_ms, budget.time_to_stop_ms(ctx))
 
 
 def signal_answer(ctx: NodeContext, payload: Finished) -> Send:
     assert ctx.config.loop is not None
-    return Send(ctx.config.id, Answer(ctx.config.loop.answer(payload.result)))
+    return Send(ctx.id, Answer(ctx.config.loop.answer(payload.result)))
 
 
 def signal_revise_needed(ctx: NodeContext, payload: Finished) -> Send:
-    return Send(ctx.config.id, ReviseNeeded(payload.result))
+    return Send(ctx.id, ReviseNeeded(payload.result))
 
 
 def signal_dispute(ctx: NodeContext, payload: Finished) -> Send:
     ctx.told_of_dispute = True
-    return Send(ctx.config.id, ReviseNeeded(dispute(payload.result)))
+    return Send(ctx.id, ReviseNeeded(dispute(payload.result)))
 
 
 def signal_need_approval(ctx: NodeContext, payload: Finished) -> Send:
     rest = _loop_rest(ctx)
     ctx.attempt.waits_for = rest.cause or (SUSPENDED if rest.status == SUSPENDED else REVIEW)
-    return Send(ctx.config.id, NeedApproval(question=_loop_account(ctx, "paused")))
+    return Send(ctx.id, NeedApproval(question=_loop_account(ctx, "paused")))
 
 
 def signal_escalate(ctx: NodeContext, payload: Finished) -> Send:
-    return Send(ctx.config.id, Escalate(_loop_account(ctx, "ended")))
+    return Send(ctx.id, Escalate(_loop_account(ctx, "ended")))
 
 
 def signal_timeout(ctx: NodeContext, payload: object) -> Send:
     ctx.attempt.nest = None
-    return Send(ctx.config.id, TimedOut())
+    return Send(ctx.id, TimedOut())
+
+
+def _nest(ctx: NodeContext) -> Nest:
+    assert ctx.attempt.nest is not None
+    return ctx.attempt.nest
 
 
 def _loop_rest(ctx: NodeContext) -> Rest:
-    nest = ctx.attempt.nest
-    assert nest is not None
-    assert nest.rest is not None
-    return nest.rest
+    rest = _nest(ctx).rest
+    assert rest is not None
+    return rest
 
 
 def _loop_account(ctx: NodeContext, verb: str) -> str:

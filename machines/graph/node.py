@@ -109,6 +109,11 @@ class Node(Shared):
         return 1 if self.for_each is None else self.max_items
 
     @property
+    def race_quorum(self) -> int | None:
+        """How many edges win the race, if its join is one."""
+        return 1 if self.join == "any" else self.quorum
+
+    @property
     def input_count(self) -> int:
         return len(self.needs) + len(self.on_signal) + len(self.on_condition)
 

@@ -8,7 +8,7 @@ finished status. The transitions of an event are tried from the top down.
 from statemachine import State, StateMachine
 
 from loopchart.engine import Ended, Failure, Pause, Success
-from loopchart.machines.graph import instructions, items, worktrees
+from loopchart.machines.graph import items, worktrees
 from loopchart.machines.graph import nested_loops as loop
 from loopchart.machines.graph import node_rules as do
 from loopchart.machines.turns import rules as turn
@@ -145,9 +145,9 @@ class NodeChart(StateMachine):
     reject = blocked.to(escalated, on=[do.note_rejection, do.fail])
 
     tell = (
-        running.to(None, cond=loop.has_loop, on=instructions.pass_to_loop)
+        running.to(None, cond=loop.has_loop, on=loop.pass_on)
         | running.to(ready, cond=telling.at_once, on=[telling.keep_instruction, do.queue])
-        | blocked.to(ready, cond=loop.loop_paused, on=[instructions.keep_for_loop, do.queue])
+        | blocked.to(ready, cond=loop.loop_paused, on=[loop.keep_event, do.queue])
         | blocked.to(ready, on=[telling.keep_instruction, do.queue])
         | telling.keeping_instructions(pending, ready, merging, opening, running, saving)
     )

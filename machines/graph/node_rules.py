@@ -2,14 +2,8 @@
 
 from typing import Any
 
-from loopchart.engine import (
-    SLEEP,
-    Call,
-    Send,
-    TimedOut,
-    calls,
-)
-from loopchart.machines.graph import budget, edges, ledger, resets, shares
+from loopchart.engine import SLEEP, Call, Send, TimedOut, calls
+from loopchart.machines.graph import budget, edges, resets, shares
 from loopchart.machines.graph.commands import CancelNode, RejectNode, SendBack
 from loopchart.machines.graph.signals import (
     Answer,
@@ -20,6 +14,7 @@ from loopchart.machines.graph.signals import (
     ReviseNeeded,
 )
 from loopchart.machines.graph.state import GATE, SUSPENDED, Attempt, Cause, NodeContext
+from loopchart.machines.turns.budget import in_words
 from loopchart.machines.turns.rules import QUESTION, why_suspended
 from loopchart.machines.turns.values import Question, Tell, TurnFailed
 
@@ -37,7 +32,7 @@ def join_held(ctx: NodeContext, payload: object) -> bool:
 
 def join_failed(ctx: NodeContext, payload: object) -> bool:
     """One of its edges has failed."""
-    return bool(ctx.attempt.failed)
+    return bool(ctx.failed)
 
 
 def no_way_in(ctx: NodeContext, payload: object) -> bool:
@@ -46,24 +41,24 @@ def no_way_in(ctx: NodeContext, payload: object) -> bool:
 
 
 def drop_losers(ctx: NodeContext, payload: object) -> None:
-    if ctx.attempt.unresolved:
-        edges.let_go(ctx, as_losers=ctx.quorum is not None)
+    if ctx.unresolved:
+        edges.let_go(ctx, as_losers=ctx.config.race_quorum is not None)
 
 
 def queue(ctx: NodeContext, payload: object) -> None:
-    ctx.graph.frontier[ctx.number] = None
+    ctx.graph.frontier[ctx.id] = ctx
 
 
 def pass_failure_on(ctx: NodeContext, payload: object) -> None:
     attempt = ctx.attempt
-    assert attempt.failed is not None
-    attempt.cause = cause = next(iter(attempt.failed.values()))
+    assert ctx.failed is not None
+    attempt.cause = cause = next(iter(ctx.failed.values()))
     attempt.reason = cause.reason
     edges.spread_failure(ctx)
 
 
 def skip(ctx: NodeContext, payload: object) -> None:
-    is_item = ctx.parent_number is not None
+    is_item = ctx.parent is not None
     ctx.attempt.reason = "its node's list does not have it" if is_item else "no way in was taken"
     edges.spread_nothing(ctx)
 
@@ -82,13 +77,12 @@ def all_set_aside(ctx: NodeContext, payload: object) -> bool:
 
 
 def await_share(ctx: NodeContext, payload: object) -> None:
-    del ctx.graph.frontier[ctx.number]
-    ctx.graph.awaiting_share[ctx.number] = None
+    ctx.graph.awaiting_share[ctx.id] = ctx.graph.frontier.pop(ctx.id)
 
 
 def refuse_launch(ctx: NodeContext, payload: object) -> None:
     if budget.node_refusal(ctx) is None:
-        ctx.graph.refused[ctx.number] = None
+        ctx.graph.refused[ctx.id] = ctx
     ctx.attempt.last_signal = None
     verb = "stopped" if isinstance(payload, TurnFailed) else "not launched"
     ctx.attempt.reason = f"{verb}, because {budget.launch_refusal(ctx)}"
@@ -144,7 +138,7 @@ def note_escalation(ctx: NodeContext, payload: Escalate) -> None:
 
 
 def note_timeout(ctx: NodeContext, payload: TimedOut) -> None:
-    reason = f"no outcome within timeout_ms={ctx.config.timeout_ms}"
+    reason = f"no outcome within its timeout of {in_words(ctx.config.timeout_ms or 0)}"
     _note(ctx, "timeout", reason, reason)
 
 
@@ -153,7 +147,7 @@ def _note(ctx: NodeContext, signal: str, payload: Any, reason: str | None) -> No
         ctx.start_conversation()
     ctx.attempt.last_signal = signal
     ctx.attempt.reason = reason
-    ledger.record(ctx, signal, payload, ctx.now_ms)
+    ctx.record(signal, payload, ctx.now_ms)
 
 
 # Endings
@@ -165,20 +159,19 @@ def succeed(ctx: NodeContext, payload: object) -> None:
 
 
 def fail(ctx: NodeContext, payload: object) -> None:
-    ctx.graph.failures[ctx.number] = None
+    ctx.graph.failures[ctx.id] = ctx
     _be_the_cause(ctx)
 
 
 def cancel(ctx: NodeContext, payload: CancelNode) -> None:
-    ctx.graph.cancelled[ctx.number] = None
+    ctx.graph.cancelled[ctx.id] = ctx
     ctx.attempt.reason = payload.reason
     edges.let_go(ctx, as_losers=False)
     _be_the_cause(ctx)
 
 
 def _be_the_cause(ctx: NodeContext) -> None:
-    node_id, attempt = ctx.config.id, ctx.attempt
-    attempt.cause = Cause(node_id, f"node {node_id!r} ended {ctx.status}: {attempt.reason}")
+    ctx.attempt.cause = Cause(ctx.id, f"node {ctx.id!r} ended {ctx.status}: {ctx.attempt.reason}")
     edges.spread_failure(ctx)
 
 
@@ -191,18 +184,14 @@ def bow_out(ctx: NodeContext, payload: object) -> None:
 
 def start_afresh(ctx: NodeContext, payload: object) -> None:
     edges.retract(ctx)
-    graph, old = ctx.graph, ctx.attempt
-    # The join keeps the edges from outside the reset; each source inside takes its own back.
-    ctx.attempt = Attempt(old.unresolved, old.fired, old.failed)
+    old, ctx.attempt = ctx.attempt, Attempt()
     # What a person told its old loop, and no turn has had, is for the new one.
     ctx.undelivered += getattr(old.nest and old.nest.context, "undelivered", ())
     if isinstance(old.event, Tell):
         ctx.undelivered += (old.event.text,)
-    for tally in (graph.failures, graph.cancelled, graph.refused):
-        tally.pop(ctx.number, None)
     if ctx.config.turn_policy is not None:
         ctx.start_conversation()
-    ledger.touch(ctx)
+    ctx.touch()
 
 
 # Hard limits
@@ -233,19 +222,21 @@ def cut_off(ctx: NodeContext, payload: object) -> bool:
 
 
 def note_time_limit(ctx: NodeContext, payload: TimedOut) -> None:
-    limit = f"max_time_ms={ctx.graph.config.max_time_ms}"
-    reason = f"stopped, because the graph's time budget is spent: {limit}"
-    _note(ctx, "timeout", reason, reason)
+    _note_time_spent(ctx, "the graph's", ctx.graph.config.max_time_ms)
 
 
 def note_own_time_limit(ctx: NodeContext, payload: TimedOut) -> None:
-    reason = f"stopped, because its time budget is spent: max_time_ms={ctx.config.max_time_ms}"
+    _note_time_spent(ctx, "its", ctx.config.max_time_ms)
+
+
+def _note_time_spent(ctx: NodeContext, whose: str, limit_ms: int | None) -> None:
+    reason = f"stopped, because {whose} time budget is spent after {in_words(limit_ms or 0)}"
     _note(ctx, "timeout", reason, reason)
 
 
 def stop_for_budget(ctx: NodeContext, payload: object) -> None:
     """No handler runs, and a raised budget gives the node another launch."""
-    ctx.graph.refused[ctx.number] = None
+    ctx.graph.refused[ctx.id] = ctx
     ctx.attempt.last_signal = None
     fail(ctx, payload)
 
@@ -259,7 +250,7 @@ def turn_owed(ctx: NodeContext, payload: object) -> bool:
 
 
 def note_failed_turn(ctx: NodeContext, payload: TurnFailed) -> None:
-    ctx.graph.retrying[ctx.number] = None
+    ctx.graph.retrying[ctx.id] = ctx
     ctx.attempt.reason = payload.message
     ctx.attempt.retry_at_ms = ctx.now_ms + (ctx.retry_wait_ms(payload) or 0)
 
@@ -278,7 +269,7 @@ def note_refusal(ctx: NodeContext, payload: TurnFailed) -> None:
 
 
 def signal_crash(ctx: NodeContext, payload: TurnFailed) -> Send:
-    return Send(ctx.config.id, Escalate(payload.message))
+    return Send(ctx.id, Escalate(payload.message))
 
 
 # Automatic retries
@@ -299,7 +290,7 @@ def back_off(ctx: NodeContext, payload: object) -> Call:
     if (left_ms := ctx.time_left_ms()) is not None:
         wait_ms = min(wait_ms, max(0, left_ms))
     ctx.retries_used += 1
-    ctx.graph.retrying[ctx.number] = None
+    ctx.graph.retrying[ctx.id] = ctx
     attempt.last_error, attempt.is_open = attempt.reason, False
     attempt.retry_at_ms = ctx.now_ms + wait_ms
     return Call(wait_ms)
@@ -307,7 +298,7 @@ def back_off(ctx: NodeContext, payload: object) -> Call:
 
 def end_backoff(ctx: NodeContext, payload: object) -> None:
     ctx.attempt.retry_at_ms = None
-    ledger.touch(ctx)
+    ctx.touch()
 
 
 # Revisions
@@ -331,7 +322,7 @@ def send_for_revision(ctx: NodeContext, payload: ReviseNeeded) -> None:
     ctx.last_feedback = payload.feedback.strip()
     given = ctx.attempt.feedback  # a gate passes on a person's words unchanged
     feedback = given if given and given.text == payload.feedback else Feedback(payload.feedback)
-    ctx.graph.orders.append(resets.revise(ctx.graph.node(ctx.config.revises), feedback))
+    ctx.graph.orders.append(resets.revise(ctx.graph.nodes[ctx.config.revises], feedback))
 
 
 def give_up_on_repeat(ctx: NodeContext, payload: ReviseNeeded) -> None:

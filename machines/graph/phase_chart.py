@@ -8,7 +8,7 @@ from statemachine import State, StateMachine
 
 from loopchart.engine import SLEEP, Call, Cancel, Ended, Send, calls
 from loopchart.engine.errors import EventRefused, suggest
-from loopchart.machines.graph import budget, edges, instructions, resets
+from loopchart.machines.graph import budget, edges, resets
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.nested_loops import approval, loop_paused
 from loopchart.machines.graph.state import (
@@ -17,6 +17,7 @@ from loopchart.machines.graph.state import (
     GraphOutcome,
     NodeContext,
     NodeStatus,
+    names_of,
 )
 from loopchart.machines.turns.values import Tell
 
@@ -24,15 +25,15 @@ Verdict = Approve | RejectNode | SendBack
 
 
 def _known_node(ctx: GraphContext, node_id: str) -> NodeContext:
-    if not ctx.has_node(node_id):
-        raise EventRefused(f"the graph has no node {node_id!r}{suggest(node_id, ctx.plan.numbers)}")
-    return ctx.node(node_id)
+    if node_id not in ctx.nodes:
+        raise EventRefused(f"the graph has no node {node_id!r}{suggest(node_id, ctx.plan.nodes)}")
+    return ctx.nodes[node_id]
 
 
 def awaits_verdict(ctx: GraphContext, payload: Verdict) -> None:
     node = _known_node(ctx, payload.node_id)
     if node.status is not NodeStatus.BLOCKED:
-        waiting = f"; waiting for one: {ctx.names_of(ctx.blocked)}" if ctx.blocked else ""
+        waiting = f"; waiting for one: {names_of(ctx.blocked)}" if ctx.blocked else ""
         raise EventRefused(
             f"node {payload.node_id!r} is {node.status}, so it takes no verdict{waiting}"
         )
@@ -44,7 +45,7 @@ def awaits_verdict(ctx: GraphContext, payload: Verdict) -> None:
 
 
 def can_go_on(ctx: GraphContext, payload: Approve) -> None:
-    node = ctx.node(payload.node_id)
+    node = ctx.nodes[payload.node_id]
     nest = node.attempt.nest
     if nest is None or not loop_paused(node, payload):
         if payload.event is not None:
@@ -66,27 +67,54 @@ def is_unfinished(ctx: GraphContext, payload: CancelNode) -> None:
 
 
 def _listener(ctx: GraphContext, payload: Tell) -> NodeContext:
-    if payload.node_id is None:
-        return instructions.only_listener(ctx)
-    return _known_node(ctx, payload.node_id)
+    """An instruction that names no node is for the one that asks, or else the one at work."""
+    if payload.node_id is not None:
+        return _known_node(ctx, payload.node_id)
+    found = _stopped_nodes(ctx) or [each.id for each in ctx.running.values() if each.config.spends]
+    if len(found) != 1:
+        raise EventRefused(f"name {f'one of {names_of(found)}' if found else 'a node'} to tell")
+    return ctx.nodes[found[0]]
 
 
 def has_listener(ctx: GraphContext, payload: Tell) -> None:
-    instructions.require_listening(_listener(ctx, payload), payload)
+    if why := _why_deaf(node := _listener(ctx, payload), payload):
+        raise EventRefused(f"node {node.id!r} {why}")
+
+
+def _why_deaf(node: NodeContext, payload: Tell) -> str | None:
+    config, status, nest = node.config, node.status, node.attempt.nest
+    if status not in UNFINISHED:
+        return f"has finished already, as {status}; retry it with a modified prompt"
+    if status is NodeStatus.BLOCKED and not node.is_stopped:
+        return "waits for a verdict; approve it, or send it back with feedback"
+    if config.for_each is not None:
+        return "only hands out items; name one of those"
+    if not config.spends:
+        return "has no agent"
+    if nest is None or not (status is NodeStatus.RUNNING or loop_paused(node, payload)):
+        return None
+    if status is NodeStatus.READY:
+        return "is about to go on; tell it once it runs"
+    if status is NodeStatus.RUNNING:  # in any state, since the graph cannot see which it is in
+        states = nest.machine.compiled.table.states.values()
+        is_heard = all("tell" in s.transitions or s.resting or s.may_move_on for s in states)
+    else:
+        is_heard = nest.state is not None and "tell" in nest.state.transitions
+    return None if is_heard else "is in a loop that takes no instructions"
 
 
 def scope_is_quiet(ctx: GraphContext, payload: Retry) -> None:
     target = _known_node(ctx, payload.node_id)
     if (parent := target.declared) is not target and (parent.attempt.lost or not target.is_listed):
         raise EventRefused(
-            f"{payload.node_id!r} is not among the items that node {parent.config.id!r} has now; "
+            f"{payload.node_id!r} is not among the items that node {parent.id!r} has now; "
             "retry that node"
         )
     scope = resets.scope_of(ctx, [target])
     obstacles = [
-        f"{node.config.id!r} is {node.status} (cancel it, or wait for it to end)"
+        f"{node.id!r} is {node.status} (cancel it, or wait for it to end)"
         if node.status is not NodeStatus.BLOCKED
-        else f"{node.config.id!r} is blocked (approve, reject or cancel it)"
+        else f"{node.id!r} is blocked (approve, reject or cancel it)"
         for node in resets.in_flight(scope.downstream)
     ]
     if obstacles:
@@ -101,9 +129,8 @@ def admits_refused(ctx: GraphContext, payload: object) -> bool:
     return bool(ctx.refused) and budget.graph_refusal(ctx, ctx.spent.unknown_turns) is None
 
 
-def _stopped_nodes(ctx: GraphContext) -> list[NodeContext]:
-    blocked = [ctx.nodes[number] for number in ctx.blocked]
-    return [node for node in blocked if node.is_stopped]
+def _stopped_nodes(ctx: GraphContext) -> list[str]:
+    return [node.id for node in ctx.blocked.values() if node.is_stopped]
 
 
 def has_stopped_nodes(ctx: GraphContext, payload: object) -> bool:
@@ -128,7 +155,7 @@ def operator_cancelled(ctx: GraphContext, payload: object) -> bool:
 
 def begin(ctx: GraphContext, payload: object) -> None:
     reopen(ctx)
-    ctx.undecided = [node for node in ctx.nodes if not node.attempt.unresolved]
+    ctx.undecided = [node for node in ctx.nodes.values() if not node.unresolved]
 
 
 def tell_node(ctx: GraphContext, payload: Verdict | CancelNode) -> Send:
@@ -136,18 +163,18 @@ def tell_node(ctx: GraphContext, payload: Verdict | CancelNode) -> Send:
 
 
 def tell_agent(ctx: GraphContext, payload: Tell) -> Send:
-    return Send(_listener(ctx, payload).config.id, payload)
+    return Send(_listener(ctx, payload).id, payload)
 
 
 def cancel_all(ctx: GraphContext, payload: Cancel) -> None:
     reopen(ctx)
-    node_ids = [node.config.id for node in ctx.nodes if node.status in UNFINISHED]
+    node_ids = [node.id for node in ctx.nodes.values() if node.status in UNFINISHED]
     ctx.orders.append((each, CancelNode(each, payload.reason)) for each in node_ids)
 
 
 def reset_scope(ctx: GraphContext, payload: Retry) -> None:
     reopen(ctx)
-    ctx.orders.append(resets.retry(ctx.node(payload.node_id), payload.modify_prompt))
+    ctx.orders.append(resets.retry(ctx.nodes[payload.node_id], payload.modify_prompt))
 
 
 @calls(SLEEP)
@@ -164,29 +191,26 @@ def readmit(ctx: GraphContext, payload: object) -> None:
 
 
 def restart_stopped_nodes(ctx: GraphContext, payload: object) -> list[Send]:
-    return [Send(node.config.id, Approve(node.config.id)) for node in _stopped_nodes(ctx)]
+    return [Send(node_id, Approve(node_id)) for node_id in _stopped_nodes(ctx)]
 
 
 def reopen(ctx: GraphContext, payload: object = None) -> None:
-    ctx.executing, ctx.outcome, ctx.reason = True, None, None
+    ctx.outcome = ctx.reason = None
 
 
 def end_failed(ctx: GraphContext, payload: object) -> None:
     cause = edges.standing_failure(ctx)
     assert cause is not None
-    _end(ctx, GraphOutcome.FAILED, cause.reason)
+    ctx.outcome, ctx.reason = GraphOutcome.FAILED, cause.reason
 
 
 def end_cancelled(ctx: GraphContext, payload: object) -> None:
-    _end(ctx, GraphOutcome.CANCELLED, f"the operator cancelled {ctx.names_of(ctx.cancelled)}")
+    ctx.outcome = GraphOutcome.CANCELLED
+    ctx.reason = f"the operator cancelled {names_of(ctx.cancelled)}"
 
 
 def end_succeeded(ctx: GraphContext, payload: object) -> None:
-    _end(ctx, GraphOutcome.SUCCEEDED, None)
-
-
-def _end(ctx: GraphContext, outcome: GraphOutcome, reason: str | None) -> None:
-    ctx.executing, ctx.outcome, ctx.reason = False, outcome, reason
+    ctx.outcome = GraphOutcome.SUCCEEDED
 
 
 class PhaseChart(StateMachine):

@@ -9,7 +9,6 @@ from loopchart.machines.graph import budget, shares
 from loopchart.machines.graph.bound import bound
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.config import GraphConfig
-from loopchart.machines.graph.plan import forward_order
 from loopchart.machines.graph.signals import Feedback, Request
 from loopchart.machines.graph.state import (
     AT_WORK,
@@ -32,17 +31,17 @@ _ON_TIME = "a loop's watchdog wakes on time; only an interruption makes it early
 _DECIDING: dict[type, list[str]] = {
     GraphContext: [
         *("awaiting_share", "blocked", "cancelled", "dispatch_held", "edges", "edited"),
-        *("executing", "failures", "frontier", "history", "item_numbers", "losers", "nodes"),
+        *("failures", "frontier", "history", "losers", "nodes"),
         *("orders", "outcome", "plan", "refused", "retrying", "running", "undecided", "unfinished"),
     ],
     NodeContext: [
-        *("attempt", "graph", "index", "instructions", "items", "number", "parent_number"),
-        *("quorum", "released", "retries", "retries_used", "revisions_used", "status"),
-        *("undelivered", "unfinished_items"),
+        *("attempt", "failed", "fired", "graph", "id", "index", "instructions", "items", "parent"),
+        *("released", "retries", "retries_used", "revisions_used", "status"),
+        *("undelivered", "unfinished_items", "unresolved"),
     ],
     Attempt: [
-        *("cause", "event", "failed", "feedback", "fired", "is_merged", "is_open", "item_count"),
-        *("last_signal", "let_go", "lost", "nest", "time_limit_ms", "unresolved", "waits_for"),
+        *("cause", "event", "feedback", "is_merged", "is_open", "item_count"),
+        *("last_signal", "let_go", "lost", "nest", "time_limit_ms", "waits_for"),
     ],
     Cause: ["node_id"],
     Feedback: ["text"],
@@ -61,11 +60,10 @@ _IGNORED: dict[type, list[str]] = {
 def _is_too_large(graph: GraphConfig) -> bool:
     if len(graph.nodes) > _MOST_NODES:
         return True
-    plan, depths, widths = graph.plan, [0] * len(graph.nodes), defaultdict[int, float](float)
-    for number in forward_order(graph.nodes, plan):
-        before = (depths[plan.sources[edge]] for edge in plan.inputs(number))
-        depths[number] = depth = 1 + max(before, default=0)
-        node = graph.nodes[number]
+    plan, depths, widths = graph.plan, dict[str, int](), defaultdict[int, float](float)
+    for node in map(plan.nodes.__getitem__, plan.order):
+        before = (depths[edge.source] for edge in plan.inputs[node.id])
+        depths[node.id] = depth = 1 + max(before, default=0)
         widths[depth] += node.most_items * (1.5 if node.turn_policy or node.worktree else 1)
     return max(widths.values()) > _MOST_SIDE_BY_SIDE
 
@@ -74,14 +72,9 @@ def _is_plain(graph: GraphConfig) -> bool:
     return (
         len(graph.nodes) <= _MOST_NODES_COMMANDED
         and not any(
-            node.loop
-            or node.turn_policy
-            or node.worktree
-            or node.for_each
-            or budget.has_budget(node)
-            for node in graph.nodes
+            node.loop or node.turn_policy or node.worktree or node.for_each for node in graph.nodes
         )
-        and not budget.has_budget(graph)
+        and not graph.has_budget
     )
 
 
@@ -110,7 +103,7 @@ def declaration(graph: GraphConfig, is_commanded: bool = False) -> Declaration:
         opaque=[
             *(Brief.around, Request._material, NodeContext.turn_prompt),
             *(shares._committed, shares.share_is_spent),
-            *(budget._is_spent, budget._why_spent, budget._leeway),
+            *(budget._refusal, budget._leeway),
         ],
         invariants=[
             Invariant("no node runs twice in one activation", _once, _launched, frozenset()),
@@ -134,16 +127,14 @@ def _wakes_on_time(step: Step, _ctx: GraphContext, _memory: None) -> bool:
 
 
 def _approvals(ctx: GraphContext, _state: str) -> list[object]:
-    blocked = [ctx.nodes[number] for number in ctx.blocked]
-    return [Approve(node.config.id) for node in blocked if node.attempt.waits_for == GATE]
+    return [Approve(node.id) for node in ctx.blocked.values() if node.attempt.waits_for == GATE]
 
 
 def _commands(ctx: GraphContext, state: str) -> list[object]:
     commands: list[object] = [Cancel()]
     if state == "idle":
         return commands
-    for node in ctx.nodes:
-        name = node.config.id
+    for name in ctx.nodes:
         commands += [Approve(name), RejectNode(name), SendBack(name, "again"), CancelNode(name)]
         commands += [Retry(name), Retry(name, dispatch=False)]
         commands += [Tell("go on", name), Tell("stop that", name, now=True)]
@@ -199,7 +190,7 @@ def _resets_are_quiet(step: Step, _ctx: GraphContext, _memory: None) -> bool:
 
 def _no_deadlock(step: Step, ctx: GraphContext, _memory: None) -> bool:
     """The search itself finds a graph that stops with nobody to wait for."""
-    statuses = [node.status for node in ctx.nodes]
+    statuses = [node.status for node in ctx.nodes.values()]
     if ctx.outcome is not None:
         return not any(status in UNFINISHED for status in statuses)
     is_held = type(step.payload) is Retry and not step.payload.dispatch

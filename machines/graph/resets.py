@@ -38,31 +38,32 @@ class Scope(NamedTuple):
 
 
 def scope_of(graph: GraphContext, targets: list[NodeContext]) -> Scope:
-    downstream, seen = targets.copy(), {target.number for target in targets}
-    parents = {each.parent_number: each.declared for each in targets if each.declared is not each}
+    downstream, seen = targets.copy(), {target.id for target in targets}
+    parents = {each.parent.id: each.parent for each in targets if each.parent is not None}
     finished = [each for each in parents.values() if each.status is not NodeStatus.FANNED_OUT]
 
-    def reach(numbers: Iterable[int]) -> None:
-        for number in numbers:
-            if number not in seen:
-                seen.add(number)
-                downstream.append(graph.nodes[number])
+    def reach(nodes: list[NodeContext], found: list[NodeContext]) -> None:
+        for node in nodes:
+            if node.id not in seen:
+                seen.add(node.id)
+                found.append(node)
 
     for parent in finished:
-        reach([graph.plan.targets[edge] for edge in parent.outputs])
+        reach(_successors(parent), downstream)
     for node in downstream:
-        reach(node.items)
-        reach([graph.plan.targets[edge] for edge in node.outputs])
+        reach(node.items + _successors(node), downstream)
     # A join that ended without holding may have had its other inputs cancelled for it.
-    unserved, reopened = downstream[len(targets) :], []
+    unserved = downstream[len(targets) :]
     for node in unserved:
-        if node.attempt.let_go and not edges.holds(node):
-            for loser in map(graph.source_of, node.attempt.let_go):
-                if loser.attempt.lost and loser.number not in seen:
-                    seen.add(loser.number)
-                    reopened.append(loser)
-                    unserved.append(loser)
-    return Scope(downstream, reopened, [each for each in finished if each.number not in seen])
+        if not edges.holds(node):
+            sources = [graph.nodes[edge.source] for edge in node.attempt.let_go]
+            reach([each for each in sources if each.attempt.lost], unserved)
+    reopened = unserved[len(downstream) - len(targets) :]
+    return Scope(downstream, reopened, [each for each in finished if each.id not in seen])
+
+
+def _successors(node: NodeContext) -> list[NodeContext]:
+    return [node.graph.nodes[edge.target] for edge in node.outputs]
 
 
 def in_flight(nodes: Iterable[NodeContext]) -> list[NodeContext]:
@@ -82,8 +83,8 @@ def retry(target: NodeContext, instruction: str | None) -> Messages:
     if block.strip() and not target.prompt.startswith(block):
         target.prompt = block + target.prompt
     yield from _reset(target.graph, scope)
-    if target.config.id not in target.graph.edited:  # or else it waits for its new inputs
-        yield target.config.id, Force()
+    if target.id not in target.graph.edited:  # or else it waits for its new inputs
+        yield target.id, Force()
 
 
 def revise(ancestor: NodeContext, feedback: Feedback) -> Messages:
@@ -95,27 +96,27 @@ def revise(ancestor: NodeContext, feedback: Feedback) -> Messages:
     yield from _supersede_and_reset(graph, scope)
     ancestor.attempt.feedback = feedback
     if had_run:
-        yield ancestor.config.id, Force()
+        yield ancestor.id, Force()
     else:  # the reviewer was reached by another way, so this one still needs its inputs
         graph.undecided.append(ancestor)
 
 
 def readmit(graph: GraphContext) -> Messages:
     """Give the nodes that the graph's budget refused their turn, under a raised one."""
-    refused = [graph.nodes[number] for number in graph.refused]
-    scope, plan = scope_of(graph, refused), graph.plan
+    refused = list(graph.refused.values())
+    scope = scope_of(graph, refused)
     sources = (*scope.downstream, *scope.waiting_again)
-    later = {plan.targets[edge] for node in sources for edge in node.outputs}
-    later |= {number for node in scope.downstream for number in node.items}
-    first = [(node, node.attempt) for node in refused if node.number not in later]
+    later = {edge.target for node in sources for edge in node.outputs}
+    later |= {item.id for node in scope.downstream for item in node.items}
+    first = [(node, node.attempt) for node in refused if node.id not in later]
     yield from _supersede_and_reset(graph, scope)
     for node, stopped in first:  # what it has done in its worktree is paid for
         node.attempt.feedback, node.attempt.is_open = stopped.feedback, stopped.is_open
-        yield node.config.id, Force()
+        yield node.id, Force()
 
 
 def edited_scope(graph: GraphContext) -> Scope:
-    return scope_of(graph, [graph.node(each) for each in graph.edited if graph.has_node(each)])
+    return scope_of(graph, [graph.nodes[each] for each in graph.edited if each in graph.nodes])
 
 
 def after_edit(graph: GraphContext) -> Messages:
@@ -128,7 +129,7 @@ def after_edit(graph: GraphContext) -> Messages:
 def _supersede_and_reset(graph: GraphContext, scope: Scope) -> Messages:
     for node in scope.downstream:
         if node.status in LIVE:
-            yield node.config.id, Superseded()
+            yield node.id, Superseded()
     yield from _reset(graph, scope)
 
 
@@ -138,8 +139,8 @@ def _reset(graph: GraphContext, scope: Scope) -> Messages:
     task_ids = (node.attempt.task_id for node in nodes)
     graph.history.superseded_task_ids = tuple(filter(None, task_ids))
     for node in scope.waiting_again:
-        yield node.config.id, ItemReset()
+        yield node.id, ItemReset()
     for node in nodes:
-        yield node.config.id, Reset()
+        yield node.id, Reset()
     graph.undecided += scope.reopened
-    graph.undecided += [node for node in nodes if node.parent_number is not None]
+    graph.undecided += [node for node in nodes if node.parent is not None]

@@ -18,12 +18,7 @@ from loopchart.machines.graph.commands import (
     Unneeded,
 )
 from loopchart.machines.graph.signals import Escalate
-from loopchart.machines.graph.state import (
-    GraphContext,
-    Messages,
-    NodeContext,
-    NodeStatus,
-)
+from loopchart.machines.graph.state import GraphContext, Messages, NodeContext, NodeStatus
 from loopchart.machines.turns.values import TurnFailed, TurnFault
 
 _ALL_HELD = "other nodes hold what is left of the budget"
@@ -47,59 +42,35 @@ class NodeRule(NamedTuple):
 
 
 def _wake_watchdog(node: NodeContext, call: Call) -> tuple[str, Woke]:
-    return node.config.id, Woke()
+    return node.id, Woke()
 
 
 def _stop_loop(node: NodeContext, call: Call) -> tuple[str, Escalate]:
     why = budget.call_refusal(node, call) or _ALL_HELD
-    return node.config.id, Escalate(f"its loop was stopped, because {why}")
+    return node.id, Escalate(f"its loop was stopped, because {why}")
 
 
 def _put_off_turn(node: NodeContext, call: Call) -> tuple[str, TurnFailed]:
     return call.part.name, TurnFailed(TurnFault.RATE_LIMIT, _ALL_HELD)
 
 
-def _has_orders(graph: GraphContext) -> object:
-    return graph.orders
-
-
-def _next_order(graph: GraphContext) -> Messages:
-    return graph.orders.pop()
-
-
-def _was_edited(graph: GraphContext) -> object:
-    return graph.edited and graph.executing
-
-
-def _has_undecided(graph: GraphContext) -> object:
-    return graph.undecided
-
-
 def _decide(graph: GraphContext) -> Messages:
     batch, graph.undecided = graph.undecided, []
     for node in batch:
         if node.status is NodeStatus.PENDING and edges.is_decided(node):
-            yield node.config.id, InputsResolved()
+            yield node.id, InputsResolved()
         elif node.status is NodeStatus.FANNED_OUT and not node.unfinished_items:
-            yield node.config.id, ItemsFinished()
-
-
-def _has_losers(graph: GraphContext) -> object:
-    return graph.losers
+            yield node.id, ItemsFinished()
 
 
 def _drop_loser(graph: GraphContext) -> Messages:
     if edges.has_lost(node := graph.losers.pop()):
-        yield node.config.id, Unneeded()
+        yield node.id, Unneeded()
 
 
 def _can_launch(graph: GraphContext) -> object:
     has_slot = graph.frontier and len(graph.running) < graph.config.max_parallel
     return has_slot and not graph.dispatch_held
-
-
-def _launch(graph: GraphContext) -> Messages:
-    yield graph.nodes[next(iter(graph.frontier))].config.id, Launch()
 
 
 CALL_RULES = (
@@ -112,8 +83,8 @@ CALL_RULES = (
 
 NODE_RULES = (
     NodeRule(
-        _has_orders,
-        _next_order,
+        lambda graph: graph.orders,
+        lambda graph: graph.orders.pop(),
         {
             "superseded": ("it is live, and is about to be reset", NodeStatus.RUNNING),
             "item_reset": ("one of its items is to run again", NodeStatus.COMPLETED),
@@ -122,12 +93,12 @@ NODE_RULES = (
         },
     ),
     NodeRule(
-        _was_edited,
+        lambda graph: graph.edited and graph.outcome is None,
         resets.after_edit,
         {"reset": ("an edit has rewired it or an earlier node", NodeStatus.SKIPPED)},
     ),
     NodeRule(
-        _has_undecided,
+        lambda graph: graph.undecided,
         _decide,
         {
             "inputs_resolved": ("its join is decided", NodeStatus.PENDING),
@@ -135,13 +106,13 @@ NODE_RULES = (
         },
     ),
     NodeRule(
-        _has_losers,
+        lambda graph: graph.losers,
         _drop_loser,
         {"unneeded": ("it has lost a race, and no node needs it", NodeStatus.RUNNING)},
     ),
     NodeRule(
         _can_launch,
-        _launch,
+        lambda graph: [(next(iter(graph.frontier)), Launch())],
         {"launch": ("it is first in line, and a slot is free", NodeStatus.READY)},
     ),
 )
@@ -155,7 +126,7 @@ def follow_ups(graph: GraphContext, asked: Sequence[Call]) -> Messages:
     while (rule := _first_due(graph)) is not None:
         yield from rule.messages(graph)
     graph.dispatch_held = False
-    if graph.executing and not graph.unfinished:
+    if graph.outcome is None and not graph.unfinished:
         yield None, Drained()
 
 

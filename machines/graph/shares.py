@@ -5,15 +5,13 @@ never add up to more than is left. Time is not, since all nodes spend the same m
 of a node share its budget as nodes share the graph's.
 """
 
-from collections.abc import Iterable
 from itertools import chain, islice
 from math import ceil
-from typing import Any
 
 from loopchart.engine import SLEEP, Call, Spend
 from loopchart.engine.machine import Share
-from loopchart.machines.graph.budget import limits_of, limits_spend
-from loopchart.machines.graph.state import NO_LIMIT, GraphContext, NodeContext
+from loopchart.machines.graph.config import NO_LIMIT
+from loopchart.machines.graph.state import GraphContext, NodeContext
 from loopchart.machines.turns.budget import least_of, left_of, spent_budget
 from loopchart.machines.turns.context import TurnContext
 
@@ -29,7 +27,7 @@ def set_aside(node: NodeContext) -> Share:
     slots = max(0, graph.config.max_parallel - 1 - len(others))
     ready = _first_ready(graph, slots)
     to_come = min(slots, _spenders_to_come(node, ready, slots))
-    ours = _part_of(limits_of(graph.config), graph.spent, graph.elapsed_ms, others, to_come)
+    ours = _part_of(graph.limits, graph.spent, graph.elapsed_ms, others, to_come)
     siblings, to_come = _siblings(node, others), min(slots, len(_siblings(node, ready)))
     own = _part_of(owner.limits, owner.spent, owner.time_ms, siblings, to_come)
     attempt.share, attempt.spent_before_share = least_of(ours, own), node.spent
@@ -50,13 +48,10 @@ def wake_those_waiting(graph: GraphContext) -> None:
 
 def all_set_aside(node: NodeContext) -> bool:
     """Whether the shares of other nodes leave nothing for this one."""
-    graph, owner = node.graph, node.declared
-    if not node.config.spends or not (limits_spend(graph.config) or limits_spend(owner.config)):
+    if not node.config.spends:
         return False
     others = _others(node)
-    return _is_all_out(graph.config, graph.spent, others) or _is_all_out(
-        owner.config, owner.spent, _siblings(node, others)
-    )
+    return _is_all_out(node.graph, others) or _is_all_out(node.declared, _siblings(node, others))
 
 
 def share_is_spent(node: NodeContext) -> bool:
@@ -76,39 +71,32 @@ def turn_must_wait(node: NodeContext, call: Call) -> bool:
 
 def _others(node: NodeContext) -> list[NodeContext]:
     """The other running nodes that have a share."""
-    nodes = node.graph.nodes
-    running = [nodes[number] for number in node.graph.running if number != node.number]
-    return [each for each in running if each.config.spends]
+    running = node.graph.running.values()
+    return [each for each in running if each is not node and each.config.spends]
 
 
 def _siblings(item: NodeContext, nodes: list[NodeContext]) -> list[NodeContext]:
-    if item.parent_number is None:
-        return []
-    return [each for each in nodes if each.parent_number == item.parent_number]
-
-
-def _first(graph: GraphContext, numbers: Iterable[int], count: int) -> list[NodeContext]:
-    return [graph.nodes[number] for number in islice(numbers, count)]
+    return [] if item.parent is None else [each for each in nodes if each.parent is item.parent]
 
 
 def _first_ready(graph: GraphContext, count: int) -> list[NodeContext]:
-    waiting = [n for n in _first(graph, graph.retrying, count) if n.attempt.retry_at_ms is not None]
-    return _first(graph, chain(graph.frontier, graph.awaiting_share), count) + waiting
+    in_line = islice(chain(graph.frontier.values(), graph.awaiting_share.values()), count)
+    retrying = islice(graph.retrying.values(), count)
+    return [*in_line, *(each for each in retrying if each.attempt.retry_at_ms is not None)]
 
 
 def _spenders_to_come(node: NodeContext, ready: list[NodeContext], slots: int) -> int:
     """How many more may need a share while this node runs, on all the other branches."""
-    graph = node.graph
-    running = [graph.nodes[number] for number in graph.running if number != node.number]
+    running = [each for each in node.graph.running.values() if each is not node]
     count = sum(max(each.config.spends, _spenders_after(each)) for each in ready)
     count += sum(max(0, _spenders_after(each) - each.config.spends) for each in running)
-    count += sum(_spenders_after(each) for each in _first(graph, graph.blocked, slots))
+    count += sum(_spenders_after(each) for each in islice(node.graph.blocked.values(), slots))
     return ceil(round(count, 9))
 
 
 def _spenders_after(node: NodeContext) -> float:
     """Under soft limits a loop gets no second share, so less is kept back from its first."""
-    after = node.graph.plan.spenders_after[node.declared.number]
+    after = node.graph.plan.spenders_after[node.declared.id]
     return after if node.graph.config.hard_limits and node.declared is node else min(1, after)
 
 
@@ -122,10 +110,11 @@ def _committed(spent: Spend, holders: list[NodeContext]) -> Spend:
     return Spend(tokens, cost_usd)
 
 
-def _is_all_out(config: Any, spent: Spend, holders: list[NodeContext]) -> bool:
-    if not holders:
+def _is_all_out(owner: GraphContext | NodeContext, holders: list[NodeContext]) -> bool:
+    tokens, cost_usd = owner.config.max_tokens, owner.config.max_cost_usd
+    if not holders or (tokens is None and cost_usd is None):
         return False
-    tokens, cost_usd, committed = config.max_tokens, config.max_cost_usd, _committed(spent, holders)
+    committed = _committed(owner.spent, holders)
     return (tokens is not None and committed.tokens >= tokens) or (
         cost_usd is not None and committed.cost_usd + _LEAST_DOLLARS > cost_usd
     )

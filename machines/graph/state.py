@@ -1,11 +1,10 @@
 """What a graph run remembers.
 
-Fields marked `eq=False` are history or text: they are shown and passed on, and no decision reads
-them. Nodes refer to each other only by number, so copying a long chain never recurses along it.
+Edges name their nodes by id, so copying a long chain never recurses along it.
 """
 
 from collections import OrderedDict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,20 +13,21 @@ from attrs import define, field, frozen
 
 from loopchart.engine import Context, Nest, Spend
 from loopchart.engine.machine import Share
-from loopchart.machines.graph.config import GraphConfig
+from loopchart.machines.graph.config import NO_LIMIT, GraphConfig, limits_of
 from loopchart.machines.graph.node import Node
-from loopchart.machines.graph.plan import Plan
+from loopchart.machines.graph.plan import Edge, Plan
 from loopchart.machines.graph.signals import Feedback, Saved
 from loopchart.machines.turns.budget import left_of
 from loopchart.machines.turns.context import TurnContext
 
 _MAX_NAMED = 5
 _NOTHING = Spend()
-NO_LIMIT = Share()
+_HISTORY_LENGTH = 20
+"""Signals kept for each node. The latest of each kind is never the one to go."""
 GATE, REVIEW, SUSPENDED = "gate", "review", "suspended"
 """What a blocked node can wait for, beside a question and an interruption."""
 
-Messages = Iterator[tuple[str | None, object]]
+Messages = Iterable[tuple[str | None, object]]
 """Events for nodes by id, or for the graph. Each is taken before the next is made."""
 
 
@@ -78,7 +78,7 @@ class Cause:
     """The first thing that went wrong, as the nodes after it cite it."""
 
     node_id: str
-    reason: str = field(eq=False)
+    reason: str
 
 
 class Signal(NamedTuple):
@@ -96,7 +96,6 @@ class Attempt:
     """All that belongs to one lifecycle of a node. A reset replaces it whole.
 
     Attributes:
-        unresolved, fired, failed: The join: counts of incoming edges, and the failed ones.
         let_go: The incoming edges that were still unresolved when the node stopped waiting.
         lost: Whether it was cancelled for losing a race.
         last_signal: How its latest launch ended.
@@ -111,10 +110,7 @@ class Attempt:
         is_merged, is_open: Its inputs' work is in the run's branch; its own worktree is ready.
     """
 
-    unresolved: int
-    fired: int = 0
-    failed: dict[int, Cause] | None = None
-    let_go: tuple[int, ...] = ()
+    let_go: tuple[Edge, ...] = ()
     lost: bool = False
     cause: Cause | None = None
     last_signal: str | None = None
@@ -130,14 +126,14 @@ class Attempt:
     spent_before_share: Spend = _NOTHING
     waits_for: str = GATE
     task_id: str | None = None
-    values: tuple[Any, ...] = field(default=(), eq=False)
+    values: tuple[Any, ...] = ()
     item_count: int = 0
     is_merged: bool = False
     is_open: bool = False
-    reason: str | None = field(default=None, eq=False)
-    feedback: Feedback | None = field(default=None, eq=False)
-    last_error: str | None = field(default=None, eq=False)
-    signals: tuple[Signal, ...] = field(default=(), eq=False)
+    reason: str | None = None
+    feedback: Feedback | None = None
+    last_error: str | None = None
+    signals: tuple[Signal, ...] = ()
 
 
 @define(repr=False)
@@ -145,9 +141,10 @@ class NodeContext(TurnContext[Node]):
     """Its `spent` and its counters only grow.
 
     Attributes:
-        quorum: How many edges win the race, if its join is one.
-        parent_number, index: For an item, its node and its place in the list.
-        items: The numbers of all the items that it has ever had.
+        unresolved, fired, failed: The join: counts of incoming edges, and the failed ones. A reset
+            leaves it alone, since each source that is reset takes its own edges back.
+        parent, index: For an item, its node and its place in the list.
+        items: All that it has ever had.
         saved: The work in its worktree, as it last completed.
         released: The outgoing edges whose targets have stopped waiting, and for each whether
             that made this node a loser.
@@ -155,31 +152,32 @@ class NodeContext(TurnContext[Node]):
             retry renews.
     """
 
-    graph: "GraphContext" = field(eq=False)
-    number: int
-    quorum: int | None
-    attempt: Attempt
-    prompt: str = field(eq=False)
-    parent_number: int | None = None
+    graph: "GraphContext"
+    id: str
+    prompt: str
+    unresolved: int = 0
+    fired: int = 0
+    failed: dict[Edge, Cause] | None = None
+    attempt: Attempt = field(factory=Attempt)
+    parent: "NodeContext | None" = None
     index: int = 0
-    items: list[int] = field(factory=list)
+    items: "list[NodeContext]" = field(factory=list)
     unfinished_items: int = 0
     saved: Saved | None = None
     status: NodeStatus = NodeStatus.PENDING
-    released: dict[int, bool] | None = None
+    released: dict[Edge, bool] | None = None
     retries_used: int = 0
     revisions_used: int = 0
     last_feedback: str | None = None
     told_of_dispute: bool = False
     time_ms: int = 0
-    sessions_spawned: int = field(default=0, eq=False)
-    traversal_count: int = field(default=0, eq=False)
-    retry_count: int = field(default=0, eq=False)
+    sessions_spawned: int = 0
+    traversal_count: int = 0
+    retry_count: int = 0
 
     @property
     def limits(self) -> Share:
-        node = self.config
-        return Share(node.max_tokens, node.max_cost_usd, node.max_time_ms)
+        return limits_of(self.config)
 
     @property
     def is_stopped(self) -> bool:
@@ -222,16 +220,20 @@ class NodeContext(TurnContext[Node]):
     @property
     def declared(self) -> "NodeContext":
         """Itself or, for an item, the node that has its edges and its budget."""
-        return self if self.parent_number is None else self.graph.nodes[self.parent_number]
+        return self if self.parent is None else self.parent
 
     @property
-    def outputs(self) -> Sequence[int]:
-        return self.graph.plan.outputs[self.number] if self.parent_number is None else ()
+    def inputs(self) -> Sequence[Edge]:
+        return self.graph.plan.inputs.get(self.id, ())
+
+    @property
+    def outputs(self) -> Sequence[Edge]:
+        return self.graph.plan.outputs.get(self.id, ())
 
     @property
     def listed_items(self) -> "list[NodeContext]":
         """Those of its present list."""
-        return [self.graph.nodes[number] for number in self.items[: self.attempt.item_count]]
+        return self.items[: self.attempt.item_count]
 
     @property
     def is_listed(self) -> bool:
@@ -243,11 +245,29 @@ class NodeContext(TurnContext[Node]):
         attempt = self.attempt
         attempt.result = attempt.reason = None
         attempt.waits_for = GATE
-        attempt.task_id = task_id = f"{self.config.id}#{self.sessions_spawned}"
+        attempt.task_id = task_id = f"{self.id}#{self.sessions_spawned}"
         return task_id
 
+    def touch(self) -> int:
+        """Note that it has changed, and return the point of that change."""
+        history = self.graph.history
+        history.point = point = history.point + 1
+        history.changed.pop(self.id, None)
+        history.changed[self.id] = point
+        return point
+
+    def record(self, name: str, payload: Any, now_ms: int) -> None:
+        """Add a signal to the ledger, which is read off the nodes, and so cannot disagree."""
+        attempt = self.attempt
+        signals = (*attempt.signals, Signal(name, payload, attempt.task_id, now_ms, self.touch()))
+        if len(signals) > _HISTORY_LENGTH:
+            latest = {signal.name: signal for signal in signals}
+            oldest = next(at for at, each in enumerate(signals) if latest[each.name] is not each)
+            signals = signals[:oldest] + signals[oldest + 1 :]
+        attempt.signals = signals
+
     def __repr__(self) -> str:
-        return f"<node {self.config.id!r} {self.status}>"
+        return f"<node {self.id!r} {self.status}>"
 
 
 @frozen(slots=False)
@@ -293,7 +313,7 @@ class History:
     """
 
     point: int = 0
-    changed: dict[int, int] = field(factory=dict)
+    changed: dict[str, int] = field(factory=dict)
     results: dict[str, NodeResult] = field(factory=dict)
     results_point: int = 0
     superseded_task_ids: tuple[str, ...] = ()
@@ -301,7 +321,7 @@ class History:
 
 @define(repr=False)
 class GraphContext(Context[GraphConfig]):
-    """The dicts with no values are sets of node numbers that keep their order.
+    """Its dicts of nodes are by id, in the order in which the nodes came into them.
 
     Attributes:
         nodes: Those that were declared, and then items as they come.
@@ -316,60 +336,43 @@ class GraphContext(Context[GraphConfig]):
         orders, undecided, losers: The scheduler's agenda, which is empty between steps.
     """
 
-    plan: Plan = field(init=False, eq=False)
-    nodes: list[NodeContext] = field(init=False)
-    edges: list[EdgeState | None] = field(init=False)
+    plan: Plan = field(init=False)
+    nodes: dict[str, NodeContext] = field(init=False)
+    edges: dict[Edge, EdgeState | None] = field(init=False)
     unfinished: int = field(init=False)
-    item_numbers: dict[str, int] = field(factory=dict, eq=False)
-    executing: bool = False
-    frontier: OrderedDict[int, None] = field(factory=OrderedDict)
-    running: dict[int, None] = field(factory=dict)
-    blocked: OrderedDict[int, None] = field(factory=OrderedDict)
-    failures: dict[int, None] = field(factory=dict)
-    cancelled: dict[int, None] = field(factory=dict)
-    refused: dict[int, None] = field(factory=dict)
-    awaiting_share: dict[int, None] = field(factory=dict)
-    retrying: dict[int, None] = field(factory=dict)
+    frontier: OrderedDict[str, NodeContext] = field(factory=OrderedDict)
+    running: dict[str, NodeContext] = field(factory=dict)
+    blocked: OrderedDict[str, NodeContext] = field(factory=OrderedDict)
+    failures: dict[str, NodeContext] = field(factory=dict)
+    cancelled: dict[str, NodeContext] = field(factory=dict)
+    refused: dict[str, NodeContext] = field(factory=dict)
+    awaiting_share: dict[str, NodeContext] = field(factory=dict)
+    retrying: dict[str, NodeContext] = field(factory=dict)
     written_off: int = 0
     outcome: GraphOutcome | None = None
-    reason: str | None = field(default=None, eq=False)
+    reason: str | None = None
     dispatch_held: bool = False
     edited: dict[str, None] = field(factory=dict)
     orders: list[Messages] = field(factory=list)
     undecided: list[NodeContext] = field(factory=list)
     losers: list[NodeContext] = field(factory=list)
-    history: History = field(factory=History, eq=False)
+    history: History = field(factory=History)
 
     def __attrs_post_init__(self) -> None:
-        self.plan = plan = self.config.plan
-        self.nodes = [
-            NodeContext(
-                node,
-                self,
-                number,
-                1 if node.join == "any" else node.quorum,
-                Attempt(plan.first_input[number + 1] - plan.first_input[number]),
-                node.prompt,
-            )
-            for node, number in zip(self.config.nodes, plan.numbers.values(), strict=True)
-        ]
-        self.edges = [None] * len(plan.sources)
+        self.plan = self.config.plan
+        self.nodes = {
+            node.id: NodeContext(node, self, node.id, node.prompt, node.input_count)
+            for node in self.config.nodes
+        }
+        self.edges = dict.fromkeys(self.plan.edges)
         self.unfinished = len(self.nodes)
 
-    def node(self, node_id: str) -> NodeContext:
-        number = self.plan.numbers.get(node_id)
-        return self.nodes[self.item_numbers[node_id] if number is None else number]
+    @property
+    def limits(self) -> Share:
+        return limits_of(self.config)
 
-    def has_node(self, node_id: str) -> bool:
-        return node_id in self.plan.numbers or node_id in self.item_numbers
 
-    def names_of(self, numbers: Collection[int]) -> str:
-        shown = (repr(self.nodes[number].config.id) for number in islice(numbers, _MAX_NAMED))
-        more = len(numbers) - _MAX_NAMED
-        return ", ".join(shown) + (f" and {more} more" if more > 0 else "")
-
-    def source_of(self, edge: int) -> NodeContext:
-        return self.nodes[self.plan.sources[edge]]
-
-    def target_of(self, edge: int) -> NodeContext:
-        return self.nodes[self.plan.targets[edge]]
+def names_of(node_ids: Collection[str]) -> str:
+    more = len(node_ids) - _MAX_NAMED
+    shown = ", ".join(map(repr, islice(node_ids, _MAX_NAMED)))
+    return shown + (f" and {more} more" if more > 0 else "")

@@ -1,11 +1,10 @@
 """What can be read of a graph run. These are snapshots: later steps do not change them."""
 
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
 from attrs import frozen
 
-from loopchart.machines.graph import ledger
 from loopchart.machines.graph.state import (
     GATE,
     REVIEW,
@@ -15,6 +14,7 @@ from loopchart.machines.graph.state import (
     NodeContext,
     NodeResult,
     Signal,
+    names_of,
 )
 
 _LOOKED_AT = 20
@@ -61,7 +61,7 @@ class GraphStatus:
 
 def cause_of(graph: GraphContext) -> str | None:
     """What all the blocked nodes wait for, unless that is a gate."""
-    causes = {graph.nodes[number].attempt.waits_for for number in islice(graph.blocked, _LOOKED_AT)}
+    causes = {node.attempt.waits_for for node in islice(graph.blocked.values(), _LOOKED_AT)}
     return causes.pop() if len(causes) == 1 and GATE not in causes else None
 
 
@@ -69,11 +69,11 @@ def verdict_of(graph: GraphContext) -> tuple[GraphOutcome, str | None]:
     """For a run that is at rest."""
     if graph.outcome is None:
         if cause_of(graph) in (None, REVIEW):
-            nodes = (graph.nodes[number] for number in islice(graph.blocked, _LOOKED_AT))
+            nodes = islice(graph.blocked.values(), _LOOKED_AT)
             what = "a person at" if any(node.is_stopped for node in nodes) else "a verdict on"
-            return GraphOutcome.WAITING, f"waiting for {what} {graph.names_of(graph.blocked)}"
-        node = graph.nodes[next(iter(graph.blocked))]
-        return GraphOutcome.WAITING, f"node {node.config.id!r}: {node.attempt.reason}"
+            return GraphOutcome.WAITING, f"waiting for {what} {names_of(graph.blocked)}"
+        node = next(iter(graph.blocked.values()))
+        return GraphOutcome.WAITING, f"node {node.id!r}: {node.attempt.reason}"
     return graph.outcome, graph.reason
 
 
@@ -81,7 +81,7 @@ def result_of(graph: GraphContext) -> GraphResult:
     outcome, reason = verdict_of(graph)
     spent = graph.spent
     return GraphResult(
-        outcome, reason, _all_nodes(graph), _waiting(graph), spent.tokens, spent.cost_usd
+        outcome, reason, _all_nodes(graph), list(graph.blocked), spent.tokens, spent.cost_usd
     )
 
 
@@ -89,41 +89,48 @@ def status_of(
     phase: str, graph: GraphContext, since: int | None, include_history: bool
 ) -> GraphStatus:
     if since is None:
-        covered, nodes = graph.nodes, _all_nodes(graph)
+        covered, nodes = list(graph.nodes.values()), _all_nodes(graph)
     else:
-        covered = list(ledger.changed_since(graph, since))[::-1]
-        nodes = {node.config.id: _node_result(node) for node in covered}
+        covered = _changed_since(graph, since)
+        nodes = {node.id: _node_result(node) for node in covered}
     entries = {
-        node.config.id: LedgerEntry(
-            ledger.latest_payloads(node), signals[-1].time_ms, signals if include_history else ()
+        node.id: LedgerEntry(
+            _latest_payloads(node), signals[-1].time_ms, signals if include_history else ()
         )
         for node in covered
-        if (signals := ledger.signals_after(node, since or 0))
+        if (signals := tuple(each for each in node.attempt.signals if each.point > (since or 0)))
     }
     return GraphStatus(
         GraphPhase(phase),
         graph.outcome,
         nodes,
         entries,
-        _waiting(graph),
+        list(graph.blocked),
         graph.spent.tokens,
         graph.spent.cost_usd,
         graph.history.point,
     )
 
 
-def _waiting(graph: GraphContext) -> list[str]:
-    return [graph.nodes[number].config.id for number in graph.blocked]
+def _changed_since(graph: GraphContext, point: int) -> list[NodeContext]:
+    """In the order of their last changes, at no cost for the nodes that have not changed."""
+    changed = graph.history.changed
+    latest_first = takewhile(lambda node_id: changed[node_id] > point, reversed(changed))
+    return [graph.nodes[node_id] for node_id in latest_first][::-1]
 
 
 def _all_nodes(graph: GraphContext) -> dict[str, NodeResult]:
     history = graph.history
-    stale = ledger.changed_since(graph, history.results_point) if history.results else graph.nodes
-    # A nested loop spends without its node changing.
-    for node in chain(stale, map(graph.nodes.__getitem__, graph.running)):
-        history.results[node.config.id] = _node_result(node)
+    has_all = len(history.results) == len(graph.nodes)
+    stale = _changed_since(graph, history.results_point) if has_all else graph.nodes.values()
+    for node in chain(stale, graph.running.values()):  # a loop spends without its node changing
+        history.results[node.id] = _node_result(node)
     history.results_point = history.point
     return history.results.copy()
+
+
+def _latest_payloads(node: NodeContext) -> dict[str, Any]:
+    return {signal.name: signal.payload for signal in node.attempt.signals}
 
 
 def _node_result(node: NodeContext) -> NodeResult:
@@ -135,7 +142,7 @@ def _node_result(node: NodeContext) -> NodeResult:
         None if attempt.cause is None else attempt.cause.node_id,
         node.prompt,
         attempt.task_id,
-        ledger.latest_payloads(node),
+        _latest_payloads(node),
         attempt.retry_at_ms,
         node.sessions_spawned,
         node.spent.tokens,

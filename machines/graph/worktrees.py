@@ -6,16 +6,17 @@ from which its worktree starts.
 """
 
 from loopchart.engine import NESTED, Call, Finished, Nest, Resume, Send, calls
+from loopchart.machines.graph.edges import fired_sources
 from loopchart.machines.graph.merge import CONFLICT, MergeLoop
 from loopchart.machines.graph.signals import Escalate, Opened, Saved
-from loopchart.machines.graph.state import EdgeState, NodeContext, NodeStatus
+from loopchart.machines.graph.state import NodeContext, NodeStatus
 
 OPENING_MS, SAVING_MS = 3_600_000, 600_000
 
 
 def merge_owed(ctx: NodeContext, payload: object) -> bool:
     """Its inputs' worktrees are yet to be merged."""
-    return ctx.number in ctx.graph.plan.merging and not ctx.attempt.is_merged
+    return ctx.id in ctx.graph.plan.merging and not ctx.attempt.is_merged
 
 
 def worktree_owed(ctx: NodeContext, payload: object) -> bool:
@@ -33,7 +34,7 @@ def has_worktree(ctx: NodeContext, payload: object) -> bool:
 @calls(NESTED)
 def start_merge(ctx: NodeContext, payload: object) -> Nest:
     policy, left_ms = ctx.graph.config.merge_policy, ctx.time_left_ms()
-    nodes = tuple([each.config.id for each in _with_work(ctx)])
+    nodes = tuple([each.id for each in _with_work(ctx)])
     merge = MergeLoop(
         nodes,
         policy,
@@ -64,16 +65,16 @@ def note_conflict(ctx: NodeContext, payload: Finished) -> None:
 
 
 def signal_unmerged(ctx: NodeContext, payload: Finished) -> Send:
-    return Send(ctx.config.id, Escalate("the time ran out while its inputs were being merged"))
+    return Send(ctx.id, Escalate("the time ran out while its inputs were being merged"))
 
 
 @calls("open_worktree")
 def open_worktree(ctx: NodeContext, payload: object) -> Call:
     """It starts from one node's work, or else from the run's files as these tasks left them."""
     declared = ctx.declared
-    only = [] if declared.number in ctx.graph.plan.merging else _with_work(declared)
-    tasks = [source.attempt.task_id or source.config.id for source in _sources(declared)]
-    start = only[0].config.id if only else None
+    only = [] if declared.id in ctx.graph.plan.merging else _with_work(declared)
+    tasks = [source.attempt.task_id or source.id for source in fired_sources(declared)]
+    start = only[0].id if only else None
     return Call(start, tasks, timeout_ms=OPENING_MS, budget_ms=ctx.time_left_ms())
 
 
@@ -83,8 +84,8 @@ def note_open(ctx: NodeContext, payload: Opened) -> None:
 
 def keep_place(ctx: NodeContext, payload: object) -> None:
     """It goes on at once, so that no more nodes are prepared than may run."""
-    ctx.graph.frontier[ctx.number] = None
-    ctx.graph.frontier.move_to_end(ctx.number, last=False)
+    ctx.graph.frontier[ctx.id] = ctx
+    ctx.graph.frontier.move_to_end(ctx.id, last=False)
 
 
 @calls("save_worktree")
@@ -96,16 +97,10 @@ def note_saved(ctx: NodeContext, payload: Saved) -> None:
     ctx.saved = payload
 
 
-def _sources(ctx: NodeContext) -> list[NodeContext]:
-    graph = ctx.graph
-    fired = (edge for edge in graph.plan.inputs(ctx.number) if graph.edges[edge] is EdgeState.FIRED)
-    return [graph.source_of(edge) for edge in fired]
-
-
 def _with_work(ctx: NodeContext) -> list[NodeContext]:
     """The inputs, or their items, that have worktrees. A failure brings no work to its handler."""
     found: list[NodeContext] = []
-    for source in _sources(ctx):
+    for source in fired_sources(ctx):
         if source.config.worktree and source.status is NodeStatus.COMPLETED:
             found += [source] if source.config.for_each is None else source.listed_items
     return found

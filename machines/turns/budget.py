@@ -1,8 +1,8 @@
 """Budgets of tokens, dollars and time: whether one is spent, and what is left."""
 
 from loopchart.engine import Spend
-from loopchart.engine.amounts import format_dollars
-from loopchart.engine.machine import Share
+from loopchart.engine.amounts import format_dollars, format_duration
+from loopchart.engine.machine import Limit, Share
 
 TOKENS, COST, TIME = "budget_tokens", "budget_cost_usd", "total_timeout_ms"
 BUDGETS = (TOKENS, COST, TIME)
@@ -40,34 +40,36 @@ def left_of(limits: Share, spent: Spend, time_ms: int) -> Share:
     )
 
 
+def least(one: Limit | None, other: Limit | None) -> Limit | None:
+    """The lower of two limits, where None is no limit."""
+    return other if one is None else one if other is None else min(one, other)
+
+
 def least_of(one: Share, other: Share) -> Share:
     return Share(
-        one.cap("tokens", other.tokens),
-        one.cap("cost_usd", other.cost_usd),
-        one.cap("time_ms", other.time_ms),
+        least(one.tokens, other.tokens),
+        least(one.cost_usd, other.cost_usd),
+        least(one.time_ms, other.time_ms),
     )
 
 
-def why_not_kept(budget: str, limits: Share, spent: Spend) -> str | None:
-    """If it is what is unknown, and not what is spent, that stops the run."""
-    limit = limits.cost_usd if budget == COST else limits.tokens
-    used = spent.cost_usd if budget == COST else spent.tokens
-    if budget == TIME or limit is None or used >= limit:
-        return None
-    if budget == COST and spent.unpriced_tokens:
-        return f"{spent.unpriced_tokens:,} tokens were reported with no cost"
-    return f"the agent reported no usage for {spent.unknown_turns:,} turns"
-
-
 def why_spent(budget: str, limits: Share, spent: Spend, time_ms: int) -> str:
-    noun = "cost" if budget == COST else "token"
-    if unknown := why_not_kept(budget, limits, spent):
-        advice = "; have every actor report its cost, or use a token budget"
-        advice *= budget == COST and spent.unpriced_tokens > 0
-        return f"the {noun} budget cannot be kept, because {unknown}{advice}"
-    if budget == TOKENS:
-        return f"the token budget is spent: {spent.tokens:,} of {limits.tokens:,}"
-    if budget == COST:
-        used, limit = format_dollars(spent.cost_usd), format_dollars(limits.cost_usd or 0)
-        return f"the cost budget is spent: {used} of {limit}"
-    return f"the time budget is spent after {time_ms / 1000:g} s"
+    """To follow "the", or whose budget it is. It may be what is unknown that stops the run."""
+    if budget == TIME:
+        return f"time budget is spent after {in_words(time_ms)}"
+    if budget == TOKENS and spent.tokens >= (limits.tokens or 0):
+        return f"token budget is spent: {spent.tokens:,} of {limits.tokens:,}"
+    if budget == COST and spent.cost_usd >= (limit := limits.cost_usd or 0):
+        return f"cost budget is spent: {format_dollars(spent.cost_usd)} of {format_dollars(limit)}"
+    why = f"the agent reported no usage for {spent.unknown_turns:,} turns"
+    if budget == COST and spent.unpriced_tokens:
+        why = (
+            f"{spent.unpriced_tokens:,} tokens were reported with no cost; "
+            "have every actor report its cost, or use a token budget"
+        )
+    return f"{'cost' if budget == COST else 'token'} budget cannot be kept, because {why}"
+
+
+def in_words(ms: float) -> str:
+    """A limit in the library can be too short for the usual rounding."""
+    return format_duration(ms) if ms >= 1000 else f"{ms:g}ms"

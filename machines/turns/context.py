@@ -134,9 +134,9 @@ class TurnContext(Context[Config]):
             return None
         return budget.spent_budget(self.limits, self.spent, self.elapsed_ms, self.written_off)
 
-    def why_out_of_budget(self) -> str:
-        name = self.spent_budget() or budget.TIME
-        return budget.why_spent(name, self.limits, self.spent, self.elapsed_ms)
+    def why_out_of_budget(self, name: str | None = None) -> str:
+        name = name or self.spent_budget() or budget.TIME
+        return f"the {budget.why_spent(name, self.limits, self.spent, self.elapsed_ms)}"
 
     def turn_share(self) -> Share:
         """What the next turn may spend."""
