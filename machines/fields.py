@@ -9,16 +9,15 @@ from attrs.validators import optional
 from loopchart.engine import Usage, checks
 from loopchart.engine.errors import ConfigError
 
-E = TypeVar("E", bound=StrEnum)
 T = TypeVar("T")
 
 
-def member_of(kind: type[E], name: str, value: object) -> E:
-    """The member that is, or is spelt as, `value`."""
-    try:
-        return kind(value)  # type: ignore[arg-type]
-    except ValueError:
-        raise ConfigError(f"{name} must be one of {', '.join(kind)}, not {value!r:.80}") from None
+class StrictEnum(StrEnum):
+    """As a field's converter, it takes a member's spelling, and lists them if given another."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> None:
+        raise ConfigError(f"a {cls.__name__} must be one of {', '.join(cls)}, not {value!r:.80}")
 
 
 def tuple_of(kind: type[T], name: str, value: object) -> tuple[T, ...]:

@@ -9,7 +9,8 @@ from loopchart.actors.secrets import Secrets
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.goal import GoalLoop
 from loopchart.machines.graph import Graph, Node
-from loopchart.workflow.loading import DEFAULT_MAX_TIME_MS, Workflow
+from loopchart.machines.turns.budget import DEFAULT_TIME_MS
+from loopchart.workflow.loading import Workflow
 from loopchart.workflow.tickets import read_tickets
 
 BASELINE, TICKET = "baseline", "ticket"
@@ -59,12 +60,9 @@ def load_backlog(
             data={JOB: 1},
         ),
     ]
-    defaults: dict[str, Any] = {
-        "max_parallel": DEFAULT_PARALLEL,
-        "max_time_ms": DEFAULT_MAX_TIME_MS,
-    }
+    limits = {"max_parallel": DEFAULT_PARALLEL, "max_time_ms": DEFAULT_TIME_MS} | limits
     jobs = Recipe(check=check), Recipe(agent=agent, check=check)
     return Workflow(
-        Graph(nodes, hard_limits=True, **defaults | limits),
+        Graph(nodes, hard_limits=True, **limits),
         Recipe(file=os.fspath(path), jobs=jobs, node_worktrees=True, is_backlog=True),
     )

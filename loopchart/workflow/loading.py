@@ -11,12 +11,13 @@ from loopchart.actors.run_branch import distinct_checks
 from loopchart.actors.secrets import Secrets
 from loopchart.engine.errors import ConfigError, suggest
 from loopchart.machines.graph import Condition, Graph
+from loopchart.machines.graph.conditions import NEGATION
+from loopchart.machines.turns.budget import DEFAULT_TIME_MS
 from loopchart.machines.turns.policy import TurnPolicy
 from loopchart.workflow.nodes import NodeReader, given
 from loopchart.workflow.tables import ConditionTable, WorkflowFile
 from loopchart.workflow.toml_file import fault, in_file, json_schema, read_toml
 
-DEFAULT_MAX_TIME_MS = 24 * 3_600_000
 MAX_CHARACTERS = 64 << 20
 """Of all nodes, with the prompts, commands and criteria that they share written out."""
 
@@ -62,8 +63,8 @@ def _workflow(file: WorkflowFile, path: str, limits: dict[str, Any]) -> Workflow
     secrets, nodes, size = Secrets(), [], 0
     secrets.note_tokens("\n".join(each.prompt or "" for each in file.nodes.values()))
     jobs: dict[str, tuple[int, Recipe]] = {}
-    readers = [NodeReader(name, file, Path(path).parent, secrets) for name in file.nodes]
-    for name, reader in zip(file.nodes, readers, strict=True):
+    readers = {name: NodeReader(name, file, Path(path).parent, secrets) for name in file.nodes}
+    for name, reader in readers.items():
         job = reader.job()
         number, _ = jobs.setdefault(written_out := repr(job), (len(jobs), job))
         nodes.append(reader.node(number))
@@ -75,13 +76,13 @@ def _workflow(file: WorkflowFile, path: str, limits: dict[str, Any]) -> Workflow
         max_parallel=file.max_parallel,
         max_tokens=file.max_tokens,
         max_cost_usd=file.max_cost,
-        max_time_ms=file.max_time or DEFAULT_MAX_TIME_MS,
+        max_time_ms=file.max_time or DEFAULT_TIME_MS,
     )
     conditions = {name: _condition(name, table) for name, table in file.conditions.items()}
     graph = Graph(nodes, conditions=conditions, hard_limits=True, **own_limits | limits)
-    for number in graph.plan.merging:
-        job = readers[number].merge_job()
-        nodes[number].data[MERGE_JOB], _ = jobs.setdefault(repr(job), (len(jobs), job))
+    for name in graph.plan.merging:
+        job = readers[name].merge_job()
+        graph.plan.nodes[name].data[MERGE_JOB], _ = jobs.setdefault(repr(job), (len(jobs), job))
     all_jobs = tuple(job for _, job in jobs.values())
     if graph.plan.merging:
         policy = TurnPolicy(**given(limit_wait_ms=file.limit_wait))
@@ -136,14 +137,15 @@ def _require_lists(file: WorkflowFile) -> None:
 def _require_testable_answers(workflow: Workflow, file: WorkflowFile) -> None:
     """Text has no parts and equals no number, which would show only after the spend."""
     plan = workflow.graph.plan
-    for edge, (name, test, _) in plan.on_condition.items():
+    for source, target, _, condition in plan.edges:
+        if condition is None:
+            continue
+        test, table = plan.tests[name := condition.removeprefix(NEGATION)], file.nodes[source]
         assert isinstance(test, Condition)
-        source = workflow.graph.nodes[plan.sources[edge]].id
-        table = file.nodes[source]
         values = test.value if isinstance(test.value, list) else [test.value]
         needs_json = test.path or not all(value is None or type(value) is str for value in values)
         if needs_json and table.output != "json" and not (table.loop or table.for_each):
             raise fault(
-                ("nodes", workflow.graph.nodes[plan.targets[edge]].id, "on_condition"),
+                ("nodes", target, "on_condition"),
                 f'{name!r} cannot be tested on text; give node {source!r} output = "json"',
             )

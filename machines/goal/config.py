@@ -6,12 +6,7 @@ from attrs import Attribute, field, frozen
 
 from loopchart.engine import checks
 from loopchart.engine.errors import ConfigError
-from loopchart.machines.fields import (
-    count_or_none,
-    member_of,
-    positive_or_none,
-    text_or_none,
-)
+from loopchart.machines.fields import count_or_none, positive_or_none, text_or_none
 from loopchart.machines.goal.tasks import (
     DECLARE_DONE_TOOL_NAME,
     TaskSpec,
@@ -35,10 +30,6 @@ def _check_template(_loop: object, _attribute: "Attribute[TaskSpec]", spec: Task
         raise ConfigError(f"the tool name {DECLARE_DONE_TOOL_NAME} is reserved for the loop's own")
 
 
-def _verification_kind(value: str) -> VerificationKind:
-    return member_of(VerificationKind, "verification_kind", value)
-
-
 @frozen
 class GoalConfig(TurnConfig):
     """The fields of `GoalLoop`. None turns a budget or the stall limit off.
@@ -56,9 +47,7 @@ class GoalConfig(TurnConfig):
     objective: str = field(validator=checks.text)
     max_iterations: int = field(default=10, validator=checks.positive_int)
     verification_kind: VerificationKind = field(
-        default=VerificationKind.SELF_REPORT_ONLY,
-        kw_only=True,
-        converter=_verification_kind,
+        default=VerificationKind.SELF_REPORT_ONLY, kw_only=True, converter=VerificationKind
     )
     task_spec: TaskSpec = field(default=TaskSpec(), kw_only=True, validator=_check_template)
     total_timeout_ms: int | None = field(

@@ -1,7 +1,6 @@
 """The runner protocol: a task spec goes in, and a task result comes out."""
 
 from collections.abc import Awaitable
-from enum import StrEnum
 from typing import Any, Protocol
 
 from attrs import field, frozen
@@ -10,9 +9,9 @@ from loopchart.engine import Usage, checks
 from loopchart.engine.active_call import current_call
 from loopchart.engine.cancel import CancelToken
 from loopchart.machines.fields import (
+    StrictEnum,
     amount_or_none,
     dict_or_none,
-    member_of,
     of_type,
     positive_or_none,
     text_or_none,
@@ -95,7 +94,7 @@ class TaskSpec:
         return current_call().signal
 
 
-class TaskStatus(StrEnum):
+class TaskStatus(StrictEnum):
     COMPLETED = "completed"
     BLOCKED = "blocked"
     FAILED = "failed"
@@ -103,10 +102,6 @@ class TaskStatus(StrEnum):
     SUSPENDED = "suspended"
     NEEDS_REVIEW = "needs_review"
     RATE_LIMITED = "rate_limited"  # by a rate, usage or quota limit
-
-
-def _status(value: str) -> TaskStatus:
-    return member_of(TaskStatus, "status", value)
 
 
 def _messages(value: tuple[Any, ...] | list[Any]) -> tuple[Any, ...]:
@@ -130,7 +125,7 @@ class TaskResult:
         new_messages: JSON to add to the next task's `messages`.
     """
 
-    status: TaskStatus = field(default=TaskStatus.COMPLETED, converter=_status)
+    status: TaskStatus = field(default=TaskStatus.COMPLETED, converter=TaskStatus)
     text: str = field(default="", validator=checks.text)
     declared_done: bool = field(default=False, kw_only=True, validator=checks.flag)
     output: Any = field(default=None, kw_only=True)

@@ -5,7 +5,7 @@ from enum import StrEnum
 from attrs import field, frozen
 
 from loopchart.engine import Usage, checks
-from loopchart.machines.fields import tuple_of, usage_or_none
+from loopchart.machines.fields import StrictEnum, tuple_of, usage_or_none
 from loopchart.machines.goal.tasks import TaskResult
 from loopchart.machines.judge.values import Evidence
 
@@ -52,7 +52,7 @@ class CheckFailed:
     error: str
 
 
-class VerificationKind(StrEnum):
+class VerificationKind(StrictEnum):
     MECHANICAL = "mechanical"
     SELF_REPORT_ONLY = "self_report_only"
 

@@ -187,11 +187,6 @@ def _check_for_each(node: Node, attribute: "Attribute[Any]", source: Any) -> Non
         raise ConfigError("revises does not go with for_each; put the reviewer after this node")
 
 
-def _check_data(node: Node, attribute: "Attribute[Any]", data: Any) -> None:
-    if not isinstance(data, dict):
-        raise ConfigError(f"data must be a dict, not {data!r:.80}")
-
-
 _FIELDS = {attribute.name: attribute for attribute in fields(Node)}
 _NO_EDGES: dict[str, Any] = {
     "needs": (),
@@ -218,7 +213,7 @@ _CHECKS: dict[str, Callable[[Any, Any, Any], None]] = {
     "max_cost_usd": checks.amount,
     "max_time_ms": checks.count,
     "loop": _check_loop,
-    "data": _check_data,
+    "data": of_type(dict),
     "turn_policy": of_type(TurnPolicy),
     "spends": checks.flag,
     "for_each": _check_for_each,

@@ -5,13 +5,12 @@ never add up to more than is left. Time is not, since all nodes spend the same m
 of a node share its budget as nodes share the graph's.
 """
 
-from itertools import chain, islice
 from math import ceil
 
 from loopchart.engine import SLEEP, Call, Spend
 from loopchart.engine.machine import Share
 from loopchart.machines.graph.config import NO_LIMIT
-from loopchart.machines.graph.state import GraphContext, NodeContext
+from loopchart.machines.graph.state import GraphContext, NodeContext, first
 from loopchart.machines.turns.budget import least_of, left_of, spent_budget
 from loopchart.machines.turns.context import TurnContext
 
@@ -80,8 +79,8 @@ def _siblings(item: NodeContext, nodes: list[NodeContext]) -> list[NodeContext]:
 
 
 def _first_ready(graph: GraphContext, count: int) -> list[NodeContext]:
-    in_line = islice(chain(graph.frontier.values(), graph.awaiting_share.values()), count)
-    retrying = islice(graph.retrying.values(), count)
+    in_line = (first(graph.frontier, count) + first(graph.awaiting_share, count))[:count]
+    retrying = first(graph.retrying, count)
     return [*in_line, *(each for each in retrying if each.attempt.retry_at_ms is not None)]
 
 
@@ -90,7 +89,7 @@ def _spenders_to_come(node: NodeContext, ready: list[NodeContext], slots: int) -
     running = [each for each in node.graph.running.values() if each is not node]
     count = sum(max(each.config.spends, _spenders_after(each)) for each in ready)
     count += sum(max(0, _spenders_after(each) - each.config.spends) for each in running)
-    count += sum(_spenders_after(each) for each in islice(node.graph.blocked.values(), slots))
+    count += sum(_spenders_after(each) for each in first(node.graph.blocked, slots))
     return ceil(round(count, 9))
 
 

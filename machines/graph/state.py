@@ -4,7 +4,7 @@ Edges name their nodes by id, so copying a long chain never recurses along it.
 """
 
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
 from itertools import islice
 from typing import Any, NamedTuple
@@ -370,6 +370,11 @@ class GraphContext(Context[GraphConfig]):
     @property
     def limits(self) -> Share:
         return limits_of(self.config)
+
+
+def first(nodes: Mapping[str, NodeContext], count: int) -> list[NodeContext]:
+    """The prover can follow `zip` over nodes, and not `islice`."""
+    return [node for _, node in zip(range(count), nodes.values(), strict=False)]
 
 
 def names_of(node_ids: Collection[str]) -> str:

@@ -1,6 +1,6 @@
 """What can be read of a graph run. These are snapshots: later steps do not change them."""
 
-from itertools import chain, islice, takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 from attrs import frozen
@@ -14,6 +14,7 @@ from loopchart.machines.graph.state import (
     NodeContext,
     NodeResult,
     Signal,
+    first,
     names_of,
 )
 
@@ -61,7 +62,7 @@ class GraphStatus:
 
 def cause_of(graph: GraphContext) -> str | None:
     """What all the blocked nodes wait for, unless that is a gate."""
-    causes = {node.attempt.waits_for for node in islice(graph.blocked.values(), _LOOKED_AT)}
+    causes = {node.attempt.waits_for for node in first(graph.blocked, _LOOKED_AT)}
     return causes.pop() if len(causes) == 1 and GATE not in causes else None
 
 
@@ -69,7 +70,7 @@ def verdict_of(graph: GraphContext) -> tuple[GraphOutcome, str | None]:
     """For a run that is at rest."""
     if graph.outcome is None:
         if cause_of(graph) in (None, REVIEW):
-            nodes = islice(graph.blocked.values(), _LOOKED_AT)
+            nodes = first(graph.blocked, _LOOKED_AT)
             what = "a person at" if any(node.is_stopped for node in nodes) else "a verdict on"
             return GraphOutcome.WAITING, f"waiting for {what} {names_of(graph.blocked)}"
         node = next(iter(graph.blocked.values()))

@@ -1,15 +1,14 @@
 """What an actor reports when its agent's turn gave no answer."""
 
-from enum import StrEnum
 from typing import Any
 
 from attrs import field, frozen
 
 from loopchart.engine import Usage, checks
-from loopchart.machines.fields import amount_or_none, member_of, text_or_none, usage_or_none
+from loopchart.machines.fields import StrictEnum, amount_or_none, text_or_none, usage_or_none
 
 
-class TurnFault(StrEnum):
+class TurnFault(StrictEnum):
     RATE_LIMIT = "rate_limit"
     """A rate, usage or quota limit."""
     OUTAGE = "outage"
@@ -28,10 +27,6 @@ LASTING = (TurnFault.RATE_LIMIT, TurnFault.OUTAGE)
 """The faults that time alone can mend."""
 
 
-def _fault(value: str) -> TurnFault:
-    return member_of(TurnFault, "fault", value)
-
-
 @frozen
 class TurnFailed:
     """The turn broke down. That says nothing about the task, so it is no iteration.
@@ -41,7 +36,7 @@ class TurnFailed:
         hands_over: Another agent takes the next try, so that needs a new conversation.
     """
 
-    fault: TurnFault = field(converter=_fault)
+    fault: TurnFault = field(converter=TurnFault)
     message: str = field(default="", validator=checks.text)
     retry_after_ms: float | None = field(default=None, validator=amount_or_none)
     new_messages: tuple[Any, ...] = field(default=(), kw_only=True)

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from attrs import field, frozen
 
 from loopchart.engine import checks
-from loopchart.machines.fields import member_of, of_type
+from loopchart.machines.fields import StrictEnum, of_type
 
 
 class FaultKind(StrEnum):
@@ -22,32 +22,28 @@ class FaultKind(StrEnum):
     OOM = "validator-OOM"
 
 
-class FaultFamily(StrEnum):
+class FaultFamily(StrictEnum):
     SEMANTIC = "semantic"  # a decision by the validator or its tools
     INFRA = "infra"  # a failure of a process or transport
 
 
-class Classification(StrEnum):
+class Classification(StrictEnum):
     TRANSIENT = "transient"
     PERMANENT = "permanent"
     TRANSIENT_THEN_PERMANENT = "transient-then-permanent"  # once its retries are spent
 
 
-class BackoffKind(StrEnum):
+class BackoffKind(StrictEnum):
     IMMEDIATE = "immediate"
     EXPONENTIAL = "exponential"
     IMMEDIATE_DOWNGRADE = "immediate-downgrade"
-
-
-def _kind(value: str) -> BackoffKind:
-    return member_of(BackoffKind, "kind", value)
 
 
 @frozen
 class BackoffStrategy:
     """An exponential one waits `first_ms` before a row's first retry, and then `second_ms`."""
 
-    kind: BackoffKind = field(converter=_kind)
+    kind: BackoffKind = field(converter=BackoffKind)
     first_ms: int = field(default=0, validator=checks.count)
     second_ms: int = field(default=0, validator=checks.count)
 
@@ -57,22 +53,14 @@ class BackoffStrategy:
         return "none" if self.kind is BackoffKind.IMMEDIATE else "none, smaller model"
 
 
-def _family(value: str) -> FaultFamily:
-    return member_of(FaultFamily, "family", value)
-
-
-def _classification(value: str) -> Classification:
-    return member_of(Classification, "classification", value)
-
-
 @frozen
 class FaultRow:
     """`retry_count` is this row's own cap. `escalation_atom` starts the reason for escalating."""
 
-    family: FaultFamily = field(converter=_family)
+    family: FaultFamily = field(converter=FaultFamily)
     retry_count: int = field(validator=checks.count)
     backoff: BackoffStrategy = field(validator=of_type(BackoffStrategy))
-    classification: Classification = field(converter=_classification)
+    classification: Classification = field(converter=Classification)
     escalation_atom: str = field(validator=checks.text)
 
 

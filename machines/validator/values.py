@@ -6,18 +6,14 @@ from typing import Any, ClassVar
 from attrs import field, frozen
 
 from loopchart.engine import Usage, checks
-from loopchart.machines.fields import dict_or_none, member_of, tuple_of, usage_or_none
+from loopchart.machines.fields import StrictEnum, dict_or_none, tuple_of, usage_or_none
 from loopchart.machines.validator.faults import Classification, FaultFamily
 
 
-class FindingStatus(StrEnum):
+class FindingStatus(StrictEnum):
     PASS = "pass"
     FAIL = "fail"
     INCONCLUSIVE = "inconclusive"
-
-
-def _status(value: str) -> FindingStatus:
-    return member_of(FindingStatus, "status", value)
 
 
 @frozen
@@ -25,7 +21,7 @@ class Finding:
     """What the validator found for one acceptance criterion."""
 
     criterion_id: str = field(validator=checks.text)
-    status: FindingStatus = field(converter=_status)
+    status: FindingStatus = field(converter=FindingStatus)
     reasoning: str = field(default="", validator=checks.text)
     evidence: str = field(default="", validator=checks.text)
 
