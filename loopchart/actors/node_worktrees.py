@@ -69,7 +69,7 @@ class WorktreeActors:
         tree, name = self._run.tree.of_node(node.config.id), node.config.id
         if call.recall(START_KEY) is None:  # turn 0 of the run's own files
             call.remember(START_KEY, {"root": MAIN_ROOT, "snapshot": self._run.base})
-        saved = None if source is None else node.graph.node(source).saved
+        saved = None if source is None else node.graph.nodes[source].saved
         start = saved.files if saved else await self._version_after(tasks)
         top = self._folder.in_worktree(tree)
         try:
@@ -155,7 +155,7 @@ class WorktreeActors:
 
 def subject_of(node: NodeContext) -> str:
     """For a commit of its work: the first line of its item or its prompt."""
-    item = None if node.parent_number is None else node.declared.attempt.values[node.index]
+    item = None if node.parent is None else node.declared.attempt.values[node.index]
     text = item if isinstance(item, str) else node.declared.config.prompt
     return committing.subject(Secrets().mask(text)) or node.config.id
 

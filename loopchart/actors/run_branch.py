@@ -72,7 +72,7 @@ class RunBranch:
 
     async def merge_work(self, node: str) -> Combined:
         memo = await self._look()
-        source = _merging_node().graph.node(node)
+        source = _merging_node().graph.nodes[node]
         assert source.saved is not None
         if self._recipe.job_of(source.config).check is not None:
             memo.checks = sorted({*memo.checks, source.config.data[JOB]})

@@ -97,7 +97,7 @@ class Gates:
         graph = graph_of(self._run.execution)
         if not graph.blocked or not someone_can_answer():
             return
-        for node in map(graph.nodes.__getitem__, graph.blocked):
+        for node in graph.blocked.values():
             if node.attempt.task_id not in self._put_off:
                 self._asking = node, node.attempt.task_id
                 heading, _, answer = under_review(node, _LINES_SHOWN).partition("\n")

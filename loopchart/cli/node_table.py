@@ -51,7 +51,7 @@ def closing_table(run: Execution[Any]) -> str:
         for name, node in _named(nodes)
     ]
     if len(nodes) < len(graph.nodes):
-        counts = Counter(map(word, graph.nodes)).most_common()
+        counts = Counter(map(word, graph.nodes.values())).most_common()
         tally = ", ".join(f"{count:,} {status}" for status, count in counts)
         lines.append(f"in all {tally}; --json lists every node")
     return "\n".join(lines)
@@ -86,10 +86,10 @@ class LiveTable:
 def _worth_showing(graph: GraphContext, rows: int) -> list[NodeContext]:
     """All the nodes if they fit, and else those that need attention or are at work."""
     if len(graph.nodes) <= rows:
-        return graph.nodes
+        return list(graph.nodes.values())
     groups = (graph.blocked, graph.running, graph.failures, graph.cancelled, graph.frontier)
-    numbers = dict.fromkeys(number for group in groups for number in islice(group, rows))
-    return [graph.nodes[number] for number in sorted(islice(numbers, rows))]
+    shown = {name: node for group in groups for name, node in islice(group.items(), rows)}
+    return list(islice(shown.values(), rows))
 
 
 def _named(nodes: list[NodeContext]) -> Iterator[tuple[str, NodeContext]]:

@@ -18,7 +18,7 @@ from loopchart.workflow.backlog import TICKET
 
 def how_far(run: Execution[Any], is_backlog: bool) -> str:
     if is_backlog:
-        node = graph_of(run).node(TICKET)
+        node = graph_of(run).nodes[TICKET]
         finished = len(node.items) - node.unfinished_items
         return f"{finished:,}/{node.config.max_items:,} tickets finished"
     if isinstance(ctx := run.root.context, GraphContext):

@@ -22,7 +22,7 @@ def gate_facts(stored: StoredRun, run: Execution[Any]) -> Iterator[Fact]:
     """A backlog's table has its questions, and a review of edits to tests has a diff of its own."""
     graph = run.root.context
     if isinstance(graph, GraphContext) and not stored.recipe().is_backlog:
-        for node in islice(map(graph.nodes.__getitem__, graph.blocked), _NODES_LISTED):
+        for node in islice(graph.blocked.values(), _NODES_LISTED):
             label = node.attempt.waits_for if node.is_stopped else "to approve"
             yield label, under_review(node, _LINES_OF_AN_ANSWER)
             if node.attempt.waits_for == GATE:

@@ -98,7 +98,7 @@ def page_choice(choice: Choice, name: str) -> dict[str, Any]:
 def page_questions(graph: GraphContext, turns: list[RecordedTurn]) -> Iterator[dict[str, Any]]:
     """Each has the latest of the turns whose changes it is about. None stands for the whole run."""
     changing = [turn for turn in turns if turn.changed]
-    for node in map(graph.nodes.__getitem__, graph.blocked):
+    for node in graph.blocked.values():
         covered = nodes_under_review(node)
         about = [None] if covered is None else [t.number for t in changing if t.node in covered]
         yield {
@@ -134,7 +134,7 @@ def judgements(work: WorkReader, timeline: Timeline) -> list[PageOutcome]:
 
 
 def page_nodes(work: WorkReader, graph: GraphContext | None) -> list[dict[str, Any]]:
-    outcomes = {node.config.id: outcome_of(node) for node in graph.nodes} if graph else {}
+    outcomes = {node.config.id: outcome_of(node) for node in graph.nodes.values()} if graph else {}
     return [
         {
             "name": name,

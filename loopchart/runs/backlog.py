@@ -54,12 +54,12 @@ def ticket_rows(stored: StoredRun, run: Execution[Any], *, is_live: bool) -> lis
     graph = run.root.context
     assert isinstance(graph, GraphContext)
     rows, merges, name = [], finished_merges(stored), stored.name
-    for index, ticket in enumerate(graph.node(BASELINE).config.data[TICKETS]):
+    for index, ticket in enumerate(graph.nodes[BASELINE].config.data[TICKETS]):
         names = ticket["id"], ticket["title"], (node_id := item_name(TICKET, index))
-        if not graph.has_node(node_id):
+        if node_id not in graph.nodes:
             rows.append(TicketRow(*names))
             continue
-        node, tree = graph.node(node_id), kept.tree.of_node(node_id)
+        node, tree = graph.nodes[node_id], kept.tree.of_node(node_id)
         nest, merged = node.attempt.nest, is_merged(tree, merges)
         choice = None if stored.lost_worktree else _next_choice(node)
         saved = node.saved if node.status is NodeStatus.COMPLETED else None
@@ -85,7 +85,7 @@ def _next_choice(node: NodeContext) -> Choice | None:
     if node.status is NodeStatus.COMPLETED:
         return Choice(ChoiceKind.MERGE)
     if node.status is not NodeStatus.BLOCKED:
-        goes_on = node.status in UNFINISHED or node.number in node.graph.refused
+        goes_on = node.status in UNFINISHED or node.id in node.graph.refused
         return None if goes_on else Choice(ChoiceKind.RETRY, node.config.id)
     if node.attempt.waits_for in (QUESTION, STALLED):
         return Choice(ChoiceKind.TELL, node.config.id)

@@ -52,7 +52,7 @@ def ending_of(node: NodeContext) -> str:
     attempt = node.attempt
     if node.status is NodeStatus.BLOCKED and node.is_stopped:
         return attempt.waits_for
-    if node.number in node.graph.refused:
+    if node.id in node.graph.refused:
         return "budget"
     rest = attempt.nest and attempt.nest.rest
     is_its_own = node.status in (NodeStatus.COMPLETED, NodeStatus.ESCALATED, NodeStatus.BLOCKED)
@@ -179,7 +179,7 @@ class BranchMerges:
     @cached_property
     def _approved(self) -> list[str]:
         """As patterns, the tests whose edits a person has approved in any node."""
-        cases = (self._memos.get(memo_keys(node.config.id)[1]) for node in self._graph.nodes)
+        cases = (self._memos.get(memo_keys(node_id)[1]) for node_id in self._graph.nodes)
         states = (msgspec.convert(each, CaseState) for each in cases if each)
         return [
             exactly(posixpath.relpath(path, state.work.folder))
@@ -195,7 +195,7 @@ class BranchMerges:
     def _nodes(self) -> list[NodeContext]:
         """Those whose work is wanted. A node with `for_each` stands for items that it lacks."""
         found: list[NodeContext] = []
-        for node in self._graph.nodes[: len(self._graph.config.nodes)]:
+        for node in (each for each in self._graph.nodes.values() if each.parent is None):
             if node.config.worktree and not (
                 node.status is NodeStatus.SKIPPED or node.attempt.lost
             ):

@@ -146,7 +146,9 @@ def snapshot_in_review(run: Execution[Any]) -> str | None:
 def _has_tickets_to_merge(graph: GraphContext, stored: StoredRun) -> bool:
     if (kept := stored.worktree) is None or not stored.recipe().is_backlog:
         return False
-    done = (each for each in graph.node(TICKET).listed_items if each.status is NodeStatus.COMPLETED)
+    done = (
+        each for each in graph.nodes[TICKET].listed_items if each.status is NodeStatus.COMPLETED
+    )
     merges = finished_merges(stored)
     return not all(is_merged(kept.tree.of_node(each.config.id), merges) for each in done)
 
@@ -183,7 +185,7 @@ def _for_graph(run: Execution[Any], ctx: GraphContext) -> Iterator[Choice]:
         if given:  # if none is reached, a share was spent or some spend is unknown
             yield _raising(run, *(reached or given[:1]))
     if ctx.blocked:
-        nodes = [ctx.nodes[number] for number in ctx.blocked]
+        nodes = ctx.blocked.values()
         asking = (node for node in nodes if node.attempt.waits_for in (QUESTION, STALLED))
         yield from (Choice(ChoiceKind.TELL, node.config.id) for node in asking)
         if any(node.is_stopped for node in nodes):
@@ -192,7 +194,7 @@ def _for_graph(run: Execution[Any], ctx: GraphContext) -> Iterator[Choice]:
             for kind in (ChoiceKind.APPROVE, ChoiceKind.SEND_BACK, ChoiceKind.REJECT):
                 yield Choice(kind, node.config.id, node.attempt.task_id)
     elif not ctx.refused and (cause := standing_failure(ctx)) is not None:
-        node = ctx.node(cause.node_id)
+        node = ctx.nodes[cause.node_id]
         # Asking a reviewer again about the same work would get the same verdict.
         target = node.config.revises if node.status is NodeStatus.DONE else None
         if node_refusal(node) is None:

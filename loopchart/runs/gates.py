@@ -49,8 +49,7 @@ def nodes_under_review(gate: NodeContext) -> set[str] | None:
     """
     graph, nodes, found = gate.graph, [gate], {gate.config.id}
     for node in nodes:
-        config = node.config
-        earlier = map(graph.node, (*config.needs, *config.on_signal, *config.on_condition))
+        earlier = (graph.nodes[edge.source] for edge in node.inputs)
         for each in (*earlier, *node.listed_items):
             if each.config.id not in found and not each.config.gate:
                 found.add(each.config.id)

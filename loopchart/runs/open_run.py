@@ -175,10 +175,10 @@ class OpenRun(HeldRun):
 
     def _refuse_unheard_feedback(self, command: object, graph: GraphContext) -> None:
         """The chart allows it, but this recipe's actors could not honour it."""
-        if not (isinstance(command, SendBack) and graph.has_node(command.node_id)):
+        if not (isinstance(command, SendBack) and command.node_id in graph.nodes):
             return
-        if not graph.node(command.node_id).is_stopped:
-            node = graph.node(command.node_id).config
+        if not graph.nodes[command.node_id].is_stopped:
+            node = graph.nodes[command.node_id].config
             if node.revises is None and self.recipe.job_of(node).only_asks:
                 raise EventRefused(
                     f"node {node.id!r} has no prompt and no `revises`, so nobody would get the "

@@ -47,7 +47,7 @@ def judged_work(run: Execution[Any], recipe: Recipe, folder: WorkFolder) -> Iter
     if not isinstance(graph, GraphContext):
         yield from [JudgedWork(None, recipe.check, folder)] if recipe.check else []
         return
-    for node in (each.config for each in graph.nodes if each.config.for_each is None):
+    for node in (each.config for each in graph.nodes.values() if each.config.for_each is None):
         job, own = recipe.job_of(node), node_folder(node, recipe, folder)
         if job.check is not None:
             yield JudgedWork(node.id, job.check, own)

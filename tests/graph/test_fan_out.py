@@ -236,7 +236,7 @@ def test_any_outcomes_and_commands_leave_the_items_and_their_node_in_agreement(s
             unfinished = {"pending", "ready", "running", "blocked"}.intersection(own)
             assert bool(unfinished) == (states[parent] == "fanned_out")
             if states[parent] == "completed":
-                assert own.count("completed") == len(ctx.node(parent).attempt.result)
+                assert own.count("completed") == len(ctx.nodes[parent].attempt.result)
         assert stepper.pending or stepper.rest
 
 

@@ -121,15 +121,22 @@ def test_each_launch_is_told_its_share():
 
 
 @pytest.mark.parametrize("whose", ["node", "graph"])
-@pytest.mark.parametrize("limit", [{"max_tokens": 9}, {"max_cost_usd": 0.5}, {"max_time_ms": 70}])
-def test_budgets_are_checked_before_each_launch(whose, limit):
+@pytest.mark.parametrize(
+    ("limit", "why"),
+    [
+        ({"max_tokens": 9}, "token budget is spent: 9 of 9"),
+        ({"max_cost_usd": 0.5}, "cost budget is spent: $0.50 of $0.50"),
+        ({"max_time_ms": 70}, "time budget is spent after 70ms"),
+    ],
+)
+def test_budgets_are_checked_before_each_launch(whose, limit, why):
     own, shared = (limit, {}) if whose == "node" else ({}, limit)
     hand = Hand(Node("a", max_retries=5, **own), **shared)
     hand.clock.advance(70)
     hand.answer("a", Escalate("flaky", Usage(9, 0.5)))
     node = hand.finish().nodes["a"]
     assert (node.status, node.sessions_spawned) == ("escalated", 1)
-    assert next(iter(limit)) in node.reason
+    assert node.reason.endswith(why)
 
 
 def test_an_unknown_cost_is_not_taken_for_zero():

@@ -17,7 +17,7 @@ LOOP = GoalLoop("go", turn_policy=TurnPolicy())
 
 def dollars(hand, node_id, actor="worker"):
     assert hand.call(node_id, actor)
-    return hand.run.context.node(node_id).turn_share().cost_usd
+    return hand.run.context.nodes[node_id].turn_share().cost_usd
 
 
 def spend(hand, node_id, cost_usd):

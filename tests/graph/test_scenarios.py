@@ -231,7 +231,7 @@ def test_10_gates_are_answered_in_any_order_from_another_process(log):
 def test_11_a_spent_budget_stands_through_a_retry():
     hand = Hand(Node("a"), Node("b", needs=["a"]), max_tokens=100)
     hand.answer("a", Answer("done", Usage(100)))
-    assert "100 of max_tokens=100" in hand.node("b").reason
+    assert "token budget is spent: 100 of 100" in hand.node("b").reason
 
     report = retry_node(hand.run, "b")
 

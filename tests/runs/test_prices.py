@@ -139,7 +139,7 @@ def commands_for(run):
     if not isinstance(machine := run.machine, Graph):
         cap = machine.limits[0]
         return [Resume(), Tell("this"), ApproveTests(), Extend({cap: getattr(machine, cap) + 2})]
-    names = [node.config.id for node in run.root.context.nodes]
+    names = list(run.root.context.nodes)
     verdicts = (e for n in names for e in (Approve(n), SendBack(n, "again"), Tell("this", n)))
     return [*verdicts, Resume(), Retry("a")]
 

@@ -212,7 +212,7 @@ def test_a_nodes_budget_stops_a_validator_loop_before_the_work_is_done_again(flo
     judged = {"loop": "validator", "validator": reject, "criteria": ["Good"]}
     node = flow(a=agent(spender, max_tokens=15, max_attempts=9, **judged)).nodes["a"]
     assert (node.status, node.tokens_consumed) == ("escalated", 20)
-    assert "token budget is spent: 20 of max_tokens=15" in node.reason
+    assert "token budget is spent: 20 of 15" in node.reason
     assert "token budget is spent" in node.reason
 
 
