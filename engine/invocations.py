@@ -40,7 +40,11 @@ def accept(
         run.add_part(effect.name, effect.chart, effect.context, part)
     elif kind is Nest and actor == NESTED:
         effect.owner = owner
-        _nest(run, effect, part)
+        stopped = run.parts[effect.continues] if type(effect.continues) is str else None
+        if stopped and stopped.stopped_calls and stopped.machine == effect.machine:
+            _continue(run, effect, stopped, part, step)
+        else:
+            _nest(run, effect, part)
     else:
         raise ChartError(
             f"an action on the way to {part.state.name!r} returned {effect!r:.80}. An action "
@@ -63,6 +67,14 @@ def _nest(run: RunState[Any], nest: Nest, parent: Part) -> None:
         name, machine, initial, context, parent.node, parent, True, run.elapsed_ms
     )
     run.messages.append((parent.child, Start(f"{run.seed}/{name}")))
+
+
+def _continue(run: RunState[Any], nest: Nest, child: Part, parent: Part, step: Step) -> None:
+    nest.part, parent.nest, parent.child = child.name or "", nest, child
+    calls, child.stopped_calls, child.elapsed_mark = child.stopped_calls, (), run.elapsed_ms
+    for call in calls:
+        again = Call(*call.args, timeout_ms=call.timeout_ms, budget_ms=call.budget_ms)
+        accept(run, again, child, call.actor, call.owner, step)
 
 
 def leave(run: RunState[Any], part: Part, transition: Transition, step: Step) -> None:
@@ -95,6 +107,7 @@ def _withdraw(run: RunState[Any], part: Part, calls: Sequence[Call], step: Step)
 
 def _stop_child(run: RunState[Any], part: Part, step: Step) -> None:
     if (child := part.child) is not None and not child.state.resting:
+        child.stopped_calls = tuple(child.calls) if child.child is None else ()
         _withdraw(run, child, child.calls, step)
         _stop_child(run, child, step)
         part.child = None

@@ -237,9 +237,12 @@ class Machine(Shared, Generic[Result_co, Context_co]):
 class Nest:
     """Run a machine in place of a call. Its result comes back as `Finished`.
 
-    The step fills in the other fields.
+    The step fills in the fields after `continues`.
 
     Attributes:
+        continues: The `part` of an earlier one. If that was stopped during its calls, and is an
+            equal machine, it makes them again, and none is started. A proof takes it for a new
+            one, which can do no less.
         part: Where the event that a paused machine waits for can be sent.
         owner: The state whose enter action asked for it.
         rest: The ending or pause that the latest `Finished` is about.
@@ -247,6 +250,7 @@ class Nest:
     """
 
     machine: Machine[Any]
+    continues: str | None = None
     part: str = ""
     owner: str | None = None
     rest: Rest | None = None

@@ -38,6 +38,7 @@ class Part:
         nested: Whether `parent` is told when this part comes to rest.
         elapsed_mark: The run's running time when this part's was last brought up to date.
         child: The machine that this part nests now, at the request `nest`.
+        stopped_calls: Those that it was waiting for when its parent stopped it.
     """
 
     name: str | None
@@ -52,6 +53,7 @@ class Part:
     child: "Part | None" = None
     nest: Nest | None = None
     children_started: int = 0
+    stopped_calls: tuple[Call, ...] = ()
 
     @property
     def awaits_resume(self) -> bool:

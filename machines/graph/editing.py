@@ -14,7 +14,7 @@ from loopchart.machines.graph.review import CommandReview
 from loopchart.machines.graph.state import UNFINISHED, GraphContext, NodeContext, NodeStatus
 
 _FOR_THE_NEXT_LAUNCH = {
-    *("prompt", "data", "loop", "gate", "turn_policy", "timeout_ms"),
+    *("prompt", "data", "loop", "gate", "turn_policy", "timeout_ms", "spends"),
     *("max_retries", "backoff_ms", "max_revisions", "max_tokens", "max_cost_usd", "max_time_ms"),
 }
 _WIRING = [each.name for each in fields(Node) if each.name not in _FOR_THE_NEXT_LAUNCH]

@@ -82,8 +82,15 @@ def start_loop(ctx: NodeContext, payload: object) -> Nest:
     if ctx.graph.config.hard_limits:  # each turn gets a share, and the watchdog keeps the time
         request = evolve(request, share=NO_LIMIT)
     loop = CommandReview(request) if _reviews(ctx) else ctx.config.loop.briefed(request.brief)
-    ctx.attempt.nest = nest = Nest(loop)
+    ctx.attempt.nest = nest = Nest(loop, continues=ctx.attempt.stopped_loop)
+    ctx.attempt.stopped_loop = None
     return nest
+
+
+def note_stopped_loop(ctx: NodeContext, payload: object) -> None:
+    """It is to go on under a raised budget."""
+    if has_loop(ctx, payload):
+        ctx.attempt.stopped_loop = _nest(ctx).part
 
 
 def keep_event(ctx: NodeContext, payload: Approve | Tell) -> None:
@@ -147,7 +154,6 @@ def signal_escalate(ctx: NodeContext, payload: Finished) -> Send:
 
 
 def signal_timeout(ctx: NodeContext, payload: object) -> Send:
-    ctx.attempt.nest = None
     return Send(ctx.id, TimedOut())
 
 

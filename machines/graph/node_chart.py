@@ -15,6 +15,7 @@ from loopchart.machines.turns import rules as turn
 from loopchart.machines.turns import telling
 
 _DELIVER = telling.deliver_instructions
+_STOP = [loop.note_stopped_loop, do.stop_for_budget]
 
 
 class NodeChart(StateMachine):
@@ -79,14 +80,15 @@ class NodeChart(StateMachine):
     escalate = (
         running.to(ready, cond=do.retries_left, on=[do.note_escalation, do.back_off])
         | running.to(blocked, cond=do.is_gate, on=do.note_escalation)
+        | running.to(escalated, cond=do.cut_off, on=[do.note_escalation, *_STOP])
         | escalated.from_(
-            merging, opening, running, cond=do.cut_off, on=[do.note_escalation, do.stop_for_budget]
+            merging, opening, cond=do.cut_off, on=[do.note_escalation, do.stop_for_budget]
         )
         | escalated.from_(merging, opening, running, on=[do.note_escalation, do.fail])
     )
     timed_out = (
         running.to(timeout, cond=do.own_time_spent, on=[do.note_own_time_limit, do.fail])
-        | running.to(escalated, cond=do.out_of_time, on=[do.note_time_limit, do.stop_for_budget])
+        | running.to(escalated, cond=do.out_of_time, on=[do.note_time_limit, *_STOP])
         | running.to(ready, cond=do.time_limit_raised, on=do.queue)
         | running.to(ready, cond=do.retries_left, on=[do.note_timeout, do.back_off])
         | running.to(timeout, on=[do.note_timeout, do.fail])

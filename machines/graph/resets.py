@@ -110,8 +110,10 @@ def readmit(graph: GraphContext) -> Messages:
     later |= {item.id for node in scope.downstream for item in node.items}
     first = [(node, node.attempt) for node in refused if node.id not in later]
     yield from _supersede_and_reset(graph, scope)
-    for node, stopped in first:  # what it has done in its worktree is paid for
-        node.attempt.feedback, node.attempt.is_open = stopped.feedback, stopped.is_open
+    for node, stopped in first:  # what it has done, in its worktree and its loop, is paid for
+        attempt = node.attempt
+        attempt.feedback, attempt.last_error = stopped.feedback, stopped.last_error
+        attempt.is_open, attempt.stopped_loop = stopped.is_open, stopped.stopped_loop
         yield node.id, Force()
 
 

@@ -100,6 +100,7 @@ class Attempt:
         lost: Whether it was cancelled for losing a race.
         last_signal: How its latest launch ended.
         event: What its paused loop is told at the next launch.
+        stopped_loop: The part of its loop, if the graph's budget has stopped that.
         retry_at_ms: When its backoff ends.
         launched_at_ms: The node's running time at its latest launch.
         waited_ms: How much of the time since then its loop has waited for a folder.
@@ -116,6 +117,7 @@ class Attempt:
     last_signal: str | None = None
     nest: Nest | None = None
     event: Any = None
+    stopped_loop: str | None = None
     result: Any = None
     retry_at_ms: int | None = None
     launched_at_ms: int = 0

@@ -9,7 +9,7 @@ from attrs import evolve
 from support.graphs import Hand
 from support.random_graphs import expected_ending, random_command, random_nodes, random_outcome
 
-from loopchart import ConfigError, EventRefused, GoalLoop, Node, Stepper, replay
+from loopchart import ConfigError, EventRefused, Extend, GoalLoop, Node, Stepper, TaskResult, replay
 from loopchart.audit.codec import Codec
 from loopchart.audit.versions import versions_of
 from loopchart.engine import NoteKind, Resume
@@ -133,3 +133,32 @@ def test_any_run_with_any_edits_comes_to_rest_and_replays(log):
         hand.run.close()
         assert replay(log, strict=True).part_states == hand.run.part_states
     assert min(counts.values()) > 20
+
+
+def test_a_node_from_before_spends_was_a_field_is_not_taken_for_rewired(log):
+    hand = Hand(*CHAIN, log=log)
+    hand.answer("a")
+    edit(hand, log, evolve(CHAIN[0], spends=False), *CHAIN[1:])
+    with hand.run:
+        assert hand.finish().nodes["a"].sessions_spawned == 1
+
+
+def test_an_instruction_for_one_item_outlasts_an_edit(log):
+    nodes = Node("list"), Node("each", "Old.", ["list"], for_each="list")
+    hand = Hand(*nodes, log=log)
+    hand.answer("list", [1])
+    hand.finish()
+    hand.run.send(Retry("each[0]", "Be brief."))
+    edit(hand, log, nodes[0], evolve(nodes[1], prompt="New."))
+    with hand.run:
+        assert hand.node("each[0]").prompt == "Be brief.\n\nNew."
+
+
+def test_a_loop_that_the_budget_stopped_starts_afresh_with_an_edited_prompt(log):
+    node = Node("a", "Old.", loop=GoalLoop("go"))
+    hand = Hand(node, log=log, hard_limits=True, max_tokens=5)
+    hand.run.answer(hand.call("a", "runner"), TaskResult(tokens=5))
+    edit(hand, log, evolve(node, prompt="New."))
+    with hand.run:
+        hand.run.send(Extend({"max_tokens": 9}))
+        assert hand.call("a", "runner").args[0].objective == "New.\n\ngo"

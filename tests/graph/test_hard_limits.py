@@ -5,11 +5,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.graphs import Hand
 
-from loopchart import ActorError, AutoLoop, Completed, GoalLoop, Graph, Node, Usage, resume, run
+from loopchart import (
+    ActorError,
+    AutoLoop,
+    Completed,
+    Extend,
+    GoalLoop,
+    Graph,
+    Node,
+    Usage,
+    replay,
+    resume,
+    run,
+)
 from loopchart.machines.auto import NeedsContinuation
-from loopchart.machines.goal import TaskResult
-from loopchart.machines.graph import Answer, Approve, Escalate
-from loopchart.machines.turns import TurnPolicy
+from loopchart.machines.goal import GoalVerdict, TaskResult
+from loopchart.machines.graph import Answer, Approve, Escalate, Retry
+from loopchart.machines.turns import Tell, TurnPolicy
 from loopchart.testing import Script, Slow, VirtualClock
 
 LOOP = GoalLoop("go", turn_policy=TurnPolicy())
@@ -137,3 +149,33 @@ def test_an_interrupted_loop_does_not_wait_for_its_watchdog(log):
         run(Graph(nodes), worker=Script(Escalate("flaky"), "b"), log=log, clock=clock, **actors)
     assert clock.now_ms() == 1000  # the other node's backoff
     assert resume(log, worker=Script(), clock=clock, **actors).outcome == "succeeded"
+
+
+@pytest.mark.parametrize("limit", ["max_cost_usd", "max_time_ms"])
+def test_a_loop_that_the_budget_stopped_goes_on_where_it_stood(limit, log):
+    hand = Hand(Node("a", loop=LOOP), hard_limits=True, log=log, **{limit: 2})
+    hand.run.send(Tell("Use tabs."))
+    spend(hand, "a", 2)
+    if limit == "max_time_ms":
+        hand.clock.advance(2)
+        hand.run.answer(hand.call("a", "sleep"))
+    assert hand.run.result.outcome == "failed"
+    hand.clock.advance(86_400_000)
+
+    hand.run.send(Extend({limit: 5}))
+
+    call = hand.call("a", "runner")
+    assert (call.part.name, call.args[0].iteration) == ("a/goal", 2)
+    assert "Use tabs." in call.args[0].objective
+    hand.run.answer(call, TaskResult(declared_done=True))
+    hand.run.answer(hand.call("a", "done_check"), GoalVerdict(True))
+    hand.run.close()
+    assert replay(log, strict=True).result.outcome == "succeeded"
+
+
+def test_a_loop_that_the_budget_stopped_starts_afresh_when_it_is_retried():
+    hand = Hand(Node("a", loop=LOOP), hard_limits=True, max_cost_usd=2)
+    spend(hand, "a", 2)
+    hand.run.send(Retry("a"))
+    hand.run.send(Extend({"max_cost_usd": 5}))
+    assert hand.call("a", "runner").args[0].iteration == 1

@@ -133,6 +133,17 @@ def test_one_budget_holds_for_all_tickets_and_can_be_raised(sh):
     assert [(row["ending"], row["spent"]["cost_usd"]) for row in rows] == [("achieved", 1)] * 2
 
 
+@pytest.mark.workspace
+def test_a_ticket_that_the_budget_stopped_keeps_its_iterations(sh, tmp_path):
+    ticket = f"echo >>{tmp_path}/turns; date +%N >junk; {report(usage={'cost_usd': 1})}"
+    flags = "--prices", "reported", "--max-cost", 2, "--max-iterations", 3
+    backlog(sh, [ticket], *flags, check=f"{CHECK} && test ! -e junk", code=1)
+    (row,) = sh("resume", "last", "--max-cost", 9, "--json", code=1).json["tickets"]
+    assert (row["ending"], (tmp_path / "turns").read_text()) == ("max_iterations", "\n" * 3)
+    sh("replay", "last", "--strict")
+    sh("report", "last", "-o", tmp_path / "run.html")
+
+
 def test_a_list_with_nothing_open_starts_no_run(sh):
     sh.write("../issues.json", json.dumps([{"number": 1, "title": "Old", "state": "CLOSED"}]))
     assert "nothing to do" in sh("backlog", "../issues.json", "--agent", "x", "--check", CHECK).out
