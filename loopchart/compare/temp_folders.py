@@ -51,7 +51,7 @@ def clear_leftovers(notes: Path) -> None:
         if mark.parent.name == f"loopchart-compare-{mark.name}" and not mark.parent.is_symlink():
             _remove_marked(mark.parent, mark)
     for note in notes.glob("*"):
-        if note.suffix in (".folder", ".draft"):
+        if note.suffix in (".folder", ".draft", ".tree"):  # 0.1 also noted processes here
             note.unlink()
     with suppress(OSError):
         notes.rmdir()
