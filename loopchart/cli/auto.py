@@ -5,9 +5,6 @@ from typing import Any
 import click
 
 from loopchart.actors.recipe import Recipe
-from loopchart.actors.secrets import Secrets
-from loopchart.cli.driving import start_run
-from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options
 from loopchart.cli.loop_command import LoopCommand
 from loopchart.cli.options import prompt_arguments, read_prompt, run_options
@@ -27,17 +24,12 @@ from loopchart.machines.auto import AutoLoop
 @check_options
 @limit_options(AutoLoop)
 @run_options
-def auto(
-    prompt: str | None,
-    prompt_file: str | None,
-    **options: Any,
-) -> ExitCode:
+def auto(**options: Any) -> tuple[AutoLoop, Recipe]:
     """Run an agent, then a check, until the check passes.
 
     While the check fails, its output goes back to the agent with the prompt.
     """
-    task = Secrets().hide(read_prompt(prompt, prompt_file))
+    task = read_prompt(options)
     agent, check = agent_settings(options), check_settings(options)
     loop = AutoLoop(task, judge=check.judge, **loop_settings(AutoLoop, options, agent))
-    recipe = Recipe(agent=agent, check=check)
-    return start_run(loop, recipe, options)
+    return loop, Recipe(agent=agent, check=check)

@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from loopchart.cli.driving import start_run
-from loopchart.cli.exit_codes import ExitCode
+from loopchart.actors.recipe import Recipe
 from loopchart.cli.goal import goal_loop, stall_option
 from loopchart.cli.limit_options import limit_options, limits_given
 from loopchart.cli.loop_command import LoopCommand
@@ -37,7 +36,7 @@ from loopchart.workflow.backlog import DEFAULT_PARALLEL, load_backlog
 @stall_option
 @limit_options(Graph, max_parallel=DEFAULT_PARALLEL)
 @run_options
-def backlog(file: str, turns: int, stall_limit: int, **options: Any) -> ExitCode:
+def backlog(file: str, turns: int, stall_limit: int, **options: Any) -> tuple[Graph, Recipe] | None:
     """Work through a list of tickets, each on a branch of its own.
 
     FILE is a Markdown task list, a folder of Markdown tickets, a prd.json, or the JSON of
@@ -50,9 +49,9 @@ def backlog(file: str, turns: int, stall_limit: int, **options: Any) -> ExitCode
     goal = goal_loop("", check, stall_limit, max_iterations=turns, turn_policy=agent.turn_policy)
     workflow = load_backlog(file, goal, agent, check, **limits_given(Graph, options))
     if workflow is not None:
-        return start_run(workflow.graph, workflow.recipe, options)
+        return workflow.graph, workflow.recipe
     if options["as_json"]:
         print_json({"outcome": "succeeded", "tickets": []})
     else:
         say(f"nothing to do: every ticket in {one_line(file)} is ticked")
-    return ExitCode.SUCCESS
+    return None

@@ -127,10 +127,10 @@ def continue_run(
         if not (yes or stored.trusted):
             require_trust()
         run.prepare(trust=True)
-        if not detach:
-            return foreground.drive(unsent, max_repeats)
         if unsent is not None:
-            run.send(unsent)
+            _send(run, unsent)
+        if not detach:
+            return foreground.drive(max_repeats)
         run.hand_on()
     flags = ["--yes", f"--max-repeats={max_repeats}", *([f"--notify={notify}"] if notify else [])]
     return _detach(stored, as_json, flags)
@@ -140,9 +140,13 @@ def _sent_unless_it_calls(run: OpenRun, command: Submission) -> Submission | Non
     """Returns a command that must wait until the run's own commands are trusted, and can run."""
     if run.sets_off_calls(command):
         return command
+    _send(run, command)
+    return None
+
+
+def _send(run: OpenRun, command: Submission) -> None:
     asyncio.run(run.stop_orphans())
     run.send(command)
-    return None
 
 
 def _detach(stored: StoredRun, as_json: bool, flags: Sequence[str] = ()) -> ExitCode:

@@ -24,7 +24,6 @@ from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.machines.graph import Graph
 from loopchart.machines.turns.rules import INTERRUPTED
 from loopchart.runs.open_run import OpenRun
-from loopchart.runs.sending import Submission
 
 _NOTIFY_SECONDS = 1
 
@@ -34,12 +33,10 @@ class Foreground:
         self._run, self._progress, self._as_json = run, progress, as_json
         run.notifier.on_failure = progress.notices.append
 
-    def drive(
-        self, command: Submission | None = None, max_repeats: int = DEFAULT_MAX_REPEATS
-    ) -> ExitCode:
+    def drive(self, max_repeats: int = DEFAULT_MAX_REPEATS) -> ExitCode:
         with BackgroundOutput() as output:
             try:
-                run_until_signalled(self._drive(command, max_repeats, output))
+                run_until_signalled(self._drive(max_repeats, output))
             except Signalled as stopped:
                 output.hurry()
                 if self._run.stepper.rest is None:  # otherwise it was only asking a person
@@ -87,18 +84,12 @@ class Foreground:
         self._run.notifier.linger(_NOTIFY_SECONDS)
         return summary(self._run, rest, self._progress.notices, next_command)
 
-    async def _drive(
-        self, command: Submission | None, max_repeats: int, output: BackgroundOutput
-    ) -> None:
-        run, unsent = self._run, [command]
-
-        async def to_rest() -> None:
-            await run.drive(unsent.pop() if unsent else None, max_repeats)
-
+    async def _drive(self, max_repeats: int, output: BackgroundOutput) -> None:
+        run = self._run
         with self._progress.live(output):
             await run.stop_orphans()
             if isinstance(run.stepper.machine, Graph):
                 async with run.taking_commands():
-                    await Gates(run, self._progress).attend(to_rest)
+                    await Gates(run, self._progress).attend(lambda: run.drive(max_repeats))
             else:
-                await to_rest()
+                await run.drive(max_repeats)

@@ -67,9 +67,8 @@ class Gates:
     async def attend(self, to_rest: Callable[[], Awaitable[object]]) -> None:
         """Drive the run until it ends, or waits only at gates that nobody will answer now."""
         self._progress.on_step = self._look_again
-        # Not at once: driving begins with the operator's command, which may answer a gate.
-        first_look = asyncio.get_running_loop().call_soon(self._look)
         try:
+            self._look()
             await to_rest()
             self._look()
             while self._asking is not None or self._stepper.rest is None:
@@ -79,7 +78,6 @@ class Gates:
                     self._answered.clear()
                     await self._answered.wait()
         finally:
-            first_look.cancel()
             self._progress.on_step = None
             self._stop_asking()
 
@@ -101,8 +99,8 @@ class Gates:
             if node.attempt.task_id not in self._put_off:
                 self._asking = node, node.attempt.task_id
                 heading, _, answer = under_review(node, _LINES_SHOWN).partition("\n")
-                self._progress.print(["", styled(heading, fg="yellow", bold=True), inert(answer)])
-                self._progress.print(self._stakes(node))
+                self._progress.print("", styled(heading, fg="yellow", bold=True), inert(answer))
+                self._progress.print(*self._stakes(node))
                 self._keyboard.listen()
                 return
 
@@ -125,7 +123,7 @@ class Gates:
         matches = {kind: re.fullmatch(form, typed, re.I) for kind, form in _ANSWERS.items()}
         kind, match = next((each for each in matches.items() if each[1]), (None, None))
         if match is None:
-            self._progress.print([f"Type one of these, then Enter: {_CHOICES}"])
+            self._progress.print(f"Type one of these, then Enter: {_CHOICES}")
             return
         try:
             if kind is None:
@@ -135,7 +133,7 @@ class Gates:
                 verdict = Choice(kind, node.config.id, task_id).event(match[1] or "")
                 self._run.send(Submission(verdict, new_sender()))
         except EventRefused as refusal:
-            self._progress.print([styled(refusal, fg="red")])
+            self._progress.print(styled(refusal, fg="red"))
         except Exception:
             # Such as a failed write. The run keeps it, and raises it to whoever drives next.
             self._put_off.add(task_id)

@@ -5,10 +5,7 @@ from typing import Any
 import click
 
 from loopchart.actors.recipe import CheckSettings, Recipe
-from loopchart.actors.secrets import Secrets
 from loopchart.cli.commands import WholeNumber
-from loopchart.cli.driving import start_run
-from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options
 from loopchart.cli.loop_command import LoopCommand
 from loopchart.cli.options import prompt_arguments, read_prompt, run_options
@@ -47,19 +44,13 @@ def goal_loop(objective: str, check: CheckSettings, stall_limit: int, **settings
 @limit_options(GoalLoop)
 @stall_option
 @run_options
-def goal(
-    prompt: str | None,
-    prompt_file: str | None,
-    stall_limit: int,
-    **options: Any,
-) -> ExitCode:
+def goal(stall_limit: int, **options: Any) -> tuple[GoalLoop, Recipe]:
     """Have an agent work until it says done and a check agrees.
 
     The agent's word alone never counts, and neither does a check that passes only with the agent's
     edits to the tests. A shell command says done by creating the file $LOOPCHART_DONE_FILE.
     """
     agent, check = agent_settings(options), check_settings(options)
-    objective = Secrets().hide(read_prompt(prompt, prompt_file))
+    objective = read_prompt(options)
     loop = goal_loop(objective, check, stall_limit, **loop_settings(GoalLoop, options, agent))
-    recipe = Recipe(agent=agent, check=check)
-    return start_run(loop, recipe, options)
+    return loop, Recipe(agent=agent, check=check)

@@ -5,17 +5,16 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from pkgutil import resolve_name
 from traceback import extract_tb
 from types import ModuleType
 from typing import Any, TypeGuard, TypeVar
 
 import click
 
-from loopchart.catalog import BUILT_IN
+from loopchart import workflow
+from loopchart.catalog import BUILT_IN, machine_finder
 from loopchart.engine import Machine
 from loopchart.engine.errors import ConfigError, LoopchartError, describe_error, suggest
-from loopchart.workflow import load_workflow
 
 T = TypeVar("T")
 
@@ -27,15 +26,14 @@ def is_workflow_file(name: str) -> bool:
 def find_machine(name: str) -> Machine[Any]:
     """A built-in machine, a workflow file, or `module:Name` for a class or an instance."""
     if is_workflow_file(name):
-        return load_workflow(name).graph
-    found = _import_machine(BUILT_IN.get(name, name))
+        return workflow.load_workflow(name).graph
+    found = _import_machine(name)
     return found.example() if isinstance(found, type) else found
 
 
 def _import_machine(name: str) -> Machine[Any] | type[Machine[Any]]:
-    if name in BUILT_IN.values():
-        built_in: type[Machine[Any]] = resolve_name(name)
-        return built_in
+    if name in BUILT_IN:
+        return machine_finder(None)(name)
     source, _, attribute = name.partition(":")
     if not attribute and not source.endswith(".py"):
         raise ConfigError(

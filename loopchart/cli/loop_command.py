@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from loopchart.cli.config import trusted_config
+from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.terminal import styled, tell
 
 # The first topic that names an option gets it. A name that ends in a hyphen is a prefix.
@@ -39,6 +39,11 @@ _TOPICS = {
 
 
 class LoopCommand(click.Command):
+    """Its function returns the machine and the recipe to run, or None if there is nothing to do.
+
+    What only running needs is imported late, so that help and completion stay quick.
+    """
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.epilog = "loopchart.toml can hold defaults for these options; see `loopchart init`."
@@ -50,8 +55,8 @@ class LoopCommand(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing:  # which is on while the shell completes a word
-            given, _, _ = self.make_parser(ctx).parse_args(list(args))
-            if not (given.get("help") is True or given.get("no_config") is True):
+            given, _, named = self.make_parser(ctx).parse_args(list(args))
+            if not (self.get_help_option(ctx) in named or given.get("no_config") is True):
                 self._take_defaults(ctx, given)
         try:
             return super().parse_args(ctx, args)
@@ -61,7 +66,17 @@ class LoopCommand(click.Command):
                 raise click.MissingParameter(hint, ctx, error.param) from None
             raise
 
+    def invoke(self, ctx: click.Context) -> ExitCode:
+        from loopchart.cli.driving import start_run
+
+        if (planned := super().invoke(ctx)) is None:
+            return ExitCode.SUCCESS
+        machine, recipe = planned
+        return start_run(machine, recipe, ctx.params)
+
     def _take_defaults(self, ctx: click.Context, given: dict[str, Any]) -> None:
+        from loopchart.cli.config import trusted_config
+
         if (config := trusted_config()) is None:
             return
         tell(styled(f"using {config.path}", dim=True))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from loopchart.actors.secrets import Secrets
 from loopchart.engine.errors import ConfigError
 from loopchart.workflow.amounts import parse_count, parse_dollars, parse_duration_ms
 from loopchart.workflow.text_file import read_text
@@ -103,7 +104,9 @@ def read_named_file(name: str, what: str) -> str:
         ) from None
 
 
-def read_prompt(prompt: str | None, prompt_file: str | None) -> str:
+def read_prompt(options: dict[str, Any]) -> str:
+    """From `prompt_arguments`, with placeholders for its secrets."""
+    prompt, prompt_file = options["prompt"], options["prompt_file"]
     if prompt is None and prompt_file is None:
         raise click.UsageError("Missing the prompt: give PROMPT, or --prompt-file.")
     if prompt is not None and prompt_file is not None:
@@ -112,4 +115,4 @@ def read_prompt(prompt: str | None, prompt_file: str | None) -> str:
         prompt = read_named_file(prompt_file or "-", "the prompt").strip()
     if not prompt.strip():
         raise ConfigError("the prompt is empty")
-    return prompt
+    return Secrets().hide(prompt)

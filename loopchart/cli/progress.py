@@ -15,6 +15,7 @@ from rich.text import Text
 from loopchart.actors.work_folder import Watcher
 from loopchart.cli.background_output import BackgroundOutput, OutputBuffer
 from loopchart.cli.node_table import LiveTable
+from loopchart.cli.output_lines import OutputLines
 from loopchart.cli.remarks import how_far, remark, state_word
 from loopchart.cli.terminal import COLOURS, inert, one_line, styled, tell
 from loopchart.engine import SLEEP, Note, NoteKind, Step
@@ -25,7 +26,6 @@ from loopchart.engine.listener import Listener
 from loopchart.machines.graph.state import GraphContext
 from loopchart.runs.notifying import is_wait
 
-_LONGEST_LINE = 4000
 _NOTICES_KEPT = 5
 _LIVE_LINES_PER_FLUSH = 40
 _LIVE_BUFFER_BYTES = 256 << 10
@@ -47,7 +47,10 @@ class ProgressDisplay(Listener, Watcher):
     def __init__(self, is_backlog: bool) -> None:
         self._is_backlog = is_backlog
         self._live: Live | None = None
-        self._unfinished: dict[str | None, str] = {}
+        # On a terminal, drawing must not slow a flood down.
+        self._lines = OutputLines(
+            self.print, _LIVE_LINES_PER_FLUSH if sys.stderr.isatty() else None
+        )
         self._unprinted = OutputBuffer(_LIVE_BUFFER_BYTES)
         self._spinner = Spinner("dots", style="cyan")
         self._question = ""
@@ -77,14 +80,14 @@ class ProgressDisplay(Listener, Watcher):
                 self._draw(self._live)
                 self._live.stop()
                 self._live = None
-            self._finish_lines(list(self._unfinished))
+            self._lines.finish()
 
     def opened(self, run: Execution[Any]) -> None:
         self.run = run
         self._records_at_opening = run.records
 
     def stepped(self, step: Step) -> None:
-        self._finish_lines([self.run.parts[step.part].node])
+        self._lines.finish([self.run.parts[step.part].node])
         moves = ((self.run.parts[name], move) for name, move in step.changes)
         calling = {call.part.name for call in step.calls if call.actor != SLEEP}
         lines = [
@@ -100,33 +103,28 @@ class ProgressDisplay(Listener, Watcher):
             for call in step.calls
             if is_wait(call)
         ]
-        self.print(lines)
+        self.print(*lines)
         if self.on_step is not None:
             self.on_step()
 
     def noted(self, note: Note) -> None:
         if note.kind in _NOTED:
-            self.print([self._stamp(note.part) + styled(_NOTED[note.kind], fg="yellow")])
+            self.print(self._stamp(note.part) + styled(_NOTED[note.kind], fg="yellow"))
 
     def output(self, node: str | None, text: str) -> None:
-        *lines, rest = (self._unfinished.pop(node, "") + text).split("\n")
-        if len(rest) > _LONGEST_LINE:
-            lines.append(rest)
-        elif rest:
-            self._unfinished[node] = rest
-        self._print_output(node, lines)
+        self._lines.add(node, text)
 
     def notice(self, node: str | None, text: str) -> None:
         if text not in self.notices:
             self.notices.append(text)
-        self.print([self._stamp(node) + styled(text, fg="yellow")])
+        self.print(self._stamp(node) + styled(text, fg="yellow"))
 
     def remind(self, text: str) -> None:
         """A notice from before the run is open."""
         self.notices.append(text)
         tell(styled(text, fg="yellow"))
 
-    def print(self, lines: list[str]) -> None:
+    def print(self, *lines: str) -> None:
         """Print `styled` lines above the live status."""
         if not lines:
             return
@@ -163,23 +161,6 @@ class ProgressDisplay(Listener, Watcher):
         live.refresh()
         if lines := self._unprinted.take().decode().removesuffix("\n"):
             live.console.print(Text.from_ansi(lines), soft_wrap=True)
-
-    def _finish_lines(self, nodes: list[str | None]) -> None:
-        for node in nodes:
-            if node in self._unfinished:
-                self._print_output(node, [self._unfinished.pop(node)])
-
-    def _print_output(self, node: str | None, lines: list[str]) -> None:
-        if not lines:
-            return
-        left_out = len(lines) - _LIVE_LINES_PER_FLUSH
-        if self._live is not None and left_out > 0:  # drawing must not slow a flood down
-            lines = [f"[{left_out:,} lines not shown]", *lines[left_out:]]
-        margin = f"{one_line(node or '', 20):>8} │ "
-        # A progress bar redraws its line after a carriage return; only its last state matters.
-        if "\r" in (text := "\n".join(lines)):
-            text = "\n".join([line.rstrip("\r").rpartition("\r")[2] for line in lines])
-        self.print([styled(margin + inert(text).replace("\n", f"\n{margin}"), dim=True)])
 
     def _elapsed(self) -> str:
         run = self.run

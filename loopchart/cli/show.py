@@ -13,8 +13,9 @@ from loopchart.audit.format import Record
 from loopchart.audit.reader import LogReader
 from loopchart.audit.spare import is_live
 from loopchart.cli.files import file_facts, known_files
+from loopchart.cli.output_lines import OutputLines
 from loopchart.cli.step_lines import print_steps
-from loopchart.cli.terminal import COLOURS, Fact, excerpt, facts, inert, one_line, styled
+from loopchart.cli.terminal import COLOURS, Fact, excerpt, facts, one_line, styled, tell
 from loopchart.cli.turn_lines import print_turns
 from loopchart.engine import StateKind
 from loopchart.engine.amounts import format_spend
@@ -101,8 +102,6 @@ def _file_facts(run: RunWorkspace) -> list[Fact]:
 def _waiting_facts(stored: StoredRun, kind: StateKind) -> list[Fact]:
     if kind is StateKind.SUCCESS and not stored.awaits_merge:
         return []
-    if stored.lost_worktree:
-        return [("note", "its worktree has been merged or removed, so the run cannot go on")]
     # These load the machines, which a run with nothing left to do can be shown without.
     from loopchart.cli.waiting import choice_facts, gate_facts, retry_facts
     from loopchart.history import replay
@@ -112,8 +111,12 @@ def _waiting_facts(stored: StoredRun, kind: StateKind) -> list[Fact]:
     except LoopchartError:  # a log that today's code cannot take on is still shown
         return []
     is_live = kind is StateKind.ACTIVE
-    retries = retry_facts(run) if is_live else []
-    return [*retries, *gate_facts(stored, run), *choice_facts(stored, run, is_live=is_live)]
+    return [
+        *(retry_facts(run) if is_live else ()),
+        *gate_facts(stored, run),
+        ("note", "its worktree is gone, so the run cannot go on" * stored.lost_worktree),
+        *choice_facts(stored, run, is_live=is_live),
+    ]
 
 
 def _command_line(given: GivenCommand) -> str:
@@ -126,19 +129,14 @@ def _command_line(given: GivenCommand) -> str:
 
 def _followed(stored: StoredRun, reader: LogReader, node: str | None) -> Iterator[Record]:
     """Chunks go to standard error, where the run's own process prints them too."""
-    is_mid_line = False
+    output = OutputLines(tell)
     for item in RunFollower(stored.store, reader).items():
         if isinstance(item, Record):
-            if is_mid_line:
-                click.echo(err=True)
-            is_mid_line = False
+            output.finish()
             yield item
         elif node in (None, item.node):
-            text = str(item.data) + "\n" * (item.kind == "progress")
-            for line in inert(text).splitlines(keepends=True):
-                margin = "" if is_mid_line else f"{one_line(item.node or '', 20):>8} │ "
-                click.echo(styled(margin + line, dim=True), err=True, nl=False)
-                is_mid_line = not line.endswith("\n")
+            output.add(item.node, str(item.data) + "\n" * (item.kind == "progress"))
+    output.finish()
 
 
 def _tells_by_turns(stored: StoredRun, node: str | None, follow: bool) -> bool:

@@ -8,8 +8,6 @@ from attrs import evolve
 
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
-from loopchart.cli.driving import start_run
-from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options
 from loopchart.cli.loop_command import LoopCommand
 from loopchart.cli.options import (
@@ -65,19 +63,15 @@ from loopchart.workflow.criteria_file import parse_criteria
 @click.option("--suppress-audit", is_flag=True, help=f"Write no {VALIDATOR_RETRIES_AUDIT_FILE}.")
 @limit_options(ValidatorLoop)
 @run_options
-def validate(
-    prompt: str | None,
-    prompt_file: str | None,
-    **options: Any,
-) -> ExitCode:
+def validate(**options: Any) -> tuple[ValidatorLoop, Recipe]:
     """Have one agent work and another judge it against criteria.
 
     The worker (--agent) does PROMPT, and gets the findings of each rejection. Without a prompt,
     the work that is already there is judged first.
     """
     hide = Secrets().hide
-    given = prompt is not None or prompt_file is not None
-    task = hide(read_prompt(prompt, prompt_file)) if given else None
+    given = options["prompt"] is not None or options["prompt_file"] is not None
+    task = read_prompt(options) if given else None
     written = hide(read_named_file(options["criteria"], "the criteria"))
     try:
         criteria = parse_criteria(written)
@@ -103,7 +97,7 @@ def validate(
         first_turn=task is not None and bool(criteria.items),
         **loop_settings(ValidatorLoop, options, worker, validator),
     )
-    recipe = Recipe(
+    return loop, Recipe(
         agent=worker,
         validator=validator,
         criteria=criteria,
@@ -111,4 +105,3 @@ def validate(
         task=task,
         downgrade_model=options["downgrade_model"],
     )
-    return start_run(loop, recipe, options)

@@ -19,11 +19,9 @@ from loopchart.actors.workspace.ignore_rules import exactly
 from loopchart.actors.workspace.run_snapshots import MAIN_ROOT
 from loopchart.actors.workspace.worktree import RunWorktree, Worktree
 from loopchart.engine import StateKind
-from loopchart.engine.errors import ConfigError
 from loopchart.machines.graph import NodeStatus
 from loopchart.machines.graph.state import GraphContext, NodeContext
-from loopchart.runs.merge import Merge, MergeResult, MergeSource, merged_action
-from loopchart.runs.senders import require_person
+from loopchart.runs.merge import Merge, MergeResult, MergeSource, merged_action, worktree_to_merge
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.verifying import JudgedWork, opened
 from loopchart.runs.workspace import RunWorkspace
@@ -71,14 +69,10 @@ def is_merged(tree: Worktree, merges: set[str]) -> bool:
 class BranchMerges:
     """The merges of a run whose nodes have worktrees. Making it changes nothing."""
 
-    def __init__(self, run: RunWorkspace, watcher: Watcher | None = None) -> None:
-        require_person(run.stored.header, "merge")
-        run.require_idle()
-        run.stored.require_own_worktree()
-        if (kept := run.stored.worktree) is None or not kept.tree.path.is_dir():
-            raise ConfigError("its worktrees have been merged or removed already")
-        execution, self._recipe, self._folder = opened(run.stored, watcher or Watcher())
-        self._run, self._kept, self._memos = run, kept, execution.memos
+    def __init__(self, run: RunWorkspace) -> None:
+        self._run, self._kept = run, worktree_to_merge(run)
+        execution, self._recipe, self._folder = opened(run.stored, Watcher())
+        self._memos = execution.memos
         assert isinstance(execution.root.context, GraphContext)
         self._graph = execution.root.context
         self._passed: list[Recipe] = []  # the jobs whose checks the merged branches have passed
@@ -87,7 +81,7 @@ class BranchMerges:
         sources = [self._own_source()] if self._own_has_work else []
         nodes = (each for each in self._nodes if self._is_tip(each))
         sources += [self._source(each) for each in nodes if self._tree(each).path.is_dir()]
-        return [each for source in sources for each in Merge(self._run, None, source).preview()]
+        return [each for source in sources for each in Merge(self._run, source).preview()]
 
     def apply(self) -> Iterator[BranchMerge]:
         """Each is checked with its own check, and with those of the branches before it."""
@@ -134,7 +128,7 @@ class BranchMerges:
         return outcome
 
     def _merge(self, node: str | None, source: MergeSource, why: str | None = None) -> BranchMerge:
-        result = None if why else Merge(self._run, None, source).apply()
+        result = None if why else Merge(self._run, source).apply()
         if result is not None and result.status == "conflict":
             why = f"it conflicts in {', '.join(result.conflicts)}"
         elif result is not None and result.status == "check_failed":

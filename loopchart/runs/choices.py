@@ -24,6 +24,7 @@ from loopchart.machines.turns.values import Tell
 from loopchart.machines.validator import ValidatorOutcome
 from loopchart.runs.branches import finished_merges, is_merged
 from loopchart.runs.limits import doubled, limits_in_force, typed_limit, used_of
+from loopchart.runs.listing import waits_for_person
 from loopchart.runs.stored_run import StoredRun
 from loopchart.workflow.backlog import TICKET
 
@@ -106,7 +107,7 @@ def choices(run: Execution[Any], stored: StoredRun, *, is_live: bool) -> list[Ch
     """For a run at rest or interrupted, and for the nodes that wait in one that is live."""
     ctx, rest = run.root.context, run.rest()
     if stored.lost_worktree:
-        return []
+        return [Choice(ChoiceKind.CANCEL)] * (rest is None or waits_for_person(rest))
     if rest is not None and rest.kind is StateKind.SUCCESS:
         return [Choice(ChoiceKind.MERGE)] * stored.awaits_merge
     offered: list[Choice] = []

@@ -19,14 +19,13 @@ from loopchart.audit.reader import LogReader
 from loopchart.audit.spare import is_live, is_stored
 from loopchart.audit.status import RunStatus
 from loopchart.engine import Rest, Spend, StateKind
-from loopchart.machines.turns.rules import QUESTION, STALLED
 from loopchart.runs.store import IndexEntry, RunStore, read_entry, run_ids
 
 _SUMMARIES = "summaries"
 _SPARE_LINES = 100
 
 
-class ListedRun(Struct, kw_only=True, frozen=True):
+class ListedRun(Struct, kw_only=True, frozen=True, gc=False):
     """Where a run stands. The title of an unreadable one says what is wrong.
 
     Attributes:
@@ -53,7 +52,7 @@ class ListedRun(Struct, kw_only=True, frozen=True):
     records: int = 0
 
 
-class CachedRun(Struct, array_like=True):
+class CachedRun(Struct, array_like=True, gc=False):
     stamp: tuple[int, int]
     is_under_way: bool
     listed: ListedRun
@@ -133,6 +132,8 @@ class RunReader:
 
 def waits_for_person(rest: Rest) -> bool:
     """A goal's question or stall is an ending too, but one that an answer reopens."""
+    from loopchart.machines.turns.rules import QUESTION, STALLED  # which a cached list never needs
+
     return rest.kind is StateKind.PAUSE or rest.cause in (QUESTION, STALLED)
 
 

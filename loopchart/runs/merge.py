@@ -72,12 +72,21 @@ def merged_action(tree: Worktree) -> str:
     return f"merged {tree.branch}"
 
 
-def _whole_run(run: RunWorkspace, watcher: Watcher) -> MergeSource:
+def worktree_to_merge(run: RunWorkspace) -> RunWorktree:
+    """Raises unless the run has one, and this process may merge it now."""
     if (kept := run.stored.worktree) is None:
         raise ConfigError("this run had no --worktree: its changes are in your files already")
-    if not kept.tree.path.is_dir():
+    if run.stored.lost_worktree:
         raise ConfigError(f"its worktree, {kept.tree.path}, has been merged or removed already")
-    execution, recipe, folder = opened(run.stored, watcher)
+    require_person(run.stored.header, "merge")
+    run.require_idle()
+    run.stored.require_own_worktree()
+    return kept
+
+
+def _whole_run(run: RunWorkspace) -> MergeSource:
+    kept = worktree_to_merge(run)
+    execution, recipe, folder = opened(run.stored, Watcher())
     checks = [each for each in judged_work(execution, recipe, folder) if each.reviews is None]
     if not checks and run.status.kind is not StateKind.SUCCESS:
         raise ConfigError(f"the run is {run.status.status}, and has no check to judge its files")
@@ -87,12 +96,8 @@ def _whole_run(run: RunWorkspace, watcher: Watcher) -> MergeSource:
 class Merge:
     """The merge of one worktree, by default the run's own. Making one changes nothing."""
 
-    def __init__(
-        self, run: RunWorkspace, watcher: Watcher | None = None, source: MergeSource | None = None
-    ) -> None:
-        self._source = source = source or _whole_run(run, watcher or Watcher())
-        require_person(run.stored.header, "merge")
-        run.stored.require_own_worktree()
+    def __init__(self, run: RunWorkspace, source: MergeSource | None = None) -> None:
+        self._source = source = source or _whole_run(run)
         self._run, self._kept = run, source.kept
         self._own_root = str(source.kept.tree.main)
         self._own, self._theirs = run.snapshots.at(self._own_root), run.snapshots.at(source.root)

@@ -24,7 +24,6 @@ from loopchart.runs.exclusion import ADVISE_WORKTREE, editing_alone
 from loopchart.runs.held_run import HeldRun
 from loopchart.runs.limits import require_raised
 from loopchart.runs.senders import origin_meta, require_person
-from loopchart.runs.sending import Submission
 from loopchart.runs.store import RunStore, real_path
 from loopchart.runs.stored_run import IS_LIVE, StoredRun, edited_folders, header_meta, work_folder
 from loopchart.runs.worktrees import new_worktree
@@ -41,7 +40,7 @@ class OpenRun(HeldRun):
 
     def __init__(self, stored: StoredRun, stepper: Stepper[Any], watcher: Watcher) -> None:
         self.recipe, self.folder = stored.recipe(), stored.work_folder(watcher)
-        self._held_folders: ExitStack | None = None
+        self._folders = ExitStack()
         self._actors: dict[str, Any] | None = None
         super().__init__(stored, stepper)
 
@@ -86,7 +85,7 @@ class OpenRun(HeldRun):
             store.register(folder, log)
             run = cls(StoredRun.read(store, log), stepper, watcher)
             on_error.pop_all()
-        run.folder, run._actors, run._held_folders = work, actors, held
+        run.folder, run._actors, run._folders = work, actors, held
         return run
 
     @classmethod
@@ -132,24 +131,15 @@ class OpenRun(HeldRun):
         self.require_drivable(trust)
         recipe = self.stored.recipe(with_secrets=True)
         self._actors = build_actors(self.stepper.machine, recipe, self.folder)
-        if self._held_folders is None:
-            stored, held = self.stored, ExitStack()
-            held.enter_context(editing_alone(stored.store, stored.edited_folders, stored.log))
-            self._held_folders = held
-            stored.snapshots.recover()
+        stored = self.stored
+        self._folders.enter_context(editing_alone(stored.store, stored.edited_folders, stored.log))
+        stored.snapshots.recover()
 
-    async def drive(
-        self, command: Submission | None = None, max_repeats: int = DEFAULT_MAX_REPEATS
-    ) -> None:
-        """Send the command, if any, and make calls until the run ends or waits."""
-        if self._actors is None:
-            self.prepare()
-        assert self._actors is not None
+    async def drive(self, max_repeats: int = DEFAULT_MAX_REPEATS) -> None:
+        """Make calls until the run ends or waits."""
+        assert self._actors is not None, "a run that was taken up must be prepared first"
         try:
-            if command is not None:
-                self.send(command)
-            if command is None or self.stepper.rest is None:
-                await self.drive_with(self._actors, max_repeats)
+            await self.drive_with(self._actors, max_repeats)
         finally:
             self._mention_repairs()
 
@@ -162,8 +152,7 @@ class OpenRun(HeldRun):
     def close(self) -> None:
         if not self.stepper.pending:
             shutil.rmtree(self.folder.kept_results(self.stepper.run_id), ignore_errors=True)
-        if self._held_folders is not None:  # first, so that the log's next owner finds them free
-            self._held_folders.close()
+        self._folders.close()  # first, so that the log's next owner finds them free
         super().close()
 
     def _mention_repairs(self) -> None:

@@ -1,5 +1,6 @@
 """Workflow files: a graph of agents, commands, loops and gates, written in TOML."""
 
-from loopchart.workflow.loading import Workflow, load_workflow, workflow_schema
+import lazy_loader
 
-__all__ = ["Workflow", "load_workflow", "workflow_schema"]
+# Loading takes every machine and actor, which reading an amount or a text file does without.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -77,6 +77,11 @@ def test_no_change_counts_until_it_is_seen(config, change, shown):
     plan("--agent=claude", "--check=pytest")
 
 
+def test_help_needs_no_trust(config):
+    config.write_text("max_cost = 900")
+    assert "Everyday options" in invoke("goal", "--help")
+
+
 @pytest.mark.parametrize(
     ("text", "why"),
     [

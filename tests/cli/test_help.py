@@ -10,14 +10,21 @@ from loopchart.cli.commands import COMMANDS
 from loopchart.cli.main import cli
 
 
-def test_the_list_of_commands_imports_none_of_them():
+@pytest.mark.parametrize(
+    ("args", "unwanted"),
+    [
+        (["--help"], ("loopchart.runs", "rich")),
+        (["goal", "--help"], ("loopchart.machines.graph", "loopchart.machines.auto", "rich")),
+    ],
+)
+def test_help_imports_no_more_than_it_needs(args, unwanted):
     script = (
-        "import sys; from loopchart.cli.main import cli; cli(['--help'], standalone_mode=False);"
+        f"import sys; from loopchart.cli.main import cli; cli({args}, standalone_mode=False);"
         "print(*sys.modules)"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert set(COMMANDS) <= set(printed)
-    assert [name for name in printed if name.startswith(("loopchart.runs", "rich"))] == []
+    assert set(COMMANDS) <= set(printed) or args != ["--help"]
+    assert [name for name in printed if name.startswith(unwanted)] == []
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -46,7 +46,9 @@ def test_a_run_is_found_by_its_id_and_goes_on_with_its_recipe(store, sh, capped,
         assert run.sets_off_calls(SENT)
         with pytest.raises(LogLocked):
             OpenRun.take_up(stored, watcher=Watcher())
-        asyncio.run(run.drive(SENT))
+        run.prepare()
+        run.send(SENT)
+        asyncio.run(run.drive())
     assert [each.status for each in list_runs(store, sh.folder)] == ["completed"]
     assert capfd.readouterr() == ("", "")
 
@@ -62,10 +64,10 @@ def test_another_stores_log_runs_nothing_until_it_is_trusted(sh, capped, tmp_pat
     foreign = StoredRun.read(RunStore(tmp_path / "other"), capped.log)
     with OpenRun.take_up(foreign, watcher=Watcher()) as run:
         with pytest.raises(ConfigError, match="not written here"):
-            asyncio.run(run.drive(SENT))
-        assert sh.read("turns") == "turn\n"
+            run.prepare()
         run.prepare(trust=True)
-        asyncio.run(run.drive(SENT))
+        run.send(SENT)
+        asyncio.run(run.drive())
         assert run.stepper.rest.status == "completed"
 
 
