@@ -22,6 +22,7 @@ from loopchart.engine.prover.inputs import has_deadline, live_parts, pending_cal
 from loopchart.engine.prover.nested import LEFT_BEHIND, NestedLoops
 from loopchart.engine.prover.objects import CONTAINERS, can_change, contents, slots_of
 from loopchart.engine.prover.oracle import Oracle
+from loopchart.engine.prover.purity import acts_unseen, has_plain_methods
 from loopchart.engine.prover.stand_ins import (
     ALIAS,
     UNREAD,
@@ -127,9 +128,12 @@ class Abstraction:
         self._held = []
         for record, has_ended in zip(self._records, self._ended, strict=True):  # they grow
             self._has_ended = has_ended
-            keep = self._freeze if type(record) is Nest else self._slot  # the step reads a Nest
-            names = self._tracked_fields(record, self._has_ended)
+            is_read_unseen = type(record) is Nest or acts_unseen(type(record))
+            keep = self._freeze if is_read_unseen else self._slot
+            names = self._tracked_fields(record, has_ended)
             self._held.append(tuple([keep(getattr(record, name)) for name in names]))
+        for record in self._records:
+            self._check_forgettable(record)
         return (*key, *self._memory, *self._held)
 
     def _is_over(self, part: Part) -> bool:
@@ -208,14 +212,15 @@ class Abstraction:
         if (layout := self._layouts.get(kind)) is None:
             names = list(fields_of(kind) or ())
             if kind is Nest:
-                names = ["owner", "rest", "resumable"]
+                names = ["owner", "rest", "state"]
                 self._tracked.update((kind, name) for name in names)
             elif issubclass(kind, Context):
                 names = [name for name in names if name not in ("config", *_KEPT_BY_THE_STEP)]
             tracked = [
                 name
                 for name in names
-                if (kind, name) in self._tracked and name not in self._ignored_in(kind)
+                if (kind, name) in self._tracked or acts_unseen(kind)
+                if name not in self._ignored_in(kind)
             ]
             layout = self._layouts[kind] = tracked, [n for n in names if n not in tracked]
         return layout
@@ -224,10 +229,15 @@ class Abstraction:
         return [n for n in self._forgets.get(kind, ()) if (_ENDED, kind, n) not in self._tracked]
 
     def _tracked_fields(self, record: Any, has_ended: bool = False) -> list[str]:
-        tracked, others = self._layout(kind := type(record))
+        """An attribute that is no field cannot be forgotten, so it is among them."""
+        tracked, fields = self._layout(kind := type(record))[0], fields_of(kind)
         if has_ended and (dead := self._dead(kind)):
             tracked = [name for name in tracked if name not in dead]
-        for name in others:
+        own = {*getattr(record, "__dict__", ()), *(slots_of(kind) if fields is None else ())}
+        return [*tracked, *sorted(own.difference(fields or (), _KEPT_BY_THE_STEP, ["config"]))]
+
+    def _check_forgettable(self, record: Any) -> None:
+        for name in self._layout(kind := type(record))[1]:
             value = getattr(record, name)
             if type(value) is Unknown or type(value) in self._plain or not self._is_shared(value):
                 continue
@@ -235,15 +245,6 @@ class Abstraction:
                 field = f"{kind.__name__}.{name}"
                 raise Unsupported(f"{field} is ignored, but its objects can change. Freeze them")
             raise Refine([Origin(Source.UNTRACKED, name, (kind, name))])
-        is_plain = fields_of(kind) is None
-        own = [*getattr(record, "__dict__", ()), *(slots_of(kind) if is_plain else ())]
-        if own:  # what is no field cannot be forgotten
-            known = fields_of(kind) or ()
-            extra = [
-                n for n in own if n not in known and n != "config" and n not in _KEPT_BY_THE_STEP
-            ]
-            return [*tracked, *sorted(extra)] if extra else tracked
-        return tracked
 
     def _is_shared(self, value: Any) -> bool:
         """Whether forgetting it could lose a change to something that is tracked."""
@@ -252,7 +253,7 @@ class Abstraction:
         if isinstance(value, (tuple, *CONTAINERS)):
             items = value.values() if isinstance(value, dict) else value
             return id(value) in self._seen or any(map(self._is_shared, items))
-        return can_change(value)
+        return can_change(value) or has_plain_methods(type(value))
 
     def _ignored_in(self, kind: type) -> set[str]:
         given_up = (n for n in fields_of(kind) or () if (_GIVEN_UP, kind, n) in self._tracked)
@@ -336,10 +337,12 @@ class Abstraction:
             self._holds_records = True
             return _Frozen(Exactly, (kind, number))
         elif fields_of(kind) is not None:
+            self._check_forgettable(value)
             held = (self._freeze(getattr(value, name)) for name in self._tracked_fields(value))
             return _Frozen(assembled, (kind, *held))
         elif not isinstance(value, tuple | frozenset):
-            if isinstance(value, Iterator) or not isinstance(value, Hashable):
+            is_bound = can_change(getattr(value, "__self__", None))
+            if is_bound or isinstance(value, Iterator) or not isinstance(value, Hashable):
                 raise Unsupported(f"decides on a {kind.__name__}, which cannot be compared")
             return _Frozen(_same, (value, kind))
         if len(value) > _MOST_ITEMS:  # each state has a copy, so the time would be quadratic

@@ -20,7 +20,7 @@ import attrs
 from loopchart.engine.effects import Call
 from loopchart.engine.prover import purity
 from loopchart.engine.prover.domains import cases_of, fields_of
-from loopchart.engine.prover.interpreter import Interpreter, is_object
+from loopchart.engine.prover.interpreter import Interpreter
 from loopchart.engine.prover.objects import ATOMS, CONTAINERS, can_change, contents
 from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.purity import COLLECTION_FUNCTIONS
@@ -33,6 +33,7 @@ from loopchart.engine.prover.stand_ins import (
     Source,
     Unknown,
     Unsupported,
+    is_forgotten,
     refuse,
     settled,
 )
@@ -42,7 +43,6 @@ _CACHED = type(lru_cache(len))
 _FUNCTIONS = (FunctionType, MethodType, partial, _CACHED)
 _NAMED = (type, BuiltinMethodType)
 _IN_PLACE = MUTATORS - {"add"} | {"setitem", "delitem", "iadd", "delattr"}
-_READERS = frozenset(["items", "keys", "values", "copy", "get", "count", "index"])
 _UNSEEN = ("IS_OP", "NONE", "MATCH_", "STORE_GLOBAL", "STORE_DEREF", "PUSH_EXC_INFO", "IMPORT_")
 
 
@@ -195,7 +195,7 @@ class CallInterpreter(Interpreter):
             if issubclass(kind, tuple) and fields_of(kind) is not None:
                 return kind(*args, **named)
             if purity.acts_unseen(kind) and Unknown in map(type, contents([args, named])):
-                return self.opaque(kind, *args, named)
+                return self.opaque(kind, *args, **named)
             if (plan := _plan(kind)) is not None:
                 return self._assemble(kind, plan, args, named)
             if fields_of(kind) is not None or type(kind.__init__) is not FunctionType:
@@ -240,7 +240,7 @@ class CallInterpreter(Interpreter):
 
     def _evolve(self, record: Any, /, **changes: Any) -> Any:
         if type(record) is Unknown or (plan := _plan(record.__class__)) is None:
-            return self.opaque(attrs.evolve, record, changes)
+            return self.opaque(attrs.evolve, record, **changes)
         kept = {alias: self.get(record, name) for name, alias, *_ in plan if alias is not None}
         return self._construct(type(record), (), kept | changes)
 
@@ -265,21 +265,21 @@ class CallInterpreter(Interpreter):
     # Libraries
 
     def _call_unknown(self, function: Unknown, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        is_method = function.made_by is getattr
-        name = function.made_of[1] if is_method else None
+        owner, name = function.made_of if function.made_by is getattr else (function, None)
+        is_outside = any(each.source is Source.OUTSIDE for each in function.depends_on)
+        # A name from outside may be that of a class or a module, as in `Tracker.update(ctx)`.
+        may_be_any = name not in purity.PLAIN_METHODS or (is_outside and name in MUTATORS)
+        if may_be_any and any(map(can_change, (*args, *named.values()))):
+            refuse(function, "hands a list or an object to a function that it got from")
         if name in MUTATORS:
-            # It may be no collection's method, as in `Tracker.update(ctx)`, or may keep an object.
-            is_outside = any(each.source is Source.OUTSIDE for each in function.depends_on)
-            if any(map(can_change if is_outside else is_object, (*args, *named.values()))):
-                refuse(function, f"hands a list or an object to `{name}` of")
-            self.changing(function)
-            return Unknown(self.oracle, function.depends_on)
-        if not (name and (hasattr(str, name) or name in _READERS)):
-            if any(map(can_change, (*args, *named.values()))):
-                refuse(function, "hands a list or an object to a function that it got from")
+            self.changing(owner)
+            taken_out = [ALIAS] if is_forgotten(owner) else []  # by `pop`, say
+            return Unknown(self.oracle, owner.depends_on.union(taken_out))
+        if may_be_any:
+            self.oracle.decides(function)  # once it is known, it can be followed
             if ALIAS in function.depends_on:
                 self.changing(function)
-        return self._guess(operator.call, (function, *args), named)
+        return self.opaque(operator.call, function, *args, **named)
 
     def _call_library(self, function: Any, /, *args: Any, **named: Any) -> Any:
         owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
@@ -301,7 +301,7 @@ class CallInterpreter(Interpreter):
                 return function(key, *args[1:])
             if len(owner) <= 200:
                 return args[1] if len(args) > 1 else None
-        if name in _READERS and isinstance(owner, (tuple, *CONTAINERS)) and name != "get":
+        if name in purity.READERS and isinstance(owner, (tuple, *CONTAINERS)) and name != "get":
             return function(*args)
         moves_items = isinstance(function, _NAMED) and function in COLLECTION_FUNCTIONS
         if not (moves_items or purity.is_pure(function)) or self._uses_up(owner, *args):
@@ -342,22 +342,17 @@ class CallInterpreter(Interpreter):
         args = tuple(list(each) if hasattr(type(each), "__next__") else each for each in args)
         owner = getattr(function, "__self__", None)
         if Unknown in map(type, args) and isinstance(owner, (ModuleType, *ATOMS)):
-            return self._guess(function, args, named)
+            return self.opaque(function, *args, **named)
         held = contents((owner, *args, *named.values()))
         if Unknown in map(type, held):
             if any(type(each) is Unknown for each in contents([owner])):
                 args = (owner, *args)
-            return self._guess(function, args, named)
+            return self.opaque(function, *args, **named)
         args = tuple(
             partial(self.call, each) if isinstance(each, _FUNCTIONS) else _real(each)
             for each in args
         )
         return function(*args, **{name: _real(each) for name, each in named.items()})
-
-    def _guess(self, function: Any, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        if named:
-            return self.opaque(function, *args, named)
-        return self.opaque(function, *args)
 
 
 def _real(value: Any) -> Any:

@@ -115,6 +115,15 @@ def range_of(kind: Any, name: str) -> tuple[float, float]:
     return max(bounds("gt", "ge"), default=-inf), min(bounds("lt", "le"), default=inf)
 
 
+def is_converted(kind: Any, name: str) -> bool:
+    """Whether the field may get another value than the one assigned to it."""
+    if is_model(kind):
+        return bool(kind.model_config.get("validate_assignment"))
+    return any(
+        each.name == name and each.converter for each in getattr(kind, "__attrs_attrs__", ())
+    )
+
+
 @cache
 def is_mutable_record(kind: Any) -> bool:
     if fields_of(kind) is None or issubclass(kind, tuple):

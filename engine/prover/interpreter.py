@@ -14,8 +14,15 @@ from functools import cache, cached_property
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
-from loopchart.engine.prover.domains import class_of, element_cases, fields_of
-from loopchart.engine.prover.objects import ATOMS, can_change, contents, is_mutable, parts_of
+from loopchart.engine.prover.domains import class_of, element_cases, fields_of, is_converted
+from loopchart.engine.prover.objects import (
+    ATOMS,
+    CONTAINERS,
+    can_change,
+    contents,
+    is_mutable,
+    parts_of,
+)
 from loopchart.engine.prover.oracle import Oracle, is_fixed, sliced
 from loopchart.engine.prover.purity import acts_unseen
 from loopchart.engine.prover.source import variables_of
@@ -167,15 +174,16 @@ class Interpreter:
             return next((each for each in owner if key == each), key)
         return key
 
-    def opaque(self, function: Callable[..., Any], *args: Any) -> Any:
+    def opaque(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
         """What a function gives that cannot be run, since it would get an unknown."""
-        if Unknown in map(type, args) and all(map(is_fixed, args)):
+        if not named and Unknown in map(type, args) and all(map(is_fixed, args)):
             return self.oracle.derive(function, *args)
-        held = contents(args, skip=self.outside_objects)
+        held = contents((*args, *named.values()), skip=self.outside_objects)
         self.oracle.may_raise(origins := origins_of(held))
-        given = set(map(id, args))
+        is_of_text = isinstance(getattr(function, "__self__", None), str)
+        copied = set(map(id, args)) if is_of_text or function in _COPYING else ()
         if any(
-            id(each) in self._holders or (can_change(each) and id(each) not in given)
+            id(each) in self._holders or (can_change(each) and id(each) not in copied)
             for each in held
         ):
             origins |= {ALIAS}
@@ -278,7 +286,7 @@ class Interpreter:
         kind = type(owner)
         is_field = name in (fields_of(kind) or ())
         if self.joining and is_field and (kind, name) not in self.tracked:
-            self.changing(owner, is_untracked=not any(map(is_object, contents([value]))))
+            self.changing(owner, is_untracked=not _may_be_shared(value, owner))
             value = self.join(self.joining[-1], is_private=True)
         else:
             self.changing(owner)
@@ -288,6 +296,8 @@ class Interpreter:
         elif kind is not Unknown:
             if acts_unseen(kind) and type(value := self.oracle.forced(value)) is Unknown:
                 refuse(value, f"gives a {kind.__name__}, which has operators of its own,")
+            if is_converted(kind, name) and type(value := settled(value)) is Unknown:
+                value = Unknown(self.oracle, value.depends_on)
             is_stand_in = type(value) is Unknown or type(value) is Counter
             (object.__setattr__ if is_stand_in else setattr)(owner, name, value)
 
@@ -316,6 +326,8 @@ class Interpreter:
         if type(owner) is Unknown:
             if ALIAS in owner.depends_on:
                 refuse(owner, "changes something that it picked from")
+            if owner.made_by is not None and owner.made_by not in _COPYING:
+                self.oracle.decides(owner)  # a forgotten list may hold part of the state
             if any(each.source in (Source.INPUT, Source.CONTEXT) for each in owner.depends_on):
                 self.oracle.forget()  # what was found out about it may no longer be true
         elif id(owner) in self.outside_objects or isinstance(owner, _OUTSIDE):
@@ -480,8 +492,12 @@ def _is_atom(value: Any) -> bool:
     return all(issubclass(class_of(case), (*ATOMS, Counter)) for case in cases)
 
 
-def is_object(value: Any) -> bool:
-    return can_change(value) and not isinstance(value, list | dict | set)
+def _may_be_shared(value: Any, owner: Any) -> bool:
+    """Whether it holds an object, or a collection that the owner holds too."""
+    changing = [*filter(can_change, contents([value]))]
+    if not all(isinstance(each, CONTAINERS) for each in changing):
+        return True
+    return bool(changing) and not set(map(id, changing)).isdisjoint(map(id, contents([owner])))
 
 
 def an_element(items: Any) -> Any:
@@ -490,3 +506,7 @@ def an_element(items: Any) -> Any:
 
 def _for_each(_items: Any, made: Any) -> Any:
     return [made]
+
+
+_COPYING = (list, dict, set, sorted, sliced, operator.add, operator.concat, _for_each)
+"""What they give is none of their arguments, and no part of one."""

@@ -25,14 +25,13 @@ from loopchart.engine.prover.domains import (
 from loopchart.engine.prover.memo import Memo, Reads
 from loopchart.engine.prover.stand_ins import (
     NOT_KNOWN,
-    REFINABLE,
     UNREAD,
     Origin,
-    Refine,
     Unknown,
     Unsupported,
     names_of,
     origins_of,
+    refine,
     settled,
 )
 
@@ -186,8 +185,8 @@ class Oracle:
     # Questions
 
     def decides(self, value: Unknown) -> None:
-        if self.refining and (due := [o for o in value.depends_on if o.source in REFINABLE]):
-            raise Refine(due)
+        if self.refining:
+            refine(value)
 
     def peek(self, value: Unknown) -> bool | None:
         """Its truth, if the path has fixed it."""

@@ -9,6 +9,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from loopchart.engine.prover.domains import cached
+from loopchart.engine.prover.source import MUTATORS
 
 COLLECTION_FUNCTIONS = frozenset(
     [
@@ -17,6 +18,9 @@ COLLECTION_FUNCTIONS = frozenset(
     ]
 )
 """They move the items of a collection about, and ask of one only what a stand-in sees."""
+READERS = frozenset(["items", "keys", "values", "copy", "get", "count", "index"])
+PLAIN_METHODS = MUTATORS | READERS | frozenset(dir(str))
+"""Of an unknown, they are taken to be those of a text or a collection."""
 _PURE_MODULES = frozenset(
     "builtins math operator re json itertools functools hashlib string textwrap collections abc "  # noqa: SIM905
     "datetime decimal fractions enum attr attrs dataclasses copy statistics difflib base64 types "
@@ -27,7 +31,7 @@ _IMPURE_NAMES = frozenset(
 )
 _OPERATORS = [
     f"__{name}__"
-    for name in "bool len contains iter getitem getattr eq lt le gt ge add sub".split()  # noqa: SIM905
+    for name in "bool len contains iter getitem getattr setattr eq lt le gt ge add sub".split()  # noqa: SIM905
 ]
 _LOGGERS = ("logging", "structlog", "warnings")
 
@@ -69,7 +73,17 @@ def is_library(module: str, own_packages: frozenset[str]) -> bool:
 @cached
 def acts_unseen(kind: Any) -> bool:
     """Whether Python itself may run code of the class, as for `bool(x)`, which is not followed."""
-    written = {
+    return not _own_methods(kind).isdisjoint(_OPERATORS)
+
+
+@cached
+def has_plain_methods(kind: Any) -> bool:
+    """Whether a method of its own would be taken for a list's, say, if an instance were unknown."""
+    return any(name in PLAIN_METHODS and name[0] != "_" for name in _own_methods(kind))
+
+
+def _own_methods(kind: Any) -> set[str]:
+    return {
         name
         for base in kind.__mro__
         for name, each in vars(base).items()
@@ -77,4 +91,3 @@ def acts_unseen(kind: Any) -> bool:
         and not each.__code__.co_filename.startswith("<")
         and not is_library(each.__module__ or "", frozenset())
     }
-    return not written.isdisjoint(_OPERATORS)

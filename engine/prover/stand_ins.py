@@ -185,8 +185,13 @@ def _needing_the_value(function: Callable[..., Any], use: str) -> Callable[..., 
 
 
 def refuse(value: Unknown, use: str) -> NoReturn:
-    value.oracle.decides(value)
+    refine(value)
     raise Unsupported(f"{use} {names_of(value.depends_on)}")
+
+
+def refine(value: Unknown) -> None:
+    if due := [each for each in value.depends_on if each.source in REFINABLE]:
+        raise Refine(due)
 
 
 def is_forgotten(value: Unknown) -> bool:

@@ -32,6 +32,7 @@ from loopchart.engine.prover.stand_ins import (
     Source,
     Unknown,
     Unsupported,
+    refine,
     refuse,
     settled,
 )
@@ -274,7 +275,6 @@ class SymbolicRun:
                 return None
             rest = self._rules.apply(run.machine.rest, state.name, ctx, joins=True)
             status, kind = oracle.forced(rest.status), oracle.forced(rest.kind)
-            oracle.refining = True
             for each in (status, kind):
                 if type(each) is Unknown:
                     refuse(each, "`rest` gives a status that depends on")
@@ -285,11 +285,10 @@ class SymbolicRun:
                 raise Refine(joined)
             return WayToRest(state, status, kind, ... if type(cause) is Unknown else cause)
         except (Exception, Unsupported) as fault:
-            oracle.refining = True
             if state not in self._tracked:
                 raise Refine([whole]) from None
             for question, _ in oracle.answers:
-                oracle.decides(question)
+                refine(question)
             return self._failed(Path(Input(InputKind.REPORT), oracle.answers, []), fault)
         finally:
             oracle.refining = True

@@ -1,0 +1,168 @@
+"""No endless chart is proved because it changes its count by a way that is hard to see."""
+
+import dataclasses
+
+import pytest
+from attrs import define, field, frozen
+from support.loopers import Ran, Tally, assert_refused, goes_on_and_on, looping
+
+from loopchart import prove
+from loopchart.engine import Context
+
+
+@define
+class Box:
+    count: int = 0
+
+
+@define
+class Meter:
+    last: object = 0
+
+    def __bool__(self):
+        return self.last is None
+
+
+@frozen
+class Refunds:
+    def clear(self, notes):
+        notes.clear()
+
+
+@define
+class Roomy(Tally):
+    box: Box = field(factory=Box)
+    meter: Meter = field(factory=Meter)
+    refunds: Refunds = Refunds()
+    history: list = field(factory=list)
+    other: object = None
+
+
+def through_a_list(ctx, ran):
+    if ctx.flagged:
+        ctx.history[-1].clear()
+    ctx.history.append(ctx.notes)
+
+
+def through_a_sum_of_lists(ctx, ran):
+    if ctx.flagged:
+        ctx.history[-1].count = 0
+    ctx.history = ctx.history + [ctx.box]  # noqa: RUF005
+
+
+def through_another_field(ctx, ran):
+    if ctx.flagged:
+        ctx.other.clear()
+    ctx.other = ctx.notes
+
+
+def through_a_field_set_on_one_branch(ctx, ran):
+    if ran.text:
+        ctx.other = ctx.notes
+    if ran.text:
+        ctx.other.clear()
+    ctx.other = None
+
+
+def through_a_stored_closure(ctx, ran):
+    if ctx.flagged:
+        ctx.other()
+    ctx.other = lambda: ctx.notes.clear()
+
+
+def through_a_stored_method(ctx, ran):
+    if ctx.flagged:
+        ctx.other()
+    ctx.other = ctx.notes.clear
+
+
+def through_a_default(ctx, ran):
+    ran.data.get("box", ctx.box).count = 0
+
+
+def through_the_longer_list(ctx, ran):
+    max(ctx.notes, ran.items, key=len).clear()
+
+
+def through_a_local_list(ctx, ran):
+    chosen = []
+    if ran.text:
+        chosen.append(ctx.notes)
+    for each in chosen:
+        each.clear()
+
+
+def by_a_method_named_like_a_lists(ctx, ran):
+    ctx.refunds.clear(ctx.notes)
+
+
+def on_an_operator(ctx, ran):
+    if ctx.meter:
+        ctx.notes.clear()
+    ctx.meter.last = None
+
+
+def has_room(ctx, ran):
+    return len(ctx.notes) < 3 or ctx.box.count < 3
+
+
+def counting(and_then):
+    def count(ctx, ran):
+        ctx.notes.append("x")
+        ctx.box.count += 1
+        ctx.notes[3:], ctx.box.count = [], min(ctx.box.count, 3)
+        and_then(ctx, ran)
+        ctx.flagged = True
+
+    return looping(has_room, count, context=Roomy)
+
+
+@pytest.mark.parametrize(
+    "refund",
+    [
+        *(through_a_list, through_a_sum_of_lists, through_a_local_list),
+        *(through_another_field, through_a_field_set_on_one_branch),
+        *(through_a_stored_closure, through_a_stored_method),
+        *(through_a_default, through_the_longer_list),
+        *(by_a_method_named_like_a_lists, on_an_operator),
+    ],
+)
+def test_a_refund(refund):
+    assert goes_on_and_on(counting(refund), [Ran(1, "x")])
+    assert not prove(counting(refund), max_states=100)
+
+
+def test_a_history_of_objects_that_decides_nothing_is_still_forgotten():
+    def note(ctx, ran):
+        ctx.history.append(Box(ran.code))
+
+    proof, plain = prove(counting(note)), prove(counting(lambda ctx, ran: None))
+    assert (proof.max_calls, proof.states) == ({"agent": 4}, plain.states)
+
+
+@define
+class Clamped(Context):
+    rounds: int = field(default=0, converter=lambda rounds: min(rounds, 2))
+    last: str = ""
+
+
+@dataclasses.dataclass
+class Forgiving(Context):
+    rounds: int = 0
+    last: str = ""
+
+    def __setattr__(self, name, value):
+        object.__setattr__(self, name, value)
+        if name == "last":
+            object.__setattr__(self, "rounds", 0)
+
+
+@pytest.mark.parametrize("context", [Clamped, Forgiving])
+def test_a_context_that_changes_what_is_assigned(context):
+    def count(ctx, ran):
+        ctx.rounds += 1
+        ctx.last = ran.text
+
+    machine = looping(action=count, context=context)
+    assert goes_on_and_on(machine, [Ran()])
+    assert_refused(machine)
