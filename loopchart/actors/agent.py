@@ -54,7 +54,7 @@ class AgentFault:
     message: str
     retry_after: float | None = None
     """Seconds, when the agent said."""
-    hands_over: bool = False
+    has_fallback: bool = False
     """Another agent takes the next turn."""
 
 

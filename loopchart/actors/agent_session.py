@@ -34,8 +34,6 @@ from loopchart.machines.turns.context import TurnContext
 
 _OVERSPENT, _STARTED_TURN = "overspent", "started turn:"
 _FILES_NAMED = 40
-_BRIEF_LIMIT_SECONDS = 60
-"""A limit that lifts this soon is waited for, even if there is a fallback agent."""
 
 _TURN_FAULTS = {
     AgentFaultKind.RATE_LIMIT: TurnFault.RATE_LIMIT,
@@ -56,7 +54,7 @@ def failure_of(reply: Reply) -> TurnFailed | None:
         return None
     retry_after_ms = None if fault.retry_after is None else fault.retry_after * 1000
     return TurnFailed(
-        _TURN_FAULTS[fault.kind], fault.message, retry_after_ms, hands_over=fault.hands_over
+        _TURN_FAULTS[fault.kind], fault.message, retry_after_ms, has_fallback=fault.has_fallback
     )
 
 
@@ -130,10 +128,6 @@ class _Meter:
         )
 
 
-def _fallback_key() -> str:
-    return f"uses fallback:{current_call().part or ''}"
-
-
 def _share_of(call: ActiveCall) -> Share:
     """The least that the loop's budgets and those of its node allow."""
     share: Share = call.context.turn_share()
@@ -165,7 +159,7 @@ class AgentSession:
     @property
     def active_agent(self) -> Agent:
         """The one that takes the current call's turn."""
-        if self.fallback is not None and current_call().recall(_fallback_key()):
+        if self.fallback is not None and current_call().context.on_fallback:
             return self.fallback
         return self.agent
 
@@ -193,7 +187,12 @@ class AgentSession:
             reply = await take_turn(Secrets().refill(prompt) + notes, meter, request)
         for denial in reply.denials:
             self.folder.notice(f"permission denied: {denial.action}. {self._advice(denial)}")
-        return self._handed_over(reply)
+        if reply.fault is not None and self.fallback is not None:
+            reply = evolve(reply, fault=evolve(reply.fault, has_fallback=True))
+        if (failed := failure_of(reply)) is not None and failed.hands_over:
+            successor = "first" if call.context.on_fallback else "fallback"
+            self.folder.notice(f"the {successor} agent takes over, after a limit: {failed.message}")
+        return reply
 
     async def work(self, prompt: str, **request: Any) -> Reply | TurnFailed:
         """A turn whose work stands even if it met a cap of its own, of which a person is told."""
@@ -247,18 +246,6 @@ class AgentSession:
         has_no_escapes = not set(denial.fix) & set('"$`\\!')
         quoted = f'"{denial.fix}"' if has_no_escapes else shlex.quote(denial.fix)
         return f"To permit it, start a run with --{role}-args {quoted}"
-
-    def _handed_over(self, reply: Reply) -> Reply:
-        fault = reply.fault
-        if self.fallback is None or fault is None or fault.kind is not AgentFaultKind.RATE_LIMIT:
-            return reply
-        if fault.retry_after is not None and fault.retry_after <= _BRIEF_LIMIT_SECONDS:
-            return reply
-        was_first = self.active_agent is self.agent
-        current_call().remember(_fallback_key(), was_first)
-        successor = "the fallback agent" if was_first else "the first agent"
-        self.folder.notice(f"{successor} takes over, after a limit: {fault.message}")
-        return evolve(reply, fault=evolve(fault, retry_after=None, hands_over=True))
 
     def _session_key(self, call: ActiveCall) -> str:
         """By run, because a fork must not talk into its parent's conversation."""

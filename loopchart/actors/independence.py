@@ -25,6 +25,7 @@ from loopchart.engine.active_call import current_call
 from loopchart.machines.fence import fenced
 
 _NOT_KEPT = "the files could not be kept from the judge"
+_PUT_BACK = "put back what changed during a judge's turn"
 _INSTRUCTIONS = ("CLAUDE.md", "AGENTS.md", "GEMINI.md")
 _ALSO_LOADED = {
     *("CLAUDE.local.md", "AGENTS.override.md", "CONTEXT.md", "QWEN.md", "CONVENTIONS.md"),
@@ -96,7 +97,7 @@ async def judging(folder: WorkFolder) -> AsyncIterator[Judging]:
 
 
 async def put_back_after_kill(folder: WorkFolder) -> None:
-    """If this part's judge was at work when its driver died. A rewind since then stands."""
+    """If this part's judge was at work when its driver died. A person's rewind since stands."""
     call = current_call()
     if (killed := call.recall(_key())) is None:
         return
@@ -104,7 +105,8 @@ async def put_back_after_kill(folder: WorkFolder) -> None:
     async with folder.supervision():
         with interrupting(_NOT_KEPT):
             changed = []
-            if work.rewinds == len(rewinds) and work.snapshot in folder.snapshots:
+            only_judges = all(each.action == _PUT_BACK for each in rewinds[work.rewinds :])
+            if only_judges and work.snapshot in folder.snapshots:
                 changed = await in_thread(_put_back, folder, _within(folder), work, work.snapshot)
             if changed:
                 folder.notice(
@@ -149,7 +151,7 @@ def _put_back(folder: WorkFolder, within: str, work: _Work, seen: str) -> list[s
         left = snapshots.restore(work.snapshot, untouched).after
     if changed:
         before = {stores.root_covering(folder.path): left}
-        with stores.rewinding(Rewind("put back what changed during a judge's turn", before)):
+        with stores.rewinding(Rewind(_PUT_BACK, before)):
             snapshots.restore(work.snapshot, changed)
     return changed
 

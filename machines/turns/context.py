@@ -25,6 +25,7 @@ class TurnContext(Context[Config]):
         retries, crashes, waits, waited_ms: Of the turn under way. The last two are for outages
             and limits.
         failure: Why that turn last failed.
+        on_fallback: The fallback agent takes the turns, and not the first one.
         conversation: Numbers the agent's conversations. An actor starts a new one when it changes.
         needs_account: The conversation has not seen the earlier turns.
         answers: The start of what the agent said in its last few turns.
@@ -39,6 +40,7 @@ class TurnContext(Context[Config]):
     waits: int = 0
     waited_ms: int = 0
     failure: TurnFailed | None = None
+    on_fallback: bool = False
     conversation: int = 0
     needs_account: bool = False
     answers: tuple[str, ...] = ()
@@ -65,10 +67,12 @@ class TurnContext(Context[Config]):
             return None
         if failed.fault not in LASTING:
             return self.quick_retry_ms(failed, policy.first_wait_ms)
-        if failed.hands_over and self.retries == 0:
-            return 0
-        left_ms = policy.limit_wait_ms - self.waited_ms
         asked_ms = 0 if failed.retry_after_ms is None else ceil(failed.retry_after_ms)
+        if failed.hands_over:
+            if self.retries == 0:
+                return 0
+            asked_ms = 0  # that wait is for the agent which is handing over
+        left_ms = policy.limit_wait_ms - self.waited_ms
         if left_ms <= 0 or asked_ms > left_ms:
             return None
         return min(max(asked_ms, policy.backoff_ms(self.waits)), left_ms)

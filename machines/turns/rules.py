@@ -3,7 +3,8 @@
 A turn that fails is no iteration. The chart looks at its budgets, waits, and gives the same turn
 again. A rate limit or an outage is waited out with backoff, up to the policy's limit. A crash gets
 two quick retries, and a refusal none. A conversation is replaced once it is lost, or if the turn
-keeps failing in it. When no retry is left the loop is suspended, and going on starts them afresh.
+keeps failing in it. At a long limit, an agent and its fallback take over from each other.
+When no retry is left the loop is suspended, and going on starts them afresh.
 """
 
 from math import ceil
@@ -66,7 +67,7 @@ def time_budget_raised(ctx: Ctx, payload: object) -> bool:
 
 @calls(SLEEP)
 def wait_to_retry(ctx: Ctx, payload: object) -> Call:
-    ctx.failure = failed = _failure(ctx, payload)
+    failed = _keep_failure(ctx, payload)
     wait_ms, fault = int(ctx.retry_wait_ms(failed) or 0), failed.fault
     # These caps change no wait that `may_retry` allows. They show a proof how long one can be.
     left_ms, most_ms = ctx.time_left_ms(), ctx.longest_wait_ms
@@ -81,7 +82,6 @@ def wait_to_retry(ctx: Ctx, payload: object) -> Call:
         ctx.waited_ms += wait_ms
     if (
         fault is TurnFault.LOST_CONVERSATION
-        or failed.hands_over
         or (fault is TurnFault.CRASH and ctx.crashes == QUICK_RETRIES)
         or (fault is TurnFault.OUTAGE and ctx.waits == _OUTAGES_IN_A_CONVERSATION)
     ):
@@ -90,8 +90,16 @@ def wait_to_retry(ctx: Ctx, payload: object) -> Call:
 
 
 def give_up_retrying(ctx: Ctx, payload: object) -> None:
-    ctx.failure = _failure(ctx, payload)
+    _keep_failure(ctx, payload)
     ctx.forget_retries()
+
+
+def _keep_failure(ctx: Ctx, payload: object) -> TurnFailed:
+    ctx.failure = failed = _failure(ctx, payload)
+    if failed.hands_over:
+        ctx.on_fallback = not ctx.on_fallback
+        ctx.replace_conversation()
+    return failed
 
 
 def write_off_unknown_spend(ctx: Ctx, payload: object) -> None:

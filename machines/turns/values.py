@@ -23,8 +23,12 @@ class TurnFault(StrictEnum):
     """A refused login or a missing program, which no retry can mend."""
 
 
+_BRIEF_LIMIT_MS = 60_000
+
+
 LASTING = (TurnFault.RATE_LIMIT, TurnFault.OUTAGE)
 """The faults that time alone can mend."""
+_BRIEF_LIMIT_MS = 60_000
 
 
 @frozen
@@ -33,15 +37,22 @@ class TurnFailed:
 
     Attributes:
         new_messages: For a goal whose runner keeps its history in the log: what the turn had added.
-        hands_over: Another agent takes the next try, so that needs a new conversation.
+        has_fallback: The actor has a second agent, and uses it while `ctx.on_fallback` is true.
     """
 
     fault: TurnFault = field(converter=TurnFault)
     message: str = field(default="", validator=checks.text)
     retry_after_ms: float | None = field(default=None, validator=amount_or_none)
     new_messages: tuple[Any, ...] = field(default=(), kw_only=True)
-    hands_over: bool = field(default=False, kw_only=True, validator=checks.flag)
+    has_fallback: bool = field(default=False, kw_only=True, validator=checks.flag)
     usage: Usage | None = field(default=None, kw_only=True, validator=usage_or_none)
+
+    @property
+    def hands_over(self) -> bool:
+        """Whether the other agent takes the next try. A brief limit is waited out instead."""
+        if not self.has_fallback or self.fault is not TurnFault.RATE_LIMIT:
+            return False
+        return self.retry_after_ms is None or self.retry_after_ms > _BRIEF_LIMIT_MS
 
 
 @frozen

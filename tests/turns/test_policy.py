@@ -89,6 +89,16 @@ def test_a_limit_is_waited_for_as_long_as_the_agent_says(kind):
     assert "resume when it lifts in 14400 s" in loop.stepper.rest.reason
 
 
+@pytest.mark.parametrize("kind", ["auto", "goal", "worker", "node"])
+def test_an_agent_and_its_fallback_take_turns_at_long_limits_only(kind):
+    brief, long = (TurnFailed("rate_limit", "", ms, has_fallback=True) for ms in (60_000, 9 * HOUR))
+    loop, used = Loop(kind), []
+    for failed in long, brief, long, long:
+        used.append(loop.answer(failed).turns.on_fallback)
+    assert used == [True, True, False, True]
+    assert loop.waits == [0, 60_000, 4000, 8000]
+
+
 def test_a_crash_gets_two_quick_retries_and_a_refusal_none(kind):
     assert Loop(kind).answer(CRASH, OUTAGE, CRASH).finish() == "success"
     crashed, refused = (

@@ -95,6 +95,27 @@ def test_what_a_killed_validator_changed_is_put_back_on_resume(sh):
 
 
 @pytest.mark.workspace
+def test_a_killed_judges_edit_is_put_back_though_another_judges_was_since(sh):
+    sh.write("one/f", "bad\n")
+    sh.write("two/f", "bad\n")
+    slow = "if [ -e ../../started ]; then cat f >../../seen; else "
+    slow += "echo good >f; touch ../../started; sleep 60; fi"
+    quick = "until [ -e ../../started ]; do sleep 0.1; done; echo good >f"
+    reviewers = (
+        f"[nodes.{name}]\nprompt = 'Review.'\nneeds = ['a']\nrevises = 'a'\nfolder = '{name}'\n"
+        f"agent = '{agent}'\n"
+        for name, agent in (("one", slow), ("two", quick))
+    )
+    flow = sh.write("../flow.toml", "[nodes.a]\ncommand = 'true'\n" + "".join(reviewers))
+    log = sh.folder.parent / "run.jsonl"
+    with sh.start("graph", "run", flow, "--log", log) as driver:
+        wait_until(lambda: log.exists() and "the verdict is void" in log.read_text())
+        driver.kill()
+    sh("resume", log, code=1)
+    assert sh.read("../seen") == "bad\n"
+
+
+@pytest.mark.workspace
 def test_a_reviewer_that_edits_is_void_and_a_command_beside_it_loses_nothing(sh):
     sh.write(
         "../flow.toml",

@@ -1,6 +1,7 @@
 """Snapshots of the files that a run works on."""
 
 import os
+import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -166,7 +167,8 @@ class Snapshots:
 
     def files(self, snapshot: str, paths: Iterable[str] | None = None) -> list[str]:
         chosen = ["."] if paths is None else list(paths)
-        stored = (entry.path for entry in self._entries(self._store.manifest(snapshot)))
+        within = posixpath.commonpath(chosen or ["."]) or "."
+        stored = (entry.path for entry in self._entries(self._store.manifest(snapshot), within))
         return list(filter(_chooser(None if "." in chosen else chosen), stored))
 
     def taken_ns(self, snapshot: str) -> int:
@@ -310,8 +312,8 @@ class Snapshots:
         remove_files(self.root, doomed, folders_of(staying))
         return reasons | write_files(self._store, target, wanted, self.root, state.folder_modes)
 
-    def _entries(self, manifest: Manifest) -> list[TreeEntry]:
-        lines = split(self._store.git.run("ls-tree", "-r", "-z", manifest.tree))
+    def _entries(self, manifest: Manifest, within: str = ".") -> list[TreeEntry]:
+        lines = split(self._store.git.run("ls-tree", "-r", "-z", manifest.tree, "--", within))
         described = (line.split("\t", 1) for line in lines)
         return [TreeEntry(path, about[:6], about[-40:]) for about, path in described]
 
