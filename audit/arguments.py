@@ -15,15 +15,17 @@ from typing import Any
 
 import attrs
 
-from loopchart.audit.annotations import ATOMS, Declared
+from loopchart.audit.annotations import ANY, ATOMS, Declared
 from loopchart.audit.class_names import ClassNames
 from loopchart.audit.dumping import Dumper
 from loopchart.audit.errors import Misfit
 from loopchart.audit.long_lists import LONG_LIST, MOST_LISTS
 from loopchart.audit.scalars import scalar_of
 from loopchart.audit.structs import struct_of
-from loopchart.engine import Machine
+from loopchart.engine import Call, Machine
+from loopchart.engine.part import Part
 
+_LISTS_IN_A_CALL = 4
 _MUTABLE = object()
 
 
@@ -49,13 +51,22 @@ class Arguments(Dumper):
 
     def __init__(self, names: ClassNames) -> None:
         super().__init__(names, with_private=False)
-        self._passed: deque[_PassedList] = deque(maxlen=MOST_LISTS)
+        self._passed: dict[tuple[Part, str], deque[_PassedList]] = {}
 
-    def detached(self, value: Any) -> Any:
-        """A copy that shares nothing mutable with the context that the value came from.
+    def as_data(self, call: Call) -> list[Any]:
+        """Raises `UnloggableValue`."""
+        self._call = call
+        return [self.dump_whole(each, ANY) for each in call.args]
+
+    def detach(self, call: Call) -> None:
+        """Give it arguments that share nothing mutable with the context that they came from.
 
         An actor that changed a shared list would change the live run, and not its replay.
         """
+        self._call = call
+        call.args = self._copied(call.args)
+
+    def _copied(self, value: Any) -> Any:
         kind: type = type(value)
         if kind in ATOMS:
             return value
@@ -63,16 +74,14 @@ class Arguments(Dumper):
             twin = value.copy()
             for key, item in value.items():
                 if type(item) not in ATOMS:
-                    twin[key] = self.detached(item)
+                    twin[key] = self._copied(item)
             return twin
         if kind is tuple or kind is list:
             if len(value) < LONG_LIST or (passed := self._earlier(value)) is None:
-                return kind(
-                    [item if type(item) in ATOMS else self.detached(item) for item in value]
-                )
+                return kind([item if type(item) in ATOMS else self._copied(item) for item in value])
             twin = list(value)
             for at in passed.may_differ_at(value):
-                twin[at] = self.detached(value[at])
+                twin[at] = self._copied(value[at])
             return kind(twin)
         if isinstance(value, Machine):
             return value
@@ -81,14 +90,14 @@ class Arguments(Dumper):
         twin = copy(value)
         for name, item in struct.take_apart(value).items():
             if type(item) not in ATOMS:
-                object.__setattr__(twin, name, self.detached(item))
+                object.__setattr__(twin, name, self._copied(item))
         return twin
 
     def _sequence(self, items: Collection[Any], declared: Declared, depth: int) -> list[Any]:
         if len(items) < LONG_LIST or not isinstance(items, list | tuple):
             return super()._sequence(items, declared, depth)
         if (passed := self._earlier(items)) is not None and passed.declared is declared:
-            self._passed.remove(passed)
+            self._lists().remove(passed)
         else:
             passed = _PassedList(declared)
         data, immutables, known = passed.data[:], passed.immutables, len(passed.data)
@@ -102,12 +111,23 @@ class Arguments(Dumper):
             if at >= known or immutables[at] is not _MUTABLE:
                 immutables[at : at + 1] = [item if _is_immutable(item) else _MUTABLE]
         passed.data, passed.last = data, items[-1]
-        self._passed.appendleft(passed)
+        self._lists().appendleft(passed)
         return data
 
     def _earlier(self, items: Sequence[Any]) -> _PassedList | None:
         """A guess. What a wrong one tells of these items is little, but still true."""
-        return next((each for each in self._passed if each.seems_to_begin(items)), None)
+        return next((each for each in self._lists() if each.seems_to_begin(items)), None)
+
+    def _lists(self) -> deque[_PassedList]:
+        """The last few that this part has passed to this actor. Idle parts' are forgotten."""
+        passed, key = self._passed, (self._call.part, self._call.actor)
+        lists = passed.pop(key, None) or deque(maxlen=_LISTS_IN_A_CALL)
+        while (oldest := next(iter(passed), None)) is not None:
+            if len(passed) < MOST_LISTS and not oldest[0].state.resting:
+                break
+            del passed[oldest]
+        passed[key] = lists
+        return lists
 
 
 def _is_immutable(value: Any) -> bool:

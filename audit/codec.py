@@ -8,16 +8,15 @@ from typing import Any
 
 from msgspec import Raw
 
-from loopchart.audit.annotations import ANY, Declared, declared_as
+from loopchart.audit.annotations import declared_as
 from loopchart.audit.arguments import Arguments
 from loopchart.audit.class_names import ClassNames, FindMachine
-from loopchart.audit.dumping import Dumper
+from loopchart.audit.dumping import Dumper, refusal
 from loopchart.audit.errors import Misfit
 from loopchart.audit.format import MAX_LINE_BYTES, MAX_PAYLOAD_BYTES, encode
 from loopchart.audit.loading import Loader, Migrate
 from loopchart.audit.nesting import TOO_DEEP
 from loopchart.engine import Machine
-from loopchart.engine.errors import UnloggableValue
 
 
 class Codec:
@@ -34,18 +33,14 @@ class Codec:
     def __init__(self, types: Iterable[type] = (), find_machine: FindMachine | None = None) -> None:
         self._names = names = ClassNames(types, find_machine)
         self._event_dumper = Dumper(names)
-        self._args_dumper = Arguments(names)
+        self.arguments = Arguments(names)
         self._loader = Loader(names)
         self.add_machine = names.add_machine
-        self.detached = self._args_dumper.detached
         self.long_texts = self._event_dumper.long_texts
 
     def dump(self, value: Any, kind: Any = Any) -> Any:
         """JSON data for a reader who expects a `kind`. Raises `UnloggableValue`."""
-        return _dump(Dumper(self._names), value, declared_as(kind))
-
-    def dump_args(self, args: Iterable[Any]) -> list[Any]:
-        return [_dump(self._args_dumper, each, ANY) for each in args]
+        return Dumper(self._names).dump_whole(value, declared_as(kind))
 
     def load(self, data: Any, kind: Any = Any) -> Any:
         """Raises `ValueError` with the path of a fault, or `LogError` for an unknown class."""
@@ -59,7 +54,7 @@ class Codec:
     def round_trip(self, event: Any) -> tuple[Any, Raw]:
         """An event as a reader will get it, and as stored. Raises `UnloggableValue`."""
         kind: type = type(event)
-        data = _dump(self._event_dumper, event, declared_as(kind))
+        data = self._event_dumper.dump_whole(event, declared_as(kind))
         return self._read_back(event, kind, data), _json(event, data, MAX_PAYLOAD_BYTES)
 
     def round_trip_machine(self, machine: Machine[Any]) -> tuple[Machine[Any], Raw]:
@@ -76,7 +71,7 @@ class Codec:
                 return read_back
             raise Misfit("it would come back changed")
         except Exception as error:
-            raise _refusal(value, error) from None
+            raise refusal(value, error) from None
 
 
 def load(data: Any, kind: type) -> Any:
@@ -92,16 +87,12 @@ def _are_equal(one: Any, other: Any) -> bool:
 
 
 def _json(value: Any, data: Any, max_bytes: int) -> Raw:
-    if len(stored := encode(data)) > max_bytes:
-        raise _refusal(value, Misfit(f"it takes more than {max_bytes >> 20} MiB"))
-    return Raw(stored)
-
-
-def _dump(dumper: Dumper, value: Any, declared: Declared) -> Any:
     try:
-        return dumper.dump(value, declared)
-    except Exception as error:
-        raise _refusal(value, error) from None
+        if len(stored := encode(data)) > max_bytes:
+            raise Misfit(f"it takes more than {max_bytes >> 20} MiB")
+    except ValueError as error:  # or it holds a number of thousands of digits
+        raise refusal(value, error) from None
+    return Raw(stored)
 
 
 def _load(loader: Loader, data: Any, kind: Any) -> Any:
@@ -111,9 +102,3 @@ def _load(loader: Loader, data: Any, kind: Any) -> Any:
         raise ValueError(f"{misfit} @ ${misfit.path}") from misfit
     except RecursionError:
         raise ValueError(TOO_DEEP) from None
-
-
-def _refusal(value: Any, error: Exception) -> UnloggableValue:
-    path = f"{type(value).__name__}{getattr(error, 'path', '')}"[:200]
-    why = TOO_DEEP if isinstance(error, RecursionError) else error
-    return UnloggableValue(f"{path} cannot be logged: {why}", path, value)

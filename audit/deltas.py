@@ -78,22 +78,22 @@ class RecentValues:
         for place, holder, name in _places(record):
             if not (value := getattr(holder, name)):
                 continue
-            text, is_args = None, name == "args"
-            if not (pieces := self._grown(value, holder.part) if is_args and self._lists else []):
+            key, part, is_args = (record.n, place), _part(holder, place), name == "args"
+            text, pieces = None, self._grown(value, part) if is_args else []
+            if not pieces:
                 setattr(holder, name, raw := Raw(encode(value)) if is_args else value)
                 if len(raw) < LONG_VALUE:
                     continue
-                text = bytearray(raw)
-                if sources := self._likely_sources(text, _part(holder, place)):
+                if sources := self._likely_sources(text := bytearray(raw), part):
                     pieces = pieces_of(text, sources)
-            key, part, length = (record.n, place), _part(holder, place), _length_of(pieces)
+            length = _length_of(pieces)
             if len(encode(pieces)) < length * 3 // 4 and expanded + length <= self._most_expanded():
                 expanded += length
                 record.deltas[place] = pieces
                 setattr(holder, name, UNSET if place == "result" else None)
                 self._keep(key, pieces, part)
-            else:
-                self._keep(key, text or bytearray(encode(value)), part)
+            elif len(text := text or bytearray(encode(value))) >= LONG_VALUE:  # as a reader will
+                self._keep(key, text, part)
             if is_args:
                 self._keep_list(key, value)
         return encode(record)
@@ -212,7 +212,9 @@ class RecentValues:
     def _keep_list(self, key: _Key, data: Any) -> None:
         if key in self._kept and (found := LongList.find(data, self._kept[key])) is not None:
             self._lists[key] = found
-            if len(self._lists) > MOST_LISTS:
+            # Decoded, they take far more memory than as text.
+            lists, most = self._lists.values(), self._most_expanded()
+            while len(lists) > MOST_LISTS or sum(each.end - each.start for each in lists) > most:
                 self._lists.popitem(last=False)
 
 

@@ -10,16 +10,20 @@ from loopchart.audit.annotations import ANY, ATOMS, MAPPINGS, SEQUENCES, Declare
 from loopchart.audit.class_names import ClassNames
 from loopchart.audit.errors import Misfit
 from loopchart.audit.format import LONG_VALUE, MAX_NESTING, encode
+from loopchart.audit.nesting import TOO_DEEP
 from loopchart.audit.scalars import scalar_of
 from loopchart.audit.structs import Struct, struct_of
 from loopchart.audit.tags import EXTRA, ITEMS, TYPE, UNSET, VALUE
 from loopchart.engine import Machine
+from loopchart.engine.errors import UnloggableValue
 
 _DEEPEST = MAX_NESTING + 10  # a value lies some levels down in its event or configuration
 
 
 class Dumper:
-    """Every method raises `Misfit`. `depth` counts the levels of JSON above the value.
+    """`dump_whole` raises `UnloggableValue`, and the other methods `Misfit`.
+
+    `depth` counts the levels of JSON above the value.
 
     Attributes:
         long_texts: The hash of each long text that it has written.
@@ -29,6 +33,12 @@ class Dumper:
         self._with_private = with_private
         self._names = names
         self.long_texts: set[int] = set()
+
+    def dump_whole(self, value: Any, declared: Declared) -> Any:
+        try:
+            return self.dump(value, declared)
+        except Exception as error:
+            raise refusal(value, error) from None
 
     def dump(self, value: Any, declared: Declared, depth: int = 0) -> Any:
         kind: Any = type(value)
@@ -126,6 +136,12 @@ class Dumper:
         if factory is not None and not isinstance(factory, type):
             raise Misfit("a defaultdict's factory must be a class, such as list")
         return {"$factory": factory and self._names.name(factory, ANY)}
+
+
+def refusal(value: Any, error: Exception) -> UnloggableValue:
+    path = f"{type(value).__name__}{getattr(error, 'path', '')}"[:200]
+    why = TOO_DEEP if isinstance(error, RecursionError) else error
+    return UnloggableValue(f"{path} cannot be logged: {why}", path, value)
 
 
 def _in_order(data: Any) -> tuple[int, Any]:

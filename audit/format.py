@@ -1,15 +1,18 @@
 """The lines of a log, and the hash that chains them. docs/log.md describes the format."""
 
 from binascii import hexlify
+from collections.abc import Callable
 from hashlib import sha256
 from typing import Annotated, Any
 
 import msgspec
+from attrs import evolve
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 from msgspec.structs import astuple
 
 from loopchart.audit.errors import LogError
-from loopchart.engine import Note, NoteKind, Rest, Spend, Step
+from loopchart.engine import Call, Note, NoteKind, Rest, Spend, Step
+from loopchart.engine.errors import as_text
 from loopchart.engine.execution import Execution
 from loopchart.engine.outline import Outline
 from loopchart.engine.records import Sender
@@ -136,7 +139,13 @@ class Record(Struct, omit_defaults=True, gc=False):
     hash: str = ""
 
 
-def to_record(taken: Step | Note, payload: Any, run: Execution[Any], spent_before: Spend) -> Record:
+def to_record(
+    taken: Step | Note,
+    payload: Any,
+    run: Execution[Any],
+    spent_before: Spend,
+    args_of: Callable[[Call], Any],
+) -> Record:
     """The line for a record that the run has just taken. Writing and replay both use it."""
     if isinstance(taken, Step):
         transition, answers = taken.transition, taken.answers
@@ -157,7 +166,7 @@ def to_record(taken: Step | Note, payload: Any, run: Execution[Any], spent_befor
                 CallRecord(
                     call.number,
                     call.actor,
-                    call.args,
+                    args_of(call),
                     call.part.name,
                     call.timeout_ms,
                     call.budget_ms,
@@ -176,8 +185,8 @@ def to_record(taken: Step | Note, payload: Any, run: Execution[Any], spent_befor
         record.sender = taken.sender
         if taken.withdrawn:
             record.withdrawn = [call.number for call in taken.withdrawn]
-        if not run.pending:
-            record.rest = run.rest()
+        if not run.pending and (rest := run.rest()) is not None:
+            record.rest = rest if rest.reason is None else evolve(rest, reason=as_text(rest.reason))
     else:
         record = Record(
             taken.number, taken.time_ms, taken.kind, taken.part, taken.call, taken.event, payload

@@ -65,20 +65,18 @@ class Recorder:
         return self.codec.round_trip(payload)
 
     def append(self, record: Step | Note, stored_payload: Any, run: Execution[Any]) -> None:
-        line = to_record(record, stored_payload, run, self._spent)
-        line.upgrade, self._upgrade = self._upgrade, None
-        if has_result(line, run):
-            line.result = stored_result(run, self.codec.long_texts)
-        self._spent = run.root.context.spent
+        arguments = self.codec.arguments
         try:
-            for asked in line.calls:
-                asked.args = self.codec.dump_args(asked.args)
+            line = to_record(record, stored_payload, run, self._spent, arguments.as_data)
+            line.upgrade, self._upgrade = self._upgrade, None
+            if has_result(line, run):
+                line.result = stored_result(run, self.codec.long_texts)
             self._queue(self._recent.encode(line))
-        except (UnloggableValue, TypeError, ValueError) as error:
-            raise ChartError(f"the calls of step {line.n} cannot be logged: {error}") from None
-        if isinstance(record, Step):
-            for call in record.calls:
-                call.args = self.codec.detached(call.args)
+        except (UnloggableValue, UnicodeError) as error:
+            raise ChartError(f"step {record.number} cannot be logged: {error}") from None
+        self._spent = run.root.context.spent
+        for call in record.calls if isinstance(record, Step) else ():
+            arguments.detach(call)
 
     def _queue(self, text: bytes) -> None:
         self._hash, line = sealed(self._hash, memoryview(text)[:-1])

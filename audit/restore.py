@@ -75,11 +75,11 @@ class _Restorer:
         run, reader, spent_before = self.run, self._reader, self.run.root.context.spent
         try:
             taken = self._step(record)
-            replayed = to_record(taken, record.payload, run, spent_before)
+            replayed = to_record(
+                taken, record.payload, run, spent_before, self._codec.arguments.as_data
+            )
             replayed.result, replayed.upgrade = record.result, record.upgrade
             replayed.sender, replayed.hash = record.sender, record.hash
-            for asked in replayed.calls:
-                asked.args = self._codec.dump_args(asked.args)
         except UnknownClass as error:
             raise UnknownClass(
                 f"cannot read line {reader.line} of {reader.path}: {error}"

@@ -58,8 +58,12 @@ class UnloggableValue(RunInterrupted):
 
 def describe_error(error: BaseException) -> str:
     """The exception's type and message, as text that a log can hold."""
-    text = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-    return text.encode(errors="backslashreplace").decode()
+    return as_text(f"{type(error).__name__}: {error}" if str(error) else type(error).__name__)
+
+
+def as_text(value: object) -> str:
+    """Half of a surrogate pair, as a cut reply can end in, is spelt out."""
+    return str(value).encode(errors="backslashreplace").decode()
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -3,6 +3,7 @@
 import json
 import random
 import tracemalloc
+import weakref
 from dataclasses import dataclass, field
 from hashlib import sha256
 
@@ -12,11 +13,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from statemachine import State, StateMachine
 
-from loopchart import AutoLoop, Completed, Graph, NeedsContinuation, Node, Stepper, fork, replay
+from loopchart import (
+    AutoLoop,
+    Completed,
+    Graph,
+    NeedsContinuation,
+    Node,
+    Stepper,
+    fork,
+    replay,
+    run,
+)
 from loopchart.audit import DamagedLog
 from loopchart.audit.codec import Codec
 from loopchart.audit.reader import LogReader
 from loopchart.engine import Call, Context, Machine, Success
+from loopchart.testing import Script
 
 TURNS = 60
 LINES_PER_TURN_BYTES = 1000
@@ -166,6 +178,28 @@ def test_a_turn_handles_none_of_the_earlier_messages_text(shape, log):
         written = least_memory(stepper.send(Said(words(n, 2000))) for n in range(8))
     with LogReader(log) as reader:
         assert max(written, least_memory(reader)) < 200_000  # of a million
+
+
+def test_long_lists_that_calls_have_done_with_are_let_go(log):
+    made = []
+
+    def dispatch(prompt, attempt):
+        return [Frozen(f"{attempt} {n}") for n in range(40)]
+
+    def verify(documents, attempt):
+        made.append(weakref.ref(documents[0]))
+        assert sum(each() is not None for each in made) < 8
+        return NeedsContinuation(None, "more")
+
+    run(AutoLoop("go", 20), dispatcher=dispatch, verifier=verify, log=log, fsync=False)
+
+
+def test_a_short_value_that_repeats_a_list_is_no_source_for_later_ones(log):
+    numbers, long, other = list(range(32)), words(1, 2000), "x" * 700
+    results = [(numbers, long), (numbers, other), ([*numbers, 1], other + long)]
+    verifier = Script(*[NeedsContinuation(None, "more")] * 3)
+    result = run(AutoLoop("go", 3), dispatcher=Script(*results), verifier=verifier, log=log)
+    assert replay(log, strict=True).result == result
 
 
 CHANGE = st.builds(

@@ -26,6 +26,7 @@ from loopchart import (
     Attest,
     AutoLoop,
     Completed,
+    Failed,
     Graph,
     LogError,
     Node,
@@ -282,8 +283,9 @@ def test_two_classes_under_one_name_are_refused(log):
 
 def test_a_class_in_the_configuration_keeps_its_name_for_the_whole_run(log):
     twin = dataclasses.make_dataclass("Task", ["title"])
+    graph = Graph([Node("a"), Node("b", needs=["a"], data={"task": Task("a")})])
     with pytest.raises(UnloggableValue, match="two classes are called 'Task'"):
-        run(Graph([Node("a", data={"task": Task("a")})]), worker=lambda _: twin("b"), log=log)
+        run(graph, worker=lambda _: twin("b"), log=log)
     assert replay(log, types=[Task]).pending
 
 
@@ -324,6 +326,18 @@ def test_a_built_in_loops_result_needs_no_naming(log):
     )
     run_returning(inner, log)
     assert replay(log).result.final_result == inner
+
+
+def test_a_reason_that_ends_in_half_a_character_ends_the_run(log):
+    actors = {"dispatcher": Script(1), "verifier": Script(Failed(1, "cut \ud83d"))}
+    result = run(AutoLoop("go"), log=log, **actors)
+    assert (result.error, assert_replays(log)) == ("cut \ud83d", result)
+    assert replay(log).rest.reason == "cut \\ud83d"
+
+
+def test_a_number_with_too_many_digits_is_refused(log):
+    with pytest.raises(UnloggableValue, match="digits"):
+        run_returning(10**5000, log)
 
 
 def test_a_secret_is_never_written(log):
