@@ -18,16 +18,13 @@ from loopchart.actors.workspace.git import WorkspaceError, in_thread
 from loopchart.actors.workspace.restoring import remove_files
 from loopchart.actors.workspace.run_snapshots import MAIN_ROOT
 from loopchart.actors.workspace.snapshots import Snapshots
-from loopchart.actors.workspace.turn_recorder import START_KEY
+from loopchart.actors.workspace.turn_recorder import START_KEY, WORKTREE_KEY
 from loopchart.actors.workspace.worktree import Worktree
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.graph import Escalate, Node
 from loopchart.machines.graph.signals import Opened, Saved
 from loopchart.machines.graph.state import NodeContext
-
-WORKTREE_KEY = "worktree:"
-"""A memo's key, which ends in the id of the node or item."""
 
 
 class WorktreeMemo(msgspec.Struct):

@@ -18,13 +18,13 @@ from loopchart.actors.workspace.git import in_thread
 from loopchart.actors.workspace.history import FileHistory
 from loopchart.actors.workspace.ignore_rules import exactly
 from loopchart.actors.workspace.snapshots import Snapshots
+from loopchart.actors.workspace.turn_recorder import BRANCH_KEY
 from loopchart.engine.active_call import current_call
 from loopchart.machines.graph.merge import Combined, MergeChecked, MergeContext, Resolved, Settled
 from loopchart.machines.graph.state import NodeContext
 from loopchart.machines.judge.values import Checked, Evidence, Trial
 from loopchart.machines.turns import TurnFailed
 
-BRANCH_KEY = "branch"
 _MARKER = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 _REPORT_CHARS = 8000
 

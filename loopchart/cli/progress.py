@@ -29,7 +29,7 @@ from loopchart.runs.notifying import is_wait
 _NOTICES_KEPT = 5
 _LIVE_LINES_PER_FLUSH = 40
 _LIVE_BUFFER_BYTES = 256 << 10
-_FRAME_SECONDS, _BURST_SECONDS = 0.25, 0.03
+_FRAME_SECONDS = 0.1
 _NOTED = {
     NoteKind.REPEATED: "making an interrupted call again",
     NoteKind.LATE: "an outcome came too late to count",
@@ -60,7 +60,6 @@ class ProgressDisplay(Listener, Watcher):
     @contextmanager
     def live(self, output: BackgroundOutput) -> Iterator[None]:
         """Wrap the driving in it, within the event loop."""
-        self._output = output
         if sys.stderr.isatty():
             self._live = Live(
                 console=Console(stderr=True),
@@ -71,12 +70,12 @@ class ProgressDisplay(Listener, Watcher):
                 redirect_stderr=False,
             )
             self._live.start()
-            self._draw_in(0)
+            drawing = asyncio.create_task(self._keep_drawing(self._live, output))
         try:
             yield
         finally:
             if self._live is not None:
-                self._next_frame.cancel()
+                drawing.cancel()
                 self._draw(self._live)
                 self._live.stop()
                 self._live = None
@@ -125,37 +124,24 @@ class ProgressDisplay(Listener, Watcher):
         tell(styled(text, fg="yellow"))
 
     def print(self, *lines: str) -> None:
-        """Print `styled` lines above the live status."""
-        if not lines:
-            return
-        if self._live is None:
+        """Print `styled` lines above the live status, with its next frame."""
+        if self._live is not None:
+            self._unprinted.add("".join(f"{line}\n" for line in lines).encode())
+        elif lines:
             tell("\n".join(lines))
-            return
-        if not self._unprinted:
-            self._draw_soon()
-        self._unprinted.add("".join(f"{line}\n" for line in lines).encode())
 
     def ask(self, question: str) -> None:
         """Keep a `styled` question below the live status. An empty one takes it away."""
         self._question = question
         if self._live is not None:
-            self._draw_soon()
+            self._live.refresh()  # at once, since it echoes what is typed
 
-    def _draw_soon(self) -> None:
-        """Not at once, so that a burst of lines shares one frame."""
-        if self._next_frame.when() > asyncio.get_running_loop().time() + _BURST_SECONDS:
-            self._next_frame.cancel()
-            self._draw_in(_BURST_SECONDS)
-
-    def _draw_in(self, seconds: float) -> None:
-        def draw() -> None:
+    async def _keep_drawing(self, live: Live, output: BackgroundOutput) -> None:
+        while True:
             # A paused terminal gets no frames, which would all be stale when it went on.
-            behind = self._output.is_behind
-            self._draw_in(_BURST_SECONDS if behind else _FRAME_SECONDS)
-            if self._live is not None and not behind:
-                self._draw(self._live)
-
-        self._next_frame = asyncio.get_running_loop().call_later(seconds, draw)
+            if not output.is_behind:
+                self._draw(live)
+            await asyncio.sleep(_FRAME_SECONDS)
 
     def _draw(self, live: Live) -> None:
         live.refresh()

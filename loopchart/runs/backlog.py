@@ -5,7 +5,7 @@ from typing import Any
 from attrs import field, frozen
 
 from loopchart.actors.graph import TICKETS
-from loopchart.actors.node_worktrees import WORKTREE_KEY
+from loopchart.actors.workspace.turn_recorder import WORKTREE_KEY
 from loopchart.engine import Spend
 from loopchart.engine.execution import Execution
 from loopchart.engine.part import item_name

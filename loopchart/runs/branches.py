@@ -8,15 +8,16 @@ import msgspec
 from attrs import evolve, frozen
 
 from loopchart.actors.judge.case import CaseState, memo_keys
-from loopchart.actors.node_worktrees import WORKTREE_KEY, WorktreeMemo, subject_of
+from loopchart.actors.node_worktrees import WorktreeMemo, subject_of
 from loopchart.actors.recipe import MERGE_JOB, Recipe
-from loopchart.actors.run_branch import BRANCH_KEY, BranchMemo
+from loopchart.actors.run_branch import BranchMemo
 from loopchart.actors.work_folder import Watcher, WorkFolder
 from loopchart.actors.workspace.changes import Change
 from loopchart.actors.workspace.git import Git
 from loopchart.actors.workspace.history import FileHistory
 from loopchart.actors.workspace.ignore_rules import exactly
 from loopchart.actors.workspace.run_snapshots import MAIN_ROOT
+from loopchart.actors.workspace.turn_recorder import BRANCH_KEY, WORKTREE_KEY
 from loopchart.actors.workspace.worktree import RunWorktree, Worktree
 from loopchart.engine import StateKind
 from loopchart.machines.graph import NodeStatus

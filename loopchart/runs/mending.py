@@ -7,10 +7,10 @@ from typing import Any
 from attrs import evolve, frozen
 
 from loopchart.actors.recipe import JOB, MERGE_JOB, AgentSettings, Recipe
-from loopchart.actors.run_branch import BRANCH_KEY
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.wiring import build_actors
 from loopchart.actors.work_folder import Watcher
+from loopchart.actors.workspace.turn_recorder import BRANCH_KEY
 from loopchart.audit.codec import Codec
 from loopchart.audit.versions import versions_of
 from loopchart.engine import Machine, NoteKind

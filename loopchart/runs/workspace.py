@@ -10,14 +10,17 @@ from typing import Any, NamedTuple
 
 from loopchart.actors.judge.check import journal_in, records_of
 from loopchart.actors.judge.swap import recover
-from loopchart.actors.node_worktrees import WORKTREE_KEY
 from loopchart.actors.process.orphans import stop_orphans
-from loopchart.actors.run_branch import BRANCH_KEY
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.workspace.changes import Change
 from loopchart.actors.workspace.history import FileHistory
 from loopchart.actors.workspace.run_snapshots import MAIN_ROOT, NODE_ROOT, Rewind
-from loopchart.actors.workspace.turn_recorder import from_main_root, own_changes
+from loopchart.actors.workspace.turn_recorder import (
+    BRANCH_KEY,
+    WORKTREE_KEY,
+    from_main_root,
+    own_changes,
+)
 from loopchart.audit.format import Record
 from loopchart.audit.reader import LogReader
 from loopchart.audit.spare import is_live

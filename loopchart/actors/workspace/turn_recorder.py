@@ -21,8 +21,9 @@ from loopchart.actors.workspace.run_snapshots import MAIN_ROOT, Rewind, RunSnaps
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import LoopchartError, RunInterrupted
 
-START_KEY, TURN_KEY = "start:", "turn:"
-"""The memos' keys, which end in the node's id if there is one."""
+START_KEY, TURN_KEY, WORKTREE_KEY = "start:", "turn:", "worktree:"
+"""The keys of the memos that name snapshots. They end in the node's id if there is one."""
+BRANCH_KEY = "branch"
 
 _FIRST_KEY = "first snapshot:"
 _NO_SNAPSHOT = "no snapshot could be taken"
