@@ -119,6 +119,5 @@ def report_rest(run: RunState[Any], child: Part) -> None:
     assert parent is not None
     assert parent.nest is not None
     parent.nest.rest = run.perform(child.machine.rest, state, child.context)
-    parent.nest.resumable = child.awaits_resume
     parent.nest.state, parent.nest.context = child.state, child.context
     run.messages.append((parent, Finished(run.perform(child.machine.result, state, child.context))))

@@ -246,8 +246,8 @@ class Nest:
         part: Where the event that a paused machine waits for can be sent.
         owner: The state whose enter action asked for it.
         rest: The ending or pause that the latest `Finished` is about.
-        resumable: Whether that is a pause that takes `Resume`. The prover tells states apart by it.
-        state, context: The nested machine's, as it rests there.
+        state: The nested machine's, as it rests there.
+        context: Likewise.
     """
 
     machine: Machine[Any]
@@ -255,7 +255,6 @@ class Nest:
     part: str = ""
     owner: str | None = None
     rest: Rest | None = None
-    resumable: bool = False
     state: State | None = None
     context: Any = None
 
