@@ -3,7 +3,7 @@
 from loopchart.engine import Call, Spend
 from loopchart.engine.machine import Share
 from loopchart.machines.graph.config import NO_LIMIT
-from loopchart.machines.graph.state import GraphContext, NodeContext, NodeStatus
+from loopchart.machines.graph.state import GraphContext, NodeContext, NodeStatus, first
 from loopchart.machines.turns.budget import MAX_UNKNOWN_TURNS, least, spent_budget, why_spent
 
 
@@ -41,10 +41,9 @@ def _leeway(graph: GraphContext, written_off: int) -> int:
     """One stop leaves the spend of every node at work unknown, and each gets one more turn."""
     if graph.spent.unknown_turns < written_off + MAX_UNKNOWN_TURNS:
         return 0
-    at_work = (NodeStatus.READY, NodeStatus.RUNNING)
-    return max(
-        0, sum(n.spent.unknown_turns > 0 and n.status in at_work for n in graph.nodes.values()) - 1
-    )
+    most, tallies = graph.config.max_parallel, (graph.running, graph.retrying, graph.frontier)
+    at_work = {n.id for tally in tallies for n in first(tally, most) if n.spent.unknown_turns > 0}
+    return max(0, min(len(at_work), most) - 1)
 
 
 def time_to_stop_ms(node: NodeContext) -> int | None:

@@ -21,7 +21,7 @@ from loopchart import (
 from loopchart.machines.auto import NeedsContinuation
 from loopchart.machines.goal import GoalVerdict, TaskResult
 from loopchart.machines.graph import Answer, Approve, Escalate, Retry
-from loopchart.machines.turns import Tell, TurnPolicy
+from loopchart.machines.turns import Tell, TurnFailed, TurnPolicy
 from loopchart.testing import Script, Slow, VirtualClock
 
 LOOP = GoalLoop("go", turn_policy=TurnPolicy())
@@ -179,3 +179,12 @@ def test_a_loop_that_the_budget_stopped_starts_afresh_when_it_is_retried():
     hand.run.send(Retry("a"))
     hand.run.send(Extend({"max_cost_usd": 5}))
     assert hand.call("a", "runner").args[0].iteration == 1
+
+
+def test_only_turns_that_ran_side_by_side_count_as_one_of_unknown_spend():
+    nodes = [Node(f"n{n}", turn_policy=TurnPolicy()) for n in range(30)]
+    hand = Hand(*nodes, max_parallel=2, max_cost_usd=8)
+    while hand.running:
+        hand.answer(hand.running[0], TurnFailed("outage", usage=Usage(unknown_turns=1)))
+    assert len(hand.requests) <= 2 * 2 + 2
+    assert "cannot be kept" in hand.node("n29").reason
