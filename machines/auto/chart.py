@@ -11,14 +11,9 @@ from typing import Any
 from attrs import define
 from statemachine import State, StateMachine
 
-from loopchart.engine import Call, Cancel, Failure, Pause, Review, Success, calls
+from loopchart.engine import Call, Failure, Pause, Review, Success, calls
 from loopchart.machines.auto.config import AutoLoopConfig
-from loopchart.machines.auto.values import (
-    Completed,
-    Dispatched,
-    Failed,
-    NeedsContinuation,
-)
+from loopchart.machines.auto.values import Completed, Dispatched, Failed, NeedsContinuation
 from loopchart.machines.judge import chart as judge
 from loopchart.machines.judge.values import Trial
 from loopchart.machines.turns import rules as turn
@@ -32,8 +27,6 @@ class AutoLoopContext(judge.JudgedContext[AutoLoopConfig], TurnContext[AutoLoopC
     iterations: int = 0
     next_prompt: str | None = None
     result: Any = None
-    error: str | None = None
-    question: str | None = None
 
     def ask(self, trial: Trial) -> Call:
         return self.timed_call(trial, self.evidence)
@@ -65,7 +58,7 @@ def keep_next_prompt(ctx: AutoLoopContext, payload: NeedsContinuation) -> None:
 
 
 def keep_error(ctx: AutoLoopContext, payload: Failed) -> None:
-    ctx.result, ctx.error = payload.result, payload.error
+    ctx.result, ctx.reason = payload.result, payload.error
 
 
 def end_turn(ctx: AutoLoopContext, payload: Dispatched) -> None:
@@ -81,10 +74,6 @@ def keep_question(ctx: AutoLoopContext, payload: Question) -> None:
 
 def refund_iteration(ctx: AutoLoopContext, payload: object) -> None:
     ctx.iterations -= 1
-
-
-def keep_cancel_reason(ctx: AutoLoopContext, payload: Cancel) -> None:
-    ctx.error = payload.reason
 
 
 def pass_on_feedback(ctx: AutoLoopContext, payload: object) -> None:
@@ -170,4 +159,4 @@ class AutoLoopChart(StateMachine):
         | deciding.from_(suspended, blocked, on=telling.keep_instruction)
         | telling.keeping_instructions(unfinished, exhausted, budget)
     )
-    cancel = unfinished.to(cancelled, on=keep_cancel_reason)
+    cancel = unfinished.to(cancelled, on=turn.keep_cancel_reason)

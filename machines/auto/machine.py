@@ -24,16 +24,8 @@ from loopchart.machines.judge.chart import JUDGE, judge_actor
 from loopchart.machines.judge.values import ApproveTests, Checked
 from loopchart.machines.judge.wording import review_reason
 from loopchart.machines.turns.policy import with_policy
-from loopchart.machines.turns.rules import QUESTION, cause_of_suspension, why_suspended
+from loopchart.machines.turns.rules import cause_of, why_stopped
 from loopchart.machines.turns.values import Question, Tell, TurnFailed, Waited
-
-
-def _error(status: AutoLoopStatus, ctx: AutoLoopContext) -> str | None:
-    if status is AutoLoopStatus.BUDGET:
-        return ctx.why_out_of_budget()
-    if status is AutoLoopStatus.SUSPENDED and ctx.failure is not None:
-        return why_suspended(ctx.failure)
-    return ctx.question if status is AutoLoopStatus.BLOCKED else ctx.error
 
 
 @frozen
@@ -83,17 +75,16 @@ class AutoLoop(AutoLoopConfig, Machine[AutoLoopResult[T], AutoLoopContext]):
         return bound(self)
 
     def result(self, state: str, ctx: AutoLoopContext) -> AutoLoopResult[T]:
-        status = AutoLoopStatus(state)
-        return AutoLoopResult(status, ctx.iterations, ctx.result, _error(status, ctx), ctx.evidence)
+        status, error = AutoLoopStatus(state), why_stopped(state, ctx)
+        return AutoLoopResult(status, ctx.iterations, ctx.result, error, ctx.evidence)
 
     def rest(self, state: str, ctx: AutoLoopContext) -> Rest:
-        reason = _error(AutoLoopStatus(state), ctx)
+        reason = why_stopped(state, ctx)
         if state == AutoLoopStatus.EXHAUSTED:
             reason = f"not verified as done by iteration {ctx.iterations}, the last allowed"
         if state == AutoLoopStatus.NEEDS_REVIEW:
             reason = review_reason(ctx.evidence)
-        causes = {"blocked": QUESTION, "suspended": cause_of_suspension(ctx.failure)}
-        return Rest(state, self.compiled.table.states[state].kind, reason, causes.get(state))
+        return Rest(state, self.compiled.table.states[state].kind, reason, cause_of(state, ctx))
 
     def briefed(self, brief: Brief) -> Self:
         return evolve(self, initial_prompt=brief.around(self.initial_prompt))

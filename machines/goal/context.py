@@ -50,7 +50,6 @@ class GoalContext(JudgedContext[GoalConfig], TurnContext[GoalConfig]):
     result: TaskResult | None = None
     verdict: GoalVerdict | None = None
     error_code: str | None = None
-    reason: str | None = None
 
     def ask(self, trial: Trial) -> Call:
         return self.timed_call(trial, self.evidence)

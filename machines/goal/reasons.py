@@ -5,8 +5,8 @@ from loopchart.machines.goal.guards import MAX_SAME_FAILURES
 from loopchart.machines.goal.tasks import TaskStatus
 from loopchart.machines.goal.values import GoalStatus
 from loopchart.machines.judge.wording import review_reason
+from loopchart.machines.turns import rules as turn
 from loopchart.machines.turns.budget import TIME
-from loopchart.machines.turns.rules import QUESTION, STALLED, cause_of_suspension, why_suspended
 
 _FILES_NAMED = 20
 
@@ -30,7 +30,7 @@ def _explanation(status: GoalStatus, ctx: GoalContext) -> str:
     if ctx.in_review:
         return review_reason(ctx.evidence)
     if status is GoalStatus.SUSPENDED and ctx.failure is not None:
-        return why_suspended(ctx.failure)
+        return turn.why_suspended(ctx.failure)
     task = ctx.result
     assert task is not None
     if task.status is not TaskStatus.COMPLETED:
@@ -45,8 +45,6 @@ def _explanation(status: GoalStatus, ctx: GoalContext) -> str:
 
 
 def cause_of(status: GoalStatus, ctx: GoalContext) -> str | None:
-    if status is GoalStatus.SUSPENDED:
-        return cause_of_suspension(ctx.failure)
-    if status is GoalStatus.BLOCKED and ctx.result is not None:
-        return QUESTION if ctx.result.status is TaskStatus.BLOCKED else STALLED
-    return None
+    if status is GoalStatus.BLOCKED and ctx.result and ctx.result.status is not TaskStatus.BLOCKED:
+        return turn.STALLED
+    return turn.cause_of(status, ctx)

@@ -32,6 +32,8 @@ class TurnContext(Context[Config]):
         undelivered: Instructions from a person, which wait for the next turn.
         instructions: Those that go with the turn under way, and with every retry of it.
         written_off: The turns of unknown spend that a person has accepted, by raising a limit.
+        question: The agent's latest.
+        reason: Why the loop has ended, if a rule has said.
         call_time_budget_ms: The time budget in force when the latest call was made.
     """
 
@@ -47,6 +49,8 @@ class TurnContext(Context[Config]):
     undelivered: tuple[str, ...] = ()
     instructions: tuple[str, ...] = ()
     written_off: int = 0
+    question: str | None = None
+    reason: str | None = None
     call_time_budget_ms: int | None = None
 
     @property

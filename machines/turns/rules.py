@@ -10,7 +10,7 @@ When no retry is left the loop is suspended, and going on starts them afresh.
 from math import ceil
 from typing import Any
 
-from loopchart.engine import SLEEP, Call, calls
+from loopchart.engine import SLEEP, Call, Cancel, calls
 from loopchart.machines.turns.context import TurnContext
 from loopchart.machines.turns.policy import QUICK_RETRIES
 from loopchart.machines.turns.values import LASTING, TurnFailed, TurnFault
@@ -106,7 +106,11 @@ def write_off_unknown_spend(ctx: Ctx, payload: object) -> None:
     ctx.written_off = ctx.spent.unknown_turns
 
 
-# What a suspended loop says
+def keep_cancel_reason(ctx: Ctx, payload: Cancel) -> None:
+    ctx.reason = payload.reason
+
+
+# What a loop says where it rests. Every chart has these states under the same names.
 
 
 def why_suspended(failed: TurnFailed) -> str:
@@ -120,6 +124,16 @@ def why_suspended(failed: TurnFailed) -> str:
     return failed.message or f"the turn failed: {failed.fault}"
 
 
-def cause_of_suspension(failed: TurnFailed | None) -> str | None:
+def why_stopped(state: str, ctx: Ctx) -> str | None:
+    if state == "budget":
+        return ctx.why_out_of_budget()
+    if state == "suspended" and ctx.failure is not None:
+        return why_suspended(ctx.failure)
+    return ctx.question if state == "blocked" else ctx.reason
+
+
+def cause_of(state: str, ctx: Ctx) -> str | None:
     """An agent that is broken, and not just waited for, has interrupted its run."""
-    return None if failed is None or failed.fault in LASTING else INTERRUPTED
+    if state == "suspended" and ctx.failure is not None and ctx.failure.fault not in LASTING:
+        return INTERRUPTED
+    return QUESTION if state == "blocked" else None

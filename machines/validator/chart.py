@@ -77,13 +77,13 @@ class ValidatorChart(StateMachine):
     turn_failed = turn_under_way.to(deciding, on=do.take_back_turn)
     question = turn_under_way.to(blocked, on=[do.take_back_turn, do.keep_question])
     woke = deciding.from_(backing_off, waiting)
-    resume = deciding.from_(suspended, blocked, on=do.reopen)
+    resume = deciding.from_(suspended, blocked)
     extend = hitl.to(retrying, cond=do.cap_was_lifted, on=do.reopen) | budget.to(
         deciding, on=turn.write_off_unknown_spend
     )
     tell = (
         deciding.from_(working, respawning, cond=telling.at_once, on=telling.keep_instruction)
-        | deciding.from_(suspended, blocked, on=[telling.keep_instruction, do.reopen])
+        | deciding.from_(suspended, blocked, on=telling.keep_instruction)
         | telling.keeping_instructions(unfinished, hitl, budget)
     )
-    cancel = unfinished.to(cancelled, on=do.keep_cancel_reason)
+    cancel = unfinished.to(cancelled, on=turn.keep_cancel_reason)

@@ -44,7 +44,6 @@ class ValidatorContext(TurnContext[ValidatorConfig]):
     downgrade: bool = False
     verdict: Attest | Reject | None = None
     fault: Fault | None = None
-    reason: str | None = None
     timestamp: str | None = None
     attempts: list[AuditEntry] = field(factory=list)
 

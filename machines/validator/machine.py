@@ -8,7 +8,7 @@ from loopchart.engine import Actor, Brief, Legend, Machine, Migration, Rest
 from loopchart.engine.errors import describe_error
 from loopchart.engine.prover import Bound, Declaration
 from loopchart.machines.turns.policy import with_policy
-from loopchart.machines.turns.rules import QUESTION, cause_of_suspension, why_suspended
+from loopchart.machines.turns.rules import cause_of, why_stopped
 from loopchart.machines.turns.values import Question, Tell, TurnFailed, Waited
 from loopchart.machines.validator.chart import ValidatorChart
 from loopchart.machines.validator.config import ValidatorConfig
@@ -37,14 +37,6 @@ def _respawned(returned: object) -> Respawned:
     if returned is not None:
         raise TypeError(f"respawn_worker must return None, Respawned or Fault: {returned!r:.80}")
     return Respawned()
-
-
-def _reason(state: str, ctx: ValidatorContext) -> str | None:
-    if state == ValidatorOutcome.BUDGET:
-        return ctx.why_out_of_budget()
-    if state == ValidatorOutcome.SUSPENDED and ctx.failure is not None:
-        return why_suspended(ctx.failure)
-    return ctx.reason
 
 
 @frozen
@@ -102,13 +94,12 @@ class ValidatorLoop(ValidatorConfig, Machine[ValidatorResult, ValidatorContext])
             ctx.attempts.copy(),
             ctx.verdict,
             ctx.fault,
-            _reason(state, ctx),
+            why_stopped(state, ctx),
         )
 
     def rest(self, state: str, ctx: ValidatorContext) -> Rest:
-        causes = {"blocked": QUESTION, "suspended": cause_of_suspension(ctx.failure)}
         kind = self.compiled.table.states[state].kind
-        return Rest(state, kind, _reason(state, ctx), causes.get(state))
+        return Rest(state, kind, why_stopped(state, ctx), cause_of(state, ctx))
 
     def briefed(self, brief: Brief) -> Self:
         return evolve(self, briefing=brief.around(self.briefing))

@@ -1,6 +1,6 @@
 """The guards and actions of the validator's chart."""
 
-from loopchart.engine import SLEEP, Call, Cancel, calls
+from loopchart.engine import SLEEP, Call, calls
 from loopchart.machines.turns.values import Question
 from loopchart.machines.validator.context import ValidatorContext
 from loopchart.machines.validator.faults import (
@@ -143,7 +143,7 @@ def end_worker_turn(ctx: ValidatorContext, payload: Respawned) -> None:
 
 def keep_question(ctx: ValidatorContext, payload: Question) -> None:
     ctx.forget_retries()
-    ctx.reason = payload.text
+    ctx.question = payload.text
 
 
 @calls(SLEEP)
@@ -213,10 +213,6 @@ def report_shared_cap(ctx: ValidatorContext, payload: object) -> None:
 def report_failed_respawn(ctx: ValidatorContext, payload: Fault) -> None:
     ctx.fault, ctx.worker_is_next = payload, False
     _escalate(ctx, RetryDecision.ESCALATE_HITL, f"the worker's respawn failed with {payload.kind}")
-
-
-def keep_cancel_reason(ctx: ValidatorContext, payload: Cancel) -> None:
-    ctx.reason = payload.reason
 
 
 def reopen(ctx: ValidatorContext, payload: object) -> None:
