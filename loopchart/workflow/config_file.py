@@ -15,61 +15,23 @@ from attrs import frozen
 from loopchart.actors.process.origins import runs_behind
 from loopchart.audit.disk import write_atomically
 from loopchart.engine.errors import ConfigError
-from loopchart.workflow.tables import AGENT_KEYS
-from loopchart.workflow.toml_file import (
-    Count,
-    Dollars,
-    Duration,
-    NonNegative,
-    TomlTable,
-    convert_table,
-    in_file,
-    read_toml,
-)
+from loopchart.workflow.tables import AGENT_KEYS, LoopTable
+from loopchart.workflow.toml_file import Count, NonBlank, convert_table, in_file, read_toml
 
 CONFIG_FILE = "loopchart.toml"
 Settings = dict[str, Any]
 """By key, as they are written."""
 
 
-class ConfigTable(TomlTable, frozen=True, kw_only=True):
-    """Each key is the name of a flag."""
+class ConfigTable(LoopTable, frozen=True, kw_only=True):
+    """Each key is the name of a flag, so arguments can also be written in one string."""
 
-    agent: str | None = None
-    model: str | None = None
-    agent_args: tuple[str, ...] | str | None = None
-    prices: str | None = None
-    fresh_context: bool | None = None
-    fallback_agent: str | None = None
-    fallback_model: str | None = None
-    fallback_args: tuple[str, ...] | str | None = None
-    fallback_prices: str | None = None
-
-    check: str | None = None
-    protect: tuple[str, ...] | None = None
-    allow: tuple[str, ...] | None = None
-
-    validator: str | None = None
-    validator_model: str | None = None
-    validator_args: tuple[str, ...] | str | None = None
-    validator_prices: str | None = None
-
-    max_iterations: Count | None = None
-    max_attempts: Count | None = None
-    max_cost: Dollars | None = None
-    max_tokens: Count | None = None
-    max_time: Duration | None = None
+    agent_args: tuple[str, ...] | str | None = None  # type: ignore[assignment]
+    fallback_args: tuple[str, ...] | str | None = None  # type: ignore[assignment]
+    validator_args: tuple[str, ...] | str | None = None  # type: ignore[assignment]
     max_parallel: Count | None = None
-    stall_limit: NonNegative | None = None
-    agent_timeout: Duration | None = None
-    idle_timeout: Duration | None = None
-    check_timeout: Duration | None = None
-    validator_timeout: Duration | None = None
-    limit_wait: Duration | None = None
-
-    worktree: bool | None = None
-    setup: str | None = None
-    notify: str | None = None
+    setup: NonBlank | None = None
+    notify: NonBlank | None = None
 
 
 def read_settings(path: Path) -> Settings:
@@ -87,9 +49,6 @@ def require_valid(settings: Settings) -> None:
     if "hidden_check" in settings:
         raise ConfigError("the agent can read this file, so give hidden_check as --hidden-check")
     convert_table(settings, ConfigTable)
-    for key in ("agent", "fallback_agent", "check", "validator", "setup", "notify"):
-        if key in settings and not settings[key].strip():
-            raise ConfigError(f"{key}: is empty")
 
 
 @frozen

@@ -16,7 +16,7 @@ from loopchart.machines.turns.budget import DEFAULT_TIME_MS
 from loopchart.machines.turns.policy import TurnPolicy
 from loopchart.workflow.nodes import NodeReader, given
 from loopchart.workflow.tables import ConditionTable, WorkflowFile
-from loopchart.workflow.toml_file import fault, in_file, json_schema, read_toml
+from loopchart.workflow.toml_file import errors_at, fault, in_file, json_schema, read_toml
 
 MAX_CHARACTERS = 64 << 20
 """Of all nodes, with the prompts, commands and criteria that they share written out."""
@@ -101,11 +101,9 @@ def _condition(name: str, table: ConditionTable) -> Condition:
     if (table.value is None) != (table.test == "truthy"):
         why = "is missing" if table.value is None else "does not go with the test 'truthy'"
         raise fault(("conditions", name, "value"), why)
-    try:
+    with errors_at("conditions", name, "value"):
         # Masked as the answers are that it is compared with.
         return Condition(table.test, Secrets().mask_json(table.value), path=table.path)
-    except ConfigError as error:
-        raise fault(("conditions", name, "value"), error) from None
 
 
 def _require_costs(workflow: Workflow) -> None:
@@ -116,11 +114,9 @@ def _require_costs(workflow: Workflow) -> None:
             if MERGE_JOB in node.data:
                 agents.append(("prices", workflow.recipe.jobs[node.data[MERGE_JOB]].agent))
             for key, agent in agents:
-                try:
-                    if agent is not None:
+                if agent is not None:
+                    with errors_at("nodes", node.id, key):
                         agent.require_cost()
-                except ConfigError as error:
-                    raise fault(("nodes", node.id, key), error) from None
 
 
 def _require_lists(file: WorkflowFile) -> None:

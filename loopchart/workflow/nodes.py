@@ -22,7 +22,7 @@ from loopchart.machines.validator import ValidatorLoop
 from loopchart.workflow.criteria_file import parse_criteria
 from loopchart.workflow.tables import AGENT_KEYS, Defaults, NodeTable, WorkflowFile
 from loopchart.workflow.text_file import read_text
-from loopchart.workflow.toml_file import fault
+from loopchart.workflow.toml_file import errors_at, fault
 
 DEFAULT_TIMEOUT_MS = round(DEFAULT_TURN_SECONDS * 1000)
 _ASKING_TIMEOUT_MS = 60_000
@@ -59,13 +59,16 @@ _KINDS_OF_KEY = {
     ]
     for key in keys.split()
 }
-_DEFAULTS = Defaults.__struct_fields__
-_OWNER_OF_KEY = {key: owner for owner, keys in AGENT_KEYS.items() for key in keys}
+_DEFAULTS = set(Defaults.__struct_fields__) - {"max_tokens", "max_cost", "max_time"}
 
 
 def given(**settings: Any) -> dict[str, Any]:
     """Those that are set, so that the others keep the library's defaults."""
     return {name: value for name, value in settings.items() if value is not None}
+
+
+def _seconds(ms: int | None) -> float | None:
+    return None if ms is None else ms / 1000
 
 
 class NodeReader:
@@ -86,17 +89,16 @@ class NodeReader:
         else:
             self._kind = Kind.AGENT
         self._refuse_idle_keys()
+        self._table = replace(table, **self._defaults())
 
     def job(self) -> Recipe:
         kind, table = self._kind, self._table
         if kind is Kind.GATE:
             return Recipe()
-        folder = self._get("folder") or "."
+        folder = table.folder or "."
         answers_json = table.output == "json"
         if kind is Kind.COMMAND:
-            return Recipe(
-                folder=folder, command=self._required("command"), answers_json=answers_json
-            )
+            return Recipe(folder=folder, command=table.command, answers_json=answers_json)
         if table.prompt is table.prompt_file is None:
             raise self._fault("prompt", "is missing; a node needs a prompt, a command or a gate")
         judged = kind is Kind.VALIDATOR
@@ -104,7 +106,7 @@ class NodeReader:
             folder=folder,
             agent=self._worker(),
             check=self._check() if kind in _CHECKED else None,
-            validator=self._timed_agent("validator") if judged else None,
+            validator=self._timed_agent("validator", table.validator_timeout) if judged else None,
             criteria=self._criteria() if judged else None,
             answers_json=answers_json,
             read_only=bool(table.read_only),
@@ -129,7 +131,7 @@ class NodeReader:
         default_timeout_ms = None if kind in _LOOPS else DEFAULT_TIMEOUT_MS
         if kind is Kind.GATE:
             default_timeout_ms = _ASKING_TIMEOUT_MS
-        timeout_ms = self._get("timeout") or default_timeout_ms
+        timeout_ms = table.timeout or default_timeout_ms
         return Node(
             self._name,
             "" if kind in (Kind.GATE, Kind.COMMAND) else self._prompt(),
@@ -148,14 +150,14 @@ class NodeReader:
             loop=self._loop(),
             data=data,
             for_each=table.for_each,
-            worktree=bool(self._get("worktree")),
+            worktree=bool(table.worktree),
             turn_policy=self._worker().turn_policy if kind is Kind.AGENT else None,
             spends=kind not in (Kind.GATE, Kind.COMMAND),
             **given(
-                max_revisions=self._get("max_revisions"),
+                max_revisions=table.max_revisions,
                 max_items=table.max_items,
-                max_retries=self._get("max_retries"),
-                backoff_ms=self._get("backoff"),
+                max_retries=table.max_retries,
+                backoff_ms=table.backoff,
             ),
         )
 
@@ -173,30 +175,20 @@ class NodeReader:
         if self._table.max_items is not None and self._table.for_each is None:
             raise self._fault("max_items", "does nothing without `for_each`")
 
-    def _get(self, key: str) -> Any:
-        """The node's own value, or else the file's."""
-        value = getattr(self._table, key)
-        if value is not None or key not in _DEFAULTS:
-            return value
-        if self._kind not in _KINDS_OF_KEY.get(key, Kind):
-            return None
-        owner = _OWNER_OF_KEY.get(key)
-        if owner and getattr(self._file, owner) not in (None, self._get(owner)):
-            return None
-        return getattr(self._file, key)
+    def _defaults(self) -> dict[str, Any]:
+        """The file's keys that apply. A node with another agent takes none of the file's for it."""
+        file, table = self._file, self._table
+        keys = {key for key in _DEFAULTS if self._kind in _KINDS_OF_KEY.get(key, Kind)}
+        for role, its_keys in AGENT_KEYS.items():
+            if len({getattr(file, role), getattr(table, role)} - {None}) > 1:
+                keys -= set(its_keys)
+        return {key: getattr(file, key) for key in keys if getattr(table, key) is None}
 
     def _required(self, key: str) -> Any:
-        value = self._get(key)
-        if value is None:
+        if (value := getattr(self._table, key)) is None:
             where = "; set it here, or once at the top of the file" * (key in _DEFAULTS)
             raise self._fault(key, f"is missing{where}")
-        if isinstance(value, str) and not value.strip():
-            raise self._fault(key, "is empty")
         return value
-
-    def _seconds(self, key: str) -> float | None:
-        ms: int | None = self._get(key)
-        return None if ms is None else ms / 1000
 
     def _fault(self, key: str, why: object) -> ConfigError:
         return fault(("nodes", self._name, key), why)
@@ -220,46 +212,38 @@ class NodeReader:
 
     def _worker(self) -> AgentSettings:
         keys = ("fallback_agent", *AGENT_KEYS["fallback_agent"])
-        has_fallback = any(self._get(key) is not None for key in keys)
+        has_fallback = any(getattr(self._table, key) is not None for key in keys)
         fallback = self._agent("fallback_agent") if has_fallback else None
-        return evolve(self._timed_agent("agent"), fallback=fallback)
+        return evolve(self._timed_agent("agent", self._table.agent_timeout), fallback=fallback)
 
     def _agent(self, role: str) -> AgentSettings:
-        name, (model, args, prices) = self._required(role), AGENT_KEYS[role]
-        try:
-            return AgentSettings(name, self._get(model), self._get(args) or (), self._get(prices))
-        except ConfigError as error:
-            raise self._fault(prices, error) from None
+        name, keys = self._required(role), AGENT_KEYS[role]
+        model, args, prices = (getattr(self._table, key) for key in keys)
+        with errors_at("nodes", self._name, keys[-1]):
+            return AgentSettings(name, model, args or (), prices)
 
-    def _timed_agent(self, role: str) -> AgentSettings:
+    def _timed_agent(self, role: str, timeout_ms: int | None) -> AgentSettings:
         times = given(
-            timeout=self._seconds(f"{role}_timeout"),
-            idle_timeout=self._seconds("idle_timeout"),
-            limit_wait=self._seconds("limit_wait"),
-            fresh_context=self._get("fresh_context"),
+            timeout=_seconds(timeout_ms),
+            idle_timeout=_seconds(self._table.idle_timeout),
+            limit_wait=_seconds(self._table.limit_wait),
+            fresh_context=self._table.fresh_context,
         )
         return evolve(self._agent(role), **times)
 
     def _check(self) -> CheckSettings:
-        command = self._required("check")
+        command, table = self._required("check"), self._table
         options = given(
-            timeout=self._seconds("check_timeout"),
-            protect=self._get("protect"),
-            allow=self._get("allow"),
-            hidden=self._get("hidden_check"),
+            timeout=_seconds(table.check_timeout), protect=table.protect, allow=table.allow
         )
-        try:
-            return CheckSettings(command, **options).validated()
-        except ConfigError as error:
-            raise self._fault("check", error) from None
+        with errors_at("nodes", self._name, "check"):
+            return CheckSettings(command, hidden=table.hidden_check, **options).validated()
 
     def _criteria(self) -> Criteria:
         written = self._required("criteria")
         text = self._file_text("criteria") if isinstance(written, str) else None
-        try:
+        with errors_at("nodes", self._name, "criteria"):
             criteria = parse_criteria(text or "\n".join(map(self._as_item, written)))
-        except ConfigError as error:
-            raise self._fault("criteria", error) from None
         if not criteria.items:
             raise self._fault("criteria", "holds no criterion")
         return criteria
@@ -273,14 +257,14 @@ class NodeReader:
             return CommandReview()
         if self._kind not in _LOOPS:
             return None
-        worker = self._worker()
-        settings = given(turn_policy=worker.turn_policy, max_iterations=self._get("max_iterations"))
+        worker, table = self._worker(), self._table
+        settings = given(turn_policy=worker.turn_policy, max_iterations=table.max_iterations)
         match self._kind:
             case Kind.AUTO:
                 return AutoLoop("", judge=self._check().judge, **settings)
             case Kind.GOAL:
-                if (stall_limit := self._get("stall_limit")) is not None:
-                    settings["stall_limit"] = stall_limit or None
+                if table.stall_limit is not None:
+                    settings["stall_limit"] = table.stall_limit or None
                 return GoalLoop(
                     "",
                     verification_kind=VerificationKind.MECHANICAL,
@@ -296,8 +280,8 @@ class NodeReader:
                     turn_policy=worker.turn_policy,
                     worker_timeout_ms=worker.deadline_ms,
                     **given(
-                        validator_retry_max=self._get("max_attempts"),
-                        subagent_timeout_ms=self._get("validator_timeout"),
+                        validator_retry_max=table.max_attempts,
+                        subagent_timeout_ms=table.validator_timeout,
                     ),
                 )
         return None

@@ -7,7 +7,15 @@ Each key's line under `Attributes` is its description in the schema.
 from typing import Any, Literal
 
 from loopchart.machines.graph import Join
-from loopchart.workflow.toml_file import Count, Dollars, Duration, NonNegative, Positive, TomlTable
+from loopchart.workflow.toml_file import (
+    Count,
+    Dollars,
+    Duration,
+    NonBlank,
+    NonNegative,
+    Positive,
+    TomlTable,
+)
 
 Signal = Literal["answer", "escalate", "need_approval", "revise_needed", "timeout"]
 Test = Literal["truthy", "equals", "one_of", "contains", "above", "at_least", "below", "at_most"]
@@ -21,16 +29,11 @@ AGENT_KEYS = {
 """What is set for one agent, and means nothing to another that takes its place."""
 
 
-class Defaults(TomlTable, frozen=True, kw_only=True):
-    """The keys of a node that can also be set once, at the top.
+class LoopTable(TomlTable, frozen=True, kw_only=True):
+    """The keys that `loopchart.toml` takes too.
 
     Attributes:
-        folder: Where it runs, from the starting folder.
         worktree: Give it, or each of its items, a git worktree of its own.
-        timeout: The longest that one launch may take.
-        max_retries: Automatic retries after a failure.
-        backoff: The wait before the first retry. It doubles.
-        max_revisions: How often a reviewer may send work back.
         agent: claude, codex, gemini, opencode, acp:COMMAND, or a shell command that reads a prompt.
         model: The agent's model.
         agent_args: More arguments for the agent.
@@ -44,7 +47,6 @@ class Defaults(TomlTable, frozen=True, kw_only=True):
         fresh_context: Start a new conversation for every turn of a loop.
         agent_timeout: For one turn of the agent in a loop.
         check: The shell command that judges a goal or auto loop.
-        hidden_check: A second check, whose command and output the agent never gets.
         check_timeout: A check that takes longer has not passed.
         protect: Globs of more files that count as tests.
         allow: Globs of files that count as source, though they look like tests.
@@ -56,20 +58,18 @@ class Defaults(TomlTable, frozen=True, kw_only=True):
         validator_prices: As `prices`, for the validator.
         validator_timeout: For one validation.
         max_attempts: The most validations.
+        max_tokens: A budget of tokens.
+        max_cost: A budget in dollars.
+        max_time: A budget of running time.
     """
 
-    folder: str | None = None
     worktree: bool | None = None
-    timeout: Duration | None = None
-    max_retries: NonNegative | None = None
-    backoff: Duration | None = None
-    max_revisions: NonNegative | None = None
 
-    agent: str | None = None
+    agent: NonBlank | None = None
     model: str | None = None
     agent_args: tuple[str, ...] | None = None
     prices: str | None = None
-    fallback_agent: str | None = None
+    fallback_agent: NonBlank | None = None
     fallback_model: str | None = None
     fallback_args: tuple[str, ...] | None = None
     fallback_prices: str | None = None
@@ -78,37 +78,46 @@ class Defaults(TomlTable, frozen=True, kw_only=True):
     fresh_context: bool | None = None
     agent_timeout: Duration | None = None
 
-    check: str | None = None
-    hidden_check: str | None = None
+    check: NonBlank | None = None
     check_timeout: Duration | None = None
     protect: tuple[str, ...] | None = None
     allow: tuple[str, ...] | None = None
     max_iterations: Count | None = None
     stall_limit: NonNegative | None = None
 
-    validator: str | None = None
+    validator: NonBlank | None = None
     validator_model: str | None = None
     validator_args: tuple[str, ...] | None = None
     validator_prices: str | None = None
     validator_timeout: Duration | None = None
     max_attempts: Count | None = None
 
-
-class Budgeted(Defaults, frozen=True, kw_only=True):
-    """A node's own budget, or at the top that of the whole run.
-
-    Attributes:
-        max_tokens: A budget of tokens.
-        max_cost: A budget in dollars.
-        max_time: A budget of running time.
-    """
-
     max_tokens: Count | None = None
     max_cost: Dollars | None = None
     max_time: Duration | None = None
 
 
-class NodeTable(Budgeted, frozen=True, kw_only=True):
+class Defaults(LoopTable, frozen=True, kw_only=True):
+    """The keys of a node that can also be set once, at the top. A budget there is the whole run's.
+
+    Attributes:
+        folder: Where it runs, from the starting folder.
+        timeout: The longest that one launch may take.
+        max_retries: Automatic retries after a failure.
+        backoff: The wait before the first retry. It doubles.
+        max_revisions: How often a reviewer may send work back.
+        hidden_check: A second check, whose command and output the agent never gets.
+    """
+
+    folder: str | None = None
+    timeout: Duration | None = None
+    max_retries: NonNegative | None = None
+    backoff: Duration | None = None
+    max_revisions: NonNegative | None = None
+    hidden_check: str | None = None
+
+
+class NodeTable(Defaults, frozen=True, kw_only=True):
     """One node.
 
     Attributes:
@@ -130,11 +139,11 @@ class NodeTable(Budgeted, frozen=True, kw_only=True):
         gate: Wait for a person's verdict: true, or the question to ask.
     """
 
-    prompt: str | None = None
-    prompt_file: str | None = None
-    command: str | None = None
+    prompt: NonBlank | None = None
+    prompt_file: NonBlank | None = None
+    command: NonBlank | None = None
     loop: Literal["goal", "auto", "validator"] | None = None
-    criteria: tuple[str, ...] | str | None = None
+    criteria: tuple[str, ...] | NonBlank | None = None
     output: Literal["text", "json"] | None = None
     read_only: bool | None = None
 
@@ -163,7 +172,7 @@ class ConditionTable(TomlTable, frozen=True):
     path: str = ""
 
 
-class WorkflowFile(Budgeted, frozen=True, kw_only=True):
+class WorkflowFile(Defaults, frozen=True, kw_only=True):
     """The top of the file.
 
     Attributes:
@@ -176,4 +185,4 @@ class WorkflowFile(Budgeted, frozen=True, kw_only=True):
     nodes: dict[str, NodeTable]
     conditions: dict[str, ConditionTable] = {}
     max_parallel: Count | None = None
-    setup: str | None = None
+    setup: NonBlank | None = None

@@ -9,6 +9,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from types import NoneType, UnionType
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
@@ -117,6 +118,15 @@ def fault(place: KeyPath, why: object) -> ConfigError:
         for part in place
     )
     return ConfigError(f"{''.join(parts).removeprefix('.')}: {why}" if place else str(why))
+
+
+@contextmanager
+def errors_at(*place: str) -> Iterator[None]:
+    """Makes a `fault` of any `ConfigError`."""
+    try:
+        yield
+    except ConfigError as error:
+        raise fault(place, error) from None
 
 
 def json_schema(kind: type, title: str) -> dict[str, Any]:

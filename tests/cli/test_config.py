@@ -88,7 +88,7 @@ def test_help_needs_no_trust(config):
         ("max_costs = 1", "did you mean 'max_cost'"),
         ('max_time = "soon"', "max_time: 'soon' is not a duration"),
         ('hidden_check = "x"', "the agent can read this file"),
-        ('check = " "', "check: is empty"),
+        ('check = " "', "check is empty"),
     ],
 )
 def test_a_mistake_is_named_with_its_file(config, text, why):

@@ -130,7 +130,7 @@ FAULTS = [
     ('[nodes.a]\nagent = "cat"', "nodes.a.prompt: is missing"),
     ('[nodes.a]\nagent = "cat"\nprompt_file = "no.md"', "no.md cannot be read"),
     ('[nodes."a b"]\nprompt = "p"', "nodes.'a b'.agent: is missing"),
-    ('[nodes.a]\ncommand = " "', "nodes.a.command: is empty"),
+    ('[nodes.a]\ncommand = " "', "nodes.a: command is empty"),
     ('[nodes.a]\ncommand = "\\u0000"', "nodes.a.command: holds a NUL"),
     (EVERYTHING.replace('output = "json"', ""), "give node 'triage' output = \"json\""),
     (EVERYTHING.replace("value = 8", 'value = "8"'), "conditions.urgent.value: the test"),
