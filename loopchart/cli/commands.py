@@ -1,8 +1,9 @@
 """The list of commands. Each is imported only when it is used, so that `--help` is quick."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 import click
@@ -75,11 +76,12 @@ class _RunName(click.types.StringParamType):
         return [CompletionItem(name) for name in names] or [CompletionItem(incomplete, "file")]
 
 
-def _load(module: str) -> ModuleType:
+@contextmanager
+def importing() -> Iterator[None]:
     """Imported code is never garbage, and searching it for some takes a quarter of a command."""
     gc.disable()
     try:
-        return import_module(module)
+        yield
     finally:
         gc.freeze()
         gc.enable()
@@ -106,7 +108,8 @@ class CommandGroup(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"No such command {cmd_name!r}{suggest(cmd_name, COMMANDS) or '.'}")
-        module = _load(f"loopchart.cli.{_MODULES.get(cmd_name, cmd_name)}")
+        with importing():
+            module = import_module(f"loopchart.cli.{_MODULES.get(cmd_name, cmd_name)}")
         command: click.Command = getattr(module, cmd_name)
         for param in command.params:
             if param.name in ("run", "runs"):

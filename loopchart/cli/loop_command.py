@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from loopchart.cli.commands import importing
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.terminal import styled, tell
 
@@ -67,7 +68,8 @@ class LoopCommand(click.Command):
             raise
 
     def invoke(self, ctx: click.Context) -> ExitCode:
-        from loopchart.cli.driving import start_run
+        with importing():
+            from loopchart.cli.driving import start_run
 
         if (planned := super().invoke(ctx)) is None:
             return ExitCode.SUCCESS
@@ -75,7 +77,8 @@ class LoopCommand(click.Command):
         return start_run(machine, recipe, ctx.params)
 
     def _take_defaults(self, ctx: click.Context, given: dict[str, Any]) -> None:
-        from loopchart.cli.config import trusted_config
+        with importing():
+            from loopchart.cli.config import trusted_config
 
         if (config := trusted_config()) is None:
             return

@@ -12,6 +12,7 @@ from loopchart.audit import LogError
 from loopchart.audit.format import Record
 from loopchart.audit.reader import LogReader
 from loopchart.audit.spare import is_live
+from loopchart.cli.commands import importing
 from loopchart.cli.files import file_facts, known_files
 from loopchart.cli.output_lines import OutputLines
 from loopchart.cli.step_lines import print_steps
@@ -103,8 +104,9 @@ def _waiting_facts(stored: StoredRun, kind: StateKind) -> list[Fact]:
     if kind is StateKind.SUCCESS and not stored.awaits_merge:
         return []
     # These load the machines, which a run with nothing left to do can be shown without.
-    from loopchart.cli.waiting import choice_facts, gate_facts, retry_facts
-    from loopchart.history import replay
+    with importing():
+        from loopchart.cli.waiting import choice_facts, gate_facts, retry_facts
+        from loopchart.history import replay
 
     try:
         run = replay(stored.log)._execution
@@ -132,7 +134,8 @@ def _followed(stored: StoredRun, reader: LogReader, node: str | None) -> Iterato
     output = OutputLines(tell)
     for item in RunFollower(stored.store, reader).items():
         if isinstance(item, Record):
-            output.finish()
+            if item.note is None:
+                output.finish([item.part, (item.part or "").rpartition("/")[0]])
             yield item
         elif node in (None, item.node):
             output.add(item.node, str(item.data) + "\n" * (item.kind == "progress"))
