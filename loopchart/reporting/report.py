@@ -156,7 +156,8 @@ class RunReport:
 
     def _changed_files(self, rest: Rest) -> dict[str, Any]:
         workspace = self.workspace
-        version = [sum(turn.after is not None for turn in workspace.turns), rest.status]
+        ended = sum(turn.after is not None for turn in workspace.turns)
+        version = [ended, None if rest.kind is StateKind.ACTIVE else self.records]
         if version != self._files[0]:
             files: dict[str, Any] = {"changes": None, "left_out": [], "files_version": version}
             if workspace.turns:

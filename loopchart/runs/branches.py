@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 from loopchart.actors.judge.case import CaseState, memo_keys
 from loopchart.actors.node_worktrees import WorktreeMemo, subject_of
 from loopchart.actors.recipe import MERGE_JOB, Recipe
-from loopchart.actors.run_branch import BranchMemo
+from loopchart.actors.run_branch import BranchMemo, distinct_checks
 from loopchart.actors.work_folder import Watcher, WorkFolder
 from loopchart.actors.workspace.changes import Change
 from loopchart.actors.workspace.git import Git
@@ -165,10 +165,9 @@ class BranchMerges:
     def _checks(self, jobs: list[Recipe], top: WorkFolder, node: str | None) -> list[JudgedWork]:
         """A node's own judge knows what was approved there. Others hear of it by `allow`."""
         approved = [] if node and self._recipe.is_backlog else self._approved
-        places = dict.fromkeys((job.check, job.folder) for job in jobs if job.check is not None)
         return [
             JudgedWork(node, evolve(check, allow=(*check.allow, *approved)), top.joined(folder))
-            for check, folder in places
+            for check, folder in distinct_checks(jobs)
         ]
 
     @cached_property

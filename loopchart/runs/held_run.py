@@ -33,7 +33,7 @@ from loopchart.machines.judge.values import ApproveTests
 from loopchart.running import carry_on
 from loopchart.runs.channel import CommandRequest
 from loopchart.runs.choices import snapshot_in_review
-from loopchart.runs.listing import RunReader, keep_summary
+from loopchart.runs.listing import RunReader, keep_summaries
 from loopchart.runs.notifying import Notifier
 from loopchart.runs.senders import require_person_at
 from loopchart.runs.sending import Submission, new_sender
@@ -193,7 +193,7 @@ class HeldRun:
                     self._defer_unstarted_calls()
             if is_changed and (index := store.index_of(run, self.stored.log)) is not None:
                 with suppress(LogError):
-                    keep_summary(index, self._reader.summary())
+                    keep_summaries(index, [self._reader.summary()])
         finally:
             self._reader.close()
             self.stepper.close()

@@ -152,11 +152,6 @@ def listed_run(entry: IndexEntry) -> ListedRun:
     return _summarise(entry).listed
 
 
-def keep_summary(index: Path, summary: CachedRun) -> None:
-    """Spare the next listing the reading of this log."""
-    _append(index / _SUMMARIES, [summary])
-
-
 def _list_index(index: Path) -> list[ListedRun]:
     known, lines = _read_summaries(index / _SUMMARIES)
     kept, new = [], []
@@ -167,8 +162,9 @@ def _list_index(index: Path) -> list[ListedRun]:
         elif (entry := read_entry(index, run)) and is_stored(entry.log):
             new.append(_summarise(entry))
     if lines > 2 * len(kept) + _SPARE_LINES:
-        _rewrite(index / _SUMMARIES, kept)
-    _append(index / _SUMMARIES, [each for each in new if each.stamp != (0, 0)])
+        with suppress(OSError):
+            write_atomically(index / _SUMMARIES, msgspec.json.Encoder().encode_lines(kept))
+    keep_summaries(index, [each for each in new if each.stamp != (0, 0)])
     return [*map(_as_it_is_now, kept), *(each.listed for each in new)]
 
 
@@ -218,15 +214,14 @@ def _read_summaries(path: Path) -> tuple[dict[str, CachedRun], int]:
     return known, len(lines)
 
 
-def _append(path: Path, summaries: list[CachedRun]) -> None:
+def keep_summaries(index: Path, summaries: list[CachedRun]) -> None:
+    """Spare the next listing the reading of these logs."""
     if summaries:
-        with suppress(OSError, UnicodeError), open(path, "ab", opener=_private) as file:
+        with (
+            suppress(OSError, UnicodeError),
+            open(index / _SUMMARIES, "ab", opener=_private) as file,
+        ):
             file.write(msgspec.json.Encoder().encode_lines(summaries))
-
-
-def _rewrite(path: Path, summaries: list[CachedRun]) -> None:
-    with suppress(OSError):
-        write_atomically(path, msgspec.json.Encoder().encode_lines(summaries))
 
 
 def _private(path: str, flags: int) -> int:

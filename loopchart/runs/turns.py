@@ -16,6 +16,8 @@ from loopchart.engine.records import MEMO_PROMPT
 _VERDICTS = {
     "task_ended": "not declared done",
     "completed": "check passed",
+    "checked": "check failed",
+    "verdict": "check failed",
     "needs_continuation": "check failed",
     "attest": "attested",
     "reject": "rejected",
@@ -172,22 +174,17 @@ class TurnReader:
 
 
 def verdict_of(event: str, payload: Any) -> str:
-    payload = payload if isinstance(payload, dict) else {}
     match event, payload:
         case "checked", {"passed": False, "evidence": {"failing_originals": [_, *_]}}:
             return "original tests fail"
-    if event == "checked":
-        return (
-            "check passed"
-            if payload.get("passed") and not payload.get("nothing_done")
-            else "check failed"
-        )
-    if event == "verdict":
-        return "check passed" if payload.get("done") else "check failed"
-    if event == "task_ended" and payload.get("declared_done"):
-        return "declared done"
-    if event == "task_ended" and payload.get("status", "completed") != "completed":
-        event = str(payload["status"])
+        case "checked", {"nothing_done": True}:
+            return "check failed"
+        case ("checked", {"passed": True}) | ("verdict", {"done": True}):
+            return "check passed"
+        case "task_ended", {"declared_done": True}:
+            return "declared done"
+        case "task_ended", {"status": str(status)} if status != "completed":
+            event = status
     return _VERDICTS.get(event) or event.replace("_", " ")
 
 

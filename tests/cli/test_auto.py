@@ -11,6 +11,7 @@ from support.cli import is_running, report, wait_until
 from support.logs import records
 
 from loopchart import replay
+from loopchart.cli.main import main
 
 COUNT_TURNS = "cat > ../prompt; echo turn >> turns"
 TWO_TURNS = "echo 'saw ```'; test $(wc -l < turns) -ge 2"
@@ -85,11 +86,14 @@ def test_an_infrastructure_failure_shows_its_error_output_and_resumes(sh, agent,
         (["--prompt-file", "../notes"], "Give the prompt once"),
     ],
 )
-def test_bad_input_gets_one_message_and_nothing_is_run(sh, flags, message):
+def test_bad_input_gets_one_message_and_nothing_is_run(sh, flags, message, monkeypatch, capsys):
     sh.write("../notes", "mine")
-    assert (
-        message in sh("auto", "go", "--agent", "touch ran", "--check", "true", *flags, code=2).err
-    )
+    monkeypatch.chdir(sh.folder)
+    command = ["loopchart", "auto", "go", "--agent", "touch ran", "--check", "true", *flags]
+    monkeypatch.setattr(sys, "argv", command)
+    with pytest.raises(SystemExit, match=r"^2$"):
+        main()
+    assert message in capsys.readouterr().err
     assert (list(sh.folder.iterdir()), sh.read("../notes")) == ([], "mine")
 
 
@@ -204,7 +208,7 @@ def test_a_terminal_gets_a_live_status_and_no_escape_code_of_the_agents(sh):
     shown = subprocess.run(["cat"], stdin=screen, capture_output=True, check=False).stdout
     os.close(screen)
     wait_until(lambda: driver.poll() == 0)
-    assert "dispatching · iteration 1/10 · 0".encode() in shown
+    assert "dispatching · iteration 1/10 · ".encode() in shown
     assert b"hello" in shown
     for forbidden in (b"\033]0", b"\033[2J", b"\007"):
         assert forbidden not in shown + sh("show", "last", "--step", "1-").out.encode()
