@@ -34,7 +34,7 @@ from loopchart.runs.api import Runs
 from loopchart.runs.detaching import resume_detached
 from loopchart.runs.mending import Mend, mend_run, unread_edit
 from loopchart.runs.notifying import NOTIFY
-from loopchart.runs.open_run import OpenRun
+from loopchart.runs.recipe_run import RecipeRun
 from loopchart.runs.sending import Submission, new_sender, send_or_take_up
 from loopchart.runs.store import RunStore, current_folder
 from loopchart.runs.stored_run import StoredRun
@@ -58,7 +58,7 @@ def start_run(machine: Machine[Any], recipe: Recipe, options: dict[str, Any]) ->
     progress, meta = ProgressDisplay(recipe.is_backlog), {"limits": dict(opening)["limits"]}
     if options["notify"] is not None:
         meta[NOTIFY] = Secrets().hide(options["notify"])
-    with OpenRun.start(
+    with RecipeRun.start(
         RunStore(),
         machine,
         recipe,
@@ -101,7 +101,7 @@ def continue_run(
     stored = StoredRun.read(stored.store, stored.log) if changes else stored
     progress = ProgressDisplay(stored.recipe().is_backlog)
     sent = None if command is None else Submission(command, sender)
-    take_up = partial(OpenRun.take_up, stored, watcher=progress, listeners=[progress])
+    take_up = partial(RecipeRun.take_up, stored, watcher=progress, listeners=[progress])
     run = take_up() if sent is None else send_or_take_up(stored, sent, take_up)
     if isinstance(run, int):
         return _sum_up_sent(stored, run, as_json)
@@ -136,7 +136,7 @@ def continue_run(
     return _detach(stored, as_json, flags)
 
 
-def _sent_unless_it_calls(run: OpenRun, command: Submission) -> Submission | None:
+def _sent_unless_it_calls(run: RecipeRun, command: Submission) -> Submission | None:
     """Returns a command that must wait until the run's own commands are trusted, and can run."""
     if run.sets_off_calls(command):
         return command
@@ -144,7 +144,7 @@ def _sent_unless_it_calls(run: OpenRun, command: Submission) -> Submission | Non
     return None
 
 
-def _send(run: OpenRun, command: Submission) -> None:
+def _send(run: RecipeRun, command: Submission) -> None:
     asyncio.run(run.stop_orphans())
     run.send(command)
 

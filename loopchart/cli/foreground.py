@@ -1,4 +1,4 @@
-"""An open run at this terminal: its signals, its questions, its summary and its exit code."""
+"""A held run at this terminal: its signals, its questions, its summary and its exit code."""
 
 from contextlib import suppress
 
@@ -23,13 +23,13 @@ from loopchart.engine.errors import RepeatLimit, RunInterrupted
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.machines.graph import Graph
 from loopchart.machines.turns.rules import INTERRUPTED
-from loopchart.runs.open_run import OpenRun
+from loopchart.runs.recipe_run import RecipeRun
 
 _NOTIFY_SECONDS = 1
 
 
 class Foreground:
-    def __init__(self, run: OpenRun, progress: ProgressDisplay, as_json: bool) -> None:
+    def __init__(self, run: RecipeRun, progress: ProgressDisplay, as_json: bool) -> None:
         self._run, self._progress, self._as_json = run, progress, as_json
         run.notifier.on_failure = progress.notices.append
 

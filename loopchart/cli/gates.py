@@ -20,8 +20,8 @@ from loopchart.engine.errors import EventRefused
 from loopchart.machines.graph import Graph, NodeStatus
 from loopchart.machines.graph.state import NodeContext
 from loopchart.runs.choices import Choice, ChoiceKind, choices
-from loopchart.runs.open_run import OpenRun
 from loopchart.runs.prices import price_list
+from loopchart.runs.recipe_run import RecipeRun
 from loopchart.runs.sending import Submission, new_sender
 
 _LINES_SHOWN = 200
@@ -46,7 +46,7 @@ def someone_can_answer() -> bool:
         return True  # not our controlling terminal, so there is no job control
 
 
-def awaits_answer(run: OpenRun) -> bool:
+def awaits_answer(run: RecipeRun) -> bool:
     """Whether a node waits at a gate, and a person is here to ask."""
     is_graph = isinstance(run.stepper.machine, Graph)
     return is_graph and bool(graph_of(run.execution).blocked) and someone_can_answer()
@@ -55,7 +55,7 @@ def awaits_answer(run: OpenRun) -> bool:
 class Gates:
     """The questions at a graph's gates, asked one at a time."""
 
-    def __init__(self, run: OpenRun, progress: ProgressDisplay) -> None:
+    def __init__(self, run: RecipeRun, progress: ProgressDisplay) -> None:
         self._run = run
         self._stepper = run.stepper
         self._progress = progress

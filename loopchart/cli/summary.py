@@ -24,7 +24,7 @@ from loopchart.machines.validator import ValidatorLoop
 from loopchart.runs.backlog import ticket_rows
 from loopchart.runs.commands import undelivered
 from loopchart.runs.evidence import Grounds, grounds, how_verified
-from loopchart.runs.open_run import OpenRun
+from loopchart.runs.recipe_run import RecipeRun
 from loopchart.runs.verifying import in_review
 
 _LINES_OF_A_CHECK, _LINES_OF_EVIDENCE = 4, 100
@@ -32,7 +32,7 @@ _REVIEWS_SHOWN, _DIFF_CHARS = 10, 8000
 
 
 def summary(
-    held: OpenRun, rest: Rest, notices: Iterable[str], next_command: str = ""
+    held: RecipeRun, rest: Rest, notices: Iterable[str], next_command: str = ""
 ) -> tuple[str, dict[str, object]]:
     """Its text, and what `--json` adds to the result."""
     stored, run = held.stored, held.execution
@@ -105,7 +105,7 @@ def _last_check(ctx: Any) -> str | None:
     return "none: it runs when the agent declares done, which it has not"
 
 
-def _review_facts(held: OpenRun) -> Iterator[Fact]:
+def _review_facts(held: RecipeRun) -> Iterator[Fact]:
     """The edits to tests that wait for a person."""
     for work in in_review(held.execution, held.recipe, held.folder)[:_REVIEWS_SHOWN]:
         with suppress(OSError, WorkspaceError):  # its snapshots may have been freed

@@ -27,8 +27,8 @@ from loopchart.runs.following import RunFollower
 from loopchart.runs.held_run import HeldRun
 from loopchart.runs.hosting import LOGGER, RunHost
 from loopchart.runs.listing import ListedRun, list_runs, listed_run
-from loopchart.runs.open_run import OpenRun
-from loopchart.runs.senders import origin_meta, require_person
+from loopchart.runs.permission import origin_meta, require_person
+from loopchart.runs.recipe_run import RecipeRun
 from loopchart.runs.sending import Submission, new_sender, send_or_take_up
 from loopchart.runs.store import RunStore, current_folder, real_path
 from loopchart.runs.stored_run import StoredRun
@@ -259,7 +259,7 @@ class Runs:
 
     def _take_up(self, stored: StoredRun) -> HeldRun:
         if stored.has_recipe:
-            return OpenRun.take_up(stored, watcher=Watcher())
+            return RecipeRun.take_up(stored, watcher=Watcher())
         with ExitStack() as on_error:
             stepper = Stepper.open(stored.log, machine=self._classes.values(), types=self._types)
             held = self._hold(stored, on_error.enter_context(stepper))

@@ -35,7 +35,7 @@ from loopchart.runs.channel import CommandRequest
 from loopchart.runs.choices import snapshot_in_review
 from loopchart.runs.listing import RunReader, keep_summaries
 from loopchart.runs.notifying import Notifier
-from loopchart.runs.senders import require_person_at
+from loopchart.runs.permission import require_person_at
 from loopchart.runs.sending import Submission, new_sender
 from loopchart.runs.server import RunServer
 from loopchart.runs.stored_run import StoredRun

@@ -17,7 +17,7 @@ from loopchart.engine import Machine, NoteKind
 from loopchart.engine.errors import ConfigError, EventRefused
 from loopchart.engine.records import MENDED_CONFIG, Sender
 from loopchart.machines.graph import Graph, Node
-from loopchart.runs.open_run import OpenRun
+from loopchart.runs.recipe_run import RecipeRun
 from loopchart.runs.stored_run import RECIPE, RELOADED, StoredRun, load_recipe, storable_recipe
 from loopchart.workflow import load_workflow
 from loopchart.workflow.criteria_file import parse_criteria
@@ -53,7 +53,7 @@ class Mend:
         return new if self.prices is None else evolve(new, prices=self.prices)
 
 
-def unread_edit(run: OpenRun) -> str | None:
+def unread_edit(run: RecipeRun) -> str | None:
     """What to tell a person if the run's workflow or criteria file has been edited."""
     stored, name = run.stored, _file_of(run.recipe)
     if name is None or not (path := stored.first_folder / name).is_file():
@@ -75,11 +75,11 @@ def mend_run(stored: StoredRun, mend: Mend, sender: Sender) -> list[str]:
         ConfigError: The run could not go on with it. Nothing is recorded.
         LogLocked: It is live.
     """
-    with OpenRun.take_up(stored, watcher=Watcher()) as run:
+    with RecipeRun.take_up(stored, watcher=Watcher()) as run:
         return _record(run, mend, sender)
 
 
-def _record(run: OpenRun, mend: Mend, sender: Sender) -> list[str]:
+def _record(run: RecipeRun, mend: Mend, sender: Sender) -> list[str]:
     machine, recipe, changes = run.stepper.machine, run.recipe, []
     if mend.reload:
         if (name := _file_of(recipe)) is None:
@@ -118,7 +118,7 @@ def _file_of(recipe: Recipe) -> str | None:
     return None if recipe.is_backlog else recipe.file or recipe.criteria_file
 
 
-def _read_file(run: OpenRun) -> tuple[Machine[Any], Recipe]:
+def _read_file(run: RecipeRun) -> tuple[Machine[Any], Recipe]:
     machine, recipe = run.stepper.machine, run.recipe
     if not run.stored.first_folder.is_dir():
         raise ConfigError(f"the folder that the run began in, {run.stored.first_folder}, is gone")
@@ -135,7 +135,7 @@ def _read_file(run: OpenRun) -> tuple[Machine[Any], Recipe]:
             raise ConfigError(f"{recipe.criteria_file}: {error}") from None
 
 
-def _file_changes(run: OpenRun, machine: Machine[Any], recipe: Recipe) -> list[str]:
+def _file_changes(run: RecipeRun, machine: Machine[Any], recipe: Recipe) -> list[str]:
     old, was = run.stepper.machine, run.stored.recipe_as_loaded()
     if not (isinstance(old, Graph) and isinstance(machine, Graph)):
         return [f"the criteria, from {recipe.criteria_file}"] * (recipe.criteria != was.criteria)
@@ -156,7 +156,7 @@ def _by_id(graph: Graph, recipe: Recipe) -> dict[str, tuple[Node, Recipe]]:
     }
 
 
-def _with_edit(run: OpenRun, edited: Machine[Any], file: str) -> Machine[Any]:
+def _with_edit(run: RecipeRun, edited: Machine[Any], file: str) -> Machine[Any]:
     graph = run.stepper.machine
     if not (isinstance(graph, Graph) and isinstance(edited, Graph)):
         return graph
@@ -179,7 +179,7 @@ def _with_edit(run: OpenRun, edited: Machine[Any], file: str) -> Machine[Any]:
     return edited
 
 
-def _renumbered_checks(run: OpenRun, edited: Any, recipe: Recipe) -> dict[str, Any]:
+def _renumbered_checks(run: RecipeRun, edited: Any, recipe: Recipe) -> dict[str, Any]:
     """The run's branch names the checks that it has passed by their jobs, which an edit shifts."""
     if (branch := run.execution.memos.get(BRANCH_KEY)) is None:
         return {}

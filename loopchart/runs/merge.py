@@ -20,7 +20,7 @@ from loopchart.actors.workspace.worktree import RunWorktree, Worktree
 from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
 from loopchart.machines.judge.wording import review_reason
-from loopchart.runs.senders import require_person
+from loopchart.runs.permission import require_person
 from loopchart.runs.verifying import JudgedWork, judge_merged, judged_work, opened
 from loopchart.runs.workspace import RunWorkspace
 

@@ -19,7 +19,7 @@ from loopchart.engine.listener import Listener
 from loopchart.machines.turns.rules import INTERRUPTED
 from loopchart.runs.choices import first_choices, next_commands
 from loopchart.runs.listing import waits_for_person
-from loopchart.runs.senders import origin_meta
+from loopchart.runs.permission import origin_meta
 from loopchart.runs.stored_run import StoredRun
 
 NOTIFY = "notify"

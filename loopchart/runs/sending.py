@@ -18,7 +18,7 @@ from loopchart.audit.spare import is_live
 from loopchart.engine.errors import ConfigError, EventRefused, LoopchartError
 from loopchart.engine.records import Sender
 from loopchart.runs.channel import MAX_COMMAND_BYTES, CommandReply, CommandRequest, connect
-from loopchart.runs.senders import require_person
+from loopchart.runs.permission import require_person
 from loopchart.runs.stored_run import StoredRun
 
 T = TypeVar("T")

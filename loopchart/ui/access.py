@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from loopchart.audit.format import Header
 from loopchart.engine.errors import EventRefused
-from loopchart.runs.senders import require_person
+from loopchart.runs.permission import require_person
 
 HOST = "127.0.0.1"
 _TOKEN_SECONDS = 7 * 86_400

@@ -9,7 +9,7 @@ from loopchart.actors.recipe import AgentSettings, CheckSettings, Recipe
 from loopchart.actors.work_folder import Watcher
 from loopchart.audit import LogLocked
 from loopchart.runs.listing import list_runs
-from loopchart.runs.open_run import OpenRun
+from loopchart.runs.recipe_run import RecipeRun
 from loopchart.runs.sending import Submission, new_sender
 from loopchart.runs.store import RunStore
 from loopchart.runs.stored_run import StoredRun
@@ -29,7 +29,7 @@ def store(tmp_path):
 
 def start(store, sh, recipe=TWO_TURNS):
     loop = AutoLoop("go", max_iterations=1)
-    return OpenRun.start(store, loop, recipe, sh.folder, watcher=Watcher())
+    return RecipeRun.start(store, loop, recipe, sh.folder, watcher=Watcher())
 
 
 @pytest.fixture
@@ -42,10 +42,10 @@ def capped(store, sh):
 def test_a_run_is_found_by_its_id_and_goes_on_with_its_recipe(store, sh, capped, capfd):
     stored = StoredRun.read(store, store.find_log(capped.header.run[:6]))
     assert stored.recipe() == TWO_TURNS
-    with OpenRun.take_up(stored, watcher=Watcher()) as run:
+    with RecipeRun.take_up(stored, watcher=Watcher()) as run:
         assert run.sets_off_calls(SENT)
         with pytest.raises(LogLocked):
-            OpenRun.take_up(stored, watcher=Watcher())
+            RecipeRun.take_up(stored, watcher=Watcher())
         run.prepare()
         run.send(SENT)
         asyncio.run(run.drive())
@@ -55,14 +55,14 @@ def test_a_run_is_found_by_its_id_and_goes_on_with_its_recipe(store, sh, capped,
 
 def test_a_refused_command_changes_nothing(capped):
     before = capped.log.read_bytes()
-    with OpenRun.take_up(capped, watcher=Watcher()) as run, pytest.raises(EventRefused):
+    with RecipeRun.take_up(capped, watcher=Watcher()) as run, pytest.raises(EventRefused):
         run.sets_off_calls(Submission(Extend({"max_iterations": 1}), new_sender()))
     assert capped.log.read_bytes() == before
 
 
 def test_another_stores_log_runs_nothing_until_it_is_trusted(sh, capped, tmp_path):
     foreign = StoredRun.read(RunStore(tmp_path / "other"), capped.log)
-    with OpenRun.take_up(foreign, watcher=Watcher()) as run:
+    with RecipeRun.take_up(foreign, watcher=Watcher()) as run:
         with pytest.raises(ConfigError, match="not written here"):
             run.prepare()
         run.prepare(trust=True)

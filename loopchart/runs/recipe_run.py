@@ -1,4 +1,4 @@
-"""A stored run that this process holds: started or taken up, commanded, and driven."""
+"""A run of the command line, held by this process: started or taken up, and driven."""
 
 import shutil
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ from loopchart.machines.judge.values import ApproveTests
 from loopchart.runs.exclusion import ADVISE_WORKTREE, editing_alone
 from loopchart.runs.held_run import HeldRun
 from loopchart.runs.limits import require_raised
-from loopchart.runs.senders import origin_meta, require_person
+from loopchart.runs.permission import origin_meta, require_person
 from loopchart.runs.store import RunStore, real_path
 from loopchart.runs.stored_run import IS_LIVE, StoredRun, edited_folders, header_meta, work_folder
 from loopchart.runs.worktrees import new_worktree
@@ -31,7 +31,7 @@ from loopchart.sessions import new_run_id
 from loopchart.stepper import Stepper
 
 
-class OpenRun(HeldRun):
+class RecipeRun(HeldRun):
     """A held run whose actors are built from the recipe in its log.
 
     Attributes:
