@@ -111,8 +111,15 @@ function statusCard(name, title, columns, rows, cells) {
   return card(name, title, tallyOf(counts), table("nodes", ["Status", ...columns], rows, allCells));
 }
 
+/** The log of an interrupted run leaves nodes at work that no process is running. */
+function presentLook(name) {
+  const look = nodeLook(name, lastStep);
+  const isLeft = look.tone === "working" && run.outcome.status === "interrupted";
+  return isLeft ? { word: "interrupted", tone: "pause" } : look;
+}
+
 function nodeCard(nodes) {
-  const rows = nodes.map((node) => ({ ...node, ...nodeLook(node.name, lastStep) }));
+  const rows = nodes.map((node) => ({ ...node, ...presentLook(node.name) }));
   return statusCard("wide", "Nodes", ["Node", "Outcome", "Turns", "Cost"], rows, (node) => [
     nodeLink(node.name, el("b", node.name)),
     node.note,
@@ -123,7 +130,7 @@ function nodeCard(nodes) {
 
 function ticketCard(tickets) {
   const rows = tickets.map((ticket) => {
-    const { tone } = nodeLook(ticket.name, lastStep);
+    const { tone } = presentLook(ticket.name);
     return { ...ticket, tone, word: ticket.ending.replaceAll("_", " ") };
   });
   return statusCard(

@@ -161,6 +161,12 @@ def test_an_interrupted_and_torn_log_says_where_it_stops(log, opened):
     assert "A call ended with no outcome" in text(page, "#detail")
 
 
+def test_the_summary_of_an_interrupted_graph_has_no_running_node(log, opened):
+    with Stepper(Graph([Node("a")]), log=log) as stepper:
+        stepper.start()
+    assert text(opened("#summary"), ".nodes .chip") == "interrupted"
+
+
 def test_downtime_is_not_running_time_and_a_held_log_is_running(log, opened):
     clock = VirtualClock()
     with Stepper(AutoLoop("go"), log=log, clock=clock) as stepper:
