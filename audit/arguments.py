@@ -7,10 +7,10 @@ and an item that cannot have changed since is neither taken apart nor copied aga
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 from copy import copy, deepcopy
-from dataclasses import is_dataclass
 from enum import Enum
 from itertools import chain, compress, count, repeat
 from operator import is_not
+from types import MappingProxyType
 from typing import Any
 
 import attrs
@@ -22,6 +22,7 @@ from loopchart.audit.errors import Misfit
 from loopchart.audit.long_lists import LONG_LIST, MOST_LISTS
 from loopchart.audit.scalars import scalar_of
 from loopchart.audit.structs import struct_of
+from loopchart.audit.tags import UNSET
 from loopchart.engine import Call, Machine
 from loopchart.engine.part import Part
 
@@ -83,9 +84,11 @@ class Arguments(Dumper):
             for at in passed.may_differ_at(value):
                 twin[at] = self._copied(value[at])
             return kind(twin)
+        if kind is MappingProxyType:  # which deepcopy refuses
+            return MappingProxyType(self._copied(dict(value)))
         if isinstance(value, Machine):
             return value
-        if not (attrs.has(kind) or is_dataclass(kind)) or (struct := struct_of(kind)) is None:
+        if not attrs.has(kind) or (struct := struct_of(kind)) is None:
             return deepcopy(value)
         twin = copy(value)
         for name, item in struct.take_apart(value).items():
@@ -135,7 +138,8 @@ def _is_immutable(value: Any) -> bool:
     if kind in ATOMS or isinstance(value, Enum):
         return True
     if (struct := struct_of(kind)) is not None:
-        return struct.is_frozen and all(map(_is_immutable, struct.take_apart(value).values()))
+        fields = struct.take_apart(value).items()
+        return struct.is_frozen and all(_is_immutable(v) for name, v in fields if name != UNSET)
     if isinstance(value, tuple | frozenset):
         return all(map(_is_immutable, value))
     return scalar_of(kind) is not None and not isinstance(value, bytearray)

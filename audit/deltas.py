@@ -86,8 +86,9 @@ class RecentValues:
                     continue
                 if sources := self._likely_sources(text := bytearray(raw), part):
                     pieces = pieces_of(text, sources)
-            length = _length_of(pieces)
-            if len(encode(pieces)) < length * 3 // 4 and expanded + length <= self._most_expanded():
+            length = _length_of(pieces) if text is None else len(text)
+            is_worth_it = pieces and len(encode(pieces)) < length * 3 // 4
+            if is_worth_it and expanded + length <= self._most_expanded():
                 expanded += length
                 record.deltas[place] = pieces
                 setattr(holder, name, UNSET if place == "result" else None)

@@ -17,7 +17,7 @@ from loopchart.engine.effects import actor_of
 from loopchart.engine.execution import Execution
 from loopchart.engine.outline import EVENTLESS
 from loopchart.engine.part import Part
-from loopchart.engine.table import DONE, Rule, State, Transition
+from loopchart.engine.table import Rule, State, Transition, is_automatic
 
 Select = Callable[[Part, str, object], Transition | None]
 
@@ -65,7 +65,7 @@ class Follower:
         self._current: dict[str | None, _RecordedMove | None] = {}
 
     def select(self, part: Part, name: str, event: object) -> Transition | None:
-        if not _is_automatic(name):
+        if not is_automatic(name):
             self._current[part.name] = self._next_move(part, name)
         if (move := self._current.get(part.name)) is None:
             return self._decide(part, name, event)
@@ -73,7 +73,7 @@ class Follower:
         candidates = [
             each for each in state.transitions.get(name, ()) if _leads_to(each, move.targets)
         ]
-        if _is_automatic(name):
+        if is_automatic(name):
             move.hops -= bool(candidates)
             if state.within.isdisjoint(move.targets):
                 return _likeliest(candidates, part, event)
@@ -122,7 +122,7 @@ class Follower:
         while translation.event((first := waiting.popleft()).event)[0] != name:
             pass
         target, hops = first.target, 0
-        while waiting and _is_automatic(waiting[0].event):
+        while waiting and is_automatic(waiting[0].event):
             target, hops = waiting.popleft().target, hops + 1
         actions = translation.actions(first.source, first.event, target)
         return _RecordedMove(name, first.guard, translation.states(target), actions, hops)
@@ -145,11 +145,6 @@ def match_calls(
         if call in pending:
             run.pending[number] = call
     step.calls[:] = matched
-
-
-def _is_automatic(event: str) -> bool:
-    """Whether the step takes it unasked: it is no event, or a compound state's finishing."""
-    return event == EVENTLESS or event.startswith(DONE)
 
 
 def _leads_to(first: Transition, targets: tuple[str, ...]) -> bool:

@@ -1,11 +1,13 @@
 """Compares a value that today's code made with the JSON that a log holds in its place."""
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from copy import copy
 from enum import Enum
 from typing import Any
 
 from loopchart.audit.format import DataPath, encode
+from loopchart.engine.value_fields import is_model
 
 ABSENT: Any = object()
 """Stands for a key that one side lacks."""
@@ -41,7 +43,7 @@ def with_recorded(value: Any, path: DataPath, recorded: Any, only_text: bool) ->
     key, inner = path[0], path[1:]
     if isinstance(value, Mapping) and not isinstance(value, dict):
         raise LookupError(key)
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list | deque):
         if isinstance(value, dict) and key not in value:  # JSON made a string of it
             key = {encode(each).decode().strip('"'): each for each in value}[str(key)]
         twin: Any = copy(value)
@@ -56,9 +58,11 @@ def with_recorded(value: Any, path: DataPath, recorded: Any, only_text: bool) ->
         raise LookupError(key)
     if recorded is ABSENT and not inner:
         return value
-    twin = copy(value)
     # Past validators and frozenness: it is a value that the run really had.
-    object.__setattr__(twin, key, with_recorded(getattr(value, key), inner, recorded, only_text))
+    field = with_recorded(getattr(value, key), inner, recorded, only_text)
+    if is_model(type(value)):
+        return value.model_copy(update={key: field})
+    object.__setattr__(twin := copy(value), key, field)
     return twin
 
 

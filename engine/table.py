@@ -15,6 +15,11 @@ DONE = "done_state_"
 """With a compound state's name, the event that follows on entering a final state within it."""
 
 
+def is_automatic(event: str) -> bool:
+    """Whether the chart takes it by itself, in the step of the transition before it."""
+    return event == EVENTLESS or event.startswith(DONE)
+
+
 class Shared:
     """Declared once and never changed, so copies of a run share it."""
 
@@ -88,8 +93,7 @@ class Transition(Shared):
 
     @property
     def is_automatic(self) -> bool:
-        """Whether the chart takes it by itself, in the step of the transition before it."""
-        return self.event == EVENTLESS or self.event.startswith(DONE)
+        return is_automatic(self.event)
 
     def __repr__(self) -> str:
         label = " ".join(filter(None, (self.event, self.guard and f"[{self.guard}]")))

@@ -25,12 +25,8 @@ MachineClasses: TypeAlias = (
 def require_own_names(classes: Iterable[type[Machine[Any]]]) -> None:
     """Refuse a class with a built-in machine's name, whose logs would be read as that one's."""
     for each in classes:
-        if each.name in BUILT_IN and each is not resolve_name(BUILT_IN[each.name]):
-            raise ConfigError(
-                f"two classes are named {each.name!r}: {each.__module__}.{each.__qualname__} and "
-                'the built-in one. A log could not tell them apart, so give yours a `name = "..."` '
-                "of its own"
-            )
+        if each.name in BUILT_IN:
+            by_name([resolve_name(BUILT_IN[each.name]), each])
 
 
 def own_machines(own: MachineClasses) -> dict[str, type[Machine[Any]]]:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path, PureWindowsPath
+from types import MappingProxyType
 from typing import Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
@@ -20,6 +21,7 @@ import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from statemachine import State, StateMachine
 from support.logs import records
 
 from loopchart import (
@@ -39,6 +41,7 @@ from loopchart import (
 )
 from loopchart.audit.codec import Codec
 from loopchart.audit.tags import plain
+from loopchart.engine import Call, Machine, Success, calls
 from loopchart.engine.errors import ConfigError, RepeatLimit, UnloggableValue
 from loopchart.machines.graph import Answer
 from loopchart.testing import Script, assert_replays
@@ -145,6 +148,7 @@ VALUES = [
     Plan([Task("a"), Urgent("b")], notes={"usage": Usage(3)}, parent=Plan([])),
     Plan(tasks=("not", "as annotated"), parent=7),
     [Span((1, 2)), Counted(1), Box(Box((1,)), b"s")],
+    MappingProxyType({"read only": [1]}),
     reply(),
     Text.model_construct(text=None, cited="not validated"),
     [Page[Task](items=[Task("a")]), Tags({"a"})],
@@ -338,6 +342,40 @@ def test_a_reason_that_ends_in_half_a_character_ends_the_run(log):
 def test_a_number_with_too_many_digits_is_refused(log):
     with pytest.raises(UnloggableValue, match="digits"):
         run_returning(10**5000, log)
+
+
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda text: deque([text], maxlen=3),
+        lambda text: Point(text),
+        lambda text: {Colour.RED: (text,)},
+        lambda text: Plan([Task(text)]).tasks,
+        lambda text: Text(Text="hi", extra=text),
+        lambda text: Tags.model_construct([text]),
+    ],
+    ids=range(6),
+)
+def test_a_text_may_be_reworded_whatever_holds_it(holding, log):
+    def asking(text):
+        @calls("ask")
+        def ask(ctx, event):
+            return Call(holding(text))
+
+        @dataclasses.dataclass
+        class Asking(Machine):
+            events = {"answered": str}
+
+            class chart(StateMachine):
+                waiting, over = State(initial=True, enter=ask), Success()
+                answered = waiting.to(over)
+
+        return Asking
+
+    with Stepper(asking("Write.")(), log=log) as stepper:
+        stepper.start()
+    [call] = replay(log, machine=asking("Write well.")).pending
+    assert same(call.args[0], holding("Write."))
 
 
 def test_a_secret_is_never_written(log):

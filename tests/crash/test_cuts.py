@@ -10,7 +10,7 @@ from support.scenarios import SCENARIOS, comparable
 from loopchart import LogError, aresume, arun, current_call, replay
 from loopchart.testing import VirtualClock
 
-SLICES = 16
+SLICES = 48
 # `make test` tries one slice of the bytes, and `make test-crash` all the others.
 OFFSETS = [0, *(pytest.param(each, marks=pytest.mark.crash) for each in range(1, SLICES))]
 
