@@ -83,7 +83,8 @@ class GraphConfig:
     def has_budget(self) -> bool:
         """Whether it or any of its nodes has one."""
         budgeted: tuple[GraphConfig | Node, ...] = (self, *self.nodes)
-        return any(limits_of(each) != NO_LIMIT for each in budgeted)
+        limits = ((each.max_tokens, each.max_cost_usd, each.max_time_ms) for each in budgeted)
+        return any(each != (None, None, None) for each in limits)
 
     @cached_property
     def plan(self) -> Plan:

@@ -38,14 +38,11 @@ class Plan(Shared):
     nodes: dict[str, Node]
     inputs: dict[str, list[Edge]]
     outputs: dict[str, list[Edge]]
+    edges: list[Edge]
     order: list[str]
     tests: Mapping[str, Test]
     merging: dict[str, int]
     spenders_after: dict[str, float]
-
-    @property
-    def edges(self) -> list[Edge]:
-        return [edge for edges in self.inputs.values() for edge in edges]
 
 
 def make_plan(declared: Sequence[Node], tests: Mapping[str, Test]) -> Plan:
@@ -53,9 +50,10 @@ def make_plan(declared: Sequence[Node], tests: Mapping[str, Test]) -> Plan:
     nodes = _by_id(declared)
     inputs = {node.id: _inputs(node, nodes, tests) for node in declared}
     outputs: dict[str, list[Edge]] = {node_id: [] for node_id in nodes}
-    plan = Plan(nodes, inputs, outputs, _forward_order(inputs), tests, {}, dict.fromkeys(nodes, 0))
-    for edge in plan.edges:
+    edges, order = [edge for each in inputs.values() for edge in each], _forward_order(inputs)
+    for edge in edges:
         outputs[edge.source].append(edge)
+    plan = Plan(nodes, inputs, outputs, edges, order, tests, {}, dict.fromkeys(nodes, 0))
     _check_item_names(nodes)
     _check_revisions(plan)
     _find_merges(plan)
@@ -75,20 +73,22 @@ def _by_id(declared: Sequence[Node]) -> dict[str, Node]:
 
 
 def _inputs(node: Node, nodes: Mapping[str, Node], tests: Mapping[str, Test]) -> list[Edge]:
-    for key in ("needs", "on_signal", "on_condition"):
-        for source in getattr(node, key):
-            _require_known(node, key, source, nodes)
-    for condition in node.on_condition.values():
+    edges = []
+    for source in node.needs:
+        _require_known(node, "needs", source, nodes)
+        edges.append(Edge(source, node.id))
+    for source, signal in node.on_signal.items():
+        _require_known(node, "on_signal", source, nodes)
+        edges.append(Edge(source, node.id, signal=signal))
+    for source, condition in node.on_condition.items():
+        _require_known(node, "on_condition", source, nodes)
+        edges.append(Edge(source, node.id, condition=condition))
         if (name := condition.removeprefix(NEGATION)) not in tests:
             raise ConfigError(
                 f"node {node.id!r}: on_condition names the unknown condition {name!r}"
                 f"{suggest(name, tests)}; there are: {', '.join(tests)}"
             )
-    return [
-        *(Edge(source, node.id) for source in node.needs),
-        *(Edge(source, node.id, signal=name) for source, name in node.on_signal.items()),
-        *(Edge(source, node.id, condition=name) for source, name in node.on_condition.items()),
-    ]
+    return edges
 
 
 def _require_known(node: Node, key: str, name: str, nodes: Mapping[str, Node]) -> None:
