@@ -51,6 +51,12 @@ def _has_recourse(ctx: NodeContext) -> bool:
     return ctx.config.max_retries > 0 or "escalate" in signals
 
 
+def only_check_owed(ctx: NodeContext, payload: object) -> bool:
+    """Its edits to tests are approved, so only its check is left."""
+    is_approved = loop_paused(ctx, payload) and ctx.attempt.event is None
+    return is_approved and isinstance(approval(ctx), ApproveTests)
+
+
 def loop_succeeded(ctx: NodeContext, payload: object) -> bool:
     return _loop_rest(ctx).kind is StateKind.SUCCESS
 
@@ -119,7 +125,7 @@ def approval(ctx: NodeContext) -> object:
 @calls(SLEEP)
 def watch_loop(ctx: NodeContext, payload: object) -> Call | None:
     left_ms = _watchdog_ms(ctx)
-    return None if left_ms is None else Call(left_ms)
+    return None if left_ms is None else Call(max(0, left_ms))
 
 
 def _watchdog_ms(ctx: NodeContext) -> float | None:

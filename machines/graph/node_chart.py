@@ -15,6 +15,7 @@ from loopchart.machines.turns import rules as turn
 from loopchart.machines.turns import telling
 
 _DELIVER = telling.deliver_instructions
+_RESUME = [loop.resume_loop, loop.watch_loop]
 _STOP = [loop.note_stopped_loop, do.stop_for_budget]
 
 
@@ -45,7 +46,8 @@ class NodeChart(StateMachine):
     )
     force = pending.to(ready, on=do.queue)
     launch = (
-        ready.to(escalated, cond=do.budget_spent, on=do.refuse_launch)
+        ready.to(running, cond=loop.only_check_owed, on=_RESUME)
+        | ready.to(escalated, cond=do.budget_spent, on=do.refuse_launch)
         | ready.to(ready, cond=do.all_set_aside, on=do.await_share)
         | ready.to(
             merging, cond=[worktrees.merge_owed, loop.loop_paused], on=worktrees.resume_merge
@@ -59,7 +61,7 @@ class NodeChart(StateMachine):
         | ready.to(fanned_out, cond=items.fans_out, on=items.start_items)
         | ready.to(opening, cond=worktrees.worktree_owed)
         | ready.to(running, unless=loop.has_loop, on=[_DELIVER, do.call_worker])
-        | ready.to(running, cond=loop.loop_paused, on=[loop.resume_loop, loop.watch_loop])
+        | ready.to(running, cond=loop.loop_paused, on=_RESUME)
         | ready.to(running, on=[_DELIVER, loop.start_loop, loop.watch_loop])
     )
 

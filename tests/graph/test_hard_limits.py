@@ -21,6 +21,7 @@ from loopchart import (
 from loopchart.machines.auto import NeedsContinuation
 from loopchart.machines.goal import GoalVerdict, TaskResult
 from loopchart.machines.graph import Answer, Approve, Escalate, Retry
+from loopchart.machines.judge.values import Checked, JudgeConfig
 from loopchart.machines.turns import Tell, TurnFailed, TurnPolicy
 from loopchart.testing import Script, Slow, VirtualClock
 
@@ -188,3 +189,20 @@ def test_only_turns_that_ran_side_by_side_count_as_one_of_unknown_spend():
         hand.answer(hand.running[0], TurnFailed("outage", usage=Usage(unknown_turns=1)))
     assert len(hand.requests) <= 2 * 2 + 2
     assert "cannot be kept" in hand.node("n29").reason
+
+
+def test_work_that_is_approved_on_a_spent_budget_is_judged_and_completes():
+    goal = GoalLoop("go", turn_policy=TurnPolicy(), judge=JudgeConfig())
+    hand = Hand(Node("a", loop=goal), hard_limits=True, max_cost_usd=2)
+
+    def judge(*passes, **facts):
+        for passed in passes:
+            hand.run.answer(hand.call("a", "judge"), Checked(passed=passed, **facts))
+
+    judge(False)
+    for _ in range(2):  # the agent is told once that the original tests fail
+        hand.run.answer(hand.call("a", "runner"), TaskResult(declared_done=True, cost_usd=1))
+        judge(True, False, tests_edited=True)
+    hand.run.send(Approve("a"))
+    judge(True, True)
+    assert hand.run.result.outcome == "succeeded"
