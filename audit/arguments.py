@@ -41,7 +41,7 @@ class _PassedList:
 
     def seems_to_begin(self, items: Sequence[Any]) -> bool:
         at = len(self.data) - 1
-        return at < len(items) and (items[at] is self.last or items[at] == self.data[at])
+        return at < len(items) and (items[at] is self.last or _equal(items[at], self.data[at]))
 
     def may_differ_at(self, items: Sequence[Any]) -> Iterable[int]:
         return compress(count(), map(is_not, items, chain(self.immutables, repeat(_MUTABLE))))
@@ -104,7 +104,7 @@ class Arguments(Dumper):
         else:
             passed = _PassedList(declared)
         data, immutables, known = passed.data[:], passed.immutables, len(passed.data)
-        is_unchanged = list(items[:known]) == data  # plain JSON is its own data
+        is_unchanged = _equal(list(items[:known]), data)  # plain JSON is its own data
         data += [None] * (len(items) - known)
         for at in range(known, len(items)) if is_unchanged else passed.may_differ_at(items):
             try:
@@ -131,6 +131,13 @@ class Arguments(Dumper):
             del passed[oldest]
         passed[key] = lists
         return lists
+
+
+def _equal(value: Any, data: Any) -> bool:
+    try:
+        return bool(value == data)
+    except Exception:  # as an array's `==` raises
+        return False
 
 
 def _is_immutable(value: Any) -> bool:

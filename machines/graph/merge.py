@@ -271,7 +271,7 @@ def most_calls(works: int, policy: TurnPolicy | None, checks: int) -> Bound:
         "merge_work": 1,
         "resolve_conflict": turns.tries(policy),
         "check_merge": 2 * max(1, checks),
-        judge.JUDGE: checks * judge.most_trials(JudgeConfig()),
+        judge.JUDGE: checks * judge.most_trials(JudgeConfig(reviews=True)),
         "settle_merge": 1,
     }
     per_actor = {actor: works * count for actor, count in counts.items() if count}

@@ -61,7 +61,7 @@ Ctx = JudgedContext[Any]
 
 def most_trials(config: JudgeConfig) -> int:
     """A judgement may start over once, and each trial but that of the old code may repeat."""
-    return 2 * ((3 + config.hidden_check) * (1 + MAX_REPEATS) + 1)
+    return 2 * ((3 + config.hidden_check) * (1 + MAX_REPEATS) + (not config.reviews))
 
 
 def most_calls(config: JudgeConfig, judgements: int) -> int:

@@ -28,6 +28,7 @@ from loopchart.audit import DamagedLog
 from loopchart.audit.codec import Codec
 from loopchart.audit.reader import LogReader
 from loopchart.engine import Call, Context, Machine, Success
+from loopchart.engine.errors import ChartError
 from loopchart.testing import Script
 
 TURNS = 60
@@ -296,3 +297,23 @@ def test_deltas_that_double_a_value_cannot_fill_the_memory(log):
         assert tracemalloc.get_traced_memory()[1] < 20 * 2**20
     finally:
         tracemalloc.stop()
+
+
+def test_a_long_list_of_arrays_beside_one_of_texts_is_refused_by_name(log):
+    class Array:
+        def __eq__(self, other):
+            raise ValueError("the truth value of an array is ambiguous")
+
+    def embed(ctx, event) -> Call:
+        return Call(["text"] * 40, [Array()] * 40)
+
+    @dataclass(frozen=True)
+    class Embedder(Machine):
+        events = {"said": Said}
+
+        class chart(StateMachine):
+            asking, over = State(initial=True, enter=embed), Success()
+            said = asking.to(over)
+
+    with pytest.raises(ChartError, match=r"no way to store .*Array"):
+        run(Embedder(), embed=lambda texts, arrays: Said(""), log=log)

@@ -115,7 +115,7 @@ def test_goals_in_worktrees_are_proved_with_their_merge():
 def test_a_command_that_revises_is_proved_with_every_trial_counted():
     graph = workflow(("a", "agent", {}), ("b", "review", {"needs": ["a"], "revises": "a"}))
     proof = prove(graph)
-    assert (proof.verdict, proof.max_calls["judge"]) == ("proved", 4 * 20)  # launches, trials
+    assert (proof.verdict, proof.max_calls["judge"]) == ("proved", 4 * 18)  # launches, trials
 
 
 @pytest.mark.proofs

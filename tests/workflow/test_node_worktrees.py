@@ -185,7 +185,7 @@ def test_a_faulty_file_is_refused(sh, text, why):
 
 def test_the_worst_case_counts_the_turns_and_checks_of_merging(sh):
     opening = sh("graph", "run", sh.write("../flow.toml", TOP + RIVALS), "--dry-run").out
-    assert "2 agent turns, 44 checks and 3 other node runs" in opening
+    assert "2 agent turns, 40 checks and 3 other node runs" in opening
 
 
 @pytest.mark.workspace
