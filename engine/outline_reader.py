@@ -43,7 +43,7 @@ class BareOutline(NamedTuple):
 
 def read_outline(chart: type[StateChart[Any]], name: str) -> Outline:
     """A machine's chart. Its states are named by their values, as in a log."""
-    return _OutlineReader(chart).outline(name)
+    return _OutlineReader(chart, is_bare=False).outline(name)
 
 
 def is_bare_chart(value: object) -> TypeGuard[BareChart]:
@@ -54,7 +54,7 @@ def read_bare_outline(chart: BareChart) -> BareOutline:
     kind = chart if isinstance(chart, type) else type(chart)
     if not kind.states:
         raise ChartError(f"{kind.__name__} has no states to draw")
-    reader, active = _BareOutlineReader(kind), []
+    reader, active = _OutlineReader(kind, is_bare=True), []
     if not isinstance(chart, type):
         reader.owners += [chart.model, *chart.active_listeners]
         active = list(chart.configuration_values)
@@ -102,12 +102,27 @@ def _event_names(transition: DeclaredTransition) -> list[str]:
 
 
 class _OutlineReader:
-    """`owners` are where the library looks for a callback that is named by convention."""
+    """Reads one chart.
 
-    def __init__(self, chart: type[StateChart[Any]]) -> None:
-        self.chart = chart
+    Args:
+        is_bare: No log has to match a bare chart, so its states go by their ids, as in its code,
+            and its validators are shown.
+
+    Attributes:
+        owners: Where the library looks for a callback that is named by convention.
+    """
+
+    def __init__(self, chart: type[StateChart[Any]], is_bare: bool) -> None:
+        self.chart, self._is_bare = chart, is_bare
         self.states = list(walk_states(chart.states))
         self.owners: list[object] = [chart, *chart._class_listeners]
+        self._delays = {event.id: event.delay for event in chart._events if event.delay}
+        self._names: dict[int, str] = {}
+        uses = Counter[str]()
+        for state in self.states:
+            uses[state.id] += 1  # states under different parents may share an id
+            number = f" ({uses[state.id]})" if uses[state.id] > 1 else ""
+            self._names[id(state)] = state.id + number if is_bare else str(state.value)
 
     def outline(self, name: str) -> Outline:
         details = {self.name(state): self._state(state) for state in self.states}
@@ -124,7 +139,12 @@ class _OutlineReader:
         )
 
     def name(self, state: DeclaredState) -> str:
-        return str(state.value)
+        if id(state) not in self._names:
+            raise ChartError(
+                f"{self.chart.__name__} has a transition to {state!r}, which is not one of its "
+                "states; assign that state to a name in the class"
+            )
+        return self._names[id(state)]
 
     def _state(self, state: DeclaredState) -> StateOutline:
         defaults = [each.targets for each in state.transitions if each.initial]
@@ -154,24 +174,19 @@ class _OutlineReader:
             for group in (declared.before, declared.on, declared.after)
             for action in self._callbacks(group, event)
         ]
+        checks = self._callbacks(declared.validators) if self._is_bare else ()
         target, *others = map(self.name, declared.targets or [state])
         leaving_matters = bool(state.states or source.enter or source.exit or source.invoke)
         return TransitionOutline(
             self.name(state),
-            self._event(event),
+            f"{event} after {self._delays[event]:g} ms" if event in self._delays else event,
             guard,
-            (*self._checks(declared), *_names(actions)),
+            (*(f"check {name}" for name in _names(checks)), *_names(actions)),
             _actors(actions),
             target,
             leaving_matters and (declared.internal or not declared.targets),
             tuple(others),
         )
-
-    def _event(self, event: str) -> str:
-        return event
-
-    def _checks(self, transition: DeclaredTransition) -> tuple[str, ...]:
-        return ()
 
     def _callbacks(self, group: Iterable[CallbackSpec], event: str = EVENTLESS) -> list[Any]:
         """Those that would run for the event, in the order in which they would."""
@@ -187,34 +202,6 @@ class _OutlineReader:
         return name not in _CALLED_EVERYWHERE and any(
             each is not None and not isinstance(each, DeclaredState) for each in found
         )
-
-
-class _BareOutlineReader(_OutlineReader):
-    """No log has to match a bare chart, so its states go by their ids, as in its code."""
-
-    def __init__(self, chart: type[StateChart[Any]]) -> None:
-        super().__init__(chart)
-        self._delays = {event.id: event.delay for event in chart._events if event.delay}
-        self._names: dict[int, str] = {}
-        uses = Counter[str]()
-        for state in self.states:
-            uses[state.id] += 1  # states under different parents may share an id
-            number = f" ({uses[state.id]})" if uses[state.id] > 1 else ""
-            self._names[id(state)] = state.id + number
-
-    def name(self, state: DeclaredState) -> str:
-        if id(state) not in self._names:
-            raise ChartError(
-                f"{self.chart.__name__} has a transition to {state!r}, which is not one of its "
-                "states; assign that state to a name in the class"
-            )
-        return self._names[id(state)]
-
-    def _event(self, event: str) -> str:
-        return f"{event} after {self._delays[event]:g} ms" if event in self._delays else event
-
-    def _checks(self, transition: DeclaredTransition) -> tuple[str, ...]:
-        return tuple(f"check {name}" for name in _names(self._callbacks(transition.validators)))
 
 
 def _names(callbacks: Iterable[Any]) -> tuple[str, ...]:

@@ -20,6 +20,9 @@ from loopchart.engine.prover.inputs import Input, Simulator
 from loopchart.engine.prover.proof import Proof
 from loopchart.engine.prover.verify import trace, verify
 from loopchart.machines.graph.small_graphs import small_graphs
+from loopchart.machines.judge.values import JudgeConfig
+from loopchart.machines.turns import TurnPolicy
+from loopchart.machines.turns.budget import DEFAULT_TIME_MS
 from loopchart.sessions import StrPath, new_run_id, require_machine
 
 DEFAULT_MAX_STATES = 200_000
@@ -37,39 +40,69 @@ def prove(
     Raises:
         ChartError: The machine's declaration names an actor or a field that it does not have.
     """
-
     require_machine(machine)
     if type(max_states) is not int or max_states < 1:
         raise ConfigError(f"max_states must be a positive integer, not {max_states!r:.80}")
     return verify(machine, max_states, None if log is None else partial(_write, log)).proof
 
 
-def prove_node_chart(*, max_states: int = DEFAULT_MAX_STATES, log: StrPath | None = None) -> Proof:
-    """Prove a set of small graphs. Each figure is the greatest among them."""
+def prove_twice(loop: Any, **search: Any) -> Proof:
+    """A built-in loop with actors of the user's own, and then as the command line runs it."""
+    if not (plain := prove(loop, **search)):
+        return plain
+    own = {"first_turn": True} if loop.name == "validator" else {"judge": JudgeConfig()}
+    time_ms = loop.total_timeout_ms or DEFAULT_TIME_MS
+    full = prove(evolve(loop, turn_policy=TurnPolicy(), total_timeout_ms=time_ms, **own), **search)
+    if met_its_limit(full):
+        left_out = "the actors are your own: with the command line's, it is too large to explore"
+        return evolve(plain, assumptions=(*plain.assumptions, left_out))
+    if full.max_calls is None:
+        return full
+    most = bound_in_words(Bound(full.max_calls, time_ms=full.max_time_ms))
+    more = [*(e for e in full.invariants if e not in plain.invariants), f"with every retry, {most}"]
+    invariants = (*plain.invariants, *(f"on the command line, {each}" for each in more))
+    return _together([plain, full], invariants=invariants)
 
+
+def prove_node_chart(**search: Any) -> Proof:
+    """Prove a set of small graphs. Each figure is the greatest among them."""
     graphs, proofs = small_graphs(), []
     for name, graph in graphs.items():
-        proof = prove(graph, max_states=max_states, log=log)
+        proof = prove(graph, **search)
         if proof.never_fire is None:
             return evolve(proof, machine="node", reason=f"in the graph {name!r}, {proof.reason}")
-        proofs.append(proof)
+        of_nodes = (each for each in proof.never_fire if each.startswith("node: "))
+        proofs.append(evolve(proof, never_fire=tuple(of_nodes)))
     calls = sorted((count, actor) for p in proofs for actor, count in (p.max_calls or {}).items())
-    never_fire = (each for each in proofs[0].never_fire or () if each.startswith("node: "))
-    return evolve(
-        proofs[0],
+    return _together(
+        proofs,
         machine="node",
-        states=sum(each.states for each in proofs),
         max_calls={actor: count for count, actor in calls},
         max_backoff_ms=max(each.max_backoff_ms or 0 for each in proofs),
         max_time_ms=None,
         with_commands=None,
-        endings={status: kind for p in proofs for status, kind in (p.endings or {}).items()},
-        never_fire=tuple(t for t in never_fire if all(t in (p.never_fire or ()) for p in proofs)),
         assumptions=(
             f"the graph is one of {len(graphs)} small ones: {', '.join(graphs)}",
             *dict.fromkeys(text for each in proofs for text in each.assumptions),
         ),
     )
+
+
+def _together(proofs: list[Proof], **changes: Any) -> Proof:
+    """The first, with the states, endings and transitions that any of them reached."""
+    never = proofs[-1].never_fire
+    return evolve(
+        proofs[0],
+        states=sum(each.states for each in proofs),
+        endings={status: kind for p in proofs for status, kind in (p.endings or {}).items()},
+        never_fire=never
+        and tuple(t for t in never if all(t in (p.never_fire or ()) for p in proofs)),
+        **changes,
+    )
+
+
+def met_its_limit(proof: Proof) -> bool:
+    return "its limit of" in (proof.reason or "")
 
 
 def bound_in_words(bound: Bound) -> str:

@@ -58,8 +58,8 @@ class Explorer:
     """
 
     def __init__(self, subject: Subject, max_states: int, tracked: set[Any], steps: int) -> None:
-        self.machine, self.declaration = subject.machine, subject.declarations[0]
-        machines = [self.machine, *(inner for _, inner in self.machine.nested())]
+        self._machine, self._declaration = subject.machine, subject.declarations[0]
+        machines = [subject.machine, *(inner for _, inner in subject.machine.nested())]
         actors = (name for each in machines for name in each.actors if each.needs_actor(name))
         self.space = Space(tuple(dict.fromkeys(actors)))
         self.run = SymbolicRun(subject, self.space.actors, tracked)
@@ -82,8 +82,8 @@ class Explorer:
         space.add(0, None)
         agenda, untried = [(0, 0, _OUTCOMES)], 0
         try:
-            for commands in range(self.declaration.max_commands + 1):
-                if len(states) > _MOST_STATES_COMMANDED and not self.declaration.explore_up_to:
+            for commands in range(self._declaration.max_commands + 1):
+                if len(states) > _MOST_STATES_COMMANDED and not self._declaration.explore_up_to:
                     break
                 self.commands = commands
                 while agenda:
@@ -132,7 +132,7 @@ class Explorer:
     def _make_results(self) -> None:
         """A result decides nothing, so it is made only of one real run for each ending."""
         for state in self._first_to_rest if self._is_real else ():
-            witness = Witness(self.machine, self.declaration, is_hasty=True)
+            witness = Witness(self._machine, is_hasty=True)
             if fault := witness.fault_after(self.space.route_to(state)):
                 raise Violated(fault, witness.inputs)
 
@@ -217,7 +217,7 @@ class Explorer:
         reason = _in_words(fault)
         self._tries[reason] += 1
         if self._is_real and self._tries[reason] <= _TRIES_TO_SHOW_A_FAULT:
-            witness = Witness(self.machine, self.declaration)
+            witness = Witness(self._machine)
             if shown := witness.fault_after([*route, outcome.path] if is_step else route):
                 raise Violated(shown, witness.inputs)
         if self._doubt is None and not outcome.is_deliberate:
@@ -228,7 +228,7 @@ class Explorer:
         if len(order := space.ending_order()) == len(space.arcs):
             return order
         stem, cycle = space.shortest_lasso(order)
-        witness = Witness(self.machine, self.declaration) if self._is_real else None
+        witness = Witness(self._machine) if self._is_real else None
         if witness and witness.goes_round(stem, cycle):
             inputs = witness.inputs[: len(stem) + len(cycle)]
             raise Violated("a run can go round for ever with no person", inputs, len(cycle))

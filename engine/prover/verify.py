@@ -193,7 +193,7 @@ def _check_bound(bound: Bound, search: Search) -> None:
         if most[measure] > limit + 1e-3:  # sums of floats differ with their order
             route = space.route_past(limit, measure, search.worst[0])
             passes = f"pass the machine's own bound of {limit:,} {what}"
-            witness = Witness(explorer.machine, explorer.declaration)
+            witness = Witness(search.subject.machine)
             if witness.follows(route):
                 raise Violated(f"a run can {passes}", witness.inputs)
             raise doubt(f"a run may {passes}", route)

@@ -15,7 +15,7 @@ from loopchart.engine.errors import EventRefused
 from loopchart.engine.execution import Execution
 from loopchart.engine.machine import Machine
 from loopchart.engine.prover import checks
-from loopchart.engine.prover.declaration import Declaration, Slow
+from loopchart.engine.prover.declaration import Slow
 from loopchart.engine.prover.domains import Cases, Exactly, class_of, element_cases, fields_of
 from loopchart.engine.prover.inputs import Input, InputKind, Simulator, deadline_ms, unbounded
 from loopchart.engine.prover.objects import Snapshot, contents
@@ -38,13 +38,11 @@ class Witness:
         inputs: Those that it has found and taken so far.
     """
 
-    def __init__(
-        self, machine: Machine[Any], declaration: Declaration, is_hasty: bool = False
-    ) -> None:
+    def __init__(self, machine: Machine[Any], is_hasty: bool = False) -> None:
         self._is_hasty = is_hasty
         self.run = unbounded(Execution(machine, "proof"))
         self.inputs: list[Input] = []
-        self._declaration = declaration
+        self._declaration = declaration = machine.declaration()
         self._simulator = Simulator(self.run)
         self._memory = [each.initially for each in declaration.invariants]
         self._readings: list[object] = []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from textwrap import fill
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from attrs import evolve
@@ -16,16 +16,9 @@ from loopchart.cli.options import COUNT, json_option
 from loopchart.cli.terminal import counted, facts, print_json, say, styled
 from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
-from loopchart.engine.prover import Bound
 from loopchart.engine.prover.proof import Proof, Verdict
-from loopchart.machines.judge.values import JudgeConfig
-from loopchart.machines.turns import TurnPolicy
-from loopchart.machines.turns.budget import DEFAULT_TIME_MS
 from loopchart.runs.store import RunStore
 from loopchart.sessions import new_run_id
-
-if TYPE_CHECKING:
-    from loopchart.workflow import Workflow
 
 _WIDTH = 84
 _CODES = {Verdict.VIOLATED: ExitCode.VIOLATED, Verdict.NOT_PROVED: ExitCode.NOT_PROVED}
@@ -58,58 +51,24 @@ def prove(name: str, max_states: int, log: Path | None, as_json: bool, **options
     if log is not None and log.exists():
         raise ConfigError(f"{log} exists already; name a new file for the counterexample")
     log = log or RunStore().default_log(Path.cwd(), f"counterexample-{new_run_id()}")
+    search: dict[str, Any] = {"max_states": max_states, "log": log}
     if name == "node":
         if any(value is not None for value in options.values()):
             raise ConfigError("the node chart has no limits of its own; prove a workflow file")
-        proof = proving.prove_node_chart(max_states=max_states, log=log)
+        proof = proving.prove_node_chart(**search)
     else:
-        workflow = _read_workflow(name) if is_workflow_file(name) else None
-        machine: Any = find_machine(name) if workflow is None else workflow.graph
+        machine: Any = find_machine(name)
         if limits := limits_given(type(machine), options):
             machine = evolve(machine, **limits)
-        proof = proving.prove(machine, max_states=max_states, log=log)
-        if workflow is not None and not as_json:  # they are of our charts, and not of the file
+        is_loop = name in ("auto", "goal", "validator")
+        proof = (proving.prove_twice if is_loop else proving.prove)(machine, **search)
+        if is_workflow_file(name) and not as_json:  # they are of our charts, and not of the file
             proof = evolve(proof, never_fire=None)
-        if proof and name in ("auto", "goal", "validator"):
-            full = proving.prove(_as_run_here(machine), max_states=max_states, log=log)
-            proof = _joined(proof, full)
     if as_json:
         print_json(proof)
     else:
         _describe(proof, name)
     return _CODES.get(proof.verdict, ExitCode.SUCCESS)
-
-
-def _read_workflow(file: str) -> "Workflow":
-    from loopchart.workflow import load_workflow
-
-    return load_workflow(file)
-
-
-def _as_run_here(loop: Any) -> Any:
-    """With the judge, the retries and the time limit that a run from the command line has."""
-    time_ms = loop.total_timeout_ms or DEFAULT_TIME_MS
-    own = {"first_turn": True} if loop.name == "validator" else {"judge": JudgeConfig()}
-    return evolve(loop, turn_policy=TurnPolicy(), total_timeout_ms=time_ms, **own)
-
-
-def _joined(plain: Proof, full: Proof) -> Proof:
-    """These loops run with actors of the user's own or, from here, with more in their charts."""
-    if "its limit of" in (full.reason or ""):
-        left_out = "the actors are your own: with the command line's, it is too large to explore"
-        return evolve(plain, assumptions=(*plain.assumptions, left_out))
-    if full.max_calls is None:
-        return full
-    most = proving.bound_in_words(Bound(full.max_calls, time_ms=full.max_time_ms))
-    more = [*(e for e in full.invariants if e not in plain.invariants), f"with every retry, {most}"]
-    never = full.never_fire and tuple(e for e in full.never_fire if e in (plain.never_fire or ()))
-    return evolve(
-        plain,
-        states=plain.states + full.states,
-        endings={**(plain.endings or {}), **(full.endings or {})},
-        never_fire=never,
-        invariants=(*plain.invariants, *(f"on the command line, {each}" for each in more)),
-    )
 
 
 def _describe(proof: Proof, name: str) -> None:
@@ -123,7 +82,7 @@ def _describe(proof: Proof, name: str) -> None:
         is_own = ":" in name and not is_workflow_file(name)
         replay = f"loopchart replay LOG{f' --machine {name}' if is_own else ''}"
         click.echo(facts([("log", example.log), ("next", f"loopchart show LOG, or {replay}")]))
-    elif "its limit of" in claim:
+    elif proving.met_its_limit(proof):
         click.echo(facts([("next", "lower its limits, or raise --max-states")]))
 
 

@@ -15,7 +15,7 @@ from loopchart.engine.prover import Bound, Invariant
 from loopchart.engine.prover.search import remaining_bound
 from loopchart.machines.goal import GoalLoop
 from loopchart.machines.graph import Graph
-from loopchart.machines.graph.bound import bound
+from loopchart.machines.graph.bound import bound, latest_end_ms
 from loopchart.machines.graph.merge import MergeLoop
 from loopchart.machines.turns.config import TurnConfig
 from loopchart.machines.turns.context import TurnContext
@@ -64,7 +64,7 @@ def most_after(run: Execution[Any], command: object) -> Bound | None:
         nodes: Any = ctx.nodes  # type: ignore[attr-defined]
         most, whole = bound(without_retries(machine), nodes), bound(machine, nodes)
         most = most and most._replace(calls=Counter(most.calls) - _behind(trial, run))
-        budget_ms: float | None = machine.max_time_ms if machine.hard_limits else None
+        budget_ms: float | None = latest_end_ms(machine) if machine.hard_limits else None
     elif trial.pending:
         most, budget_ms = _left_of(trial.root), machine.declaration().time_budget_ms
         whole = machine.bound() if isinstance(ctx, TurnContext) else most

@@ -8,10 +8,11 @@ from attrs import field, frozen
 from loopchart.engine import SLEEP, Call, Machine, Start
 from loopchart.engine.errors import ChartError, ConfigError
 from loopchart.engine.execution import Execution
+from loopchart.engine.machine import classes_of
 from loopchart.engine.prover import Slow
 from loopchart.engine.prover.inputs import Input, InputKind, Simulator, deadline_ms
 from loopchart.engine.prover.proof import Verdict
-from loopchart.engine.prover.search import declaration_of, playable_space
+from loopchart.engine.prover.search import playable_space
 from loopchart.engine.prover.space import Route, Space
 from loopchart.engine.prover.verify import transitions, verify
 from loopchart.engine.prover.witness import Witness
@@ -40,23 +41,13 @@ class Scenario:
     status: str
     scriptable: bool
     _inputs: list[Input] = field(repr=False, eq=False)
+    _outcomes: dict[str, list[object]] = field(repr=False, eq=False)
 
     def scripts(self) -> dict[str, Any]:
         """Fresh actors, for `run(machine, clock=VirtualClock(), **scenario.scripts())`."""
         if not self.scriptable:
             raise ConfigError("actors alone cannot bring this scenario about; use play()")
-        machines = [self.machine, *(inner for _, inner in self.machine.nested())]
-        outcomes: dict[str, list[object]] = {
-            actor: [] for each in machines for actor in each.compiled.actors
-        }
-        simulator = Simulator(Execution(self.machine, "scenario"))
-        for happening in self._inputs:
-            cause, _, value, after_ms = happening
-            if (call := simulator.call_of(happening)) is not None:
-                late = Slow(after_ms + 1) if cause is InputKind.TIMEOUT else Slow(after_ms, value)
-                outcomes[call.actor].append(late if after_ms else value)
-            simulator.take(happening)
-        return {actor: Script(*each) for actor, each in outcomes.items()}
+        return {actor: Script(*each) for actor, each in self._outcomes.items()}
 
     def play(self, log: StrPath | None = None) -> Any:
         """Step the machine through it, and give the result. This works for every scenario."""
@@ -93,7 +84,7 @@ def covering_scenarios(
 
 def _add_candidates(machine: Machine[Any], space: Space, candidates: list[Scenario]) -> None:
     """For each transition, the shortest run through it for which real values are found."""
-    declaration, names = declaration_of(machine), dict(transitions(machine))
+    names = dict(transitions(machine))
     earlier = {name for each in candidates for name in each.transitions}
     for transition, firings in space.fired.items():
         name = names.get(transition)
@@ -101,7 +92,7 @@ def _add_candidates(machine: Machine[Any], space: Space, candidates: list[Scenar
             continue
         for state, path, target in firings:
             routes = ([*space.route_to(state), path, *rest] for rest in _to_rest(space, target))
-            tries = ((Witness(machine, declaration), route) for route in routes)
+            tries = ((Witness(machine), route) for route in routes)
             rested = (each for each, route in tries if each.follows(route) and not each.run.pending)
             if found := next(rested, None):
                 candidates.append(_scenario(machine, found.inputs))
@@ -119,17 +110,22 @@ def _to_rest(space: Space, state: int) -> Iterator[Route]:
 
 def _scenario(machine: Machine[Any], inputs: list[Input]) -> Scenario:
     simulator, names = Simulator(Execution(machine, "scenario")), dict(transitions(machine))
+    actors = (actor for each in classes_of(machine).values() for actor in each.compiled.actors)
+    outcomes: dict[str, list[object]] = {actor: [] for actor in actors}
     story, fired, scriptable = [], set(), True
     for happening in inputs:
-        scriptable &= len(simulator.run.pending) <= 1
-        scriptable &= _is_an_actors_doing(happening, simulator.call_of(happening))
+        cause, _, value, after_ms = happening
+        if (call := simulator.call_of(happening)) is not None:
+            late = Slow(after_ms + 1) if cause is InputKind.TIMEOUT else Slow(after_ms, value)
+            outcomes[call.actor].append(late if after_ms else value)
+        scriptable &= len(simulator.run.pending) <= 1 and _is_an_actors_doing(happening, call)
         story.append(simulator.in_words(happening))
         step = simulator.take(happening)
         fired |= {step.transition, *(transition for _, transition in step.moves)}
     rest = simulator.run.rest()
     assert rest is not None
     taken = frozenset(names[transition] for transition in fired if transition in names)
-    return Scenario(machine, tuple(story), taken, rest.status, scriptable, inputs)
+    return Scenario(machine, tuple(story), taken, rest.status, scriptable, inputs, outcomes)
 
 
 def _is_an_actors_doing(happening: Input, call: Call | None) -> bool:

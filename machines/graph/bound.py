@@ -69,10 +69,16 @@ def bound(graph: GraphConfig, progress: Mapping[str, NodeContext] | None = None)
             merges = most_calls(activations * works, graph.merge_policy, graph.merge_checks)
             calls.update(merges.calls)
             backoff_ms, time_ms = backoff_ms + merges.backoff_ms, inf
-    if graph.max_time_ms is not None:  # under soft limits, what runs by then may finish
-        time_ms = min(time_ms, graph.max_time_ms + (0 if graph.hard_limits else overrun_ms))
+    if (end_ms := latest_end_ms(graph)) is not None:  # under soft limits, what runs may finish
+        time_ms = min(time_ms, end_ms + (0 if graph.hard_limits else overrun_ms))
         backoff_ms = min(backoff_ms, time_ms)
     return Bound(dict(calls), int(backoff_ms), None if time_ms == inf else ceil(time_ms))
+
+
+def latest_end_ms(graph: GraphConfig) -> int | None:
+    """The end of its time budget, and of saving a worktree: work that is done is never cut off."""
+    budget_ms = graph.max_time_ms
+    return None if budget_ms is None else budget_ms + SAVING_MS * graph.has_worktrees
 
 
 def _launch(graph: GraphConfig, node: Node, explored: dict[int, Bound | None]) -> _Launch | None:

@@ -26,7 +26,7 @@ from loopchart.machines.turns.values import Tell
 _MOST_NODES, _MOST_SIDE_BY_SIDE, _MOST_STATES = 16, 3, 40_000
 """Nodes that can run side by side multiply the states, and more so with retries or worktrees."""
 _MOST_NODES_COMMANDED = 4
-_KEEPS_TIME = "a run stops when its time budget is spent, or with soft limits one launch later"
+_KEEPS_TIME = "past its time budget, a run only saves its work or, with soft limits, ends a launch"
 _ON_TIME = "a loop's watchdog wakes on time; only an interruption makes it early"
 _DECIDING: dict[type, list[str]] = {
     GraphContext: [
