@@ -29,7 +29,7 @@ def declaration(loop: AutoLoopConfig) -> Declaration:
         labels=("initial_prompt",),
         time_budget_ms=loop.total_timeout_ms if loop.judge else None,
         assumptions=turn.assumptions(loop.turn_policy),
-        reads={AutoLoopContext: ["iterations", *turn.DECIDING, *judge.DECIDING]},
+        reads={AutoLoopContext: ["iterations", "evidence", *turn.DECIDING, *judge.DECIDING]},
         ignores={AutoLoopContext: [*turn.ONLY_SHORTEN, *judge.ONLY_SHORTEN]},
         invariants=[
             turn.turns_at_most("max_iterations", calls_to="dispatcher"),

@@ -9,7 +9,7 @@ from loopchart.machines.graph import budget, shares
 from loopchart.machines.graph.bound import bound
 from loopchart.machines.graph.commands import Approve, CancelNode, RejectNode, Retry, SendBack
 from loopchart.machines.graph.config import GraphConfig
-from loopchart.machines.graph.signals import Feedback, Request
+from loopchart.machines.graph.signals import Request
 from loopchart.machines.graph.state import (
     AT_WORK,
     GATE,
@@ -40,11 +40,10 @@ _DECIDING: dict[type, list[str]] = {
         *("undelivered", "unfinished_items", "unresolved"),
     ],
     Attempt: [
-        *("cause", "event", "feedback", "is_merged", "is_open", "item_count"),
+        *("cause", "event", "is_merged", "is_open", "item_count"),
         *("last_signal", "let_go", "lost", "nest", "time_limit_ms", "waits_for"),
     ],
     Cause: ["node_id"],
-    Feedback: ["text"],
     Rest: ["kind", "cause"],
 }
 _IGNORED: dict[type, list[str]] = {
@@ -92,8 +91,11 @@ def declaration(graph: GraphConfig, is_commanded: bool = False) -> Declaration:
     is_commanded = is_commanded or len(nodes) == 1 or _is_plain(graph)
     commands = 1 + (len(nodes) <= 2 and not any(node.loop for node in nodes))
     can_be_reset = is_commanded or any(node.revises for node in nodes)
+    # Where these decide nothing, they would only multiply the states.
+    sometimes_read = ["feedback"] * graph.has_worktrees
+    sometimes_read += ["result"] * any(node.for_each or node.on_condition for node in nodes)
     return Declaration(
-        reads=_DECIDING,
+        reads=_DECIDING | {Attempt: [*_DECIDING[Attempt], *sometimes_read]},
         ignores=_IGNORED,
         forgets={
             NodeContext: [] if can_be_reset else ["retries"],
