@@ -2,10 +2,11 @@
 
 import asyncio
 from hashlib import sha256
+from typing import Any
 
 import msgspec
 
-from loopchart.actors.judge.case import Case
+from loopchart.actors.judge.case import made_by_checks, memo_keys
 from loopchart.actors.judge.check import journal_in, records_of
 from loopchart.actors.judge.swap import recover
 from loopchart.actors.recipe import Recipe
@@ -90,10 +91,10 @@ class WorktreeActors:
         key = WORKTREE_KEY + node.config.id
         memo = msgspec.convert(call.recall(key), WorktreeMemo)
         folder = node_folder(node.config, self._recipe, self._folder)
-        case = None
-        if self._recipe.job_of(node.config).check is not None:
-            case = await in_thread(Case.stored, folder, node.config.id, call.recall)
-        saved = await in_thread(self._save, node, memo, folder.snapshots, case)
+        judged = memo_keys(node.id)[1]
+        saved = await in_thread(
+            self._save, node, memo, folder.snapshots, {judged: call.recall(judged)}
+        )
         call.remember(key, msgspec.to_builtins(memo))
         return saved
 
@@ -127,10 +128,12 @@ class WorktreeActors:
         return WorktreeMemo(start, base, own.take())
 
     def _save(
-        self, node: NodeContext, memo: WorktreeMemo, own: Snapshots, case: Case | None
+        self, node: NodeContext, memo: WorktreeMemo, own: Snapshots, memos: dict[str, Any]
     ) -> Saved:
         files, history = self._branch.files, self._branch.history
-        now = own.take() if case is None else _without_outputs(own, memo.opened, case)
+        # Every worktree has what its check made, so those files would clash.
+        outputs = made_by_checks(memos, own, memo.opened)
+        now = own.restore(memo.opened, outputs).after if outputs else own.take()
         files.adopt(own, memo.opened, now)
         # What a set-up makes can differ from one worktree to the next, and is no work.
         started_from, work = history.snapshot_of(memo.start), now
@@ -160,12 +163,3 @@ def subject_of(node: NodeContext) -> str:
 def _current_node() -> NodeContext:
     node: NodeContext = current_call().context
     return node
-
-
-def _without_outputs(own: Snapshots, opened: str, case: Case) -> str:
-    """Deletes the files that only the check made. Every worktree has them, so they would clash."""
-    view = case.work.look()
-    agents = case.work.of_the_agent(view)
-    made = (path for path, change in view.changes.items() if change.kind is ChangeKind.ADDED)
-    outputs = [path for path in made if path not in agents]
-    return own.restore(opened, outputs).after if outputs else view.snapshot

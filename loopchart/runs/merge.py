@@ -5,10 +5,12 @@ The merged files are checked in the worktree, so the user's folder changes only 
 
 import asyncio
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, Literal
 
 from attrs import evolve, field, frozen
 
+from loopchart.actors.judge.case import made_by_checks
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import Watcher
 from loopchart.actors.workspace import committing
@@ -35,6 +37,7 @@ class MergeResult:
         uncommitted: Why the changes were left uncommitted.
         branch: The run's branch, if it stays because it has commits that were not merged.
         spared: The files that stay as the user has them, whose uncommitted work the run discarded.
+        outputs: The files that only the check has made, which are not merged.
     """
 
     status: Literal["merged", "conflict", "check_failed"]
@@ -45,6 +48,7 @@ class MergeResult:
     uncommitted: str | None = None
     branch: str | None = None
     spared: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
 
 
 @frozen
@@ -113,10 +117,14 @@ class Merge:
         To an agent, the user's edits are clutter that `git stash` or `git clean` gets rid of.
         """
         now = self._theirs.take()
-        if not (discarded := self._theirs.discarded(self._kept.base, now)):
-            return now, []
-        with self._run.snapshots.trying(self._source.root, self._kept.base, discarded):
-            return self._theirs.take(), discarded
+        if discarded := self._theirs.discarded(self._kept.base, now):
+            with self._run.snapshots.trying(self._source.root, self._kept.base, discarded):
+                now = self._theirs.take()
+        return self._theirs.without(now, self._outputs), discarded
+
+    @cached_property
+    def _outputs(self) -> list[str]:
+        return made_by_checks(self._source.memos, self._theirs, self._kept.base)
 
     def apply(self) -> MergeResult:
         own, theirs, kept = self._own, self._theirs, self._kept
@@ -140,7 +148,8 @@ class Merge:
             if not passed:
                 return MergeResult("check_failed", changes, report=report)
             own.adopt(theirs, merged)
-            return evolve(self._land(before, merged, changes, report), spared=tuple(spared))
+            landed = self._land(before, merged, changes, report)
+            return evolve(landed, spared=tuple(spared), outputs=tuple(self._outputs))
 
     async def _check(self, originals: str) -> tuple[bool, str | None]:
         rulings = await judge_merged(self._source.checks, originals, self._source.memos)

@@ -8,6 +8,7 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from loopchart.actors.judge.case import made_by_checks
 from loopchart.actors.judge.check import journal_in, records_of
 from loopchart.actors.judge.swap import recover
 from loopchart.actors.process.orphans import stop_orphans
@@ -321,7 +322,9 @@ class RunWorkspace:
         """
         is_under_way = self.status.status in ("running", "interrupted")
         if self._trusted and self.stored.owns_worktree and not is_under_way:
-            return self.snapshots.main.take()
+            files = self.snapshots.main
+            outputs = made_by_checks(self._memos, files, self._starts()[MAIN_ROOT])
+            return files.without(files.take(), outputs)
         ends = (each.end_step or self._last_step for each in self.turns if each.root == MAIN_ROOT)
         if self._branch is not None and self._branch_moved_at > max(ends, default=0):
             return FileHistory(self.snapshots.main).snapshot_of(self._branch)

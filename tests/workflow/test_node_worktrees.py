@@ -98,6 +98,21 @@ def test_a_chain_builds_on_its_input_and_work_that_is_sent_back_is_kept(sh):
 
 
 @pytest.mark.workspace
+def test_an_agents_new_file_is_kept_however_often_the_check_formats_it(sh):
+    flow = """
+    [nodes.a]
+    prompt = "Write."
+    loop = "auto"
+    agent = "echo draft >>notes.md"
+    check = "date +%N >timings; sed -i s/draft/tidy/ notes.md; test $(grep -c . notes.md) = 3"
+    worktree = true
+    """
+    run_flow(sh, flow)
+    sh("merge", "../run.jsonl")
+    assert (sh.read("notes.md"), (sh.folder / "timings").exists()) == ("tidy\n" * 3, False)
+
+
+@pytest.mark.workspace
 def test_a_conflict_goes_to_the_agent_and_the_merged_files_are_checked(sh):
     sh.env["RESOLVE"] = f"grep -q '^>>>>>>> b' shop.py && {RESOLVED}"
     assert run_flow(sh, TOP + RIVALS)["nodes"]["join"]["result"] == "a\nNAME = 0"

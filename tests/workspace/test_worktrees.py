@@ -36,6 +36,19 @@ def state(sh):
     return contents(sh.folder), bash(sh.folder, "git rev-parse HEAD; git ls-files --stage")
 
 
+@pytest.mark.workspace
+def test_what_only_the_check_wrote_is_neither_shown_nor_merged(sh):
+    writes = "date +%N >timings; test -e notes || echo draft >notes"
+    run_in_worktree(sh, f"{FIX}; {writes}; echo more >>notes", check=f"{writes}; {CHECK}")
+    assert "timings" not in sh("diff", "last").out
+    assert "left out    timings: only the check wrote it" in sh("merge", "last").out
+    assert bash(sh.folder, "git show --name-only --format=; git status -s").split() == [
+        "code",
+        "notes",
+    ]
+    assert not (sh.folder / "timings").exists()
+
+
 def test_it_starts_from_the_files_as_they_are_and_merges_into_a_commit(sh):
     bash(sh.folder, "echo staged >other; git add other; echo more >>other; echo new >untracked")
     bash(sh.folder, "echo 1 | tee my.env not.env; echo my.env >.worktreeinclude")

@@ -1,7 +1,7 @@
 """What the judge knows of one loop's work. It is kept in the run's log, and so outlives a crash."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import msgspec
 from attrs import evolve
 
 from loopchart.actors.judge.check import CheckSettings, journal_in, records_of
-from loopchart.actors.judge.swap import recover
+from loopchart.actors.judge.swap import digest_of, recover
 from loopchart.actors.judge.unapproved import Unapproved
 from loopchart.actors.judge.work import Work, WorkState
 from loopchart.actors.secrets import Secrets
@@ -62,6 +62,19 @@ class CaseState(msgspec.Struct, omit_defaults=True):
 
 def memo_keys(node: str | None) -> tuple[str, str]:
     return f"judge baselines:{node or ''}", f"judge:{node or ''}"
+
+
+def made_by_checks(memos: Mapping[str, Any], files: Snapshots, start: str) -> list[str]:
+    """The files that a run's checks have added since `start`, and that nobody has edited."""
+    stored = (each for key, each in memos.items() if each and key.startswith(memo_keys(None)[1]))
+    states = (msgspec.convert(each, CaseState).work for each in stored)
+    found = {
+        path
+        for state in states
+        for path in state.made
+        if (digest := digest_of(files.root, path)) and state.is_output(path, digest)
+    }
+    return sorted(found.difference(files.files(start, found) if found else ()))
 
 
 class Case:

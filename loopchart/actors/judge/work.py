@@ -44,6 +44,7 @@ class WorkState(msgspec.Struct, omit_defaults=True):
             git ignores, and those that a person has approved.
         loaded: The files that a runner was seen to load as tests.
         outputs: The digest of each file as a check, and not the agent, last wrote it.
+        made: Those among them that a check has also created.
     """
 
     commands: list[str]
@@ -56,6 +57,10 @@ class WorkState(msgspec.Struct, omit_defaults=True):
     kept: dict[str, str | None] = {}
     loaded: list[str] = []
     outputs: dict[str, str | None] = {}
+    made: list[str] = []
+
+    def is_output(self, path: str, digest: str | None) -> bool:
+        return path in self.outputs and self.outputs[path] in (digest, _EVER_CHANGING)
 
 
 class View(NamedTuple):
@@ -122,11 +127,8 @@ class Work:
         return {each.path: each for each in changes if self.in_scope(each.path)}
 
     def of_the_agent(self, view: View) -> dict[str, str | None]:
-        outputs = self.state.outputs
         return {
-            path: digest
-            for path, digest in view.changed.items()
-            if path not in outputs or outputs[path] not in (digest, _EVER_CHANGING)
+            p: digest for p, digest in view.changed.items() if not self.state.is_output(p, digest)
         }
 
     def name(self, view: View) -> str:
@@ -152,6 +154,8 @@ class Work:
                 or not holds(self.from_folder(path))
                 or (change.kind is ChangeKind.ADDED and not is_code)
             ):
+                if change.kind is ChangeKind.ADDED and path not in outputs:
+                    self.state.made.append(path)
                 outputs[path] = digest
 
     def note_loaded(self, loaded: Iterable[str], view: View, is_baseline: bool) -> list[str]:

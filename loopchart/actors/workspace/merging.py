@@ -69,6 +69,11 @@ def merge(
         return Merged(_save(store, Path(temp), manifests[1], result), conflicts)
 
 
+def without(store: Store, manifest: Manifest, paths: list[str]) -> str:
+    with TemporaryDirectory(dir=store.path) as temp:
+        return _save(store, Path(temp), manifest, dict.fromkeys(paths))
+
+
 def _sides(manifest: Manifest, entries: list[TreeEntry]) -> dict[str, _Side]:
     return {each.path: _Side(each.git_mode, each.blob, each.mode_in(manifest)) for each in entries}
 

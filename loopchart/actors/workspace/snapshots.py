@@ -13,7 +13,7 @@ from typing import NamedTuple
 from loopchart.actors.workspace.capture import Capture, StoreState, listing_options
 from loopchart.actors.workspace.changes import Change, ChangeKind
 from loopchart.actors.workspace.git import GitFailed, WorkspaceError, folders_of, split
-from loopchart.actors.workspace.merging import Merged, merge
+from loopchart.actors.workspace.merging import Merged, merge, without
 from loopchart.actors.workspace.repositories import committed_trees, root_of
 from loopchart.actors.workspace.restoring import TreeEntry, remove_files, write_files
 from loopchart.actors.workspace.statuses import Statuses
@@ -242,6 +242,13 @@ class Snapshots:
         manifests = list(map(self._store.manifest, (base, ours, theirs)))
         with self._locked():
             return merge(self._store, manifests, list(map(self._entries, manifests)), labels)
+
+    def without(self, snapshot: str, paths: list[str]) -> str:
+        """A snapshot that lacks these files. The folder is not touched."""
+        with self._locked():
+            return (
+                without(self._store, self._store.manifest(snapshot), paths) if paths else snapshot
+            )
 
     def skipped(self) -> list[str]:
         """The paths that are no part of the work, such as a log."""
