@@ -6,7 +6,6 @@ real values; otherwise what it gives is unknown.
 
 import builtins
 import dataclasses
-import dis
 import operator
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -43,12 +42,13 @@ _CACHED = type(lru_cache(len))
 _FUNCTIONS = (FunctionType, MethodType, partial, _CACHED)
 _NAMED = (type, BuiltinMethodType)
 _IN_PLACE = MUTATORS - {"add"} | {"setitem", "delitem", "iadd", "delattr"}
-_UNSEEN = ("IS_OP", "NONE", "MATCH_", "STORE_GLOBAL", "STORE_DEREF", "PUSH_EXC_INFO", "IMPORT_")
 
 
 class CallInterpreter(Interpreter):
-    def __init__(self, oracle: Oracle, tracked: set[Any], own_packages: frozenset[str]) -> None:
-        super().__init__(oracle, tracked)
+    def __init__(
+        self, run: object, oracle: Oracle, tracked: set[Any], own_packages: frozenset[str]
+    ) -> None:
+        super().__init__(run, oracle, tracked)
         self._own_packages = own_packages
         self._cell = CellType(self)
         self._copies: dict[FunctionType, Callable[..., Any]] = {}
@@ -147,7 +147,7 @@ class CallInterpreter(Interpreter):
         held = [*map(_held, function.__closure__ or ())]
         kinds = set(map(type, contents(args, into_shared=True)))
         if (
-            _does_what_is_unseen(code)
+            purity.does_what_is_unseen(code)
             or "type" in used
             or any(isinstance(each, (ModuleType, *_FUNCTIONS)) for each in held)
             or any(isinstance(each, ModuleType) for each in used.values())
@@ -269,7 +269,10 @@ class CallInterpreter(Interpreter):
         is_outside = any(each.source is Source.OUTSIDE for each in function.depends_on)
         # A name from outside may be that of a class or a module, as in `Tracker.update(ctx)`.
         may_be_any = name not in purity.PLAIN_METHODS or (is_outside and name in MUTATORS)
-        if may_be_any and any(map(can_change, (*args, *named.values()))):
+        given = (*args, *named.values())
+        if may_be_any and (
+            self.may_be_kept(*given) if name in MUTATORS else any(map(can_change, given))
+        ):
             refuse(function, "hands a list or an object to a function that it got from")
         if name in MUTATORS:
             self.changing(owner)
@@ -370,12 +373,6 @@ def _held(cell: CellType) -> Any:
 
 def _is_maker(value: object) -> bool:
     return isinstance(value, type) and not issubclass(value, Enum)
-
-
-@cache
-def _does_what_is_unseen(code: Any) -> bool:
-    names = (each.opname for inner in codes_in(code) for each in dis.get_instructions(inner))
-    return any(part in name for name in names for part in _UNSEEN)
 
 
 @cache

@@ -39,6 +39,7 @@ from loopchart.engine.prover.stand_ins import (
     is_forgotten,
     names_of,
     origins_of,
+    refine,
     refuse,
     settled,
 )
@@ -62,8 +63,8 @@ class Interpreter:
     slice = slice
     call: Callable[..., Any]
 
-    def __init__(self, oracle: Oracle, tracked: set[Any]) -> None:
-        self.oracle, self.tracked = oracle, tracked
+    def __init__(self, run: object, oracle: Oracle, tracked: set[Any]) -> None:
+        self._run, self.oracle, self.tracked = run, oracle, tracked
         self.joins = False
         self.raised_on_purpose: object = None
         self.outside_objects: dict[int, str] = {}
@@ -180,14 +181,16 @@ class Interpreter:
             return self.oracle.derive(function, *args)
         held = contents((*args, *named.values()), skip=self.outside_objects)
         self.oracle.may_raise(origins := origins_of(held))
-        is_of_text = isinstance(getattr(function, "__self__", None), str)
-        copied = set(map(id, args)) if is_of_text or function in _COPYING else ()
+        result, given = Unknown(self.oracle, origins), set(map(id, args))
+        copies = function in _COPYING or isinstance(getattr(function, "__self__", None), str)
         if any(
-            id(each) in self._holders or (can_change(each) and id(each) not in copied)
-            for each in held
+            id(each) in self._holders
+            or id(each) not in given
+            or (not copies and (is_forgotten(result) or self.may_be_kept(each)))
+            for each in filter(can_change, held)
         ):
-            origins |= {ALIAS}
-        return Unknown(self.oracle, origins)
+            result.depends_on |= {ALIAS}
+        return result
 
     def same(self, left: Any, right: Any) -> Any:
         if type(left) is Unknown or type(right) is Unknown:
@@ -286,7 +289,7 @@ class Interpreter:
         kind = type(owner)
         is_field = name in (fields_of(kind) or ())
         if self.joining and is_field and (kind, name) not in self.tracked:
-            self.changing(owner, is_untracked=not _may_be_shared(value, owner))
+            self.changing(owner, is_untracked=not self.may_be_kept(value))
             value = self.join(self.joining[-1], is_private=True)
         else:
             self.changing(owner)
@@ -315,11 +318,20 @@ class Interpreter:
         if can_change(target):
             self.changing(target)
             if type(value) is Unknown:  # Python would leave the collection as it is
-                with self.filling(target):
-                    refuse(value, "changes a collection by")
+                refine(value)
+                why = f"changes a collection in place by {names_of(value.depends_on)}"
+                raise Overfilled(f"{why}. Make a new one, as in `a = a + b`", target)
         elif type(target) is Unknown and not _is_atom(target) and (repeats or not _is_atom(value)):
             self.changing(target)
         return value
+
+    def may_be_kept(self, *values: Any) -> bool:
+        """Whether they hold an object that can change, or a collection that the run holds too."""
+        changing = [*filter(can_change, contents(values))]
+        if not all(isinstance(each, CONTAINERS) for each in changing):
+            return True
+        kept = map(id, contents([self._run]) if changing else ())
+        return not set(map(id, changing)).isdisjoint(kept)
 
     def changing(self, owner: Any, is_untracked: bool = False) -> None:
         """Called before anything is changed in place."""
@@ -490,14 +502,6 @@ def _join_origins(site: str, is_private: bool) -> frozenset[Origin]:
 def _is_atom(value: Any) -> bool:
     cases = value.found_cases if type(value) is Unknown else [type(value)]
     return all(issubclass(class_of(case), (*ATOMS, Counter)) for case in cases)
-
-
-def _may_be_shared(value: Any, owner: Any) -> bool:
-    """Whether it holds an object, or a collection that the owner holds too."""
-    changing = [*filter(can_change, contents([value]))]
-    if not all(isinstance(each, CONTAINERS) for each in changing):
-        return True
-    return bool(changing) and not set(map(id, changing)).isdisjoint(map(id, contents([owner])))
 
 
 def an_element(items: Any) -> Any:

@@ -1,15 +1,16 @@
 """Which functions the interpreter follows, which it may call, and which it must not."""
 
+import dis
 import operator
 import os
 import sys
 from collections import deque
 from functools import cache
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from loopchart.engine.prover.domains import cached
-from loopchart.engine.prover.source import MUTATORS
+from loopchart.engine.prover.domains import cached, fields_of
+from loopchart.engine.prover.source import MUTATORS, codes_in
 
 COLLECTION_FUNCTIONS = frozenset(
     [
@@ -33,6 +34,7 @@ _OPERATORS = [
     f"__{name}__"
     for name in "bool len contains iter getitem getattr setattr eq lt le gt ge add sub".split()  # noqa: SIM905
 ]
+_UNSEEN = ("IS_OP", "NONE", "MATCH_", "STORE_GLOBAL", "STORE_DEREF", "PUSH_EXC_INFO", "IMPORT_")
 _LOGGERS = ("logging", "structlog", "warnings")
 
 
@@ -72,8 +74,17 @@ def is_library(module: str, own_packages: frozenset[str]) -> bool:
 
 @cached
 def acts_unseen(kind: Any) -> bool:
-    """Whether Python itself may run code of the class, as for `bool(x)`, which is not followed."""
-    return not _own_methods(kind).isdisjoint(_OPERATORS)
+    """Whether Python itself may run code of the class, as for `bool(x)`, that hides a decision."""
+    plain_names = {"len", "iter", *(fields_of(kind) or ())}
+    codes = (each.__code__ for name, each in _own_methods(kind).items() if name in _OPERATORS)
+    return any(does_what_is_unseen(code) or {*code.co_names} - plain_names for code in codes)
+
+
+@cache
+def does_what_is_unseen(code: CodeType) -> bool:
+    """Whether it has an operation that a stand-in cannot see, unless the code is rewritten."""
+    names = (each.opname for inner in codes_in(code) for each in dis.get_instructions(inner))
+    return any(part in name for name in names for part in _UNSEEN)
 
 
 @cached
@@ -82,10 +93,10 @@ def has_plain_methods(kind: Any) -> bool:
     return any(name in PLAIN_METHODS and name[0] != "_" for name in _own_methods(kind))
 
 
-def _own_methods(kind: Any) -> set[str]:
+def _own_methods(kind: Any) -> dict[str, FunctionType]:
     return {
-        name
-        for base in kind.__mro__
+        name: each
+        for base in reversed(kind.__mro__)
         for name, each in vars(base).items()
         if isinstance(each, FunctionType)
         and not each.__code__.co_filename.startswith("<")

@@ -119,14 +119,16 @@ class SymbolicRun:
                 each.oracle = oracle
         machines = [machine, *(inner for _, inner in machine.nested())]
         packages = {type(each).__module__.partition(".")[0] for each in machines}
-        self.interpreter = CallInterpreter(oracle, tracked, frozenset({"loopchart", *packages}))
+        self._run = run = inputs.unbounded(_AbstractExecution(machine, "proof"))
+        self.interpreter = CallInterpreter(
+            run, oracle, tracked, frozenset({"loopchart", *packages})
+        )
         self.interpreter.keep_out("ctx.config", machine)
         for function in (function for each in declarations for function in each.opaque):
             self.interpreter.leave_out(function)
         self._declaration, self._keeps_time = declarations[0], keeps_time
         self._assumed = [e for d in declarations for e in d.assumptions if type(e) is Invariant]
         self._tracked = tracked
-        self._run = run = inputs.unbounded(_AbstractExecution(machine, "proof"))
         self._loops = run.loops = subject.figures_of and NestedLoops(oracle, subject.figures_of)
         if subject.start is not None:
             inputs.put_at(run, subject.start)

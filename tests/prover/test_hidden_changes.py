@@ -23,6 +23,14 @@ class Meter:
         return self.last is None
 
 
+@define
+class Plan:
+    steps: list = field(factory=list)
+
+    def __len__(self):
+        return len(self.steps)
+
+
 @frozen
 class Refunds:
     def clear(self, notes):
@@ -33,6 +41,7 @@ class Refunds:
 class Roomy(Tally):
     box: Box = field(factory=Box)
     meter: Meter = field(factory=Meter)
+    plan: Plan = field(factory=Plan)
     refunds: Refunds = Refunds()
     history: list = field(factory=list)
     other: object = None
@@ -132,11 +141,29 @@ def test_a_refund(refund):
     assert not prove(counting(refund), max_states=100)
 
 
-def test_a_history_of_objects_that_decides_nothing_is_still_forgotten():
-    def note(ctx, ran):
-        ctx.history.append(Box(ran.code))
+TRACE = []
 
-    proof, plain = prove(counting(note)), prove(counting(lambda ctx, ran: None))
+
+def keep_an_object(ctx, ran):
+    ctx.history.append(Box(ran.code))
+
+
+def keep_by_key(ctx, ran):
+    ctx.other = ran.data.get("items", [])
+    ctx.other.append(1)
+
+
+def keep_outside(ctx, ran):
+    TRACE.append({"text": ran.text})
+
+
+def keep_a_plan(ctx, ran):
+    ctx.plan.steps = ran.items
+
+
+@pytest.mark.parametrize("keep", [keep_an_object, keep_by_key, keep_outside, keep_a_plan])
+def test_what_decides_nothing_is_still_forgotten(keep):
+    proof, plain = prove(counting(keep)), prove(counting(lambda ctx, ran: None))
     assert (proof.max_calls, proof.states) == ({"agent": 4}, plain.states)
 
 
