@@ -85,16 +85,6 @@ def test_only_a_graph_that_calls_an_agent_with_no_policy_assumes_that_no_turn_fa
 
 
 @pytest.mark.proofs
-def test_the_fields_that_decide_in_a_graph_are_found_if_they_are_not_listed():
-    class Unlisted(Graph):
-        def declaration(self):
-            return super().declaration()._replace(reads={})
-
-    nodes = [Node("a", gate=True), Node("b", needs=["a"])]
-    assert prove(Unlisted(nodes)).with_commands == prove(Graph(nodes)).with_commands
-
-
-@pytest.mark.proofs
 def test_the_example_workflow_is_proved_past_its_gate(sh):
     file = Path(__file__).parents[2] / "examples/workflow/workflow.toml"
     proof = sh("prove", file, "--json").json

@@ -9,7 +9,7 @@ from support import pollers
 from support.pollers import Poll, Polled, Poller, swap
 
 from loopchart import Graph, Node, prove, run
-from loopchart.engine import Actor, Call
+from loopchart.engine import Actor, Call, Rest
 from loopchart.engine.errors import ChartError
 from loopchart.engine.prover import Invariant
 from loopchart.engine.prover.verify import explored_bound
@@ -50,6 +50,17 @@ def test_at_the_state_limit_nothing_is_claimed(machine):
 def test_the_fields_that_decide_are_found_without_a_declaration(monkeypatch):
     swap(monkeypatch, pollers.tries_left, lambda ctx, payload: not ctx.has_seen_much())
     assert prove(Poller()).max_calls == {"probe": 4}
+
+
+def test_so_is_one_that_only_the_reason_for_an_ending_loops_over():
+    @frozen
+    class Explaining(Poller):
+        def rest(self, state, ctx):
+            for _ in ctx.seen:
+                return Rest(state, Poller.rest(self, state, ctx).kind, "it answered")
+            return Poller.rest(self, state, ctx)
+
+    assert prove(Explaining()).verdict == "proved"
 
 
 def test_so_are_those_that_an_invariant_reads():
