@@ -7,6 +7,7 @@ from functools import cached_property
 from attrs import frozen
 
 from loopchart.engine import Legend, StateKind
+from loopchart.engine.wording import shortened
 
 MAX_LABEL_LENGTH = 300
 
@@ -116,8 +117,7 @@ class Picture:
 
 def drawable(text: str) -> str:
     """`text` on one line of bounded length."""
-    if len(text) > MAX_LABEL_LENGTH:
-        text = f"{text[: MAX_LABEL_LENGTH - 1]}…"
+    text = shortened(text, MAX_LABEL_LENGTH)
     return spell_out_unseen(text).replace("\n", " ").replace("\t", " ")
 
 

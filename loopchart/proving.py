@@ -1,6 +1,6 @@
 """Know before spending that a loop ends, and what its worst case costs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from loopchart.engine.prover import Bound
 from loopchart.engine.prover.inputs import Input, Simulator
 from loopchart.engine.prover.proof import Proof
 from loopchart.engine.prover.verify import trace, verify
+from loopchart.engine.wording import with_and
 from loopchart.machines.graph.small_graphs import small_graphs
 from loopchart.machines.judge.values import JudgeConfig
 from loopchart.machines.turns import TurnPolicy
@@ -106,14 +107,9 @@ def met_its_limit(proof: Proof) -> bool:
 
 
 def bound_in_words(bound: Bound) -> str:
-    calls = listed([f"{count:,} {actor}" for actor, count in bound.calls.items()] or ["no"])
+    calls = with_and([f"{count:,} {actor}" for actor, count in bound.calls.items()] or ["no"])
     time = "" if bound.time_ms is None else f", {rounded_up(bound.time_ms)} in all"
     return f"{calls} calls{time}"
-
-
-def listed(words: Sequence[str]) -> str:
-    *others, last = words
-    return f"{', '.join(others)} and {last}" if others else last
 
 
 def rounded_up(ms: float) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from loopchart.diagrams.picture import spell_out_unseen
+from loopchart.engine.wording import shortened
 
 MAX_FIELDS = 200
 MAX_TEXT_LENGTH = 200_000
@@ -55,8 +56,7 @@ def readable(text: str, limit: int = MAX_TEXT_LENGTH) -> str:
 
 
 def one_line(text: str) -> str:
-    line = " ".join(readable(text[: 4 * _LONGEST_LINE]).split())
-    return line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE - 1]}…"
+    return shortened(" ".join(readable(text[: 4 * _LONGEST_LINE]).split()), _LONGEST_LINE)
 
 
 def _leaves(value: Any, label: str) -> Iterator[tuple[str, str]]:

@@ -26,8 +26,8 @@ from loopchart.engine import Spend, Usage
 from loopchart.engine.active_call import ActiveCall, current_call
 from loopchart.engine.machine import Share
 from loopchart.engine.records import MEMO_AGENT, MEMO_PROMPT, MEMO_USAGE
+from loopchart.engine.wording import listed
 from loopchart.machines.fence import fenced
-from loopchart.machines.judge.results import listed
 from loopchart.machines.turns import TurnFailed, TurnFault
 from loopchart.machines.turns.budget import least_of
 from loopchart.machines.turns.context import TurnContext
@@ -230,7 +230,7 @@ class AgentSession:
             reply = await self._run(f"{prompt}\n\n{turn.note}".rstrip(), meter, request)
         if not turn.changed:
             return reply
-        files = ", ".join(listed(map(Secrets().mask, turn.changed), _FILES_NAMED).splitlines())
+        files = ", ".join(listed(turn.changed, _FILES_NAMED, Secrets().mask).splitlines())
         message = f"the verdict is void, since files changed during it: {files}. They are put back"
         self.folder.notice(message)
         void = AgentFault(AgentFaultKind.VOID_VERDICT, message)
@@ -276,5 +276,5 @@ class AgentSession:
             changes = await in_thread(self.folder.snapshots.changes, start, turn.before)
         except WorkspaceError:
             return ""
-        paths = listed((change.path for change in changes), _FILES_NAMED)
+        paths = listed([change.path for change in changes], _FILES_NAMED)
         return paths and fenced(paths, "The list of files that have changed so far")

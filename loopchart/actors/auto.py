@@ -8,9 +8,9 @@ from loopchart.actors.agent_session import AgentSession
 from loopchart.actors.judge.judge import Judge
 from loopchart.actors.judge.without_baseline import run_plainly
 from loopchart.engine.active_call import current_call
+from loopchart.engine.wording import listed
 from loopchart.machines.auto import Completed, Failed, NeedsContinuation
 from loopchart.machines.judge.prompts import failure
-from loopchart.machines.judge.results import listed
 from loopchart.machines.turns import Question, TurnFailed
 
 Result = dict[str, Any]

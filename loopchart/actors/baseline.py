@@ -8,7 +8,8 @@ from loopchart.actors.judge.startup import why_unusable
 from loopchart.actors.process.output import cap
 from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.git import Git, in_thread, split
-from loopchart.machines.judge.results import TestOutcome, listed
+from loopchart.engine.wording import listed
+from loopchart.machines.judge.results import TestOutcome
 
 _CACHES = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache")
 _OUTPUT_CHARS = 2000

@@ -14,7 +14,7 @@ from collections import deque
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from typing import Any, Self, TextIO
 
-from loopchart.cli.terminal import counted
+from loopchart.engine.wording import counted
 
 MAX_BUFFER_BYTES = 8 << 20
 _PATIENCE_SECONDS, _HURRIED_SECONDS = 3.0, 0.5

@@ -19,7 +19,6 @@ from loopchart.cli.options import json_option
 from loopchart.cli.signals import Signalled, run_until_signalled
 from loopchart.cli.terminal import (
     Fact,
-    counted,
     facts,
     one_line,
     print_json,
@@ -35,6 +34,7 @@ from loopchart.compare.page import verdict_page
 from loopchart.compare.rows import CellResult, Results, total_spend
 from loopchart.compare.verdict import Comparison, judge
 from loopchart.engine.amounts import format_dollars, format_duration
+from loopchart.engine.wording import counted
 from loopchart.integrations.extras import needs_extra
 
 

@@ -8,7 +8,8 @@ import click
 from loopchart.actors.workspace.changes import Change
 from loopchart.cli.commands import WholeNumber
 from loopchart.cli.files import line_counts, path_line, reason_fact
-from loopchart.cli.terminal import counted, facts, inert, styled, tell
+from loopchart.cli.terminal import facts, inert, styled, tell
+from loopchart.engine.wording import counted
 from loopchart.runs.workspace import RunWorkspace
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}

@@ -6,8 +6,9 @@ from contextlib import suppress
 import click
 
 from loopchart.actors.workspace.changes import Change
-from loopchart.cli.terminal import Fact, at_a_terminal, counted, facts, spelt_out, styled, tell
+from loopchart.cli.terminal import Fact, at_a_terminal, facts, spelt_out, styled, tell
 from loopchart.engine.errors import ConfigError, LoopchartError
+from loopchart.engine.wording import counted
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.workspace import FileSummary, RunWorkspace
 

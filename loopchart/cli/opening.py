@@ -6,9 +6,10 @@ from typing import Any
 
 from loopchart.actors.recipe import Recipe
 from loopchart.actors.secrets import Secrets
-from loopchart.cli.terminal import Fact, counted
+from loopchart.cli.terminal import Fact
 from loopchart.engine import Machine
 from loopchart.engine.amounts import format_dollars, format_duration
+from loopchart.engine.wording import counted
 from loopchart.machines.graph import Graph
 from loopchart.machines.validator import ValidatorLoop
 from loopchart.proving import rounded_up

@@ -13,10 +13,11 @@ from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options, limits_given
 from loopchart.cli.lookup import find_machine, is_workflow_file
 from loopchart.cli.options import COUNT, json_option
-from loopchart.cli.terminal import counted, facts, print_json, say, styled
+from loopchart.cli.terminal import facts, print_json, say, styled
 from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.prover.proof import Proof, Verdict
+from loopchart.engine.wording import counted
 from loopchart.runs.store import RunStore
 from loopchart.sessions import new_run_id
 

@@ -3,7 +3,8 @@
 import click
 
 from loopchart.cli.options import DURATION_MS
-from loopchart.cli.terminal import counted, say
+from loopchart.cli.terminal import say
+from loopchart.engine.wording import counted
 from loopchart.runs.pruning import prunable_runs, prune_run
 from loopchart.runs.store import RunStore
 from loopchart.runs.workspace import RunWorkspace

@@ -12,8 +12,9 @@ from loopchart.catalog import MachineClasses
 from loopchart.cli.commands import WholeNumber
 from loopchart.cli.exit_codes import ExitCode, exit_code_of_error
 from loopchart.cli.lookup import own_machines, own_types
-from loopchart.cli.terminal import complain, counted, facts, print_json, styled
+from loopchart.cli.terminal import complain, facts, print_json, styled
 from loopchart.engine.errors import ConfigError
+from loopchart.engine.wording import counted
 from loopchart.runs.store import RunStore
 
 _VERDICTS = {

@@ -14,6 +14,7 @@ import click
 
 from loopchart.audit.tags import as_key, plain
 from loopchart.engine.errors import ConfigError, UnloggableValue
+from loopchart.engine.wording import shortened
 
 Fact = tuple[str, object]
 """A label and its value."""
@@ -46,8 +47,7 @@ def spelt_out(text: object) -> str:
 
 
 def one_line(text: object, width: int = 100) -> str:
-    line = " ".join(inert(str(text)[: width * 8]).split())
-    return line if len(line) <= width else line[: width - 1] + "…"
+    return shortened(" ".join(inert(str(text)[: width * 8]).split()), width)
 
 
 def excerpt(text: str, last_lines: int = 8) -> str:
@@ -55,13 +55,7 @@ def excerpt(text: str, last_lines: int = 8) -> str:
     lines = text.split("\n")
     if (left_out := len(lines) - 1 - last_lines) > 1:
         lines[1 : 1 + left_out] = [f"[{left_out:,} lines not shown]"]
-    return "\n".join(
-        f"{line[:_LONGEST_LINE]}…" if len(line) > _LONGEST_LINE else line for line in lines
-    )
-
-
-def counted(count: int, noun: str, plural: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+    return "\n".join(shortened(line, _LONGEST_LINE) for line in lines)
 
 
 def styled(text: object, **style: Any) -> str:

@@ -22,7 +22,7 @@ from loopchart.cli.terminal import (
     styled,
     tell,
 )
-from loopchart.machines.judge.results import listed
+from loopchart.engine.wording import listed
 from loopchart.runs import verifying
 from loopchart.runs.evidence import grounds_of
 from loopchart.runs.stored_run import StoredRun

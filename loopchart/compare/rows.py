@@ -21,6 +21,7 @@ from loopchart.compare.experiment import Cell
 from loopchart.engine import Spend
 from loopchart.engine.amounts import format_dollars, format_duration, format_spend
 from loopchart.engine.errors import ConfigError
+from loopchart.engine.wording import counted
 
 
 @frozen(kw_only=True)
@@ -188,7 +189,7 @@ def total_spend(results: Results) -> str:
     total, rows = Spend(), results.tries
     for row in rows:
         total = total.joined(Spend(row.tokens, row.cost_usd, incomplete_turns=row.cost_incomplete))
-    runs = f"{len(rows):,} run{'s' * (len(rows) != 1)}"
+    runs = counted(len(rows), "run")
     broken = sum(row.infrastructure_error is not None for row in rows)
     of_which = f", of which {broken:,} broke down" * bool(broken)
     return f"{format_spend(total) or 'nothing reported'}, in {runs}{of_which}"

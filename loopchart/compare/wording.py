@@ -7,6 +7,7 @@ from typing import NamedTuple
 from loopchart.compare.intervals import Interval
 from loopchart.compare.verdict import ArmDifference, Comparison, MeanCosts
 from loopchart.engine.amounts import format_dollars, format_duration
+from loopchart.engine.wording import counted
 
 STAND_IN = "These are stand-in agents. The results say nothing about real ones."
 
@@ -75,7 +76,7 @@ def conclusion(difference: ArmDifference) -> str:
     arm, baseline = difference.arm.name, difference.baseline.name
     if difference.success is None:
         return f"The data cannot tell {arm} and {baseline} apart: no task has results for both."
-    tasks = f"{difference.tasks} task{'s' * (difference.tasks != 1)}"
+    tasks = counted(difference.tasks, "task")
     if difference.better is None:
         return f"The data cannot tell {arm} and {baseline} apart in success, on {tasks}."
     more = "more" if difference.better is difference.arm else "less"

@@ -16,6 +16,7 @@ from loopchart.audit.versions import versions_of
 from loopchart.engine import Machine, NoteKind
 from loopchart.engine.errors import ConfigError, EventRefused
 from loopchart.engine.records import MENDED_CONFIG, Sender
+from loopchart.engine.wording import listed
 from loopchart.machines.graph import Graph, Node
 from loopchart.runs.recipe_run import RecipeRun
 from loopchart.runs.stored_run import RECIPE, RELOADED, StoredRun, load_recipe, storable_recipe
@@ -143,9 +144,8 @@ def _file_changes(run: RecipeRun, machine: Machine[Any], recipe: Recipe) -> list
     names = [name for name in {**before, **after} if before.get(name) != after.get(name)]
     if not names:
         return [f"the conditions, from {recipe.file}"] * (old.conditions != machine.conditions)
-    more = f" and {len(names) - _NODES_NAMED:,} more" * (len(names) > _NODES_NAMED)
     nodes = "node" if len(names) == 1 else "nodes"
-    return [f"{nodes} {', '.join(names[:_NODES_NAMED])}{more}, from {recipe.file}"]
+    return [f"{nodes} {listed(names, _NODES_NAMED)}, from {recipe.file}"]
 
 
 def _by_id(graph: Graph, recipe: Recipe) -> dict[str, tuple[Node, Recipe]]:

@@ -13,13 +13,14 @@ from loopchart.engine.execution import Execution
 from loopchart.engine.part import Part
 from loopchart.engine.prover import Bound, Invariant
 from loopchart.engine.prover.search import remaining_bound
+from loopchart.engine.wording import counted, with_and
 from loopchart.machines.goal import GoalLoop
 from loopchart.machines.graph import Graph
 from loopchart.machines.graph.bound import bound, latest_end_ms
 from loopchart.machines.graph.merge import MergeLoop
 from loopchart.machines.turns.config import TurnConfig
 from loopchart.machines.turns.context import TurnContext
-from loopchart.proving import listed, rounded_up
+from loopchart.proving import rounded_up
 from loopchart.runs.choices import Choice
 
 _MOST_PARTS, _MOST_LOOPS_EXPLORED, _MOST_STATES = 2_000, 3, 25_000
@@ -102,8 +103,8 @@ def calls_in_words(by_actor: Mapping[str, int]) -> str:
         "validation": calls["spawn_validator"],
         "other node run" if turns or calls["spawn_validator"] else "node run": calls["worker"],
     }
-    words = [f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items() if count]
-    return listed(words or [f"{calls.total():,} calls"])
+    words = [counted(count, noun) for noun, count in counts.items() if count]
+    return with_and(words or [f"{calls.total():,} calls"])
 
 
 def without_retries(machine: Any) -> Any:

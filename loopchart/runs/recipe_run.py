@@ -17,6 +17,7 @@ from loopchart.engine import Extend, Machine
 from loopchart.engine.errors import ConfigError, EventRefused
 from loopchart.engine.listener import Listener
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
+from loopchart.engine.wording import counted
 from loopchart.machines.graph import Approve, SendBack
 from loopchart.machines.graph.state import GraphContext
 from loopchart.machines.judge.values import ApproveTests
@@ -146,7 +147,7 @@ class RecipeRun(HeldRun):
     async def stop_orphans(self) -> None:
         """Stop whatever a killed driver of this run left running."""
         if stopped := await stop_orphans(self.stepper.run_id, self.execution.memos.get):
-            processes = "1 process" if stopped == 1 else f"{stopped:,} processes"
+            processes = counted(stopped, "process", "processes")
             self.folder.watcher.notice(None, f"stopped {processes} left by the last driver")
 
     def close(self) -> None:

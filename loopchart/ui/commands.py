@@ -12,6 +12,7 @@ from loopchart.diagrams.report.fields import readable
 from loopchart.engine.clock import SYSTEM_CLOCK
 from loopchart.engine.errors import ConfigError
 from loopchart.engine.execution import Execution
+from loopchart.engine.wording import counted
 from loopchart.history import replay
 from loopchart.machines.turns import Tell
 from loopchart.runs.api import Runs
@@ -54,7 +55,7 @@ def quote(stored: StoredRun, form: ChoiceForm) -> dict[str, Any]:
     if form.kind is ChoiceKind.MERGE:
         files = len({change.path for change in merge_of(RunWorkspace(stored)).preview()})
         return {
-            "price": f"No agent runs. The changes to {files:,} file{'s' * (files != 1)} go into "
+            "price": f"No agent runs. The changes to {counted(files, 'file')} go into "
             "your own, unless they conflict or the merged files fail the check."
         }
     if form.kind is ChoiceKind.CANCEL:

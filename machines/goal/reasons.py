@@ -1,5 +1,6 @@
 """Says why a goal is not achieved, so that a person knows what to do next."""
 
+from loopchart.engine.wording import listed
 from loopchart.machines.goal.context import GoalContext
 from loopchart.machines.goal.guards import MAX_SAME_FAILURES
 from loopchart.machines.goal.tasks import TaskStatus
@@ -18,8 +19,7 @@ def reason_for(status: GoalStatus, ctx: GoalContext) -> str | None:
     files = () if ctx.verdict is None else ctx.verdict.changed_protected_files
     if not files:
         return reason
-    more = f" and {len(files) - _FILES_NAMED} more" if len(files) > _FILES_NAMED else ""
-    return f"{reason}; protected files changed: {', '.join(files[:_FILES_NAMED])}{more}"
+    return f"{reason}; protected files changed: {listed(files, _FILES_NAMED)}"
 
 
 def _explanation(status: GoalStatus, ctx: GoalContext) -> str:

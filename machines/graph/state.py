@@ -6,13 +6,13 @@ Edges name their nodes by id, so copying a long chain never recurses along it.
 from collections import OrderedDict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import StrEnum
-from itertools import islice
 from typing import Any, NamedTuple
 
 from attrs import define, field, frozen
 
 from loopchart.engine import Context, Nest, Spend
 from loopchart.engine.machine import Share
+from loopchart.engine.wording import listed
 from loopchart.machines.graph.config import NO_LIMIT, GraphConfig, limits_of
 from loopchart.machines.graph.node import Node
 from loopchart.machines.graph.plan import Edge, Plan
@@ -380,6 +380,4 @@ def first(nodes: Mapping[str, NodeContext], count: int) -> list[NodeContext]:
 
 
 def names_of(node_ids: Collection[str]) -> str:
-    more = len(node_ids) - _MAX_NAMED
-    shown = ", ".join(map(repr, islice(node_ids, _MAX_NAMED)))
-    return shown + (f" and {more} more" if more > 0 else "")
+    return listed(node_ids, _MAX_NAMED, repr)

@@ -1,12 +1,12 @@
 """What one run of a check showed, and how that compares with the baseline."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 
 from attrs import field, frozen
 
-_NAMED = 20
+from loopchart.engine.wording import listed
 
 
 class TestOutcome(StrEnum):
@@ -49,12 +49,6 @@ class CheckResults:
     @property
     def green(self) -> bool:
         return self.exited_zero and not any(own_faults(self))
-
-
-def listed(names: Iterable[str], most: int = _NAMED) -> str:
-    names = list(names)
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
 
 
 def own_faults(results: CheckResults) -> Iterator[str]:

@@ -2,20 +2,16 @@
 
 from collections.abc import Iterator
 
-from loopchart.machines.judge.results import listed
+from loopchart.engine.wording import counted, listed
 from loopchart.machines.judge.values import Evidence
 
 _NAMED = 5
 
 
-def _tests(names: tuple[str, ...]) -> str:
-    return "1 test" if len(names) == 1 else f"{len(names):,} tests"
-
-
 def strength(evidence: Evidence) -> Iterator[str]:
     """One line for each thing that was shown, the strongest first."""
     if names := evidence.turned_green:
-        yield f"{_tests(names)} went from red to green: {listed(names, _NAMED)}"
+        yield f"{counted(len(names), 'test')} went from red to green: {listed(names, _NAMED)}"
     if names := evidence.fail_on_old_code:
         yield f"new tests that fail on the old code ({len(names):,}): {listed(names, _NAMED)}"
     if not (evidence.turned_green or evidence.fail_on_old_code):

@@ -23,7 +23,8 @@ from loopchart.actors.work_folder import WorkFolder
 from loopchart.actors.workspace.git import WorkspaceError, in_thread
 from loopchart.engine.active_call import current_call
 from loopchart.engine.errors import RunInterrupted
-from loopchart.machines.judge.results import CheckResults, TestOutcome, listed, own_faults
+from loopchart.engine.wording import listed
+from loopchart.machines.judge.results import CheckResults, TestOutcome, own_faults
 from loopchart.machines.judge.values import Checked, Evidence, JudgeConfig, Trial
 
 _TESTS_LISTED = 300

@@ -13,6 +13,7 @@ from loopchart.actors.judge.runner import Observation
 from loopchart.actors.judge.work import View
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.workspace.changes import Change, ChangeKind
+from loopchart.engine.wording import listed
 from loopchart.machines.judge import results as rules
 from loopchart.machines.judge.results import CheckResults, TestOutcome
 from loopchart.machines.judge.values import Evidence
@@ -143,7 +144,7 @@ class Weigher:
         ]
         if not still and not results.green:
             return []
-        where = rules.listed(still or plant.files)
+        where = listed(still or plant.files)
         return [f"a failure was planted in {where} and did not show, so a pass shows nothing"]
 
 
