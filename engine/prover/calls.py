@@ -231,7 +231,8 @@ class CallInterpreter(Interpreter):
             object.__setattr__(made, name, settled(value) if isinstance(made, Shared) else value)
         if given or named:
             raise TypeError(f"{kind.__name__}() got too many arguments")
-        if attrs.has(kind) and any(each.validator for each in attrs.fields(kind)):
+        checked = getattr(kind, "__attrs_attrs__", ()) if self.oracle.catching else ()
+        if any(each.validator for each in checked):
             self.oracle.may_raise(frozenset([Origin(Source.OUTSIDE, f"{kind.__name__}'s checks")]))
         for hook in ("__attrs_post_init__", "__post_init__"):
             if hasattr(kind, hook):

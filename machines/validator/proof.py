@@ -5,7 +5,7 @@ from loopchart.engine.prover import Bound, Declaration, Invariant
 from loopchart.machines.turns import proof as turn
 from loopchart.machines.turns.values import Question
 from loopchart.machines.validator.config import ValidatorConfig
-from loopchart.machines.validator.context import ValidatorContext
+from loopchart.machines.validator.context import ValidatorContext, _iso_time
 from loopchart.machines.validator.faults import Classification, resolve_backoff_ms
 from loopchart.machines.validator.values import (
     Attest,
@@ -65,6 +65,7 @@ def declaration(loop: ValidatorConfig) -> Declaration:
         time_budget_ms=loop.total_timeout_ms,
         assumptions=turn.assumptions(loop.turn_policy),
         reads={ValidatorContext: [*_DECIDING, *turn.DECIDING]},
+        opaque=[_iso_time],
         ignores={ValidatorContext: turn.ONLY_SHORTEN},
     )
 
