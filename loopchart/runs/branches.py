@@ -91,7 +91,7 @@ class BranchMerges:
             yield (outcome := self._merge_own())
             all_merged = outcome.left_out is None
         for node in self._nodes:
-            if node.status is not NodeStatus.COMPLETED or self._is_tip(node):
+            if node.status is not NodeStatus.COMPLETED or self._is_tip(node) or self._edits(node):
                 yield (outcome := self._merge_node(node, merges))
                 all_merged = all_merged and outcome.left_out is None
         if all_merged and self._run.status.kind.is_ending:
@@ -111,6 +111,12 @@ class BranchMerges:
         tree, name, title = self._tree(node), node.config.id, subject_of(node)
         if node.status is not NodeStatus.COMPLETED:
             why = ": ".join(filter(None, (ending_of(node), node.attempt.reason)))
+            return BranchMerge(name, title, tree.branch, why)
+        if not self._is_tip(node):
+            why = (
+                f"{self._edits(node)} changed in its worktree after a later node took its work. "
+                f"Copy what you want, and then run `git worktree remove --force {tree.path}`"
+            )
             return BranchMerge(name, title, tree.branch, why)
         if is_merged(tree, merges) or self._was_merged_by_hand(tree):
             outcome = BranchMerge(name, title, tree.branch)
@@ -152,10 +158,9 @@ class BranchMerges:
 
     def _source(self, node: NodeContext) -> MergeSource:
         tree, name = self._tree(node), node.config.id
-        memo = msgspec.convert(self._memos[WORKTREE_KEY + name], WorktreeMemo)
         jobs = [*self._passed, self._recipe.job_of(node.config)]
         return MergeSource(
-            RunWorktree(tree, self._kept.origin, memo.base),
+            RunWorktree(tree, self._kept.origin, self._memo(node).base),
             self._run.snapshots.root_covering(tree.path),
             self._checks(jobs, self._folder.in_worktree(tree), name),
             self._memos,
@@ -181,6 +186,18 @@ class BranchMerges:
             if state.approved
             for path in state.work.kept
         ]
+
+    def _memo(self, node: NodeContext) -> WorktreeMemo:
+        return msgspec.convert(self._memos[WORKTREE_KEY + node.config.id], WorktreeMemo)
+
+    def _edits(self, node: NodeContext) -> str:
+        """The files that a person has changed in its worktree since it completed."""
+        tree, snapshots = self._tree(node), self._run.snapshots
+        if not tree.path.is_dir() or self._was_rewound(tree):
+            return ""
+        files = snapshots.at(snapshots.root_covering(tree.path))
+        now = files.take()
+        return ", ".join(each.path for each in files.changes(self._memo(node).saved or now, now))
 
     def _tree(self, node: NodeContext) -> Worktree:
         return self._kept.tree.of_node(node.config.id)

@@ -148,7 +148,7 @@ class Merge:
             if not passed:
                 return MergeResult("check_failed", changes, report=report)
             own.adopt(theirs, merged)
-            landed = self._land(before, merged, changes, report)
+            landed = self._land(before, work, merged, changes, report)
             return evolve(landed, spared=tuple(spared), outputs=tuple(self._outputs))
 
     async def _check(self, originals: str) -> tuple[bool, str | None]:
@@ -159,7 +159,12 @@ class Merge:
         return failed is None, (failed or rulings[-1]).report if rulings else None
 
     def _land(
-        self, checked_over: str, merged: str, changes: tuple[Change, ...], report: str | None
+        self,
+        checked_over: str,
+        work: str,
+        merged: str,
+        changes: tuple[Change, ...],
+        report: str | None,
     ) -> MergeResult:
         own, tree, paths = self._own, self._kept.tree, _paths(changes)
         before = own.take()
@@ -167,7 +172,10 @@ class Merge:
             why = "it changed while the check ran"
             return MergeResult("conflict", conflicts=dict.fromkeys(sorted(edited), why))
         uncommitted = committing.obstacle_to_commit(tree.main, paths)
-        with self._run.snapshots.rewinding(Rewind(merged_action(tree), {self._own_root: before})):
+        noted = Rewind(
+            merged_action(tree), {self._own_root: before}, merged={self._source.root: work}
+        )
+        with self._run.snapshots.rewinding(noted):
             if refused := own.restore(merged, paths).not_restored:
                 _require_restored(own, before, paths)
                 return MergeResult("conflict", conflicts=refused)

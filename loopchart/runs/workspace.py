@@ -8,7 +8,7 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from loopchart.actors.judge.case import made_by_checks
+from loopchart.actors.judge.case import made_by_checks, memo_keys
 from loopchart.actors.judge.check import journal_in, records_of
 from loopchart.actors.judge.swap import recover
 from loopchart.actors.process.orphans import stop_orphans
@@ -308,37 +308,53 @@ class RunWorkspace:
         starts = self._starts()
         if number is not None:
             return [self._span(number)] if number else []
-        ends = starts | self._ends(self._last_step)
-        if (present := self._files_to_merge()) is not None:
-            ends[MAIN_ROOT] = present
-        apart = starts.keys() - self._merged_roots()
-        return [_Span(root, starts[root], ends[root], []) for root in starts if root in apart]
+        present, taken = self._files_to_merge(), self._taken_by_branch()
+        ends = starts | self._ends(self._last_step) | present
+        return [
+            _Span(root, taken.get(root, start), ends[root], [])
+            for root, start in starts.items()
+            if root not in taken or root in present
+        ]
 
-    def _files_to_merge(self) -> str | None:
-        """Those of the run's worktree, if more than turns may have changed them.
+    def _files_to_merge(self) -> dict[str, str]:
+        """By root, the files of the run's worktrees, which more than turns may have changed.
 
         A person can edit there, and nodes' work is merged there. While the run is under way, a
         check may have the original tests in place, so only the log can tell.
         """
-        is_under_way = self.status.status in ("running", "interrupted")
-        if self._trusted and self.stored.owns_worktree and not is_under_way:
-            files = self.snapshots.main
-            outputs = made_by_checks(self._memos, files, self._starts()[MAIN_ROOT])
-            return files.without(files.take(), outputs)
+        found = {}
         ends = (each.end_step or self._last_step for each in self.turns if each.root == MAIN_ROOT)
         if self._branch is not None and self._branch_moved_at > max(ends, default=0):
-            return FileHistory(self.snapshots.main).snapshot_of(self._branch)
-        return None
+            found[MAIN_ROOT] = FileHistory(self.snapshots.main).snapshot_of(self._branch)
+        is_under_way = self.status.status in ("running", "interrupted")
+        if self.stored.worktree is None or (is_under_way and self.stored.awaits_merge):
+            return found
+        for rewind in self.snapshots.rewinds():
+            found |= rewind.merged
+        if self._trusted and self.stored.owns_worktree:
+            found[MAIN_ROOT] = self._present(MAIN_ROOT, self._memos)
+            for root, node in self._node_roots().items():
+                if self.snapshots.at(root).root.is_dir():
+                    key = memo_keys(node)[1]
+                    found[root] = self._present(root, {key: self._memos.get(key)})
+        return found
 
-    def _merged_roots(self) -> set[str]:
-        """The nodes' worktrees whose work is among the changes to the run's own files."""
+    def _present(self, root: str, memos: dict[str, Any]) -> str:
+        files = self.snapshots.at(root)
+        return files.without(files.take(), made_by_checks(memos, files, self._reader.starts[root]))
+
+    def _node_roots(self) -> dict[str, str | None]:
+        return {turn.root: turn.node for turn in self.turns if turn.root.startswith(NODE_ROOT)}
+
+    def _taken_by_branch(self) -> dict[str, str]:
+        """By root, the nodes' work that is among the changes to the run's own files."""
         if self._branch is None:
-            return set()
+            return {}
         merged = FileHistory(self.snapshots.main).ancestors(self._branch)
         return {
-            turn.root
-            for turn in self.turns
-            if self._memos.get(f"{WORKTREE_KEY}{turn.node}", {}).get("version") in merged
+            root: memo["saved"]
+            for root, node in self._node_roots().items()
+            if (memo := self._memos.get(f"{WORKTREE_KEY}{node}", {})).get("version") in merged
         }
 
     def _span(self, number: int) -> _Span:

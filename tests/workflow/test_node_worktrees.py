@@ -27,6 +27,7 @@ worktree = true
 command = "cat a; tail -n1 shop.py"
 needs = ["a", "b"]
 """
+WORKTREES = "git worktree list --porcelain"
 RESOLVED = "printf 'PRICE = 3\\nNAME = 0\\n' >shop.py"
 
 
@@ -182,6 +183,44 @@ def test_a_gate_and_the_diff_show_a_conflict_as_a_person_has_mended_it(sh):
     sh("merge", "../run.jsonl")
     added = re.findall(r"^\+(?!\+).*", sh("diff", "../run.jsonl").out, re.MULTILINE)
     assert added == ["+a", "+NAME = 0"]
+
+
+def worktree_of(sh, node):
+    (path,) = re.findall(rf"^worktree (.*--{node}/.*)", bash(sh.folder, WORKTREES), re.MULTILINE)
+    return path
+
+
+def added_lines(sh):
+    return re.findall(r"^\+(?!\+)(.*)", sh("diff", "../run.jsonl").out, re.MULTILINE)
+
+
+@pytest.mark.workspace
+def test_edits_by_hand_in_a_nodes_worktree_are_in_the_diff_before_and_after_the_merge(sh):
+    run_flow(sh, '[nodes.a]\ncommand = "echo node >a"\nworktree = true')
+    bash(worktree_of(sh, "a"), "echo person >>a")
+    assert added_lines(sh) == ["node", "person"]
+    sh("merge", "../run.jsonl")
+    assert (sh.read("a"), added_lines(sh)) == ("node\nperson\n", ["node", "person"])
+
+
+@pytest.mark.workspace
+def test_a_merge_keeps_a_worktree_with_edits_that_came_too_late_for_it(sh):
+    flow = """
+    [nodes.a]
+    command = "echo node >a"
+    worktree = true
+    [nodes.join]
+    command = "true"
+    needs = ["a"]
+    """
+    run_flow(sh, flow)
+    bash(path := worktree_of(sh, "a"), "echo person >>a")
+    assert added_lines(sh) == ["node", "person"]
+    said = sh("merge", "../run.jsonl", code=1).out
+    assert (sh.read("a"), Path(path, "a").read_text()) == ("node\n", "node\nperson\n")
+
+    bash(sh.folder, re.search("`(git worktree remove .*)`", said)[1])
+    sh("merge", "../run.jsonl")
 
 
 @pytest.mark.parametrize(

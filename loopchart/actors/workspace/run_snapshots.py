@@ -42,6 +42,7 @@ class Rewind:
         undoes: The number of the rewind that it takes back. They count from 1.
         targets: By root, the snapshot that it puts in place.
         finishes_last: It began from what a killed rewind left, so the two are undone together.
+        merged: For a merge, the worktree's root with the snapshot that was taken from it.
     """
 
     action: str
@@ -51,6 +52,7 @@ class Rewind:
     targets: dict[str, str] = field(factory=dict)
     finishes_last: bool = False
     finished: bool = False
+    merged: dict[str, str] = field(factory=dict)
 
 
 class RunSnapshots:
