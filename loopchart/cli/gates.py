@@ -19,13 +19,12 @@ from loopchart.cli.waiting import diff_at, under_review
 from loopchart.engine.errors import EventRefused
 from loopchart.machines.graph import Graph, NodeStatus
 from loopchart.machines.graph.state import NodeContext
-from loopchart.runs.choices import Choice, ChoiceKind, choices
+from loopchart.runs.choices import Choice, ChoiceKind, choices, hears_feedback
 from loopchart.runs.prices import price_list
 from loopchart.runs.recipe_run import RecipeRun
 from loopchart.runs.sending import Submission, new_sender
 
 _LINES_SHOWN = 200
-_CHOICES = "[a]pprove, [r]eject REASON, [s]end back FEEDBACK, or [l]ater"
 _ANSWERS = {
     ChoiceKind.APPROVE: r"(?:a|approve|y|yes)()",
     ChoiceKind.REJECT: r"(?:r|reject|n|no)(?:\s+(.+))?",
@@ -111,10 +110,17 @@ class Gates:
         shown = diff_at(run.stored, node, _LINES_SHOWN), price_list(run.execution, offered)
         return [inert(each) for each in shown if each]
 
+    def _choices(self) -> str:
+        assert self._asking is not None
+        send_back = "[s]end back FEEDBACK, " * hears_feedback(self._asking[0], self._run.recipe)
+        return f"[a]pprove, [r]eject REASON, {send_back}or [l]ater"
+
     def _show(self, typed: str) -> None:
         assert self._asking is not None
         name = one_line(self._asking[0].config.id)
-        self._progress.ask(styled(f"{name}: {_CHOICES}", fg="yellow") + f"\n> {inert(typed)}▏")
+        self._progress.ask(
+            styled(f"{name}: {self._choices()}", fg="yellow") + f"\n> {inert(typed)}▏"
+        )
 
     def _answer(self, line: str | None) -> None:
         assert self._asking is not None
@@ -123,7 +129,7 @@ class Gates:
         matches = {kind: re.fullmatch(form, typed, re.I) for kind, form in _ANSWERS.items()}
         kind, match = next((each for each in matches.items() if each[1]), (None, None))
         if match is None:
-            self._progress.print(f"Type one of these, then Enter: {_CHOICES}")
+            self._progress.print(f"Type one of these, then Enter: {self._choices()}")
             return
         try:
             if kind is None:

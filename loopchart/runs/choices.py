@@ -8,6 +8,7 @@ from typing import Any
 
 from attrs import field, frozen
 
+from loopchart.actors.recipe import Recipe
 from loopchart.engine import Cancel, Extend, Resume, StateKind
 from loopchart.engine.execution import Execution
 from loopchart.machines.auto import AutoLoopStatus
@@ -15,7 +16,7 @@ from loopchart.machines.goal import GoalStatus
 from loopchart.machines.graph import Approve, NodeStatus, RejectNode, Retry, SendBack
 from loopchart.machines.graph.budget import node_refusal
 from loopchart.machines.graph.edges import standing_failure
-from loopchart.machines.graph.state import GraphContext
+from loopchart.machines.graph.state import REVIEW, GraphContext, NodeContext
 from loopchart.machines.judge.chart import JudgedContext
 from loopchart.machines.judge.values import ApproveTests
 from loopchart.machines.turns.budget import TIME
@@ -115,7 +116,7 @@ def choices(run: Execution[Any], stored: StoredRun, *, is_live: bool) -> list[Ch
         offered += _for_loop(run) if rest else ()
     elif rest or ctx.blocked:
         offered += [Choice(ChoiceKind.MERGE)] * bool(rest and _has_tickets_to_merge(ctx, stored))
-        offered += _for_graph(run, ctx)
+        offered += _for_graph(run, ctx, stored.recipe() if stored.has_recipe else None)
     if rest is None and not is_live and stored.has_recipe:
         resume = Choice(ChoiceKind.RESUME)
         return [resume, *(each for each in offered if each != resume)]
@@ -142,6 +143,16 @@ def snapshot_in_review(run: Execution[Any]) -> str | None:
     ctx = run.root.context
     evidence = ctx.evidence if isinstance(ctx, JudgedContext) and ctx.in_review else None
     return (evidence and evidence.snapshot) or None
+
+
+def hears_feedback(node: NodeContext, recipe: Recipe) -> bool:
+    """The chart lets any blocked node be sent back, but some would only ask the same again."""
+    job = recipe.job_of(node.config)
+    if node.is_stopped:
+        return True
+    if job.only_asks:
+        return node.config.revises is not None
+    return job.command is None or node.attempt.waits_for != REVIEW
 
 
 def _has_tickets_to_merge(graph: GraphContext, stored: StoredRun) -> bool:
@@ -178,7 +189,7 @@ def _for_loop(run: Execution[Any]) -> Iterator[Choice]:
         yield Choice(ChoiceKind.RESUME)
 
 
-def _for_graph(run: Execution[Any], ctx: GraphContext) -> Iterator[Choice]:
+def _for_graph(run: Execution[Any], ctx: GraphContext, recipe: Recipe | None) -> Iterator[Choice]:
     if ctx.refused:  # first, since no answer or verdict can set anything going without it
         limits = limits_in_force(run.machine)
         given = [name for name in limits if name != "max_parallel"]
@@ -193,7 +204,8 @@ def _for_graph(run: Execution[Any], ctx: GraphContext) -> Iterator[Choice]:
             yield Choice(ChoiceKind.RESUME)
         for node in (each for each in nodes if not each.is_stopped):
             for kind in (ChoiceKind.APPROVE, ChoiceKind.SEND_BACK, ChoiceKind.REJECT):
-                yield Choice(kind, node.config.id, node.attempt.task_id)
+                if kind is not ChoiceKind.SEND_BACK or not recipe or hears_feedback(node, recipe):
+                    yield Choice(kind, node.config.id, node.attempt.task_id)
     elif not ctx.refused and (cause := standing_failure(ctx)) is not None:
         node = ctx.nodes[cause.node_id]
         # Asking a reviewer again about the same work would get the same verdict.

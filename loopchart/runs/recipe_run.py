@@ -21,6 +21,7 @@ from loopchart.engine.wording import counted
 from loopchart.machines.graph import Approve, SendBack
 from loopchart.machines.graph.state import GraphContext
 from loopchart.machines.judge.values import ApproveTests
+from loopchart.runs.choices import hears_feedback
 from loopchart.runs.exclusion import ADVISE_WORKTREE, editing_alone
 from loopchart.runs.held_run import HeldRun
 from loopchart.runs.limits import require_raised
@@ -112,7 +113,12 @@ class RecipeRun(HeldRun):
         if isinstance(event, Extend):
             require_raised(self.execution, event.limits)
         if isinstance(ctx := self.execution.root.context, GraphContext):
-            self._refuse_unheard_feedback(event, ctx)
+            node = ctx.nodes.get(event.node_id) if isinstance(event, SendBack) else None
+            if node is not None and not hears_feedback(node, self.recipe):
+                raise EventRefused(
+                    f"node {node.config.id!r} has no agent, so nobody would get the feedback; "
+                    "reject it, and retry an earlier node with --modify-prompt"
+                )
         elif isinstance(event, Approve | ApproveTests) and not getattr(ctx, "in_review", False):
             raise EventRefused("this run has no edits to tests that wait for approval")
 
@@ -162,15 +168,3 @@ class RecipeRun(HeldRun):
         if repairs := writer.take_repairs():
             what = " and ".join(dict.fromkeys(repairs))
             self.folder.watcher.notice(None, f"the log was {what}, and has been put back")
-
-    def _refuse_unheard_feedback(self, command: object, graph: GraphContext) -> None:
-        """The chart allows it, but this recipe's actors could not honour it."""
-        if not (isinstance(command, SendBack) and command.node_id in graph.nodes):
-            return
-        if not graph.nodes[command.node_id].is_stopped:
-            node = graph.nodes[command.node_id].config
-            if node.revises is None and self.recipe.job_of(node).only_asks:
-                raise EventRefused(
-                    f"node {node.id!r} has no prompt and no `revises`, so nobody would get the "
-                    "feedback; reject it, and retry an earlier node with --modify-prompt"
-                )

@@ -111,6 +111,23 @@ def test_cancelling_one_node_carries_the_rest_on(sh):
     assert (result["nodes"]["draft"]["status"], result["waiting"]) == ("cancelled", ["b"])
 
 
+@pytest.mark.parametrize(
+    "node",
+    ['gate = "Ship it?"', 'command = "sh test_a.sh"\nrevises = "build"'],
+    ids=["a bare gate", "a command's review of edited tests"],
+)
+def test_feedback_that_would_reach_no_agent_is_neither_offered_nor_taken(sh, node):
+    sh.write("test_a.sh", "exit 1")
+    build = '[nodes.build]\nprompt = "Go."\nagent = "echo true >test_a.sh"'
+    sh.write("flow.toml", f'{build}\n[nodes.ask]\nneeds = ["build"]\n{node}')
+    said = sh("graph", "run", "flow.toml", code=8).out
+    assert re.findall(r"loopchart (approve|reject).*?(--feedback|\n)", said) == [
+        ("approve", "\n"),
+        ("reject", "\n"),
+    ]
+    assert "nobody would get" in sh("reject", "last", "ask", "--feedback", "x", code=2).err
+
+
 def test_a_spent_budget_offers_the_line_that_raises_it(sh):
     spender = report(usage={"output_tokens": 10})
     sh.write("agent", spender)
