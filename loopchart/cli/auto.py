@@ -7,7 +7,7 @@ import click
 from loopchart.actors.recipe import Recipe
 from loopchart.cli.limit_options import limit_options
 from loopchart.cli.loop_command import LoopCommand
-from loopchart.cli.options import prompt_arguments, read_prompt, run_options
+from loopchart.cli.options import prompt_arguments, read_prompt, run_options, worktree_option
 from loopchart.cli.recipe_options import (
     agent_options,
     agent_settings,
@@ -23,6 +23,7 @@ from loopchart.machines.auto import AutoLoop
 @agent_options
 @check_options
 @limit_options(AutoLoop)
+@worktree_option
 @run_options
 def auto(**options: Any) -> tuple[AutoLoop, Recipe]:
     """Run an agent, then a check, until the check passes.

@@ -23,7 +23,11 @@ from loopchart.workflow.config_file import (
 
 @click.command()
 @click.option(
-    "--agent", required=True, type=COMMAND, help="The agent, such as claude, or a shell command."
+    "--agent",
+    required=True,
+    type=COMMAND,
+    metavar="AGENT",
+    help="The agent, such as claude, or a shell command.",
 )
 @click.option("--check", required=True, type=COMMAND, help="A shell command; exit 0 passes.")
 @click.option("--max-iterations", type=int, metavar="COUNT", help="The most turns of the agent.")

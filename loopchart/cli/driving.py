@@ -44,10 +44,10 @@ _PROSE = ("limits", "worst case")
 
 
 def start_run(machine: Machine[Any], recipe: Recipe, options: dict[str, Any]) -> ExitCode:
-    """`options` has those of `run_options`."""
-    as_json = options["as_json"]
+    """`options` has those of `run_options`, and perhaps `worktree`."""
+    as_json, worktree = options["as_json"], options.get("worktree", False)
     if options["setup"] is not None:
-        if not (options["worktree"] or recipe.node_worktrees):
+        if not (worktree or recipe.node_worktrees):
             raise click.UsageError("--setup prepares a worktree, so it needs --worktree.")
         recipe = evolve(recipe, setup=options["setup"])
     folder, opening = current_folder(), opening_facts(machine, recipe)
@@ -64,7 +64,7 @@ def start_run(machine: Machine[Any], recipe: Recipe, options: dict[str, Any]) ->
         recipe,
         folder,
         log=options["log"],
-        worktree=options["worktree"],
+        worktree=worktree,
         watcher=progress,
         listeners=[progress],
         meta=meta,

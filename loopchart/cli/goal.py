@@ -8,7 +8,7 @@ from loopchart.actors.recipe import CheckSettings, Recipe
 from loopchart.cli.commands import WholeNumber
 from loopchart.cli.limit_options import limit_options
 from loopchart.cli.loop_command import LoopCommand
-from loopchart.cli.options import prompt_arguments, read_prompt, run_options
+from loopchart.cli.options import prompt_arguments, read_prompt, run_options, worktree_option
 from loopchart.cli.recipe_options import (
     agent_options,
     agent_settings,
@@ -43,6 +43,7 @@ def goal_loop(objective: str, check: CheckSettings, stall_limit: int, **settings
 @check_options
 @limit_options(GoalLoop)
 @stall_option
+@worktree_option
 @run_options
 def goal(stall_limit: int, **options: Any) -> tuple[GoalLoop, Recipe]:
     """Have an agent work until it says done and a check agrees.

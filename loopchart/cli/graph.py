@@ -9,7 +9,7 @@ from loopchart.cli.driving import start_run
 from loopchart.cli.exit_codes import ExitCode
 from loopchart.cli.limit_options import limit_options, limits_given
 from loopchart.cli.lookup import is_workflow_file
-from loopchart.cli.options import run_options
+from loopchart.cli.options import run_options, worktree_option
 from loopchart.machines.graph import Graph
 from loopchart.workflow import load_workflow
 
@@ -29,6 +29,7 @@ def graph() -> None:
 @graph.command()
 @click.argument("file")
 @limit_options(Graph)
+@worktree_option
 @run_options
 def run(file: str, **options: Any) -> ExitCode:
     """Run the workflow in a TOML file, from this folder.

@@ -84,6 +84,8 @@ class LoopCommand(click.Command):
             return
         tell(styled(f"using {config.path}", dim=True))
         params = {param.opts[0][2:].replace("-", "_"): param for param in self.params}
+        if "worktree" not in params:  # a backlog always has worktrees
+            given = given | {"worktree": True}
         ctx.default_map = {
             str(params[key].name): _as_typed(value, params[key])
             for key, value in config.defaults(given).items()

@@ -67,16 +67,16 @@ notify_option = click.option(
 reload_option = click.option(
     "--reload", is_flag=True, help="Take the edits to the run's workflow or criteria file."
 )
+worktree_option = click.option(
+    "--worktree/--no-worktree",
+    help="Work in a git worktree, and leave this folder alone until `loopchart merge`.",
+)
 run_options = together(
     click.option(
         "--log",
         type=click.Path(path_type=Path),
         metavar="FILE",
         help="Where to write the log.  [default: in your state folder]",
-    ),
-    click.option(
-        "--worktree/--no-worktree",
-        help="Work in a git worktree, and leave this folder alone until `loopchart merge`.",
     ),
     click.option("--setup", type=COMMAND, help="A shell command that prepares each worktree."),
     notify_option,

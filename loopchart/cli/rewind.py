@@ -50,5 +50,5 @@ def rewound_facts(rewound: Rewound, name: str) -> list[Fact]:
     return [
         ("changed", change_lines(rewound.changes)),
         reason_fact("left as is", rewound.not_restored),
-        ("undo", f"loopchart rewind {name} --undo {rewound.number}"),
+        ("to undo", f"loopchart rewind {name} --undo {rewound.number}"),
     ]

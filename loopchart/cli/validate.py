@@ -16,6 +16,7 @@ from loopchart.cli.options import (
     read_named_file,
     read_prompt,
     run_options,
+    worktree_option,
 )
 from loopchart.cli.recipe_options import (
     agent_options,
@@ -62,6 +63,7 @@ from loopchart.workflow.criteria_file import parse_criteria
 @click.option("--downgrade-model", metavar="NAME", help="Its model after running out of memory.")
 @click.option("--suppress-audit", is_flag=True, help=f"Write no {VALIDATOR_RETRIES_AUDIT_FILE}.")
 @limit_options(ValidatorLoop)
+@worktree_option
 @run_options
 def validate(**options: Any) -> tuple[ValidatorLoop, Recipe]:
     """Have one agent work and another judge it against criteria.

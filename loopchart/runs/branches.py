@@ -54,6 +54,8 @@ def ending_of(node: NodeContext) -> str:
     if node.id in node.graph.refused:
         return "budget"
     rest = attempt.nest and attempt.nest.rest
+    if rest and node.status is NodeStatus.ESCALATED and attempt.last_signal is None:
+        return "rejected"
     is_its_own = node.status in (NodeStatus.COMPLETED, NodeStatus.ESCALATED, NodeStatus.BLOCKED)
     return rest.word if rest and is_its_own else node.status.value
 

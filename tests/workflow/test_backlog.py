@@ -62,6 +62,22 @@ def test_each_ticket_ends_by_itself_and_only_sound_work_is_merged(sh):
 
 
 @pytest.mark.workspace
+def test_the_projects_setup_prepares_each_ticket(sh):
+    sh.write("loopchart.toml", 'setup = "echo ready >made"')
+    sh("trust")
+    backlog(sh, ["cat made >copy"])
+    sh("merge", "last")
+    assert sh.read("copy") == "ready\n"
+
+
+@pytest.mark.workspace
+def test_a_rejected_ticket_is_no_longer_listed_as_waiting(sh):
+    backlog(sh, [ASK], code=8)
+    (row,) = sh("reject", "last", "ticket[0]", "--json", code=1).json["tickets"]
+    assert (row["ending"], row["next_command"].split()[1]) == ("rejected", "retry")
+
+
+@pytest.mark.workspace
 def test_a_retried_ticket_starts_from_clean_files_and_the_last_merge_leaves_nothing(sh, tmp_path):
     second_time = f"test -e {tmp_path}/tried && echo b >b || touch {tmp_path}/tried shop.py/ junk"
     check = f"{CHECK} && test ! -e junk && date +%N >report.txt"
