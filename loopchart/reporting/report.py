@@ -79,6 +79,8 @@ class RunReport:
     ) -> dict[str, Any]:
         """For a page that has the records up to `after`, and this many steps and texts."""
         is_live = rest.kind is StateKind.ACTIVE
+        if not after:  # a person's edits in a worktree add no record, so a new page looks again
+            self._files = None, {}
         latest = {number for work in self._work.nodes.values() for number in work.turns[-2:]}
         turns = [
             self._work.page_turn(turn, is_live)

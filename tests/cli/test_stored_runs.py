@@ -53,6 +53,29 @@ def test_show_follows_a_live_run_to_its_end(sh):
     assert (driver.returncode, follower.wait()) == (0, 0)
 
 
+def test_a_follower_never_puts_two_nodes_words_on_one_line(sh):
+    wait = "until test -e {}; do sleep 0.02; done".format
+    sh.write(
+        "flow.toml",
+        f"""
+        [nodes.a]
+        command = '''echo a >started; until test -e go; do echo ready; sleep 0.05; done
+        printf "one "; touch half; {wait("done")}; echo line'''
+        [nodes.b]
+        command = "{wait("half")}; sleep 0.2; echo other; sleep 0.2; touch done"
+        """,
+    )
+    driver = sh.start("graph", "run", "flow.toml")
+    sh.wait_for("started")
+    follower = sh.start("show", "last", "--follow")
+    assert follower.stderr.readline().split() == ["a", "│", "ready"]
+    sh.write("go", "")
+    lines = [line.strip() for line in follower.stderr if "ready" not in line]
+    driver.communicate()
+    follower.communicate()
+    assert lines == ["b │ other", "a │ one line"]
+
+
 def test_replay_takes_many_logs_and_tells_their_faults_apart(sh, finished):
     lines = finished.read_text().splitlines(keepends=True)
     sh.write("logs/good.jsonl", "\r\n".join(lines))

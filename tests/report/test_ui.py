@@ -111,6 +111,29 @@ def test_a_port_in_use_is_a_plain_error(sh, server):
 
 
 @pytest.mark.pages
+def test_a_pages_changes_follow_a_mend_between_two_pauses_and_a_reload(sh, server):
+    def news(cursor=""):
+        answer = server.ask(f"/runs/{run}/news", query=f"{server.query}&cursor={cursor}")[1]
+        found = json.loads(answer)
+        return found["cursor"], [change[0] for change in found["run"]["overview"]["changes"]]
+
+    sh.write("kept", "")
+    commit_all(sh.folder)
+    gates = '[nodes.b]\ngate = true\nneeds = ["a"]\n[nodes.c]\ngate = true\nneeds = ["b"]'
+    flow = sh.write("../flow.toml", f'[nodes.a]\ncommand = "touch a"\n{gates}')
+    sh("graph", "run", flow, "--worktree", code=8)
+    run = server.latest.run
+    cursor, changed = news()
+    assert changed == ["a"]
+
+    (worktree,) = (server.state / "worktrees" / run).glob(sh.folder.name)
+    (worktree / "mended").touch()
+    sh("approve", run, code=8)
+    assert news(cursor)[1] == ["a", "mended"]
+    (worktree / "more").touch()
+    assert news()[1] == ["a", "mended", "more"]
+
+
 def test_a_gate_is_sent_back_and_then_approved_once_across_a_restart(sh, server, tab):
     sh("graph", "run", sh.write("release.toml", GATED), code=8)
     tab.set_viewport_size(PHONE)
