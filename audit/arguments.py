@@ -19,7 +19,7 @@ from loopchart.audit.annotations import ANY, ATOMS, Declared
 from loopchart.audit.class_names import ClassNames
 from loopchart.audit.dumping import Dumper
 from loopchart.audit.errors import Misfit
-from loopchart.audit.long_lists import LONG_LIST, MOST_LISTS
+from loopchart.audit.long_lists import LONG_LIST, MOST_LISTS, is_same
 from loopchart.audit.scalars import scalar_of
 from loopchart.audit.structs import struct_of
 from loopchart.audit.tags import UNSET
@@ -27,24 +27,27 @@ from loopchart.engine import Call, Machine
 from loopchart.engine.part import Part
 
 _LISTS_IN_A_CALL = 4
-_MUTABLE = object()
+_UNSURE = object()
 
 
 @attrs.define(eq=False)
 class _PassedList:
-    """`immutables` are its items, with `_MUTABLE` in place of each that could change."""
+    """A list as it was last passed. Two copies of it have `_UNSURE` in place of some items.
+
+    Attributes:
+        immutables: The items that cannot change.
+        comparables: Those in which no number can change, as from 1 to True, unseen by `==`.
+    """
 
     declared: Declared
     data: list[Any] = attrs.Factory(list)
     immutables: list[Any] = attrs.Factory(list)
+    comparables: list[Any] = attrs.Factory(list)
     last: Any = None
 
     def seems_to_begin(self, items: Sequence[Any]) -> bool:
         at = len(self.data) - 1
         return at < len(items) and (items[at] is self.last or _equal(items[at], self.data[at]))
-
-    def may_differ_at(self, items: Sequence[Any]) -> Iterable[int]:
-        return compress(count(), map(is_not, items, chain(self.immutables, repeat(_MUTABLE))))
 
 
 class Arguments(Dumper):
@@ -81,7 +84,7 @@ class Arguments(Dumper):
             if len(value) < LONG_LIST or (passed := self._earlier(value)) is None:
                 return kind([item if type(item) in ATOMS else self._copied(item) for item in value])
             twin = list(value)
-            for at in passed.may_differ_at(value):
+            for at in _not_among(passed.immutables, value):
                 twin[at] = self._copied(value[at])
             return kind(twin)
         if kind is MappingProxyType:  # which deepcopy refuses
@@ -103,16 +106,19 @@ class Arguments(Dumper):
             self._lists().remove(passed)
         else:
             passed = _PassedList(declared)
-        data, immutables, known = passed.data[:], passed.immutables, len(passed.data)
-        is_unchanged = _equal(list(items[:known]), data)  # plain JSON is its own data
-        data += [None] * (len(items) - known)
-        for at in range(known, len(items)) if is_unchanged else passed.may_differ_at(items):
+        data, known = passed.data[:], len(passed.data)
+        is_equal = _equal(list(items[:known]), data)  # plain JSON is its own data
+        for at in _not_among(passed.comparables if is_equal else passed.immutables, items):
+            if is_equal and at < known and is_same(items[at], data[at]):
+                continue
             try:
-                data[at] = self.dump(item := items[at], declared, depth)
+                data[at : at + 1] = [self.dump(item := items[at], declared, depth)]
             except Misfit as misfit:
                 raise misfit.within(f"[{at}]") from None
-            if at >= known or immutables[at] is not _MUTABLE:
-                immutables[at : at + 1] = [item if _is_immutable(item) else _MUTABLE]
+            is_comparable = type(item) in ATOMS or _holds_only_text(item)
+            passed.comparables[at : at + 1] = [item if is_comparable else _UNSURE]
+            if at >= known or passed.immutables[at] is not _UNSURE:
+                passed.immutables[at : at + 1] = [item if _is_immutable(item) else _UNSURE]
         passed.data, passed.last = data, items[-1]
         self._lists().appendleft(passed)
         return data
@@ -133,11 +139,22 @@ class Arguments(Dumper):
         return lists
 
 
+def _not_among(known: list[Any], items: Sequence[Any]) -> Iterable[int]:
+    """The places at which `items` has another object than `known`."""
+    return compress(count(), map(is_not, items, chain(known, repeat(_UNSURE))))
+
+
 def _equal(value: Any, data: Any) -> bool:
     try:
         return bool(value == data)
     except Exception:  # as an array's `==` raises
         return False
+
+
+def _holds_only_text(value: Any) -> bool:
+    if type(value) is dict or type(value) is list:
+        return all(map(_holds_only_text, value.values() if type(value) is dict else value))
+    return value is None or type(value) is str
 
 
 def _is_immutable(value: Any) -> bool:

@@ -121,7 +121,8 @@ class RecentValues:
     def share_items(self, replayed: Record) -> None:
         """Take an equal record's items for the last one's, so that they compare by identity."""
         for place, holder, name in _places(replayed) if self._lists else ():
-            if name == "args" and (replayed.n, place) in self._lists:
+            known = self._lists.get((replayed.n, place)) if name == "args" else None
+            if known is not None and known.begins(holder.args):
                 self._keep_list((replayed.n, place), holder.args)
 
     def _grown(self, data: Any, part: str | None) -> list[Piece]:

@@ -7,7 +7,8 @@ to be encoded or decoded. That keeps the time for a growing conversation linear.
 import os
 from collections.abc import Iterator
 from functools import reduce
-from operator import getitem
+from itertools import compress, count
+from operator import getitem, is_not
 from typing import Any, NamedTuple, Self
 
 from loopchart.audit.format import DataPath, decode, encode
@@ -40,12 +41,16 @@ class LongList(NamedTuple):
             return None
         return cls(*found, len(before), len(text) - len(after))
 
+    def begins(self, data: Any) -> bool:
+        """Whether the list in `data` begins with these items."""
+        items, known = _list_at(data, self.path), len(self.items)
+        return items[known - 1 : known] == self.items[-1:] and is_same(items[:known], self.items)
+
     def encode_around(self, data: Any) -> tuple[bytes, bytes] | None:
         """The text of `data` before and after these items, if its list begins with them."""
-        items, known = _list_at(data, self.path), len(self.items)
-        if items[known - 1 : known] != self.items[-1:] or items[:known] != self.items:
+        if not self.begins(data):
             return None
-        return _around_gap(data, self.path, items[known:])
+        return _around_gap(data, self.path, _list_at(data, self.path)[len(self.items) :])
 
     def decode_around(self, before: bytearray, after: bytearray) -> Any:
         """The data whose text has these items in between. None unless they begin its list."""
@@ -57,6 +62,18 @@ class LongList(NamedTuple):
             return None
         items[:1] = self.items
         return data
+
+
+def is_same(value: Any, data: Any) -> bool:
+    """Whether `value` is this very JSON. `==` takes 1 for True, and keys in any order."""
+    if (kind := type(value)) is not type(data):
+        return False
+    if kind is dict:
+        value, data = [*value, *value.values()], [*data, *data.values()]
+    elif kind is not list:
+        return bool(repr(value) == repr(data) if kind is float else value == data)
+    unshared = compress(count(), map(is_not, value, data))
+    return len(value) == len(data) and all(is_same(value[at], data[at]) for at in unshared)
 
 
 def _long_lists(data: Any, path: DataPath) -> Iterator[tuple[list[Any], DataPath]]:

@@ -233,6 +233,41 @@ def test_a_conversation_is_recorded_as_each_call_got_it(tmp_path_factory, shape,
     replay(log, machine=Chat, strict=True)
 
 
+@pytest.mark.parametrize("in_place", [True, False])
+@pytest.mark.parametrize("reopened", [True, False])
+def test_a_change_to_a_value_that_is_only_equal_is_recorded(in_place, reopened, log):
+    values = [1, True, 1.0, 0.0, -0.0, False, {"a": "x", "b": 1}, {"b": 1, "a": "x"}]
+
+    def mark(ctx: Talk, said: Said) -> None:
+        hear(ctx, said)
+        if said.how == "mark":
+            marked = ctx.messages[3] if in_place else {}
+            marked["content"] = [values[said.at]]
+            ctx.messages[3] = marked
+
+    @dataclass(frozen=True)
+    class Marking(Machine):
+        shape: str = "dict"
+
+        class chart(StateMachine):
+            asking, over = State(initial=True, enter=model), Success()
+            said = asking.to.itself(on=mark)
+            cancel = asking.to(over)
+
+    stepper = Stepper(Marking(), log=log, fsync=False)
+    stepper.start()
+    stepper.send(Said("hello", "fill", 40))
+    for at in range(len(values)):
+        if reopened:
+            stepper.close()
+            stepper = Stepper.open(log, machine=Marking, fsync=False)
+        stepper.send(Said("more", "mark", at))
+    stepper.close()
+    with LogReader(log) as reader:
+        logged = [call.args[1]["messages"] for each in reader for call in each.calls][2:]
+    assert repr([each[3]["content"][0] for each in logged]) == repr(values)
+
+
 EDIT = st.tuples(
     st.integers(0, 3000), st.integers(0, 300), st.sampled_from(["", "é", "è", '"', "本"])
 )
