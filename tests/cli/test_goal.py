@@ -69,8 +69,12 @@ def test_a_budget_in_dollars_outlives_one_killed_turn(sh):
 
 
 def test_a_turn_that_the_runs_timeout_ends_is_counted(sh):
-    hang_as_claude(sh, "$cut tool_write.jsonl; sleep 60")
-    done = goal(sh, "claude", "true", "--timeout", "1s", code=4)
+    spoke = sh.folder.parent / "spoke"
+    hang_as_claude(sh, f"$cut tool_write.jsonl; touch '{spoke}'; sleep 60")
+    for seconds in (1, 4, 16):  # on a busy machine, the time can run out before the turn begins
+        done = goal(sh, "claude", "true", "--timeout", f"{seconds}s", code=4)
+        if spoke.exists():
+            break
     assert "tokens      at least 6,902\n  cost        unknown" in done.err
     assert sh("replay", "last", "--json").json["result"]["cumulative_tokens"] == 6902
 
