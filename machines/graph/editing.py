@@ -91,6 +91,8 @@ def _carry_nodes_over(graph: GraphContext, fresh: GraphContext) -> None:
     graph.plan, graph.nodes = fresh.plan, fresh.nodes | graph.nodes
     for node in graph.nodes.values():
         config = graph.plan.nodes[node.declared.id]
+        if (config.prompt, config.loop) != (node.config.prompt, node.config.loop):
+            node.attempt.keeps_loop = False
         # An instruction that a retry has put before the prompt stays.
         node.prompt = node.prompt.removesuffix(node.config.prompt) + config.prompt
         node.graph, node.config = graph, config.for_item(node.index) if node.parent else config

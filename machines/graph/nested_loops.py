@@ -22,9 +22,11 @@ from loopchart.machines.graph.node_rules import request_for, revisions_left
 from loopchart.machines.graph.review import FAILED, NEEDS_REVIEW, CommandReview
 from loopchart.machines.graph.signals import Answer, Escalate, NeedApproval, ReviseNeeded
 from loopchart.machines.graph.state import REVIEW, SUSPENDED, NodeContext
+from loopchart.machines.graph.worktrees import merge_owed
 from loopchart.machines.judge.prompts import dispute
 from loopchart.machines.judge.values import ApproveTests
 from loopchart.machines.turns.budget import least
+from loopchart.machines.turns.context import TurnContext
 from loopchart.machines.turns.rules import QUESTION, STALLED
 from loopchart.machines.turns.values import Tell
 
@@ -97,6 +99,14 @@ def note_stopped_loop(ctx: NodeContext, payload: object) -> None:
     """It is to go on under a raised budget."""
     if has_loop(ctx, payload):
         ctx.attempt.stopped_loop = _nest(ctx).part
+
+
+def note_paused_loop(ctx: NodeContext, payload: object) -> None:
+    """It is to have its answer under a raised budget, unless it has spent its only share."""
+    if loop_paused(ctx, payload) and not merge_owed(ctx, payload):
+        loop = _nest(ctx).context
+        is_spent = isinstance(loop, TurnContext) and loop.spent_budget() is not None
+        ctx.attempt.keeps_loop = ctx.graph.config.hard_limits or not is_spent
 
 
 def keep_event(ctx: NodeContext, payload: Approve | Tell) -> None:

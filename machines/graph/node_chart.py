@@ -47,7 +47,7 @@ class NodeChart(StateMachine):
     force = pending.to(ready, on=do.queue)
     launch = (
         ready.to(running, cond=loop.only_check_owed, on=_RESUME)
-        | ready.to(escalated, cond=do.budget_spent, on=do.refuse_launch)
+        | ready.to(escalated, cond=do.budget_spent, on=[loop.note_paused_loop, do.refuse_launch])
         | ready.to(ready, cond=do.all_set_aside, on=do.await_share)
         | ready.to(
             merging, cond=[worktrees.merge_owed, loop.loop_paused], on=worktrees.resume_merge

@@ -40,7 +40,7 @@ _DECIDING: dict[type, list[str]] = {
         *("undelivered", "unfinished_items", "unresolved"),
     ],
     Attempt: [
-        *("cause", "event", "is_merged", "is_open", "item_count"),
+        *("cause", "event", "is_merged", "is_open", "item_count", "keeps_loop"),
         *("last_signal", "let_go", "lost", "nest", "time_limit_ms", "waits_for"),
     ],
     Cause: ["node_id"],

@@ -6,6 +6,8 @@ The work is in proportion to the nodes that are reset and the edges that leave t
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from attrs import evolve
+
 from loopchart.machines.graph import edges
 from loopchart.machines.graph.commands import Force, ItemReset, Reset, Superseded
 from loopchart.machines.graph.signals import Feedback
@@ -109,11 +111,17 @@ def readmit(graph: GraphContext) -> Messages:
     later = {edge.target for node in sources for edge in node.outputs}
     later |= {item.id for node in scope.downstream for item in node.items}
     first = [(node, node.attempt) for node in refused if node.id not in later]
+    for node, stopped in first:
+        if stopped.keeps_loop:  # which holds what it was told, so the reset need not pass that on
+            node.attempt = evolve(stopped, nest=None, event=None)
     yield from _supersede_and_reset(graph, scope)
     for node, stopped in first:  # what it has done, in its worktree and its loop, is paid for
         attempt = node.attempt
         attempt.feedback, attempt.last_error = stopped.feedback, stopped.last_error
         attempt.is_open, attempt.stopped_loop = stopped.is_open, stopped.stopped_loop
+        if stopped.keeps_loop:
+            attempt.nest, attempt.event = stopped.nest, stopped.event
+            attempt.is_merged = stopped.is_merged
         yield node.id, Force()
 
 

@@ -101,6 +101,7 @@ class Attempt:
         last_signal: How its latest launch ended.
         event: What its paused loop is told at the next launch.
         stopped_loop: The part of its loop, if the graph's budget has stopped that.
+        keeps_loop: Whether its paused loop is to go on once a budget that refused it is raised.
         retry_at_ms: When its backoff ends.
         launched_at_ms: The node's running time at its latest launch.
         waited_ms: How much of the time since then its loop has waited for a folder.
@@ -118,6 +119,7 @@ class Attempt:
     nest: Nest | None = None
     event: Any = None
     stopped_loop: str | None = None
+    keeps_loop: bool = False
     result: Any = None
     retry_at_ms: int | None = None
     launched_at_ms: int = 0

@@ -15,6 +15,7 @@ from loopchart.audit.versions import versions_of
 from loopchart.engine import NoteKind, Resume
 from loopchart.engine.records import MENDED_CONFIG
 from loopchart.machines.graph import Escalate, Retry
+from loopchart.machines.turns import Tell, TurnPolicy
 
 CHAIN = Node("a"), Node("b", needs=["a"]), Node("c", needs=["b"])
 
@@ -162,3 +163,14 @@ def test_a_loop_that_the_budget_stopped_starts_afresh_with_an_edited_prompt(log)
     with hand.run:
         hand.run.send(Extend({"max_tokens": 9}))
         assert hand.call("a", "runner").args[0].objective == "New.\n\ngo"
+
+
+def test_a_loop_that_was_answered_on_a_spent_budget_starts_afresh_with_an_edited_prompt(log):
+    node = Node("a", "Old.", loop=GoalLoop("go", turn_policy=TurnPolicy()))
+    hand = Hand(node, log=log, hard_limits=True, max_tokens=5)
+    hand.run.answer(hand.call("a", "runner"), TaskResult("blocked", reason="Tabs?", tokens=5))
+    hand.run.send(Tell("Yes."))
+    edit(hand, log, evolve(node, prompt="New."))
+    with hand.run:
+        hand.run.send(Extend({"max_tokens": 9}))
+        assert hand.call("a", "runner").args[0].objective == "New.\n\nYes.\n\ngo"

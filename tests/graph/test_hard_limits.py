@@ -174,6 +174,43 @@ def test_a_loop_that_the_budget_stopped_goes_on_where_it_stood(limit, log):
     assert replay(log, strict=True).result.outcome == "succeeded"
 
 
+def ask_and_spend(hand, cost_usd):
+    asked = TaskResult("blocked", reason="Tabs or spaces?", tokens=1, cost_usd=cost_usd)
+    hand.run.answer(hand.call("a", "runner"), asked)
+
+
+@pytest.mark.parametrize(("hard_limits", "cost_usd"), [(True, 2), (True, 0.5), (False, 0.5)])
+def test_a_loop_that_is_answered_on_a_spent_budget_goes_on_with_the_answer(
+    hard_limits, cost_usd, log
+):
+    hand = Hand(Node("a", loop=LOOP), Node("b"), hard_limits=hard_limits, max_cost_usd=2, log=log)
+    ask_and_spend(hand, cost_usd)
+    hand.answer("b", Answer("b", usage=Usage(1, 2)))
+    hand.run.send(Tell("Use tabs."))
+    hand.run.send(Extend({"max_cost_usd": 2.25}))  # which is still too little
+    assert hand.run.result.outcome == "failed"
+
+    hand.run.send(Extend({"max_cost_usd": 9}))
+
+    call = hand.call("a", "runner")
+    assert (call.part.name, call.args[0].iteration) == ("a/goal", 2)
+    assert call.args[0].objective.count("Use tabs.") == 1
+    assert hand.run.context.nodes["a"].undelivered == ()
+    hand.run.answer(call, TaskResult(declared_done=True))
+    hand.run.answer(hand.call("a", "done_check"), GoalVerdict(True))
+    hand.run.close()
+    assert replay(log, strict=True).result.outcome == "succeeded"
+
+
+def test_a_loop_that_has_spent_its_only_share_starts_afresh_with_the_answer():
+    hand = Hand(Node("a", loop=LOOP), max_cost_usd=2)
+    ask_and_spend(hand, 2)
+    hand.run.send(Tell("Use tabs."))
+    hand.run.send(Extend({"max_cost_usd": 9}))
+    (spec,) = hand.call("a", "runner").args
+    assert (spec.iteration, spec.objective.count("Use tabs.")) == (1, 1)
+
+
 def test_a_loop_that_the_budget_stopped_starts_afresh_when_it_is_retried():
     hand = Hand(Node("a", loop=LOOP), hard_limits=True, max_cost_usd=2)
     spend(hand, "a", 2)
