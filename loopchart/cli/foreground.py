@@ -76,7 +76,8 @@ class Foreground:
         if self._as_json:
             with suppress(OSError):  # its reader may have had the same signal
                 print_json({"status": "interrupted", "error": why})
-        resume = f"loopchart resume {self._run.stored.name}{flags}"
+        stored = self._run.stored
+        resume = "" if stored.lost_worktree else f"loopchart resume {stored.name}{flags}"
         tell(self._summary(Rest("interrupted", StateKind.PAUSE, why), resume)[0])
         return ExitCode.INTERRUPTED
 
