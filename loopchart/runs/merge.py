@@ -36,7 +36,7 @@ class MergeResult:
         report: How the check ended, or None if the run has none.
         uncommitted: Why the changes were left uncommitted.
         branch: The run's branch, if it stays because it has commits that were not merged.
-        spared: The files that stay as the user has them, whose uncommitted work the run discarded.
+        spared: The files that keep the user's uncommitted work, which the run had discarded.
         outputs: The files that only the check has made, which are not merged.
     """
 
@@ -109,18 +109,18 @@ class Merge:
     def preview(self) -> tuple[Change, ...]:
         """What the run has changed in its worktree."""
         with self._run.alone([self._theirs.root]):
-            return self._theirs.changes(self._kept.base, self._work()[0])
+            return self._theirs.changes(*self._work()[:2])
 
-    def _work(self) -> tuple[str, list[str]]:
-        """The worktree's files, with any uncommitted work that was discarded there, and which.
+    def _work(self) -> tuple[str, str, list[str]]:
+        """The snapshots between which the run's work lies, and where it discarded the user's.
 
-        To an agent, the user's edits are clutter that `git stash` or `git clean` gets rid of.
+        To an agent, the user's edits are clutter that `git stash` or `git clean` gets rid of. Its
+        work on those files starts from the commit, so that getting rid of them is no part of it.
         """
-        now = self._theirs.take()
-        if discarded := self._theirs.discarded(self._kept.base, now):
-            with self._run.snapshots.trying(self._source.root, self._kept.base, discarded):
-                now = self._theirs.take()
-        return self._theirs.without(now, self._outputs), discarded
+        files, base = self._theirs, self._kept.base
+        now = files.take()
+        discarded = files.discarded(base, now)
+        return files.as_committed(base, discarded), files.without(now, self._outputs), discarded
 
     @cached_property
     def _outputs(self) -> list[str]:
@@ -131,8 +131,8 @@ class Merge:
         with self._run.alone([own.root, theirs.root]):
             before = own.take()
             theirs.adopt(own, kept.origin, before)
-            work, discarded = self._work()
-            merged, conflicts = theirs.merge(kept.base, before, work)
+            base, work, discarded = self._work()
+            merged, conflicts = theirs.merge(base, before, work)
             if merged is None:
                 return MergeResult("conflict", conflicts=conflicts)
             changes = theirs.changes(before, merged)

@@ -107,6 +107,12 @@ def test_the_merge_of_a_run_that_gave_up_says_so(sh):
     assert "had not succeeded (max_iterations)" in sh("merge", "last").out
 
 
+@pytest.mark.workspace
+def test_a_run_whose_agent_removed_its_worktree_is_not_told_to_resume(sh):
+    said = run_in_worktree(sh, 'rm -rf "$PWD"', code=12).err
+    sh(*said.rpartition("next")[2].split()[1:], code=9)
+
+
 def test_a_state_folder_that_would_split_pythonpath_is_refused(sh, tmp_path):
     sh.env["LOOPCHART_STATE_DIR"] = str(tmp_path / "a:b")
     assert "PYTHONPATH cannot hold its colon" in run_in_worktree(sh, code=2).err
@@ -119,6 +125,32 @@ def test_a_merge_keeps_the_uncommitted_work_that_the_agent_cleared_away(sh):
     assert "untracked: your uncommitted work" in sh("merge", "last").out
     assert (sh.read("other"), sh.read("untracked")) == ("a\nmine\n", "new\n")
     assert bash(sh.folder, "git show --format= --name-status") == "D\t.gitignore\nM\tcode\n"
+
+
+@pytest.mark.parametrize(
+    ("agent", "ending"),
+    [
+        ("git stash -q", "3\nend\nmine\n"),
+        ("sed -i s/mine/better/ code", "3\nend\nbetter\n"),
+        ("sed -i 's/mine/better/; s/end/last/' code", "3\nlast\nbetter\n"),
+        ("sed -i '/mine/d; s/3/mine\\n3/' code", "mine\n3\nend\n"),
+    ],
+    ids=["stashed", "rewritten", "rewritten with its neighbour", "moved"],
+)
+@pytest.mark.workspace
+def test_an_uncommitted_line_outlasts_a_stash_in_a_file_that_the_agent_edits(sh, agent, ending):
+    bash(sh.folder, "echo mine >>code")
+    run_in_worktree(sh, f"{agent}; {FIX}")
+    spared = sh("merge", "last", "--json").json["spared"]
+    assert sh.read("code") == f"fixed\n1\n2\n{ending}"
+    assert spared == ["code"] * ("stash" in agent)
+
+
+@pytest.mark.workspace
+def test_a_line_that_was_reset_away_is_named_though_the_agent_then_edits_its_file(sh):
+    bash(sh.folder, "sed -i '1a mine' code")
+    flags = "--agent", f"git reset -q --hard; {FIX}", "--check", CHECK, "--json"
+    assert sh("auto", "Fix it", *flags).json["discarded"] == ["code"]
 
 
 @pytest.mark.workspace

@@ -69,9 +69,11 @@ def merge(
         return Merged(_save(store, Path(temp), manifests[1], result), conflicts)
 
 
-def without(store: Store, manifest: Manifest, paths: list[str]) -> str:
+def replaced(store: Store, manifest: Manifest, paths: list[str], entries: list[TreeEntry]) -> str:
+    """A snapshot that has these paths as `entries` has them, or else lacks them."""
+    sides = _sides(manifest, entries)
     with TemporaryDirectory(dir=store.path) as temp:
-        return _save(store, Path(temp), manifest, dict.fromkeys(paths))
+        return _save(store, Path(temp), manifest, {path: sides.get(path) for path in paths})
 
 
 def _sides(manifest: Manifest, entries: list[TreeEntry]) -> dict[str, _Side]:

@@ -13,11 +13,12 @@ from typing import NamedTuple
 from loopchart.actors.workspace.capture import Capture, StoreState, listing_options
 from loopchart.actors.workspace.changes import Change, ChangeKind
 from loopchart.actors.workspace.git import GitFailed, WorkspaceError, folders_of, split
-from loopchart.actors.workspace.merging import Merged, merge, without
+from loopchart.actors.workspace.merging import Merged, merge, replaced
 from loopchart.actors.workspace.repositories import committed_trees, root_of
 from loopchart.actors.workspace.restoring import TreeEntry, remove_files, write_files
 from loopchart.actors.workspace.statuses import Statuses
 from loopchart.actors.workspace.store import EMPTY_TREE, Manifest, Store
+from loopchart.actors.workspace.uncommitted import drops_edits
 
 _KINDS = {"A": ChangeKind.ADDED, "D": ChangeKind.DELETED}
 _TRIES = 3
@@ -105,18 +106,38 @@ class Snapshots:
 
     def discarded(self, before: str, after: str) -> list[str]:
         """The files whose uncommitted work is gone, as after `git reset --hard` or `git clean`."""
-        state, new = self._state(), self._store.manifest(after)
-        if not state.committed:
+        committed, git = self._state().committed, self._store.git
+        old, new = map(self._store.manifest, (before, after))
+        if not committed:
             return []
-        options = "-r", "-z", "--name-only", "--no-renames"
+        command = "diff-tree", "-r", "-z", "--name-only", "--no-renames", committed
         try:
-            differing = split(self._store.git.run("diff-tree", *options, state.committed, new.tree))
+            edited, differing = (set(split(git.run(*command, each.tree))) for each in (old, new))
         except GitFailed:  # the repository's objects have another kind of hash
             return []
-        changed = {each.path for each in self.changes(before, after)}
+        changed = {each.path: each.kind for each in self.changes(before, after)}
+        gone = [
+            path
+            for path, kind in changed.items()
+            if path not in differing
+            or (
+                path in edited
+                and kind is ChangeKind.MODIFIED
+                and drops_edits(git, path, committed, old.tree, new.tree)
+            )
+        ]
         # The commit holds no file of a repository within it.
         nested = (each for each in folders_of(changed) if (self.root / each / ".git").exists())
-        return sorted(filterfalse(_chooser(nested), changed.difference(differing, new.left_out)))
+        return sorted(filterfalse(_chooser(nested), set(gone).difference(new.left_out)))
+
+    def as_committed(self, snapshot: str, paths: list[str]) -> str:
+        """A snapshot with these files as they were committed at the start."""
+        if not paths:
+            return snapshot
+        manifest = self._store.manifest(snapshot)
+        entries = self._entries(Manifest(self._state().committed, manifest.usual_modes))
+        with self._locked():
+            return replaced(self._store, manifest, paths, entries)
 
     def diff(
         self,
@@ -246,9 +267,8 @@ class Snapshots:
     def without(self, snapshot: str, paths: list[str]) -> str:
         """A snapshot that lacks these files. The folder is not touched."""
         with self._locked():
-            return (
-                without(self._store, self._store.manifest(snapshot), paths) if paths else snapshot
-            )
+            manifest = self._store.manifest(snapshot)
+            return replaced(self._store, manifest, paths, []) if paths else snapshot
 
     def skipped(self) -> list[str]:
         """The paths that are no part of the work, such as a log."""
