@@ -179,7 +179,7 @@ class RunStore:
             raise ConfigError(f"{run!r} could be any of: {', '.join(each.run for each in found)}")
         if not found:
             why = "this folder has no runs" if run == "last" else f"no run or log is named {run!r}"
-            raise ConfigError(f"{why}; `loopchart runs` lists the runs")
+            raise ConfigError(f"{why}; `loopchart runs --all` lists the runs")
         return Path(found[0].log)
 
     def _lookup(self, run: str) -> Iterator[tuple[Path, IndexEntry]]:

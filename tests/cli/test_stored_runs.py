@@ -28,7 +28,7 @@ def test_runs_lists_this_folders_runs_which_a_prefix_names(sh, finished, tmp_pat
     assert re.search(r"auto +completed +2,400 tokens, \$0\.50 +[\d.]+s +mend the parser", row)
     assert "No runs in this folder" in sh("runs", cwd=tmp_path).out
     assert row[:16] in sh("show", row[:5], cwd=tmp_path).out
-    assert "`loopchart runs` lists" in sh("show", "zzz", code=2).err
+    assert "`loopchart runs --all` lists" in sh("show", "zzz", code=2).err
 
 
 def test_show_gives_the_turns_and_chosen_steps_in_full(sh, finished):
