@@ -1,7 +1,7 @@
-"""Watches the files that git ignores, which no snapshot holds, during one turn of a judge.
+"""Watches the files that git ignores, which no snapshot holds: in a judge's turn, or a worktree.
 
-A judge runs the tests, and they write ignored files too. So only what could be mended by hand is
-watched: text, such as settings or generated source, and not in the places where tools write.
+Tests write ignored files too. So only what could be mended by hand is watched: text, such as
+settings or generated source, and not in the places where tools write.
 """
 
 import filecmp
@@ -47,9 +47,7 @@ class IgnoredFiles:
     def save(self, start: str) -> list[str]:
         """Returns those that were written since the snapshot `start`, and can be put back."""
         self._forget()
-        attributes = (self.snapshots.read(start, ".gitattributes") or b"").decode(errors="replace")
-        lines = (line.split() for line in attributes.splitlines())
-        generated = [words[0] for words in lines if {GENERATED, f"{GENERATED}=true"} & {*words[1:]}]
+        generated = self._generated(start)
         found, room = self._statuses(generated), MAX_COPIED_BYTES
         copied: list[str] = []
         # Settings lie near the top, and a large set of data far down.
@@ -65,6 +63,15 @@ class IgnoredFiles:
         write_atomically(self._record, json.dumps([generated, times, copied]).encode())
         since = self.snapshots.taken_ns(start)
         return [path for path in copied if times[path] > since]
+
+    def rescue(self, start: str) -> dict[str, str]:
+        """Copies those that were written since the snapshot `start`. Returns where each now is."""
+        since, root, copies = self.snapshots.taken_ns(start), self.snapshots.root, {}
+        for path, status in sorted(self._statuses(self._generated(start)).items()):
+            if status.st_ctime_ns > since and _is_text(root / path):
+                _copy(root / path, self.home / path)
+                copies[path] = str(self.home / path)
+        return copies
 
     def hide(self, paths: Iterable[str]) -> None:
         """Until `put_back`. They must be among those that `save` returned."""
@@ -95,6 +102,11 @@ class IgnoredFiles:
                 changed.append(path)
         self._forget()
         return changed
+
+    def _generated(self, start: str) -> list[str]:
+        attributes = (self.snapshots.read(start, ".gitattributes") or b"").decode(errors="replace")
+        lines = (line.split() for line in attributes.splitlines())
+        return [words[0] for words in lines if {GENERATED, f"{GENERATED}=true"} & {*words[1:]}]
 
     def _forget(self) -> None:
         self._record.unlink(missing_ok=True)

@@ -18,7 +18,6 @@ from loopchart.engine import StateKind
 from loopchart.runs.branches import BranchMerge, BranchMerges, merge_of
 from loopchart.runs.workspace import RunWorkspace
 
-_OUTPUT = "only the check wrote it"
 _SPARED = "your uncommitted work, which the run had discarded"
 _HEADINGS = {
     "merged": "merged",
@@ -50,7 +49,7 @@ def merge(run: str, yes: bool, as_json: bool) -> ExitCode:
         rows += [
             ("changed", change_lines(result.changes)),
             reason_fact("kept", dict.fromkeys(result.spared, _SPARED)),
-            reason_fact("left out", dict.fromkeys(result.outputs, _OUTPUT)),
+            reason_fact("left out", result.left_out),
             ("check", "none: the run has no check" if result.report is None else "passed"),
             ("note", _unfinished(workspace)),
             ("commit", f"none: {result.uncommitted}" if result.uncommitted else result.commit),
@@ -118,5 +117,5 @@ def _line(outcome: BranchMerge) -> Fact:
     )
     line = "  ".join(filter(None, (name, line_counts(result.changes), commit)))
     kept = [f"kept {path_line(path)}: {_SPARED}" for path in result.spared]
-    left_out = [f"left out {path_line(path)}: {_OUTPUT}" for path in result.outputs]
+    left_out = [f"left out {path_line(path)}: {why}" for path, why in result.left_out.items()]
     return "merged", first_of([line, *kept, *left_out])

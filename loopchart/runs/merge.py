@@ -6,10 +6,12 @@ The merged files are checked in the worktree, so the user's folder changes only 
 import asyncio
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 from attrs import evolve, field, frozen
 
+from loopchart.actors.ignored_files import IgnoredFiles
 from loopchart.actors.judge.case import made_by_checks
 from loopchart.actors.secrets import Secrets
 from loopchart.actors.work_folder import Watcher
@@ -21,6 +23,7 @@ from loopchart.actors.workspace.snapshots import Snapshots
 from loopchart.actors.workspace.worktree import RunWorktree, Worktree
 from loopchart.engine import StateKind
 from loopchart.engine.errors import ConfigError
+from loopchart.machines.graph import Graph
 from loopchart.machines.judge.wording import review_reason
 from loopchart.runs.permission import require_person
 from loopchart.runs.verifying import JudgedWork, judge_merged, judged_work, opened
@@ -38,6 +41,8 @@ class MergeResult:
         branch: The run's branch, if it stays because it has commits that were not merged.
         spared: The files that keep the user's uncommitted work, which the run had discarded.
         outputs: The files that only the check has made, which are not merged.
+        ignored: The files that the run wrote and git ignores, each with the path of its copy.
+            They are not merged either.
     """
 
     status: Literal["merged", "conflict", "check_failed"]
@@ -49,6 +54,15 @@ class MergeResult:
     branch: str | None = None
     spared: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
+    ignored: dict[str, str] = field(factory=dict)
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The worktree's files that are not merged, each with the reason."""
+        return dict.fromkeys(self.outputs, "only the check wrote it") | {
+            path: f"git ignores it, though the check may need it; it is kept as {copy}"
+            for path, copy in self.ignored.items()
+        }
 
 
 @frozen
@@ -148,8 +162,12 @@ class Merge:
             if not passed:
                 return MergeResult("check_failed", changes, report=report)
             own.adopt(theirs, merged)
+            copies = self._run.snapshots.path / "ignored" / kept.tree.path.parent.name
+            ignored = IgnoredFiles(theirs, "", copies).rescue(kept.base)
             landed = self._land(before, work, merged, changes, report)
-            return evolve(landed, spared=tuple(spared), outputs=tuple(self._outputs))
+            return evolve(
+                landed, spared=tuple(spared), outputs=tuple(self._outputs), ignored=ignored
+            )
 
     async def _check(self, originals: str) -> tuple[bool, str | None]:
         rulings = await judge_merged(self._source.checks, originals, self._source.memos)
@@ -189,8 +207,10 @@ class Merge:
         return MergeResult("merged", changes, {}, report, commit, uncommitted, branch)
 
     def _message(self) -> str:
-        subject = committing.subject(Secrets().mask(self._source.title))
-        header = self._run.stored.header
+        title, header = self._source.title, self._run.stored.header
+        if header.machine == Graph.name and self._source.root == MAIN_ROOT:
+            title = f"Apply the workflow {Path(title).name}"
+        subject = committing.subject(Secrets().mask(title))
         return f"{subject or 'Merge'}\n\nFrom loopchart {header.machine} run {header.run}.\n"
 
 

@@ -19,6 +19,7 @@ from loopchart.runs.api import Runs
 from loopchart.runs.branches import BranchMerges, merge_of
 from loopchart.runs.choices import Choice, ChoiceKind
 from loopchart.runs.limits import limit_name, limits_in_force, typed_amount
+from loopchart.runs.merge import MergeResult
 from loopchart.runs.prices import price
 from loopchart.runs.stored_run import StoredRun
 from loopchart.runs.workspace import RunWorkspace
@@ -127,7 +128,8 @@ def _merge(stored: StoredRun) -> str:
         branches = list(merging.apply())
         left_out = [f"{each.title}: {each.left_out}" for each in branches if each.left_out]
         merged = f"Merged {len(branches) - len(left_out):,} of {len(branches):,} branches."
-        return readable("\n".join([merged, *left_out]))
+        files = (line for each in branches if each.result for line in _left_out(each.result))
+        return readable("\n".join([merged, *left_out, *files]))
     result = merging.apply()
     if result.status == "conflict":
         lines = "\n".join(f"{path}: {why}" for path, why in result.conflicts.items())
@@ -136,6 +138,11 @@ def _merge(stored: StoredRun) -> str:
         raise ConfigError(
             f"the merged files fail the check, so nothing was changed\n{result.report}"
         )
+    merged = f"Merged as commit {result.commit[:12]}." if result.commit else "Merged."
     if result.uncommitted:
-        return f"Merged, and left uncommitted: {result.uncommitted}"
-    return f"Merged as commit {result.commit[:12]}." if result.commit else "Merged."
+        merged = f"Merged, and left uncommitted: {result.uncommitted}"
+    return readable("\n".join([merged, *_left_out(result)]))
+
+
+def _left_out(result: MergeResult) -> list[str]:
+    return [f"Left out {path}: {why}" for path, why in result.left_out.items()]

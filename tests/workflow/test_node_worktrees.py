@@ -219,6 +219,8 @@ def test_a_merge_keeps_a_worktree_with_edits_that_came_too_late_for_it(sh):
     said = sh("merge", "../run.jsonl", code=1).out
     assert (sh.read("a"), Path(path, "a").read_text()) == ("node\n", "node\nperson\n")
 
+    assert bash(sh.folder, "git log -1 --format=%s") == "Apply the workflow flow.toml\n"
+
     bash(sh.folder, re.search("`(git worktree remove .*)`", said)[1])
     sh("merge", "../run.jsonl")
 

@@ -113,6 +113,16 @@ def test_a_run_whose_agent_removed_its_worktree_is_not_told_to_resume(sh):
     sh(*said.rpartition("next")[2].split()[1:], code=9)
 
 
+@pytest.mark.workspace
+def test_a_merge_names_and_keeps_the_ignored_files_that_the_agent_wrote(sh):
+    bash(sh.folder, "echo old >given.env; echo given.env >.worktreeinclude")
+    run_in_worktree(sh, f"{FIX}; echo new >needed.env", "--setup", "touch made.env")
+    ignored = sh("merge", "last", "--json").json["ignored"]
+    assert {path: Path(copy).read_text() for path, copy in ignored.items()} == {
+        "needed.env": "new\n"
+    }
+
+
 def test_a_state_folder_that_would_split_pythonpath_is_refused(sh, tmp_path):
     sh.env["LOOPCHART_STATE_DIR"] = str(tmp_path / "a:b")
     assert "PYTHONPATH cannot hold its colon" in run_in_worktree(sh, code=2).err
