@@ -129,7 +129,7 @@ def test_an_answer_that_is_given_once_the_budget_is_spent_reaches_the_agent_late
     asks = report(blocked="Which colour?", usage={"cost_usd": 1})
     spend = report(usage={"cost_usd": 1})
     ticket = f'case "$prompt" in *Gr[e]en*) echo a >a; {spend};; *) {asks};; esac'
-    flags = "--max-cost", 1, "--prices", "reported", "--max-parallel", 1
+    flags = "--max-cost", 1, "--prices", "reported", "--max-parallel", 1, "--max-iterations", 2
     assert "--max-cost 2" in backlog(sh, [ticket, f"echo b >b; {spend}"], *flags, code=8).out
 
     assert "not delivered: Green" in sh("tell", "last", "Green", code=1).out
