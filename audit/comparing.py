@@ -158,7 +158,8 @@ class RecordCheck:
         version = version_of(kind)
         return (
             f"If the change is meant, give {kind.__name__} `version = {version + 1}` and add "
-            f"a migration: `migrations = {{{version}: Migration()}}`"
+            f"a migration: `migrations = {{{version}: Migration()}}`. If the code is the same, "
+            "a rule reads something outside the run, such as the clock"
         )
 
 

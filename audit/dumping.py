@@ -83,8 +83,10 @@ class Dumper:
                 return {**data, TYPE: self._names.name(kind, declared)}
         elif isinstance(value, Machine):
             raise Misfit(f"{value.name} must be an attrs class, a dataclass or a pydantic model")
+        elif isinstance(value, type):
+            raise Misfit(f"it is the class {value.__name__} itself; did you mean to call it?")
         else:
-            raise Misfit(f"a log has no way to store a {kind.__name__}")
+            raise Misfit(f"a log has no way to store a value of the class {kind.__name__}")
         is_told = kind is (type(data) if declared.is_open else declared.kind)
         if is_told and not beside and type(data) not in declared.atoms:
             return data

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from types import SimpleNamespace, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
+from typing_extensions import is_typeddict
+
 CONTEXT, PAYLOAD, RETURN = 0, 1, 2
 """The places of a rule's annotations."""
 
@@ -29,5 +31,5 @@ def _classes(annotation: Any, deep: bool) -> set[type]:
     origin = get_origin(annotation)
     if origin in (Union, UnionType) or (deep and origin in (list, tuple)):
         return {kind for each in get_args(annotation) for kind in _classes(each, deep)}
-    kind = origin or annotation
+    kind = dict if is_typeddict(annotation) else origin or annotation
     return {kind} if isinstance(kind, type) and kind not in (Any, object, type(None)) else set()

@@ -1,11 +1,13 @@
 """What a run remembers."""
 
+from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import is_dataclass
+from dataclasses import Field, is_dataclass
 from typing import Any, Generic, TypeVar
 
 from attrs import asdict, define, field, frozen
 
+from loopchart.engine.errors import ChartError
 from loopchart.engine.usage import Spend
 from loopchart.engine.value_fields import field_names, is_model
 
@@ -42,15 +44,35 @@ class RunResult:
 def new_context(kind: Any, config: object) -> Context[Any]:
     """Only attrs passes the fields of `Context` on to a subclass's constructor."""
     context: Context[Any]
-    if is_model(kind):
-        context = kind.model_construct(**asdict(Context(config), recurse=False))
-    elif is_dataclass(kind):
-        context = object.__new__(kind)  # type: ignore[arg-type]
-        Context.__init__(context, config)
-        type(context).__init__(context)  # type: ignore[call-arg]
-    else:
-        context = kind(config)
+    try:
+        if is_model(kind):
+            context = kind.model_construct(**asdict(Context(config), recurse=False))
+        elif is_dataclass(kind):
+            context = object.__new__(kind)  # type: ignore[arg-type]
+            Context.__init__(context, config)
+            type(context).__init__(context)  # type: ignore[call-arg]
+        else:
+            context = kind(config)
+        context.now_ms = 0
+    except (TypeError, AttributeError) as error:
+        why = "a context cannot be frozen, and each of its fields needs a default"
+        raise ChartError(f"cannot make a {kind.__name__} ({error}); {why}") from error
+    if context.config is not config or type(context.spent) is not Spend:
+        raise ChartError(f"every context has `config` and `spent`; rename that of {kind.__name__}")
     return context
+
+
+def shared_values(kind: type) -> Iterator[str]:
+    """A fault for each list or field that was left on the class, where all runs would share it."""
+    for base in kind.__mro__:
+        for name, value in vars(base).items():
+            is_field = isinstance(value, Field | type(field()))
+            is_empty = isinstance(value, list | dict | set) and not value
+            if not name.startswith(("_", "model_")) and (is_field or is_empty):
+                yield (
+                    f"all runs would share {base.__name__}.{name}. Make the class a dataclass, "
+                    "and that an annotated field with a `default_factory`"
+                )
 
 
 def own_values(context: Context[Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from statemachine import StateChart
 
 from loopchart.engine.chart_reader import read_chart
-from loopchart.engine.context import Context
+from loopchart.engine.context import Context, shared_values
 from loopchart.engine.effects import SLEEP, SLEEPER, Actor
 from loopchart.engine.errors import ChartError
 from loopchart.engine.inference import infer_actors, infer_context, infer_events
@@ -56,19 +56,21 @@ def read_definition(
             "or an `enter=` action that makes the first call"
         )
     event_types = infer_events(tables, events, chart.__module__)
-    definition = Definition(
+    for fault in _faults(event_types, actors):
+        raise ChartError(fault)
+    context = context or infer_context(table, Context)
+    for fault in shared_values(context):
+        raise ChartError(fault)
+    return Definition(
         table,
         part_tables,
         tuple(_outline(each, part) for part, each in {name: chart, **part_charts}.items()),
-        context or infer_context(table, Context),
+        context,
         event_types,
         {payload: event for event, payload in event_types.items()},
         {SLEEP: SLEEPER, **infer_actors(tables, actors, event_types)},
         frozenset(kind for each in (SLEEPER, *actors.values()) for kind in each.returns),
     )
-    for fault in _faults(definition):
-        raise ChartError(fault)
-    return definition
 
 
 def _outline(chart: Chart, name: str) -> Outline:
@@ -85,13 +87,18 @@ def _outline(chart: Chart, name: str) -> Outline:
     )
 
 
-def _faults(definition: Definition) -> Iterator[str]:
-    for name, payload in definition.event_types.items():
+def _faults(event_types: Mapping[str, type], actors: Mapping[str, Actor]) -> Iterator[str]:
+    names: dict[type, str] = {}
+    for name, payload in event_types.items():
         if not isinstance(payload, type):
             yield f"the payload of event {name!r} must be a class, not {payload!r:.80}"
-        if (other := definition.event_names[payload]) != name:
-            yield f"events {name!r} and {other!r} share {payload.__name__}; give each its own class"
-    for name, actor in definition.actors.items():
+        if (other := names.setdefault(payload, name)) != name:
+            yield f"events {other!r} and {name!r} share {payload.__name__}; give each its own class"
+    for name, actor in actors.items():
+        if not isinstance(actor, Actor):
+            yield f"`actors` holds Actor(...) for each name; pass the function {name!r} to `run`"
+        if isinstance(actor.returns, type):
+            yield f"actor {name!r} needs a tuple: returns=({actor.returns.__name__},)"
         for payload in actor.returns:
-            if payload not in definition.event_names:
+            if payload not in names:
                 yield f"actor {name!r} returns {payload.__name__}, which is not in `events`"

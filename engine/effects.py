@@ -1,6 +1,7 @@
 """What an action can ask for by returning it: a call, a message, or a nested machine."""
 
 from collections.abc import Callable
+from datetime import timedelta
 from inspect import isfunction, signature
 from typing import Any, TypeVar
 
@@ -83,6 +84,8 @@ class Call:
     def __init__(
         self, *args: Any, timeout_ms: float | None = None, budget_ms: float | None = None
     ) -> None:
+        if timeout_ms is not None or budget_ms is not None:
+            _require_milliseconds(timeout_ms, budget_ms)
         self.args = args
         self.timeout_ms = timeout_ms
         self.budget_ms = budget_ms
@@ -97,6 +100,12 @@ class Call:
 
     def __repr__(self) -> str:
         return f"<Call {getattr(self, 'actor', '')}{self.args!r:.200}>"
+
+
+def _require_milliseconds(*limits: Any) -> None:
+    for limit in limits:
+        if isinstance(limit, str | timedelta):
+            raise TypeError(f"a call's time limit is a number of milliseconds, not {limit!r:.80}")
 
 
 def actor_of(action: Any) -> str | None:

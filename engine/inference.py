@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Protocol
 
 from attrs import evolve
 
@@ -14,14 +15,20 @@ from loopchart.engine.table import Rule, State, Table, Transition
 
 def infer_context(table: Table, base: type) -> type:
     """The subclass of `base` that every rule can take as its `ctx`."""
-    named = {
-        kind
+    takers = {
+        kind: rule
         for rule in _rules(table.transitions)
         for kind in annotated_classes(rule, CONTEXT)
-        if issubclass(kind, base)
+        if Protocol not in kind.__bases__
     }
+    named = {kind for kind in takers if issubclass(kind, base)}
     for kind in (*named, base):
         if all(issubclass(kind, other) for other in named):
+            for other in (each for each in takers if not issubclass(kind, each)):
+                raise ChartError(
+                    f"`{takers[other].__name__}` takes a {other.__name__} first, where the context "
+                    f"goes; a context's class must derive from {base.__name__}"
+                )
             return kind
     raise ChartError(f"its rules take the contexts {_listed(named)}; name one as `context`")
 
@@ -97,6 +104,9 @@ def infer_actors(
         hint = "" if name in declared else suggest(name, uncalled)
         if rival or hint or not returns:
             why = f", since {rival!r} is awaited in the same state" if rival else hint
+            if not (why or returns):
+                besides = f" other than {', '.join(sorted(taken))}" if taken else ""
+                why = f"; or give the state that waits for it an event{besides}"
             raise ChartError(f"add actor {name!r} to `actors`, as Actor(returns=(...,)){why}")
         actors[name] = evolve(actor, returns=returns)
     return actors

@@ -1,6 +1,7 @@
 """A machine ties a chart to its configuration, context, events, actors and result."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from inspect import get_annotations
 from typing import Any, ClassVar, Generic, Self, cast
 
 from attrs import define, field, frozen
@@ -15,6 +16,7 @@ from loopchart.engine.errors import (
     ConfigError,
     EventRefused,
     describe_error,
+    suggest,
 )
 from loopchart.engine.migration import Migration, migration_faults
 from loopchart.engine.outline import Outline
@@ -290,6 +292,8 @@ def classes_of(machine: Machine[Any]) -> dict[str, type[Machine[Any]]]:
 
 def _read_machine(machine: type[Machine[Any]]) -> Definition:
     try:
+        for fault in _field_faults(machine):
+            raise ChartError(fault)
         for fault in migration_faults(machine.version, machine.migrations):
             raise ChartError(fault)
         context, actors = _as_written(machine, "context"), _as_written(machine, "actors")
@@ -298,6 +302,26 @@ def _read_machine(machine: type[Machine[Any]]) -> Definition:
         )
     except ChartError as error:
         raise ChartError(f"{machine.__name__}: {error}") from None
+
+
+def _field_faults(machine: type[Machine[Any]]) -> Iterator[str]:
+    """No decorator has run yet, so its fields are told by their annotations."""
+    fields = {
+        name
+        for base in machine.__mro__
+        for name, annotation in get_annotations(base).items()
+        if "ClassVar" not in str(annotation)
+    }
+    for name in sorted(fields - {"version"}):
+        if name in vars(Machine) or name in get_annotations(Machine):
+            yield (
+                f"its field {name!r} hides Machine.{name}; rename it or, if you mean to set that, "
+                "leave out the annotation"
+            )
+    if isinstance(limits := machine.limits, str):
+        yield f"`limits` must be a tuple: ({limits!r},)"
+    for name in (each for each in limits if each not in fields and not hasattr(machine, each)):
+        yield f"`limits` names {name!r}, which is not a field{suggest(name, fields)}"
 
 
 def _as_written(machine: type, name: str) -> Any:

@@ -65,7 +65,7 @@ def as_event(call: Call, value: object) -> object:
     spec = call.spec
     if type(value) in spec.returns:
         return value
-    if spec.wrap is None:
+    if spec.wrap is None or (type(value) is type and value in spec.returns):
         wanted = " or ".join(event.__name__ for event in spec.returns)
         raise TypeError(f"{call.actor} must return {wanted}, not {value!r:.80}")
     return spec.wrap(value)

@@ -107,7 +107,10 @@ class Owner:
                 except (Exception, asyncio.CancelledError) as error:
                     self.halt(error)
                 self.commit()
-                self.start_calls()
+                try:
+                    self.start_calls()
+                except Exception as error:  # or the host would wait for ever
+                    self.halt(error)
                 if self.failure is not None:
                     with session.lock:
                         if self.queue.running and self.queue.only_watchdogs_run():

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
+from traceback import walk_tb
 from typing import Any, Generic, NoReturn, Protocol, TypeVar
 
 from loopchart.engine.call_queue import CallQueue
@@ -337,9 +338,17 @@ class Session(Generic[Result_co]):
     def _break(self, error: BaseException) -> NoReturn:
         """Unless its event was refused, the step broke off half way, and the state is spoilt."""
         if isinstance(error, Exception) and not isinstance(error, LoopchartError):
-            name = self.execution.machine.name
-            self.unusable = ChartError(f"a rule of {name} raised {describe_error(error)}")
+            name, what = self.execution.machine.name, describe_error(error)
+            self.unusable = ChartError(f"a rule of {name} raised {what}{_place_of(error)}")
             raise self.unusable from error
         if not isinstance(error, EventRefused):
             self.unusable = error
         raise error
+
+
+def _place_of(error: Exception) -> str:
+    """The outermost function that it came through which is not the engine's."""
+    for frame, line in walk_tb(error.__traceback__):
+        if frame.f_globals.get("__package__") != __package__:
+            return f" (in {frame.f_code.co_name}, {frame.f_code.co_filename}:{line})"
+    return ""

@@ -16,7 +16,13 @@ from loopchart.engine.errors import ConfigError
 from loopchart.engine.listener import Listener
 from loopchart.engine.session import DEFAULT_MAX_REPEATS
 from loopchart.engine.streaming import Chunk
-from loopchart.sessions import StrPath, new_session, require_machine, with_actors_defaults
+from loopchart.sessions import (
+    StrPath,
+    new_session,
+    require_clock,
+    require_machine,
+    with_actors_defaults,
+)
 from loopchart.stepper import Stepper
 
 R = TypeVar("R", default=Any)
@@ -46,6 +52,7 @@ def _open_driver(
         bound = Actors(subject.machine, actors, session.clock)
     else:
         require_machine(subject)
+        require_clock(clock)
         subject = with_actors_defaults(subject, actors)
         bound = Actors(subject, actors, clock)
         session = new_session(subject, log, fsync, clock, listeners)

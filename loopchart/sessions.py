@@ -19,6 +19,7 @@ from loopchart.engine.session import Session
 
 StrPath = str | os.PathLike[str]
 
+_OPTIONS = {"cancel", "clock", "fsync", "listeners", "log", "machine", "max_repeats", "types"}
 _OWN_LISTENERS = {
     "goal": "loopchart.loops.outcomes:outcome_log_if_wanted",
     "validator": "loopchart.loops.retry_file:retry_file_if_wanted",
@@ -50,8 +51,20 @@ def new_run_id() -> str:
 
 
 def require_machine(machine: object) -> None:
-    if not isinstance(machine, Machine) or not hasattr(machine, "compiled"):
+    if not isinstance(machine, Machine):
         raise ConfigError(f"expected a machine, such as AutoLoop(...), not {machine!r:.80}")
+    if not hasattr(machine, "compiled"):
+        raise ConfigError(f"{machine.name} has no `chart`; its chart's class must have that name")
+    for name in machine.compiled.actors.keys() & _OPTIONS:
+        raise ConfigError(
+            f"{machine.name} has an actor {name!r}, which is also an option of `run` or `resume`; "
+            'give its action another name, or mark it with @calls("another")'
+        )
+
+
+def require_clock(clock: object) -> None:
+    if not isinstance(clock, Clock):
+        raise ConfigError(f"clock must be a Clock, such as VirtualClock(), not {clock!r:.80}")
 
 
 def new_session(

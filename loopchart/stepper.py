@@ -8,12 +8,13 @@ from typing_extensions import TypeVar
 from loopchart.catalog import MachineClasses
 from loopchart.engine import Call, Machine, NoteKind, Step
 from loopchart.engine.clock import SYSTEM_CLOCK, Clock
+from loopchart.engine.errors import ConfigError
 from loopchart.engine.listener import Listener
 from loopchart.engine.machine import Context_co, Result_co
 from loopchart.engine.outcome import Outcome
 from loopchart.engine.session import Session
 from loopchart.run_view import RunView
-from loopchart.sessions import StrPath, new_session, require_machine, stored_session
+from loopchart.sessions import StrPath, new_session, require_clock, require_machine, stored_session
 
 C = TypeVar("C", default=Any)
 R = TypeVar("R", default=Any)
@@ -44,6 +45,7 @@ class Stepper(RunView[Result_co, Context_co]):
         run_id: str | None = None,
     ) -> None:
         require_machine(machine)
+        require_clock(clock)
         self._hold(new_session(machine, log, fsync, clock, listeners, meta, run_id))
 
     @classmethod
@@ -58,6 +60,7 @@ class Stepper(RunView[Result_co, Context_co]):
         listeners: Iterable[Listener] = (),
     ) -> "Stepper[R, C]":
         """Take up a stored run where its log ends. `machine` and `types` are as for `resume`."""
+        require_clock(clock)
         stepper = cls.__new__(cls)
         stepper._hold(stored_session(log, machine, fsync, clock, listeners, types))
         return cast("Stepper[R, C]", stepper)
@@ -94,14 +97,16 @@ class Stepper(RunView[Result_co, Context_co]):
 
     def answer(self, call: Call, value: object = None) -> Step | None:
         """Give what the actor returned. A late or second answer is noted, and returns None."""
-        return self._session.ask(self._session.settle, Outcome(call, value))
+        return self._settle(Outcome(call, value))
 
     def fail(self, call: Call, error: BaseException) -> Step | None:
         """Give what the actor raised. If that interrupts the run, the call stays pending."""
-        return self._session.ask(self._session.settle, Outcome(call, error=error))
+        if not isinstance(error, BaseException):
+            raise ConfigError(f"expected an exception, not {error!r:.80}")
+        return self._settle(Outcome(call, error=error))
 
     def time_out(self, call: Call) -> Step | None:
-        return self._session.ask(self._session.settle, Outcome.timed_out(call))
+        return self._settle(Outcome.timed_out(call))
 
     def report(self, call: Call, event: object) -> None:
         """Give an event, such as `Usage`, from a call that is still running."""
@@ -115,6 +120,11 @@ class Stepper(RunView[Result_co, Context_co]):
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
+
+    def _settle(self, outcome: Outcome) -> Step | None:
+        if not isinstance(outcome.call, Call):
+            raise ConfigError(f"expected one of the `pending` calls, not {outcome.call!r:.80}")
+        return self._session.ask(self._session.settle, outcome)
 
     def _hold(self, session: Session[Result_co]) -> None:
         self._session = session
