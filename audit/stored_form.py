@@ -7,6 +7,7 @@ from enum import Enum
 from typing import Any
 
 from loopchart.audit.format import DataPath, encode
+from loopchart.engine import RunResult
 from loopchart.engine.value_fields import is_model
 
 ABSENT: Any = object()
@@ -41,6 +42,8 @@ def with_recorded(value: Any, path: DataPath, recorded: Any, only_text: bool) ->
     if not path:
         return _scalar(value, recorded, only_text)
     key, inner = path[0], path[1:]
+    if isinstance(value, RunResult) and recorded is ABSENT and len(inner) == 1:
+        return value  # its `values` are the fields of an object too
     if isinstance(value, Mapping) and not isinstance(value, dict):
         raise LookupError(key)
     if isinstance(value, dict | list | deque):

@@ -33,7 +33,7 @@ class Context(Generic[Config]):
     spent: Spend = field(default=Spend(), kw_only=True)
 
 
-@frozen
+@frozen(slots=False)  # so that a web framework can turn it into JSON
 class RunResult:
     """What a machine returns if it defines no `result`: its state, and its context's own fields."""
 

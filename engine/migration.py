@@ -44,7 +44,7 @@ def migration_faults(version: object, migrations: object) -> Iterator[str]:
     """A machine may also have a `version` or `migrations` of its own meaning, such as a field."""
     steps = migrations if isinstance(migrations, Mapping) else {}
     listed = migrations if isinstance(migrations, list | tuple) else [migrations]
-    if any(isinstance(each, Migration) for each in listed):
+    if Migration in steps.values() or any(isinstance(each, Migration) for each in listed):
         yield "give each migration the version that it leads from: migrations = {1: Migration()}"
     if any(isinstance(each, Migration) for each in steps.values()):
         wanted = range(version - len(steps), version) if type(version) is int else range(0)

@@ -54,6 +54,7 @@ def machine_finder(
             raise LogError(
                 f"the log was written by the machine {name!r}, which is not built in; pass its "
                 "class as machine=, or as --machine module:Class on the command line"
+                + (f". If that class has been renamed, give it `name = {name!r}`" if named else "")
             )
         built_in: type[Machine[Any]] = resolve_name(path)
         return built_in

@@ -1,6 +1,7 @@
 """A newcomer's mistake gets an error that names its cause, and never a hang or a wrong result."""
 
 import sys
+from dataclasses import dataclass
 from types import ModuleType
 
 import pytest
@@ -12,13 +13,14 @@ from loopchart import (
     EventRefused,
     Extend,
     Graph,
+    LogError,
     Node,
     Stepper,
     replay,
     resume,
     run,
 )
-from loopchart.engine import Resume
+from loopchart.engine import Migration, Resume
 from loopchart.engine.errors import ChartError, UnloggableValue
 from loopchart.machines.graph import Escalate
 from loopchart.testing import VirtualClock
@@ -30,7 +32,7 @@ from typing import TypedDict
 
 from statemachine import State, StateMachine
 
-from loopchart.engine import Actor, Call, Context, Machine, Pause, Success
+from loopchart.engine import Actor, Call, Context, Machine, Migration, Pause, Success
 
 @dataclass
 class Query:
@@ -92,6 +94,7 @@ def program(monkeypatch):
         (LIMITS, 'limits = ("mots",)', "'mots', which is not a field .*'most'"),
         (LIMITS, 'actors = {"write": print}', "pass the function 'write' to `run`"),
         (LIMITS, 'actors = {"write": Actor(returns=Query)}', r"returns=\(Query,\)"),
+        (LIMITS, "version, migrations = 2, {1: Migration}", r"1: Migration\(\)"),
         ("answer: bool", "answer: Query", "'written' and 'answered' share Query"),
         ("written =", "finished =", "an event other than finished"),
         ("class chart", "class Chart", "Sql has no `chart`"),
@@ -148,3 +151,25 @@ def test_a_stepper_takes_only_a_call_an_exception_and_a_clock():
     with pytest.raises(ConfigError, match="must be a Clock"):
         run(AutoLoop("go"), clock=VirtualClock)
     assert stepper.answer(call, "a draft").target == "verifying"
+
+
+def test_a_stored_result_gains_a_new_field_of_the_context_under_an_empty_migration(program, log):
+    app = program()
+    run(app.Sql(), write=app.Query, log=log)
+    resume(log, True, machine=app.Sql, write=app.Query)
+
+    app = program(QUERIES, f"{QUERIES}\n    note: str = ''")
+    attributes = {"name": "Sql", "version": 2, "migrations": {1: Migration()}}
+    result = replay(log, machine=dataclass(frozen=True)(type("Sql", (app.Sql,), attributes))).result
+
+    assert vars(result) == {
+        "status": "done",
+        "values": {"queries": [app.Query("How many?")], "note": ""},
+    }
+
+
+def test_a_renamed_machine_is_told_how_to_keep_its_logs(program, log):
+    app = program()
+    run(app.Sql(), write=app.Query, log=log)
+    with pytest.raises(LogError, match="give it `name = 'Sql'`"):
+        replay(log, machine=program("class Sql", "class Search").Search)
