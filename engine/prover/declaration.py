@@ -64,7 +64,6 @@ class Declaration(NamedTuple):
             class stands for all its events. By default: `Cancel`, `Resume`, the events that the
             chart takes at rest, and at rest an `Extend` of each limit by one.
         max_commands: How many commands are tried in one run.
-        views, carries: Have no effect.
         labels: Fields of the configuration that decide nothing, such as its prompt. Nested loops
             that differ only in these share one proof.
         time_budget_ms: No call or wait can end later than this. It is checked at each one.
@@ -85,8 +84,6 @@ class Declaration(NamedTuple):
     promises: Mapping[str, Callable[[Any], object]] = {}
     commands: Sequence[object] | Callable[[Any, str], Sequence[object]] | None = None
     max_commands: int = 2
-    views: Mapping[type, Mapping[str, object]] = {}
-    carries: Mapping[type, Collection[str]] = {}
     labels: Collection[str] = ()
     time_budget_ms: float | None = None
     explore_up_to: int | None = None
