@@ -220,6 +220,31 @@ def test_the_identity_known_before_the_start_finds_what_a_killed_supervisor_left
     assert not any(map(alive, pids.split()))
 
 
+def scripts_that_go_on(file):
+    """Each writes a line if its child, or the writer of its pipe, ends before it is stopped."""
+    after_child = f"(sleep 60; echo child >> {file})"
+    after_writer = f"sleep 60 | (read -r line; echo writer >> {file})"
+    after_job = f"bash -mc 'sleep 60; echo job >> {file}'"
+    each = f"{after_child} & {after_writer} & {after_job} &"
+    return f"exec 2>/dev/null; for n in $(seq 20); do {each} done; sleep 0.3; echo up; wait"
+
+
+def test_a_stopped_script_does_not_go_on_to_its_next_command(tmp_path):
+    def stop(*_):
+        raise StopCommand
+
+    run(scripts_that_go_on(tmp_path / "went-on"), on_output=stop)
+    assert not (tmp_path / "went-on").exists()
+
+
+def test_nor_does_a_script_that_a_killed_driver_left(tmp_path):
+    with driven(scripts_that_go_on(tmp_path / "went-on")) as (driver, before, after, _):
+        driver.send_signal(signal.SIGSTOP)
+        os.kill(after["pid"], signal.SIGKILL)
+    assert asyncio.run(stop_leftovers(before)) > 60
+    assert not (tmp_path / "went-on").exists()
+
+
 def test_a_command_that_kills_its_supervisor_is_stopped_all_the_same():
     result = run("env -i setsid sleep 60 & echo $! $$; kill -9 $PPID; wait")
     assert not result.ok

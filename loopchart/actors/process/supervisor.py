@@ -18,6 +18,10 @@ import sys
 import time
 
 RLIMIT_LOCKS = 10
+TERMINATE = (signal.SIGSTOP, signal.SIGTERM, signal.SIGCONT)
+KILL = (signal.SIGSTOP, signal.SIGKILL)
+"""Each signal goes to all the processes, parents first, before the next does. A script that saw
+its child or its pipe end, and had not been signalled yet, would go on to its next command."""
 TRAILING_OUTPUT_SECONDS = 0.25
 """How long output may trail the command's exit: a `tee` needs a moment, a daemon never finishes."""
 _PR_SET_CHILD_SUBREAPER = 36
@@ -142,15 +146,15 @@ class Supervisor:
         asked, began = set(), time.monotonic()
         if sys.platform != "linux":  # its orphans are not our children there
             asked.add(-self._command)
-            _send(-self._command, signal.SIGTERM, signal.SIGCONT)
+            _send([-self._command], TERMINATE)
         # A process stuck in the kernel, or one of another user, must not hang the driver.
         while self._reap() and (waited := time.monotonic() - began) < 2 * self.grace:
-            for pid in _descendants() if sys.platform == "linux" else [-self._command]:
-                if waited >= self.grace:
-                    _send(pid, signal.SIGKILL)
-                elif pid not in asked:
-                    asked.add(pid)
-                    _send(pid, signal.SIGTERM, signal.SIGCONT)  # a suspended one cannot act on TERM
+            pids = _descendants() if sys.platform == "linux" else [-self._command]
+            if waited >= self.grace:
+                _send(pids, KILL)
+            else:
+                _send([pid for pid in pids if pid not in asked], TERMINATE)
+                asked.update(pids)
             self._wait(_POLL_SECONDS)
 
     def _answer(self, line: str) -> None:
@@ -196,12 +200,13 @@ def _descendants() -> list[int]:
     return found
 
 
-def _send(pid: int, *signals: int) -> None:
-    try:
-        for number in signals:
-            os.kill(pid, number)
-    except OSError:
-        return
+def _send(pids: list[int], signals: tuple[int, ...]) -> None:
+    for number in signals:
+        for pid in pids:
+            try:
+                os.kill(pid, number)
+            except OSError:
+                continue
 
 
 def _write(descriptor: int, data: bytes) -> None:

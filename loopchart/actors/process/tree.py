@@ -11,17 +11,17 @@ Linux the tag is also kept in a resource limit that children inherit and the ker
 
 import asyncio
 import os
-import signal
 import sys
 import time
 from collections import defaultdict
 from contextlib import suppress
 from hashlib import sha256
+from itertools import product
 from typing import NotRequired, TypedDict, TypeVar
 
 import psutil
 
-from loopchart.actors.process.supervisor import RLIMIT_LOCKS
+from loopchart.actors.process.supervisor import KILL, RLIMIT_LOCKS, TERMINATE
 
 T = TypeVar("T")
 
@@ -92,13 +92,11 @@ class ProcessTree:
         kill_at = time.monotonic() + GRACE_SECONDS
         # A process stuck in the kernel, or one of another user, must not hang the driver.
         while time.monotonic() < kill_at + GRACE_SECONDS and (members := self._members()):
-            for process in members:
+            is_late = time.monotonic() >= kill_at
+            due = [each for each in members if is_late or each not in asked]
+            for number, process in product(KILL if is_late else TERMINATE, due):
                 with suppress(psutil.Error):
-                    if time.monotonic() >= kill_at:
-                        process.kill()
-                    elif process not in asked:
-                        process.terminate()
-                        process.send_signal(signal.SIGCONT)  # a suspended one cannot act on TERM
+                    process.send_signal(number)
             asked.update(members)
             time.sleep(_POLL_SECONDS)
         return len(asked)
@@ -111,21 +109,22 @@ class ProcessTree:
         return self._look()
 
     def _look(self) -> list[psutil.Process]:
-        found = []
+        """The members, oldest first, so that parents come before their children."""
+        found, births = [], {}
         children = defaultdict(list)
         for pid in set(psutil.pids()) - {os.getpid()}:
             with suppress(psutil.Error, OSError):
                 process = psutil.Process(pid)
                 if process.status() == psutil.STATUS_ZOMBIE:
                     continue
+                births[process] = process.create_time(), pid
                 children[process.ppid()].append(process)
                 if self._belongs(process):
                     found.append(process)
         for process in found:
             found.extend(children.pop(process.pid, ()))
         self._known.update(found)
-        # The supervisor comes first, so that it takes no command that we stop for a finished one.
-        return sorted(set(found), key=lambda each: each.pid != self.identity.get("pid"))
+        return sorted(set(found), key=births.__getitem__)
 
     def _belongs(self, process: psutil.Process) -> bool:
         session = os.getsid(process.pid)
