@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 from support.cli import Shell
@@ -15,6 +17,12 @@ settings.register_profile(
     ],
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since many tests wait for a child process or a deadline."""
+    return os.cpu_count() + 1
 
 
 @pytest.fixture(autouse=True)
