@@ -20,7 +20,7 @@ from loopchart.engine.effects import Call
 from loopchart.engine.prover import purity
 from loopchart.engine.prover.domains import cases_of, fields_of
 from loopchart.engine.prover.interpreter import Interpreter
-from loopchart.engine.prover.objects import ATOMS, CONTAINERS, can_change, contents
+from loopchart.engine.prover.objects import ATOMS, CONTAINERS, can_change, contents, may_be_state
 from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.purity import COLLECTION_FUNCTIONS
 from loopchart.engine.prover.rewrite import COPY, INTERPRETER, rewritten
@@ -283,6 +283,7 @@ class CallInterpreter(Interpreter):
             self.oracle.decides(function)  # once it is known, it can be followed
             if ALIAS in function.depends_on:
                 self.changing(function)
+            self.handing_over(owner, *given)
         return self.opaque(operator.call, function, *args, **named)
 
     def _call_library(self, function: Any, /, *args: Any, **named: Any) -> Any:
@@ -309,8 +310,10 @@ class CallInterpreter(Interpreter):
             return function(*args)
         moves_items = isinstance(function, _NAMED) and function in COLLECTION_FUNCTIONS
         if not (moves_items or purity.is_pure(function)) or self._uses_up(owner, *args):
-            if not purity.only_writes_out(function) and any(map(can_change, args)):
-                raise Unsupported(f"hands a list or an object to `{name}`, which may change it")
+            if not purity.only_writes_out(function):
+                if any(map(may_be_state, given := [*map(settled, (*args, *named.values()))])):
+                    raise Unsupported(f"hands a list or an object to `{name}`, which may change it")
+                self.handing_over(*given)
             unknown = self.outside("os.environ" if owner is os.environ else f"{name}()")
             self.oracle.may_raise(unknown.depends_on)
             return unknown

@@ -21,6 +21,7 @@ from loopchart.engine.prover.objects import (
     can_change,
     contents,
     is_mutable,
+    may_be_state,
     parts_of,
 )
 from loopchart.engine.prover.oracle import Oracle, is_fixed, sliced
@@ -29,6 +30,7 @@ from loopchart.engine.prover.source import variables_of
 from loopchart.engine.prover.stand_ins import (
     ALIAS,
     NOT_KNOWN,
+    REFINABLE,
     Counter,
     Origin,
     Overfilled,
@@ -177,7 +179,8 @@ class Interpreter:
 
     def opaque(self, function: Callable[..., Any], /, *args: Any, **named: Any) -> Any:
         """What a function gives that cannot be run, since it would get an unknown."""
-        if not named and Unknown in map(type, args) and all(map(is_fixed, args)):
+        is_repeatable = function is not next and not named and all(map(is_fixed, args))
+        if is_repeatable and Unknown in map(type, args):
             return self.oracle.derive(function, *args)
         held = contents((*args, *named.values()), skip=self.outside_objects)
         self.oracle.may_raise(origins := origins_of(held))
@@ -340,13 +343,20 @@ class Interpreter:
                 refuse(owner, "changes something that it picked from")
             if owner.made_by is not None and owner.made_by not in _COPYING:
                 self.oracle.decides(owner)  # a forgotten list may hold part of the state
-            if any(each.source in (Source.INPUT, Source.CONTEXT) for each in owner.depends_on):
-                self.oracle.forget()  # what was found out about it may no longer be true
+            self.oracle.may_raise(owner.depends_on)
+            if any(each.source not in REFINABLE for each in owner.depends_on):
+                self.oracle.changed(owner)
         elif id(owner) in self.outside_objects or isinstance(owner, _OUTSIDE):
             name = self.outside_objects.get(id(owner)) or getattr(owner, "__name__", "ctx.config")
             raise Unsupported(f"changes `{name}`, which is outside the context")
         elif self.joining and not is_untracked:
             self.split()
+
+    def handing_over(self, *values: Any) -> None:
+        """Called before an action gives them to code that is not followed, and may change them."""
+        for each in contents(values) if self.joins else ():
+            if type(each) is Unknown and not _is_atom(each) and not is_forgotten(each):
+                self.oracle.changed(each)
 
     # Branches
 
@@ -385,10 +395,7 @@ class Interpreter:
 
     def is_private(self, *values: Any) -> bool:
         """Whether no change to the state can be made through them."""
-        return not any(
-            ALIAS in each.depends_on if type(each) is Unknown else can_change(each)
-            for each in contents(values)
-        )
+        return not any(map(may_be_state, contents(values)))
 
     def listed(self, site: str, items: Any) -> Any:
         """Where a loop's rounds matter, there is a path for each number of them."""

@@ -7,7 +7,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from loopchart.engine.prover.domains import cached, fields_of, is_mutable_record
-from loopchart.engine.prover.stand_ins import Counter, Unknown
+from loopchart.engine.prover.stand_ins import ALIAS, Counter, Unknown
 from loopchart.engine.table import Shared
 
 CONTAINERS = (list, dict, set, deque, bytearray)
@@ -62,6 +62,11 @@ def slots_of(kind: Any) -> list[str]:
 
 def can_change(value: Any) -> bool:
     return is_mutable(type(value))
+
+
+def may_be_state(value: Any) -> bool:
+    """Whether a change to the state could be made through it."""
+    return ALIAS in value.depends_on if type(value) is Unknown else can_change(value)
 
 
 @cached

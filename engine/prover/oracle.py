@@ -23,7 +23,9 @@ from loopchart.engine.prover.domains import (
     range_of,
 )
 from loopchart.engine.prover.memo import Memo, Reads
+from loopchart.engine.prover.objects import contents, may_be_state, parts_of
 from loopchart.engine.prover.stand_ins import (
+    ALIAS,
     NOT_KNOWN,
     UNREAD,
     Origin,
@@ -124,6 +126,13 @@ class Oracle:
             each.found_to_be, each.found_cases, each.found_truth = NOT_KNOWN, each.at_first[0], None
         self._narrowed, self._terms, self._ranges = [], {}, Ranges(self.forced)
 
+    def changed(self, value: Unknown) -> None:
+        """What was found out about it may no longer be true, nor what was worked out from it."""
+        for term in (value, *self._terms.values()):
+            if term.made_by in (operator.not_, bool, sliced) and term.depends_on & value.depends_on:
+                term.made_by = None
+        self.forget()
+
     def choose(self, among: int) -> int:
         if among == 1:
             return 0
@@ -151,6 +160,9 @@ class Oracle:
         if self.catching and function not in _NEVER_RAISE:
             self.may_raise(origins)
         if not all(map(is_fixed, args)):  # so it cannot be worked out later
+            items = contents(item for each in args for item in parts_of(each))
+            if any(map(may_be_state, items)):  # as in `ran.tasks + [ctx.task]`
+                origins |= {ALIAS}
             return Unknown(self, origins, cases or _RESULTS.get(function, ANYTHING))
         key: Any = function, *[id(e) if type(e) is Unknown else (type(e), e) for e in args]
         if (term := self._terms.get(key)) is None:

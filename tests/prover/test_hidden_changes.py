@@ -1,6 +1,8 @@
 """No endless chart is proved because it changes its count by a way that is hard to see."""
 
 import dataclasses
+import heapq
+import os
 
 import pytest
 from attrs import define, field, frozen
@@ -111,6 +113,17 @@ def on_an_operator(ctx, ran):
     ctx.meter.last = None
 
 
+def through_a_sum_with_an_outcome(ctx, ran):
+    (ran.items + [ctx.notes])[-1].clear()  # noqa: RUF005
+
+
+def when_a_change_fails(ctx, ran):
+    try:
+        del ctx.history[0]
+    except IndexError:
+        ctx.box.count = 0
+
+
 def has_room(ctx, ran):
     return len(ctx.notes) < 3 or ctx.box.count < 3
 
@@ -133,7 +146,8 @@ def counting(and_then):
         *(through_another_field, through_a_field_set_on_one_branch),
         *(through_a_stored_closure, through_a_stored_method),
         *(through_a_default, through_the_longer_list),
-        *(by_a_method_named_like_a_lists, on_an_operator),
+        *(by_a_method_named_like_a_lists, on_an_operator, through_a_sum_with_an_outcome),
+        when_a_change_fails,
     ],
 )
 def test_a_refund(refund):
@@ -193,3 +207,56 @@ def test_a_context_that_changes_what_is_assigned(context):
     machine = looping(action=count, context=context)
     assert goes_on_and_on(machine, [Ran()])
     assert_refused(machine)
+
+
+def after_an_append(ran):
+    items = ran.items[:2]
+    was_empty = not items
+    items.append("x")
+    return was_empty and len(items) > 0 and bool(items)
+
+
+def past_the_end_of_a_slice(ran):
+    items = ran.items[:0]
+    items.append("x")
+    return len(items) > 0
+
+
+def in_a_list_from_outside(ran):
+    if words := os.environ.get("NO_SUCH_NAME", "").split():
+        return False
+    words.append("x")
+    return bool(words)
+
+
+def after_a_method(ran):
+    before = ran.job.tries
+    ran.job.bump()
+    return ran.job.tries != before
+
+
+def after_a_next(ran):
+    words = iter(("x " + ran.text).split())
+    return bool(next(words, "") and not next(words, ""))
+
+
+def after_a_library(ran):
+    if items := ran.items[:2]:
+        return False
+    heapq.heappush(items, "x")
+    return bool(items)
+
+
+@pytest.mark.parametrize(
+    "has_changed",
+    [
+        *(after_an_append, past_the_end_of_a_slice, in_a_list_from_outside),
+        *(after_a_method, after_a_next, after_a_library),
+    ],
+)
+def test_what_was_true_of_a_value_before_it_changed(has_changed):
+    def count(ctx, ran):
+        ctx.rounds = 0 if has_changed(ran) else ctx.rounds + 1
+
+    assert goes_on_and_on(looping(action=count), [Ran()])
+    assert not prove(looping(action=count), max_states=100)

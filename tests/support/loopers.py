@@ -22,6 +22,14 @@ class Detail:
     level: int = 0
 
 
+@define
+class Job:
+    tries: int = 0
+
+    def bump(self):
+        self.tries += 1
+
+
 @frozen
 class Ran:
     code: int = 1
@@ -33,6 +41,7 @@ class Ran:
     data: dict = field(factory=dict)
     anything: object = None
     usage: Usage | None = None
+    job: Job = field(factory=Job)
 
     @property
     def is_transient(self):
