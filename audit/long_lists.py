@@ -1,7 +1,7 @@
 """Finds a value's longest list in its JSON text.
 
 When the next value has that list with a few more items, only what lies around the old items has
-to be encoded or decoded. That keeps the time for a growing conversation linear.
+to be encoded or decoded. So each message of a conversation is encoded once.
 """
 
 import os
