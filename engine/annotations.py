@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import cache
 from types import SimpleNamespace, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -11,14 +12,20 @@ CONTEXT, PAYLOAD, RETURN = 0, 1, 2
 """The places of a rule's annotations."""
 
 
+@cache
+def parameter_names(rule: Callable[..., Any]) -> tuple[str, ...]:
+    """Kept, since a chart uses one rule in many transitions."""
+    return tuple(inspect.signature(rule).parameters)
+
+
 def annotated_classes(rule: Callable[..., Any], place: int, deep: bool = False) -> set[type]:
     """Empty if the annotation is missing, allows anything, or names what is not yet defined.
 
     Args:
         deep: Whether to take the items of a container, such as `list[Call]`, in place of it.
     """
+    name = (*parameter_names(rule), "return")[place]
     rule = inspect.unwrap(rule)
-    name = (*inspect.signature(rule).parameters, "return")[place]
     # One at a time, so that a name which cannot be resolved spoils no other annotation.
     alone = SimpleNamespace(__annotations__={name: rule.__annotations__.get(name, Any)})
     try:

@@ -12,6 +12,7 @@ from statemachine import StateChart
 from statemachine.callbacks import CallbackSpec
 from statemachine.transition import Transition as DeclaredTransition
 
+from loopchart.engine.annotations import parameter_names
 from loopchart.engine.outline_reader import walk_states
 from loopchart.engine.table import DONE, Rule
 
@@ -129,8 +130,8 @@ def _rule_faults(rules: Iterable[Any]) -> Iterator[str]:
             yield f"uses {rule!r}; pass a function made with `def`, whose name the diagram shows"
         if inspect.iscoroutinefunction(rule):
             yield f"uses async `{rule.__name__}`; rules are pure, so return a Call instead"
-        parameters = list(inspect.signature(rule).parameters)
+        parameters = parameter_names(rule)
         if rule.__code__.co_argcount != len(parameters) and not hasattr(rule, "__wrapped__"):
-            parameters = []
+            parameters = ()
         if len(parameters) != 2 or parameters[0] == "self":
             yield f"uses `{rule.__name__}`, which must take exactly (ctx, payload)"

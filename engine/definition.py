@@ -1,6 +1,7 @@
 """A machine class, read and checked once."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 from attrs import frozen
@@ -24,18 +25,24 @@ class Definition(Shared):
     """All that a machine class says, and all that follows from its chart and annotations.
 
     Attributes:
+        charts: The root's under the machine's name, and then those of its parts.
         said_returns: The events that it names as some actor's. One that is only inferred to be
             an actor's may be a command.
     """
 
     table: Table
     part_tables: dict[str, Table]
-    outlines: tuple[Outline, ...]
+    charts: dict[str, Chart]
     context: type[Context[Any]]
     event_types: dict[str, type]
     event_names: dict[type, str]
     actors: dict[str, Actor]
     said_returns: frozenset[type]
+
+    @cached_property
+    def outlines(self) -> tuple[Outline, ...]:
+        """Read on first use, since a program imports more machines than it logs or draws."""
+        return tuple(_outline(chart, name) for name, chart in self.charts.items())
 
 
 def read_definition(
@@ -64,7 +71,7 @@ def read_definition(
     return Definition(
         table,
         part_tables,
-        tuple(_outline(each, part) for part, each in {name: chart, **part_charts}.items()),
+        {name: chart, **part_charts},
         context,
         event_types,
         {payload: event for event, payload in event_types.items()},

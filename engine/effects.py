@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from datetime import timedelta
-from inspect import isfunction, signature
+from inspect import isfunction
 from typing import Any, TypeVar
 
 from attrs import define, frozen
 
-from loopchart.engine.annotations import RETURN, annotated_classes
+from loopchart.engine.annotations import RETURN, annotated_classes, parameter_names
 from loopchart.engine.events import Woke
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -112,7 +112,7 @@ def actor_of(action: Any) -> str | None:
     """The actor that `calls` names or, for an action annotated `-> Call`, its namesake."""
     if isinstance(marked := getattr(action, "calls", None), str):
         return marked
-    is_rule = isfunction(action) and len(signature(action).parameters) == 2
+    is_rule = isfunction(action) and len(parameter_names(action)) == 2
     return (
         action.__name__
         if is_rule and Call in annotated_classes(action, RETURN, deep=True)
