@@ -1,4 +1,7 @@
+import gc
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,10 +28,21 @@ def pytest_xdist_auto_num_workers():
     return os.cpu_count() + 1
 
 
+def pytest_collection_finish():
+    """Or else each full garbage collection walks through every test and every library."""
+    gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def state_folders(tmp_path_factory):
+    """Kept apart, since pytest lists all its folders to number the next."""
+    return tmp_path_factory.mktemp("states")
+
+
 @pytest.fixture(autouse=True)
-def state_folder(tmp_path_factory, monkeypatch):
+def state_folder(state_folders, monkeypatch):
     """No test touches the real user's stored runs."""
-    folder = tmp_path_factory.mktemp("state")
+    folder = Path(tempfile.mkdtemp(dir=state_folders))
     monkeypatch.setenv("LOOPCHART_STATE_DIR", str(folder))
     monkeypatch.delenv("LOOPCHART_NOTIFY", raising=False)
     return folder
