@@ -177,7 +177,8 @@ def test_a_node_takes_under_three_kilobytes():
 
 
 def test_a_retry_moves_only_its_scope(log):
-    stepper = Stepper(chain(1000), log=log, fsync=False)
+    # The result holds times, whose digits would make the size depend on the machine's load.
+    stepper = Stepper(chain(1000), log=log, fsync=False, clock=VirtualClock())
     run(stepper, worker=echo)
     size = log.stat().st_size
     assert retry_node(stepper, "n998").reset == ["n998", "n999"]
