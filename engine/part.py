@@ -27,7 +27,7 @@ def of_node(by_node: Mapping[Any, T], node: str | None) -> T:
     return by_node[node if node is None or node in by_node else declared_name(node)]
 
 
-@define(eq=False, repr=False)
+@define(eq=False, repr=False, weakref_slot=False)
 class Part:
     """The root of a run, one of its machine's `parts`, or a machine that a part nests.
 

@@ -45,13 +45,14 @@ def explain_list(ctx: NodeContext, payload: object) -> None:
 
 
 def start_items(ctx: NodeContext, payload: object) -> list[NewPart]:
-    attempt, earlier, fresh = ctx.attempt, ctx.items.copy(), []
+    attempt, earlier, fresh = ctx.attempt, ctx.items, []
     ctx.begin_task()
     attempt.values = tuple(_list_of(ctx))
     for _ in attempt.values[: ctx.config.max_items]:  # it fits, but the prover must see a cap
-        if attempt.item_count == len(ctx.items):
+        if attempt.item_count >= len(earlier):
             fresh.append(_new_item(ctx, attempt.item_count))
         attempt.item_count += 1
+    ctx.items = (*earlier, *fresh)
     ctx.graph.orders.append(_start(ctx, earlier))
     return [NewPart(item.id, "node", item) for item in fresh]
 
@@ -113,12 +114,11 @@ def _new_item(parent: NodeContext, index: int) -> NodeContext:
         config, graph, config.id, "", parent=parent, index=index
     )
     graph.unfinished += 1
-    parent.items.append(item)
     parent.unfinished_items += 1
     return item
 
 
-def _start(parent: NodeContext, earlier: list[NodeContext]) -> Messages:
+def _start(parent: NodeContext, earlier: tuple[NodeContext, ...]) -> Messages:
     graph = parent.graph
     for item in earlier:
         yield item.id, Reset()

@@ -53,7 +53,7 @@ def scope_of(graph: GraphContext, targets: list[NodeContext]) -> Scope:
     for parent in finished:
         reach(_successors(parent), downstream)
     for node in downstream:
-        reach(node.items + _successors(node), downstream)
+        reach([*node.items, *_successors(node)], downstream)
     # A join that ended without holding may have had its other inputs cancelled for it.
     unserved = downstream[len(targets) :]
     for node in unserved:

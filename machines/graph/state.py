@@ -91,7 +91,7 @@ class Signal(NamedTuple):
     point: int
 
 
-@define
+@define(weakref_slot=False)
 class Attempt:
     """All that belongs to one lifecycle of a node. A reset replaces it whole.
 
@@ -165,7 +165,7 @@ class NodeContext(TurnContext[Node]):
     attempt: Attempt = field(factory=Attempt)
     parent: "NodeContext | None" = None
     index: int = 0
-    items: "list[NodeContext]" = field(factory=list)
+    items: "tuple[NodeContext, ...]" = ()
     unfinished_items: int = 0
     saved: Saved | None = None
     status: NodeStatus = NodeStatus.PENDING
@@ -235,7 +235,7 @@ class NodeContext(TurnContext[Node]):
         return self.graph.plan.outputs.get(self.id, ())
 
     @property
-    def listed_items(self) -> "list[NodeContext]":
+    def listed_items(self) -> "tuple[NodeContext, ...]":
         """Those of its present list."""
         return self.items[: self.attempt.item_count]
 
