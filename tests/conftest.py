@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -26,6 +27,11 @@ settings.load_profile("seeded")
 def pytest_xdist_auto_num_workers():
     """One more than the cores, since many tests wait for a child process or a deadline."""
     return os.cpu_count() + 1
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and so would every run that a test interrupts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_finish():
