@@ -489,3 +489,24 @@ def test_a_rule_with_no_source_is_followed_only_where_nothing_can_be_missed():
     )
     assert prove(looping(action=rules["plain"])).max_calls == {"agent": 4}
     assert_refused(looping(action=rules["hidden"]), "Put the rules in a file")
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda n: {"rounds": n},
+        lambda n: [[n]],
+        lambda n: {"rounds": (1, (n,))},
+        lambda n: {n: "rounds"},
+    ],
+)
+def test_a_library_gets_a_real_count_however_deep_it_lies(wrap):
+    def count_if_no_json(ctx, ran):
+        try:
+            json.dumps(wrap(ctx.rounds))
+        except TypeError:
+            ctx.rounds += 1
+
+    machine = looping(action=count_if_no_json)
+    assert goes_on_and_on(machine, [Ran(1)])
+    assert_refused(machine)
