@@ -19,16 +19,9 @@ import attrs
 from loopchart.engine.effects import Call
 from loopchart.engine.prover import purity
 from loopchart.engine.prover.domains import cases_of, fields_of
+from loopchart.engine.prover.exact_counts import without_counters
 from loopchart.engine.prover.interpreter import Interpreter
-from loopchart.engine.prover.objects import (
-    ATOMS,
-    CONTAINERS,
-    can_change,
-    contents,
-    may_be_state,
-    real,
-    settle_counters,
-)
+from loopchart.engine.prover.objects import ATOMS, CONTAINERS, can_change, contents, may_be_state
 from loopchart.engine.prover.oracle import Oracle
 from loopchart.engine.prover.purity import COLLECTION_FUNCTIONS
 from loopchart.engine.prover.rewrite import COPY, INTERPRETER, rewritten
@@ -363,18 +356,10 @@ class CallInterpreter(Interpreter):
             if any(type(each) is Unknown for each in contents([owner])):
                 args = (owner, *args)
             return self.opaque(function, *args, **named)
-        settle_counters(held)
-        args = tuple(
-            partial(self.call, each) if isinstance(each, _FUNCTIONS) else real(each)
-            for each in args
-        )
-        named = {name: real(each) for name, each in named.items()}
-        try:
-            return function(*args, **named)
-        except Exception:
-            if Counter in map(type, contents((*args, *named.values()))):  # it may be to blame
-                raise Unsupported("hands a library an object that holds a count") from None
-            raise
+        if Counter in map(type, held):
+            args, named = without_counters(args, named)
+        args = tuple(partial(self.call, e) if isinstance(e, _FUNCTIONS) else e for e in args)
+        return function(*args, **named)
 
 
 def _held(cell: CellType) -> Any:

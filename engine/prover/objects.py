@@ -7,7 +7,7 @@ from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 from loopchart.engine.prover.domains import cached, fields_of, is_mutable_record
-from loopchart.engine.prover.stand_ins import ALIAS, Counter, Unknown, settled
+from loopchart.engine.prover.stand_ins import ALIAS, Counter, Unknown
 from loopchart.engine.table import Shared
 
 CONTAINERS = (list, dict, set, deque, bytearray)
@@ -107,19 +107,3 @@ class Snapshot:
             container.clear()
             if items:
                 (container.update if isinstance(container, dict | set) else container.extend)(items)
-
-
-def real(value: Any) -> Any:
-    """As `settled`, and for the counters in a tuple too."""
-    if isinstance(value, tuple) and Counter in map(type, contents([value])):
-        return tuple.__new__(type(value), map(real, value))
-    return settled(value)
-
-
-def settle_counters(values: Iterable[Any]) -> None:
-    """A library takes no counter for an int. In place, since it may give a list or dict back."""
-    for value in values:
-        if isinstance(value, dict | list | deque):
-            for at, item in list(value.items() if isinstance(value, dict) else enumerate(value)):
-                if (exact := real(item)) is not item:
-                    value[at] = exact

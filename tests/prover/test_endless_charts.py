@@ -510,3 +510,29 @@ def test_a_library_gets_a_real_count_however_deep_it_lies(wrap):
     machine = looping(action=count_if_no_json)
     assert goes_on_and_on(machine, [Ran(1)])
     assert_refused(machine)
+
+
+@frozen(slots=False)
+class Tries:
+    count: int
+
+
+def vars_or_text(value):
+    return vars(value) if isinstance(value, Tries) else str(value)
+
+
+@pytest.mark.parametrize(
+    ("write", "expected"),
+    [
+        (lambda n: json.dumps({n: 1}, skipkeys=True), '{"0": 1}'),
+        (lambda n: json.dumps([Tries(n)], default=vars_or_text), '[{"count": 0}]'),
+    ],
+)
+def test_a_library_that_raises_nothing_gets_a_real_count_too(write, expected):
+    def count_if_misread(ctx, ran):
+        if ctx.rounds or write(ctx.rounds) != expected:
+            ctx.rounds += 1
+
+    machine = looping(action=count_if_misread)
+    assert goes_on_and_on(machine, [Ran(1)])
+    assert_refused(machine)
